@@ -1,0 +1,19 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - errorlint
+    - misspell
+    - unconvert
+    - usestdlibvars
+  settings:
+    misspell:
+      ignore-rules: [spelt, misspelt]
+    errcheck:
+      # A message that cannot be printed has nowhere else to go.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+  exclusions:
+    rules:
+      # Closing what was only read, or a connection that is done, loses nothing.
+      - linters: [errcheck]
+        text: 'Error return value of .*\.Close. is not checked'

@@ -1,0 +1,8 @@
+// Command sbxc checks, compiles and enforces sandbox policies.
+package main
+
+import "os"
+
+func main() {
+	os.Exit(execute(os.Args[1:]))
+}

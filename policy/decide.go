@@ -1,0 +1,166 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// Effect is the answer to an access.
+type Effect string
+
+// The answers.
+const (
+	Allow Effect = "allow"
+	Deny  Effect = "deny"
+	// Ask allows the access once a person approves it.
+	Ask Effect = "ask"
+)
+
+// Layer is a mechanism that enforces decisions.
+type Layer string
+
+// The layers.
+const (
+	LayerMounts      Layer = "mounts"
+	LayerLandlock    Layer = "Landlock"
+	LayerWatcher     Layer = "watcher"
+	LayerSeccomp     Layer = "seccomp"
+	LayerNamespace   Layer = "network namespace"
+	LayerNftables    Layer = "nftables"
+	LayerGate        Layer = "gate"
+	LayerEnvironment Layer = "environment"
+)
+
+// Decision is the answer to an access, and why.
+type Decision struct {
+	Effect Effect `json:"effect"`
+	// Guarded marks a denial inside a grant. It holds by mount for what exists at
+	// launch, and a moment late for what appears afterwards.
+	Guarded bool `json:"guarded,omitempty"`
+	// Private says that the path is the sandbox's own (scratch, state or made up),
+	// so that the host's file of that name is out of reach whatever the effect.
+	Private bool `json:"private,omitempty"`
+	// Rule names the entry that decided. It is empty when nothing grants the access.
+	Rule string `json:"rule,omitempty"`
+	// Reason is a clause for a message: "no egress rule grants example.org".
+	Reason string  `json:"reason"`
+	Origin Origin  `json:"origin,omitzero"`
+	Layers []Layer `json:"layers"`
+}
+
+// ReachesHost reports whether the access can happen, and to something of the host's.
+func (d Decision) ReachesHost() bool { return d.Effect != Deny && !d.Private }
+
+func allowedBy(rule string, origin Origin, layers ...Layer) Decision {
+	return Decision{Effect: Allow, Rule: rule, Reason: rule + " grants it", Origin: origin, Layers: layers}
+}
+
+func deniedBy(rule string, origin Origin, layers ...Layer) Decision {
+	return Decision{Effect: Deny, Rule: rule, Reason: rule + " forbids it", Origin: origin, Layers: layers}
+}
+
+func ungranted(reason string, layers ...Layer) Decision {
+	return Decision{Effect: Deny, Reason: reason, Layers: layers}
+}
+
+// Decider answers accesses for one policy on one layout. It is safe for
+// concurrent use, as long as the policy is not changed.
+type Decider struct {
+	policy *Policy
+	tree   func() *Tree
+	hosts  func() *hostIndex
+}
+
+// Decider prepares the policy for many decisions.
+func (p *Policy) Decider(layout Layout) *Decider {
+	return p.decider(sync.OnceValue(func() *Tree { return Arrange(layout, p.Grants(), p.Guards()) }))
+}
+
+// DeciderOn is [Policy.Decider] for a tree that a launch has arranged.
+func (p *Policy) DeciderOn(tree *Tree) *Decider {
+	return p.decider(func() *Tree { return tree })
+}
+
+func (p *Policy) decider(tree func() *Tree) *Decider {
+	return &Decider{policy: p, tree: tree, hosts: sync.OnceValue(func() *hostIndex { return indexHosts(p) })}
+}
+
+// Policy gives the policy that the decider answers for.
+func (d *Decider) Policy() *Policy { return d.policy }
+
+// Tree gives the file tree that the decider reads.
+func (d *Decider) Tree() *Tree { return d.tree() }
+
+// Decide is the meaning of the policy.
+func (d *Decider) Decide(a Access) Decision {
+	switch a.Verb {
+	case Read:
+		return d.decideFile(a.Path, MayRead)
+	case Write:
+		return d.decideFile(a.Path, MayWrite)
+	case Delete:
+		return d.decideFile(a.Path, MayDelete)
+	case Exec:
+		return d.decideExec(a)
+	case ConnectUnix:
+		return d.decideSocket(a.Path)
+	case Connect:
+		return d.Route(a.Host, a.Port).Decision
+	case Request:
+		decision, _ := d.Route(a.Host, a.Port).Request(a.Method, a.URLPath)
+		return decision
+	case SendSecret:
+		return d.decideSecret(a.Name, a.Host)
+	case Listen:
+		return d.policy.decideListen(a.Port)
+	case Spawn:
+		return d.policy.decideSpawn()
+	case Syscall:
+		return d.policy.decideSyscall(a.Name)
+	case ReadEnv:
+		return d.policy.decideEnv(a.Name)
+	}
+	return ungranted(fmt.Sprintf("%q is no kind of access", a.Verb))
+}
+
+func (p *Policy) decideListen(port uint16) Decision {
+	for _, rule := range p.Network.Listen {
+		if rule.Port == port {
+			return allowedBy(fmt.Sprintf("network.listen %d", port), rule.Origin, LayerGate)
+		}
+	}
+	return ungranted(fmt.Sprintf("network.listen does not publish port %d", port), LayerNamespace)
+}
+
+func (p *Policy) decideSpawn() Decision {
+	if rule, ok := p.capability(SpawnProcess); ok {
+		return allowedBy("capability spawn_process", rule.Origin, LayerSeccomp)
+	}
+	return ungranted("capabilities lacks spawn_process", LayerSeccomp)
+}
+
+// decideEnv says whether the caller's value of a variable gets in.
+func (p *Policy) decideEnv(name string) Decision {
+	for _, secret := range p.Secrets {
+		if secret.Name == name || secret.Env == name {
+			return deniedBy(fmt.Sprintf("secret %q", secret.Name), secret.Origin, LayerEnvironment)
+		}
+	}
+	for _, set := range p.Env.Set {
+		if set.Name == name {
+			decision := deniedBy("env.set "+name, set.Origin, LayerEnvironment)
+			decision.Reason = "env.set replaces the caller's value"
+			return decision
+		}
+	}
+	if slices.Contains([]string{"HOME", "TERM", "LANG", "PATH"}, name) {
+		return allowedBy("the base environment", Origin{}, LayerEnvironment)
+	}
+	for _, pass := range p.Env.Pass {
+		if matchStars(pass.Pattern, name) {
+			return allowedBy(fmt.Sprintf("env.pass %q", pass.Pattern), pass.Origin, LayerEnvironment)
+		}
+	}
+	return ungranted("env.pass does not name "+name, LayerEnvironment)
+}

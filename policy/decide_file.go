@@ -1,0 +1,192 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+func (d *Decider) decideFile(p Path, right Rights) Decision {
+	tree := d.tree()
+	abs := tree.layout.Resolve(p)
+	c := tree.At(abs)
+	if d.hiddenProgram(abs, c.region) {
+		return deniedBy("programs", d.policy.programsOrigin(), LayerMounts)
+	}
+	decision := c.decide(abs, right)
+	decision.Private = c.region.Backing != BackedByHost && c.region.Backing != BackedByNothing
+	return decision
+}
+
+func (c Cursor) decide(abs string, right Rights) Decision {
+	region, granted := c.region, c.region.Rights.Has(right)
+	if c.guard != nil && (c.guard.Kind == PathDeny || right == MayWrite || right == MayDelete) {
+		decision := deniedBy(c.guard.Rule(), c.guard.Origin, LayerMounts)
+		if granted {
+			decision.Guarded, decision.Layers = true, append(decision.Layers, LayerWatcher)
+		}
+		return decision
+	}
+	if !granted {
+		return region.lacks(right)
+	}
+	if right == MayDelete && c.Pinned() && c.exact.region == nil {
+		return c.exact.pin.decision(abs)
+	}
+	grant := region.grantOf(right)
+	return allowedBy(grant.Rule(), grant.Origin, LayerMounts, LayerLandlock)
+}
+
+func (r *Region) lacks(right Rights) Decision {
+	switch {
+	case right == MayDelete && r.DeleteWithheldFor != nil:
+		return ungranted(fmt.Sprintf("it shares a folder with %s, which may not be deleted", r.DeleteWithheldFor.Path), LayerLandlock)
+	case right == MayDelete && r.Rights.Has(MayWrite):
+		return ungranted("capabilities lacks file_delete", LayerLandlock)
+	case right == MayRead:
+		return ungranted("no path grant covers it", LayerMounts, LayerLandlock)
+	case right == MayExecute && r.Private():
+		return ungranted("scratch and state cannot be executed once programs is set", LayerMounts, LayerLandlock)
+	case right == MayExecute:
+		return ungranted("no paths.execute entry covers it", LayerMounts, LayerLandlock)
+	}
+	return ungranted("no paths.write entry covers it", LayerMounts, LayerLandlock)
+}
+
+func (p *pin) decision(abs string) Decision {
+	rule, origin := "the place of the workspace or the home folder", Origin{}
+	if p.guard != nil {
+		rule, origin = p.guard.Rule(), p.guard.Origin
+	} else if p.grant != nil {
+		rule, origin = p.grant.Rule(), p.grant.Origin
+	}
+	decision := deniedBy(rule, origin, LayerMounts, LayerWatcher)
+	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would move %s aside", path.Base(abs), rule)
+	return decision
+}
+
+// hiddenProgram reports whether a path is absent from a bin folder because
+// programs does not list it. A grant of the policy's own shows the whole folder.
+func (d *Decider) hiddenProgram(abs string, region *Region) bool {
+	if d.policy.Programs == nil || !d.tree().IsBinFolder(region) || abs == region.Path {
+		return false
+	}
+	return d.listed(abs) == nil
+}
+
+// IsBinFolder reports whether a region is one of the system's bin folders, which
+// only the system base grants.
+func (t *Tree) IsBinFolder(r *Region) bool {
+	return r.Backing == BackedByHost && !slices.ContainsFunc(r.Grants, func(g *Grant) bool { return !g.System }) &&
+		slices.ContainsFunc(binFolders, func(bin Path) bool { return t.layout.Resolve(bin) == r.Path })
+}
+
+// listed finds the entry of programs that may stand for a file. A bare name is
+// looked up on the PATH of the launch, so it may stand for any file of that name.
+func (d *Decider) listed(abs string) *Program {
+	for i, program := range d.policy.Programs {
+		if program.Name == path.Base(abs) || strings.Contains(program.Name, "/") && d.tree().layout.Resolve(Path(program.Name)) == abs {
+			return &d.policy.Programs[i]
+		}
+	}
+	return nil
+}
+
+func (p *Policy) programsOrigin() Origin {
+	if len(p.Programs) == 0 {
+		return p.Origin
+	}
+	return p.Programs[0].Origin
+}
+
+func (d *Decider) decideExec(a Access) Decision {
+	if a.Path == "" {
+		return d.decideProgramName(a.Name)
+	}
+	abs := d.tree().layout.Resolve(a.Path)
+	if d.policy.Programs == nil {
+		return d.decideFile(a.Path, MayExecute)
+	}
+	program := d.listed(abs)
+	// The kernel starts the dynamic loader on a program's behalf, with the same check.
+	loader := len(d.policy.Programs) > 0 && (matchStars("ld-*.so*", path.Base(abs)) || path.Base(abs) == "ld.so")
+	if program == nil && !loader {
+		return d.unlisted(string(a.Path))
+	}
+	decision := d.decideFile(a.Path, MayExecute)
+	if decision.Effect == Allow && program != nil {
+		return allowedBy(fmt.Sprintf("programs %q", program.Name), program.Origin, LayerMounts, LayerLandlock)
+	}
+	return decision
+}
+
+func (d *Decider) unlisted(name string) Decision {
+	decision := deniedBy("programs", d.policy.programsOrigin(), LayerMounts, LayerLandlock)
+	decision.Reason = "programs does not list " + name
+	return decision
+}
+
+// decideProgramName answers for a name on PATH, which may lead to any folder that
+// is executable inside. A denial of the name in a bin folder is taken to mean the
+// system's program of that name.
+func (d *Decider) decideProgramName(name string) Decision {
+	var folders []Path
+	if !d.policy.NoSystem {
+		folders = binFolders
+	}
+	for _, folder := range folders {
+		file := folder + "/" + Path(name)
+		if c := d.tree().At(d.tree().layout.Resolve(file)); c.guard != nil && c.guard.Kind == PathDeny && !c.covers && c.exact != nil && c.exact.guard != nil {
+			return d.decideFile(file, MayExecute)
+		}
+	}
+	var candidates []Path
+	for _, program := range d.policy.Programs {
+		if strings.Contains(program.Name, "/") && path.Base(program.Name) == name {
+			candidates = append(candidates, Path(program.Name))
+		}
+	}
+	for _, folder := range folders {
+		candidates = append(candidates, folder+"/"+Path(name))
+	}
+	for _, rule := range d.policy.Paths {
+		if rule.Kind == PathExecute && path.Base(string(rule.Path)) == name {
+			candidates = append(candidates, rule.Path)
+		} else if rule.Kind == PathExecute {
+			candidates = append(candidates, Path(strings.TrimSuffix(string(rule.Path), "/")+"/"+name))
+		}
+	}
+	refusal := ungranted("no folder is executable", LayerMounts, LayerLandlock)
+	for i, candidate := range candidates {
+		decision := d.decideExec(Access{Verb: Exec, Path: candidate})
+		if decision.Effect == Allow {
+			return decision
+		} else if i == 0 {
+			refusal = decision
+		}
+	}
+	if refusal.Rule == "programs" {
+		return d.unlisted(name)
+	}
+	return refusal
+}
+
+// decideSocket answers for a Unix socket. One that the sandbox itself listens on
+// can always be reached, so the question is about the host's.
+func (d *Decider) decideSocket(p Path) Decision {
+	abs := d.tree().layout.Resolve(p)
+	c := d.tree().At(abs)
+	if c.guard != nil && c.guard.Kind == PathDeny {
+		return c.decide(abs, MayRead)
+	}
+	if grant := c.region.grantOf(MayConnect); grant != nil && d.tree().layout.Resolve(grant.Path) == abs {
+		return allowedBy(grant.Rule(), grant.Origin, LayerMounts, LayerLandlock)
+	}
+	decision := ungranted("network.sockets does not name it", LayerMounts, LayerLandlock)
+	// Before Landlock ABI 9 a socket inside a grant can only be masked.
+	if c.region.Backing == BackedByHost {
+		decision.Guarded, decision.Layers = true, []Layer{LayerLandlock, LayerWatcher}
+	}
+	return decision
+}

@@ -1,0 +1,160 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Route is what a policy says of one host and port.
+type Route struct {
+	Host Host
+	Port uint16
+	// Decision says whether any connection can open.
+	Decision Decision
+	// Rules grant the host and port. There are none if the connection is denied.
+	Rules    []*Egress
+	Protocol Protocol
+	// Inspected says that the gate reads every HTTP request.
+	Inspected bool
+
+	decider *Decider
+	entries []egressHost
+}
+
+var networkLayers = []Layer{LayerNamespace, LayerNftables, LayerGate}
+
+// Route finds the rules for a host and port.
+func (d *Decider) Route(host Host, port uint16) Route {
+	route := Route{Host: host, Port: port, decider: d}
+	if rule := d.hosts().blocked(host); rule != nil {
+		route.Decision = blockedBy(rule)
+		return route
+	}
+	entries := d.hosts().granting(host)
+	known := len(entries) > 0
+	entries = slices.DeleteFunc(entries, func(e egressHost) bool { return !e.rule.HasPort(port) })
+	switch {
+	case len(entries) > 0:
+		return route.through(entries)
+	case known:
+		route.Decision = ungranted(fmt.Sprintf("no egress rule grants port %d of %s", port, host), networkLayers...)
+	default:
+		route.Decision = ungranted("no egress rule grants "+string(host), networkLayers...)
+	}
+	return route
+}
+
+func blockedBy(rule *HostRule) Decision {
+	return deniedBy(fmt.Sprintf("network.deny %q", rule.Pattern), rule.Origin, LayerGate)
+}
+
+// through completes a route with the rules that grant it. A connection opens
+// unasked if some request on it could.
+func (r Route) through(entries []egressHost) Route {
+	p := r.decider.policy
+	r.entries, r.Rules, r.Protocol = entries, nil, entries[0].rule.Protocol
+	for _, entry := range entries {
+		r.Rules = append(r.Rules, entry.rule)
+		r.Inspected = r.Inspected || p.Inspects(entry.rule)
+	}
+	chosen := slices.IndexFunc(entries, func(e egressHost) bool {
+		return e.rule.Approve && p.Methods(e.rule) == nil && e.rule.Paths == nil
+	})
+	if chosen < 0 {
+		chosen = max(0, slices.IndexFunc(entries, func(e egressHost) bool { return !e.rule.Approve }))
+	}
+	r.Decision = entries[chosen].decision()
+	return r
+}
+
+func (e egressHost) decision() Decision {
+	decision := allowedBy(e.rule.String(), e.host.Origin, LayerNftables, LayerGate)
+	if e.rule.Approve {
+		decision.Effect, decision.Reason = Ask, e.rule.String()+" asks for approval"
+	}
+	return decision
+}
+
+// Resolved narrows the route of a name to the rules that let it lead to addr. The
+// gate dials an address only if the result is not a denial, and judges requests by it.
+func (r Route) Resolved(addr netip.Addr) Route {
+	if r.Decision.Effect == Deny {
+		return r
+	}
+	refuse := func(decision Decision) Route {
+		return Route{Host: r.Host, Port: r.Port, Decision: decision, decider: r.decider}
+	}
+	if rule := r.decider.hosts().blocked(HostOf(addr)); rule != nil {
+		return refuse(blockedBy(rule))
+	}
+	class := Classify(addr)
+	if _, literal := r.Host.Addr(); literal || class == PublicAddress || r.Host == Localhost && class == LoopbackAddress {
+		return r
+	}
+	if class == MetadataAddress || class == UnusableAddress {
+		return refuse(ungranted(fmt.Sprintf("%s resolves to %s, which no name may lead to", r.Host, addr), LayerGate))
+	}
+	private := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool { return !e.rule.Private })
+	if len(private) == 0 {
+		return refuse(ungranted(fmt.Sprintf("%s resolves to the private address %s, and %s lacks private = true", r.Host, addr, r.Rules[0]), LayerGate))
+	}
+	// A rule that asks still asks, whichever rule opens the address.
+	for _, entry := range r.entries {
+		if entry.rule.Approve && !entry.rule.Private {
+			private = append(private, entry)
+		}
+	}
+	return r.through(private)
+}
+
+// Request decides one HTTP request on the route, and gives the rules that match it.
+// The path is escaped as on the wire, and has no query.
+func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) {
+	switch {
+	case r.Decision.Effect == Deny || r.Protocol == TCP:
+		return r.Decision, r.Rules
+	case r.Protocol != HTTP:
+		return ungranted(fmt.Sprintf("%s speaks only %s there", r.Rules[0], r.Protocol), LayerGate), nil
+	}
+	decision := ungranted(fmt.Sprintf("no egress rule for %s grants %s", r.Host, method), LayerGate)
+	var matched []*Egress
+	for _, entry := range r.entries {
+		if methods := r.decider.policy.Methods(entry.rule); methods != nil && !slices.Contains(methods, method) {
+			continue
+		}
+		if entry.rule.Paths != nil && !matchURL(entry.rule.Paths, escapedPath) {
+			if matched == nil {
+				decision.Reason = fmt.Sprintf("no egress rule for %s grants %s on that path", r.Host, method)
+			}
+			continue
+		}
+		if matched == nil || entry.rule.Approve && decision.Effect != Ask {
+			decision = entry.decision()
+		}
+		matched = append(matched, entry.rule)
+	}
+	return decision, matched
+}
+
+func (d *Decider) decideSecret(name string, host Host) Decision {
+	i := slices.IndexFunc(d.policy.Secrets, func(s Secret) bool { return s.Name == name })
+	if i < 0 {
+		return ungranted(fmt.Sprintf("the policy has no secret %q", name), LayerGate)
+	}
+	if rule := d.hosts().blocked(host); rule != nil {
+		return blockedBy(rule)
+	}
+	secret := &d.policy.Secrets[i]
+	decision := ungranted(fmt.Sprintf("no egress rule of secret %q grants %s", name, host), LayerGate)
+	for _, entry := range d.hosts().granting(host) {
+		if !slices.Contains(secret.Egress, entry.rule.Name) {
+			continue
+		}
+		if !entry.rule.Approve {
+			return allowedBy(fmt.Sprintf("secret %q", name), secret.Origin, LayerGate)
+		}
+		decision = entry.decision()
+	}
+	return decision
+}

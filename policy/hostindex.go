@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// hostIndex finds the entries that match a host without trying each one.
+type hostIndex struct {
+	egress map[HostPattern][]egressHost
+	deny   map[HostPattern]*HostRule
+	// lengths are those of the CIDRs in either map.
+	lengths []int
+}
+
+type egressHost struct {
+	// order is the rule's place in the policy.
+	order int
+	rule  *Egress
+	host  *HostRule
+}
+
+func indexHosts(p *Policy) *hostIndex {
+	index := &hostIndex{egress: map[HostPattern][]egressHost{}, deny: map[HostPattern]*HostRule{}}
+	note := func(pattern HostPattern) {
+		if prefix, ok := pattern.Prefix(); ok && !prefix.IsSingleIP() && !slices.Contains(index.lengths, prefix.Bits()) {
+			index.lengths = append(index.lengths, prefix.Bits())
+		}
+	}
+	for i := range p.Egress {
+		rule := &p.Egress[i]
+		if rule.Empty() {
+			continue
+		}
+		for j := range rule.Hosts {
+			host := &rule.Hosts[j]
+			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{i, rule, host})
+			note(host.Pattern)
+		}
+	}
+	for i := range p.Network.Deny {
+		index.deny[p.Network.Deny[i].Pattern] = &p.Network.Deny[i]
+		note(p.Network.Deny[i].Pattern)
+	}
+	return index
+}
+
+// patterns lists every pattern that spells or spans a host.
+func (x *hostIndex) patterns(host Host) []HostPattern {
+	patterns := []HostPattern{HostPattern(host)}
+	if addr, ok := host.Addr(); ok {
+		patterns = x.appendPrefixes(patterns, addr)
+	} else {
+		for _, domain, more := strings.Cut(string(host), "."); more; _, domain, more = strings.Cut(domain, ".") {
+			patterns = append(patterns, HostPattern("*."+domain))
+		}
+	}
+	return append(patterns, AnyHost)
+}
+
+func (x *hostIndex) appendPrefixes(patterns []HostPattern, addr netip.Addr) []HostPattern {
+	for _, bits := range x.lengths {
+		if prefix, err := addr.Prefix(bits); err == nil {
+			patterns = append(patterns, HostPattern(prefix.String()))
+		}
+	}
+	return patterns
+}
+
+// blocked finds the network.deny entry that covers a host. An IPv4 address is
+// blocked inside an IPv6 one too.
+func (x *hostIndex) blocked(host Host) *HostRule {
+	if len(x.deny) == 0 {
+		return nil
+	}
+	patterns := x.patterns(host)
+	if addr, ok := host.Addr(); ok && unwrap(addr) != addr {
+		patterns = append(patterns, x.patterns(HostOf(unwrap(addr)))...)
+	} else if host == Localhost {
+		patterns = x.appendPrefixes(patterns, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	}
+	for _, pattern := range patterns {
+		if rule := x.deny[pattern]; rule != nil {
+			return rule
+		}
+	}
+	return nil
+}
+
+// granting lists the rules that grant a host on some port, in the policy's order.
+func (x *hostIndex) granting(host Host) []egressHost {
+	addr, isAddr := host.Addr()
+	var found []egressHost
+	for _, pattern := range x.patterns(host) {
+		for _, entry := range x.egress[pattern] {
+			if host == Localhost && pattern != HostPattern(Localhost) || isAddr && !entry.opens(addr) {
+				continue
+			}
+			found = append(found, entry)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b egressHost) int { return a.order - b.order })
+	return slices.CompactFunc(found, func(a, b egressHost) bool { return a.rule == b.rule })
+}
+
+// opens reports whether an entry that spans an address is explicit enough for its class.
+func (e egressHost) opens(addr netip.Addr) bool {
+	prefix, spelt := e.host.Pattern.Prefix()
+	switch Classify(addr) {
+	case PublicAddress:
+		return true
+	case PrivateAddress:
+		return e.rule.Private || spelt && (prefix.IsSingleIP() || insidePrivateRange(prefix))
+	case MetadataAddress:
+		return spelt && prefix.IsSingleIP()
+	default:
+		return false
+	}
+}

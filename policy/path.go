@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"unicode/utf8"
+)
+
+// Path is a clean path that starts with its anchor: ./ for the workspace, ~/ for
+// the home folder, or /. A final slash says that it is a folder. In protect and
+// deny it may hold * and **, and may start with **/ for "in any path grant".
+type Path string
+
+const (
+	workspaceAnchor = "./"
+	homeAnchor      = "~/"
+	rootAnchor      = "/"
+	floatingAnchor  = "**/"
+
+	maxPathBytes = 4096
+)
+
+// PathKind is the list of the paths block that a rule stands in.
+type PathKind string
+
+// The lists of the paths block.
+const (
+	PathRead    PathKind = "read"
+	PathWrite   PathKind = "write"
+	PathExecute PathKind = "execute"
+	PathScratch PathKind = "scratch"
+	PathState   PathKind = "state"
+	PathProtect PathKind = "protect"
+	PathDeny    PathKind = "deny"
+)
+
+// PathRule is one entry of the paths block.
+type PathRule struct {
+	Kind   PathKind `json:"kind"`
+	Path   Path     `json:"path"`
+	Origin Origin   `json:"origin"`
+}
+
+// String names the rule as decisions do: paths.read "./docs".
+func (r PathRule) String() string { return fmt.Sprintf("paths.%s %q", r.Kind, r.Path) }
+
+// ParsePath reads a path, with or without globs, and cleans it. For a spelling
+// with one likely meaning, the error shows the right one.
+func ParsePath(text string) (Path, error) {
+	switch {
+	case text == "":
+		return "", errors.New(`a path cannot be empty; the workspace is "./"`)
+	case len(text) > maxPathBytes:
+		return "", fmt.Errorf("a path is limited to %d bytes", maxPathBytes)
+	case strings.ContainsRune(text, 0) || !utf8.ValidString(text):
+		return "", fmt.Errorf("path %q is not plain UTF-8 text", text)
+	case text == "." || text == "~":
+		text += "/"
+	}
+	anchor, rest := Path(text).split()
+	if anchor == "" {
+		return "", misspeltPath(text)
+	}
+	var kept []string
+	for name := range strings.SplitSeq(rest, "/") {
+		switch {
+		case name == "" || name == ".":
+		case name == "..":
+			if len(kept) == 0 || strings.Contains(kept[len(kept)-1], "*") {
+				return "", fmt.Errorf("path %q leaves %q through \"..\"; start it with ~/ or / instead", text, anchor)
+			}
+			kept = kept[:len(kept)-1]
+		default:
+			kept = append(kept, name)
+		}
+	}
+	if len(kept) == 0 && anchor == floatingAnchor {
+		return "", fmt.Errorf("path %q names nothing after **/; write \"**/NAME\"", text)
+	}
+	clean := anchor + strings.Join(kept, "/")
+	if len(kept) > 0 && strings.HasSuffix(text, "/") {
+		clean += "/"
+	}
+	return Path(clean), nil
+}
+
+func misspeltPath(text string) error {
+	fixed := strings.ReplaceAll(text, `\`, "/")
+	for _, v := range [][2]string{{"$HOME", "~"}, {"${HOME}", "~"}, {"%USERPROFILE%", "~"}, {"$PWD", "."}, {"${PWD}", "."}} {
+		if rest, ok := strings.CutPrefix(fixed, v[0]); ok && (rest == "" || rest[0] == '/') {
+			fixed = v[1] + "/" + strings.TrimPrefix(rest, "/")
+		}
+	}
+	if anchor, _ := Path(fixed).split(); anchor == "" {
+		drive := len(fixed) > 1 && fixed[1] == ':'
+		if drive || fixed == ".." || strings.HasPrefix(fixed, "../") || strings.ContainsAny(fixed[:1], "~$%") {
+			return fmt.Errorf("path %q must start with ./ (the workspace), ~/ (the home folder) or /", text)
+		}
+		fixed = workspaceAnchor + fixed
+	}
+	return fmt.Errorf("path %q must start with ./, ~/ or /; write %q", text, fixed)
+}
+
+// split gives the anchor, which is empty if there is none, and the rest.
+func (p Path) split() (anchor, rest string) {
+	for _, anchor := range [...]string{workspaceAnchor, homeAnchor, rootAnchor, floatingAnchor} {
+		if rest, ok := strings.CutPrefix(string(p), anchor); ok {
+			return anchor, rest
+		}
+	}
+	return "", string(p)
+}
+
+// IsGlob reports whether the path holds a * or **.
+func (p Path) IsGlob() bool { return strings.Contains(string(p), "*") }
+
+// IsFolder reports whether the path was written with a final slash.
+func (p Path) IsFolder() bool { return strings.HasSuffix(string(p), "/") }
+
+// InWorkspace reports whether the path starts with ./.
+func (p Path) InWorkspace() bool { return strings.HasPrefix(string(p), workspaceAnchor) }
+
+// Fixed splits a path before its first glob. For a path that starts with **/
+// there is no fixed part.
+func (p Path) Fixed() (fixed Path, globs []string) {
+	anchor, rest := p.split()
+	names := segments(rest)
+	if anchor == floatingAnchor {
+		return "", append([]string{"**"}, names...)
+	}
+	n := 0
+	for n < len(names) && !strings.Contains(names[n], "*") {
+		n++
+	}
+	return Path(anchor + path.Join(names[:n]...)), names[n:]
+}
+
+func segments(p string) []string {
+	return strings.FieldsFunc(p, func(r rune) bool { return r == '/' })
+}
+
+// Within reports whether the clean absolute path is folder or lies beneath it.
+func Within(abs, folder string) bool {
+	rest, ok := strings.CutPrefix(abs, folder)
+	return ok && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+// matchStars matches text against a pattern in which * stands for any text.
+func matchStars(pattern, text string) bool {
+	head, pattern, starred := strings.Cut(pattern, "*")
+	if !starred {
+		return head == text
+	}
+	text, ok := strings.CutPrefix(text, head)
+	for ok {
+		var part string
+		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+			return strings.HasSuffix(text, part)
+		}
+		_, text, ok = strings.Cut(text, part)
+	}
+	return false
+}

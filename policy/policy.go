@@ -1,0 +1,167 @@
+// Package policy is the model of a sandbox policy and its one meaning,
+// [Decider.Decide]. Lint, diff, tests, explanations and the runner all ask that
+// function, and every artifact is generated from the same model.
+//
+// In the model a nil list means that the policy is silent, and an empty list
+// that it grants nothing. JSON keeps the two apart.
+package policy
+
+import "time"
+
+// Policy is one policy block, with everything that it extends folded in.
+type Policy struct {
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Origin      Origin `json:"origin"`
+
+	// Capabilities is the ceiling, with shorthands expanded.
+	Capabilities []CapabilityRule `json:"capabilities,omitempty"`
+	// Programs is nil when any program may be started.
+	Programs  []Program `json:"programs,omitzero"`
+	Isolation Isolation `json:"isolation"`
+	// NoSystem drops the system base.
+	NoSystem bool `json:"no_system,omitempty"`
+
+	Paths    []PathRule          `json:"paths,omitempty"`
+	Egress   []Egress            `json:"egress,omitempty"`
+	Network  Network             `json:"network,omitzero"`
+	Quotas   map[QuotaName]Limit `json:"quotas,omitempty"`
+	Env      Env                 `json:"env,omitzero"`
+	Secrets  []Secret            `json:"secrets,omitempty"`
+	Syscalls Syscalls            `json:"syscalls,omitzero"`
+	Input    *Input              `json:"input,omitempty"`
+	Output   *Output             `json:"output,omitempty"`
+	Pools    []Pool              `json:"pools,omitempty"`
+
+	Tests   []Test   `json:"tests,omitempty"`
+	Waivers []Waiver `json:"waivers,omitempty"`
+
+	// Variables are those of the file that declares the policy.
+	Variables []Variable `json:"variables,omitempty"`
+	// Unused lists that file's variables and locals that nothing refers to.
+	Unused []Declaration `json:"-"`
+}
+
+// Program is an entry of programs: a bare name, looked up on PATH, or a [Path].
+type Program struct {
+	Name   string `json:"name"`
+	Origin Origin `json:"origin"`
+}
+
+// Env is what the workload's environment holds beyond the base variables.
+type Env struct {
+	Pass []EnvPattern `json:"pass,omitempty"`
+	Set  []EnvValue   `json:"set,omitempty"`
+}
+
+// EnvPattern passes the caller's variables that match; * matches any text.
+type EnvPattern struct {
+	Pattern string `json:"pattern"`
+	Origin  Origin `json:"origin"`
+}
+
+// EnvValue sets one variable. A leading ./ or ~/ is expanded at launch.
+type EnvValue struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Origin Origin `json:"origin"`
+}
+
+// Secret is a credential that the gate adds to requests, and the workload never
+// sees. Exactly one of Env, File and Command is its source.
+type Secret struct {
+	Name    string   `json:"name"`
+	Env     string   `json:"env,omitempty"`
+	File    Path     `json:"file,omitempty"`
+	Command []string `json:"command,omitempty"`
+	// Egress names the only rules that the secret is sent to.
+	Egress []string `json:"egress"`
+	// TTL is zero when the source is read once.
+	TTL    time.Duration `json:"ttl,omitempty"`
+	Origin Origin        `json:"origin"`
+}
+
+// Syscalls changes the default allowlist.
+type Syscalls struct {
+	Allow []SyscallRule `json:"allow,omitempty"`
+	Deny  []SyscallRule `json:"deny,omitempty"`
+}
+
+// SyscallRule names a system call with its variants, or a group as @NAME.
+type SyscallRule struct {
+	Name   string `json:"name"`
+	Origin Origin `json:"origin"`
+}
+
+// Input is checked before the workload sees it.
+type Input struct {
+	// MaxSize bounds standard input, in bytes; nil is no bound.
+	MaxSize *Limit `json:"max_size,omitempty"`
+	// Schema is the text of a JSON Schema for standard input.
+	Schema string `json:"schema,omitempty"`
+	// Reject holds RE2 expressions, tried on arguments and standard input.
+	Reject []string `json:"reject,omitempty"`
+	Origin Origin   `json:"origin"`
+}
+
+// Stream is standard output or standard error.
+type Stream string
+
+// The streams that output.redact can name.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Output says which streams have credentials masked.
+type Output struct {
+	Redact []Stream `json:"redact"`
+	Origin Origin   `json:"origin"`
+}
+
+// Pool admits sandboxes across the processes of one user and tenant. A zero
+// Sandboxes or Memory is no bound, and a zero Wait refuses at once.
+type Pool struct {
+	Name      string        `json:"name"`
+	Sandboxes int           `json:"sandboxes,omitempty"`
+	Memory    int64         `json:"memory,omitempty"`
+	Wait      time.Duration `json:"wait,omitempty"`
+	Origin    Origin        `json:"origin"`
+}
+
+// Test is a named set of claims about the policy.
+type Test struct {
+	Name   string  `json:"name"`
+	Claims []Claim `json:"claims"`
+	Origin Origin  `json:"origin"`
+}
+
+// Claim says which answer an access must get.
+type Claim struct {
+	Access Access `json:"access"`
+	Want   Effect `json:"want"`
+	Origin Origin `json:"origin"`
+}
+
+// Waiver accepts a lint finding.
+type Waiver struct {
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+	// Match limits the waiver to the finding with this witness.
+	Match string `json:"match,omitempty"`
+	// Expires is the last day on which the waiver holds, as YYYY-MM-DD.
+	Expires string `json:"expires,omitempty"`
+	Origin  Origin `json:"origin"`
+}
+
+// Variable records the value that a variable had, in HCL syntax.
+type Variable struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Declaration names a variable (var.NAME) or a local (local.NAME).
+type Declaration struct {
+	Name   string
+	Origin Origin
+}

@@ -1,0 +1,328 @@
+package policy
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Region is a part of the sandbox's file tree with one backing and one set of
+// rights. It reaches down to the next region, and is one mount.
+type Region struct {
+	// Path is absolute and free of known links.
+	Path    string
+	Backing Backing
+	Rights  Rights
+	// Grants gave the rights: for each right, the nearest grant that has it.
+	Grants []*Grant
+	Parent *Region
+	// DeleteWithheldFor is a region beneath this one that may be written but not
+	// deleted. Landlock rights flow down through mounts, so the stricter rule wins.
+	DeleteWithheldFor *Region
+}
+
+// Private reports whether the region is scratch or state.
+func (r *Region) Private() bool {
+	return r.Backing == BackedByScratch || r.Backing == BackedByState
+}
+
+// grantOf gives the nearest grant that supplies a right.
+func (r *Region) grantOf(right Rights) *Grant {
+	for _, grant := range r.Grants {
+		if grant.Rights.Has(right) {
+			return grant
+		}
+	}
+	return nil
+}
+
+// Tree is a policy's grants and guards laid over one layout. Decisions about
+// files read it, and the runner mounts it.
+type Tree struct {
+	layout  Layout
+	root    *node
+	regions []*Region
+}
+
+// node is one name in the tree of every path that a grant or a guard spells.
+// Below a glob it is a state of the automaton that matches the guards.
+type node struct {
+	named   map[string]*node
+	starred []starredNode
+	// deep is the state after **, which loops on every name.
+	deep  *node
+	loops bool
+	// floating marks the states of guards that start with **/.
+	floating bool
+
+	grants []*Grant
+	// enter holds the floating states in force from a grant downwards.
+	enter []*node
+	// fence marks the home folder and the workspace, which the system base and
+	// the scratch around them never reach into.
+	fence  bool
+	region *Region
+	guard  *Guard
+	// pin names a rule beneath this node that renaming it would move aside.
+	pin *pin
+	// guards says that some guard runs through this node.
+	guards bool
+}
+
+type starredNode struct {
+	pattern string
+	*node
+}
+
+type pin struct {
+	guard *Guard
+	grant *Grant
+}
+
+// Arrange lays grants and guards over a layout.
+func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
+	t := &Tree{layout: layout, root: &node{}}
+	floating := &node{floating: true}
+	for i := range guards {
+		t.addGuard(&guards[i], floating)
+	}
+	for i := range grants {
+		t.addGrant(&grants[i], floating)
+	}
+	t.at(layout.Home).fence = true
+	t.at(layout.Workspace).fence = true
+	t.divide(t.root, "/", t.start(), inherited{})
+	t.withholdDelete()
+	t.dropRedundant()
+	return t
+}
+
+// Regions lists the regions, each after the one that holds it.
+func (t *Tree) Regions() []*Region { return t.regions }
+
+// Layout gives the layout that the tree was arranged on.
+func (t *Tree) Layout() Layout { return t.layout }
+
+func (t *Tree) at(abs string) *node {
+	n := t.root
+	for _, name := range segments(abs) {
+		n = n.child(name)
+	}
+	return n
+}
+
+func (n *node) child(name string) *node {
+	if n.named[name] == nil {
+		if n.named == nil {
+			n.named = map[string]*node{}
+		}
+		n.named[name] = &node{floating: n.floating}
+	}
+	return n.named[name]
+}
+
+// matching is child for a name that may be a glob.
+func (n *node) matching(pattern string) *node {
+	switch {
+	case pattern == "**" && n.loops:
+		return n
+	case pattern == "**":
+		if n.deep == nil {
+			n.deep = &node{loops: true, floating: n.floating}
+		}
+		return n.deep
+	case !strings.Contains(pattern, "*"):
+		return n.child(pattern)
+	}
+	i := slices.IndexFunc(n.starred, func(s starredNode) bool { return s.pattern == pattern })
+	if i < 0 {
+		i, n.starred = len(n.starred), append(n.starred, starredNode{pattern, &node{floating: n.floating}})
+	}
+	return n.starred[i].node
+}
+
+func (t *Tree) addGuard(guard *Guard, floating *node) {
+	fixed, globs := guard.Fixed()
+	n, pinned := floating, &pin{guard: guard}
+	if fixed != "" {
+		// A link on the way stays where it is, so that it leads nowhere else.
+		t.trace(t.layout.Expand(fixed), pinned)
+		n = t.trace(t.layout.Resolve(fixed), pinned)
+	}
+	for _, pattern := range globs {
+		n.guards = true
+		n = n.matching(pattern)
+	}
+	n.guards = true
+	n.guard = stronger(n.guard, guard)
+}
+
+// trace pins every name of a path, and gives the node of the last.
+func (t *Tree) trace(abs string, p *pin) *node {
+	n := t.root
+	n.guards = true
+	for _, name := range segments(abs) {
+		n = n.child(name)
+		n.guards = true
+		if n.pin == nil {
+			n.pin = p
+		}
+	}
+	return n
+}
+
+func stronger(a, b *Guard) *Guard {
+	if a == nil || b != nil && a.Kind == PathProtect && b.Kind == PathDeny {
+		return b
+	}
+	return a
+}
+
+func (t *Tree) addGrant(grant *Grant, floating *node) {
+	abs := t.layout.Resolve(grant.Path)
+	var n *node
+	if grant.System && grant.Path.IsGlob() {
+		n = t.at(path.Dir(abs)).matching(path.Base(abs))
+	} else {
+		n = t.at(abs)
+	}
+	n.grants = append(n.grants, grant)
+	if grant.System || grant.Backing != BackedByHost || floating.deep == nil {
+		return
+	}
+	// A **/ guard sees the grant's own names, but not those above its anchor.
+	_, rest := grant.Path.split()
+	c := Cursor{}
+	c.add(floating)
+	for _, name := range segments(rest) {
+		c = c.Child(name)
+	}
+	n.guard = stronger(n.guard, c.guard)
+	n.enter = append(n.enter, c.states...)
+}
+
+// inherited is what a node takes from the nodes above it.
+type inherited struct {
+	region *Region
+	// policy and system are the host grants above, nearest first.
+	policy, system []*Grant
+}
+
+// divide decides which nodes begin a region.
+func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
+	if c.guard != nil && c.guard.Kind == PathDeny && n != t.root {
+		return
+	}
+	if region := above.enter(n, abs); region != nil {
+		if region.Path == "/" && c.guard != nil && c.guard.Kind == PathDeny {
+			*region = Region{Path: "/", Backing: BackedByNothing}
+		}
+		if c.guard != nil {
+			region.Rights &^= MayWrite | MayDelete
+		}
+		n.region, above.region = region, region
+		t.regions = append(t.regions, region)
+		c.arrive(region)
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.named)) {
+		t.divide(n.named[name], path.Join(abs, name), c.Child(name), above)
+	}
+	for _, s := range n.starred {
+		if s.grants != nil {
+			t.divide(s.node, path.Join(abs, s.pattern), c.Child(s.pattern), above)
+		}
+	}
+}
+
+// enter takes in a node's grants, and gives the region that begins there, if any.
+// At one path the policy's private storage beats its host grants, which beat the
+// system base.
+func (above *inherited) enter(n *node, abs string) *Region {
+	if n.fence {
+		above.system = nil
+	}
+	var private, base *Grant
+	hosted := false
+	for _, grant := range n.grants {
+		switch {
+		case grant.System && grant.Backing == BackedByHost:
+			above.system, base = prepend(grant, above.system), grant
+		case grant.System:
+			base = grant
+		case grant.Backing == BackedByHost:
+			above.policy, hosted = prepend(grant, above.policy), true
+		case private == nil || grant.Backing == BackedByState:
+			private = grant
+		}
+	}
+	region := &Region{Path: abs, Backing: BackedByHost, Parent: above.region}
+	switch {
+	case private != nil:
+		region.Backing, region.Grants = private.Backing, []*Grant{private}
+	case base != nil && base.Backing != BackedByHost && !hosted:
+		region.Backing, region.Grants = base.Backing, []*Grant{base}
+	case hosted || base != nil || n.fence && above.policy != nil:
+		region.Grants = slices.Concat(above.policy, above.system)
+	case n.fence || above.region == nil:
+		region.Backing = BackedByNothing
+	default:
+		return nil
+	}
+	for _, grant := range region.Grants {
+		region.Rights |= grant.Rights
+	}
+	return region
+}
+
+// prepend puts a grant before the others, and drops those that add no right to it.
+func prepend(grant *Grant, others []*Grant) []*Grant {
+	list := []*Grant{grant}
+	for _, other := range others {
+		if !grant.Rights.Has(other.Rights) {
+			list = append(list, other)
+		}
+	}
+	return list
+}
+
+func (t *Tree) withholdDelete() {
+	for _, region := range t.regions {
+		if region.Backing != BackedByHost || region.Rights&(MayWrite|MayDelete) != MayWrite {
+			continue
+		}
+		for outer := region.Parent; outer != nil; outer = outer.Parent {
+			if outer.Rights.Has(MayDelete) {
+				outer.Rights &^= MayDelete
+				outer.DeleteWithheldFor = region
+			}
+		}
+	}
+}
+
+// dropRedundant leaves out of Regions those that add nothing to their parent: a
+// mount there would only make renames across it fail. The folders above a region
+// that stays are pinned, since renaming one would carry the mount away.
+func (t *Tree) dropRedundant() {
+	dropped := map[*Region]bool{}
+	t.regions = slices.DeleteFunc(t.regions, func(r *Region) bool {
+		for r.Parent != nil && dropped[r.Parent] {
+			r.Parent = r.Parent.Parent
+		}
+		// A device opens only through a grant of its own, or of a folder in /dev.
+		device := r.Backing == BackedByHost && Within(r.Path, "/dev") && r.Parent != nil && !Within(r.Parent.Path, "/dev")
+		same := r.Parent != nil && r.Parent.Backing == r.Backing && r.Parent.Rights == r.Rights
+		dropped[r] = same && !device && r.Backing != BackedByRunner
+		if !dropped[r] && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
+			t.trace(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
+		}
+		return dropped[r]
+	})
+}
+
+func firstOrNil(grants []*Grant) *Grant {
+	if len(grants) == 0 {
+		return nil
+	}
+	return grants[0]
+}

@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// URLPattern is an entry of an egress rule's paths. A * matches any text within
+// one segment, and a segment ** any number of segments.
+type URLPattern string
+
+// ParseURLPattern reads an entry of an egress rule's paths.
+func ParseURLPattern(text string) (URLPattern, error) {
+	if before, _, ok := strings.Cut(strings.Replace(text, "#", "?", 1), "?"); ok {
+		return "", fmt.Errorf("URL path %q holds a query, which rules ignore; write %q", text, before)
+	}
+	if _, rest, ok := strings.Cut(text, "://"); ok {
+		_, urlPath, _ := strings.Cut(rest, "/")
+		return "", fmt.Errorf("URL path %q holds a host; write %q", text, "/"+urlPath)
+	}
+	if !strings.HasPrefix(text, "/") {
+		return "", fmt.Errorf("URL path %q must start with a slash; write %q", text, "/"+text)
+	}
+	if _, ok := readings(text); !ok || strings.Contains(strings.ToLower(text), "%2a") {
+		return "", fmt.Errorf("URL path %q can match no request: it holds \".\", \"..\", \"//\", a control character or a bad %% escape", text)
+	}
+	return URLPattern(text), nil
+}
+
+// matchURL reports whether every reading of a path matches one of the patterns.
+func matchURL(patterns []URLPattern, escaped string) bool {
+	all, ok := readings(escaped)
+	for _, reading := range all {
+		ok = ok && slices.ContainsFunc(patterns, func(p URLPattern) bool {
+			wanted, _ := readings(string(p))
+			return slices.ContainsFunc(wanted, func(w []string) bool { return matchSegments(w, reading) })
+		})
+	}
+	return ok
+}
+
+// readings gives the segments that servers may see in a path: some split at an
+// escaped slash or a backslash, and some do not. A path that servers normalise in
+// different ways, with dot segments or doubled slashes, has no reading.
+func readings(escaped string) ([][]string, bool) {
+	rest, ok := strings.CutPrefix(escaped, "/")
+	if !ok {
+		return nil, false
+	}
+	whole := strings.Split(rest, "/")
+	for i, segment := range whole {
+		var err error
+		if whole[i], err = url.PathUnescape(segment); err != nil {
+			return nil, false
+		}
+	}
+	split := strings.Split(strings.ReplaceAll(strings.Join(whole, "/"), `\`, "/"), "/")
+	for i, segment := range split {
+		if segment == "" && i < len(split)-1 || climbs(segment) {
+			return nil, false
+		}
+	}
+	if len(split) == len(whole) {
+		return [][]string{whole}, true
+	}
+	return [][]string{whole, split}, true
+}
+
+// climbs reports whether some server would take a decoded segment for a move to
+// another folder: after dropping ;parameters, or after decoding it again.
+func climbs(segment string) bool {
+	name, _, _ := strings.Cut(segment, ";")
+	lower := strings.ToLower(segment)
+	return name == "." || name == ".." || strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' }) ||
+		slices.ContainsFunc([]string{"%2e", "%2f", "%5c", "%25"}, func(e string) bool { return strings.Contains(lower, e) })
+}
+
+func matchSegments(pattern, names []string) bool {
+	p, n, resumeP, resumeN := 0, 0, -1, 0
+	for n < len(names) {
+		switch {
+		case p < len(pattern) && pattern[p] == "**":
+			p++
+			resumeP, resumeN = p, n
+		case p < len(pattern) && matchStars(pattern[p], names[n]):
+			p, n = p+1, n+1
+		case resumeP >= 0:
+			resumeN++
+			p, n = resumeP, resumeN
+		default:
+			return false
+		}
+	}
+	return !slices.ContainsFunc(pattern[p:], func(s string) bool { return s != "**" })
+}
