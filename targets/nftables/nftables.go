@@ -1,0 +1,112 @@
+// Package nftables turns a policy's egress rules into the ruleset of the sandbox's
+// network namespace, and renders that ruleset for people and for nft -f.
+package nftables
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// The workload holds no capability, so it could not bind these ports anyway.
+const (
+	gatePort    = 1
+	refusalPort = 2
+)
+
+// Compile gives the network plan of a policy.
+func Compile(p *policy.Policy) bundle.Network {
+	plan := bundle.Network{Version: 1}
+	for _, rule := range p.Network.Listen {
+		plan.Listen = append(plan.Listen, rule.Port)
+	}
+	slices.Sort(plan.Listen)
+	plan.Listen = slices.Compact(plan.Listen)
+	if groups := groupByPorts(p); len(groups) > 0 {
+		plan.Ruleset = ruleset(p, groups)
+	}
+	return plan
+}
+
+func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
+	// These lie in 240.0.0.0/4 and 100::/64, where no server is, so they hide none.
+	own4, own6 := netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")
+	set := &bundle.Ruleset{
+		Names: netip.MustParsePrefix("241.0.0.0/8"), Own: []netip.Addr{own4, own6},
+		GatePort: gatePort, RefusalPort: refusalPort,
+	}
+	redirect := func(addresses []bundle.AddressRange, ports []policy.PortRange, port uint16, comment string) {
+		if len(addresses) == 0 || len(ports) == 0 {
+			return
+		}
+		to := netip.AddrPortFrom(own6, port)
+		if addresses[0].First.Is4() {
+			to = netip.AddrPortFrom(own4, port)
+		}
+		set.Steer = append(set.Steer, bundle.NetworkRule{Addresses: addresses, Ports: ports, Verdict: bundle.Redirect, To: to, Comment: comment})
+	}
+
+	decider := p.Decider(policy.AssumedLayout())
+	var local []policy.PortRange
+	for _, g := range groups {
+		if g.grants(decider, policy.Localhost) {
+			local = append(local, g.ports...)
+		}
+	}
+	for _, loopback := range []string{"127.0.0.1/32", "::1/128"} {
+		redirect(span(loopback), mergePorts(local), gatePort, "granted ports of the host")
+	}
+	for _, inside := range []string{"127.0.0.0/8", "::1/128", own4.String() + "/32", own6.String() + "/128"} {
+		set.Seal = append(set.Seal, bundle.NetworkRule{Addresses: span(inside), Verdict: bundle.Accept, Comment: "stays in the sandbox"})
+	}
+	set.Steer = append(set.Steer, set.Seal...)
+	set.Seal = append(set.Seal, bundle.NetworkRule{Verdict: bundle.Reject, Comment: "only TCP has a way out"})
+
+	var named []policy.PortRange
+	cuts := cutPoints(p)
+	for _, g := range groups {
+		if g.hasNames() {
+			named = append(named, g.ports...)
+		}
+		v4, v6 := g.addresses(decider, cuts)
+		redirect(v4, g.ports, gatePort, comment(g.rules))
+		redirect(v6, g.ports, gatePort, comment(g.rules))
+	}
+	redirect(span(set.Names.String()), mergePorts(named), gatePort, "names, which the gate judges")
+	for _, all := range []string{"0.0.0.0/0", "::/0"} {
+		redirect(span(all), []policy.PortRange{{First: 0, Last: 65535}}, refusalPort, "recorded and reset")
+	}
+	return set
+}
+
+func span(prefix string) []bundle.AddressRange {
+	r := netipx.RangeOfPrefix(netip.MustParsePrefix(prefix))
+	return []bundle.AddressRange{{First: r.From(), Last: r.To()}}
+}
+
+// comment names rules in what nft accepts: 128 bytes, and no way to escape a quote.
+func comment(rules []*policy.Egress) string {
+	names := make([]string, len(rules))
+	for i, rule := range rules {
+		names[i] = rule.Name
+	}
+	text := inert("egress " + strings.Join(names, ", "))
+	if len(text) > 100 {
+		text = text[:97] + "..."
+	}
+	return text
+}
+
+func inert(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || strings.ContainsRune(`"\$`, r) {
+			return '?'
+		}
+		return r
+	}, text)
+}
