@@ -133,13 +133,6 @@ func (p *Policy) decideListen(port uint16) Decision {
 	return ungranted(fmt.Sprintf("network.listen does not publish port %d", port), LayerNamespace)
 }
 
-func (p *Policy) decideSpawn() Decision {
-	if rule, ok := p.capability(SpawnProcess); ok {
-		return allowedBy("capability spawn_process", rule.Origin, LayerSeccomp)
-	}
-	return ungranted("capabilities lacks spawn_process", LayerSeccomp)
-}
-
 // decideEnv says whether the caller's value of a variable gets in.
 func (p *Policy) decideEnv(name string) Decision {
 	for _, secret := range p.Secrets {

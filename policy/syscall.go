@@ -1,26 +1,189 @@
 package policy
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
-func checkSyscallName(name string) error {
-	if !isSyscallWord(name) {
-		return fmt.Errorf("%q is not the name of a system call", name)
-	}
-	return nil
+// SyscallAction is what the seccomp filter does with a call.
+type SyscallAction uint8
+
+// The actions.
+const (
+	// SyscallAbsent fails with ENOSYS, as a call that the model does not know does.
+	// Programs then fall back to an older call.
+	SyscallAbsent SyscallAction = iota
+	// SyscallRefused fails with EPERM.
+	SyscallRefused
+	// SyscallAllowed passes, if its arguments pass their [ArgumentCheck].
+	SyscallAllowed
+)
+
+// ArgumentCheck limits the arguments of an allowed call. Its text is a clause
+// for a message. Other arguments get EPERM.
+type ArgumentCheck string
+
+// The checks.
+const (
+	AnyArguments     ArgumentCheck = ""
+	NoNamespaces     ArgumentCheck = "without namespace flags, which need all of @namespaces"
+	OnlyThreads      ArgumentCheck = "for threads only"
+	OnlyPlainThreads ArgumentCheck = "for threads only, without namespace flags"
+	CommonSockets    ArgumentCheck = "for Unix, IPv4, IPv6 and netlink route sockets"
+	UnixSockets      ArgumentCheck = "for Unix sockets"
+	NoTyping         ArgumentCheck = "without TIOCSTI and TIOCLINUX"
+	NoSetID          ArgumentCheck = "without setuid and setgid bits"
+	OwnLimits        ArgumentCheck = "to read limits, or set the caller's own"
+	SealedMemfd      ArgumentCheck = "with MFD_NOEXEC_SEAL, since programs is set"
+)
+
+// SyscallVerdict is the filter's treatment of one call.
+type SyscallVerdict struct {
+	Name   string
+	Action SyscallAction
+	Check  ArgumentCheck
 }
 
-func isSyscallWord(name string) bool { return name != "" && name[0] != '@' }
+// SyscallFilter gives the verdict on every known call, in the order of
+// [SyscallNames]. It fails for a rule that names no call or denies an essential one.
+func (p *Policy) SyscallFilter() ([]SyscallVerdict, error) {
+	for _, rule := range p.Syscalls.Allow {
+		if err := checkSyscallRule(rule.Name); err != nil {
+			return nil, fmt.Errorf("syscalls.allow: %w", err)
+		}
+	}
+	for _, rule := range p.Syscalls.Deny {
+		if err := checkSyscallDeny(rule.Name); err != nil {
+			return nil, fmt.Errorf("syscalls.deny: %w", err)
+		}
+	}
+	names := knownSyscalls().names
+	verdicts := make([]SyscallVerdict, len(names))
+	for i, name := range names {
+		verdicts[i] = SyscallVerdict{Name: name, Action: SyscallRefused}
+		if hidesArguments(name) {
+			verdicts[i].Action = SyscallAbsent
+		} else if p.passesFilter(name) {
+			verdicts[i].Action, verdicts[i].Check = SyscallAllowed, p.argumentCheck(name)
+		}
+	}
+	return verdicts, nil
+}
+
+// hidesArguments is true of calls that keep what must be checked in memory,
+// where a filter cannot look.
+func hidesArguments(name string) bool { return name == "clone3" || name == "openat2" }
+
+func ruleCovering(rules []SyscallRule, name string) (SyscallRule, bool) {
+	if i := slices.IndexFunc(rules, func(r SyscallRule) bool { return r.Covers(name) }); i >= 0 {
+		return rules[i], true
+	}
+	return SyscallRule{}, false
+}
+
+func (p *Policy) passesFilter(name string) bool { return p.decideDirectSyscall(name).Effect == Allow }
+
+// decideDirectSyscall says whether the filter lets the call through with any
+// arguments at all.
+func (p *Policy) decideDirectSyscall(name string) Decision {
+	entry, known := knownSyscalls().entries[name]
+	if rule, ok := ruleCovering(p.Syscalls.Deny, name); ok {
+		return syscallDeniedBy(rule)
+	}
+	switch {
+	case !known:
+		return ungranted("the allowlist lacks "+name, LayerSeccomp)
+	case hidesArguments(name):
+		return ungranted(fmt.Sprintf("a filter cannot check the arguments of %s, so programs get ENOSYS and use an older call", name), LayerSeccomp)
+	case entry.family == "fork":
+		return p.decideSpawn()
+	case entry.group.standard:
+		return allowedBy("the default allowlist", Origin{}, LayerSeccomp)
+	}
+	if rule, ok := ruleCovering(p.Syscalls.Allow, name); ok {
+		return allowedBy(fmt.Sprintf("syscalls.allow %q", rule.Name), rule.Origin, LayerSeccomp)
+	}
+	return ungranted("the allowlist lacks "+name+", which is in "+entry.group.name, LayerSeccomp)
+}
+
+func syscallDeniedBy(rule SyscallRule) Decision {
+	return deniedBy(fmt.Sprintf("syscalls.deny %q", rule.Name), rule.Origin, LayerSeccomp)
+}
 
 func (p *Policy) decideSyscall(name string) Decision {
-	for _, rule := range p.Syscalls.Deny {
-		if rule.Name == name {
-			return deniedBy(fmt.Sprintf("syscalls.deny %q", name), rule.Origin, LayerSeccomp)
+	decision := p.decideDirectSyscall(name)
+	if decision.Effect == Allow {
+		if check := p.argumentCheck(name); check != AnyArguments {
+			decision.Reason += ", " + string(check)
+		}
+		return decision
+	}
+	if ring := p.decideDirectSyscall("io_uring_setup"); ring.Effect == Allow && ringCanDo(name) {
+		ring.Reason = fmt.Sprintf("%s grants io_uring, which does the work of %s where no filter sees it", ring.Rule, name)
+		return ring
+	}
+	return decision
+}
+
+// ringCanDo errs toward yes, as each kernel adds operations to io_uring.
+func ringCanDo(name string) bool {
+	switch SyscallGroup(name) {
+	case "@files", "@attributes", "@io", "@aio", "@network", "@threads", "@time":
+		return true
+	}
+	return name == "madvise" || name == "waitid" || name == "wait4"
+}
+
+// decideSpawn also minds syscalls.deny: the C library forks with clone, so a
+// denial of either call holds only if it closes both ways.
+func (p *Policy) decideSpawn() Decision {
+	capability, ok := p.capability(SpawnProcess)
+	if !ok {
+		return ungranted("capabilities lacks spawn_process", LayerSeccomp)
+	}
+	for _, name := range []string{"fork", "clone"} {
+		if rule, denied := ruleCovering(p.Syscalls.Deny, name); denied {
+			return syscallDeniedBy(rule)
 		}
 	}
-	for _, rule := range p.Syscalls.Allow {
-		if rule.Name == name {
-			return allowedBy(fmt.Sprintf("syscalls.allow %q", name), rule.Origin, LayerSeccomp)
+	return allowedBy("capability spawn_process", capability.Origin, LayerSeccomp)
+}
+
+// argumentCheck depends only on what [Decider.Decide] shows, so a check never
+// lifts without an access to witness it.
+func (p *Policy) argumentCheck(name string) ArgumentCheck {
+	switch knownSyscalls().entries[name].family {
+	case "clone":
+		switch spawn := p.decideSpawn().Effect == Allow; {
+		case spawn:
+			return p.namespaceCheck()
+		case p.namespaceCheck() == AnyArguments:
+			return OnlyThreads
+		}
+		return OnlyPlainThreads
+	case "unshare":
+		return p.namespaceCheck()
+	case "socket":
+		return CommonSockets
+	case "socketpair":
+		return UnixSockets
+	case "ioctl":
+		return NoTyping
+	case "chmod", "open", "mknod", "mkdir":
+		return NoSetID
+	case "prlimit64":
+		return OwnLimits
+	case "memfd_create":
+		if p.Programs != nil {
+			return SealedMemfd
 		}
 	}
-	return ungranted("the allowlist lacks "+name, LayerSeccomp)
+	return AnyArguments
+}
+
+func (p *Policy) namespaceCheck() ArgumentCheck {
+	if p.passesFilter("unshare") && p.passesFilter("setns") {
+		return AnyArguments
+	}
+	return NoNamespaces
 }

@@ -22,7 +22,12 @@ type Bundle struct {
 	Manifest Manifest
 	// Seccomp holds each architecture's filter, as an array of struct sock_filter.
 	Seccomp map[Arch][]byte
-	Cgroup  Cgroup
+	// SeccompProfile is seccomp.json, the same rules in OCI form.
+	SeccompProfile []byte
+	Cgroup         Cgroup
+
+	// sums and signature are the files of those names, as [Read] found them.
+	sums, signature []byte
 }
 
 // Manifest is manifest.json.

@@ -1,0 +1,139 @@
+package bundle
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+)
+
+const (
+	manifestFile  = "manifest.json"
+	sumsFile      = "SHA256SUMS"
+	signatureFile = sumsFile + ".sig"
+)
+
+// artifact is one file of the folder, tied to its field of a bundle.
+type artifact struct {
+	name string
+	// encode gives nil when the bundle lacks the artifact.
+	encode func() ([]byte, error)
+	decode func([]byte) error
+}
+
+// artifacts lists the files that SHA256SUMS covers. A folder holds all of them.
+func (b *Bundle) artifacts() []artifact {
+	return []artifact{
+		jsonFile(manifestFile, &b.Manifest),
+		jsonFile("cgroup.json", &b.Cgroup),
+		b.filterFile(AMD64),
+		b.filterFile(ARM64),
+		rawFile("seccomp.json", &b.SeccompProfile),
+	}
+}
+
+func isBundleFile(name string) bool {
+	return name == sumsFile || name == signatureFile ||
+		slices.ContainsFunc(new(Bundle).artifacts(), func(a artifact) bool { return a.name == name })
+}
+
+func jsonFile[T any](name string, field *T) artifact {
+	return artifact{
+		name: name,
+		encode: func() ([]byte, error) {
+			var text bytes.Buffer
+			encoder := json.NewEncoder(&text)
+			encoder.SetIndent("", "  ")
+			encoder.SetEscapeHTML(false)
+			err := encoder.Encode(field)
+			return text.Bytes(), err
+		},
+		decode: func(text []byte) error {
+			decoder := json.NewDecoder(bytes.NewReader(text))
+			// A key that this build does not know may be a rule that it would not enforce.
+			decoder.DisallowUnknownFields()
+			if err := decoder.Decode(field); err != nil {
+				return err
+			}
+			if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+				return errors.New("text follows the JSON value")
+			}
+			return nil
+		},
+	}
+}
+
+// rawFile is hashed and kept, but not parsed.
+func rawFile(name string, field *[]byte) artifact {
+	return artifact{
+		name:   name,
+		encode: func() ([]byte, error) { return *field, nil },
+		decode: func(data []byte) error { *field = data; return nil },
+	}
+}
+
+// FilterFile names the file that holds an architecture's filter.
+func (a Arch) FilterFile() string { return "seccomp-" + string(a) + ".bpf" }
+
+func (b *Bundle) filterFile(arch Arch) artifact {
+	const instructionSize, mostInstructions = 8, 4096
+	return artifact{
+		name:   arch.FilterFile(),
+		encode: func() ([]byte, error) { return b.Seccomp[arch], nil },
+		decode: func(code []byte) error {
+			if len(code) == 0 || len(code)%instructionSize != 0 || len(code) > mostInstructions*instructionSize {
+				return fmt.Errorf("%d bytes are not a seccomp filter", len(code))
+			}
+			b.Seccomp[arch] = code
+			return nil
+		},
+	}
+}
+
+// Files gives the artifacts that the bundle holds, encoded, by file name.
+func (b *Bundle) Files() (map[string][]byte, error) {
+	files := map[string][]byte{}
+	for _, a := range b.artifacts() {
+		data, err := a.encode()
+		if err != nil {
+			return nil, fmt.Errorf("encoding %s: %w", a.name, err)
+		}
+		if data != nil {
+			files[a.name] = data
+		}
+	}
+	return files, nil
+}
+
+// sumLine is a line of SHA256SUMS, as sha256sum writes it.
+func sumLine(name string, data []byte) []byte {
+	return fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(data), name)
+}
+
+func sumsOf(files map[string][]byte) (sums []byte) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		sums = append(sums, sumLine(name, files[name])...)
+	}
+	return sums
+}
+
+// Digest names the bundle's content: "sha256:" and the digest of SHA256SUMS. For
+// a bundle from [Read] that is the file as it was read; for another, the file
+// that would list the artifacts it holds. It is empty if they cannot be encoded.
+func (b *Bundle) Digest() string {
+	sums := b.sums
+	if sums == nil {
+		files, err := b.Files()
+		if err != nil {
+			return ""
+		}
+		sums = sumsOf(files)
+	}
+	digest := sha256.Sum256(sums)
+	return "sha256:" + hex.EncodeToString(digest[:])
+}

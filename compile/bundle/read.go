@@ -1,0 +1,155 @@
+package bundle
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// largestFile leaves room for the manifest of the largest policy.
+const largestFile = 256 << 20
+
+// ErrAltered is in the error for a bundle whose files do not match SHA256SUMS.
+var ErrAltered = errors.New("it is altered or incomplete")
+
+// Is reports whether dir looks like a bundle, whole or not.
+func Is(dir string) bool {
+	return slices.ContainsFunc([]Arch{AMD64, ARM64}, func(arch Arch) bool {
+		_, err := os.Lstat(filepath.Join(dir, arch.FilterFile()))
+		return err == nil
+	})
+}
+
+// Read loads a bundle. It reads each file once and checks those very bytes, and
+// refuses a folder with a changed, missing or extra file, or of a newer format.
+func Read(dir string) (*Bundle, error) {
+	files, strangers, err := readFolder(dir)
+	if err != nil {
+		return nil, fmt.Errorf("reading the bundle: %w", err)
+	}
+	if files[sumsFile] == nil && !Is(dir) {
+		return nil, fmt.Errorf("%s is not a bundle: it has no %s; make one with sbxc compile", dir, sumsFile)
+	}
+	b, err := load(files, strangers)
+	if err != nil {
+		return nil, fmt.Errorf("bundle %s is refused: %w", dir, err)
+	}
+	return b, nil
+}
+
+// readFolder gives the files that a bundle may hold, and the names of the others.
+func readFolder(dir string) (files map[string][]byte, strangers []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	files = make(map[string][]byte, len(entries))
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case isBundleFile(name):
+			if files[name], err = readRegular(filepath.Join(dir, name)); err != nil {
+				return nil, nil, err
+			}
+		// Kubernetes keeps a mounted ConfigMap's files in folders named so.
+		case !strings.HasPrefix(name, ".."):
+			strangers = append(strangers, name)
+		}
+	}
+	return files, strangers, nil
+}
+
+func readRegular(path string) ([]byte, error) {
+	// Opening a device can itself have effects, so look first.
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > largestFile {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("not a regular file of at most 256 MiB")}
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, info.Size())
+	if _, err := io.ReadFull(file, data); err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return data, nil
+}
+
+func load(files map[string][]byte, strangers []string) (*Bundle, error) {
+	b := &Bundle{Seccomp: map[Arch][]byte{}, sums: files[sumsFile], signature: files[signatureFile]}
+	delete(files, sumsFile)
+	delete(files, signatureFile)
+	err := b.checkSums(files, strangers)
+	if err == nil {
+		err = b.decode(files)
+	}
+	if err == nil {
+		return b, nil
+	}
+	// A newer format explains any other fault, if the manifest that claims it is whole.
+	var claim struct{ Format int }
+	if text := files[manifestFile]; bytes.Contains(b.sums, sumLine(manifestFile, text)) &&
+		json.Unmarshal(text, &claim) == nil && claim.Format > Format {
+		return nil, fmt.Errorf("it has format %d, and this sbxc reads up to %d; upgrade sbxc, or compile the policy again", claim.Format, Format)
+	}
+	return nil, fmt.Errorf("%w; compile the policy again", err)
+}
+
+func (b *Bundle) checkSums(files map[string][]byte, strangers []string) error {
+	if b.sums == nil {
+		return fmt.Errorf("%w: %s is missing", ErrAltered, sumsFile)
+	}
+	for _, a := range b.artifacts() {
+		if files[a.name] == nil {
+			return fmt.Errorf("%w: %s is missing", ErrAltered, a.name)
+		}
+	}
+	if len(strangers) > 0 {
+		return fmt.Errorf("%w: %q is no part of a bundle", ErrAltered, strangers[0])
+	}
+	if bytes.Equal(b.sums, sumsOf(files)) {
+		return nil
+	}
+	for _, a := range b.artifacts() {
+		if !bytes.Contains(b.sums, sumLine(a.name, files[a.name])) {
+			return fmt.Errorf("%w: %s does not match its line in %s", ErrAltered, a.name, sumsFile)
+		}
+	}
+	return fmt.Errorf("%w: %s is not as it was written", ErrAltered, sumsFile)
+}
+
+func (b *Bundle) decode(files map[string][]byte) error {
+	for _, a := range b.artifacts() {
+		if err := a.decode(files[a.name]); err != nil {
+			return fmt.Errorf("%s: %w", a.name, err)
+		}
+	}
+	switch {
+	case b.Manifest.Format != Format:
+		return fmt.Errorf("%s: unknown format %d", manifestFile, b.Manifest.Format)
+	case b.Manifest.Policy == nil:
+		return fmt.Errorf("%s holds no policy", manifestFile)
+	case b.Cgroup.Version != Format:
+		return fmt.Errorf("cgroup.json: unknown version %d", b.Cgroup.Version)
+	}
+	for name := range b.Cgroup.Files {
+		// The runner writes to these names.
+		controller, _, _ := strings.Cut(name, ".")
+		if !slices.Contains([]string{"memory", "pids", "cpu", "io"}, controller) || strings.Contains(name, "/") {
+			return fmt.Errorf("cgroup.json: %q is not a quota's file", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+// Package compile runs the targets on a policy and fills a bundle with their
+// artifacts. The same policy and tool versions give the same bytes.
+package compile
+
+import (
+	"encoding/json"
+	"fmt"
+	"runtime"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/cgroup"
+	"github.com/sbxc/sbxc/targets/manifest"
+	"github.com/sbxc/sbxc/targets/seccomp"
+)
+
+// Compile gives the whole bundle, ready for [bundle.Bundle.Write].
+func Compile(p *policy.Policy) (*bundle.Bundle, error) {
+	return build(p, true, bundle.AMD64, bundle.ARM64)
+}
+
+// ForLaunch gives just what a launch on this machine needs, in less than half the
+// time: one filter, and none of the files that are there for people. The result
+// can be run but not written.
+func ForLaunch(p *policy.Policy) (*bundle.Bundle, error) {
+	return build(p, false, bundle.Arch(runtime.GOARCH))
+}
+
+func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
+	b := &bundle.Bundle{
+		Manifest: manifest.Build(p),
+		Cgroup:   cgroup.Settings(p),
+		Seccomp:  map[bundle.Arch][]byte{},
+	}
+	var err error
+	for _, arch := range arches {
+		if b.Seccomp[arch], err = seccomp.Filter(p, arch); err != nil {
+			return nil, fmt.Errorf("policy %q: %w", p.Name, err)
+		}
+	}
+	if forPeople {
+		if err := render(p, b); err != nil {
+			return nil, fmt.Errorf("policy %q: %w", p.Name, err)
+		}
+	}
+	return b, nil
+}
+
+// render adds the files that the runner does not use.
+func render(p *policy.Policy, b *bundle.Bundle) error {
+	profile, err := seccomp.Profile(p)
+	if err != nil {
+		return err
+	}
+	text, err := json.MarshalIndent(profile, "", "  ")
+	b.SeccompProfile = append(text, '\n')
+	return err
+}

@@ -1,0 +1,67 @@
+package seccomp
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/net/bpf"
+)
+
+// Offsets in struct seccomp_data, and a filter's return values.
+const (
+	offsetNumber = 0
+	offsetArch   = 4
+	offsetArgs   = 16
+
+	returnKill  = 0x80000000
+	returnErrno = 0x00050000
+	returnAllow = 0x7fff0000
+)
+
+// assembleRecent gives code that answers for the calls and otherwise runs off its
+// end, into the filter that follows it.
+func assembleRecent(audit uint32, calls []call) ([]byte, error) {
+	var body []bpf.Instruction
+	for _, c := range calls {
+		answer, err := assembleRules(c)
+		if err != nil {
+			return nil, err
+		}
+		body = append(body, bpf.JumpIf{Cond: bpf.JumpEqual, Val: c.number, SkipFalse: uint8(len(answer))})
+		body = append(body, answer...)
+	}
+	code, err := bpf.Assemble(append([]bpf.Instruction{
+		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: audit, SkipFalse: 2},
+		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: firstRecent, SkipTrue: 1},
+		bpf.Jump{Skip: uint32(len(body))},
+	}, body...))
+	if err != nil {
+		return nil, err
+	}
+	return binary.Append(nil, binary.LittleEndian, code)
+}
+
+// assembleRules always returns. It handles what the recent calls need: a mask on
+// the low half of one argument.
+func assembleRules(c call) (code []bpf.Instruction, err error) {
+	for _, r := range c.rules {
+		switch {
+		case !r.allow:
+			continue
+		case len(r.when) == 0:
+			return []bpf.Instruction{bpf.RetConstant{Val: returnAllow}}, nil
+		case len(r.when) > 1 || r.when[0].Op != specs.OpMaskedEqual || r.when[0].Value > lowWord || len(code) > math.MaxInt8:
+			return nil, fmt.Errorf("cannot assemble the argument check of %s", c.name)
+		}
+		code = append(code,
+			bpf.LoadAbsolute{Off: offsetArgs + 8*uint32(r.when[0].Index), Size: 4},
+			bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: uint32(r.when[0].Value)},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(r.when[0].ValueTwo), SkipFalse: 1},
+			bpf.RetConstant{Val: returnAllow})
+	}
+	return append(code, bpf.RetConstant{Val: returnErrno | eperm}), nil
+}

@@ -1,0 +1,63 @@
+// Package seccomp turns a policy's verdicts on system calls into a seccomp
+// filter, as classic BPF and as an OCI profile.
+package seccomp
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// ErrNoLibrary is what [Filter] gives in a build without libseccomp.
+var ErrNoLibrary = errors.New("this build of sbxc lacks libseccomp, so it cannot compile a policy; " +
+	"use a Linux build made with CGO_ENABLED=1")
+
+// firstRecent parts the calls that every libseccomp 2.5 knows by name from those
+// that only some do. The library cannot place a call that it has no name for in
+// another architecture's filter, so the recent ones are assembled here.
+const firstRecent = 335
+
+// call is one system call of an architecture, with its rules.
+type call struct {
+	name   string
+	number uint32
+	rules  []rule
+}
+
+// Filter gives the filter for one architecture, as an array of struct sock_filter.
+// A call of another architecture or of x32 kills the process.
+func Filter(p *policy.Policy, arch bundle.Arch) ([]byte, error) {
+	facts, ok := architectureOf(arch)
+	if !ok {
+		return nil, fmt.Errorf("there is no seccomp filter for %s; sbxc runs on amd64 and arm64", arch)
+	}
+	verdicts, err := p.SyscallFilter()
+	if err != nil {
+		return nil, err
+	}
+	rules := make(map[string][]rule, len(verdicts))
+	for _, verdict := range verdicts {
+		rules[verdict.Name] = rulesFor(verdict)
+	}
+	var established, recent []call
+	for number, name := range facts.each {
+		switch c := (call{name, number, rules[name]}); {
+		case c.rules == nil:
+		case number < firstRecent:
+			established = append(established, c)
+		default:
+			recent = append(recent, c)
+		}
+	}
+	front, err := assembleRecent(facts.audit, recent)
+	if err != nil {
+		return nil, err
+	}
+	rest, err := generate(arch, established)
+	if err != nil {
+		return nil, err
+	}
+	return append(front, rest...), nil
+}
