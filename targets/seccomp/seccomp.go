@@ -1,5 +1,10 @@
 // Package seccomp turns a policy's verdicts on system calls into a seccomp
 // filter, as classic BPF and as an OCI profile.
+//
+// libseccomp generates the filter's architecture check, argument checks, refusals
+// and default. In front of that stand ranges of numbers, for two kinds of call:
+// those allowed outright, which are so many that the library would take most of a
+// launch to place them, and those too recent for it to know.
 package seccomp
 
 import (
@@ -16,7 +21,7 @@ var ErrNoLibrary = errors.New("this build of sbxc lacks libseccomp, so it cannot
 
 // firstRecent parts the calls that every libseccomp 2.5 knows by name from those
 // that only some do. The library cannot place a call that it has no name for in
-// another architecture's filter, so the recent ones are assembled here.
+// another architecture's filter.
 const firstRecent = 335
 
 // call is one system call of an architecture, with its rules.
@@ -25,6 +30,8 @@ type call struct {
 	number uint32
 	rules  []rule
 }
+
+func (c call) unchecked() bool { return len(c.rules[0].when) == 0 }
 
 // Filter gives the filter for one architecture, as an array of struct sock_filter.
 // A call of another architecture or of x32 kills the process.
@@ -41,21 +48,21 @@ func Filter(p *policy.Policy, arch bundle.Arch) ([]byte, error) {
 	for _, verdict := range verdicts {
 		rules[verdict.Name] = rulesFor(verdict)
 	}
-	var established, recent []call
+	var inFront, forLibrary []call
 	for number, name := range facts.each {
 		switch c := (call{name, number, rules[name]}); {
 		case c.rules == nil:
-		case number < firstRecent:
-			established = append(established, c)
+		case number >= firstRecent, c.unchecked() && c.rules[0].allow:
+			inFront = append(inFront, c)
 		default:
-			recent = append(recent, c)
+			forLibrary = append(forLibrary, c)
 		}
 	}
-	front, err := assembleRecent(facts.audit, recent)
+	front, err := assembleFront(facts.audit, inFront)
 	if err != nil {
 		return nil, err
 	}
-	rest, err := generate(arch, established)
+	rest, err := generate(arch, forLibrary)
 	if err != nil {
 		return nil, err
 	}

@@ -20,29 +20,43 @@ const (
 	returnAllow = 0x7fff0000
 )
 
-// assembleRecent gives code that answers for the calls and otherwise runs off its
-// end, into the filter that follows it.
-func assembleRecent(audit uint32, calls []call) ([]byte, error) {
-	var body []bpf.Instruction
-	for _, c := range calls {
-		answer, err := assembleRules(c)
+// assembleFront gives code that answers for the calls, which are in rising order,
+// and otherwise runs off its end, into the filter that follows it.
+func assembleFront(audit uint32, calls []call) ([]byte, error) {
+	body := []bpf.Instruction{bpf.LoadAbsolute{Off: offsetNumber, Size: 4}}
+	for len(calls) > 0 {
+		answer, err := assembleRules(calls[0])
 		if err != nil {
 			return nil, err
 		}
-		body = append(body, bpf.JumpIf{Cond: bpf.JumpEqual, Val: c.number, SkipFalse: uint8(len(answer))})
-		body = append(body, answer...)
+		run := 1
+		for run < len(calls) && calls[run].continues(calls[run-1]) {
+			run++
+		}
+		first, last, skip := calls[0].number, calls[run-1].number, uint8(len(answer))
+		if first == last {
+			body = append(body, bpf.JumpIf{Cond: bpf.JumpEqual, Val: first, SkipFalse: skip})
+		} else {
+			body = append(body,
+				bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: last, SkipTrue: skip + 1},
+				bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: first, SkipFalse: skip})
+		}
+		body, calls = append(body, answer...), calls[run:]
 	}
 	code, err := bpf.Assemble(append([]bpf.Instruction{
 		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: audit, SkipFalse: 2},
-		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
-		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: firstRecent, SkipTrue: 1},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: audit, SkipTrue: 1},
 		bpf.Jump{Skip: uint32(len(body))},
 	}, body...))
 	if err != nil {
 		return nil, err
 	}
 	return binary.Append(nil, binary.LittleEndian, code)
+}
+
+// continues reports whether one range of numbers can answer for both calls.
+func (c call) continues(previous call) bool {
+	return c.number == previous.number+1 && c.unchecked() && previous.unchecked() && c.rules[0].allow == previous.rules[0].allow
 }
 
 // assembleRules always returns. It handles what the recent calls need: a mask on

@@ -1,0 +1,110 @@
+package seccomp
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+
+	"golang.org/x/net/bpf"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+)
+
+// Disassemble lists a filter, an instruction a line, with the names of the calls,
+// fields and answers. Jumps show the line that they go to.
+func Disassemble(code []byte, arch bundle.Arch) []string {
+	facts, _ := architectureOf(arch)
+	raw := make([]bpf.RawInstruction, len(code)/8)
+	_, _ = binary.Decode(code, binary.LittleEndian, raw) // raw is sized to fit.
+	l := listing{arch: arch, audit: facts.audit, names: maps.Collect(facts.each), holds: map[int]string{}}
+	lines := make([]string, len(raw))
+	for at, instruction := range raw {
+		lines[at] = fmt.Sprintf("%04d  %s", at, l.describe(at, instruction.Disassemble()))
+	}
+	return lines
+}
+
+type listing struct {
+	arch  bundle.Arch
+	audit uint32
+	names map[uint32]string
+	// holds says which field the accumulator holds on reaching each instruction; it
+	// is empty where paths disagree. Jumps go only forward, so one pass finds out.
+	holds map[int]string
+}
+
+// flow records that control passes to an instruction, and gives its line.
+func (l listing) flow(to int, field string) string {
+	if other, seen := l.holds[to]; seen && other != field {
+		field = ""
+	}
+	l.holds[to] = field
+	return fmt.Sprintf("%04d", to)
+}
+
+func (l listing) describe(at int, instruction bpf.Instruction) string {
+	field, next := l.holds[at], at+1
+	switch i := instruction.(type) {
+	case bpf.LoadAbsolute:
+		l.flow(next, fieldAt(i.Off))
+		return "load " + fieldAt(i.Off)
+	case bpf.RetConstant:
+		return "return " + answerName(i.Val)
+	case bpf.Jump:
+		return "goto " + l.flow(next+int(i.Skip), field)
+	case bpf.JumpIf:
+		operator := [...]string{
+			bpf.JumpEqual: "==", bpf.JumpNotEqual: "!=", bpf.JumpGreaterThan: ">", bpf.JumpLessThan: "<",
+			bpf.JumpGreaterOrEqual: ">=", bpf.JumpLessOrEqual: "<=", bpf.JumpBitsSet: "has", bpf.JumpBitsNotSet: "lacks",
+		}[i.Cond]
+		text := fmt.Sprintf("if %s %s goto %s", operator, l.operand(field, i.Val), l.flow(next+int(i.SkipTrue), field))
+		if otherwise := l.flow(next+int(i.SkipFalse), field); i.SkipFalse != 0 {
+			text += " else " + otherwise
+		}
+		return text
+	case bpf.ALUOpConstant:
+		if i.Op == bpf.ALUOpAnd {
+			l.flow(next, "")
+			return fmt.Sprintf("and %#x", i.Val)
+		}
+	}
+	l.flow(next, "")
+	return fmt.Sprint(instruction)
+}
+
+func (l listing) operand(field string, value uint32) string {
+	switch {
+	case field == fieldAt(offsetArch) && value == l.audit:
+		return string(l.arch)
+	case field == fieldAt(offsetNumber) && l.names[value] != "":
+		return fmt.Sprintf("%s (%d)", l.names[value], value)
+	}
+	return fmt.Sprintf("%#x", value)
+}
+
+func fieldAt(offset uint32) string {
+	switch {
+	case offset == offsetNumber:
+		return "syscall"
+	case offset == offsetArch:
+		return "arch"
+	case offset >= offsetArgs && offset%4 == 0:
+		half := [...]string{"low", "high"}[offset/4%2]
+		return fmt.Sprintf("arg%d.%s", (offset-offsetArgs)/8, half)
+	}
+	return fmt.Sprintf("[%d]", offset)
+}
+
+func answerName(answer uint32) string {
+	switch answer {
+	case returnAllow:
+		return "ALLOW"
+	case returnKill:
+		return "KILL_PROCESS"
+	case returnErrno | eperm:
+		return "EPERM"
+	case returnErrno | enosys:
+		return "ENOSYS"
+	}
+	return fmt.Sprintf("%#x", answer)
+}
