@@ -51,8 +51,11 @@ func (c Cursor) Child(name string) Cursor {
 }
 
 func (c *Cursor) addStarred(n *node, name string) {
-	for _, s := range n.starred {
-		if matchStars(s.pattern, name) {
+	if n.stars == nil {
+		return
+	}
+	for _, i := range n.stars.candidates(make([]int, 0, 8), name) {
+		if s := n.starred[i]; matchStars(s.pattern, name) {
 			c.add(s.node)
 			if s.region != nil {
 				c.arrive(s.region)
@@ -104,6 +107,16 @@ func (c Cursor) Guard() *Guard { return c.guard }
 // Pinned reports whether a rule is spelt through this path, which therefore may
 // not be renamed or replaced.
 func (c Cursor) Pinned() bool { return c.exact != nil && c.exact.pin != nil }
+
+// stops reports whether a guard or a pin takes a right away here. The top of a
+// mount is not pinned, since to delete it is to empty it.
+func (c Cursor) stops(right Rights) bool {
+	return c.guard.stops(right) || right == MayDelete && c.Pinned() && (c.exact.region == nil || c.exact.region.redundant)
+}
+
+func (g *Guard) stops(right Rights) bool {
+	return g != nil && (g.Kind == PathDeny || right == MayWrite || right == MayDelete)
+}
 
 // Beneath says where guards may apply in this folder: at the given names, and with
 // anywhere at any name, so that the folder must be listed.

@@ -70,6 +70,9 @@ type Decider struct {
 	policy *Policy
 	tree   func() *Tree
 	hosts  func() *hostIndex
+	// programs needs the layout, and entries does not.
+	programs func() *programIndex
+	entries  func() *entryIndex
 }
 
 // Decider prepares the policy for many decisions.
@@ -83,7 +86,12 @@ func (p *Policy) DeciderOn(tree *Tree) *Decider {
 }
 
 func (p *Policy) decider(tree func() *Tree) *Decider {
-	return &Decider{policy: p, tree: tree, hosts: sync.OnceValue(func() *hostIndex { return indexHosts(p) })}
+	return &Decider{
+		policy: p, tree: tree,
+		hosts:    sync.OnceValue(func() *hostIndex { return indexHosts(p) }),
+		programs: sync.OnceValue(func() *programIndex { return indexPrograms(p, tree().layout) }),
+		entries:  sync.OnceValue(func() *entryIndex { return indexEntries(p) }),
+	}
 }
 
 // Policy gives the policy that the decider answers for.
@@ -113,45 +121,40 @@ func (d *Decider) Decide(a Access) Decision {
 	case SendSecret:
 		return d.decideSecret(a.Name, a.Host)
 	case Listen:
-		return d.policy.decideListen(a.Port)
+		return d.decideListen(a.Port)
 	case Spawn:
 		return d.policy.decideSpawn()
 	case Syscall:
 		return d.policy.decideSyscall(a.Name)
 	case ReadEnv:
-		return d.policy.decideEnv(a.Name)
+		return d.decideEnv(a.Name)
 	}
 	return ungranted(fmt.Sprintf("%q is no kind of access", a.Verb))
 }
 
-func (p *Policy) decideListen(port uint16) Decision {
-	for _, rule := range p.Network.Listen {
-		if rule.Port == port {
-			return allowedBy(fmt.Sprintf("network.listen %d", port), rule.Origin, LayerGate)
-		}
+func (d *Decider) decideListen(port uint16) Decision {
+	if rule := d.entries().listen[port]; rule != nil {
+		return allowedBy(fmt.Sprintf("network.listen %d", port), rule.Origin, LayerGate)
 	}
 	return ungranted(fmt.Sprintf("network.listen does not publish port %d", port), LayerNamespace)
 }
 
 // decideEnv says whether the caller's value of a variable gets in.
-func (p *Policy) decideEnv(name string) Decision {
-	for _, secret := range p.Secrets {
-		if secret.Name == name || secret.Env == name {
-			return deniedBy(fmt.Sprintf("secret %q", secret.Name), secret.Origin, LayerEnvironment)
-		}
+func (d *Decider) decideEnv(name string) Decision {
+	index := d.entries()
+	if secret := index.secrets[name]; secret != nil {
+		return deniedBy(fmt.Sprintf("secret %q", secret.Name), secret.Origin, LayerEnvironment)
 	}
-	for _, set := range p.Env.Set {
-		if set.Name == name {
-			decision := deniedBy("env.set "+name, set.Origin, LayerEnvironment)
-			decision.Reason = "env.set replaces the caller's value"
-			return decision
-		}
+	if set := index.set[name]; set != nil {
+		decision := deniedBy("env.set "+name, set.Origin, LayerEnvironment)
+		decision.Reason = "env.set replaces the caller's value"
+		return decision
 	}
 	if slices.Contains([]string{"HOME", "TERM", "LANG", "PATH"}, name) {
 		return allowedBy("the base environment", Origin{}, LayerEnvironment)
 	}
-	for _, pass := range p.Env.Pass {
-		if matchStars(pass.Pattern, name) {
+	for _, i := range index.patterns.candidates(nil, name) {
+		if pass := index.pass[i]; matchStars(pass.Pattern, name) {
 			return allowedBy(fmt.Sprintf("env.pass %q", pass.Pattern), pass.Origin, LayerEnvironment)
 		}
 	}

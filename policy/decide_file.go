@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -21,7 +22,7 @@ func (d *Decider) decideFile(p Path, right Rights) Decision {
 
 func (c Cursor) decide(abs string, right Rights) Decision {
 	region, granted := c.region, c.region.Rights.Has(right)
-	if c.guard != nil && (c.guard.Kind == PathDeny || right == MayWrite || right == MayDelete) {
+	if c.guard.stops(right) {
 		decision := deniedBy(c.guard.Rule(), c.guard.Origin, LayerMounts)
 		if granted {
 			decision.Guarded, decision.Layers = true, append(decision.Layers, LayerWatcher)
@@ -31,7 +32,7 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 	if !granted {
 		return region.lacks(right)
 	}
-	if right == MayDelete && c.Pinned() && c.exact.region == nil {
+	if c.stops(right) {
 		return c.exact.pin.decision(abs)
 	}
 	grant := region.grantOf(right)
@@ -54,12 +55,22 @@ func (r *Region) lacks(right Rights) Decision {
 	return ungranted("no paths.write entry covers it", LayerMounts, LayerLandlock)
 }
 
+func (p *pin) rule() string {
+	switch {
+	case p.guard != nil:
+		return p.guard.Rule()
+	case p.grant != nil:
+		return p.grant.Rule()
+	}
+	return "the place of the workspace or the home folder"
+}
+
 func (p *pin) decision(abs string) Decision {
-	rule, origin := "the place of the workspace or the home folder", Origin{}
+	rule, origin := p.rule(), Origin{}
 	if p.guard != nil {
-		rule, origin = p.guard.Rule(), p.guard.Origin
+		origin = p.guard.Origin
 	} else if p.grant != nil {
-		rule, origin = p.grant.Rule(), p.grant.Origin
+		origin = p.grant.Origin
 	}
 	decision := deniedBy(rule, origin, LayerMounts, LayerWatcher)
 	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would move %s aside", path.Base(abs), rule)
@@ -75,22 +86,34 @@ func (d *Decider) hiddenProgram(abs string, region *Region) bool {
 	return d.listed(abs) == nil
 }
 
+// withholds reports whether programs alone takes a right away.
+func (d *Decider) withholds(abs string, region *Region, right Rights) bool {
+	if right == MayExecute && d.policy.Programs != nil && d.listed(abs) == nil && !d.isLoader(abs) {
+		return true
+	}
+	return d.hiddenProgram(abs, region)
+}
+
+// loaderNames are the names of the dynamic loader, which the kernel starts on a
+// program's behalf, with the same check.
+var loaderNames = []string{"ld-*.so*", "ld.so"}
+
+func (d *Decider) isLoader(abs string) bool {
+	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return matchStars(name, path.Base(abs)) })
+}
+
 // IsBinFolder reports whether a region is one of the system's bin folders, which
 // only the system base grants.
 func (t *Tree) IsBinFolder(r *Region) bool {
 	return r.Backing == BackedByHost && !slices.ContainsFunc(r.Grants, func(g *Grant) bool { return !g.System }) &&
-		slices.ContainsFunc(binFolders, func(bin Path) bool { return t.layout.Resolve(bin) == r.Path })
+		slices.ContainsFunc(r.Grants, func(g *Grant) bool { return slices.Contains(binFolders, g.Path) && t.layout.Resolve(g.Path) == r.Path })
 }
 
 // listed finds the entry of programs that may stand for a file. A bare name is
 // looked up on the PATH of the launch, so it may stand for any file of that name.
 func (d *Decider) listed(abs string) *Program {
-	for i, program := range d.policy.Programs {
-		if program.Name == path.Base(abs) || strings.Contains(program.Name, "/") && d.tree().layout.Resolve(Path(program.Name)) == abs {
-			return &d.policy.Programs[i]
-		}
-	}
-	return nil
+	index := d.programs()
+	return cmp.Or(index.names[path.Base(abs)], index.paths[abs])
 }
 
 func (p *Policy) programsOrigin() Origin {
@@ -109,9 +132,7 @@ func (d *Decider) decideExec(a Access) Decision {
 		return d.decideFile(a.Path, MayExecute)
 	}
 	program := d.listed(abs)
-	// The kernel starts the dynamic loader on a program's behalf, with the same check.
-	loader := len(d.policy.Programs) > 0 && (matchStars("ld-*.so*", path.Base(abs)) || path.Base(abs) == "ld.so")
-	if program == nil && !loader {
+	if program == nil && !d.isLoader(abs) {
 		return d.unlisted(string(a.Path))
 	}
 	decision := d.decideFile(a.Path, MayExecute)
@@ -141,20 +162,19 @@ func (d *Decider) decideProgramName(name string) Decision {
 			return d.decideFile(file, MayExecute)
 		}
 	}
-	var candidates []Path
-	for _, program := range d.policy.Programs {
-		if strings.Contains(program.Name, "/") && path.Base(program.Name) == name {
-			candidates = append(candidates, Path(program.Name))
-		}
-	}
+	candidates := slices.Clone(d.programs().byBase[name])
 	for _, folder := range folders {
 		candidates = append(candidates, folder+"/"+Path(name))
 	}
-	for _, rule := range d.policy.Paths {
-		if rule.Kind == PathExecute && path.Base(string(rule.Path)) == name {
-			candidates = append(candidates, rule.Path)
-		} else if rule.Kind == PathExecute {
-			candidates = append(candidates, Path(strings.TrimSuffix(string(rule.Path), "/")+"/"+name))
+	for _, rule := range d.programs().executable {
+		// A name that is not listed runs from no other folder, however many there are.
+		if len(candidates) > 0 && d.policy.Programs != nil && d.programs().names[name] == nil && !d.isLoader(name) {
+			break
+		}
+		if path.Base(string(rule)) == name {
+			candidates = append(candidates, rule)
+		} else {
+			candidates = append(candidates, Path(strings.TrimSuffix(string(rule), "/")+"/"+name))
 		}
 	}
 	refusal := ungranted("no folder is executable", LayerMounts, LayerLandlock)

@@ -26,14 +26,21 @@ var networkLayers = []Layer{LayerNamespace, LayerNftables, LayerGate}
 
 // Route finds the rules for a host and port.
 func (d *Decider) Route(host Host, port uint16) Route {
-	route := Route{Host: host, Port: port, decider: d}
 	if rule := d.hosts().blocked(host); rule != nil {
-		route.Decision = blockedBy(rule)
-		return route
+		return Route{Host: host, Port: port, Decision: blockedBy(rule), decider: d}
 	}
-	entries := d.hosts().granting(host)
-	known := len(entries) > 0
-	entries = slices.DeleteFunc(entries, func(e egressHost) bool { return !e.rule.HasPort(port) })
+	return d.routeOver(host, port, d.hosts().granting(host))
+}
+
+// routeOver gives the route that some of a host's rules make.
+func (d *Decider) routeOver(host Host, port uint16, rules []egressHost) Route {
+	route, known := Route{Host: host, Port: port, decider: d}, len(rules) > 0
+	var entries []egressHost
+	for _, entry := range rules {
+		if entry.rule.HasPort(port) {
+			entries = append(entries, entry)
+		}
+	}
 	switch {
 	case len(entries) > 0:
 		return route.through(entries)
@@ -56,7 +63,7 @@ func (r Route) through(entries []egressHost) Route {
 	r.entries, r.Rules, r.Protocol = entries, nil, entries[0].rule.Protocol
 	for _, entry := range entries {
 		r.Rules = append(r.Rules, entry.rule)
-		r.Inspected = r.Inspected || p.Inspects(entry.rule)
+		r.Inspected = r.Inspected || p.inspects(entry.rule, r.decider.hosts().secrets[entry.rule.Name])
 	}
 	chosen := slices.IndexFunc(entries, func(e egressHost) bool {
 		return e.rule.Approve && p.Methods(e.rule) == nil && e.rule.Paths == nil
@@ -117,35 +124,76 @@ func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) 
 	case r.Protocol != HTTP:
 		return ungranted(fmt.Sprintf("%s speaks only %s there", r.Rules[0], r.Protocol), LayerGate), nil
 	}
-	decision := ungranted(fmt.Sprintf("no egress rule for %s grants %s", r.Host, method), LayerGate)
-	var matched []*Egress
-	for _, entry := range r.entries {
-		if methods := r.decider.policy.Methods(entry.rule); methods != nil && !slices.Contains(methods, method) {
-			continue
-		}
-		if entry.rule.Paths != nil && !matchURL(entry.rule.Paths, escapedPath) {
-			if matched == nil {
-				decision.Reason = fmt.Sprintf("no egress rule for %s grants %s on that path", r.Host, method)
-			}
-			continue
-		}
-		if matched == nil || entry.rule.Approve && decision.Effect != Ask {
-			decision = entry.decision()
-		}
-		matched = append(matched, entry.rule)
+	chosen, matched := r.match(method, escapedPath)
+	switch {
+	case chosen != nil:
+		return chosen.decision(), matched
+	case slices.ContainsFunc(r.entries, func(e egressHost) bool { return r.grantsMethod(e, method) }):
+		return ungranted(fmt.Sprintf("no egress rule for %s grants %s on that path", r.Host, method), LayerGate), nil
 	}
-	return decision, matched
+	return ungranted(fmt.Sprintf("no egress rule for %s grants %s", r.Host, method), LayerGate), nil
+}
+
+// effect is [Route.Request] without the words, on an open route that speaks HTTP or anything.
+func (r Route) effect(method Method, escapedPath string) Effect {
+	if r.Protocol == TCP {
+		return r.Decision.Effect
+	}
+	switch chosen, _ := r.match(method, escapedPath); {
+	case chosen == nil:
+		return Deny
+	case chosen.rule.Approve:
+		return Ask
+	}
+	return Allow
+}
+
+func (r Route) grantsMethod(e egressHost, method Method) bool {
+	methods := r.decider.policy.Methods(e.rule)
+	return methods == nil || slices.Contains(methods, method)
+}
+
+// match finds the entry that decides a request, and the rules that match it however
+// it is read. Each reading of the path needs a rule, and a rule that asks does so if
+// it matches any reading. A path with no reading could be any path.
+func (r Route) match(method Method, escapedPath string) (chosen *egressHost, matched []*Egress) {
+	all, _ := readings(escapedPath)
+	every, granted := 1<<max(1, len(all))-1, 0
+	for i := range r.entries {
+		entry, hits := &r.entries[i], every
+		if !r.grantsMethod(*entry, method) {
+			continue
+		}
+		if entry.rule.Paths != nil {
+			hits = 0
+			for bit, reading := range all {
+				if entry.urls().matches(reading) {
+					hits |= 1 << bit
+				}
+			}
+		}
+		if granted |= hits; hits == every {
+			matched = append(matched, entry.rule)
+		}
+		asks := entry.rule.Approve && (hits != 0 || all == nil)
+		if chosen == nil && hits != 0 || asks && (chosen == nil || !chosen.rule.Approve) {
+			chosen = entry
+		}
+	}
+	if granted != every {
+		return nil, nil
+	}
+	return chosen, matched
 }
 
 func (d *Decider) decideSecret(name string, host Host) Decision {
-	i := slices.IndexFunc(d.policy.Secrets, func(s Secret) bool { return s.Name == name })
-	if i < 0 {
+	secret := d.hosts().secret[name]
+	if secret == nil {
 		return ungranted(fmt.Sprintf("the policy has no secret %q", name), LayerGate)
 	}
 	if rule := d.hosts().blocked(host); rule != nil {
 		return blockedBy(rule)
 	}
-	secret := &d.policy.Secrets[i]
 	decision := ungranted(fmt.Sprintf("no egress rule of secret %q grants %s", name, host), LayerGate)
 	for _, entry := range d.hosts().granting(host) {
 		if !slices.Contains(secret.Egress, entry.rule.Name) {

@@ -143,8 +143,10 @@ func (p *Policy) SecretsOf(e *Egress) []*Secret {
 
 // Inspects reports whether an HTTP rule makes the gate read requests. All
 // traffic to a host and port is inspected once one rule for them asks for it.
-func (p *Policy) Inspects(e *Egress) bool {
-	return e.Protocol == HTTP && (p.Methods(e) != nil || e.Paths != nil || len(p.SecretsOf(e)) > 0)
+func (p *Policy) Inspects(e *Egress) bool { return p.inspects(e, p.SecretsOf(e)) }
+
+func (p *Policy) inspects(e *Egress, secrets []*Secret) bool {
+	return e.Protocol == HTTP && (p.Methods(e) != nil || e.Paths != nil || len(secrets) > 0)
 }
 
 // Network is the network block.

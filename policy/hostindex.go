@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // hostIndex finds the entries that match a host without trying each one.
@@ -12,6 +13,9 @@ type hostIndex struct {
 	deny   map[HostPattern]*HostRule
 	// lengths are those of the CIDRs in either map.
 	lengths []int
+	// secret is by the secret's name, and secrets by that of a rule they are sent to.
+	secret  map[string]*Secret
+	secrets map[string][]*Secret
 }
 
 type egressHost struct {
@@ -19,10 +23,19 @@ type egressHost struct {
 	order int
 	rule  *Egress
 	host  *HostRule
+	urls  func() *urlMatcher
 }
 
 func indexHosts(p *Policy) *hostIndex {
 	index := &hostIndex{egress: map[HostPattern][]egressHost{}, deny: map[HostPattern]*HostRule{}}
+	index.secret, index.secrets = map[string]*Secret{}, map[string][]*Secret{}
+	for i := range p.Secrets {
+		secret := &p.Secrets[i]
+		index.secret[secret.Name] = secret
+		for _, rule := range secret.Egress {
+			index.secrets[rule] = append(index.secrets[rule], secret)
+		}
+	}
 	note := func(pattern HostPattern) {
 		if prefix, ok := pattern.Prefix(); ok && !prefix.IsSingleIP() && !slices.Contains(index.lengths, prefix.Bits()) {
 			index.lengths = append(index.lengths, prefix.Bits())
@@ -33,9 +46,13 @@ func indexHosts(p *Policy) *hostIndex {
 		if rule.Empty() {
 			continue
 		}
+		var urls func() *urlMatcher
+		if rule.Paths != nil {
+			urls = sync.OnceValue(func() *urlMatcher { return newURLMatcher(rule.Paths) })
+		}
 		for j := range rule.Hosts {
 			host := &rule.Hosts[j]
-			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{i, rule, host})
+			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{i, rule, host, urls})
 			note(host.Pattern)
 		}
 	}

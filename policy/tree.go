@@ -20,6 +20,9 @@ type Region struct {
 	// DeleteWithheldFor is a region beneath this one that may be written but not
 	// deleted. Landlock rights flow down through mounts, so the stricter rule wins.
 	DeleteWithheldFor *Region
+
+	// redundant marks a region that is no mount, since it adds nothing to its parent.
+	redundant bool
 }
 
 // Private reports whether the region is scratch or state.
@@ -43,13 +46,18 @@ type Tree struct {
 	layout  Layout
 	root    *node
 	regions []*Region
+	// floating is the first state of the guards that start with **/.
+	floating *node
 }
 
 // node is one name in the tree of every path that a grant or a guard spells.
 // Below a glob it is a state of the automaton that matches the guards.
 type node struct {
-	named   map[string]*node
-	starred []starredNode
+	// spelling is the last name or pattern that leads here.
+	spelling string
+	named    map[string]*node
+	starred  []starredNode
+	stars    *starIndex
 	// deep is the state after **, which loops on every name.
 	deep  *node
 	loops bool
@@ -68,6 +76,8 @@ type node struct {
 	pin *pin
 	// guards says that some guard runs through this node.
 	guards bool
+	// ends says that a URL pattern ends here.
+	ends bool
 }
 
 type starredNode struct {
@@ -90,6 +100,7 @@ func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 	for i := range grants {
 		t.addGrant(&grants[i], floating)
 	}
+	t.floating = floating.deep
 	t.at(layout.Home).fence = true
 	t.at(layout.Workspace).fence = true
 	t.divide(t.root, "/", t.start(), inherited{})
@@ -117,7 +128,7 @@ func (n *node) child(name string) *node {
 		if n.named == nil {
 			n.named = map[string]*node{}
 		}
-		n.named[name] = &node{floating: n.floating}
+		n.named[name] = &node{spelling: name, floating: n.floating}
 	}
 	return n.named[name]
 }
@@ -129,17 +140,29 @@ func (n *node) matching(pattern string) *node {
 		return n
 	case pattern == "**":
 		if n.deep == nil {
-			n.deep = &node{loops: true, floating: n.floating}
+			n.deep = &node{spelling: n.spelling, loops: true, floating: n.floating}
 		}
 		return n.deep
 	case !strings.Contains(pattern, "*"):
 		return n.child(pattern)
 	}
-	i := slices.IndexFunc(n.starred, func(s starredNode) bool { return s.pattern == pattern })
-	if i < 0 {
-		i, n.starred = len(n.starred), append(n.starred, starredNode{pattern, &node{floating: n.floating}})
+	if n.stars == nil {
+		n.stars = &starIndex{}
+	}
+	i, added := n.stars.add(pattern)
+	if added {
+		n.starred = append(n.starred, starredNode{pattern, &node{spelling: pattern, floating: n.floating}})
 	}
 	return n.starred[i].node
+}
+
+func (n *node) starredBy(pattern string) *node {
+	if n.stars != nil {
+		if i, ok := n.stars.places[pattern]; ok {
+			return n.starred[i].node
+		}
+	}
+	return nil
 }
 
 func (t *Tree) addGuard(guard *Guard, floating *node) {
@@ -220,6 +243,11 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 		}
 		if c.guard != nil {
 			region.Rights &^= MayWrite | MayDelete
+		}
+		// A grant that shows again inside scratch brings its **/ guards with it.
+		if region.Backing == BackedByHost && above.policy != nil && t.floating != nil && !slices.Contains(c.states, t.floating) {
+			n.enter = append(n.enter, t.floating)
+			c.add(t.floating)
 		}
 		n.region, above.region = region, region
 		t.regions = append(t.regions, region)
@@ -304,19 +332,18 @@ func (t *Tree) withholdDelete() {
 // mount there would only make renames across it fail. The folders above a region
 // that stays are pinned, since renaming one would carry the mount away.
 func (t *Tree) dropRedundant() {
-	dropped := map[*Region]bool{}
 	t.regions = slices.DeleteFunc(t.regions, func(r *Region) bool {
-		for r.Parent != nil && dropped[r.Parent] {
+		for r.Parent != nil && r.Parent.redundant {
 			r.Parent = r.Parent.Parent
 		}
 		// A device opens only through a grant of its own, or of a folder in /dev.
 		device := r.Backing == BackedByHost && Within(r.Path, "/dev") && r.Parent != nil && !Within(r.Parent.Path, "/dev")
 		same := r.Parent != nil && r.Parent.Backing == r.Backing && r.Parent.Rights == r.Rights
-		dropped[r] = same && !device && r.Backing != BackedByRunner
-		if !dropped[r] && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
+		r.redundant = same && !device && r.Backing != BackedByRunner
+		if !r.redundant && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
 			t.trace(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
 		}
-		return dropped[r]
+		return r.redundant
 	})
 }
 

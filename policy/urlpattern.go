@@ -29,16 +29,35 @@ func ParseURLPattern(text string) (URLPattern, error) {
 	return URLPattern(text), nil
 }
 
-// matchURL reports whether every reading of a path matches one of the patterns.
-func matchURL(patterns []URLPattern, escaped string) bool {
-	all, ok := readings(escaped)
-	for _, reading := range all {
-		ok = ok && slices.ContainsFunc(patterns, func(p URLPattern) bool {
-			wanted, _ := readings(string(p))
-			return slices.ContainsFunc(wanted, func(w []string) bool { return matchSegments(w, reading) })
-		})
+// urlMatcher matches the readings of a path against the paths of one rule.
+type urlMatcher struct {
+	root *node
+	// longest is the most segments in a pattern.
+	longest int
+}
+
+func newURLMatcher(patterns []URLPattern) *urlMatcher {
+	m := &urlMatcher{root: &node{}}
+	for _, pattern := range patterns {
+		all, _ := readings(string(pattern))
+		for _, segments := range all {
+			n := m.root
+			for _, segment := range segments {
+				n = n.matching(segment)
+			}
+			n.ends, m.longest = true, max(m.longest, len(segments))
+		}
 	}
-	return ok
+	return m
+}
+
+func (m *urlMatcher) matches(reading []string) bool {
+	c := Cursor{}
+	c.add(m.root)
+	for _, segment := range reading {
+		c = c.Child(segment)
+	}
+	return slices.ContainsFunc(c.states, func(n *node) bool { return n.ends })
 }
 
 // readings gives the segments that servers may see in a path: some split at an
@@ -75,23 +94,4 @@ func climbs(segment string) bool {
 	lower := strings.ToLower(segment)
 	return name == "." || name == ".." || strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' }) ||
 		slices.ContainsFunc([]string{"%2e", "%2f", "%5c", "%25"}, func(e string) bool { return strings.Contains(lower, e) })
-}
-
-func matchSegments(pattern, names []string) bool {
-	p, n, resumeP, resumeN := 0, 0, -1, 0
-	for n < len(names) {
-		switch {
-		case p < len(pattern) && pattern[p] == "**":
-			p++
-			resumeP, resumeN = p, n
-		case p < len(pattern) && matchStars(pattern[p], names[n]):
-			p, n = p+1, n+1
-		case resumeP >= 0:
-			resumeN++
-			p, n = resumeP, resumeN
-		default:
-			return false
-		}
-	}
-	return !slices.ContainsFunc(pattern[p:], func(s string) bool { return s != "**" })
 }

@@ -1,0 +1,228 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+const elsewhere = ", if the workspace or the home folder lies elsewhere"
+
+// causeKind is why a file access is gained.
+type causeKind uint8
+
+const (
+	byGrant causeKind = iota
+	byLiftedGuard
+	byLiftedPin
+	byDeleteCapability
+	bySystemBase
+	byProgram
+	byAnyProgram
+	byLoader
+)
+
+// fileCause is alike on both layouts, so that a gain is reported once.
+type fileCause struct {
+	kind causeKind
+	// rule is the path of the grant, or the entry that is lifted or listed.
+	rule string
+	// top is where the gain of a grant begins.
+	top Path
+	// right tells a write grant from an execute grant of the same path.
+	right Rights
+}
+
+type gainTop struct {
+	grant *Grant
+	path  Path
+}
+
+// fileGain gathers the accesses that one cause opens.
+type fileGain struct {
+	fileCause
+	rights Rights
+	// The rest describes the best witness so far.
+	was, now stance
+	verb     int
+	abs      string
+	origin   Origin
+	search   *fileSearch
+}
+
+type fileGains struct {
+	byCause map[fileCause]*fileGain
+	order   []*fileGain
+}
+
+// attribute files a gained right under its causes.
+func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
+	right := fileRights[verb]
+	old, grant := at.old, at.new.region.grantOf(right)
+	gain := fileGain{rights: right, was: was, now: now, verb: verb, abs: at.abs, origin: grant.Origin, search: f}
+	add := func(kind causeKind, rule string) {
+		gain.fileCause = fileCause{kind: kind, rule: rule}
+		f.found.add(gain)
+	}
+	sameFiles := old.region.Backing == at.new.region.Backing
+	granted := old.region.Rights.Has(right) && (sameFiles || old.region.Backing == BackedByHost || now == openScratch)
+	withheld := f.before.withholds(at.abs, old.region, right)
+	unlimited := f.before.policy.Programs != nil && f.after.policy.Programs == nil
+	switch {
+	case now != guardedOff && old.guard.stops(right):
+		add(byLiftedGuard, old.guard.Rule())
+	case now != guardedOff && granted && old.stops(right):
+		add(byLiftedPin, old.exact.pin.rule())
+	case granted && withheld && (right == MayExecute || f.after.policy.Programs == nil || f.after.Tree().IsBinFolder(at.new.region)):
+	case grant.System && f.before.policy.NoSystem:
+		add(bySystemBase, "")
+	case right == MayDelete && sameFiles && old.region.Rights.Has(MayWrite) && !f.before.policy.Has(FileDelete) && f.after.policy.Has(FileDelete):
+		add(byDeleteCapability, "")
+	case right == MayExecute && unlimited && at.new.region.Private() && (old.region.Private() || old.region.Rights.Has(MayWrite)):
+		withheld = true
+	default:
+		if at.tops[verb].grant != grant {
+			at.tops[verb] = gainTop{grant, f.topOf(at, grant)}
+		}
+		gain.fileCause = fileCause{byGrant, string(grant.Path), at.tops[verb].path, grant.Rights & (MayWrite | MayExecute)}
+		f.found.add(gain)
+		withheld = withheld && right == MayExecute
+	}
+	if !withheld {
+		return
+	}
+	switch program := f.after.listed(at.abs); {
+	case unlimited:
+		add(byAnyProgram, "")
+	case program != nil:
+		gain.origin = program.Origin
+		add(byProgram, program.Name)
+	case right == MayExecute:
+		add(byLoader, "")
+	}
+}
+
+// topOf names the place where a grant begins to gain: the grant, or the old region in it.
+func (f *fileSearch) topOf(at *spot, grant *Grant) Path {
+	layout := f.after.Tree().layout
+	if Within(layout.Resolve(grant.Path), at.old.region.Path) {
+		return grant.Path
+	}
+	return layout.Abbreviate(at.old.region.Path)
+}
+
+func (g *fileGains) add(gain fileGain) {
+	known := g.byCause[gain.fileCause]
+	if known == nil {
+		known = new(gain)
+		g.byCause[gain.fileCause], g.order = known, append(g.order, known)
+		return
+	}
+	// What is open outweighs what is only guarded.
+	if gain.now == guardedOff && known.now != guardedOff {
+		return
+	}
+	if known.now != guardedOff || gain.now == guardedOff {
+		gain.rights |= known.rights
+	}
+	if gain.better(known) {
+		*known = gain
+	}
+	known.rights = gain.rights
+}
+
+// better prefers the witness that says more, and else the first.
+func (g *fileGain) better(than *fileGain) bool {
+	if g.now != than.now {
+		return g.now > than.now
+	}
+	return g.verb < than.verb
+}
+
+func (g *fileGains) report(s *search) {
+	program := slices.ContainsFunc(g.order, func(gain *fileGain) bool { return gain.kind == byProgram })
+	for _, gain := range g.order {
+		// The loader comes with the first program.
+		if gain.kind != byLoader || !program {
+			gain.report(s)
+		}
+	}
+}
+
+func (g *fileGain) report(s *search) {
+	f := g.search
+	layout := f.after.Tree().layout
+	a := Access{Verb: [...]Verb{Write, Exec, Read, Delete}[g.verb], Path: layout.Abbreviate(g.abs)}
+	change := Change{Area: AreaFiles, Text: g.text(), Layout: layout, Origin: g.origin}
+	if g.kind >= byProgram {
+		change.Area = AreaPrograms
+		if short := (Access{Verb: Exec, Name: path.Base(g.abs)}); !strings.Contains(g.rule, "/") && gains(f.before, f.after, short) {
+			a = short
+		}
+	}
+	if f.apart {
+		change.Text += elsewhere
+	}
+	switch {
+	case g.now == guardedOff && f.after.Decide(a).Guarded:
+		change.Witness = "guarded " + a.String()
+	case g.now == openState && g.was == openScratch:
+		change.Witness = "keep " + string(a.Path)
+	case gains(f.before, f.after, a):
+		change.Access = &a
+	default:
+		s.undecided = append(s.undecided, fmt.Sprintf("%q seems gained, but Decide does not confirm it; this is a fault in sbxc", a))
+		return
+	}
+	s.record(change)
+}
+
+func (g *fileGain) text() string {
+	var verbs []string
+	for bit, name := range rightNames {
+		if g.rights&(1<<bit) != 0 {
+			verbs = append(verbs, name)
+		}
+	}
+	text := inWords(verbs) + " "
+	switch g.kind {
+	case byGrant:
+		text += string(g.top)
+		if string(g.top) != g.rule {
+			text += " through " + g.rule
+		}
+	case byLiftedGuard:
+		text += "what " + g.rule + " covers"
+	case byLiftedPin:
+		text = "move the folders that lead to " + g.rule
+	case byDeleteCapability:
+		text = "delete and rename where it can write"
+	case bySystemBase:
+		return "use the system's programs, libraries and scratch"
+	case byProgram:
+		text = "run " + g.rule
+	case byAnyProgram:
+		text = "run any program"
+	case byLoader:
+		text = "run the dynamic loader"
+	}
+	switch {
+	case g.now == guardedOff:
+		return "race a guard to " + text
+	case g.kind >= byProgram:
+	case g.now == openScratch:
+		text += " as private scratch"
+	case g.now == openState:
+		text += " as state that is kept between runs"
+	}
+	return text
+}
+
+// inWords joins a list as a sentence does.
+func inWords(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}

@@ -1,0 +1,188 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// networkSearch compares the routes of each class of host and port.
+type networkSearch struct {
+	*search
+	// kinds numbers rules by all that they say but their name and hosts.
+	kinds  map[*Egress]int
+	byText map[string]int
+	// inside is a private address that neither policy blocks.
+	inside netip.Addr
+	// unblocked are the addresses that only the old policy blocks, by class, until
+	// some name is found that may lead to them.
+	unblocked map[AddressClass][]netip.Addr
+	found     map[routeCause]*routeGain
+}
+
+// routeKind is the way in which a route is wider.
+type routeKind uint8
+
+const (
+	routeOpened routeKind = iota
+	routeUnasked
+	routePrivate
+	routeSecret
+	routeTunnel
+	routeUnblocked
+	routeWebSocket
+	routeDatabaseWrite
+)
+
+// routeCause is one host and one range of ports of a rule, or a cause that they all share.
+type routeCause struct {
+	kind  routeKind
+	rule  *Egress
+	host  HostPattern
+	ports PortRange
+	// name is the secret, or the lifted entry of network.deny.
+	name string
+}
+
+func (s *search) network() {
+	if len(s.new.policy.Egress) == 0 {
+		return
+	}
+	n := &networkSearch{
+		search: s, kinds: map[*Egress]int{}, byText: map[string]int{},
+		unblocked: map[AddressClass][]netip.Addr{}, found: map[routeCause]*routeGain{},
+	}
+	n.number(s.old.Decider)
+	n.number(s.new.Decider)
+	hosts, addresses := s.hostClasses()
+	for _, addr := range addresses {
+		host, class := HostOf(addr), Classify(addr)
+		if host != Localhost {
+			hosts = append(hosts, host)
+		}
+		switch {
+		case s.new.hosts().blocked(host) != nil:
+		case s.old.hosts().blocked(host) != nil:
+			n.unblocked[class] = append(n.unblocked[class], addr)
+		case class == PrivateAddress && Classify(n.inside) != PrivateAddress, class == LoopbackAddress && !n.inside.IsValid():
+			n.inside = addr
+		}
+	}
+	for _, host := range hosts {
+		n.host(host)
+	}
+	for _, gain := range n.found {
+		s.record(gain.change())
+	}
+}
+
+func (n *networkSearch) number(d *Decider) {
+	p := d.policy
+	for i := range p.Egress {
+		e := &p.Egress[i]
+		var secrets []string
+		for _, secret := range d.hosts().secrets[e.Name] {
+			secrets = append(secrets, secret.Name)
+		}
+		text := fmt.Sprintf("%v %q %q %q %q %q %v", e.Ports, e.Protocol, p.Methods(e), e.Paths, e.Subjects, secrets,
+			[]bool{e.Private, e.Approve, e.Protocol == HTTP && p.Has(NetworkWrite), e.Protocol == Postgres && p.Has(DatabaseWrite)})
+		if n.byText[text] == 0 {
+			n.byText[text] = len(n.byText) + 1
+		}
+		n.kinds[e] = n.byText[text]
+	}
+}
+
+func (n *networkSearch) host(host Host) {
+	if n.steps < 0 || n.new.hosts().blocked(host) != nil {
+		return
+	}
+	after, before := n.new.hosts().granting(host), n.old.hosts().granting(host)
+	if len(after) == 0 || !n.spend(len(after)+len(before)) {
+		return
+	}
+	if rule := n.old.hosts().blocked(host); rule != nil {
+		port := after[0].rule.Ports[0].First
+		n.note(routeCause{kind: routeUnblocked, name: string(rule.Pattern)}, after[0]).witness(Access{Verb: Connect, Host: host, Port: port}, "")
+		// Lifting a denial must not hide a rule that is new as well.
+	}
+	n.tryUnblocked(host, after)
+	changed := n.changed(before, after)
+	if len(changed) == 0 {
+		return
+	}
+	for _, port := range portClasses(slices.Concat(before, after)) {
+		if !n.spend(1 + len(changed)/8) {
+			return
+		}
+		if slices.ContainsFunc(changed, func(e egressHost) bool { return e.rule.HasPort(port) }) && n.spend((len(before)+len(after))/8) {
+			n.route(n.old.routeOver(host, port, before), n.new.routeOver(host, port, after))
+		}
+	}
+}
+
+// changed lists the rules of either side that the other has no equal of.
+func (n *networkSearch) changed(before, after []egressHost) []egressHost {
+	sides := map[int]int{}
+	for side, entries := range [][]egressHost{before, after} {
+		for _, entry := range entries {
+			sides[n.kinds[entry.rule]] |= 1 << side
+		}
+	}
+	return slices.DeleteFunc(slices.Concat(before, after), func(e egressHost) bool { return sides[n.kinds[e.rule]] == 3 })
+}
+
+// tryUnblocked reports the blocked addresses that a name may now resolve to.
+func (n *networkSearch) tryUnblocked(host Host, entries []egressHost) {
+	if _, literal := host.Addr(); literal {
+		return
+	}
+	for _, class := range slices.Sorted(maps.Keys(n.unblocked)) {
+		entry := entries[max(0, slices.IndexFunc(entries, func(e egressHost) bool { return e.rule.Private }))]
+		a := Access{Verb: Connect, Host: host, Port: entry.rule.Ports[0].First}
+		if n.new.routeOver(host, a.Port, entries).Resolved(n.unblocked[class][0]).Decision.Effect == Deny {
+			continue
+		}
+		for _, addr := range n.unblocked[class] {
+			cause := routeCause{kind: routeUnblocked, name: string(n.old.hosts().blocked(HostOf(addr)).Pattern)}
+			n.note(cause, entry).witness(a, "at "+addr.String())
+		}
+		delete(n.unblocked, class)
+	}
+}
+
+func (n *networkSearch) route(before, after Route) {
+	if after.Decision.Effect == Deny {
+		return
+	}
+	n.traffic(before, after, routeCause{}, "")
+	n.secrets(before, after)
+	if _, literal := after.Host.Addr(); !literal && n.inside.IsValid() {
+		if inside := after.Resolved(n.inside); inside.Decision.Effect != Deny {
+			n.traffic(before.Resolved(n.inside), inside, routeCause{kind: routePrivate}, "at "+n.inside.String())
+		}
+	}
+}
+
+// secrets compares the traffic that carries each secret of the new route.
+func (n *networkSearch) secrets(before, after Route) {
+	tried := map[string]bool{}
+	for _, rule := range after.Rules {
+		for _, secret := range n.new.hosts().secrets[rule.Name] {
+			if tried[secret.Name] || n.boundary && secret.Env != "" && n.old.hosts().secret[secret.Name] == nil {
+				continue
+			}
+			tried[secret.Name] = true
+			n.traffic(before.carrying(secret.Name), after.carrying(secret.Name), routeCause{kind: routeSecret, name: secret.Name}, "with "+secret.Name)
+		}
+	}
+}
+
+// carrying narrows a route to the rules that a secret is sent to.
+func (r Route) carrying(secret string) Route {
+	entries := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool {
+		return !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
+	})
+	return r.decider.routeOver(r.Host, r.Port, entries)
+}

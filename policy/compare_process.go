@@ -1,0 +1,90 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// process compares what needs no search: each entry is its own witness.
+func (s *search) process() {
+	s.probe(AreaPrograms, Access{Verb: Spawn}, "start child processes")
+	for _, rule := range s.new.policy.Network.Listen {
+		s.probe(AreaNetwork, Access{Verb: Listen, Port: rule.Port}, fmt.Sprintf("listen on port %d of the host's loopback", rule.Port))
+	}
+	s.syscalls()
+	s.passedVariables()
+	if !s.boundary {
+		s.setVariables()
+	}
+	s.secretSources()
+}
+
+func (s *search) syscalls() {
+	for _, rule := range slices.Concat(s.new.policy.Syscalls.Allow, s.old.policy.Syscalls.Deny) {
+		s.probe(AreaKernel, Access{Verb: Syscall, Name: rule.Name}, "make the system call "+rule.Name)
+	}
+}
+
+// passedVariables tries each pattern as a name. Only a * matches a *, so an old
+// pattern that matches that name matches all that the new one does.
+func (s *search) passedVariables() {
+	pass := func(name string) {
+		text := "read the caller's variable " + name
+		if strings.Contains(name, "*") {
+			text = "read the caller's variables that match " + name
+		}
+		s.probe(AreaEnvironment, Access{Verb: ReadEnv, Name: name}, text)
+	}
+	for _, rule := range s.new.policy.Env.Pass {
+		pass(rule.Pattern)
+	}
+	for _, set := range s.old.policy.Env.Set {
+		pass(set.Name)
+	}
+	for _, secret := range s.old.policy.Secrets {
+		if pass(secret.Name); secret.Env != "" {
+			pass(secret.Env)
+		}
+	}
+}
+
+// setVariables counts any new value as a gain: LD_PRELOAD or GIT_SSH_COMMAND
+// changes what programs do, and a value can be a credential.
+func (s *search) setVariables() {
+	before := map[string]string{}
+	for _, set := range s.old.policy.Env.Set {
+		before[set.Name] = set.Value
+	}
+	for _, set := range s.new.policy.Env.Set {
+		if value, had := before[set.Name]; !had || value != set.Value {
+			// The value stays out of reports, which travel further than the policy.
+			text := fmt.Sprintf("start with %s set to a new value (digest %s)", set.Name, shortDigest(set.Value))
+			s.record(Change{Area: AreaEnvironment, Text: text, Witness: "env.set " + set.Name, Origin: set.Origin})
+		}
+	}
+}
+
+func (s *search) secretSources() {
+	before := map[string]string{}
+	for _, secret := range s.old.policy.Secrets {
+		before[secret.Name] = secretSource(secret)
+	}
+	for _, secret := range s.new.policy.Secrets {
+		was, named := before[secret.Name]
+		if source := secretSource(secret); source != was && (named || !s.boundary || secret.Env == "") {
+			witness := fmt.Sprintf("secret %s from %s", secret.Name, source)
+			s.record(Change{Area: AreaSecrets, Text: "take the " + witness, Witness: witness, Origin: secret.Origin})
+		}
+	}
+}
+
+func secretSource(secret Secret) string {
+	switch {
+	case secret.File != "":
+		return "file " + string(secret.File)
+	case secret.Command != nil:
+		return fmt.Sprintf("command %q", secret.Command)
+	}
+	return "env " + secret.Env
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// programSearch holds the bare names that the new policy lets run. A file of such
+// a name can lie in any executable folder, at any depth.
+type programSearch struct {
+	names []string
+	// added are the names that the old policy does not list, and that no witness shows yet.
+	added []string
+}
+
+func (f *fileSearch) newProgramSearch() (p programSearch) {
+	older, newer := f.before.policy.Programs, f.after.policy.Programs
+	for _, program := range newer {
+		if strings.Contains(program.Name, "/") {
+			continue
+		}
+		p.names = append(p.names, program.Name)
+		if older != nil && f.before.programs().names[program.Name] == nil {
+			p.added = append(p.added, program.Name)
+		}
+	}
+	slices.Sort(p.names)
+	if len(newer) > 0 {
+		p.names = append(p.names, loaderNames...)
+		if older != nil && len(older) == 0 {
+			p.added = append(p.added, loaderNames...)
+		}
+	}
+	return p
+}
+
+// tryPrograms looks for gains beneath a path that only a listed name can show.
+func (f *fileSearch) tryPrograms(at spot) {
+	if !at.new.region.Rights.Has(MayExecute) {
+		return
+	}
+	f.programs.added = slices.DeleteFunc(f.programs.added, func(name string) bool { return f.tryName(at, name) })
+	old := at.old.region
+	if at.old.guard.stops(MayExecute) || old.Backing != at.new.region.Backing || !old.Rights.Has(MayExecute) {
+		f.tryAnyProgram(at)
+	}
+}
+
+func (f *fileSearch) tryAnyProgram(at spot) {
+	for _, name := range f.programs.names {
+		if f.tryName(at, name) {
+			return
+		}
+	}
+}
+
+// tryName judges a name in a folder, and deeper until the new policy lets it run.
+func (f *fileSearch) tryName(at spot, name string) bool {
+	seen := map[string]bool{}
+	for strength(at.new.guard) != denying && f.spend(1+len(at.old.states)+len(at.new.states)) {
+		if file := at.child(name); !at.spells(name) && f.judge(&file) {
+			return true
+		}
+		at = at.child(f.fresh(at, anyName))
+		key := f.globs.statesOf(at.new)
+		if seen[key] {
+			break
+		}
+		seen[key] = true
+	}
+	if strength(at.new.guard) == denying && !at.spells(name) {
+		file := at.child(name)
+		f.judge(&file)
+	}
+	return false
+}
