@@ -1,12 +1,57 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"strings"
+
+	"github.com/apparentlymart/go-textseg/v17/textseg"
 
 	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/lang"
 )
 
 func printError(w io.Writer, err error) {
-	_, _ = fmt.Fprintln(w, "sbxc:", plain.Lines(err.Error()))
+	// Only errors.Join adds no words of its own to the errors that it holds.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && reflect.TypeOf(err) == reflect.TypeOf(errors.Join(err, err)) {
+		for _, each := range joined.Unwrap() {
+			printError(w, each)
+		}
+		return
+	}
+	diagnostics, ok := errors.AsType[lang.Diagnostics](err)
+	if !ok {
+		fmt.Fprintln(w, "sbxc:", plain.Lines(err.Error()))
+		return
+	}
+	context, _, _ := strings.Cut(err.Error(), diagnostics.Error())
+	for _, d := range diagnostics {
+		fmt.Fprintln(w, "sbxc:", plain.Line(context+d.Error()))
+		if strings.TrimSpace(d.Source) != "" {
+			before, after := snippet(d.Source, d.Column)
+			width, _ := textseg.TokenCount([]byte(before), textseg.ScanGraphemeClusters)
+			fmt.Fprintf(w, "%5d | %s%s\n      | %s^\n", d.Line, before, after, strings.Repeat(" ", width))
+		}
+	}
+}
+
+// snippet splits a source line at a column, escaped and cut to fit a terminal.
+func snippet(line string, column int) (before, after string) {
+	const reach = 80
+	text, at := []byte(line), 0
+	for ; column > 1 && at < len(text); column-- {
+		n, _, _ := textseg.ScanGraphemeClusters(text[at:], true)
+		at += max(n, 1)
+	}
+	before, after = line[:at], line[at:]
+	if len(before) > reach {
+		before = "…" + strings.ToValidUTF8(before[len(before)-reach:], "")
+	}
+	if len(after) > reach {
+		after = strings.ToValidUTF8(after[:reach], "") + "…"
+	}
+	tabs := strings.NewReplacer("\t", "  ")
+	return plain.Line(tabs.Replace(before)), plain.Line(tabs.Replace(after))
 }

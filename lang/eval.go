@@ -1,0 +1,165 @@
+package lang
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+// maxTreeDepth bounds an expression's tree, in which one bracket can be several
+// nodes and a chain of operators is as deep as it is long.
+const maxTreeDepth = 4 * maxNesting
+
+// evaluation prepares one expression: it finds what the expression refers to, and
+// puts a meter on every node, since HCL itself bounds nothing.
+type evaluation struct {
+	*scope
+	symbols   map[string]map[string]cty.Value
+	functions map[string]function.Function
+	// bound holds the names of the enclosing for expressions.
+	bound  []string
+	depth  int
+	failed bool
+}
+
+// eval evaluates an expression, which it rewrites, and reports its faults.
+func (s *scope) eval(expr hclsyntax.Expression) (cty.Value, bool) {
+	if s.budget.spent {
+		return cty.NilVal, false
+	}
+	if template, ok := expr.(*hclsyntax.TemplateExpr); ok && template.IsStringLiteral() {
+		if value := template.Parts[0].(*hclsyntax.LiteralValueExpr).Val; value.Type() == cty.String {
+			return value, true
+		}
+	}
+	e := &evaluation{scope: s, symbols: map[string]map[string]cty.Value{"var": {}, "local": {}}, functions: map[string]function.Function{}}
+	if e.meter(&expr); e.failed {
+		return cty.NilVal, false
+	}
+	value, diags := expr.Value(&hcl.EvalContext{
+		Variables: map[string]cty.Value{"var": cty.ObjectVal(e.symbols["var"]), "local": cty.ObjectVal(e.symbols["local"])},
+		Functions: e.functions,
+	})
+	if s.budget.spent || !s.report(diags, expr.Range()) {
+		return cty.NilVal, false
+	}
+	if !value.IsWhollyKnown() {
+		s.errorf(position(expr.Range()), "this expression has no value")
+		return cty.NilVal, false
+	}
+	return value, true
+}
+
+// meter wraps expressions, and all beneath them, in meters.
+func (e *evaluation) meter(slots ...*hclsyntax.Expression) { e.meterAs(result, slots...) }
+
+func (e *evaluation) meterAs(use role, slots ...*hclsyntax.Expression) {
+	for _, slot := range slots {
+		if *slot != nil {
+			e.descend(*slot)
+			*slot = &metered{Expression: *slot, loader: e.loader, role: use}
+		}
+	}
+}
+
+func (e *evaluation) meterEach(use role, exprs []hclsyntax.Expression) {
+	for i := range exprs {
+		e.meterAs(use, &exprs[i])
+	}
+}
+
+func (e *evaluation) descend(expr hclsyntax.Expression) {
+	e.depth++
+	defer func() { e.depth-- }()
+	if e.depth > maxTreeDepth {
+		e.exhaust(position(expr.StartRange()), fmt.Sprintf("nesting is limited to %d, and a chain of operators to %d", maxNesting, maxTreeDepth))
+		e.failed = true
+		return
+	}
+	switch x := expr.(type) {
+	case *hclsyntax.ScopeTraversalExpr:
+		e.refer(x)
+	case *hclsyntax.FunctionCallExpr:
+		e.call(x)
+	case *hclsyntax.ForExpr:
+		e.meter(&x.CollExpr)
+		e.bound = append(e.bound, x.KeyVar, x.ValVar)
+		e.meter(&x.KeyExpr, &x.ValExpr, &x.CondExpr)
+		e.bound = e.bound[:len(e.bound)-2]
+	case *hclsyntax.ObjectConsExpr:
+		for i := range x.Items {
+			e.meter(&x.Items[i].KeyExpr, &x.Items[i].ValueExpr)
+		}
+	case *hclsyntax.ObjectConsKeyExpr:
+		if x.ForceNonLiteral || hcl.ExprAsKeyword(x.Wrapped) == "" {
+			e.descend(x.Wrapped)
+		}
+	case *hclsyntax.ConditionalExpr:
+		e.meter(&x.Condition)
+		e.meterAs(operand, &x.TrueResult, &x.FalseResult)
+	case *hclsyntax.BinaryOpExpr:
+		if x.Op == hclsyntax.OpEqual || x.Op == hclsyntax.OpNotEqual {
+			e.meter(&x.LHS, &x.RHS)
+		} else {
+			e.meterAs(number, &x.LHS, &x.RHS)
+		}
+	case *hclsyntax.UnaryOpExpr:
+		e.meterAs(number, &x.Val)
+	case *hclsyntax.IndexExpr:
+		// Picking one element does not cost the whole collection.
+		e.descend(x.Collection)
+		e.meterAs(index, &x.Key)
+	case *hclsyntax.RelativeTraversalExpr:
+		e.meter(&x.Source)
+	case *hclsyntax.SplatExpr:
+		e.meter(&x.Source, &x.Each)
+	case *hclsyntax.ParenthesesExpr:
+		e.descend(x.Expression)
+	case *hclsyntax.TupleConsExpr:
+		e.meterEach(result, x.Exprs)
+	case *hclsyntax.TemplateExpr:
+		e.meterEach(result, x.Parts)
+	case *hclsyntax.TemplateJoinExpr:
+		e.meter(&x.Tuple)
+	case *hclsyntax.TemplateWrapExpr:
+		e.meter(&x.Wrapped)
+	}
+}
+
+func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {
+	root := x.Traversal.RootName()
+	if slices.Contains(e.bound, root) {
+		return
+	}
+	var attr hcl.TraverseAttr
+	if len(x.Traversal) > 1 {
+		attr, _ = x.Traversal[1].(hcl.TraverseAttr)
+	}
+	if e.symbols[root] == nil || attr.Name == "" {
+		e.errorf(position(x.SrcRange), "%s is not a value; write a string in double quotes, a variable as var.NAME, a local as local.NAME, and a literal ${ as $${",
+			x.SrcRange.SliceBytes(e.file.Sources[x.SrcRange.Filename]))
+		e.failed = true
+		return
+	}
+	value, ok := e.lookup(root+"."+attr.Name, x.SrcRange)
+	e.symbols[root][attr.Name], e.failed = value, e.failed || !ok
+}
+
+func (e *evaluation) call(x *hclsyntax.FunctionCallExpr) {
+	e.meterEach(operand, x.Args)
+	if f, ok := functions()[x.Name]; ok {
+		e.functions[x.Name] = e.priced(x.Name, f, position(x.NameRange))
+		return
+	}
+	e.failed = true
+	if slices.Contains([]string{"file", "templatefile", "fileset", "env", "getenv", "timestamp", "uuid", "pathexpand", "abspath"}, x.Name) {
+		e.errorf(position(x.NameRange), "there is no function %q: no expression reads the environment, the clock or a file; pass the value with --var", x.Name)
+	} else if !e.flooded() {
+		e.errorf(position(x.NameRange), "there is no function %q%s", x.Name, hint(x.Name, slices.Sorted(maps.Keys(functions()))))
+	}
+}

@@ -1,0 +1,107 @@
+package lang
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// fold builds a block's policy, with all that it extends, and validates it.
+func (l *loader) fold(b *block) *policy.Policy {
+	line := l.trace(b, nil)
+	size := 0
+	for _, s := range line.settings {
+		size += 1 + s.size
+	}
+	for _, a := range line.ancestors {
+		size += a.size()
+	}
+	if l.flooded() || !l.chargeFolded(size, b.own.Origin) {
+		return nil
+	}
+	p := &policy.Policy{
+		Name: b.own.Name, Description: b.own.Description, Origin: b.own.Origin, Isolation: policy.Process,
+		Tests: b.own.Tests, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
+	}
+	for _, a := range line.ancestors {
+		a.uniteInto(p)
+		if a.doc.path == "" {
+			l.file.Sources[a.doc.name] = a.doc.text
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(line.settings)) {
+		line.settings[name].apply(p, line.settings[name].origin)
+	}
+	for _, problem := range p.Validate() {
+		// What could not be read may be the very thing that is missed.
+		if !line.faulty || !problem.Lacking {
+			l.errorf(problem.Origin.Editable(), "%s", problem.Message)
+		}
+	}
+	return p
+}
+
+func (l *loader) chargeFolded(entries int, at policy.Origin) bool {
+	if l.folded += entries; l.folded > maxFolded {
+		l.exhaust(at.Position, fmt.Sprintf("the policies of a file are limited to %d entries together, counting what each inherits", maxFolded))
+	}
+	return !l.budget.spent
+}
+
+// size counts the entries that a block hands down.
+func (k *block) size() int {
+	own := &k.own
+	n := len(own.Paths) + len(own.Network.Deny) + len(own.Network.Listen) + len(own.Network.Sockets) +
+		len(own.Env.Pass) + len(own.Syscalls.Allow) + len(own.Syscalls.Deny) + len(own.Pools)
+	for _, rule := range own.Egress {
+		n += 1 + len(rule.Hosts) + len(rule.Ports) + len(rule.Methods) + len(rule.Paths) + len(rule.Subjects)
+	}
+	for _, secret := range own.Secrets {
+		n += 1 + len(secret.Egress)
+	}
+	if own.Input != nil {
+		// Each policy's validation parses the patterns and the schema again.
+		n += 100 * len(own.Input.Reject)
+		if schema := k.settings["input.schema"]; schema != nil {
+			n += len(schema.meaning) / bytesPerStep
+		}
+	}
+	return n
+}
+
+func (a ancestor) uniteInto(p *policy.Policy) {
+	own, first := &a.own, len(p.Paths)
+	// Paths are the only list that a preset has.
+	p.Paths = append(p.Paths, own.Paths...)
+	for i := first; i < len(p.Paths); i++ {
+		p.Paths[i].Origin.Via = a.via
+	}
+	p.Egress = append(p.Egress, own.Egress...)
+	p.Network.Deny = append(p.Network.Deny, own.Network.Deny...)
+	p.Network.Listen = append(p.Network.Listen, own.Network.Listen...)
+	p.Network.Sockets = append(p.Network.Sockets, own.Network.Sockets...)
+	p.Env.Pass = append(p.Env.Pass, own.Env.Pass...)
+	p.Secrets = append(p.Secrets, own.Secrets...)
+	p.Syscalls.Allow = append(p.Syscalls.Allow, own.Syscalls.Allow...)
+	p.Syscalls.Deny = append(p.Syscalls.Deny, own.Syscalls.Deny...)
+	p.Pools = append(p.Pools, own.Pools...)
+	if own.Input != nil {
+		if p.Input == nil {
+			p.Input = &policy.Input{}
+		}
+		p.Input.Reject, p.Input.Origin = append(p.Input.Reject, own.Input.Reject...), own.Input.Origin
+	}
+	if own.Output != nil {
+		if p.Output == nil {
+			p.Output = &policy.Output{Redact: []policy.Stream{}}
+		}
+		for _, stream := range own.Output.Redact {
+			if !slices.Contains(p.Output.Redact, stream) {
+				p.Output.Redact = append(p.Output.Redact, stream)
+			}
+		}
+		p.Output.Origin = own.Output.Origin
+	}
+}

@@ -1,0 +1,28 @@
+package lang
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+
+	"github.com/hashicorp/hcl/v2/hclwrite"
+)
+
+// Format gives text in the canonical layout, with its comments kept: UTF-8, LF, two
+// spaces of indent and aligned equals signs. The path is for messages. Text that
+// does not parse gets [Diagnostics].
+func Format(path string, text []byte) ([]byte, error) {
+	if err := checkSize(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	l := &loader{file: &File{Path: path, Sources: map[string][]byte{}}}
+	syntax, text := l.parse(filepath.Base(path), text)
+	if syntax == nil {
+		return nil, l.diagnostics.finish(l.file)
+	}
+	text = bytes.TrimSpace(hclwrite.Format(text))
+	if len(text) == 0 {
+		return text, nil
+	}
+	return append(text, '\n'), nil
+}

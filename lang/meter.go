@@ -1,0 +1,191 @@
+package lang
+
+import (
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// role is what HCL does with a node's value next.
+type role uint8
+
+const (
+	result role = iota
+	// operand is converted to another type, in time quadratic in a tuple's length.
+	operand
+	// number is converted to a number, however many digits that takes.
+	number
+	// index is converted to a number if the collection is a list.
+	index
+)
+
+// What things cost in steps, set by how long each takes.
+const (
+	nodeCost       = 2
+	fractionCost   = 200
+	setElementCost = 20
+	errorCost      = 1000
+	// maxExponent is in bits. Printing a number takes time quadratic in it.
+	maxExponent = 256
+)
+
+// metered charges for a node and the whole size of its value, so that neither
+// loops nor values that share their parts can outgrow the budget.
+type metered struct {
+	hclsyntax.Expression
+	loader *loader
+	role   role
+}
+
+func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	l, at := m.loader, position(m.StartRange())
+	if !l.charge(nodeCost, at) {
+		return cty.DynamicVal, nil
+	}
+	value, diags := m.Expression.Value(ctx)
+	ok := l.charge(errorCost*len(diags), at) && l.chargeValue(value, at)
+	if ok && m.role == operand {
+		value = asList(value)
+		ok = l.chargeOperand(value, at)
+	}
+	if ok && (m.role == number || m.role == index) {
+		ok = l.checkNumeral(value, at)
+	}
+	if !ok {
+		return cty.DynamicVal, nil
+	}
+	return value, diags
+}
+
+// exhaust reports a limit once, and stops all evaluation.
+func (l *loader) exhaust(at policy.Position, message string) {
+	if !l.budget.spent {
+		l.errorf(at, "%s", message)
+	}
+	l.budget.spent = true
+}
+
+func (l *loader) charge(steps int, at policy.Position) bool {
+	if l.budget.steps += min(steps, maxSteps+1); l.budget.steps > maxSteps && !l.budget.spent {
+		l.exhaust(at, fmt.Sprintf("evaluation is limited to %d steps, and this expression goes past that", maxSteps))
+	}
+	return !l.budget.spent
+}
+
+func (l *loader) chargeValue(value cty.Value, at policy.Position) bool {
+	return l.walk(value, at, 0, func(v cty.Value) int {
+		switch t := v.Type(); {
+		case t == cty.String:
+			return 1 + len(v.AsString())/bytesPerStep
+		case t == cty.Number:
+			return l.numberCost(v.AsBigFloat(), at)
+		case t.IsSetType():
+			return 1 + setElementCost*v.LengthInt()
+		}
+		return 1
+	})
+}
+
+func (l *loader) numberCost(n *big.Float, at policy.Position) int {
+	if exponent := n.MantExp(nil); n.IsInf() || exponent > maxExponent || exponent < -maxExponent {
+		l.exhaust(at, fmt.Sprintf("a number is limited to magnitudes between 2^-%d and 2^%[1]d", maxExponent))
+	}
+	if n.IsInt() {
+		return 1
+	}
+	return fractionCost
+}
+
+// chargeOperand charges for converting a value: cty compares the type of each
+// element with that of every other, and reads strings as numbers on request.
+func (l *loader) chargeOperand(value cty.Value, at policy.Position) bool {
+	return l.walk(value, at, 0, func(v cty.Value) int {
+		if t := v.Type(); t.IsTupleType() || t.IsObjectType() || t.IsCollectionType() && !t.ElementType().IsPrimitiveType() {
+			return v.LengthInt() * v.LengthInt() / 8
+		} else if t == cty.String {
+			digits := len(v.AsString()) - len(strings.TrimLeft(v.AsString(), "+-.0123456789"))
+			return digits / 100 * digits / 100
+		}
+		return 0
+	})
+}
+
+// walk charges for each part of a value, and stops once the budget is spent.
+func (l *loader) walk(value cty.Value, at policy.Position, depth int, cost func(cty.Value) int) bool {
+	if depth > maxNesting {
+		l.exhaust(at, fmt.Sprintf("nesting is limited to %d, and this value goes deeper", maxNesting))
+		return false
+	}
+	if !value.IsKnown() || value.IsNull() {
+		return l.chargeType(value.Type(), at)
+	}
+	if !l.charge(cost(value), at) {
+		return false
+	}
+	if value.Type().IsPrimitiveType() {
+		return true
+	}
+	if value.LengthInt() == 0 {
+		return l.chargeType(value.Type(), at)
+	}
+	for key, element := range value.Elements() {
+		if key.Type() == cty.String && key.IsKnown() && !key.IsNull() && !l.charge(len(key.AsString())/bytesPerStep, at) || !l.walk(element, at, depth+1, cost) {
+			return false
+		}
+	}
+	return true
+}
+
+// chargeType charges for the type of a value with no parts, which can be as large
+// as any value.
+func (l *loader) chargeType(t cty.Type, at policy.Position) bool {
+	ok := l.charge(1, at)
+	switch {
+	case t.IsCollectionType():
+		ok = ok && l.chargeType(t.ElementType(), at)
+	case t.IsTupleType():
+		for _, element := range t.TupleElementTypes() {
+			ok = ok && l.chargeType(element, at)
+		}
+	case t.IsObjectType():
+		for _, attribute := range t.AttributeTypes() {
+			ok = ok && l.chargeType(attribute, at)
+		}
+	}
+	return ok
+}
+
+// checkNumeral refuses a string that would convert to an outsize number.
+func (l *loader) checkNumeral(value cty.Value, at policy.Position) bool {
+	if !value.IsKnown() || value.IsNull() || value.Type() != cty.String || value.AsString() == "" ||
+		!strings.Contains("+-.0123456789", value.AsString()[:1]) {
+		return true
+	}
+	if len(value.AsString()) > 100*maxDigits {
+		l.exhaust(at, "a number is limited to "+strconv.Itoa(maxDigits)+" digits")
+	} else if n, err := cty.ParseNumberVal(value.AsString()); err == nil {
+		l.charge(l.numberCost(n.AsBigFloat(), at), at)
+	}
+	return !l.budget.spent
+}
+
+// asList turns a tuple of like values into a list, which converts in linear time.
+func asList(value cty.Value) cty.Value {
+	if !value.IsKnown() || value.IsNull() || !value.Type().IsTupleType() || value.LengthInt() < 64 {
+		return value
+	}
+	types := value.Type().TupleElementTypes()
+	for _, t := range types {
+		if !t.Equals(types[0]) {
+			return value
+		}
+	}
+	return cty.ListVal(value.AsValueSlice())
+}

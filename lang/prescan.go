@@ -1,0 +1,218 @@
+package lang
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// scanner measures text before HCL sees it. HCL's lexer keeps a hundred bytes for
+// each token, and its parser recurses without limit.
+type scanner struct {
+	text []byte
+	at   int
+	// open holds the brackets, quotes and heredocs that are not yet closed.
+	open              []opening
+	tokens, operators int
+	// unclosed says that no */ remains.
+	unclosed bool
+	fault    string
+}
+
+type opening struct {
+	kind byte
+	// marker ends a heredoc.
+	marker string
+}
+
+const heredoc = '<'
+
+// prescan reports whether text is within the limits that the parser needs.
+func (l *loader) prescan(name string, text []byte) bool {
+	s := scanner{text: text, tokens: l.budget.tokens}
+	start := s.scan()
+	if l.budget.tokens = s.tokens; s.fault == "" {
+		return true
+	}
+	line := text[bytes.LastIndexByte(text[:start], '\n')+1 : start]
+	l.errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.fault)
+	return false
+}
+
+// scan gives the offset of the fault, if it finds one.
+func (s *scanner) scan() int {
+	for i := 0; i < len(s.text); {
+		r, size := utf8.DecodeRune(s.text[i:])
+		if r == utf8.RuneError && size == 1 {
+			s.fault = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"
+			return i
+		}
+		i += size
+	}
+	for s.at < len(s.text) {
+		start := s.at
+		if kind := s.top().kind; kind == '"' || kind == heredoc {
+			s.template()
+		} else {
+			s.code()
+		}
+		switch {
+		case len(s.open) > maxNesting:
+			s.fault = fmt.Sprintf("nesting is limited to %d", maxNesting)
+		case s.operators > maxOperators:
+			s.fault = fmt.Sprintf("a file is limited to %d operators and template directives", maxOperators)
+		case s.tokens > maxTokens:
+			s.fault = fmt.Sprintf("a policy file is limited to %d entries, and to %d tokens of text", maxEntries, maxTokens)
+		}
+		if s.fault != "" {
+			return start
+		}
+	}
+	return 0
+}
+
+func (s *scanner) top() opening {
+	if len(s.open) == 0 {
+		return opening{}
+	}
+	return s.open[len(s.open)-1]
+}
+
+func (s *scanner) push(kind byte) { s.open = append(s.open, opening{kind: kind}) }
+
+func (s *scanner) pop() { s.open = s.open[:len(s.open)-1] }
+
+func (s *scanner) take(prefix string) bool {
+	found := len(s.text)-s.at >= len(prefix) && string(s.text[s.at:s.at+len(prefix)]) == prefix
+	if found {
+		s.at += len(prefix)
+	}
+	return found
+}
+
+// line gives the rest of the line, with its newline.
+func (s *scanner) line() []byte {
+	if i := bytes.IndexByte(s.text[s.at:], '\n'); i >= 0 {
+		return s.text[s.at : s.at+i+1]
+	}
+	return s.text[s.at:]
+}
+
+// span gives the length of the run of bytes, from an offset, that pass a test.
+func (s *scanner) span(from int, in func(byte) bool) int {
+	end := from
+	for end < len(s.text) && in(s.text[end]) {
+		end++
+	}
+	return end - from
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' }
+
+// code takes one token outside a string.
+func (s *scanner) code() {
+	c := s.text[s.at]
+	if c == ' ' || c == '\t' {
+		s.at++
+		return
+	}
+	s.tokens++
+	switch {
+	case c == '#' || s.take("//"):
+		s.at += len(s.line())
+	case c == '/' && s.comment(), c == '<' && s.heredoc():
+	case isLetter(c):
+		s.at += s.span(s.at, func(c byte) bool { return isLetter(c) || isDigit(c) || c == '-' })
+	case isDigit(c):
+		n := s.span(s.at, func(c byte) bool { return isDigit(c) || c == '.' || c|0x20 == 'e' })
+		if s.at, s.tokens = s.at+n, s.tokens+n/4; n > maxDigits {
+			s.fault = fmt.Sprintf("a number is limited to %d digits", maxDigits)
+		}
+	default:
+		s.punctuation(c)
+	}
+}
+
+func (s *scanner) punctuation(c byte) {
+	s.at++
+	switch top := s.top().kind; {
+	case c == '"' || c == '(' || c == '[' || c == '{':
+		s.push(c)
+	case c == ')' && top == '(', c == ']' && top == '[':
+		s.pop()
+	case c == '}':
+		// The lexer matches braces alone to find the end of an interpolation.
+		for s.top().kind == '(' || s.top().kind == '[' {
+			s.pop()
+			s.operators++
+		}
+		if len(s.open) > 0 {
+			s.pop()
+		}
+	case strings.IndexByte("!-+*/%?", c) >= 0:
+		s.operators++
+	}
+}
+
+func (s *scanner) comment() bool {
+	if s.unclosed || !bytes.HasPrefix(s.text[s.at:], []byte("/*")) {
+		return false
+	}
+	end := bytes.Index(s.text[s.at+2:], []byte("*/"))
+	if s.unclosed = end < 0; s.unclosed {
+		s.fault = "this comment is never closed with */"
+		return true
+	}
+	s.at += end + 4
+	return true
+}
+
+func (s *scanner) heredoc() bool {
+	start := s.at
+	if s.take("<<") {
+		s.take("-")
+		marker := string(s.text[s.at:][:s.span(s.at, func(c byte) bool { return isLetter(c) || isDigit(c) || c == '-' || c >= utf8.RuneSelf })])
+		if s.at += len(marker); s.take("\n") && hclsyntax.ValidIdentifier(marker) {
+			s.open = append(s.open, opening{heredoc, marker})
+			return true
+		}
+	}
+	s.at = start
+	return false
+}
+
+// template takes one piece of a string or a heredoc.
+func (s *scanner) template() {
+	s.tokens++
+	in := s.top()
+	quoted := in.kind == '"'
+	switch {
+	case !quoted && s.text[s.at-1] == '\n' && string(bytes.TrimSpace(s.line())) == in.marker:
+		s.at += len(s.line())
+		s.pop()
+	case quoted && s.take(`"`):
+		s.pop()
+	case quoted && s.take(`\`):
+		s.at = min(s.at+1, len(s.text))
+	case s.take("$${"), s.take("%%{"):
+	case s.take("${"):
+		s.push('{')
+	case s.take("%{"):
+		s.push('{')
+		s.operators++
+	case s.take("$"), s.take("%"):
+		// The parser joins the pieces of a string in quadratic time.
+		s.operators++
+	case s.take("\n"):
+		s.operators++
+	default:
+		s.at += s.span(s.at, func(c byte) bool { return c != '$' && c != '%' && c != '\n' && (!quoted || c != '"' && c != '\\') })
+	}
+}

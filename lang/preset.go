@@ -1,0 +1,49 @@
+package lang
+
+import (
+	"embed"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const presetPrefix = "std/"
+
+//go:embed std/*.sbx
+var presetFiles embed.FS
+
+// presets maps each name to a function that parses the preset on first use. The
+// blocks are shared between loads, and never changed.
+var presets = sync.OnceValue(func() map[string]func() (*block, error) {
+	all := map[string]func() (*block, error){}
+	entries, _ := presetFiles.ReadDir("std")
+	for _, entry := range entries {
+		name := presetPrefix + strings.TrimSuffix(entry.Name(), Extension)
+		all[name] = sync.OnceValues(func() (*block, error) { return parsePreset(name) })
+	}
+	return all
+})
+
+func parsePreset(name string) (*block, error) {
+	text, err := presetFiles.ReadFile(name + Extension)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{file: &File{Path: name, Sources: map[string][]byte{}}}
+	doc := l.decode(name, "", text, nil)
+	if len(l.diagnostics) > 0 {
+		return nil, l.diagnostics.finish(l.file)
+	}
+	return doc.pick("")
+}
+
+func isPreset(name string) bool { return presets()[name] != nil }
+
+func findPreset(name string) (*block, error) {
+	if !isPreset(name) {
+		return nil, fmt.Errorf("there is no such preset%s", hint(strings.TrimSuffix(name, Extension), slices.Sorted(maps.Keys(presets()))))
+	}
+	return presets()[name]()
+}

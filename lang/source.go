@@ -1,0 +1,140 @@
+package lang
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Extension ends the name of a policy file.
+const Extension = ".sbx"
+
+// Source is where files come from: the disk, or a revision of a repository. Paths
+// are absolute, and a missing file is [fs.ErrNotExist].
+type Source interface {
+	// EvalSymlinks gives the path with every symbolic link followed.
+	EvalSymlinks(path string) (string, error)
+	// ReadFile reads a regular file. It may stop one byte past [MaxFileSize].
+	ReadFile(path string) ([]byte, error)
+}
+
+type disk struct{}
+
+func (disk) EvalSymlinks(path string) (string, error) { return filepath.EvalSymlinks(path) }
+
+func (disk) ReadFile(path string) ([]byte, error) {
+	// Opening a FIFO would wait for a writer.
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	return readBounded(path)
+}
+
+func readBounded(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+}
+
+// readFirst reads the file that the caller named, and gives its real path.
+func (l *loader) readFirst(path string) (resolved string, text []byte, err error) {
+	defer func() {
+		if err != nil {
+			err = &fs.PathError{Op: "cannot read", Path: path, Err: withoutPath(err)}
+		}
+	}()
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", nil, err
+	}
+	if l.source == (disk{}) && (abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd") {
+		l.folder = filepath.Dir(abs)
+		text, err = readBounded(abs)
+		return abs, text, errors.Join(err, checkSize(text))
+	}
+	if l.folder, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {
+		return "", nil, err
+	}
+	if resolved, err = l.source.EvalSymlinks(abs); err != nil {
+		return "", nil, err
+	}
+	// Errors quote their source line, so a link must not pass off a key as a policy.
+	if link := filepath.Join(l.folder, filepath.Base(abs)); link != resolved {
+		if !strings.HasSuffix(resolved, Extension) {
+			return "", nil, errors.New("it is a symbolic link to something other than a " + Extension + " file")
+		}
+		l.file.Files = append(l.file.Files, link)
+	}
+	text, err = l.read(resolved)
+	return resolved, text, err
+}
+
+// locate gives the real path of a file that a document names. It must lie in the
+// document's repository, or else its folder.
+func (l *loader) locate(from *document, ref, extension string) (string, error) {
+	if !strings.HasSuffix(ref, extension) || filepath.IsAbs(ref) || strings.HasPrefix(ref, "~") {
+		return "", fmt.Errorf("name a %s file relative to this one, as in \"./name%[1]s\"", extension)
+	}
+	folder := filepath.Dir(from.path)
+	root, kind := enclosure(folder)
+	outside := fmt.Errorf("it lies outside this file's %s", kind)
+	path := filepath.Join(folder, ref)
+	if !policy.Within(path, root) {
+		return "", outside
+	}
+	resolved, err := l.source.EvalSymlinks(path)
+	switch {
+	case err != nil:
+		return "", withoutPath(err)
+	case !policy.Within(resolved, root):
+		return "", outside
+	case !strings.HasSuffix(resolved, extension):
+		return "", fmt.Errorf("it is a symbolic link to something other than a %s file", extension)
+	}
+	if path != resolved && !slices.Contains(l.file.Files, path) {
+		l.file.Files = append(l.file.Files, path)
+	}
+	return resolved, nil
+}
+
+func enclosure(folder string) (root, kind string) {
+	for dir := folder; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir, "repository"
+		}
+	}
+	return folder, "folder"
+}
+
+func (l *loader) read(resolved string) ([]byte, error) {
+	text, err := l.source.ReadFile(resolved)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	if !slices.Contains(l.file.Files, resolved) {
+		l.file.Files = append(l.file.Files, resolved)
+	}
+	if l.budget.read += len(text); l.budget.read > maxTotalSize {
+		return nil, fmt.Errorf("the files of one policy are limited to %d MiB together", maxTotalSize>>20)
+	}
+	return text, checkSize(text)
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package lang
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// asLimit reads a quota.
+func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
+	return func(e entry) (limit policy.Limit, err error) {
+		limit = policy.Limit{Text: strings.TrimSpace(e.text), Origin: e.origin}
+		if limit.Unlimited = strings.EqualFold(limit.Text, "unlimited"); limit.Unlimited {
+			return limit, nil
+		}
+		switch unit {
+		case policy.Bytes:
+			limit.Value, err = parseSize(limit.Text, "")
+		case policy.BytesPerSecond:
+			limit.Value, err = parseSize(limit.Text, "/s")
+		case policy.Nanoseconds:
+			var d time.Duration
+			d, err = parseDuration(limit.Text)
+			limit.Value = int64(d)
+		case policy.Millicores:
+			if limit.Value, err = scaled(limit.Text, 1000); err != nil {
+				err = fmt.Errorf("%w; write cores, such as 2 or 0.5", err)
+			}
+		default:
+			limit.Value, err = parseCount(limit.Text)
+		}
+		return limit, err
+	}
+}
+
+func parseCount(text string) (int64, error) {
+	if strings.Contains(text, ".") {
+		return 0, fmt.Errorf("%q is not a whole number", text)
+	}
+	return scaled(strings.TrimSpace(text), 1)
+}
+
+// scaled multiplies a decimal number by a unit, and rounds down.
+func scaled(digits string, unit int64) (int64, error) {
+	if strings.HasPrefix(digits, "-") {
+		return 0, errors.New(`it cannot be negative; "unlimited" lifts a quota`)
+	}
+	if len(digits) > maxDigits || strings.Trim(digits, ".0123456789") != "" {
+		return 0, fmt.Errorf("%q is not a number", digits)
+	}
+	whole, fraction, _ := strings.Cut(digits, ".")
+	n, ok := new(big.Int).SetString(whole+fraction, 10)
+	if !ok {
+		return 0, fmt.Errorf("%q is not a number", digits)
+	}
+	n.Mul(n, big.NewInt(unit))
+	n.Quo(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(len(fraction))), nil))
+	if n.BitLen() > 62 {
+		return 0, errors.New(`the value is too large; "unlimited" lifts a quota`)
+	}
+	return n.Int64(), nil
+}
+
+func splitUnit(text string) (digits, unit string) {
+	text = strings.TrimSpace(text)
+	unit = strings.TrimLeft(text, "-.0123456789")
+	return text[:len(text)-len(unit)], strings.ToLower(strings.Join(strings.Fields(unit), ""))
+}
+
+// parseSize reads "512MiB", or with per = "/s" a rate.
+func parseSize(text, per string) (int64, error) {
+	digits, unit := splitUnit(text)
+	unit, hasPer := strings.CutSuffix(unit, per)
+	factor, known := map[string]int64{
+		"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}[unit]
+	switch {
+	case digits != "" && unit == "":
+		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]sMiB%s\"", digits, per)
+	case digits != "" && len(unit) <= 2 && strings.Contains("k m g t ki mi gi ti ", unit+" ") && unit != "i":
+		return 0, fmt.Errorf("%q has no known unit; write \"%s%siB%s\" or \"%[2]s%[3]sB%[4]s\"", text, digits, strings.ToUpper(unit[:1]), per)
+	case digits == "" || !known:
+		return 0, fmt.Errorf("%q is not a size such as \"512MiB%s\"; the units are B, KB, KiB, MB, MiB, GB, GiB, TB and TiB", text, per)
+	case !hasPer:
+		return 0, fmt.Errorf("%q is not a rate; write %q", text, text+per)
+	}
+	return scaled(digits, factor)
+}
+
+// parseDuration reads "90s" or "1h30m", in any letter case and with spaces.
+func parseDuration(text string) (time.Duration, error) {
+	digits, unit := splitUnit(text)
+	if digits != "" && unit == "" {
+		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]ss\"", digits)
+	}
+	for factor, words := range map[time.Duration]string{
+		time.Second: " sec secs second seconds ", time.Minute: " min mins minute minutes ",
+		time.Hour: " hr hrs hour hours ", 24 * time.Hour: " d day days ",
+	} {
+		if digits != "" && strings.Contains(words, " "+unit+" ") {
+			n, err := scaled(digits, int64(factor))
+			return time.Duration(n), err
+		}
+	}
+	d, err := time.ParseDuration(digits + unit)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as \"30s\", \"5m\" or \"1h30m\"", text)
+	}
+	return d, nil
+}

@@ -1,0 +1,186 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp/syntax"
+	"slices"
+	"strings"
+)
+
+// Problem is a reason why a policy cannot be compiled.
+type Problem struct {
+	Message string
+	// Origin is the entry at fault. Its Editable position is the one to show.
+	Origin Origin
+	// Lacking says that the cure is to add something elsewhere in the policy.
+	Lacking bool
+}
+
+// Error gives FILE:LINE: MESSAGE.
+func (p Problem) Error() string {
+	return strings.TrimPrefix(p.Origin.Editable().String()+": "+p.Message, ": ")
+}
+
+type validation struct {
+	*Policy
+	problems []Problem
+	// missed holds the capabilities whose absence is already reported.
+	missed map[Capability]bool
+}
+
+// Validate lists what makes the policy contradict itself, or promise what no layer
+// can enforce. A policy with problems must not be compiled or run.
+func (p *Policy) Validate() []Problem {
+	v := &validation{Policy: p, missed: map[Capability]bool{}}
+	if !slices.Contains([]Isolation{"", Process, GVisor, MicroVM, Wasm}, p.Isolation) {
+		v.fault(p.Origin, "unknown isolation %q", p.Isolation)
+	}
+	v.checkPaths()
+	v.checkPrograms()
+	v.checkNetwork()
+	v.checkSecrets()
+	v.checkEnv()
+	v.checkSyscalls()
+	v.checkQuotas()
+	v.checkInput()
+	unique(v, "pool", p.Pools, func(x Pool) (string, Origin) { return x.Name, x.Origin })
+	unique(v, "test", p.Tests, func(x Test) (string, Origin) { return x.Name, x.Origin })
+	for _, waiver := range p.Waivers {
+		if strings.TrimSpace(waiver.Reason) == "" {
+			v.lack(waiver.Origin, "waive %q needs a reason", waiver.Rule)
+		}
+	}
+	return v.problems
+}
+
+func (v *validation) fault(at Origin, format string, args ...any) {
+	v.problems = append(v.problems, Problem{Message: fmt.Sprintf(format, args...), Origin: at})
+}
+
+func (v *validation) lack(at Origin, format string, args ...any) {
+	v.problems = append(v.problems, Problem{Message: fmt.Sprintf(format, args...), Origin: at, Lacking: true})
+}
+
+// need reports the first grant that lacks a capability. Any one of several will do.
+func (v *validation) need(at Origin, grant func() string, anyOf ...Capability) {
+	if slices.ContainsFunc(anyOf, v.Has) || v.missed[anyOf[0]] {
+		return
+	}
+	v.missed[anyOf[0]] = true
+	what, names := grant(), string(anyOf[0])
+	if at.FromPreset() {
+		what += ", from " + at.File + ","
+	}
+	for _, other := range anyOf[1:] {
+		names += " or " + string(other)
+	}
+	v.lack(at, "%s needs the capability %s; add %q to the capabilities of policy %q", what, names, anyOf[0], v.Name)
+}
+
+func named(text string) func() string { return func() string { return text } }
+
+func unique[T any](v *validation, kind string, blocks []T, label func(T) (string, Origin)) {
+	seen := make(map[string]Origin, len(blocks))
+	for _, block := range blocks {
+		name, at := label(block)
+		if first, twice := seen[name]; twice {
+			v.fault(at, "%s %q is already declared at %s; give each its own name", kind, name, first)
+		} else {
+			seen[name] = at
+		}
+	}
+}
+
+func isVariableName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r == '=' || r <= ' ' })
+}
+
+func (v *validation) checkEnv() {
+	for _, pass := range v.Env.Pass {
+		v.need(pass.Origin, named("env.pass"), EnvironmentAccess)
+		if bare := strings.TrimLeft(pass.Pattern, "$"); !isVariableName(pass.Pattern) {
+			v.fault(pass.Origin, "%q is not a variable's name; env.pass takes names, and env.set values", pass.Pattern)
+		} else if bare != pass.Pattern {
+			v.fault(pass.Origin, "%q is not a variable's name; write %q", pass.Pattern, bare)
+		}
+	}
+	for _, set := range v.Env.Set {
+		if !isVariableName(set.Name) {
+			v.fault(set.Origin, "%q is not a variable's name", set.Name)
+		} else if strings.ContainsRune(set.Value, 0) {
+			v.fault(set.Origin, "the value of %s holds a NUL, which no environment can", set.Name)
+		}
+	}
+}
+
+func (v *validation) checkSyscalls() {
+	for _, rule := range v.Syscalls.Allow {
+		if slices.Contains([]string{"fork", "vfork", "clone", "clone3"}, rule.Name) {
+			v.need(rule.Origin, named(fmt.Sprintf("syscalls.allow %q", rule.Name)), SpawnProcess)
+		}
+	}
+}
+
+func (v *validation) checkQuotas() {
+	for _, name := range slices.Sorted(maps.Keys(v.Quotas)) {
+		limit := v.Quotas[name]
+		switch {
+		case !slices.Contains(QuotaNames(), name):
+			v.fault(limit.Origin, "unknown quota %q", name)
+		case limit.Unlimited:
+		case limit.Value < 0:
+			v.fault(limit.Origin, "quota.%s cannot be negative", name)
+		case limit.Value == 0 && slices.Contains([]QuotaName{
+			QuotaMemory, QuotaCPU, QuotaTimeout, QuotaProcesses, QuotaOpenFiles, QuotaDiskRead, QuotaDiskWrite, QuotaConnectTimeout,
+		}, name):
+			v.fault(limit.Origin, `nothing can run with quota.%s at zero; "unlimited" lifts a quota`, name)
+		}
+	}
+}
+
+func (v *validation) checkInput() {
+	if v.Input == nil {
+		return
+	}
+	for _, pattern := range v.Input.Reject {
+		if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
+			v.fault(v.Input.Origin, "input.reject %q is not an RE2 expression: %v", pattern, err)
+		}
+	}
+	if v.Input.Schema == "" {
+		return
+	}
+	var schema any
+	if err := json.Unmarshal([]byte(v.Input.Schema), &schema); err != nil {
+		v.fault(v.Input.Origin, "input.schema is not JSON")
+	} else if keyword := outsideReference(schema); keyword != "" {
+		v.fault(v.Input.Origin, "input.schema has a %s that leads outside it; put what it names under $defs, and refer to that with #", keyword)
+	}
+}
+
+// outsideReference gives a keyword that would make a validator load another document.
+func outsideReference(schema any) string {
+	var parts []any
+	switch node := schema.(type) {
+	case []any:
+		parts = node
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(node)) {
+			target, isText := node[key].(string)
+			_, site, _ := strings.Cut(target, "://")
+			if isText && (key == "$ref" || key == "$dynamicRef" || key == "$recursiveRef") && !strings.HasPrefix(target, "#") ||
+				isText && key == "$schema" && !strings.HasPrefix(site, "json-schema.org/") {
+				return key
+			}
+			parts = append(parts, node[key])
+		}
+	}
+	for _, part := range parts {
+		if keyword := outsideReference(part); keyword != "" {
+			return keyword
+		}
+	}
+	return ""
+}
