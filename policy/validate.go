@@ -116,7 +116,15 @@ func (v *validation) checkEnv() {
 }
 
 func (v *validation) checkSyscalls() {
+	for _, rule := range v.Syscalls.Deny {
+		if err := checkSyscallDeny(rule.Name); err != nil {
+			v.fault(rule.Origin, "%v", err)
+		}
+	}
 	for _, rule := range v.Syscalls.Allow {
+		if err := checkSyscallRule(rule.Name); err != nil {
+			v.fault(rule.Origin, "%v", err)
+		}
 		if slices.Contains([]string{"fork", "vfork", "clone", "clone3"}, rule.Name) {
 			v.need(rule.Origin, named(fmt.Sprintf("syscalls.allow %q", rule.Name)), SpawnProcess)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/sbxfile"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
@@ -40,14 +41,15 @@ func (v variables) Set(text string) error {
 // loaded is a policy and where it came from.
 type loaded struct {
 	Policy *policy.Policy
-	// File is nil for a bundle.
-	File *lang.File
+	// Exactly one of File and Bundle is set.
+	File   *lang.File
+	Bundle *bundle.Bundle
 }
 
 // loadPolicy reads file.sbx, file.sbx:NAME or a bundle folder.
 func loadPolicy(ref string, vars variables) (*loaded, error) {
 	if info, err := os.Stat(ref); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder; name a %s file", ref, lang.Extension)
+		return loadBundle(ref, vars)
 	}
 	path, name := lang.SplitRef(ref)
 	file, err := lang.Load(path, lang.Options{Vars: vars})
@@ -59,6 +61,17 @@ func loadPolicy(ref string, vars variables) (*loaded, error) {
 		return nil, err
 	}
 	return &loaded{Policy: p, File: file}, nil
+}
+
+func loadBundle(dir string, vars variables) (*loaded, error) {
+	b, err := bundle.Read(dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(vars) > 0 {
+		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var to sbxc compile", dir)
+	}
+	return &loaded{Policy: b.Manifest.Policy, Bundle: b}, nil
 }
 
 // findPolicyFiles expands PATH... arguments: a folder stands for the *.sbx files

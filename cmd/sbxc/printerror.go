@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/apparentlymart/go-textseg/v17/textseg"
+	"github.com/apparentlymart/go-textseg/v15/textseg"
 
 	"github.com/sbxc/sbxc/internal/plain"
 	"github.com/sbxc/sbxc/lang"
