@@ -11,6 +11,9 @@ func commands() []*cobra.Command {
 		// Comparing two.
 
 		// Bundles.
+		inspectCommand(),
+		signCommand(),
+		verifyCommand(),
 
 		// Running.
 

@@ -17,6 +17,10 @@ import (
 // largestFile leaves room for the manifest of the largest policy.
 const largestFile = 256 << 20
 
+// hiddenPrefix starts the names that Read passes over. Kubernetes keeps a mounted
+// ConfigMap's files in folders named so.
+const hiddenPrefix = ".."
+
 // ErrAltered is in the error for a bundle whose files do not match SHA256SUMS.
 var ErrAltered = errors.New("it is altered or incomplete")
 
@@ -32,7 +36,9 @@ func Is(dir string) bool {
 // refuses a folder with a changed, missing or extra file, or of a newer format.
 func Read(dir string) (*Bundle, error) {
 	files, strangers, err := readFolder(dir)
-	if err != nil {
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%s is not a bundle: it is not a folder; make one with sbxc compile", dir)
+	} else if err != nil {
 		return nil, fmt.Errorf("reading the bundle: %w", err)
 	}
 	if files[sumsFile] == nil && !Is(dir) {
@@ -58,8 +64,7 @@ func readFolder(dir string) (files map[string][]byte, strangers []string, err er
 			if files[name], err = readRegular(filepath.Join(dir, name)); err != nil {
 				return nil, nil, err
 			}
-		// Kubernetes keeps a mounted ConfigMap's files in folders named so.
-		case !strings.HasPrefix(name, ".."):
+		case !strings.HasPrefix(name, hiddenPrefix):
 			strangers = append(strangers, name)
 		}
 	}
@@ -136,20 +141,5 @@ func (b *Bundle) decode(files map[string][]byte) error {
 			return fmt.Errorf("%s: %w", a.name, err)
 		}
 	}
-	switch {
-	case b.Manifest.Format != Format:
-		return fmt.Errorf("%s: unknown format %d", manifestFile, b.Manifest.Format)
-	case b.Manifest.Policy == nil:
-		return fmt.Errorf("%s holds no policy", manifestFile)
-	case b.Cgroup.Version != Format:
-		return fmt.Errorf("cgroup.json: unknown version %d", b.Cgroup.Version)
-	}
-	for name := range b.Cgroup.Files {
-		// The runner writes to these names.
-		controller, _, _ := strings.Cut(name, ".")
-		if !slices.Contains([]string{"memory", "pids", "cpu", "io"}, controller) || strings.Contains(name, "/") {
-			return fmt.Errorf("cgroup.json: %q is not a quota's file", name)
-		}
-	}
-	return nil
+	return b.check()
 }

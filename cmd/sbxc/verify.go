@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/compile/bundle/signing"
+	"github.com/sbxc/sbxc/internal/plain"
+)
+
+func verifyCommand() *cobra.Command {
+	var signersFile string
+	cmd := &cobra.Command{
+		Use:     "verify BUNDLE --signers FILE",
+		Short:   "Check that an allowed signer signed a bundle",
+		Long:    "Verify exits with 1 when the bundle is altered, unsigned, or signed by a key that the file does not allow.",
+		Example: "  echo \"release@example.com $(cat release.pub)\" > allowed_signers\n  sbxc verify agent.bundle --signers allowed_signers",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			b, signer, err := readSignedBundle(args[0], signersFile)
+			if errors.Is(err, bundle.ErrAltered) || errors.Is(err, signing.ErrUntrusted) {
+				printError(cmd.ErrOrStderr(), err)
+				return exitFinding
+			} else if err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s (%s) is signed by %s with %s\n",
+				plain.Line(args[0]), b.Digest(), plain.Line(signer.Principals), signer.Fingerprint)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&signersFile, "signers", "", "the keys to trust, in a `FILE` of ssh-keygen's allowed_signers format")
+	cobra.CheckErr(cmd.MarkFlagRequired("signers"))
+	return cmd
+}
+
+// readSignedBundle gives a bundle only if one of the file's signers signed it.
+func readSignedBundle(dir, signersFile string) (*bundle.Bundle, signing.Identity, error) {
+	signers, err := signing.ReadSigners(signersFile)
+	if err != nil {
+		return nil, signing.Identity{}, err
+	}
+	b, err := bundle.Read(dir)
+	if err != nil {
+		return nil, signing.Identity{}, err
+	}
+	signer, err := signing.Verify(b, signers)
+	if err != nil {
+		return nil, signer, fmt.Errorf("%s: %w", dir, err)
+	}
+	return b, signer, nil
+}

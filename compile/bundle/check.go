@@ -1,0 +1,55 @@
+package bundle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// check refuses content that no compiler writes and that the runner could not
+// take safely. Anyone can compute SHA256SUMS, so it says nothing of that.
+func (b *Bundle) check() error {
+	switch {
+	case b.Manifest.Format != Format:
+		return fmt.Errorf("%s: unknown format %d", manifestFile, b.Manifest.Format)
+	case b.Manifest.Policy == nil:
+		return fmt.Errorf("%s holds no policy", manifestFile)
+	case b.Cgroup.Version != Format:
+		return fmt.Errorf("cgroup.json: unknown version %d", b.Cgroup.Version)
+	}
+	for name := range b.Cgroup.Files {
+		// The runner writes to these names.
+		controller, _, _ := strings.Cut(name, ".")
+		if !slices.Contains([]string{"memory", "pids", "cpu", "io"}, controller) || strings.Contains(name, "/") {
+			return fmt.Errorf("cgroup.json: %q is not a quota's file", name)
+		}
+	}
+	return b.Manifest.Files.check()
+}
+
+func (f FilePlan) check() error {
+	for _, mount := range f.Mounts {
+		if err := checkPath(mount.Path); err != nil {
+			return err
+		}
+	}
+	for _, guard := range f.Guards {
+		if err := checkPath(guard.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkPath(path policy.Path) error {
+	clean, err := policy.ParsePath(string(path))
+	if err != nil {
+		return fmt.Errorf("%s: %w", manifestFile, err)
+	}
+	if clean != path {
+		return fmt.Errorf("%s: path %q is not clean", manifestFile, path)
+	}
+	return nil
+}

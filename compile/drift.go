@@ -1,0 +1,48 @@
+package compile
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/targets/seccomp"
+)
+
+// Drift says where a bundle's artifacts are not what its own policy compiles to.
+// The runner applies the artifacts, so a report on the policy then describes
+// another sandbox. The cause is an edit, or another version of sbxc or libseccomp.
+type Drift struct {
+	// Changed names the files that differ.
+	Changed []string
+	// Unchecked names the files that this build cannot compile.
+	Unchecked []string
+}
+
+// FindDrift compiles the policy in a bundle's manifest again, and compares.
+func FindDrift(b *bundle.Bundle) (Drift, error) {
+	var drift Drift
+	fresh, err := Compile(b.Manifest.Policy)
+	if errors.Is(err, seccomp.ErrNoLibrary) {
+		drift.Unchecked = []string{bundle.AMD64.FilterFile(), bundle.ARM64.FilterFile()}
+		fresh, err = build(b.Manifest.Policy, true)
+	}
+	if err != nil {
+		return drift, err
+	}
+	want, err := fresh.Files()
+	if err != nil {
+		return drift, err
+	}
+	have, err := b.Files()
+	if err != nil {
+		return drift, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		if !bytes.Equal(have[name], want[name]) {
+			drift.Changed = append(drift.Changed, name)
+		}
+	}
+	return drift, nil
+}
