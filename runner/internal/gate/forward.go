@@ -1,0 +1,206 @@
+package gate
+
+import (
+	"cmp"
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/gate/secrets"
+)
+
+// forward sends a granted request and streams the answer back. It gives an error
+// only while nothing has been answered.
+func (s *session) forward(out http.ResponseWriter, r *http.Request, access policy.Access) error {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	mask := s.mask()
+	request := s.outgoing(r, len(mask) > 0).WithContext(ctx)
+	control := http.NewResponseController(out)
+	body := &requestBody{from: r.Body, broken: cancel}
+	if r.ContentLength != 0 {
+		request.Body = body
+		_ = control.EnableFullDuplex() // HTTP/2 has it anyway
+	}
+	response, err := s.upstream.roundTrip(request)
+	if request.Body != nil && r.ProtoMajor == 1 && !body.ended.Load() {
+		// The server did not wait for the body, so where the next request starts is unknown.
+		out.Header().Set("Connection", "close")
+		defer func() {
+			_ = control.SetReadDeadline(time.Now()) // frees the goroutine that reads the body
+			r.Body.Close()
+		}()
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return s.switchToWebSocket(out, r, response, mask)
+	}
+	content := io.Reader(response.Body)
+	if len(mask) > 0 {
+		if content, err = decoded(response); err != nil {
+			return err
+		}
+	}
+	if err := answer(out, response, content, mask); err != nil {
+		if ctx.Err() == nil && !errors.Is(err, errUndelivered) {
+			s.connection.fail(access, serverFault(err))
+		}
+		// A cut answer must not look whole.
+		_ = control.Flush()
+		panic(http.ErrAbortHandler)
+	}
+	return nil
+}
+
+// mask covers the secrets, if this server may ever have been sent one.
+func (s *session) mask() secrets.Mask {
+	g := s.connection.gate
+	if slices.ContainsFunc(g.policy.Secrets, func(secret policy.Secret) bool {
+		return g.config.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.route.Host}).Effect != policy.Deny
+	}) {
+		return g.broker.Mask()
+	}
+	return nil
+}
+
+// outgoing builds the request anew from the parts that were judged, so that the
+// server cannot read it in another way than the gate did.
+func (s *session) outgoing(r *http.Request, masked bool) *http.Request {
+	header := r.Header.Clone()
+	dropHopHeaders(header)
+	header.Del("Expect")
+	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
+		header.Set("Te", "trailers")
+	}
+	if isWebSocket(r) {
+		header.Set("Connection", "Upgrade")
+		header.Set("Upgrade", "websocket")
+	}
+	if header["User-Agent"] == nil {
+		header.Set("User-Agent", "")
+	}
+	if masked {
+		// The answer must come in a form that the gate can search.
+		coding := "identity"
+		if header["Range"] == nil && strings.Contains(header.Get("Accept-Encoding"), "gzip") {
+			coding = "gzip"
+		}
+		header.Set("Accept-Encoding", coding)
+		header.Del("Sec-Websocket-Extensions")
+		header.Del("Grpc-Accept-Encoding")
+	}
+	return &http.Request{
+		Method: r.Method, Host: r.Host, Header: header, Trailer: r.Trailer, ContentLength: r.ContentLength,
+		URL: &url.URL{
+			Scheme: s.scheme(), Host: s.upstream.target.authority(),
+			Path: cmp.Or(r.URL.Path, "/"), RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
+		},
+	}
+}
+
+// dropHopHeaders removes the headers that speak of one connection only.
+func dropHopHeaders(header http.Header) {
+	for _, value := range header["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"} {
+		delete(header, name)
+	}
+}
+
+// requestBody notes how the client's body ends.
+type requestBody struct {
+	from   io.Reader
+	ended  atomic.Bool
+	broken func()
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	// The HTTP server may be reading the next request by now.
+	if b.ended.Load() {
+		return 0, io.EOF
+	}
+	n, err := b.from.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	} else if err != nil {
+		b.broken()
+	}
+	return n, err
+}
+
+func (b *requestBody) Close() error { return nil }
+
+// decoded gives a response's content without its compression, and mends the headers.
+func decoded(response *http.Response) (content io.Reader, err error) {
+	coding := strings.ToLower(strings.Join(response.Header["Content-Encoding"], ","))
+	bodiless := response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified
+	switch {
+	case coding == "" || coding == "identity" || bodiless:
+		return response.Body, nil
+	case coding == "gzip" || coding == "x-gzip":
+		content, err = gzip.NewReader(response.Body)
+	case coding == "deflate":
+		content, err = zlib.NewReader(response.Body)
+	default:
+		return nil, errors.New("the server compressed its answer in a way that was not asked for, and that may hide a secret")
+	}
+	if err != nil {
+		return nil, serverFault(err)
+	}
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	response.ContentLength = -1
+	return content, nil
+}
+
+// answer writes a response, passing each piece on as it arrives.
+func answer(out http.ResponseWriter, response *http.Response, content io.Reader, mask secrets.Mask) error {
+	dropHopHeaders(response.Header)
+	mask.Header(response.Header)
+	header := out.Header()
+	header["Date"], header["Content-Type"] = nil, nil // or the HTTP server would add its own
+	maps.Copy(header, response.Header)
+	out.WriteHeader(response.StatusCode)
+	control := http.NewResponseController(out)
+	if response.ContentLength < 0 && control.Flush() != nil {
+		return errUndelivered
+	}
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	stream := secrets.Stream{Mask: mask}
+	for last := false; !last; {
+		n, readErr := content.Read(buffer[:])
+		last = errors.Is(readErr, io.EOF)
+		if safe := stream.Next(buffer[:n], last); len(safe) > 0 {
+			if _, err := out.Write(safe); err != nil || !last && control.Flush() != nil {
+				return errUndelivered
+			}
+		}
+		if readErr != nil && !last {
+			return readErr
+		}
+	}
+	mask.Header(response.Trailer)
+	for name, values := range response.Trailer {
+		header[http.TrailerPrefix+name] = values
+	}
+	return nil
+}

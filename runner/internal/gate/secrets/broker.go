@@ -1,0 +1,110 @@
+// Package secrets keeps the credentials that a workload uses and never sees. The
+// workload holds placeholders; the broker swaps them in request headers, and masks
+// the real values in what comes back. No error of this package holds a value.
+package secrets
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+const (
+	placeholderPrefix = "sbxc-placeholder-"
+	// keptValues is how many of a secret's past values are still masked.
+	keptValues = 8
+)
+
+// Placeholder gives what stands for a secret in the sandbox. It is the same in every
+// run, so that a program may save it in its settings; knowing it grants nothing.
+func Placeholder(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return placeholderPrefix + hex.EncodeToString(sum[:12])
+}
+
+// Broker holds the secrets of one policy.
+type Broker struct {
+	source  Source
+	entries []*entry
+
+	mu   sync.Mutex
+	mask Mask
+}
+
+type entry struct {
+	secret      *policy.Secret
+	placeholder string
+	// past holds the latest values, under the broker's lock.
+	past []string
+
+	mu    sync.Mutex
+	value string
+	read  time.Time
+}
+
+// NewBroker reads every secret of the policy, so that a missing one refuses the run.
+func NewBroker(ctx context.Context, source Source) (*Broker, error) {
+	b := &Broker{source: source}
+	all := source.Decider.Policy().Secrets
+	for i := range all {
+		secret := &all[i]
+		b.entries = append(b.entries, &entry{secret: secret, placeholder: Placeholder(secret.Name)})
+		if err := source.check(secret); err != nil {
+			return nil, failure(secret, err)
+		}
+		if _, err := b.Value(ctx, secret); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func failure(secret *policy.Secret, err error) error {
+	if where := secret.Origin.String(); where != "" {
+		return fmt.Errorf("secret %q (%s): %w", secret.Name, where, err)
+	}
+	return fmt.Errorf("secret %q: %w", secret.Name, err)
+}
+
+// Value gives one of the policy's secrets, read again if its ttl has passed.
+func (b *Broker) Value(ctx context.Context, secret *policy.Secret) (string, error) {
+	e := b.entries[slices.IndexFunc(b.entries, func(e *entry) bool { return e.secret.Name == secret.Name })]
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.value != "" && (secret.TTL == 0 || time.Since(e.read) < secret.TTL) {
+		return e.value, nil
+	}
+	value, err := b.source.read(ctx, secret)
+	if err != nil {
+		return "", failure(secret, err)
+	}
+	if value != e.value {
+		b.learn(e, value)
+	}
+	e.value, e.read = value, time.Now()
+	return value, nil
+}
+
+func (b *Broker) learn(e *entry, value string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e.past = append(e.past[max(0, len(e.past)+1-keptValues):], value)
+	var values []string
+	for _, e := range b.entries {
+		values = append(values, e.past...)
+	}
+	b.mask = NewMask(values...)
+}
+
+// Mask gives the mask of the values that have been read so far.
+func (b *Broker) Mask() Mask {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.mask
+}

@@ -1,0 +1,59 @@
+package secrets
+
+import (
+	"context"
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Named lists the secrets whose placeholders are in a request's headers.
+func (b *Broker) Named(header http.Header) []*policy.Secret {
+	var named []*policy.Secret
+	for _, values := range header {
+		for _, value := range values {
+			if text, _ := open(value); strings.Contains(text, placeholderPrefix) {
+				for _, e := range b.entries {
+					if strings.Contains(text, e.placeholder) && !slices.Contains(named, e.secret) {
+						named = append(named, e.secret)
+					}
+				}
+			}
+		}
+	}
+	return named
+}
+
+// Insert puts a secret in the place of its placeholder.
+func (b *Broker) Insert(ctx context.Context, header http.Header, secret *policy.Secret) error {
+	actual, err := b.Value(ctx, secret)
+	if err != nil {
+		return err
+	}
+	placeholder := Placeholder(secret.Name)
+	for _, values := range header {
+		for i, value := range values {
+			text, basic := open(value)
+			if !strings.Contains(text, placeholder) {
+				continue
+			}
+			if values[i] = strings.ReplaceAll(text, placeholder, actual); basic {
+				values[i] = "Basic " + base64.StdEncoding.EncodeToString([]byte(values[i]))
+			}
+		}
+	}
+	return nil
+}
+
+// open gives the text of a header's value, decoded if it is Basic authentication.
+func open(value string) (text string, basic bool) {
+	if scheme, encoded, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Basic") {
+		if decoded, err := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, " =")); err == nil {
+			return string(decoded), true
+		}
+	}
+	return value, false
+}

@@ -1,0 +1,120 @@
+package secrets
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// shortestEncoded keeps a few letters of base64 from matching ordinary text.
+const shortestEncoded = 8
+
+// Mask holds the spellings of secrets, longest first. It overwrites them with as many
+// asterisks, so that lengths and offsets stay true.
+type Mask [][]byte
+
+// NewMask covers values as servers echo them: as they are, and escaped for a URL,
+// for JSON or in base64.
+func NewMask(values ...string) Mask {
+	var all []string
+	for _, value := range values {
+		quoted, _ := json.Marshal(value) // a string always has an encoding
+		escaped := string(quoted[1 : len(quoted)-1])
+		all = append(all, value, url.QueryEscape(value), url.PathEscape(value), escaped,
+			strings.ReplaceAll(escaped, "/", `\/`), strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value))
+		// Inside longer text a value starts at one of three offsets. The letters at
+		// both ends depend on its neighbours too, and are left out.
+		for offset := range 3 {
+			padded := append(make([]byte, offset), value...)
+			from, to := (offset*8+5)/6, len(padded)*8/6
+			if to-from >= shortestEncoded {
+				all = append(all, base64.StdEncoding.EncodeToString(padded)[from:to], base64.URLEncoding.EncodeToString(padded)[from:to])
+			}
+		}
+	}
+	slices.Sort(all)
+	var mask Mask
+	for _, spelling := range slices.Compact(all) {
+		if spelling != "" {
+			mask = append(mask, []byte(spelling))
+		}
+	}
+	slices.SortStableFunc(mask, func(a, b []byte) int { return len(b) - len(a) })
+	return mask
+}
+
+// Apply masks text in place.
+func (m Mask) Apply(text []byte) {
+	for _, spelling := range m {
+		for rest := text; ; {
+			at := bytes.Index(rest, spelling)
+			if at < 0 {
+				break
+			}
+			for i := range spelling {
+				rest[at+i] = '*'
+			}
+			rest = rest[at+len(spelling):]
+		}
+	}
+}
+
+// Header masks the values of headers, and drops those whose name holds a secret in
+// any letter case.
+func (m Mask) Header(header http.Header) {
+	if len(m) == 0 {
+		return
+	}
+	for name, values := range header {
+		if slices.ContainsFunc(m, func(s []byte) bool {
+			return len(s) >= shortestEncoded && len(s) <= len(name) && strings.Contains(strings.ToLower(name), strings.ToLower(string(s)))
+		}) {
+			delete(header, name)
+		}
+		for i, value := range values {
+			text := []byte(value)
+			if m.Apply(text); string(text) != value {
+				values[i] = string(text)
+			}
+		}
+	}
+}
+
+// Stream masks text that arrives in pieces.
+type Stream struct {
+	Mask Mask
+	// buffer ends in the bytes that were held back.
+	buffer []byte
+	held   int
+}
+
+// Next takes a piece and gives what is now safe to pass on, valid until the next
+// call. It holds back only an ending that may begin a secret, unless the piece is
+// the last.
+func (s *Stream) Next(piece []byte, last bool) []byte {
+	if len(s.Mask) == 0 {
+		return piece
+	}
+	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.held:]...), piece...)
+	s.Mask.Apply(s.buffer)
+	if s.held = 0; !last {
+		s.held = s.Mask.begun(s.buffer)
+	}
+	return s.buffer[:len(s.buffer)-s.held]
+}
+
+// begun gives the length of the longest ending of text that begins a spelling.
+func (m Mask) begun(text []byte) (longest int) {
+	for _, spelling := range m {
+		for n := min(len(spelling)-1, len(text)); n > longest; n-- {
+			if ending := text[len(text)-n:]; ending[0] == spelling[0] && bytes.HasPrefix(spelling, ending) {
+				longest = n
+			}
+		}
+	}
+	return longest
+}
