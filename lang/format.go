@@ -26,3 +26,14 @@ func Format(path string, text []byte) ([]byte, error) {
 	}
 	return append(text, '\n'), nil
 }
+
+// FormatFile reads a file under the rules of [Load], and gives its text before and
+// after [Format].
+func FormatFile(path string) (before, after []byte, err error) {
+	l := &loader{source: disk{}, file: &File{}}
+	if _, before, err = l.readFirst(path); err != nil {
+		return nil, nil, err
+	}
+	after, err = Format(path, before)
+	return before, after, err
+}

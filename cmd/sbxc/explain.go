@@ -1,0 +1,38 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/suggest"
+	"github.com/sbxc/sbxc/policy"
+)
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain POLICY ACCESS",
+		Short: "Say whether a policy allows an access, and why",
+		Long: "Prints the decision, its rule and line, and the layers that enforce it. For a denial it\n" +
+			"prints the smallest edit that would allow it. Exits 0 for allow, and 1 for deny or ask.",
+		Example: "  sbxc explain sandbox.sbx 'read ~/.ssh/id_ed25519'\n" +
+			"  sbxc explain tools.sbx:summarise POST https://api.example.com/v1/messages",
+		Args: needArgs(2),
+	}
+	vars := varFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		access, err := policy.ParseAccess(strings.Join(args[1:], " "))
+		if err != nil {
+			return err
+		}
+		loaded, err := loadPolicy(args[0], vars)
+		if err != nil {
+			return err
+		}
+		if suggest.Explain(cmd.OutOrStdout(), loaded.Policy.Decider(policy.AssumedLayout()), access) != policy.Allow {
+			return exitFinding
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/scaffold"
+)
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [DIR]",
+		Short: "Write a sandbox.sbx for this project",
+		Long: "Writes a commented policy for a Go, Node, Python, Rust or Java project, with the package\n" +
+			"hosts that the toolchain's own settings name. It never overwrites a file.",
+		Example: "  sbxc init\n  sbxc run sandbox.sbx -- go test ./...",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			written, err := scaffold.Write(cmd.Context(), append(args, ".")[0])
+			if err != nil {
+				return err
+			}
+			for _, note := range written.Notes {
+				fmt.Fprintln(cmd.ErrOrStderr(), "sbxc:", plain.Line(note))
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "wrote %s; from its folder, try\n  sbxc lint %s\n  sbxc run %[2]s -- %s\n",
+				plain.Line(written.Path), scaffold.FileName, written.Command)
+			return nil
+		},
+	}
+}

@@ -1,0 +1,119 @@
+// Package scaffold writes a first policy for a project.
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sbxc/sbxc/lang"
+)
+
+// FileName is the policy that [Write] makes.
+const FileName = "sandbox" + lang.Extension
+
+// Written describes a new policy.
+type Written struct {
+	Path string
+	// Command runs the project's tests.
+	Command string
+	// Notes say what the policy leaves to its author.
+	Notes []string
+}
+
+// toolchain is a kind of project.
+type toolchain struct {
+	// name is that of its preset.
+	name string
+	// markers pairs a file that gives the kind away with the command that tests it.
+	markers [][2]string
+	// memory, in GiB, and processes fit a build and its tests.
+	memory, processes int
+	settings          func(ctx context.Context, dir string) registries
+}
+
+var toolchains = []toolchain{
+	{"go", [][2]string{{"go.mod", "go test ./..."}, {"go.work", "go test work"}}, 4, 1024, goSettings},
+	{"node", [][2]string{{"package.json", "npm test"}}, 4, 1024, nodeSettings},
+	{"python", [][2]string{
+		{"pyproject.toml", "python3 -m pytest"}, {"setup.py", "python3 -m pytest"}, {"setup.cfg", "python3 -m pytest"},
+		{"requirements.txt", "python3 -m pytest"}, {"Pipfile", "python3 -m pytest"},
+	}, 4, 1024, pythonSettings},
+	{"rust", [][2]string{{"Cargo.toml", "cargo test"}}, 8, 2048, rustSettings},
+	{"java", [][2]string{
+		{"gradlew", "./gradlew test"}, {"pom.xml", "mvn test"}, {"build.gradle", "gradle test"}, {"build.gradle.kts", "gradle test"},
+	}, 8, 2048, javaSettings},
+}
+
+// Write makes a policy in a project's folder, unless one is there.
+func Write(ctx context.Context, dir string) (*Written, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, FileName)
+	taken := fmt.Errorf("%s already exists, and init never overwrites; move it away first", path)
+	if _, err := os.Lstat(path); err == nil {
+		return nil, taken
+	}
+	plan := survey(ctx, abs)
+	text, err := lang.Format(path, plan.render())
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, taken
+	} else if err != nil {
+		return nil, err
+	}
+	_, err = f.Write(text)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, errors.Join(err, os.Remove(path))
+	}
+	return &Written{Path: path, Command: plan.command, Notes: plan.notes}, nil
+}
+
+// plan is what a project's policy will say.
+type plan struct {
+	name, command     string
+	memory, processes int
+	found             []found
+	notes             []string
+}
+
+type found struct {
+	toolchain string
+	registries
+}
+
+func survey(ctx context.Context, dir string) plan {
+	p := plan{name: policyName(filepath.Base(dir)), memory: 4, processes: 1024}
+	for _, t := range toolchains {
+		i := slices.IndexFunc(t.markers, func(marker [2]string) bool {
+			_, err := os.Stat(filepath.Join(dir, marker[0]))
+			return err == nil
+		})
+		if i < 0 {
+			continue
+		}
+		if p.command == "" {
+			p.command = t.markers[i][1]
+		}
+		p.memory, p.processes = max(p.memory, t.memory), max(p.processes, t.processes)
+		r := t.settings(ctx, dir)
+		if len(r.servers) == 0 {
+			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; fill in the commented egress %q", t.name, t.name+"-packages"))
+		}
+		p.found, p.notes = append(p.found, found{t.name, r}), append(p.notes, r.notes...)
+	}
+	if p.found == nil {
+		p.command = "make"
+		p.notes = append(p.notes, "found no Go, Node, Python, Rust or Java project here, so the policy has only the system's programs")
+	}
+	return p
+}
