@@ -5,8 +5,12 @@ import "github.com/spf13/cobra"
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Writing a policy.
+		initCommand(),
+		fmtCommand(),
 
 		// Checking it.
+		explainCommand(),
+		testCommand(),
 
 		// Comparing two.
 
