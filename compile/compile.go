@@ -19,14 +19,17 @@ func Compile(p *policy.Policy) (*bundle.Bundle, error) {
 	return build(p, true, bundle.AMD64, bundle.ARM64)
 }
 
-// ForLaunch gives just what a launch on this machine needs, in less than half the
-// time: one filter, and none of the files that are there for people. The result
-// can be run but not written.
+// ForLaunch gives just what a launch on this machine needs, and so is quicker: one
+// filter, and none of the files that are there for people. The result can be run
+// but not written.
 func ForLaunch(p *policy.Policy) (*bundle.Bundle, error) {
 	return build(p, false, bundle.Arch(runtime.GOARCH))
 }
 
 func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
+	if problems := p.Validate(); len(problems) > 0 {
+		return nil, fmt.Errorf("policy %q: %w", p.Name, problems[0])
+	}
 	b := &bundle.Bundle{
 		Manifest: manifest.Build(p),
 		Cgroup:   cgroup.Settings(p),

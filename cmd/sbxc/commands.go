@@ -15,6 +15,7 @@ func commands() []*cobra.Command {
 		// Comparing two.
 
 		// Bundles.
+		compileCommand(),
 		inspectCommand(),
 		signCommand(),
 		verifyCommand(),

@@ -19,6 +19,9 @@ func (b *Bundle) check() error {
 	case b.Cgroup.Version != Format:
 		return fmt.Errorf("cgroup.json: unknown version %d", b.Cgroup.Version)
 	}
+	if problems := b.Manifest.Policy.Validate(); len(problems) > 0 {
+		return fmt.Errorf("%s: %w", manifestFile, problems[0])
+	}
 	for name := range b.Cgroup.Files {
 		// The runner writes to these names.
 		controller, _, _ := strings.Cut(name, ".")

@@ -14,6 +14,9 @@ import (
 // the new. dir may be missing, empty or an older bundle; any other is left alone.
 // A signature there is kept if the content is the same.
 func (b *Bundle) Write(dir string) error {
+	if dir == "" {
+		return errors.New("the bundle's folder needs a name")
+	}
 	if err := b.write(dir); err != nil {
 		return fmt.Errorf("writing the bundle to %s: %w", dir, err)
 	}
