@@ -43,6 +43,9 @@ func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 	for _, name := range slices.Sorted(maps.Keys(b.Cgroup.Files)) {
 		p.row(name, b.Cgroup.Files[name])
 	}
+	if err := p.syscalls(b.Manifest.Policy); err != nil {
+		return err
+	}
 	p.heading(fmt.Sprintf("Seccomp filter (%s)", arch.FilterFile()))
 	for _, line := range seccomp.Disassemble(filter, arch) {
 		p.row(line)

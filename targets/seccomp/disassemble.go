@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -57,14 +58,14 @@ func (l listing) describe(at int, instruction bpf.Instruction) string {
 			bpf.JumpEqual: "==", bpf.JumpNotEqual: "!=", bpf.JumpGreaterThan: ">", bpf.JumpLessThan: "<",
 			bpf.JumpGreaterOrEqual: ">=", bpf.JumpLessOrEqual: "<=", bpf.JumpBitsSet: "has", bpf.JumpBitsNotSet: "lacks",
 		}[i.Cond]
-		text := fmt.Sprintf("if %s %s goto %s", operator, l.operand(field, i.Val), l.flow(next+int(i.SkipTrue), field))
+		text := fmt.Sprintf("if %s %s %s goto %s", cmp.Or(field, "value"), operator, l.operand(field, i.Val), l.flow(next+int(i.SkipTrue), field))
 		if otherwise := l.flow(next+int(i.SkipFalse), field); i.SkipFalse != 0 {
 			text += " else " + otherwise
 		}
 		return text
 	case bpf.ALUOpConstant:
 		if i.Op == bpf.ALUOpAnd {
-			l.flow(next, "")
+			l.flow(next, "masked")
 			return fmt.Sprintf("and %#x", i.Val)
 		}
 	}
