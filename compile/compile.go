@@ -3,7 +3,6 @@
 package compile
 
 import (
-	"encoding/json"
 	"fmt"
 	"runtime"
 
@@ -55,7 +54,6 @@ func render(p *policy.Policy, b *bundle.Bundle) error {
 	if err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(profile, "", "  ")
-	b.SeccompProfile = append(text, '\n')
+	b.SeccompProfile, err = bundle.EncodeJSON(profile)
 	return err
 }

@@ -1,13 +1,9 @@
 package bundle
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 )
@@ -29,7 +25,7 @@ type artifact struct {
 // artifacts lists the files that SHA256SUMS covers. A folder holds all of them.
 func (b *Bundle) artifacts() []artifact {
 	return []artifact{
-		jsonFile(manifestFile, &b.Manifest),
+		b.manifestArtifact(),
 		jsonFile("cgroup.json", &b.Cgroup),
 		b.filterFile(AMD64),
 		b.filterFile(ARM64),
@@ -40,32 +36,6 @@ func (b *Bundle) artifacts() []artifact {
 func isBundleFile(name string) bool {
 	return name == sumsFile || name == signatureFile ||
 		slices.ContainsFunc(new(Bundle).artifacts(), func(a artifact) bool { return a.name == name })
-}
-
-func jsonFile[T any](name string, field *T) artifact {
-	return artifact{
-		name: name,
-		encode: func() ([]byte, error) {
-			var text bytes.Buffer
-			encoder := json.NewEncoder(&text)
-			encoder.SetIndent("", "  ")
-			encoder.SetEscapeHTML(false)
-			err := encoder.Encode(field)
-			return text.Bytes(), err
-		},
-		decode: func(text []byte) error {
-			decoder := json.NewDecoder(bytes.NewReader(text))
-			// A key that this build does not know may be a rule that it would not enforce.
-			decoder.DisallowUnknownFields()
-			if err := decoder.Decode(field); err != nil {
-				return err
-			}
-			if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-				return errors.New("text follows the JSON value")
-			}
-			return nil
-		},
-	}
 }
 
 // rawFile is hashed and kept, but not parsed.

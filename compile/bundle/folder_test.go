@@ -33,7 +33,10 @@ func compiled(t testing.TB, name string) *bundle.Bundle {
 		Isolation:    policy.Process,
 		Capabilities: []policy.CapabilityRule{{Name: policy.FileRead}},
 		Programs:     []policy.Program{},
-		Paths:        []policy.PathRule{{Kind: policy.PathRead, Path: "./a <&> é"}, {Kind: policy.PathDeny, Path: "**/.env"}},
+		Paths:        []policy.PathRule{{Kind: policy.PathRead, Path: "./a <&> é"}, {Kind: policy.PathDeny, Path: "**/.env", Origin: policy.Origin{
+			Position: policy.Position{File: "std/secrets", Line: 7, Column: 5},
+			Via:      policy.Position{File: "a:1:2 {\n}\t.sbx", Line: 2, Column: 14},
+		}}},
 	})
 	must(t, err)
 	return b
@@ -141,12 +144,12 @@ func TestForgedContentIsRefused(t *testing.T) {
 	for _, c := range []struct{ file, old, with, want string }{
 		{"manifest.json", `"format": 1,`, `"format": 2, "new": true,`, "has format 2, and this sbxc reads up to 1"},
 		{"manifest.json", `"format": 1,`, `"format": 0,`, "unknown format 0"},
-		{"manifest.json", `"format": 1,`, `"format": 1, "new": true,`, `unknown field "new"`},
-		{"manifest.json", `"env":`, `"policy": null, "env":`, "holds no policy"},
+		{"manifest.json", `"format": 1,`, `"format": 1, "new": true,`, `unknown object member name "new"`},
+		{"manifest.json", `"env":`, `"policy": null, "env":`, "duplicate"},
 		{"manifest.json", `"/usr/bin"`, `"./../../etc"`, `leaves "./"`},
 		{"manifest.json", `"/usr/bin"`, `"/usr/lib/../bin"`, "is not clean"},
 		{"cgroup.json", `"pids.max"`, `"../cgroup.procs"`, "not a quota's file"},
-		{"cgroup.json", "}\n}", "}\n}{}", "text follows"},
+		{"cgroup.json", "}\n}", "}\n}{}", "after top-level value"},
 		{"seccomp-arm64.bpf", "", "x", "not a seccomp filter"},
 	} {
 		dir := written(t)
