@@ -10,6 +10,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/cgroup"
 	"github.com/sbxc/sbxc/targets/manifest"
+	"github.com/sbxc/sbxc/targets/nftables"
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
@@ -32,6 +33,7 @@ func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bun
 	b := &bundle.Bundle{
 		Manifest: manifest.Build(p),
 		Cgroup:   cgroup.Settings(p),
+		Network:  nftables.Compile(p),
 		Seccomp:  map[bundle.Arch][]byte{},
 	}
 	var err error
@@ -50,6 +52,7 @@ func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bun
 
 // render adds the files that the runner does not use.
 func render(p *policy.Policy, b *bundle.Bundle) error {
+	b.NetworkText = nftables.Render(b.Network)
 	profile, err := seccomp.Profile(p)
 	if err != nil {
 		return err

@@ -25,6 +25,9 @@ type Bundle struct {
 	// SeccompProfile is seccomp.json, the same rules in OCI form.
 	SeccompProfile []byte
 	Cgroup         Cgroup
+	Network        Network
+	// NetworkText is network.nft, the same ruleset for people and for nft -f.
+	NetworkText []byte
 
 	// sums and signature are the files of those names, as [Read] found them.
 	sums, signature []byte

@@ -29,6 +29,9 @@ func (b *Bundle) check() error {
 			return fmt.Errorf("cgroup.json: %q is not a quota's file", name)
 		}
 	}
+	if err := b.Network.check(); err != nil {
+		return fmt.Errorf("network.json: %w", err)
+	}
 	return b.Manifest.Files.check()
 }
 

@@ -27,6 +27,8 @@ func (b *Bundle) artifacts() []artifact {
 	return []artifact{
 		b.manifestArtifact(),
 		jsonFile("cgroup.json", &b.Cgroup),
+		jsonFile("network.json", &b.Network),
+		rawFile("network.nft", &b.NetworkText),
 		b.filterFile(AMD64),
 		b.filterFile(ARM64),
 		rawFile("seccomp.json", &b.SeccompProfile),

@@ -1,7 +1,10 @@
 package bundle
 
 import (
+	"errors"
+	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/sbxc/sbxc/policy"
 )
@@ -60,3 +63,37 @@ const (
 	Redirect Verdict = "redirect"
 	Reject   Verdict = "reject"
 )
+
+func (n Network) check() error {
+	set := n.Ruleset
+	switch {
+	case n.Version != Format:
+		return fmt.Errorf("unknown version %d", n.Version)
+	case slices.Contains(n.Listen, 0):
+		return errors.New("0 is not a port")
+	case set == nil:
+		return nil
+	case !set.Names.Addr().Is4() || set.Names.Bits() > 16 || set.Names != set.Names.Masked():
+		return errors.New("names is not an IPv4 network of /16 or more")
+	case len(set.Own) == 0 || slices.Contains(set.Own, netip.Addr{}):
+		return errors.New("own lacks an address")
+	}
+	for _, rule := range slices.Concat(set.Steer, set.Seal) {
+		if !rule.valid() {
+			return fmt.Errorf("the rule %q is malformed", rule.Comment)
+		}
+	}
+	return nil
+}
+
+func (r NetworkRule) valid() bool {
+	for _, a := range r.Addresses {
+		if bits := r.Addresses[0].First.BitLen(); bits == 0 || a.First.BitLen() != bits || a.Last.BitLen() != bits || a.Last.Less(a.First) {
+			return false
+		}
+	}
+	if r.Verdict == Redirect {
+		return len(r.Addresses) > 0 && r.To.Addr().BitLen() == r.Addresses[0].First.BitLen()
+	}
+	return r.Verdict == Accept || r.Verdict == Reject
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/targets/nftables"
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
@@ -39,6 +40,7 @@ func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 	p.summary(b)
 	p.files(b.Manifest.Files)
 	p.environment(b.Manifest)
+	p.network(b.Network)
 	p.heading("Cgroup (cgroup.json)")
 	for _, name := range slices.Sorted(maps.Keys(b.Cgroup.Files)) {
 		p.row(name, b.Cgroup.Files[name])
@@ -106,5 +108,18 @@ func (p page) environment(m bundle.Manifest) {
 	}
 	for _, secret := range m.Policy.Secrets {
 		p.row("placeholder", secret.Name, secret.Origin.String())
+	}
+}
+
+// network shows the ruleset that the runner loads, whatever network.nft says.
+func (p page) network(plan bundle.Network) {
+	p.heading("Network (network.json)")
+	for _, port := range plan.Listen {
+		p.row(fmt.Sprintf("listen %d", port))
+	}
+	for line := range strings.Lines(string(nftables.Render(plan))) {
+		if line = strings.TrimSuffix(line, "\n"); line != "" {
+			p.row(strings.ReplaceAll(line, "\t", "  "))
+		}
 	}
 }

@@ -21,7 +21,7 @@ const (
 
 // Compile gives the network plan of a policy.
 func Compile(p *policy.Policy) bundle.Network {
-	plan := bundle.Network{Version: 1}
+	plan := bundle.Network{Version: bundle.Format}
 	for _, rule := range p.Network.Listen {
 		plan.Listen = append(plan.Listen, rule.Port)
 	}
@@ -79,7 +79,7 @@ func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
 	}
 	redirect(span(set.Names.String()), mergePorts(named), gatePort, "names, which the gate judges")
 	for _, all := range []string{"0.0.0.0/0", "::/0"} {
-		redirect(span(all), []policy.PortRange{{First: 0, Last: 65535}}, refusalPort, "recorded and reset")
+		redirect(span(all), []policy.PortRange{{First: 1, Last: 65535}}, refusalPort, "recorded and reset")
 	}
 	return set
 }

@@ -1,0 +1,121 @@
+package netlab
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Identity is the certificate of every test server, and the root that signed it.
+type Identity struct {
+	Certificate tls.Certificate
+	// RootPEM is the root, as --ca reads it.
+	RootPEM []byte
+}
+
+// ServerIdentity is good for example.com, example.org, the names directly beneath
+// them, and the loopback.
+var ServerIdentity = sync.OnceValue(func() Identity {
+	must := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(err)
+	from, until := time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	rootDER := func() []byte {
+		root := &x509.Certificate{Subject: pkix.Name{CommonName: "test root"}, NotBefore: from, NotAfter: until, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+		der, err := x509.CreateCertificate(rand.Reader, root, root, key.Public(), key)
+		must(err)
+		return der
+	}()
+	root, err := x509.ParseCertificate(rootDER)
+	must(err)
+	leafKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(err)
+	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test server"}, NotBefore: from, NotAfter: until,
+		DNSNames:    []string{"example.com", "*.example.com", "example.org", "*.example.org", "localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, root, leafKey.Public(), key)
+	must(err)
+	return Identity{
+		Certificate: tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: leafKey},
+		RootPEM:     pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rootDER}),
+	}
+})
+
+// Listen opens a free port on an address until the test ends.
+func Listen(t testing.TB, address string) (net.Listener, uint16) {
+	t.Helper()
+	listener, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener, listener.Addr().(*net.TCPAddr).AddrPort().Port()
+}
+
+// Wire says what a server speaks.
+type Wire uint8
+
+// The wires. Plain and TLS offer both versions of HTTP.
+const (
+	Plain Wire = iota
+	TLS
+	TLSWithoutHTTP2
+)
+
+// Serve runs a web server on an address until the test ends, and gives its port.
+func Serve(t testing.TB, address string, wire Wire, handler http.HandlerFunc) uint16 {
+	t.Helper()
+	listener, port := Listen(t, address)
+	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(wire == TLS)
+	server.Protocols.SetUnencryptedHTTP2(wire == Plain)
+	t.Cleanup(func() { server.Close() })
+	go func() {
+		// Both end only when the server is closed.
+		if wire == Plain {
+			_ = server.Serve(listener)
+		} else {
+			server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{ServerIdentity().Certificate}}
+			_ = server.ServeTLS(listener, "", "")
+		}
+	}()
+	return port
+}
+
+// ServeTCP calls handle for each connection to 127.0.0.1 until the test ends, and
+// gives the port.
+func ServeTCP(t testing.TB, handle func(*net.TCPConn)) uint16 {
+	t.Helper()
+	listener, port := Listen(t, "127.0.0.1")
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				handle(conn.(*net.TCPConn))
+			}()
+		}
+	}()
+	return port
+}
