@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 )
@@ -157,8 +156,11 @@ func (g *fileGain) report(s *search) {
 	change := Change{Area: AreaFiles, Text: g.text(), Layout: layout, Origin: g.origin}
 	if g.kind >= byProgram {
 		change.Area = AreaPrograms
-		if short := (Access{Verb: Exec, Name: path.Base(g.abs)}); !strings.Contains(g.rule, "/") && gains(f.before, f.after, short) {
-			a = short
+		for _, name := range g.bareNames() {
+			if short := (Access{Verb: Exec, Name: name}); gains(f.before, f.after, short) {
+				a = short
+				break
+			}
 		}
 	}
 	if f.apart {
@@ -176,6 +178,17 @@ func (g *fileGain) report(s *search) {
 		return
 	}
 	s.record(change)
+}
+
+// bareNames lists the programs that make a plainer witness than a path does.
+func (g *fileGain) bareNames() []string {
+	switch {
+	case g.kind == byAnyProgram:
+		return []string{"sh", "curl", anyName}
+	case g.kind == byProgram && !strings.Contains(g.rule, "/"):
+		return []string{g.rule}
+	}
+	return nil
 }
 
 func (g *fileGain) text() string {

@@ -42,11 +42,7 @@ func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {
 	if !strings.HasPrefix(string(pattern), "*") {
 		return Host(pattern)
 	}
-	for i := 1; ; i++ {
-		suffix := strings.TrimPrefix(fmt.Sprint("-", i), "-1")
-		if i >= 10 {
-			suffix = fmt.Sprint("-", i)
-		}
+	for i, suffix := 2, ""; ; i, suffix = i+1, fmt.Sprint("-", i) {
 		name := "any" + suffix + string(pattern[1:])
 		if pattern == AnyHost {
 			name = "any.example" + suffix

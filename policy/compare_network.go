@@ -29,6 +29,7 @@ const (
 	routeUnasked
 	routePrivate
 	routeSecret
+	routePrivateSecret
 	routeTunnel
 	routeUnblocked
 	routeWebSocket
@@ -62,8 +63,8 @@ func (s *search) network() {
 			hosts = append(hosts, host)
 		}
 		switch {
-		case s.new.hosts().blocked(host) != nil:
-		case s.old.hosts().blocked(host) != nil:
+		case s.new.hosts().blockedAddress(addr) != nil:
+		case s.old.hosts().blockedAddress(addr) != nil:
 			n.unblocked[class] = append(n.unblocked[class], addr)
 		case class == PrivateAddress && Classify(n.inside) != PrivateAddress, class == LoopbackAddress && !n.inside.IsValid():
 			n.inside = addr
@@ -105,8 +106,8 @@ func (n *networkSearch) host(host Host) {
 	if rule := n.old.hosts().blocked(host); rule != nil {
 		port := after[0].rule.Ports[0].First
 		n.note(routeCause{kind: routeUnblocked, name: string(rule.Pattern)}, after[0]).witness(Access{Verb: Connect, Host: host, Port: port}, "")
-		// Lifting a denial must not hide a rule that is new as well.
 	}
+	// The rules are compared all the same: a lifted denial must not hide a new one.
 	n.tryUnblocked(host, after)
 	changed := n.changed(before, after)
 	if len(changed) == 0 {
@@ -145,7 +146,7 @@ func (n *networkSearch) tryUnblocked(host Host, entries []egressHost) {
 			continue
 		}
 		for _, addr := range n.unblocked[class] {
-			cause := routeCause{kind: routeUnblocked, name: string(n.old.hosts().blocked(HostOf(addr)).Pattern)}
+			cause := routeCause{kind: routeUnblocked, name: string(n.old.hosts().blockedAddress(addr).Pattern)}
 			n.note(cause, entry).witness(a, "at "+addr.String())
 		}
 		delete(n.unblocked, class)
@@ -157,16 +158,17 @@ func (n *networkSearch) route(before, after Route) {
 		return
 	}
 	n.traffic(before, after, routeCause{}, "")
-	n.secrets(before, after)
+	n.secrets(before, after, routeSecret, "")
 	if _, literal := after.Host.Addr(); !literal && n.inside.IsValid() {
 		if inside := after.Resolved(n.inside); inside.Decision.Effect != Deny {
 			n.traffic(before.Resolved(n.inside), inside, routeCause{kind: routePrivate}, "at "+n.inside.String())
+			n.secrets(before.Resolved(n.inside), inside, routePrivateSecret, "at "+n.inside.String()+" ")
 		}
 	}
 }
 
 // secrets compares the traffic that carries each secret of the new route.
-func (n *networkSearch) secrets(before, after Route) {
+func (n *networkSearch) secrets(before, after Route, kind routeKind, at string) {
 	tried := map[string]bool{}
 	for _, rule := range after.Rules {
 		for _, secret := range n.new.hosts().secrets[rule.Name] {
@@ -174,7 +176,7 @@ func (n *networkSearch) secrets(before, after Route) {
 				continue
 			}
 			tried[secret.Name] = true
-			n.traffic(before.carrying(secret.Name), after.carrying(secret.Name), routeCause{kind: routeSecret, name: secret.Name}, "with "+secret.Name)
+			n.traffic(before.carrying(secret.Name), after.carrying(secret.Name), routeCause{kind: kind, name: secret.Name}, at+"with "+secret.Name)
 		}
 	}
 }
@@ -182,7 +184,7 @@ func (n *networkSearch) secrets(before, after Route) {
 // carrying narrows a route to the rules that a secret is sent to.
 func (r Route) carrying(secret string) Route {
 	entries := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool {
-		return !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
+		return e.onlyAsks || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
 	})
 	return r.decider.routeOver(r.Host, r.Port, entries)
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,9 +21,25 @@ func (s *search) process() {
 	s.secretSources()
 }
 
+// syscalls gives one change for each entry that is added to allow or lifted from deny.
 func (s *search) syscalls() {
-	for _, rule := range slices.Concat(s.new.policy.Syscalls.Allow, s.old.policy.Syscalls.Deny) {
-		s.probe(AreaKernel, Access{Verb: Syscall, Name: rule.Name}, "make the system call "+rule.Name)
+	spawns := gains(s.old.Decider, s.new.Decider, Access{Verb: Spawn})
+	byCause := map[string][]string{}
+	for _, name := range SyscallNames() {
+		a := Access{Verb: Syscall, Name: name}
+		if !gains(s.old.Decider, s.new.Decider, a) || spawns && knownSyscalls().entries[name].family == "fork" {
+			continue
+		}
+		cause := cmp.Or(s.old.Decide(a).Rule, s.new.Decide(a).Rule)
+		byCause[cause] = append(byCause[cause], name)
+	}
+	for _, names := range byCause {
+		text := "make the system call "
+		if len(names) > 1 {
+			text = "make the system calls "
+		}
+		slices.Sort(names)
+		s.probe(AreaKernel, Access{Verb: Syscall, Name: names[0]}, text+inWords(names))
 	}
 }
 

@@ -51,11 +51,11 @@ func (g *routeGain) part(action, target string, a Access, qualifier string) {
 func (g *routeGain) change() Change {
 	change := Change{Area: AreaNetwork, Text: g.text(), Origin: g.origin}
 	a, s := g.access, g.search
-	if g.kind == routeSecret {
+	if g.kind == routeSecret || g.kind == routePrivateSecret {
 		change.Area = AreaSecrets
-		if short := (Access{Verb: SendSecret, Name: g.name, Host: a.Host}); gains(s.old.Decider, s.new.Decider, short) {
-			a, g.qualifier = short, ""
-		}
+	}
+	if short := (Access{Verb: SendSecret, Name: g.name, Host: a.Host}); g.kind == routeSecret && gains(s.old.Decider, s.new.Decider, short) {
+		a, g.qualifier = short, ""
 	}
 	if g.qualifier == "" && gains(s.old.Decider, s.new.Decider, a) {
 		change.Access = &a
@@ -70,7 +70,7 @@ func (g *routeGain) text() string {
 	case routeUnblocked:
 		return fmt.Sprintf("reach what network.deny %q blocks", g.name)
 	case routeWebSocket:
-		return "open a WebSocket where it can GET"
+		return "open a WebSocket where it can send requests"
 	case routeDatabaseWrite:
 		return "write to the databases that it can reach"
 	}
@@ -86,6 +86,8 @@ func (g *routeGain) text() string {
 		text += " when the name leads to a private address"
 	case routeSecret:
 		text += " with the secret " + g.name
+	case routePrivateSecret:
+		text += " with the secret " + g.name + " when the name leads to a private address"
 	}
 	if g.rule.Approve {
 		text += ", once approved"

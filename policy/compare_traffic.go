@@ -14,14 +14,10 @@ func (n *networkSearch) traffic(before, after Route, cause routeCause, qualifier
 	was, now := before.Decision.Effect, after.Decision.Effect
 	switch {
 	case was == Deny:
-		for _, entry := range after.entries {
-			t.gain(entry, Deny).whole(connect, qualifier)
-		}
+		t.opened(connect, qualifier)
 		return
 	case before.Protocol != after.Protocol && before.Protocol != TCP:
-		for _, entry := range after.entries {
-			t.gain(entry, Deny).whole(connect, strings.TrimSpace(qualifier+" as "+string(after.Protocol)))
-		}
+		t.opened(connect, strings.TrimSpace(qualifier+" as "+string(after.Protocol)))
 		return
 	case after.Protocol == HTTP && t.requests():
 		return
@@ -53,6 +49,15 @@ type trafficSearch struct {
 	qualifier     string
 }
 
+// opened records each rule of a route on which nothing passed before.
+func (t trafficSearch) opened(connect Access, qualifier string) {
+	for _, entry := range t.after.entries {
+		if !entry.onlyAsks {
+			t.gain(entry, Deny).whole(connect, qualifier)
+		}
+	}
+}
+
 // gain gives the gain of a rule's entry on this route.
 func (t trafficSearch) gain(entry egressHost, was Effect) *routeGain {
 	cause := t.cause
@@ -75,7 +80,7 @@ func (t trafficSearch) requests() (gained bool) {
 	}
 	for _, entry := range t.after.entries {
 		granted := t.new.policy.Methods(entry.rule)
-		if t.covered(entry) {
+		if entry.onlyAsks || t.covered(entry) {
 			continue
 		}
 		for _, method := range methods {
@@ -197,16 +202,12 @@ func escapePath(names []string) string {
 	return "/" + strings.Join(escaped, "/")
 }
 
-// webSocket reports that network_write lets a GET become a stream in both directions.
+// webSocket reports that network_write lets a request become a stream in both directions.
 func (t trafficSearch) webSocket() {
 	if t.qualifier != "" || t.before.Protocol != HTTP || !t.after.Inspected || !t.new.policy.Has(NetworkWrite) || t.old.policy.Has(NetworkWrite) {
 		return
 	}
-	for _, entry := range t.after.entries {
-		if entry.rule.Methods == nil || slices.Contains(entry.rule.Methods, "GET") {
-			t.note(routeCause{kind: routeWebSocket}, entry).witness(Access{Verb: Connect, Host: t.after.Host, Port: t.after.Port}, "as a WebSocket")
-		}
-	}
+	t.note(routeCause{kind: routeWebSocket}, t.after.entries[0]).witness(Access{Verb: Connect, Host: t.after.Host, Port: t.after.Port}, "as a WebSocket")
 }
 
 // subjects tries each NATS subject pattern as a subject, with > made each length.
@@ -226,7 +227,9 @@ func (t trafficSearch) subjects(connect Access) {
 	}
 	for _, entry := range t.after.entries {
 		subjects := entry.rule.Subjects
-		if subjects == nil {
+		if entry.onlyAsks {
+			continue
+		} else if subjects == nil {
 			subjects = []string{">"}
 		}
 		for _, subject := range subjects {

@@ -62,7 +62,9 @@ func (r Route) through(entries []egressHost) Route {
 	p := r.decider.policy
 	r.entries, r.Rules, r.Protocol = entries, nil, entries[0].rule.Protocol
 	for _, entry := range entries {
-		r.Rules = append(r.Rules, entry.rule)
+		if !entry.onlyAsks {
+			r.Rules = append(r.Rules, entry.rule)
+		}
 		r.Inspected = r.Inspected || p.inspects(entry.rule, r.decider.hosts().secrets[entry.rule.Name])
 	}
 	chosen := slices.IndexFunc(entries, func(e egressHost) bool {
@@ -92,7 +94,7 @@ func (r Route) Resolved(addr netip.Addr) Route {
 	refuse := func(decision Decision) Route {
 		return Route{Host: r.Host, Port: r.Port, Decision: decision, decider: r.decider}
 	}
-	if rule := r.decider.hosts().blocked(HostOf(addr)); rule != nil {
+	if rule := r.decider.hosts().blockedAddress(addr); rule != nil {
 		return refuse(blockedBy(rule))
 	}
 	class := Classify(addr)
@@ -109,6 +111,7 @@ func (r Route) Resolved(addr netip.Addr) Route {
 	// A rule that asks still asks, whichever rule opens the address.
 	for _, entry := range r.entries {
 		if entry.rule.Approve && !entry.rule.Private {
+			entry.onlyAsks = true
 			private = append(private, entry)
 		}
 	}
@@ -172,8 +175,10 @@ func (r Route) match(method Method, escapedPath string) (chosen *egressHost, mat
 				}
 			}
 		}
-		if granted |= hits; hits == every {
-			matched = append(matched, entry.rule)
+		if !entry.onlyAsks {
+			if granted |= hits; hits == every {
+				matched = append(matched, entry.rule)
+			}
 		}
 		asks := entry.rule.Approve && (hits != 0 || all == nil)
 		if chosen == nil && hits != 0 || asks && (chosen == nil || !chosen.rule.Approve) {

@@ -24,6 +24,9 @@ type egressHost struct {
 	rule  *Egress
 	host  *HostRule
 	urls  func() *urlMatcher
+	// onlyAsks marks a rule that does not reach the address in hand: it grants
+	// nothing there, but still asks about what it matches.
+	onlyAsks bool
 }
 
 func indexHosts(p *Policy) *hostIndex {
@@ -52,7 +55,7 @@ func indexHosts(p *Policy) *hostIndex {
 		}
 		for j := range rule.Hosts {
 			host := &rule.Hosts[j]
-			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{i, rule, host, urls})
+			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{order: i, rule: rule, host: host, urls: urls})
 			note(host.Pattern)
 		}
 	}
@@ -85,18 +88,38 @@ func (x *hostIndex) appendPrefixes(patterns []HostPattern, addr netip.Addr) []Ho
 	return patterns
 }
 
-// blocked finds the network.deny entry that covers a host. An IPv4 address is
-// blocked inside an IPv6 one too.
+// blocked finds the network.deny entry that covers a host.
 func (x *hostIndex) blocked(host Host) *HostRule {
 	if len(x.deny) == 0 {
 		return nil
 	}
-	patterns := x.patterns(host)
-	if addr, ok := host.Addr(); ok && unwrap(addr) != addr {
-		patterns = append(patterns, x.patterns(HostOf(unwrap(addr)))...)
-	} else if host == Localhost {
-		patterns = x.appendPrefixes(patterns, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	if addr, ok := host.Addr(); ok {
+		return x.blockedAddress(addr)
 	}
+	if host == Localhost {
+		return x.blockedAddress(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	}
+	return x.denying(x.patterns(host))
+}
+
+// blockedAddress is blocked for an address. An IPv4 address is blocked inside an
+// IPv6 one too, and localhost stands for every loopback address.
+func (x *hostIndex) blockedAddress(addr netip.Addr) *HostRule {
+	if len(x.deny) == 0 {
+		return nil
+	}
+	addr = addr.Unmap().WithZone("")
+	patterns := x.appendPrefixes([]HostPattern{HostPattern(addr.String())}, addr)
+	if inner := unwrap(addr); inner != addr {
+		patterns = x.appendPrefixes(append(patterns, HostPattern(inner.String())), inner)
+	}
+	if Classify(addr) == LoopbackAddress {
+		patterns = append(patterns, HostPattern(Localhost))
+	}
+	return x.denying(append(patterns, AnyHost))
+}
+
+func (x *hostIndex) denying(patterns []HostPattern) *HostRule {
 	for _, pattern := range patterns {
 		if rule := x.deny[pattern]; rule != nil {
 			return rule

@@ -288,6 +288,8 @@ func (above *inherited) enter(n *node, abs string) *Region {
 	switch {
 	case private != nil:
 		region.Backing, region.Grants = private.Backing, []*Grant{private}
+		// What the policy hides shows again only by a grant of its own.
+		above.policy = nil
 	case base != nil && base.Backing != BackedByHost && !hosted:
 		region.Backing, region.Grants = base.Backing, []*Grant{base}
 	case hosted || base != nil || n.fence && above.policy != nil:

@@ -61,8 +61,8 @@ func (m *urlMatcher) matches(reading []string) bool {
 }
 
 // readings gives the segments that servers may see in a path: some split at an
-// escaped slash or a backslash, and some do not. A path that servers normalise in
-// different ways, with dot segments or doubled slashes, has no reading.
+// escaped slash or a backslash, and some drop ;parameters. A path that servers
+// normalise in different ways, with dot segments or doubled slashes, has no reading.
 func readings(escaped string) ([][]string, bool) {
 	rest, ok := strings.CutPrefix(escaped, "/")
 	if !ok {
@@ -76,22 +76,37 @@ func readings(escaped string) ([][]string, bool) {
 		}
 	}
 	split := strings.Split(strings.ReplaceAll(strings.Join(whole, "/"), `\`, "/"), "/")
-	for i, segment := range split {
-		if segment == "" && i < len(split)-1 || climbs(segment) {
+	all := [][]string{whole}
+	if len(split) != len(whole) {
+		all = append(all, split)
+	}
+	for _, reading := range all {
+		if bare := withoutParameters(reading); !slices.Equal(bare, reading) {
+			all = append(all, bare)
+		}
+	}
+	for _, reading := range all {
+		if slices.Contains(reading[:len(reading)-1], "") || slices.ContainsFunc(reading, climbs) {
 			return nil, false
 		}
 	}
-	if len(split) == len(whole) {
-		return [][]string{whole}, true
+	return all, true
+}
+
+func withoutParameters(segments []string) []string {
+	bare := make([]string, len(segments))
+	for i, segment := range segments {
+		bare[i], _, _ = strings.Cut(segment, ";")
 	}
-	return [][]string{whole, split}, true
+	return bare
 }
 
 // climbs reports whether some server would take a decoded segment for a move to
-// another folder: after dropping ;parameters, or after decoding it again.
+// another folder: after trimming it, after decoding it again, or by reading an
+// overlong UTF-8 sequence.
 func climbs(segment string) bool {
-	name, _, _ := strings.Cut(segment, ";")
-	lower := strings.ToLower(segment)
-	return name == "." || name == ".." || strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' }) ||
+	name, lower := strings.TrimSpace(segment), strings.ToLower(segment)
+	overlong := strings.IndexByte(segment, 0xc0) >= 0 || strings.IndexByte(segment, 0xc1) >= 0 || strings.Contains(segment, "\xe0\x80")
+	return name == "." || name == ".." || overlong || strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' }) ||
 		slices.ContainsFunc([]string{"%2e", "%2f", "%5c", "%25"}, func(e string) bool { return strings.Contains(lower, e) })
 }

@@ -1,0 +1,88 @@
+package gitrev
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// entry is a name in a git tree.
+type entry struct{ mode, id string }
+
+const (
+	folderMode    = "40000"
+	linkMode      = "120000"
+	submoduleMode = "160000"
+
+	maxLinks = 40
+)
+
+func (r *Revision) folder(id string) (map[string]entry, error) {
+	if entries, ok := r.folders[id]; ok {
+		return entries, nil
+	}
+	data, err := r.objects.read(id)
+	if err != nil {
+		return nil, err
+	}
+	entries, size := map[string]entry{}, len(id)/2
+	for len(data) > 0 {
+		head, rest, _ := bytes.Cut(data, []byte{0})
+		if len(rest) < size {
+			return nil, fmt.Errorf("tree %s is damaged", id)
+		}
+		mode, name, _ := strings.Cut(string(head), " ")
+		entries[name], data = entry{strings.TrimLeft(mode, "0"), hex.EncodeToString(rest[:size])}, rest[size:]
+	}
+	r.folders[id] = entries
+	return entries, nil
+}
+
+// find follows a path from the top of the revision, through the revision's own
+// links. It gives the path without links, and what lies there.
+func (r *Revision) find(rel string) (string, entry, error) {
+	var names []string
+	trail, todo, links := []entry{{folderMode, r.tree}}, strings.Split(filepath.ToSlash(rel), "/"), 0
+	for len(todo) > 0 {
+		name, here := todo[0], trail[len(trail)-1]
+		switch todo = todo[1:]; {
+		case name == "" || name == ".":
+			continue
+		case here.mode != folderMode:
+			return "", entry{}, fs.ErrNotExist
+		case name == ".." && len(names) == 0:
+			return "", entry{}, errors.New("it leads out of the repository")
+		case name == "..":
+			names, trail = names[:len(names)-1], trail[:len(trail)-1]
+			continue
+		}
+		entries, err := r.folder(here.id)
+		if err != nil {
+			return "", entry{}, err
+		}
+		switch next, ok := entries[name]; {
+		case !ok:
+			return "", entry{}, fs.ErrNotExist
+		case next.mode == submoduleMode:
+			return "", entry{}, fmt.Errorf("it lies in the submodule %s, whose files this repository's history does not hold", path.Join(append(names, name)...))
+		case next.mode == linkMode:
+			target, err := r.objects.read(next.id)
+			if links++; err != nil {
+				return "", entry{}, err
+			} else if links > maxLinks {
+				return "", entry{}, errors.New("its symbolic links run in a circle")
+			} else if bytes.HasPrefix(target, []byte("/")) {
+				return "", entry{}, fmt.Errorf("it is a symbolic link to the absolute path %q, which no revision holds", target)
+			}
+			todo = append(strings.Split(string(target), "/"), todo...)
+		default:
+			names, trail = append(names, name), append(trail, next)
+		}
+	}
+	return path.Join(names...), trail[len(trail)-1], nil
+}
