@@ -13,6 +13,7 @@ func commands() []*cobra.Command {
 		testCommand(),
 
 		// Comparing two.
+		diffCommand(),
 
 		// Bundles.
 		compileCommand(),

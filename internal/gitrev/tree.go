@@ -22,6 +22,8 @@ const (
 	maxLinks = 40
 )
 
+var errCircle = errors.New("its symbolic links run in a circle")
+
 func (r *Revision) folder(id string) (map[string]entry, error) {
 	if entries, ok := r.folders[id]; ok {
 		return entries, nil
@@ -75,7 +77,7 @@ func (r *Revision) find(rel string) (string, entry, error) {
 			if links++; err != nil {
 				return "", entry{}, err
 			} else if links > maxLinks {
-				return "", entry{}, errors.New("its symbolic links run in a circle")
+				return "", entry{}, errCircle
 			} else if bytes.HasPrefix(target, []byte("/")) {
 				return "", entry{}, fmt.Errorf("it is a symbolic link to the absolute path %q, which no revision holds", target)
 			}

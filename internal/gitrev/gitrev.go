@@ -1,0 +1,173 @@
+// Package gitrev reads policies as they stand in a git revision. It reads objects
+// alone: no hook, filter or fetch of the repository's runs, and no file of the
+// working tree counts.
+package gitrev
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/sbxc/sbxc/lang"
+)
+
+// Revision is one commit of a repository. It is safe for concurrent use.
+type Revision struct {
+	ref string
+	// root is the top of the working tree, without links.
+	root string
+	tree string
+
+	mu      sync.Mutex
+	objects *objects
+	folders map[string]map[string]entry
+}
+
+// Open finds ref in the repository that holds the folder dir.
+func Open(dir, ref string) (*Revision, error) {
+	if ref == "" || strings.HasPrefix(ref, "-") || strings.ContainsAny(ref, "\x00\n") {
+		return nil, fmt.Errorf("%q is not a git revision; name a branch, a tag or a commit, such as origin/main", ref)
+	}
+	root, err := topOf(dir)
+	if err != nil {
+		return nil, err
+	}
+	shallow, err := ask(root, "rev-parse", "--is-shallow-repository")
+	if err != nil {
+		return nil, err
+	}
+	tree, err := ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}^{tree}")
+	switch {
+	case err != nil && shallow == "true":
+		return nil, fmt.Errorf("this shallow clone has no commit %q; fetch it, or clone with full history (fetch-depth: 0 in GitHub Actions, GIT_DEPTH: 0 in GitLab)", ref)
+	case err != nil:
+		return nil, fmt.Errorf("the repository at %s has no commit %q; check the name, or run git fetch", root, ref)
+	}
+	objects, err := openObjects(root)
+	if err != nil {
+		return nil, err
+	}
+	return &Revision{ref: ref, root: root, tree: tree, objects: objects, folders: map[string]map[string]entry{}}, nil
+}
+
+// topOf looks for .git, which no commit can hold. Git's own search would also stop
+// at a bare repository that a pull request has planted in a subfolder.
+func topOf(dir string) (string, error) {
+	start, err := filepath.Abs(dir)
+	if err == nil {
+		start, err = filepath.EvalSymlinks(start)
+	}
+	if err != nil {
+		return "", err
+	}
+	for dir = start; ; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir, nil
+		}
+		if dir == filepath.Dir(dir) {
+			return "", fmt.Errorf("%s is not in a git repository, so it has no revision to compare with", start)
+		}
+	}
+}
+
+// Close ends the git process that reads the revision.
+func (r *Revision) Close() error { return r.objects.close() }
+
+// locate follows a path on the disk until it enters the repository, and gives the
+// rest. No link of the working tree is followed, since the change under review
+// may have made it. For a path that stays outside, it gives the real path.
+func (r *Revision) locate(path string) (rest string, inside bool, err error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", false, err
+	}
+	here, todo := "/", strings.Split(abs, "/")
+	for links := 0; ; {
+		if rest := filepath.Join(append([]string{"."}, todo...)...); here == r.root && filepath.IsLocal(rest) {
+			return rest, true, nil
+		} else if len(todo) == 0 {
+			return here, false, nil
+		} else if here == r.root {
+			todo = strings.Split(rest, "/")
+		}
+		next := filepath.Join(here, todo[0])
+		todo = todo[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			here = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", false, errCircle
+		}
+		if filepath.IsAbs(target) {
+			here = "/"
+		}
+		todo = append(strings.Split(target, "/"), todo...)
+	}
+}
+
+// EvalSymlinks implements [lang.Source]. What lies outside the repository is the disk's.
+func (r *Revision) EvalSymlinks(path string) (string, error) {
+	rest, inside, err := r.locate(path)
+	if err != nil {
+		return "", err
+	} else if !inside {
+		return filepath.EvalSymlinks(rest)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rest, _, err = r.find(rest)
+	return filepath.Join(r.root, rest), err
+}
+
+// ReadFile implements [lang.Source].
+func (r *Revision) ReadFile(path string) ([]byte, error) {
+	rest, inside, err := r.locate(path)
+	if err != nil {
+		return nil, err
+	} else if !inside {
+		return readOutside(rest)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, found, err := r.find(rest)
+	if err != nil {
+		return nil, err
+	} else if found.mode == folderMode {
+		return nil, errors.New("it is a folder")
+	}
+	return r.objects.read(found.id)
+}
+
+func readOutside(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > lang.MaxFileSize {
+		return nil, fmt.Errorf("it is not a regular file of at most %d MiB", lang.MaxFileSize>>20)
+	}
+	return os.ReadFile(path)
+}
+
+// stat finds a path of the repository in the revision.
+func (r *Revision) stat(path string) (entry, error) {
+	rest, inside, err := r.locate(path)
+	if err != nil {
+		return entry{}, fmt.Errorf("%s: %w", path, err)
+	} else if !inside {
+		return entry{}, fmt.Errorf("%s %w at %s, so %s has no version of it", path, errOutside, r.root, r.ref)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, found, err := r.find(rest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return entry{}, fmt.Errorf("%s %w %s", path, ErrAbsent, r.ref)
+	} else if err != nil {
+		return entry{}, fmt.Errorf("cannot read %s at %s: %w", path, r.ref, err)
+	}
+	return found, nil
+}

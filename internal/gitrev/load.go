@@ -1,0 +1,128 @@
+package gitrev
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// ErrAbsent is in the error for a path that the revision does not have.
+var ErrAbsent = errors.New("is not in")
+
+var errOutside = errors.New("lies outside the repository")
+
+// Policies gives, by name, the policies that a file or a bundle folder holds in the
+// revision. A path that the revision lacks holds none: it is new, even if it was
+// renamed, since the name decides what runs under a policy.
+func (r *Revision) Policies(path string, vars map[string]string) (map[string]*policy.Policy, error) {
+	found, err := r.stat(path)
+	if errors.Is(err, ErrAbsent) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	file, err := r.load(path, found, vars)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]*policy.Policy{}
+	for _, p := range file.Policies {
+		byName[p.Name] = p
+	}
+	return byName, nil
+}
+
+func (r *Revision) load(path string, found entry, vars map[string]string) (file *lang.File, err error) {
+	if found.mode == folderMode {
+		file, err = r.loadBundle(path, found)
+	} else {
+		// The change under review may be the one that declares a variable.
+		file, err = lang.Load(path, lang.Options{Vars: vars, IgnoreUndeclared: true, Source: r})
+	}
+	if err != nil {
+		// The text alone is kept: its lines are not those of the files on the disk.
+		return nil, fmt.Errorf("%s does not load as it stands in %s:\n%s", path, r.ref, err.Error())
+	}
+	return file, nil
+}
+
+// loadBundle copies a bundle out of the revision, so that it gets every check of [bundle.Read].
+func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
+	dir, err := os.MkdirTemp("", "sbxc-base-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	r.mu.Lock()
+	entries, err := r.folder(found.id)
+	r.mu.Unlock()
+	if err != nil {
+		return nil, err
+	} else if _, ok := entries["SHA256SUMS"]; !ok {
+		return nil, errors.New("it is a folder, and not a bundle")
+	}
+	for name := range entries {
+		if name != filepath.Base(name) || !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("it holds the name %q", name)
+		}
+		data, err := r.ReadFile(filepath.Join(path, name))
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), data, 0o600)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	b, err := bundle.Read(dir)
+	if err != nil {
+		return nil, errors.New(strings.ReplaceAll(err.Error(), dir, path))
+	}
+	return &lang.File{Path: path, Policies: []*policy.Policy{b.Manifest.Policy}}, nil
+}
+
+// Boundary loads file.sbx, file.sbx:NAME or a bundle folder as a boundary. What lies
+// inside the repository of base is read from that revision, so that a change cannot
+// raise its own ceiling. With a nil base all is read as given. A boundary takes no --var.
+func Boundary(base *Revision, ref string) (*policy.Policy, error) {
+	file, name, err := boundaryFile(base, ref)
+	if err != nil {
+		return nil, fmt.Errorf("the boundary: %w", err)
+	}
+	return file.Policy(name)
+}
+
+func boundaryFile(base *Revision, ref string) (file *lang.File, name string, err error) {
+	path, name := lang.SplitRef(ref)
+	var opts lang.Options
+	if base != nil {
+		switch found, err := base.stat(path); {
+		case err == nil:
+			file, err = base.load(path, found, nil)
+			return file, name, err
+		case errors.Is(err, ErrAbsent):
+			return nil, "", fmt.Errorf("%w, from which a boundary inside the repository is read; merge it first, or keep it outside the repository", err)
+		case !errors.Is(err, errOutside):
+			return nil, "", err
+		}
+	}
+	info, err := os.Stat(path)
+	if err == nil && info.IsDir() {
+		b, err := bundle.Read(path)
+		if err != nil {
+			return nil, "", err
+		}
+		return &lang.File{Path: path, Policies: []*policy.Policy{b.Manifest.Policy}}, name, nil
+	}
+	// A file outside may extend one inside. A pipe extends nothing.
+	if base != nil && err == nil && info.Mode().IsRegular() {
+		opts.Source = base
+	}
+	file, err = lang.Load(path, opts)
+	return file, name, err
+}
