@@ -30,7 +30,7 @@ type Change struct {
 	// Witness is one instance, which no other change of the same list has. Where
 	// the access notation cannot say it, it has a spelling of its own.
 	Witness string `json:"witness"`
-	// Access is the witness if the notation can say it. Decide has confirmed it on Layout.
+	// Access is the witness if the notation can say it. Decide confirms it on Layout.
 	Access *Access `json:"-"`
 	Layout Layout  `json:"-"`
 	// Origin is the entry that allows it, in the policy that does.

@@ -44,6 +44,7 @@ func BenchmarkCompare(b *testing.B) {
 		{"addresses", "egress 2001:db8:%x::/48", "block 2001:db9:%x::/48"},
 		{"ports", "egress a.example.com tcp ports=%d"},
 		{"urls", "url /v1/m%d/**"},
+		{"endpoints", "egress api.example.com methods=GET paths=/v1/m%d"},
 		{"programs", "programs p%d"},
 	} {
 		for _, n := range []int{1000, 10000} {

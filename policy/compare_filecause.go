@@ -156,16 +156,17 @@ func (g *fileGain) report(s *search) {
 	change := Change{Area: AreaFiles, Text: g.text(), Layout: layout, Origin: g.origin}
 	if g.kind >= byProgram {
 		change.Area = AreaPrograms
-		for _, name := range g.bareNames() {
-			if short := (Access{Verb: Exec, Name: name}); gains(f.before, f.after, short) {
-				a = short
-				break
-			}
-		}
 	}
 	if f.apart {
 		change.Text += elsewhere
 	}
+	for _, name := range g.bareNames() {
+		if change.Access = (&Access{Verb: Exec, Name: name}); gains(f.before, f.after, *change.Access) {
+			s.record(change)
+			return
+		}
+	}
+	change.Access = nil
 	switch {
 	case g.now == guardedOff && f.after.Decide(a).Guarded:
 		change.Witness = "guarded " + a.String()

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -96,16 +97,32 @@ func addressClasses(prefixes, denied []netip.Prefix) []netip.Addr {
 	return addresses
 }
 
-// portClasses gives one port for each run of ports that the rules treat alike.
+// portClasses gives the first port of each run that the rules treat alike.
 func portClasses(entries []egressHost) []uint16 {
 	var ports []uint16
 	for _, entry := range entries {
 		for _, r := range entry.rule.Ports {
-			if ports = append(ports, r.First); r.Last < 65535 {
+			if ports = append(ports, r.First); r.Last < math.MaxUint16 {
 				ports = append(ports, r.Last+1)
 			}
 		}
 	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
+}
+
+// byPort lists, for each of the ports, the entries that grant it.
+func (s *search) byPort(entries []egressHost, ports []uint16) [][]egressHost {
+	lists := make([][]egressHost, len(ports))
+	for _, entry := range entries {
+		for _, r := range entry.rule.Ports {
+			// A step here stands for the memory of one entry as well.
+			for i, _ := slices.BinarySearch(ports, r.First); i < len(ports) && ports[i] <= r.Last && s.spend(8); i++ {
+				if n := len(lists[i]); n == 0 || lists[i][n-1].rule != entry.rule {
+					lists[i] = append(lists[i], entry)
+				}
+			}
+		}
+	}
+	return lists
 }

@@ -19,6 +19,7 @@ type networkSearch struct {
 	// some name is found that may lead to them.
 	unblocked map[AddressClass][]netip.Addr
 	found     map[routeCause]*routeGain
+	sent      map[Access]bool
 }
 
 // routeKind is the way in which a route is wider.
@@ -52,7 +53,7 @@ func (s *search) network() {
 	}
 	n := &networkSearch{
 		search: s, kinds: map[*Egress]int{}, byText: map[string]int{},
-		unblocked: map[AddressClass][]netip.Addr{}, found: map[routeCause]*routeGain{},
+		unblocked: map[AddressClass][]netip.Addr{}, found: map[routeCause]*routeGain{}, sent: map[Access]bool{},
 	}
 	n.number(s.old.Decider)
 	n.number(s.new.Decider)
@@ -109,29 +110,29 @@ func (n *networkSearch) host(host Host) {
 	}
 	// The rules are compared all the same: a lifted denial must not hide a new one.
 	n.tryUnblocked(host, after)
-	changed := n.changed(before, after)
-	if len(changed) == 0 {
+	if n.alike(before, after) {
 		return
 	}
-	for _, port := range portClasses(slices.Concat(before, after)) {
-		if !n.spend(1 + len(changed)/8) {
-			return
-		}
-		if slices.ContainsFunc(changed, func(e egressHost) bool { return e.rule.HasPort(port) }) && n.spend((len(before)+len(after))/8) {
-			n.route(n.old.routeOver(host, port, before), n.new.routeOver(host, port, after))
+	ports := portClasses(slices.Concat(before, after))
+	was, now := n.byPort(before, ports), n.byPort(after, ports)
+	for i, port := range ports {
+		if len(now[i]) > 0 && n.steps >= 0 && !n.alike(was[i], now[i]) {
+			n.route(n.old.routeOver(host, port, was[i]), n.new.routeOver(host, port, now[i]))
 		}
 	}
 }
 
-// changed lists the rules of either side that the other has no equal of.
-func (n *networkSearch) changed(before, after []egressHost) []egressHost {
-	sides := map[int]int{}
-	for side, entries := range [][]egressHost{before, after} {
-		for _, entry := range entries {
-			sides[n.kinds[entry.rule]] |= 1 << side
+// alike reports whether each rule of either side has its equal on the other.
+func (n *networkSearch) alike(before, after []egressHost) bool {
+	kinds := func(entries []egressHost) []int {
+		list := make([]int, len(entries))
+		for i, entry := range entries {
+			list[i] = n.kinds[entry.rule]
 		}
+		slices.Sort(list)
+		return slices.Compact(list)
 	}
-	return slices.DeleteFunc(slices.Concat(before, after), func(e egressHost) bool { return sides[n.kinds[e.rule]] == 3 })
+	return slices.Equal(kinds(before), kinds(after))
 }
 
 // tryUnblocked reports the blocked addresses that a name may now resolve to.

@@ -19,7 +19,7 @@ func check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
 		if !given[name] {
 			if err := flag.Set(name, value); err != nil {
 				t.Fatal(err)
@@ -58,6 +58,8 @@ func gained(older, newer *policy.Decider, a policy.Access) bool {
 	return rank(after.Effect) > rank(before.Effect) || after.ReachesHost() && !before.ReachesHost()
 }
 
+func raced(d policy.Decision) bool { return d.Guarded && !d.Private }
+
 // bruteForce gives an access of the universe that is gained, if there is one.
 func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 	layout := policy.AssumedLayout()
@@ -65,6 +67,11 @@ func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 	for _, access := range accesses {
 		if gained(a, b, access) {
 			return access.String()
+		}
+		if access.Path != "" && access.Verb != policy.ConnectUnix && raced(b.Decide(access)) {
+			if before := a.Decide(access); !before.ReachesHost() && !raced(before) {
+				return "guarded " + access.String()
+			}
 		}
 		if _, literal := access.Host.Addr(); access.Verb != policy.Connect || literal {
 			continue

@@ -50,14 +50,12 @@ func (g *routeGain) part(action, target string, a Access, qualifier string) {
 
 func (g *routeGain) change() Change {
 	change := Change{Area: AreaNetwork, Text: g.text(), Origin: g.origin}
-	a, s := g.access, g.search
+	a := g.access
 	if g.kind == routeSecret || g.kind == routePrivateSecret {
 		change.Area = AreaSecrets
 	}
-	if short := (Access{Verb: SendSecret, Name: g.name, Host: a.Host}); g.kind == routeSecret && gains(s.old.Decider, s.new.Decider, short) {
-		a, g.qualifier = short, ""
-	}
-	if g.qualifier == "" && gains(s.old.Decider, s.new.Decider, a) {
+	// Without a qualifier the witness was judged on the very routes that Decide reads.
+	if g.qualifier == "" {
 		change.Access = &a
 	} else {
 		change.Witness = strings.TrimSpace(a.String() + " " + g.qualifier)

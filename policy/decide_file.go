@@ -152,6 +152,9 @@ func (d *Decider) unlisted(name string) Decision {
 // is executable inside. A denial of the name in a bin folder is taken to mean the
 // system's program of that name.
 func (d *Decider) decideProgramName(name string) Decision {
+	if index := d.programs(); d.policy.Programs != nil && index.names[name] == nil && index.byBase[name] == nil && !d.isLoader(name) {
+		return d.unlisted(name)
+	}
 	var folders []Path
 	if !d.policy.NoSystem {
 		folders = binFolders
@@ -167,10 +170,6 @@ func (d *Decider) decideProgramName(name string) Decision {
 		candidates = append(candidates, folder+"/"+Path(name))
 	}
 	for _, rule := range d.programs().executable {
-		// A name that is not listed runs from no other folder, however many there are.
-		if len(candidates) > 0 && d.policy.Programs != nil && d.programs().names[name] == nil && !d.isLoader(name) {
-			break
-		}
 		if path.Base(string(rule)) == name {
 			candidates = append(candidates, rule)
 		} else {

@@ -1,0 +1,184 @@
+package policy
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// requests tries each method on each kind of path that a new rule grants.
+func (t trafficSearch) requests() (gained bool) {
+	methods, other := t.methods()
+	t.was, t.now, t.lifted = t.merged(t.before), t.merged(t.after), t.liftedAsks()
+	longest := 1
+	for _, entry := range slices.Concat(t.was.entries, t.now.entries) {
+		if entry.rule.Paths != nil {
+			longest = max(longest, entry.urls().longest+1)
+		}
+	}
+	for _, method := range methods {
+		known := t.unasked(method)
+		for _, entry := range t.after.entries {
+			if !t.spend(1) || entry.onlyAsks || !t.after.grantsMethod(entry, method) {
+				continue
+			}
+			label := string(method)
+			if method == other {
+				label = "any other method"
+			}
+			gained = t.paths(entry, method, label, longest, known) || gained
+		}
+	}
+	t.webSocket()
+	return gained
+}
+
+// unasked gives the patterns that the old route allows a method on, unless it asks
+// where the new one does not. The empty pattern stands for a rule without paths.
+func (t trafficSearch) unasked(method Method) map[URLPattern]bool {
+	if slices.ContainsFunc(t.lifted, func(e egressHost) bool { return t.before.grantsMethod(e, method) }) {
+		return nil
+	}
+	known := map[URLPattern]bool{}
+	for _, old := range t.before.entries {
+		switch {
+		case !t.spend(1+len(old.rule.Paths)) || !t.before.grantsMethod(old, method):
+		case old.rule.Approve:
+		case old.rule.Paths == nil:
+			known[""] = true
+		default:
+			for _, pattern := range old.rule.Paths {
+				known[pattern] = true
+			}
+		}
+	}
+	return known
+}
+
+// methods lists those that some rule names, and last one that stands for the rest.
+func (t trafficSearch) methods() (methods []Method, other Method) {
+	for _, route := range []Route{t.before, t.after} {
+		for _, rule := range route.Rules {
+			methods = append(methods, route.decider.policy.Methods(rule)...)
+		}
+	}
+	slices.Sort(methods)
+	methods = slices.Compact(methods)
+	for _, other = range []Method{"POST", "PUT", "DELETE", "PATCH", "GET", "OTHER"} {
+		if !slices.Contains(methods, other) {
+			break
+		}
+	}
+	for slices.Contains(methods, other) {
+		other += "-X"
+	}
+	return append(methods, other), other
+}
+
+func (t trafficSearch) paths(entry egressHost, method Method, label string, longest int, known map[URLPattern]bool) (gained bool) {
+	patterns := entry.rule.Paths
+	if patterns == nil {
+		patterns = []URLPattern{"/**"}
+	}
+	for _, pattern := range patterns {
+		if known[""] || known[pattern] && entry.rule.Paths != nil || t.steps < 0 {
+			continue
+		}
+		try := func(escaped string) bool {
+			t.spend((len(t.was.entries) + len(t.now.entries)) * len(escaped))
+			was, now := t.was.effect(method, escaped), t.now.effect(method, escaped)
+			if now.rank() <= was.rank() {
+				return false
+			}
+			a := Access{Verb: Request, Method: method, TLS: t.after.Port != 80, Host: t.after.Host, Port: t.after.Port, URLPath: escaped}
+			gained = true
+			t.gain(entry, was).part(label, string(pattern), a, t.qualifier)
+			return true
+		}
+		found := false
+		for _, segments := range t.kindsOf(pattern, entry) {
+			found = t.instances(segments, longest, func(names []string) bool { return try(escapePath(names)) }) || found
+		}
+		// A path that servers read in different ways passes only where no paths are listed.
+		if !found && entry.rule.Paths == nil {
+			try("//")
+		}
+	}
+	return gained
+}
+
+// kindsOf gives a pattern's readings, and the parts of them that the old route asks about.
+func (t trafficSearch) kindsOf(pattern URLPattern, entry egressHost) [][]string {
+	own, _ := readings(string(pattern))
+	kinds := own
+	for _, old := range t.lifted {
+		if entry.rule.Approve || !t.spend(1) {
+			break
+		}
+		for _, asked := range old.rule.Paths {
+			others, _ := readings(string(asked))
+			for _, other := range others {
+				for _, reading := range own {
+					kinds = append(slices.Clip(kinds), meet(t.search, reading, other, "**", t.meetSegments)...)
+				}
+			}
+		}
+	}
+	return kinds
+}
+
+func (t trafficSearch) liftedAsks() []egressHost {
+	kept := map[int]bool{}
+	for _, entry := range t.after.entries {
+		kept[t.kinds[entry.rule]] = true
+	}
+	return slices.DeleteFunc(slices.Clone(t.before.entries), func(e egressHost) bool { return !e.rule.Approve || kept[t.kinds[e.rule]] })
+}
+
+// merged joins the paths of the rules that differ in nothing else that a request meets.
+func (s *search) merged(r Route) Route {
+	groups := map[string]int{}
+	var entries []egressHost
+	for _, entry := range r.entries {
+		key := fmt.Sprint(r.decider.policy.Methods(entry.rule), entry.rule.Approve, entry.onlyAsks, entry.rule.Paths == nil)
+		i, known := groups[key]
+		if !known {
+			groups[key], entries = len(entries), append(entries, entry)
+			continue
+		}
+		if entry.rule.Paths == nil || !s.spend(len(entry.rule.Paths)) {
+			continue
+		}
+		if entries[i].order >= 0 {
+			rule := *entries[i].rule
+			s.spend(len(rule.Paths))
+			rule.Paths = slices.Clone(rule.Paths)
+			entries[i].order, entries[i].rule = -1, &rule
+			entries[i].urls = sync.OnceValue(func() *urlMatcher { return newURLMatcher(rule.Paths) })
+		}
+		entries[i].rule.Paths = append(entries[i].rule.Paths, entry.rule.Paths...)
+	}
+	r.entries = entries
+	return r
+}
+
+// meetSegments keeps a segment of stars from turning into **.
+func (s *search) meetSegments(a, b string) []string {
+	names := s.meetStars(a, b)
+	for i := range names {
+		if names[i] == "**" {
+			names[i] = "*"
+		}
+	}
+	return names
+}
+
+func escapePath(names []string) string {
+	escaped := make([]string, len(names))
+	for i, name := range names {
+		escaped[i] = strings.ReplaceAll(url.PathEscape(name), "%2A", "*")
+	}
+	return "/" + strings.Join(escaped, "/")
+}

@@ -1,0 +1,9 @@
+.PHONY: bench-diff test-diff-long
+
+bench-diff:
+	go test ./policy -run '^$$' -bench '^BenchmarkCompare$$' -benchtime 5x
+
+SEED ?= 2
+
+test-diff-long:
+	go test ./policy -timeout 1h -run 'BruteForce|Respelling' -rapid.seed $(SEED) -rapid.checks 5000
