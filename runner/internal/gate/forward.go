@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
-	"context"
 	"errors"
 	"io"
 	"maps"
@@ -12,8 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -23,26 +20,13 @@ import (
 
 // forward sends a granted request and streams the answer back. It gives an error
 // only while nothing has been answered.
-func (s *session) forward(out http.ResponseWriter, r *http.Request, access policy.Access) error {
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
+func (s *session) forward(out http.ResponseWriter, r *http.Request, body *requestBody, access policy.Access) error {
 	mask := s.mask()
-	request := s.outgoing(r, len(mask) > 0).WithContext(ctx)
-	control := http.NewResponseController(out)
-	body := &requestBody{from: r.Body, broken: cancel}
+	request := s.outgoing(r, len(mask) > 0).WithContext(r.Context())
 	if r.ContentLength != 0 {
 		request.Body = body
-		_ = control.EnableFullDuplex() // HTTP/2 has it anyway
 	}
 	response, err := s.upstream.roundTrip(request)
-	if request.Body != nil && r.ProtoMajor == 1 && !body.ended.Load() {
-		// The server did not wait for the body, so where the next request starts is unknown.
-		out.Header().Set("Connection", "close")
-		defer func() {
-			_ = control.SetReadDeadline(time.Now()) // frees the goroutine that reads the body
-			r.Body.Close()
-		}()
-	}
 	if err != nil {
 		return err
 	}
@@ -56,12 +40,13 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, access polic
 			return err
 		}
 	}
+	body.beforeAnswer()
 	if err := answer(out, response, content, mask); err != nil {
-		if ctx.Err() == nil && !errors.Is(err, errUndelivered) {
+		if r.Context().Err() == nil && !errors.Is(err, errUndelivered) {
 			s.connection.fail(access, serverFault(err))
 		}
 		// A cut answer must not look whole.
-		_ = control.Flush()
+		_ = http.NewResponseController(out).Flush()
 		panic(http.ErrAbortHandler)
 	}
 	return nil
@@ -124,29 +109,6 @@ func dropHopHeaders(header http.Header) {
 		delete(header, name)
 	}
 }
-
-// requestBody notes how the client's body ends.
-type requestBody struct {
-	from   io.Reader
-	ended  atomic.Bool
-	broken func()
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	// The HTTP server may be reading the next request by now.
-	if b.ended.Load() {
-		return 0, io.EOF
-	}
-	n, err := b.from.Read(p)
-	if errors.Is(err, io.EOF) {
-		b.ended.Store(true)
-	} else if err != nil {
-		b.broken()
-	}
-	return n, err
-}
-
-func (b *requestBody) Close() error { return nil }
 
 // decoded gives a response's content without its compression, and mends the headers.
 func decoded(response *http.Response) (content io.Reader, err error) {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,6 +22,11 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.requests.Done()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	r = r.WithContext(ctx)
+	body := newRequestBody(out, r, cancel)
+	defer body.afterAnswer()
 	access := policy.Access{
 		Verb: policy.Request, Host: s.route.Host, Port: s.route.Port, TLS: s.secure,
 		Method: policy.Method(clip(r.Method)), URLPath: cmp.Or(r.URL.EscapedPath(), "/"),
@@ -36,6 +42,7 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 			return found, err
 		})
 	if decision.Effect == policy.Deny {
+		body.beforeAnswer()
 		explain(out, http.StatusForbidden, fmt.Sprintf("denied: %s (%s)", access, decision.Reason))
 		return
 	}
@@ -43,7 +50,7 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 		err = s.insertSecrets(r, found.route, access, named)
 	}
 	if err == nil {
-		err = s.forward(out, r, access)
+		err = s.forward(out, r, body, access)
 	}
 	if err == nil {
 		return
@@ -56,12 +63,17 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 	if errors.As(err, new(timeoutError)) {
 		status = http.StatusGatewayTimeout
 	}
+	body.beforeAnswer()
 	explain(out, status, fmt.Sprintf("failed: %s (%v)", access, err))
 }
 
 // explain answers in the server's place.
 func explain(out http.ResponseWriter, status int, text string) {
-	http.Error(out, "sbxc: "+text, status)
+	text = "sbxc: " + text + "\n"
+	out.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	out.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	out.WriteHeader(status)
+	fmt.Fprint(out, text)
 }
 
 // judge decides a request on a route.

@@ -1,0 +1,70 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// lingerTime is how long the rest of an unwanted body is taken. Closing on unread
+// data sends a reset, which would cost the client the answer.
+const lingerTime = 500 * time.Millisecond
+
+// requestBody is the client's body, which the server may answer before it ends.
+type requestBody struct {
+	out     http.ResponseWriter
+	request *http.Request
+	ended   atomic.Bool
+	// broken gives the request up.
+	broken func()
+	// early says that an HTTP/1 answer began while the body was still coming.
+	early bool
+}
+
+func newRequestBody(out http.ResponseWriter, r *http.Request, broken func()) *requestBody {
+	b := &requestBody{out: out, request: r, broken: broken}
+	if b.ended.Store(r.ContentLength == 0); r.ContentLength != 0 {
+		_ = http.NewResponseController(out).EnableFullDuplex() // HTTP/2 has it anyway
+	}
+	return b
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	// The HTTP server may be reading the next request by now.
+	if b.ended.Load() {
+		return 0, io.EOF
+	}
+	n, err := b.request.Body.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	} else if err != nil {
+		b.broken()
+	}
+	return n, err
+}
+
+func (b *requestBody) Close() error { return nil }
+
+// beforeAnswer gives up the connection if the next request's start may never be found.
+func (b *requestBody) beforeAnswer() {
+	if b.early = b.request.ProtoMajor == 1 && !b.ended.Load(); b.early {
+		b.out.Header().Set("Connection", "close")
+	}
+}
+
+// afterAnswer ends the reading of the body, which must not outlast the handler.
+func (b *requestBody) afterAnswer() {
+	if b.request.ProtoMajor != 1 || b.ended.Load() {
+		return
+	}
+	// Whichever of these fails, the connection is closed next.
+	control := http.NewResponseController(b.out)
+	if b.early {
+		_ = control.Flush()
+	}
+	_ = control.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, b.request.Body)
+	b.request.Body.Close()
+}
