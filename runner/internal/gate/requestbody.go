@@ -17,6 +17,7 @@ type requestBody struct {
 	out     http.ResponseWriter
 	request *http.Request
 	ended   atomic.Bool
+	closed  atomic.Bool
 	// broken gives the request up.
 	broken func()
 	// early says that an HTTP/1 answer began while the body was still coming.
@@ -39,13 +40,20 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.request.Body.Read(p)
 	if errors.Is(err, io.EOF) {
 		b.ended.Store(true)
-	} else if err != nil {
+	} else if err != nil && !b.closed.Load() {
 		b.broken()
 	}
 	return n, err
 }
 
-func (b *requestBody) Close() error { return nil }
+// Close interrupts a read over HTTP/2, whose transport waits for that to return.
+func (b *requestBody) Close() error {
+	if b.request.ProtoMajor == 1 {
+		return nil
+	}
+	b.closed.Store(true)
+	return b.request.Body.Close()
+}
 
 // beforeAnswer gives up the connection if the next request's start may never be found.
 func (b *requestBody) beforeAnswer() {
