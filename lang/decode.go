@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -105,8 +107,20 @@ func asProgram(e entry) (policy.Program, error) {
 	if !strings.ContainsAny(e.text, `/\`) {
 		return policy.Program{Name: e.text, Origin: e.origin}, nil
 	}
-	path, err := policy.ParsePath(e.text)
+	path, err := parsePath(e.text)
 	return policy.Program{Name: string(path), Origin: e.origin}, err
+}
+
+// parsePath sees through a Windows path whose backslashes HCL took for escapes.
+func parsePath(text string) (policy.Path, error) {
+	path, err := policy.ParsePath(text)
+	if err != nil {
+		written := strings.NewReplacer("\t", `\t`, "\n", `\n`, "\r", `\r`).Replace(text)
+		if _, better := policy.ParsePath(written); better != nil {
+			err = better
+		}
+	}
+	return path, err
 }
 
 func (k *block) decodePaths(b *body) {
@@ -114,9 +128,16 @@ func (k *block) decodePaths(b *body) {
 		policy.PathRead, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState, policy.PathProtect, policy.PathDeny,
 	} {
 		k.own.Paths = append(k.own.Paths, list(b, string(kind), func(e entry) (policy.PathRule, error) {
-			path, err := policy.ParsePath(e.text)
+			path, err := parsePath(e.text)
 			return policy.PathRule{Kind: kind, Path: path, Origin: e.origin}, err
 		})...)
+	}
+	// HCL composes accents, while a file made on a Mac may have them decomposed.
+	for _, rule := range k.own.Paths {
+		if (rule.Kind == policy.PathProtect || rule.Kind == policy.PathDeny) && !norm.NFD.IsNormalString(string(rule.Path)) {
+			rule.Path = policy.Path(norm.NFD.String(string(rule.Path)))
+			k.own.Paths = append(k.own.Paths, rule)
+		}
 	}
 }
 

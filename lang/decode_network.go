@@ -42,7 +42,7 @@ func (k *block) decodeNetwork(b *body) {
 			return policy.ListenRule{Port: port, Origin: e.origin}, err
 		}),
 		Sockets: list(b, "sockets", func(e entry) (policy.SocketRule, error) {
-			path, err := policy.ParsePath(e.text)
+			path, err := parsePath(e.text)
 			return policy.SocketRule{Path: path, Origin: e.origin}, err
 		}),
 	}
@@ -51,7 +51,7 @@ func (k *block) decodeNetwork(b *body) {
 func (k *block) decodeSecret(name string, b *body) {
 	secret := policy.Secret{Name: name, Origin: b.origin}
 	secret.Env, _ = scalar(b, "env", asText)
-	secret.File, _ = scalar(b, "file", via(policy.ParsePath))
+	secret.File, _ = scalar(b, "file", via(parsePath))
 	secret.Command = list(b, "command", asText)
 	secret.Egress = list(b, "egress", asText)
 	secret.TTL, _ = scalar(b, "ttl", via(parseDuration))

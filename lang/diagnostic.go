@@ -67,9 +67,23 @@ func (l *loader) report(diags hcl.Diagnostics, fallback hcl.Range) bool {
 		if d.Detail != "" {
 			message += ". " + strings.Join(strings.Fields(d.Detail), " ")
 		}
+		if d.Summary == "Invalid escape sequence" && d.Subject != nil && !l.flooded() {
+			message += backslashHint(l.file.Sources[d.Subject.Filename], d.Subject.Start.Byte)
+		}
 		l.errorf(position(*cmp.Or(d.Subject, &fallback)), "%s", message)
 	}
 	return len(diags) == 0
+}
+
+// backslashHint respells the string around an offset, as a path and as a pattern.
+func backslashHint(text []byte, at int) string {
+	at = min(at, len(text))
+	start, length := bytes.LastIndexByte(text[:at], '"')+1, bytes.IndexAny(text[at:], "\"\n")
+	if start == 0 || length < 0 {
+		return ""
+	}
+	written := string(text[start : at+length])
+	return fmt.Sprintf(` For a path write "%s"; for a backslash itself, "%s".`, strings.ReplaceAll(written, `\`, "/"), strings.ReplaceAll(written, `\`, `\\`))
 }
 
 func position(r hcl.Range) policy.Position {

@@ -84,6 +84,7 @@ func (e *evaluation) descend(expr hclsyntax.Expression) {
 	switch x := expr.(type) {
 	case *hclsyntax.ScopeTraversalExpr:
 		e.refer(x)
+		e.traverse(x.Traversal)
 	case *hclsyntax.FunctionCallExpr:
 		e.call(x)
 	case *hclsyntax.ForExpr:
@@ -113,9 +114,10 @@ func (e *evaluation) descend(expr hclsyntax.Expression) {
 	case *hclsyntax.IndexExpr:
 		// Picking one element does not cost the whole collection.
 		e.descend(x.Collection)
-		e.meterAs(index, &x.Key)
+		e.meterAs(number, &x.Key)
 	case *hclsyntax.RelativeTraversalExpr:
 		e.meter(&x.Source)
+		e.traverse(x.Traversal)
 	case *hclsyntax.SplatExpr:
 		e.meter(&x.Source, &x.Each)
 	case *hclsyntax.ParenthesesExpr:
@@ -129,6 +131,20 @@ func (e *evaluation) descend(expr hclsyntax.Expression) {
 	case *hclsyntax.TemplateWrapExpr:
 		e.meter(&x.Wrapped)
 	}
+}
+
+// traverse checks the constant keys of a.b[0]["c"], which are not nodes.
+func (e *evaluation) traverse(steps hcl.Traversal) {
+	at := position(steps.SourceRange())
+	if len(steps) > maxNesting+2 {
+		e.exhaust(at, fmt.Sprintf("nesting is limited to %d", maxNesting))
+	}
+	for _, step := range steps {
+		if key, ok := step.(hcl.TraverseIndex); ok && e.chargeValue(key.Key, at) {
+			e.checkNumerals(key.Key, at)
+		}
+	}
+	e.failed = e.failed || e.budget.spent
 }
 
 func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {

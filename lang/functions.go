@@ -71,11 +71,12 @@ func (l *loader) priced(name string, f function.Function, at policy.Position) fu
 				if !arg.IsWhollyKnown() {
 					return cty.DynamicVal, nil
 				}
-				if l.chargeValue(arg, at); strings.HasPrefix(name, "format") {
-					l.walk(arg, at, 0, func(v cty.Value) int { l.checkNumeral(v, at); return 0 })
-				}
+				l.chargeValue(arg, at)
 			}
-			if !l.charge(callCost+len(args)*len(args)/8+int(min(price(name, args), maxSteps+1)), at) {
+			for _, arg := range readAsNumbers(name, args) {
+				l.checkNumerals(arg, at)
+			}
+			if l.budget.spent || !l.charge(callCost+len(args)*len(args)/8+int(min(price(name, args), maxSteps+1)), at) {
 				return cty.DynamicVal, nil
 			}
 			value, err := f.Call(args)
@@ -85,6 +86,21 @@ func (l *loader) priced(name string, f function.Function, at policy.Position) fu
 			return value, err
 		},
 	})
+}
+
+// readAsNumbers gives the arguments whose strings a function itself may convert.
+func readAsNumbers(name string, args []cty.Value) []cty.Value {
+	switch name {
+	case "lookup":
+		return args[2:]
+	case "format", "formatlist":
+		for _, verb := range strings.Split(args[0].AsString(), "%")[1:] {
+			if verb = strings.TrimLeft(verb, "+-# .[]0123456789"); verb != "" && strings.Contains("bdoxXeEfgG", verb[:1]) {
+				return args[1:]
+			}
+		}
+	}
+	return nil
 }
 
 // price bounds, in steps, what a call costs beyond the size of its arguments.

@@ -20,6 +20,8 @@ const (
 	maxTokens = 1_200_000
 	// maxOperators bounds the parser's recursion where no bracket does.
 	maxOperators = 10_000
+	// maxJoined allows a heredoc of about a thousand lines.
+	maxJoined = 32 << 20
 	// maxDigits bounds a number's text, which takes quadratic time to read.
 	maxDigits = 100
 	// maxSteps bounds evaluation. A step is one value, or bytesPerStep of a string.

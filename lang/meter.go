@@ -3,7 +3,6 @@ package lang
 import (
 	"fmt"
 	"math/big"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -20,15 +19,14 @@ const (
 	result role = iota
 	// operand is converted to another type, in time quadratic in a tuple's length.
 	operand
-	// number is converted to a number, however many digits that takes.
+	// number may be converted to a number, however many digits that takes.
 	number
-	// index is converted to a number if the collection is a list.
-	index
 )
 
 // What things cost in steps, set by how long each takes.
 const (
 	nodeCost       = 2
+	integerCost    = 12
 	fractionCost   = 200
 	setElementCost = 20
 	errorCost      = 1000
@@ -55,8 +53,8 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		value = asList(value)
 		ok = l.chargeOperand(value, at)
 	}
-	if ok && (m.role == number || m.role == index) {
-		ok = l.checkNumeral(value, at)
+	if ok && m.role == number {
+		ok = l.checkNumerals(value, at)
 	}
 	if !ok {
 		return cty.DynamicVal, nil
@@ -86,8 +84,10 @@ func (l *loader) chargeValue(value cty.Value, at policy.Position) bool {
 			return 1 + len(v.AsString())/bytesPerStep
 		case t == cty.Number:
 			return l.numberCost(v.AsBigFloat(), at)
-		case t.IsSetType():
+		case t.IsSetType() && t.ElementType() == cty.String:
 			return 1 + setElementCost*v.LengthInt()
+		case t.IsSetType():
+			return 1 + fractionCost*v.LengthInt()
 		}
 		return 1
 	})
@@ -98,7 +98,7 @@ func (l *loader) numberCost(n *big.Float, at policy.Position) int {
 		l.exhaust(at, fmt.Sprintf("a number is limited to magnitudes between 2^-%d and 2^%[1]d", maxExponent))
 	}
 	if n.IsInt() {
-		return 1
+		return integerCost
 	}
 	return fractionCost
 }
@@ -162,18 +162,21 @@ func (l *loader) chargeType(t cty.Type, at policy.Position) bool {
 	return ok
 }
 
-// checkNumeral refuses a string that would convert to an outsize number.
-func (l *loader) checkNumeral(value cty.Value, at policy.Position) bool {
-	if !value.IsKnown() || value.IsNull() || value.Type() != cty.String || value.AsString() == "" ||
-		!strings.Contains("+-.0123456789", value.AsString()[:1]) {
-		return true
-	}
-	if len(value.AsString()) > 100*maxDigits {
-		l.exhaust(at, "a number is limited to "+strconv.Itoa(maxDigits)+" digits")
-	} else if n, err := cty.ParseNumberVal(value.AsString()); err == nil {
-		l.charge(l.numberCost(n.AsBigFloat(), at), at)
-	}
-	return !l.budget.spent
+// checkNumerals refuses a value with a string that would convert to an outsize number.
+func (l *loader) checkNumerals(value cty.Value, at policy.Position) bool {
+	return l.walk(value, at, 0, func(v cty.Value) int {
+		if v.Type() != cty.String || v.AsString() == "" || !strings.Contains("+-.0123456789", v.AsString()[:1]) {
+			return 0
+		}
+		if len(v.AsString()) > 100*maxDigits {
+			return maxSteps + 1
+		}
+		n, err := cty.ParseNumberVal(v.AsString())
+		if err != nil {
+			return 0
+		}
+		return l.numberCost(n.AsBigFloat(), at)
+	})
 }
 
 // asList turns a tuple of like values into a list, which converts in linear time.

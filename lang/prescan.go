@@ -19,13 +19,15 @@ type scanner struct {
 	// open holds the brackets, quotes and heredocs that are not yet closed.
 	open              []opening
 	tokens, operators int
-	// unclosed says that no */ remains.
-	unclosed bool
-	fault    string
+	// joined counts the bytes that the parser copies, as it joins each piece of a
+	// string to all that came before.
+	joined int
+	fault  string
 }
 
 type opening struct {
-	kind byte
+	kind  byte
+	start int
 	// marker ends a heredoc.
 	marker string
 }
@@ -66,6 +68,8 @@ func (s *scanner) scan() int {
 			s.fault = fmt.Sprintf("nesting is limited to %d", maxNesting)
 		case s.operators > maxOperators:
 			s.fault = fmt.Sprintf("a file is limited to %d operators and template directives", maxOperators)
+		case s.joined > maxJoined:
+			s.fault = "a string is limited in its lines and its $ and % signs, and this one has too many for its length"
 		case s.tokens > maxTokens:
 			s.fault = fmt.Sprintf("a policy file is limited to %d entries, and to %d tokens of text", maxEntries, maxTokens)
 		}
@@ -83,7 +87,7 @@ func (s *scanner) top() opening {
 	return s.open[len(s.open)-1]
 }
 
-func (s *scanner) push(kind byte) { s.open = append(s.open, opening{kind: kind}) }
+func (s *scanner) push(kind byte) { s.open = append(s.open, opening{kind: kind, start: s.at}) }
 
 func (s *scanner) pop() { s.open = s.open[:len(s.open)-1] }
 
@@ -132,7 +136,7 @@ func (s *scanner) code() {
 		s.at += s.span(s.at, func(c byte) bool { return isLetter(c) || isDigit(c) || c == '-' })
 	case isDigit(c):
 		n := s.span(s.at, func(c byte) bool { return isDigit(c) || c == '.' || c|0x20 == 'e' })
-		if s.at, s.tokens = s.at+n, s.tokens+n/4; n > maxDigits {
+		if s.at, s.tokens = s.at+n, s.tokens+min(n, maxDigits)/4; n > maxDigits {
 			s.fault = fmt.Sprintf("a number is limited to %d digits", maxDigits)
 		}
 	default:
@@ -162,11 +166,11 @@ func (s *scanner) punctuation(c byte) {
 }
 
 func (s *scanner) comment() bool {
-	if s.unclosed || !bytes.HasPrefix(s.text[s.at:], []byte("/*")) {
+	if !bytes.HasPrefix(s.text[s.at:], []byte("/*")) {
 		return false
 	}
 	end := bytes.Index(s.text[s.at+2:], []byte("*/"))
-	if s.unclosed = end < 0; s.unclosed {
+	if end < 0 {
 		s.fault = "this comment is never closed with */"
 		return true
 	}
@@ -180,7 +184,7 @@ func (s *scanner) heredoc() bool {
 		s.take("-")
 		marker := string(s.text[s.at:][:s.span(s.at, func(c byte) bool { return isLetter(c) || isDigit(c) || c == '-' || c >= utf8.RuneSelf })])
 		if s.at += len(marker); s.take("\n") && hclsyntax.ValidIdentifier(marker) {
-			s.open = append(s.open, opening{heredoc, marker})
+			s.open = append(s.open, opening{heredoc, s.at, marker})
 			return true
 		}
 	}
@@ -202,16 +206,14 @@ func (s *scanner) template() {
 	case quoted && s.take(`\`):
 		s.at = min(s.at+1, len(s.text))
 	case s.take("$${"), s.take("%%{"):
+		s.joined += s.at - in.start
 	case s.take("${"):
 		s.push('{')
 	case s.take("%{"):
 		s.push('{')
 		s.operators++
-	case s.take("$"), s.take("%"):
-		// The parser joins the pieces of a string in quadratic time.
-		s.operators++
-	case s.take("\n"):
-		s.operators++
+	case s.take("$"), s.take("%"), s.take("\n"):
+		s.joined += s.at - in.start
 	default:
 		s.at += s.span(s.at, func(c byte) bool { return c != '$' && c != '%' && c != '\n' && (!quoted || c != '"' && c != '\\') })
 	}

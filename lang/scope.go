@@ -110,7 +110,7 @@ func (s *scope) convert(value cty.Value, want cty.Type, at policy.Position, what
 	if !want.IsTupleType() {
 		value = asList(value)
 	}
-	if !s.chargeOperand(value, at) {
+	if !s.chargeOperand(value, at) || strings.Contains(typeexpr.TypeString(want), "number") && !s.checkNumerals(value, at) {
 		return cty.NilVal, false
 	}
 	value, err := convert.Convert(value, want)

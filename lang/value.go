@@ -2,6 +2,7 @@ package lang
 
 import (
 	"fmt"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,9 @@ func (b *body) entry(value cty.Value, at policy.Origin, what string) (entry, boo
 	case kind == cty.String:
 		return entry{value.AsString(), at}, true
 	case kind == cty.Number:
+		if n, accuracy := value.AsBigFloat().Int64(); accuracy == big.Exact {
+			return entry{strconv.FormatInt(n, 10), at}, true
+		}
 		return entry{value.AsBigFloat().Text('f', -1), at}, true
 	case kind == cty.Bool:
 		return entry{strconv.FormatBool(value.True()), at}, true

@@ -55,10 +55,13 @@ func (v *validation) checkGuard(rule PathRule) {
 			v.fault(rule.Origin, "%s: ** stands for whole folders, so it needs a / on each side; within a name write one *, as in \"./**/*.key\"", rule)
 			return
 		}
+		if isForeignGlob(name) {
+			v.fault(rule.Origin, "%s: the only globs are * and **, not ?, [ab] or {a,b}; write a *, or an entry for each choice", rule)
+			return
+		}
 	}
-	// Such a guard would match nothing, and so deny nothing, without a word.
-	if _, group, ok := strings.Cut(rest, "{"); ok && strings.Contains(group, ",") && strings.Contains(group, "}") {
-		v.fault(rule.Origin, "%s: the only globs are * and **; write an entry for each choice in the braces", rule)
+	if strings.Contains(rest, `\`) {
+		v.fault(rule.Origin, "%s holds a backslash, which separates nothing here; write %q", rule, strings.ReplaceAll(string(rule.Path), `\`, "/"))
 	}
 	// A process's folder appears with the process, and procfs reports no changes.
 	if anchor == rootAnchor && len(names) > 1 && names[0] == "proc" && (len(names) > 2 || strings.Contains(names[1], "*") ||
@@ -78,4 +81,12 @@ func (v *validation) checkPrograms() {
 			v.fault(program.Origin, "%q is not a program's name; programs takes no arguments, and a name with a space is given by its path", name)
 		}
 	}
+}
+
+// isForeignGlob spots a shell's globs, which would match nothing and so deny nothing.
+// Brackets without a * are taken for a name, such as a web framework's [id].
+func isForeignGlob(name string) bool {
+	_, group, _ := strings.Cut(name, "{")
+	return strings.Contains(name, "?") || strings.Contains(group, ",") && strings.Contains(group, "}") ||
+		strings.Contains(name, "*") && strings.Contains(name, "[") && strings.Contains(name, "]")
 }

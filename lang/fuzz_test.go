@@ -1,0 +1,82 @@
+package lang
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+func seed(f *testing.F) {
+	paths, _ := filepath.Glob("../testdata/policies/*.sbx")
+	for _, path := range paths {
+		source, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(string(source))
+	}
+	f.Add("locals { a = [for k, v in { x = 1 } : format(\"%s=%d\", k, v * 2)] }\npolicy \"p\" { programs = local.a[*] }")
+	f.Add("policy \"p\" {\n/* ( */ description = <<-A\n $${ [ ${\"\\\"%{if true}(%{endif}\"}\n A\nprograms = [(\"a\")]\n}")
+}
+
+// FuzzLoad checks that text either loads or gets diagnostics, and that formatting
+// is stable and keeps the meaning.
+func FuzzLoad(f *testing.F) {
+	seed(f)
+	f.Fuzz(func(t *testing.T, source string) {
+		file, err := text(source).load()
+		if err != nil {
+			if diagnostics, _ := errors.AsType[Diagnostics](err); len(diagnostics) == 0 {
+				t.Fatalf("an error without a place: %v", err)
+			}
+			return
+		}
+		formatted, err := Format("a.sbx", []byte(source))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := Format("a.sbx", formatted); err != nil || string(again) != string(formatted) {
+			t.Fatalf("formatting again gives %v and\n%s", err, again)
+		}
+		after, err := text(string(formatted)).load()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(file.Policies, after.Policies, anywhere); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+// FuzzPrescan checks that nothing which HCL takes for code hides from the scanner.
+func FuzzPrescan(f *testing.F) {
+	seed(f)
+	f.Fuzz(func(t *testing.T, source string) {
+		clean, err := toUTF8([]byte(source + "!"))
+		if err != nil {
+			return
+		}
+		s := scanner{text: clean}
+		if s.scan(); s.fault != "" {
+			return
+		}
+		tokens, _ := hclsyntax.LexConfig(clean, "", hcl.InitialPos)
+		if len(tokens) > 1 && tokens[len(tokens)-2].Type == hclsyntax.TokenBang && (s.top().kind == '"' || s.top().kind == heredoc) {
+			t.Fatalf("HCL ends in code, and the scanner in a string")
+		}
+		operators := 0
+		for _, token := range tokens {
+			if token.Type == hclsyntax.TokenBang || token.Type == hclsyntax.TokenQuestion || token.Type == hclsyntax.TokenTemplateControl {
+				operators++
+			}
+		}
+		if operators > s.operators {
+			t.Fatalf("HCL finds %d operators, and the scanner %d", operators, s.operators)
+		}
+	})
+}
