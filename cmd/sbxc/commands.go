@@ -9,6 +9,7 @@ func commands() []*cobra.Command {
 		fmtCommand(),
 
 		// Checking it.
+		lintCommand(),
 		explainCommand(),
 		testCommand(),
 

@@ -37,15 +37,16 @@ func inspectCommand() *cobra.Command {
 	return cmd
 }
 
-// warnOfDrift says so when a bundle's artifacts are not those of its policy.
-func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) {
+// warnOfDrift says so when a bundle's artifacts are not those of its policy, and
+// gives the ones that differ.
+func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) (changed []string) {
 	warn := func(format string, args ...any) {
 		fmt.Fprintln(w, "sbxc: warning:", plain.Line(dir+": "+fmt.Sprintf(format, args...)))
 	}
 	drift, err := compile.FindDrift(b)
 	if err != nil {
 		warn("its artifacts cannot be checked against its policy: %v", err)
-		return
+		return nil
 	}
 	if len(drift.Changed) > 0 {
 		warn("its policy no longer compiles to its %s, and a run applies the files; compile the policy again", strings.Join(drift.Changed, ", "))
@@ -53,4 +54,5 @@ func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) {
 	if len(drift.Unchecked) > 0 {
 		warn("this build lacks libseccomp, so it cannot check %s against the policy", strings.Join(drift.Unchecked, ", "))
 	}
+	return drift.Changed
 }

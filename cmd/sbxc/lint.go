@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/report"
+	"github.com/sbxc/sbxc/lint"
+)
+
+func lintCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "lint PATH...",
+		Short: "Show the worst that a workload can do, and what to fix",
+		Long: "Prints the blast radius and the findings of the policies in files, folders and bundles.\n" +
+			"Exits 1 if a finding that is not waived is as severe as --fail-on.",
+		Example: "  sbxc lint sandbox.sbx\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
+			"  sbxc lint policies/ --format html > report.html",
+		Args: needArgs(1),
+	}
+	r := &report.Report{Version: version}
+	var format report.Format
+	vars, flags := varFlag(cmd), cmd.Flags()
+	flags.TextVar(&format, "format", report.Text, "write the report as `FORMAT`: "+strings.Join(report.Formats(), ", "))
+	flags.TextVar(&r.Threshold, "fail-on", lint.High, "fail from this `SEVERITY` up: critical, high, medium, low, or none")
+	flags.StringVar(&r.Base, "base", "", "fail on access that the policies lacked in this `GITREF`")
+	flags.StringVar(&r.Boundary, "boundary", "", "fail on access that this `POLICY` does not allow")
+	// Each fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("fail-on",
+		cobra.FixedCompletions([]string{"critical", "high", "medium", "low", "none"}, cobra.ShellCompDirectiveNoFileComp))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// A CI variable that is not set must not switch the gate off.
+		for _, name := range []string{"base", "boundary"} {
+			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+		set, err := loadSubjects(cmd.ErrOrStderr(), args, vars)
+		if err != nil {
+			return err
+		}
+		if err := set.compareWith(r.Base, r.Boundary, vars); err != nil {
+			return err
+		}
+		if r.Folder, err = os.Getwd(); err != nil {
+			return err
+		}
+		r.Results, r.Sources = lint.Check(set.subjects, lint.Options{}), set.sources
+		r.Terminal = report.TerminalOf(cmd.OutOrStdout())
+		if err := r.Render(cmd.OutOrStdout(), format); err != nil || !r.Failed() {
+			return err
+		}
+		return exitFinding
+	}
+	return cmd
+}

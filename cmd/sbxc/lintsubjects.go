@@ -1,0 +1,98 @@
+package main
+
+import (
+	"io"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/gitrev"
+	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// lintSet is what the arguments of lint name.
+type lintSet struct {
+	subjects []lint.Subject
+	// sources holds each file's text under the name that findings give it.
+	sources map[string][]byte
+}
+
+func loadSubjects(warnings io.Writer, args []string, vars variables) (*lintSet, error) {
+	set := &lintSet{sources: map[string][]byte{}}
+	var bundleVars variables
+	if paths := slices.DeleteFunc(slices.Clone(args), bundle.Is); len(paths) == 0 {
+		bundleVars = vars
+	} else if err := set.addFiles(paths, vars); err != nil {
+		return nil, err
+	}
+	for _, dir := range args {
+		if !bundle.Is(dir) {
+			continue
+		}
+		b, err := loadBundle(dir, bundleVars)
+		if err != nil {
+			return nil, err
+		}
+		set.subjects = append(set.subjects, lint.Subject{
+			Policy: b.Policy, File: path.Join(filepath.ToSlash(dir), "manifest.json"),
+			Compiled: true, Drifted: warnOfDrift(warnings, dir, b.Bundle),
+		})
+	}
+	return set, nil
+}
+
+func (s *lintSet) addFiles(paths []string, vars variables) error {
+	files, err := loadFiles(paths, vars)
+	for _, file := range files {
+		name := path.Clean(filepath.ToSlash(file.Path))
+		for _, p := range file.Policies {
+			s.subjects = append(s.subjects, lint.Subject{Policy: p, File: name})
+		}
+		for source, text := range file.Sources {
+			s.sources[path.Join(path.Dir(name), source)] = text
+		}
+	}
+	return err
+}
+
+// compareWith gives each subject its state in the revision base, and the boundary.
+// Either name may be empty.
+func (s *lintSet) compareWith(base, boundaryRef string, vars variables) (err error) {
+	var revision *gitrev.Revision
+	if base != "" {
+		if revision, err = gitrev.Open(path.Dir(s.subjects[0].File), base); err != nil {
+			return err
+		}
+		defer revision.Close()
+		if err := s.readBase(revision, vars); err != nil {
+			return err
+		}
+	}
+	if boundaryRef == "" {
+		return nil
+	}
+	boundary, err := gitrev.Boundary(revision, boundaryRef)
+	for i := range s.subjects {
+		s.subjects[i].Boundary = boundary
+	}
+	return err
+}
+
+func (s *lintSet) readBase(revision *gitrev.Revision, vars variables) (err error) {
+	var earlier map[string]*policy.Policy
+	for i := range s.subjects {
+		subject := &s.subjects[i]
+		if subject.Compiled {
+			earlier, err = revision.Policies(path.Dir(subject.File), nil)
+		} else if i == 0 || subject.File != s.subjects[i-1].File {
+			earlier, err = revision.Policies(subject.File, vars)
+		}
+		if err != nil {
+			return err
+		}
+		subject.Base = &lint.Base{Policy: earlier[subject.Policy.Name]}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package lint
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
+)
+
+func presetOver(t *testing.T, preset string) *policy.Policy {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "p.sbx")
+	text := "policy \"p\" {\n extends = [\"" + preset + "\"]\n capabilities = [\"full_file\"]\n paths { write = [\"/\"] }\n}\n"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file, err := lang.Load(path, lang.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file.Policies[0]
+}
+
+// A preset cures its rule, and the rule knows all that the preset guards.
+func TestTablesAgreeWithPresets(t *testing.T) {
+	for _, c := range []struct {
+		preset  string
+		table   *places
+		verb    policy.Verb
+		anchors []string
+	}{
+		{"std/secrets", &credentialStores, policy.Read, []string{"~", ".", ""}},
+		{"std/repo", &hostExecuted, policy.Write, []string{"."}},
+	} {
+		p := presetOver(t, c.preset)
+		decider := p.Decider(policy.AssumedLayout())
+		for _, row := range c.table.rows {
+			anchor, _, _ := strings.Cut(row.path, "/")
+			access := policy.Access{Verb: c.verb, Path: policy.Path(strings.ReplaceAll(row.path, "*", "any"))}
+			if slices.Contains(c.anchors, anchor) && decider.Decide(access).ReachesHost() {
+				t.Errorf("%s lets it %s", c.preset, access)
+			}
+		}
+		for _, rule := range p.Paths {
+			path := strings.NewReplacer("/**/", "/any/", "**/", "./", "*", "any").Replace(string(rule.Path))
+			abs := policy.AssumedLayout().Resolve(policy.Path(path))
+			if rule.Origin.FromPreset() && len(c.table.meetings(&hostGrant{abs: abs, views: viewsOf(abs, policy.AssumedLayout())})) == 0 {
+				t.Errorf("%s guards %s, which the table lacks", c.preset, rule.Path)
+			}
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package lint_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/sbxc/sbxc/internal/lab/randpolicy"
+	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/policy"
+)
+
+func says(statements []lint.Statement, text string) bool {
+	return slices.ContainsFunc(statements, func(s lint.Statement) bool { return strings.Contains(s.Text, text) })
+}
+
+// refutes reports whether an access that reaches the host makes a "cannot" false.
+func refutes(text string, a policy.Access, d policy.Decision) bool {
+	ownGrant := !strings.HasPrefix(d.Rule, "the system base")
+	network := a.Verb == policy.Connect || a.Verb == policy.Request
+	abs := policy.AssumedLayout().Resolve(a.Path)
+	switch {
+	case text == "read any file of the host":
+		return a.Verb == policy.Read
+	case text == "change any file of the host":
+		return ownGrant && (a.Verb == policy.Write || a.Verb == policy.Delete)
+	case strings.HasPrefix(text, "delete or rename"):
+		return a.Verb == policy.Delete
+	case strings.HasPrefix(text, "use the network"):
+		return network || a.Verb == policy.Listen || a.Verb == policy.ConnectUnix
+	case text == "connect to any host or port":
+		return network
+	case strings.HasPrefix(text, "reach private networks"):
+		addr, isAddress := a.Host.Addr()
+		return network && (a.Host == policy.Localhost || isAddress && policy.Classify(addr) != policy.PublicAddress)
+	case strings.Contains(text, "credential stores"):
+		return a.Verb == policy.Read && (strings.HasPrefix(abs, "/home/user/.ssh/") || strings.HasPrefix(abs, "/root/.ssh/"))
+	case text == "start child processes":
+		return a.Verb == policy.Spawn
+	case text == "start any program directly":
+		return a.Verb == policy.Exec
+	}
+	return false
+}
+
+func TestRadiusAgreesWithDecide(t *testing.T) {
+	universe := randpolicy.Default()
+	universe.Roots, universe.Names = []string{"./", "~/", "/", "/root/"}, []string{".ssh", "id_ed25519", "a"}
+	accesses, cannots := universe.Accesses(3), 0
+	for seed := range 400 {
+		p := universe.Policy().Example(seed)
+		decider := p.Decider(policy.AssumedLayout())
+		result := checkOne(lint.Subject{Policy: p, File: "p.sbx"})
+		expect := func(statements []lint.Statement, want func(policy.Decision) bool) {
+			for _, s := range statements {
+				if s.Witness.Verb != "" && !want(decider.Decide(s.Witness)) {
+					t.Errorf("seed %d: %q has the witness %q, which gets %+v", seed, s.Text, s.Witness, decider.Decide(s.Witness))
+				}
+			}
+		}
+		expect(slices.Concat(result.Can, result.Chains), func(d policy.Decision) bool { return d.Effect != policy.Deny })
+		expect(result.Guarded, func(d policy.Decision) bool { return d.Guarded })
+		expect(result.Cannot, func(d policy.Decision) bool { return d.Effect == policy.Deny && !d.Guarded })
+		for _, f := range result.Findings {
+			checkWitness(t, p, f)
+		}
+		cannots += len(result.Cannot)
+		for _, a := range accesses {
+			d := decider.Decide(a)
+			for _, s := range result.Cannot {
+				if d.ReachesHost() && refutes(s.Text, a, d) {
+					t.Fatalf("seed %d: it cannot %s, yet %s: %s", seed, s.Text, a, d.Reason)
+				}
+			}
+		}
+	}
+	if cannots < 1000 {
+		t.Errorf("only %d denials were tried", cannots)
+	}
+}
+
+func TestCheckTakesAnyPolicyWithAnyBase(t *testing.T) {
+	policies := randpolicy.Default().Policy()
+	pairs := rapid.SliceOfN(policies, 3, 3)
+	for seed := range 100 {
+		p := pairs.Example(seed)
+		results := lint.Check([]lint.Subject{
+			{Policy: p[0], File: "a.sbx", Base: &lint.Base{Policy: p[1]}, Boundary: p[2]},
+			{Policy: p[1], File: "b.sbx", Base: &lint.Base{Policy: p[1]}, Boundary: p[1]},
+		}, options)
+		if gained := len(findingsOf(results[0], "access-widened")) > 0; gained != results[0].Change.Widens() {
+			t.Errorf("seed %d: the findings disagree with %+v", seed, results[0].Change)
+		}
+		if found := slices.Concat(findingsOf(results[1], "access-widened"), findingsOf(results[1], "boundary-exceeded")); len(found) > 0 {
+			t.Errorf("seed %d: a policy exceeds itself: %+v", seed, found)
+		}
+	}
+}
+
+func TestRadiusStatesItsCaveats(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "read the system base",
+		`capabilities = ["file_write"]; ` + paths(`write = ["./out/"]`): "emptying a file",
+		egress(`"a.example.com"`, `methods = ["GET"]`):                  "a GET carries data out in its URL",
+		anAPI: "open a tunnel to api.example.com",
+		egress(`"db.example.com"`, `protocol = "postgres"`): "the database role",
+		egress(`"a.example.com"`, `approve = true`):         "if a person approves",
+		`programs = ["python3"]`:                            "any code that an interpreter",
+	} {
+		if _, result := check(t, text); !says(result.Can, want) {
+			t.Errorf("%s\nwant %q in %+v", text, want, result.Can)
+		}
+	}
+	if _, result := check(t, paths(`read = ["./docs"]`)+anAPI); !says(result.Chains, "read ./docs, and send that to api.example.com") {
+		t.Errorf("no chain in %+v", result.Chains)
+	}
+}
+
+func TestCannotIsWithdrawn(t *testing.T) {
+	const sealed = `capabilities = ["file_read", "file_write", "network_write"]; `
+	for text, denial := range map[string]string{
+		socket("/run/docker.sock"):           "",
+		paths(`write = ["/proc/sys"]`):       "",
+		paths(`read = ["/dev/sda"]`):         "",
+		`syscalls { allow = ["@io_uring"] }`: "start child processes",
+		paths(`read = ["/proc"]`):            "variables",
+		paths(`read = ["~/.ssh/id_work"]`):   "credential stores",
+		`network { listen = [3000] }`:        "use the network",
+	} {
+		_, before := check(t, sealed)
+		if _, after := check(t, sealed+text); !says(before.Cannot, denial) || says(after.Cannot, denial) {
+			t.Errorf("%s\nwant %q withdrawn, got %+v", text, denial, after.Cannot)
+		}
+	}
+	drifted := subject(t, "")
+	drifted.Drifted = []string{"cgroup.json"}
+	if result := checkOne(drifted); len(result.Cannot) > 0 || !strings.Contains(result.Notes[0], "cgroup.json") {
+		t.Errorf("a bundle that drifted gets %+v", result.Radius)
+	}
+}
+
+func TestHugePolicyFitsOneScreen(t *testing.T) {
+	var text strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&text, `egress "e%d" { hosts = ["h%[1]d.example.com"] }; secret "S%[1]d" { env = "S%[1]d"; egress = ["e%[1]d"] }; `, i)
+	}
+	list := func(format string) string {
+		var items []string
+		for i := range 300 {
+			items = append(items, fmt.Sprintf(`"`+format+`"`, i))
+		}
+		return "[" + strings.Join(items, ",") + "]"
+	}
+	long := strings.Repeat("long", 200)
+	_, result := check(t, text.String()+paths("read = "+list("./"+long+"%d")+"; write = "+list("./w%d")+"; deny = "+list("./w%d/k")))
+	all := slices.Concat(result.Can, result.Guarded, result.Cannot, result.Chains)
+	if len(all) > 32 || slices.ContainsFunc(all, func(s lint.Statement) bool { return len(s.Text) > 300 }) {
+		t.Errorf("%d statements: %+v", len(all), all)
+	}
+}

@@ -1,0 +1,32 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var broadRead = rule{
+	Rule: Rule{
+		Name:     "broad-read",
+		Severity: Medium,
+		Summary:  "Reads a home folder, or a tree as wide.",
+		Why:      "A list of credential stores is never complete, and mail, documents and other projects are worth stealing too.",
+		Fix:      "Read only the folders that the work needs.",
+	},
+	family: reading,
+	check:  checkBroadRead,
+}
+
+var broadlyRead = places{whole: true, rows: []place{
+	{"~/", "a whole home folder", ""},
+	{"~/.config/", "every program's settings", ""},
+	{"~/.local/share/", "every program's data", ""},
+	{"/etc/", "/etc", ""},
+	{"/var/lib/", "/var/lib", ""},
+	{"/var/log/", "/var/log", ""},
+	{"/run/", "/run", ""},
+	{"/srv/", "/srv", ""},
+	{"/mnt/", "/mnt", ""},
+	{"/media/", "/media", ""},
+}}
+
+func checkBroadRead(r *reach) []fault {
+	return r.survey(&broadlyRead, policy.Read).faults("lets it read")
+}

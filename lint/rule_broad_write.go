@@ -1,0 +1,31 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var broadWrite = rule{
+	Rule: Rule{
+		Name:     "broad-write",
+		Severity: Critical,
+		Summary:  "Writes the root, a home folder or a system folder.",
+		Why:      "Such a folder holds more things that the host runs or obeys than any list of protections can name.",
+		Fix:      "Write only the folders that the work changes. For a writable home of its own, use paths.scratch or paths.state.",
+	},
+	family: writing,
+	check:  checkBroadWrite,
+}
+
+var broadlyWritten = places{whole: true, rows: []place{
+	{"~/", "a whole home folder", ""},
+	{"/etc/", "/etc", ""},
+	{"/usr/lib/", "/usr/lib", ""},
+	{"/usr/share/", "/usr/share", ""},
+	{"/usr/local/", "/usr/local", ""},
+	{"/boot/", "/boot", ""},
+	{"/opt/", "/opt", ""},
+	{"/var/lib/", "/var/lib", ""},
+	{"/run/", "/run", ""},
+}}
+
+func checkBroadWrite(r *reach) []fault {
+	return r.survey(&broadlyWritten, policy.Write).faults("lets it change")
+}

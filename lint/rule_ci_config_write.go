@@ -1,0 +1,52 @@
+package lint
+
+import (
+	"slices"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+var ciConfigWrite = rule{
+	Rule: Rule{
+		Name:     "ci-config-write",
+		Severity: Medium,
+		Summary:  "Writes CI workflows or build scripts.",
+		Why:      "They run with CI's secrets once pushed, or as the user at the next build outside the sandbox.",
+		Fix:      "Review the changes before you push or build them, or add these files to paths.protect.",
+	},
+	family: writing,
+	check:  checkCIConfigWrite,
+}
+
+var buildFiles = places{rows: []place{
+	{"./.github/workflows/", "CI workflows", "ci.yml"},
+	{"./.github/actions/", "CI workflows", ""},
+	{"./.gitlab-ci.yml", "CI workflows", ""},
+	{"./.circleci/", "CI workflows", "config.yml"},
+	{"./.buildkite/", "CI workflows", "pipeline.yml"},
+	{"./Jenkinsfile", "CI workflows", ""},
+	{"./azure-pipelines.yml", "CI workflows", ""},
+	{"./bitbucket-pipelines.yml", "CI workflows", ""},
+	{"./Makefile", "build scripts", ""},
+	{"./package.json", "build scripts", ""},
+	{"./pyproject.toml", "build scripts", ""},
+	{"./setup.py", "build scripts", ""},
+	{"./build.rs", "build scripts", ""},
+	{"./build.gradle", "build scripts", ""},
+	{"./pom.xml", "build scripts", ""},
+}}
+
+func checkCIConfigWrite(r *reach) []fault {
+	policies := map[cause]bool{}
+	for _, f := range checkPolicyWrite(r) {
+		policies[f.cause] = true
+	}
+	var s survey
+	for _, e := range r.survey(&buildFiles, policy.Write).exposures {
+		if policies[e.cause] {
+			e.whats = append(slices.Clip(e.whats), "other policies")
+		}
+		s.exposures = append(s.exposures, e)
+	}
+	return s.faults("lets it change")
+}

@@ -1,0 +1,34 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var credentialAgent = rule{
+	Rule: Rule{
+		Name:     "credential-agent",
+		Severity: High,
+		Summary:  "Reaches ssh-agent, gpg-agent or a keyring.",
+		Why:      "The keys stay hidden, but the workload can log in and sign with every one of them.",
+		Fix:      "Remove the socket. Push and sign outside the sandbox, or use a token through a secret block.",
+	},
+	check: checkCredentialAgent,
+}
+
+var agentSockets = places{rows: []place{
+	{"/tmp/ssh-*/", "ssh-agent", ""},
+	{"**/ssh-agent*", "ssh-agent", ""},
+	{"**/ssh-auth*", "ssh-agent", ""},
+	{"**/ssh_auth*", "ssh-agent", ""},
+	{"**/openssh_agent", "ssh-agent", ""},
+	{"**/.ssh/", "ssh-agent", ""},
+	{"**/S.gpg-agent*", "gpg-agent", ""},
+	{"/run/user/*/gnupg/", "gpg-agent", ""},
+	{"/run/user/*/keyring/", "the keyring", ""},
+	{"/run/user/*/gcr/", "the keyring", ""},
+	{"~/.1password/", "1Password's agent", ""},
+	{"~/.cache/git/credential/", "git's credential cache", ""},
+	{"~/.git-credential-cache/", "git's credential cache", ""},
+}}
+
+func checkCredentialAgent(r *reach) []fault {
+	return r.survey(&agentSockets, policy.ConnectUnix).faults("lets it use the keys in")
+}

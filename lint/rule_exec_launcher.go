@@ -1,0 +1,59 @@
+package lint
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+var execLauncher = rule{
+	Rule: Rule{
+		Name:     "exec-launcher",
+		Severity: Medium,
+		Summary:  "Lists a program that runs whatever it is told.",
+		Why:      "programs limits which files start, not what they do. With a shell or an interpreter on it, the list stops little.",
+		Fix:      "List only the programs that do the work, or rely on the path and network rules and waive this.",
+	},
+	check: checkExecLauncher,
+}
+
+var (
+	launchers = []string{
+		"sh", "bash", "dash", "zsh", "ksh", "fish", "busybox", "env", "xargs", "find", "make", "git", "ssh", "sudo",
+		"nice", "nohup", "timeout", "setsid", "stdbuf", "flock", "watch", "script", "strace", "gdb", "tar", "rsync",
+		"vi", "vim", "less", "npm", "npx", "yarn", "pnpm", "pip", "pip3", "uv", "go", "cargo", "mvn", "gradle", "ld.so", "ld-linux*",
+	}
+	interpreters = []string{
+		"python", "python2*", "python3*", "pypy*", "node", "nodejs", "deno", "bun", "perl", "ruby", "php", "lua", "java",
+		"awk", "gawk", "mawk", "tclsh", "Rscript",
+	}
+)
+
+func execOf(program policy.Program) policy.Access {
+	if strings.Contains(program.Name, "/") {
+		return policy.Access{Verb: policy.Exec, Path: policy.Path(program.Name)}
+	}
+	return policy.Access{Verb: policy.Exec, Name: program.Name}
+}
+
+func programCause(program policy.Program) cause {
+	return cause{fmt.Sprintf("programs %q", program.Name), program.Origin}
+}
+
+func checkExecLauncher(r *reach) []fault {
+	var faults []fault
+	for _, program := range r.policy.Programs {
+		does := " starts other programs on request"
+		if name := path.Base(program.Name); matchesAny(interpreters, name) {
+			does = " runs any code that it is given"
+		} else if !matchesAny(launchers, name) {
+			continue
+		}
+		if c := programCause(program); r.allows(execOf(program)) {
+			faults = append(faults, fault{cause: c, witness: execOf(program), message: c.entry + does})
+		}
+	}
+	return faults
+}

@@ -1,0 +1,43 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var rawDevice = rule{
+	Rule: Rule{
+		Name:     "raw-device",
+		Severity: Critical,
+		Summary:  "Opens a disk, memory or input device.",
+		Why:      "A disk holds every file whatever the path rules say, and an input device every key that is pressed.",
+		Fix:      "Grant the one harmless device that the work needs, by its path.",
+	},
+	check: checkRawDevice,
+}
+
+var rawDevices = places{rows: []place{
+	{"/dev/sd*", "disks", "a"},
+	{"/dev/vd*", "disks", "a"},
+	{"/dev/xvd*", "disks", "a"},
+	{"/dev/nvme*", "disks", "0n1"},
+	{"/dev/mmcblk*", "disks", "0"},
+	{"/dev/md*", "disks", "0"},
+	{"/dev/dm-*", "disks", "0"},
+	{"/dev/loop*", "disks", "0"},
+	{"/dev/nbd*", "disks", "0"},
+	{"/dev/sg*", "disks", "0"},
+	{"/dev/root", "disks", ""},
+	{"/dev/disk/", "disks", ""},
+	{"/dev/block/", "disks", ""},
+	{"/dev/mapper/", "disks", ""},
+	{"/dev/mem", "the machine's memory", ""},
+	{"/dev/kmem", "the machine's memory", ""},
+	{"/dev/port", "the machine's memory", ""},
+	{"/dev/input/", "the keyboard", "event0"},
+	{"/dev/uinput", "the keyboard", ""},
+	{"/dev/hidraw*", "the keyboard", "0"},
+	{"/dev/vcs*", "the console's screen", "1"},
+}}
+
+// A device that can be written can be read, so one survey finds both.
+func checkRawDevice(r *reach) []fault {
+	return r.survey(&rawDevices, policy.Read).faults("opens")
+}

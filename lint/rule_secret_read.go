@@ -1,0 +1,26 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var secretRead = rule{
+	Rule: Rule{
+		Name:     "secret-read",
+		Severity: High,
+		Summary:  "Reads a credential store.",
+		Why:      "What the workload reads it can print, or leave in a file that someone later publishes.",
+		Fix:      "Grant a narrower path, or deny the store. A secret block lets the workload use a credential without seeing it.",
+	},
+	family: reading,
+	check:  checkSecretRead,
+}
+
+func checkSecretRead(r *reach) []fault {
+	s := r.survey(&credentialStores, policy.Read)
+	faults := s.faults("lets it read")
+	for i, e := range s.exposures {
+		if e.incidental {
+			faults[i].fix = `Add "std/secrets" to extends, or grant a narrower path.`
+		}
+	}
+	return faults
+}

@@ -1,0 +1,18 @@
+package lint_test
+
+import "testing"
+
+func TestStaleWaiver(t *testing.T) {
+	r := ruleTest{t, "stale-waiver"}
+	git := `programs = ["git"]; `
+	r.fires(`waive "exec-launcher"`, `waive "exec-launcher" { reason = "Reviewed.";  }; `)
+	r.fires(`waive "exec-launcher"`, git+`waive "exec-launcher" { reason = "Reviewed."; match = "exec sh" }; `)
+	r.fires(`waive "exec-launcher"`, git+`waive "exec-launcher" { reason = "Reviewed."; expires = "2027-06-29" }; `)
+	r.fires(`waive "exec-lancher"`, git+`waive "exec-lancher" { reason = "Reviewed.";  }; `)
+	r.fires(`waive "boundary-exceeded"`, `waive "boundary-exceeded" { reason = "Reviewed.";  }; `)
+	r.fires(`waive "access-widened"`, `waive "access-widened" { reason = "Reviewed.";  }; `)
+	r.quiet(git + `waive "exec-launcher" { reason = "Reviewed."; match = "exec git"; expires = "2027-06-30" }; `)
+	r.quiet(`waive "access-widened" { reason = "Reviewed."; match = "read ./docs" }; `)
+	// The waived finding is still there, behind a worse one with the same cause.
+	r.quiet(paths(`read = ["~/.ssh"]`) + anAPI + `waive "secret-read" { reason = "Reviewed.";  }; `)
+}

@@ -1,0 +1,30 @@
+package lint
+
+import "github.com/sbxc/sbxc/policy"
+
+var unboundedQuota = rule{
+	Rule: Rule{
+		Name:     "unbounded-quota",
+		Severity: Medium,
+		Summary:  "Lifts a quota that protects the machine.",
+		Why:      "A loop or a leak then takes the machine from everything else on it.",
+		Fix:      "Set a generous number instead.",
+	},
+	check: checkUnboundedQuota,
+}
+
+func quotaCause(name policy.QuotaName, limit policy.Limit) cause {
+	return cause{"quota." + string(name), limit.Origin}
+}
+
+func checkUnboundedQuota(r *reach) []fault {
+	var faults []fault
+	var defaults policy.Policy
+	for _, name := range policy.QuotaNames() {
+		if limit := r.policy.Quota(name); limit.Unlimited && !defaults.Quota(name).Unlimited {
+			c := quotaCause(name, limit)
+			faults = append(faults, fault{cause: c, message: c.entry + " is unlimited"})
+		}
+	}
+	return faults
+}

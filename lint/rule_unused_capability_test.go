@@ -1,0 +1,11 @@
+package lint_test
+
+import "testing"
+
+func TestUnusedCapability(t *testing.T) {
+	r := ruleTest{t, "unused-capability"}
+	r.fires("environment_access", `capabilities = ["environment_access"]; `)
+	r.fires("full_file", `capabilities = ["full_file"]; `)
+	r.fires("network_write", `capabilities = ["network_read", "network_write"]; `+egress(`"api.example.com"`, `methods = ["GET"]`))
+	r.quiet(`capabilities = ["read_only", "spawn_process"]; ` + paths(`read = ["./docs"]`))
+}
