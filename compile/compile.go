@@ -9,6 +9,7 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/cgroup"
+	"github.com/sbxc/sbxc/targets/ebpf"
 	"github.com/sbxc/sbxc/targets/manifest"
 	"github.com/sbxc/sbxc/targets/nftables"
 	"github.com/sbxc/sbxc/targets/seccomp"
@@ -37,6 +38,9 @@ func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bun
 		Seccomp:  map[bundle.Arch][]byte{},
 	}
 	var err error
+	if b.EBPF, err = ebpf.Compile(p, b.Network); err != nil {
+		return nil, fmt.Errorf("policy %q: %w", p.Name, err)
+	}
 	for _, arch := range arches {
 		if b.Seccomp[arch], err = seccomp.Filter(p, arch); err != nil {
 			return nil, fmt.Errorf("policy %q: %w", p.Name, err)

@@ -28,6 +28,7 @@ type Bundle struct {
 	Network        Network
 	// NetworkText is network.nft, the same ruleset for people and for nft -f.
 	NetworkText []byte
+	EBPF        EBPF
 
 	// sums and signature are the files of those names, as [Read] found them.
 	sums, signature []byte

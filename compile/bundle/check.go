@@ -18,6 +18,8 @@ func (b *Bundle) check() error {
 		return fmt.Errorf("%s holds no policy", manifestFile)
 	case b.Cgroup.Version != Format:
 		return fmt.Errorf("cgroup.json: unknown version %d", b.Cgroup.Version)
+	case b.EBPF.Version != Format:
+		return fmt.Errorf("ebpf.json: unknown version %d", b.EBPF.Version)
 	}
 	if problems := b.Manifest.Policy.Validate(); len(problems) > 0 {
 		return fmt.Errorf("%s: %w", manifestFile, problems[0])

@@ -27,6 +27,7 @@ func (b *Bundle) artifacts() []artifact {
 	return []artifact{
 		b.manifestArtifact(),
 		jsonFile("cgroup.json", &b.Cgroup),
+		jsonFile("ebpf.json", &b.EBPF),
 		jsonFile("network.json", &b.Network),
 		rawFile("network.nft", &b.NetworkText),
 		b.filterFile(AMD64),

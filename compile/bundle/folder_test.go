@@ -33,7 +33,7 @@ func compiled(t testing.TB, name string) *bundle.Bundle {
 		Isolation:    policy.Process,
 		Capabilities: []policy.CapabilityRule{{Name: policy.FileRead}},
 		Programs:     []policy.Program{},
-		Paths:        []policy.PathRule{{Kind: policy.PathRead, Path: "./a <&> é"}, {Kind: policy.PathDeny, Path: "**/.env", Origin: policy.Origin{
+		Paths: []policy.PathRule{{Kind: policy.PathRead, Path: "./a <&> é"}, {Kind: policy.PathDeny, Path: "**/.env", Origin: policy.Origin{
 			Position: policy.Position{File: "std/secrets", Line: 7, Column: 5},
 			Via:      policy.Position{File: "a:1:2 {\n}\t.sbx", Line: 2, Column: 14},
 		}}},

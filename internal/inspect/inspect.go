@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/targets/ebpf"
 	"github.com/sbxc/sbxc/targets/nftables"
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
@@ -51,6 +52,12 @@ func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 	p.heading(fmt.Sprintf("Seccomp filter (%s)", arch.FilterFile()))
 	for _, line := range seccomp.Disassemble(filter, arch) {
 		p.row(line)
+	}
+	for _, program := range b.EBPF.Programs {
+		p.heading(fmt.Sprintf("eBPF program for %s (ebpf.json)", program.Hook))
+		for _, line := range ebpf.Disassemble(program.Code) {
+			p.row(line)
+		}
 	}
 	return p.out.Flush()
 }

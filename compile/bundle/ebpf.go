@@ -1,0 +1,44 @@
+package bundle
+
+// EBPF is ebpf.json: programs for the sandbox's cgroup, which a privileged runner
+// attaches. They repeat what the mounts and the network namespace enforce.
+type EBPF struct {
+	Version  int       `json:"version"`
+	Programs []Program `json:"programs"`
+}
+
+// Program is one eBPF program. It refers to at most one map, which the runner makes.
+type Program struct {
+	Hook Hook `json:"hook"`
+	// Code is an array of struct bpf_insn, little end first.
+	Code []byte `json:"code"`
+}
+
+// Hook is where in the kernel a [Program] runs.
+type Hook string
+
+// The hooks.
+const (
+	// HookDevices looks up each device that it does not know in a hash map from
+	// [DeviceKey] to the uint32 of BPF_DEVCG_ACC bits that the device may have.
+	HookDevices Hook = "devices"
+	// HookConnect4 and HookConnect6 send a [RefusedConnect] to a ring buffer for
+	// each TCP connection that they refuse.
+	HookConnect4 Hook = "connect4"
+	HookConnect6 Hook = "connect6"
+	HookSendmsg4 Hook = "sendmsg4"
+	HookSendmsg6 Hook = "sendmsg6"
+)
+
+// DeviceKey names a granted device. Its numbers are known only at launch.
+type DeviceKey struct {
+	// Type is BPF_DEVCG_DEV_BLOCK or BPF_DEVCG_DEV_CHAR.
+	Type, Major, Minor uint32
+}
+
+// RefusedConnect is a destination, in network byte order. An IPv4 address is
+// mapped into IPv6.
+type RefusedConnect struct {
+	Address [16]byte
+	Port    uint16
+}

@@ -1,0 +1,62 @@
+package ebpf
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"os"
+
+	cilium "github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/ringbuf"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+)
+
+// ringPages hold 512 refusals or more. Those of a flood that outruns the reader
+// are refused all the same, and go unreported.
+const ringPages = 4
+
+func (p *Programs) refusalRing() (_ *cilium.Map, err error) {
+	if p.refusals == nil {
+		p.refusals, err = cilium.NewMap(&cilium.MapSpec{Type: cilium.RingBuf, MaxEntries: uint32(ringPages * os.Getpagesize())})
+	}
+	return p.refusals, err
+}
+
+type watch struct {
+	reader *ringbuf.Reader
+	done   chan struct{}
+}
+
+// Watch calls refused, from one goroutine, for each TCP connection that the
+// programs refuse. The calls end when [Programs.Close] returns.
+func (p *Programs) Watch(refused func(netip.AddrPort)) error {
+	if p.refusals == nil {
+		return nil
+	}
+	reader, err := ringbuf.NewReader(p.refusals)
+	if err != nil {
+		return err
+	}
+	w := &watch{reader, make(chan struct{})}
+	p.watch = w
+	go func() {
+		defer close(w.done)
+		var record ringbuf.Record
+		for reader.ReadInto(&record) == nil {
+			var to bundle.RefusedConnect
+			if _, err := binary.Decode(record.RawSample, binary.BigEndian, &to); err == nil {
+				refused(netip.AddrPortFrom(netip.AddrFrom16(to.Address).Unmap(), to.Port))
+			}
+		}
+	}()
+	return nil
+}
+
+// stop flushes: the reader gets what is pending, and then an error.
+func (w *watch) stop() {
+	if w.reader.Flush() != nil {
+		_ = w.reader.Close()
+	}
+	<-w.done
+	_ = w.reader.Close()
+}

@@ -1,0 +1,180 @@
+package ebpf
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	"github.com/cilium/ebpf/asm"
+	"go4.org/netipx"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+)
+
+// mostRanges bounds the ranges of addresses and ports in a program. The kernel
+// verifies each at every launch.
+const mostRanges = 1000
+
+// Offsets in struct bpf_sock_addr. Addresses and the port are in network order.
+const (
+	socketIPv4 = 4
+	socketIPv6 = 8
+	socketPort = 24
+	socketType = 32
+
+	sockStream = 1
+	// mappedMark is the third word of ::ffff:a.b.c.d, as a little-endian load sees it.
+	mappedMark = -0x10000
+)
+
+func countRanges(rules []bundle.NetworkRule) (n int) {
+	for _, rule := range rules {
+		n += len(rule.Addresses) + len(rule.Ports)
+	}
+	return n
+}
+
+// staying lists the destinations inside the sandbox. To connect and sendmsg, the
+// unspecified address means loopback.
+func staying(set *bundle.Ruleset) []bundle.NetworkRule {
+	rules := slices.DeleteFunc(slices.Clone(set.Seal), func(r bundle.NetworkRule) bool { return r.Verdict != bundle.Accept })
+	for _, address := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
+		rules = append(rules, bundle.NetworkRule{Addresses: []bundle.AddressRange{{First: address, Last: address}}})
+	}
+	return rules
+}
+
+// sendmsg lets datagrams go only where they stay inside.
+func sendmsg(hook bundle.Hook, set *bundle.Ruleset) *program {
+	p := newProgram(hook)
+	p.allowDestinations(staying(set))
+	return p.finish()
+}
+
+// connect adds the addresses of names, which only the gate can judge, and for TCP
+// the pairs of address and port that the ruleset leads to the gate.
+func connect(hook bundle.Hook, set *bundle.Ruleset) *program {
+	p := newProgram(hook)
+	names := netipx.RangeOfPrefix(set.Names)
+	p.allowDestinations(append(staying(set), bundle.NetworkRule{Addresses: []bundle.AddressRange{{First: names.From(), Last: names.To()}}}))
+	p.emit(asm.LoadMem(asm.R2, context, socketType, asm.Word), asm.JNE.Imm(asm.R2, sockStream, refuse))
+	p.allowDestinations(slices.DeleteFunc(slices.Clone(set.Steer), func(r bundle.NetworkRule) bool {
+		return r.Verdict != bundle.Redirect || r.To.Port() != set.GatePort
+	}))
+	p.report()
+	return p.finish()
+}
+
+func (p *program) isIPv4() bool {
+	return p.hook == bundle.HookConnect4 || p.hook == bundle.HookSendmsg4
+}
+
+// allowDestinations jumps to allow for a destination that a rule matches. On an
+// IPv6 socket a mapped address is IPv4, as it is on the wire.
+func (p *program) allowDestinations(rules []bundle.NetworkRule) {
+	if p.isIPv4() {
+		p.allowFamily(rules, true, socketIPv4)
+		return
+	}
+	native, done := p.newLabel(), p.newLabel()
+	p.emit(
+		asm.LoadMem(asm.R2, context, socketIPv6, asm.DWord),
+		asm.JNE.Imm(asm.R2, 0, native),
+		asm.LoadMem(asm.R2, context, socketIPv6+8, asm.Word),
+		asm.JNE.Imm32(asm.R2, mappedMark, native),
+	)
+	p.allowFamily(rules, true, socketIPv6+12)
+	p.emit(asm.Ja.Label(done))
+	p.place(native)
+	p.allowFamily(rules, false, socketIPv6)
+	p.place(done)
+}
+
+// allowFamily loads the destination afresh for every range. Were it kept in a
+// register, the verifier would track its bounds and walk each path anew.
+func (p *program) allowFamily(rules []bundle.NetworkRule, v4 bool, offset int16) {
+	for _, rule := range rules {
+		if len(rule.Addresses) == 0 || rule.Addresses[0].First.Is4() != v4 {
+			continue
+		}
+		addresses, nextRule := p.newLabel(), p.newLabel()
+		for _, ports := range rule.Ports {
+			p.load(asm.R2, socketPort, asm.Half)
+			p.jumpIfBetween(uint32(ports.First), uint32(ports.Last), addresses)
+		}
+		if len(rule.Ports) > 0 {
+			p.emit(asm.Ja.Label(nextRule))
+			p.place(addresses)
+		}
+		for _, span := range rule.Addresses {
+			if v4 {
+				p.load(asm.R2, offset, asm.Word)
+				p.jumpIfBetween(binary.BigEndian.Uint32(span.First.AsSlice()), binary.BigEndian.Uint32(span.Last.AsSlice()), allow)
+			} else {
+				p.allowIPv6(span)
+			}
+		}
+		if len(rule.Ports) > 0 {
+			p.place(nextRule)
+		}
+	}
+}
+
+// load reads a field that is in network order, as a number.
+func (p *program) load(into asm.Register, offset int16, size asm.Size) {
+	p.emit(asm.LoadMem(into, context, offset, size), asm.HostTo(asm.BE, into, size))
+}
+
+// jumpIfBetween tests R2. Below first, the subtraction wraps to a large number.
+func (p *program) jumpIfBetween(first, last uint32, label string) {
+	p.emit(asm.Sub.Imm32(asm.R2, int32(first)), asm.JLE.Imm32(asm.R2, int32(last-first), label))
+}
+
+func (p *program) allowIPv6(span bundle.AddressRange) {
+	const high, low, bound = asm.R2, asm.R3, asm.R4
+	half := func(address netip.Addr, at int) asm.Instruction {
+		return asm.LoadImm(bound, int64(binary.BigEndian.Uint64(address.AsSlice()[at:])), asm.DWord)
+	}
+	pastFirst, outside := p.newLabel(), p.newLabel()
+	p.load(high, socketIPv6, asm.DWord)
+	p.load(low, socketIPv6+8, asm.DWord)
+	p.emit(
+		half(span.First, 0), asm.JLT.Reg(high, bound, outside), asm.JGT.Reg(high, bound, pastFirst),
+		half(span.First, 8), asm.JLT.Reg(low, bound, outside),
+	)
+	p.place(pastFirst)
+	p.emit(
+		half(span.Last, 0), asm.JGT.Reg(high, bound, outside), asm.JLT.Reg(high, bound, allow),
+		half(span.Last, 8), asm.JLE.Reg(low, bound, allow),
+	)
+	p.place(outside)
+}
+
+// report sends the destination to the ring buffer. A refused connection never
+// reaches the listener that would record it.
+func (p *program) report() {
+	const record = -24 // a bundle.RefusedConnect on the stack
+	move := func(to, from int16, size asm.Size) {
+		p.emit(asm.LoadMem(asm.R2, context, from, size), asm.StoreMem(asm.RFP, record+to, asm.R2, size))
+	}
+	if p.isIPv4() {
+		p.emit(
+			asm.StoreImm(asm.RFP, record, 0, asm.Word),
+			asm.StoreImm(asm.RFP, record+4, 0, asm.Word),
+			asm.StoreImm(asm.RFP, record+8, mappedMark, asm.Word),
+		)
+		move(12, socketIPv4, asm.Word)
+	} else {
+		move(0, socketIPv6, asm.DWord)
+		move(8, socketIPv6+8, asm.DWord)
+	}
+	move(16, socketPort, asm.Half)
+	p.emit(
+		asm.LoadMapPtr(asm.R1, 0),
+		asm.Mov.Reg(asm.R2, asm.RFP),
+		asm.Add.Imm(asm.R2, record),
+		asm.Mov.Imm(asm.R3, int32(binary.Size(bundle.RefusedConnect{}))),
+		asm.Mov.Imm(asm.R4, 0),
+		asm.FnRingbufOutput.Call(),
+	)
+}
