@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -83,5 +84,19 @@ func TestSyscallNamesAreChecked(t *testing.T) {
 	}
 	if checkSyscallRule("execve") != nil || checkSyscallDeny("@network") != nil || checkSyscallName("@debug") == nil {
 		t.Error("a rule takes names and groups, and an access only names")
+	}
+}
+
+func TestManualListsEveryGroup(t *testing.T) {
+	manual, err := os.ReadFile("../docs/syscalls.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	allowed, refused, _ := strings.Cut(string(manual), "## Refused by default")
+	for _, group := range syscallGroups {
+		row := "| `" + group.name + "` | `" + strings.Join(strings.Fields(group.calls), "`, `") + "` |\n"
+		if !strings.Contains(map[bool]string{true: allowed, false: refused}[group.standard], row) {
+			t.Errorf("docs/syscalls.md lacks the row\n%s", row)
+		}
 	}
 }
