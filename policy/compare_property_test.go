@@ -19,7 +19,7 @@ func check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "200", "rapid.nofailfile": "true"} {
 		if !given[name] {
 			if err := flag.Set(name, value); err != nil {
 				t.Fatal(err)
@@ -100,7 +100,7 @@ func describe(policies ...*policy.Policy) (text string) {
 
 func TestCompareAgreesWithBruteForce(t *testing.T) {
 	for name, u := range universes() {
-		depth := map[string]int{"all": 2, "globs": 4}[name]
+		depth := map[string]int{"all": 2, "files": 2, "globs": 4}[name]
 		if depth == 0 {
 			depth = 3
 		}
@@ -108,13 +108,16 @@ func TestCompareAgreesWithBruteForce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			check(t, func(t *rapid.T) {
 				older := u.Policy().Draw(t, "older")
-				newer := u.Edit(older).Draw(t, "newer")
-				c := policy.Compare(older, newer, policy.AssumedLayout())
-				if c.Undecided != nil {
-					t.Fatalf("undecided: %v%s", c.Undecided, describe(older, newer))
+				// The smaller the universe, the more edits there is time for.
+				for range 1 + 3000/len(accesses) {
+					newer := u.Edit(older).Draw(t, "newer")
+					c := policy.Compare(older, newer, policy.AssumedLayout())
+					if c.Undecided != nil {
+						t.Fatalf("undecided: %v%s", c.Undecided, describe(older, newer))
+					}
+					checkChanges(t, older, newer, c.Gained, accesses)
+					checkChanges(t, newer, older, c.Lost, accesses)
 				}
-				checkChanges(t, older, newer, c.Gained, accesses)
-				checkChanges(t, newer, older, c.Lost, accesses)
 			})
 		})
 	}

@@ -15,37 +15,30 @@ func Clone(p *policy.Policy) *policy.Policy {
 	return must(clone, json.Unmarshal(must(json.Marshal(p)), clone))
 }
 
-func dropOne[T any](t *rapid.T, list *[]T) {
-	if len(*list) > 0 {
-		i := rapid.IntRange(0, len(*list)-1).Draw(t, "index")
-		*list = slices.Delete(*list, i, i+1)
+// dropping gives an edit for each item of a list, which drops that item.
+func dropping[T any](list *[]T) (edits []func()) {
+	for i := range *list {
+		edits = append(edits, func() { *list = slices.Delete(*list, i, i+1) })
 	}
+	return edits
 }
 
+// remove drops one entry, or one attribute of an entry.
 func remove(t *rapid.T, p *policy.Policy) {
-	switch pick(t, []string{"path", "egress", "path", "limit", "capability", "program", "programs", "block", "others"}) {
-	case "path":
-		dropOne(t, &p.Paths)
-	case "egress":
-		dropOne(t, &p.Egress)
-	case "limit":
-		if len(p.Egress) > 0 {
-			rule := &p.Egress[rapid.IntRange(0, len(p.Egress)-1).Draw(t, "index")]
-			pick(t, []func(){func() { rule.Approve = false }, func() { rule.Methods = nil }, func() { rule.Paths = nil }, func() { rule.Private = false }})()
-		}
-	case "capability":
-		dropOne(t, &p.Capabilities)
-	case "program":
-		dropOne(t, &p.Programs)
-	case "programs":
-		p.Programs = nil
-	case "block":
-		dropOne(t, &p.Network.Deny)
-	default:
-		dropOne(t, &p.Secrets)
-		dropOne(t, &p.Env.Set)
-		dropOne(t, &p.Syscalls.Deny)
+	edits := slices.Concat(
+		dropping(&p.Paths), dropping(&p.Egress), dropping(&p.Programs), dropping(&p.Network.Deny),
+		dropping(&p.Secrets), dropping(&p.Env.Set), dropping(&p.Syscalls.Deny),
+		when(p.Programs != nil, func() { p.Programs = nil }))
+	for i := range p.Paths {
+		edits = append(edits, when(p.Paths[i].Kind == policy.PathDeny, func() { p.Paths[i].Kind = policy.PathProtect })...)
 	}
+	for i := range p.Egress {
+		rule := &p.Egress[i]
+		edits = slices.Concat(edits,
+			when(rule.Approve, func() { rule.Approve = false }), when(rule.Private, func() { rule.Private = false }),
+			when(rule.Methods != nil, func() { rule.Methods = nil }), when(rule.Paths != nil, func() { rule.Paths = nil }))
+	}
+	pick(t, append(edits, func() { p.Capabilities = nil }))()
 }
 
 func grant(p *policy.Policy, c policy.Capability) {

@@ -69,7 +69,7 @@ func Default() Universe {
 func (u Universe) Policy() *rapid.Generator[*policy.Policy] {
 	return rapid.Custom(func(t *rapid.T) *policy.Policy {
 		p := &policy.Policy{Name: "random", Isolation: policy.Process}
-		for range rapid.IntRange(0, 14).Draw(t, "entries") {
+		for range pick(t, []int{6, 4, 9, 14, 2, 0}) {
 			u.add(t, p)
 		}
 		return u.complete(p)
@@ -80,7 +80,7 @@ func (u Universe) Policy() *rapid.Generator[*policy.Policy] {
 func (u Universe) Edit(p *policy.Policy) *rapid.Generator[*policy.Policy] {
 	return rapid.Custom(func(t *rapid.T) *policy.Policy {
 		edited := Clone(p)
-		for range rapid.IntRange(1, 3).Draw(t, "edits") {
+		for range pick(t, []int{1, 1, 2, 3}) {
 			if rapid.Bool().Draw(t, "remove") {
 				remove(t, edited)
 			} else {
@@ -91,13 +91,23 @@ func (u Universe) Edit(p *policy.Policy) *rapid.Generator[*policy.Policy] {
 	})
 }
 
-func pick[T any](t *rapid.T, from []T) T { return rapid.SampledFrom(from).Draw(t, "pick") }
-
-func some[T comparable](t *rapid.T, from []T) []T {
-	return slices.Compact(rapid.SliceOfN(rapid.SampledFrom(from), 1, 2).Draw(t, "some"))
+// pick spreads rapid's draws, which favour small numbers, evenly over the list.
+func pick[T any](t *rapid.T, from []T) T {
+	return from[rapid.Uint32().Draw(t, "pick")*2654435761>>8%uint32(len(from))]
 }
 
-func oneIn(t *rapid.T, n int) bool { return rapid.IntRange(1, n).Draw(t, "chance") == n }
+func when[T any](condition bool, items ...T) []T {
+	if !condition {
+		return nil
+	}
+	return items
+}
+
+func some[T comparable](t *rapid.T, from []T) []T {
+	return slices.Compact([]T{pick(t, from), pick(t, from)}[:pick(t, []int{1, 1, 2})])
+}
+
+func oneIn(t *rapid.T, n int) bool { return pick(t, append(make([]bool, n-1), true)) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -126,42 +136,51 @@ func (u Universe) hostRule(t *rapid.T) policy.HostRule {
 // add makes one entry, of a kind that the universe has words for.
 func (u Universe) add(t *rapid.T, p *policy.Policy) {
 	grants := []policy.PathKind{policy.PathRead, policy.PathWrite, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState}
-	kinds := []string{"grant", "guard", "egress", "grant", "guard", "egress", "capability", "program", "block", "secret", "pass", "set", "syscall", "listen", "socket", "system"}
-	switch kind := pick(t, kinds); {
-	case kind == "grant" && u.Roots != nil:
+	kinds := slices.Concat(
+		when(u.Roots != nil, "grant", "guard", "grant", "guard", "grant", "guard", "socket"),
+		when(u.HostPatterns != nil, "egress", "egress", "egress", "block"),
+		when(u.Programs != nil, "program", "program"),
+		when(u.Secrets != nil && len(p.Egress) > 0, "secret"),
+		when(u.Variables != nil, "pass", "set"),
+		when(u.Syscalls != nil, "syscall"),
+		when(u.Ports != nil, "listen"),
+		when(u.NoSystem, "system"),
+		when(true, "capability"))
+	switch pick(t, kinds) {
+	case "grant":
 		p.Paths = append(p.Paths, policy.PathRule{Kind: pick(t, grants), Path: u.path(t, u.Names, 0, 2)})
-	case kind == "guard" && u.Roots != nil:
+	case "guard":
 		p.Paths = append(p.Paths, policy.PathRule{Kind: pick(t, []policy.PathKind{policy.PathDeny, policy.PathProtect}), Path: u.guard(t)})
-	case kind == "socket" && u.Roots != nil:
+	case "socket":
 		p.Network.Sockets = append(p.Network.Sockets, policy.SocketRule{Path: u.path(t, u.Names, 1, 2)})
-	case kind == "egress" && u.HostPatterns != nil:
+	case "egress":
 		u.addEgress(t, p)
-	case kind == "block" && u.HostPatterns != nil:
+	case "block":
 		p.Network.Deny = append(p.Network.Deny, u.hostRule(t))
-	case kind == "listen" && u.Ports != nil:
+	case "listen":
 		p.Network.Listen = append(p.Network.Listen, policy.ListenRule{Port: 20000 + pick(t, u.Ports)%10000})
-	case kind == "capability":
+	case "capability":
 		grant(p, pick(t, []policy.Capability{policy.FileDelete, policy.NetworkWrite, policy.SpawnProcess, policy.DatabaseWrite}))
-	case kind == "program" && u.Programs != nil:
+	case "program":
 		p.Programs = append([]policy.Program{}, p.Programs...)
 		if !oneIn(t, 6) {
 			p.Programs = append(p.Programs, policy.Program{Name: pick(t, u.Programs)})
 		}
-	case kind == "secret" && u.Secrets != nil && len(p.Egress) > 0:
+	case "secret":
 		name := pick(t, u.Secrets)
 		p.Secrets = slices.DeleteFunc(p.Secrets, func(s policy.Secret) bool { return s.Name == name })
 		p.Secrets = append(p.Secrets, policy.Secret{Name: name, Env: name, Egress: []string{pick(t, p.Egress).Name}})
-	case kind == "pass" && u.Variables != nil:
+	case "pass":
 		p.Env.Pass = append(p.Env.Pass, policy.EnvPattern{Pattern: pick(t, u.Variables)})
-	case kind == "set" && u.Variables != nil:
+	case "set":
 		name := strings.ReplaceAll(pick(t, u.Variables), "*", "X")
 		if !slices.ContainsFunc(p.Env.Set, func(v policy.EnvValue) bool { return v.Name == name }) {
 			p.Env.Set = append(p.Env.Set, policy.EnvValue{Name: name, Value: "1"})
 		}
-	case kind == "syscall" && u.Syscalls != nil:
+	case "syscall":
 		list := pick(t, []*[]policy.SyscallRule{&p.Syscalls.Allow, &p.Syscalls.Deny})
 		*list = append(*list, policy.SyscallRule{Name: pick(t, u.Syscalls)})
-	case kind == "system" && u.NoSystem:
+	case "system":
 		p.NoSystem = !p.NoSystem
 	}
 }
