@@ -94,13 +94,14 @@ func Exceeds(p, boundary *Policy, layout Layout) Comparison {
 // side is a policy made ready for comparison.
 type side struct {
 	*Decider
+	layout Layout
 	// apart decides on the second layout.
 	apart *Decider
 }
 
 func sideOf(p *Policy, layout Layout) side {
 	apart := Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}
-	return side{p.Decider(layout), p.Decider(apart)}
+	return side{p.Decider(layout), layout, p.Decider(apart)}
 }
 
 // search looks for what new allows and old does not.
@@ -160,7 +161,7 @@ func (s *search) record(c Change) {
 		c.Witness = c.Access.String()
 	}
 	if c.Layout.Home == "" {
-		c.Layout = s.new.Tree().layout
+		c.Layout = s.new.layout
 	}
 	if c.Origin.File == "" {
 		c.Origin = s.new.policy.Origin

@@ -32,6 +32,9 @@ type spot struct {
 }
 
 func (s *search) files() {
+	if sameFiles(s.old.policy, s.new.policy) {
+		return
+	}
 	found := &fileGains{byCause: map[fileCause]*fileGain{}}
 	for _, f := range []*fileSearch{
 		{search: s, before: s.old.Decider, after: s.new.Decider, found: found},
@@ -44,6 +47,14 @@ func (s *search) files() {
 	for _, socket := range s.new.policy.Network.Sockets {
 		s.socket(socket)
 	}
+}
+
+// sameFiles spares the search for the many changes that touch no path.
+func sameFiles(a, b *Policy) bool {
+	return (a.Programs == nil) == (b.Programs == nil) &&
+		slices.EqualFunc(a.Programs, b.Programs, func(x, y Program) bool { return x.Name == y.Name }) &&
+		slices.EqualFunc(a.Grants(), b.Grants(), func(x, y Grant) bool { y.Origin = x.Origin; return x == y }) &&
+		slices.EqualFunc(a.Guards(), b.Guards(), func(x, y Guard) bool { y.Origin = x.Origin; return x == y })
 }
 
 func (s *search) socket(socket SocketRule) {

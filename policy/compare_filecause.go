@@ -64,8 +64,8 @@ func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
 		gain.fileCause = fileCause{kind: kind, rule: rule}
 		f.found.add(gain)
 	}
-	sameFiles := old.region.Backing == at.new.region.Backing
-	granted := old.region.Rights.Has(right) && (sameFiles || old.region.Backing == BackedByHost || now == openScratch)
+	sameBacking := old.region.Backing == at.new.region.Backing
+	granted := old.region.Rights.Has(right) && (sameBacking || old.region.Backing == BackedByHost || now == openScratch)
 	withheld := f.before.withholds(at.abs, old.region, right)
 	unlimited := f.before.policy.Programs != nil && f.after.policy.Programs == nil
 	switch {
@@ -76,7 +76,7 @@ func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
 	case granted && withheld && (right == MayExecute || f.after.policy.Programs == nil || f.after.Tree().IsBinFolder(at.new.region)):
 	case grant.System && f.before.policy.NoSystem:
 		add(bySystemBase, "")
-	case right == MayDelete && sameFiles && old.region.Rights.Has(MayWrite) && !f.before.policy.Has(FileDelete) && f.after.policy.Has(FileDelete):
+	case right == MayDelete && sameBacking && old.region.Rights.Has(MayWrite) && !f.before.policy.Has(FileDelete) && f.after.policy.Has(FileDelete):
 		add(byDeleteCapability, "")
 	case right == MayExecute && unlimited && at.new.region.Private() && (old.region.Private() || old.region.Rights.Has(MayWrite)):
 		withheld = true

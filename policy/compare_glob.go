@@ -83,11 +83,7 @@ func (f *fileSearch) follow(at spot, thread *node) {
 	if !seen {
 		moves = f.movesOf(thread, at.new, state.new.hides)
 	}
-	var waiting []move
-	if f.globs.pending == nil {
-		f.globs.pending = map[globState][]move{}
-	}
-	f.globs.pending[state] = nil
+	var waiting, ready []move
 	for _, m := range moves {
 		if !f.spend(1) {
 			return
@@ -95,18 +91,31 @@ func (f *fileSearch) follow(at spot, thread *node) {
 		if strings.Contains(m.name, "*") {
 			m.name = f.fresh(at, m.name)
 		}
-		// A move into another region is the walk's too.
-		bare := at
-		bare.old = Cursor{exact: at.old.exact, region: at.old.region}
-		next := bare.child(m.name)
-		if at.spells(m.name) || next.old.region != at.old.region || next.new.region != at.new.region {
+		if at.spells(m.name) || at.leavesRegion(m.name) {
 			waiting = append(waiting, m)
-			continue
+		} else {
+			ready = append(ready, m)
 		}
+	}
+	if f.globs.pending == nil {
+		f.globs.pending = map[globState][]move{}
+	}
+	// One folder down the state may be the same, and the waiting moves free.
+	f.globs.pending[state] = waiting
+	for _, m := range ready {
+		next := at.child(m.name)
 		next.old = Cursor{region: at.old.region, guard: at.old.guard}
 		f.arrive(next, m.to)
 	}
-	f.globs.pending[state] = waiting
+}
+
+// leavesRegion reports whether a name lies in a region that is a glob, which the walk visits.
+func (at spot) leavesRegion(name string) bool {
+	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact}, func(n *node) bool {
+		return n != nil && n.stars != nil && slices.ContainsFunc(n.stars.candidates(nil, name), func(i int) bool {
+			return n.starred[i].region != nil && matchStars(n.starred[i].pattern, name)
+		})
+	})
 }
 
 func (f *fileSearch) arrive(at spot, n *node) {

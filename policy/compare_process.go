@@ -23,6 +23,10 @@ func (s *search) process() {
 
 // syscalls gives one change for each entry that is added to allow or lifted from deny.
 func (s *search) syscalls() {
+	before, after := s.old.policy.Syscalls, s.new.policy.Syscalls
+	if sameName := func(a, b SyscallRule) bool { return a.Name == b.Name }; slices.EqualFunc(before.Allow, after.Allow, sameName) && slices.EqualFunc(before.Deny, after.Deny, sameName) {
+		return
+	}
 	spawns := gains(s.old.Decider, s.new.Decider, Access{Verb: Spawn})
 	byCause := map[string][]string{}
 	for _, name := range SyscallNames() {

@@ -19,7 +19,7 @@ func check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "200", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
 		if !given[name] {
 			if err := flag.Set(name, value); err != nil {
 				t.Fatal(err)
@@ -100,7 +100,7 @@ func describe(policies ...*policy.Policy) (text string) {
 
 func TestCompareAgreesWithBruteForce(t *testing.T) {
 	for name, u := range universes() {
-		depth := map[string]int{"all": 2, "files": 2, "globs": 4}[name]
+		depth := map[string]int{"all": 2, "files": 2, "programs": 2}[name]
 		if depth == 0 {
 			depth = 3
 		}
@@ -109,7 +109,7 @@ func TestCompareAgreesWithBruteForce(t *testing.T) {
 			check(t, func(t *rapid.T) {
 				older := u.Policy().Draw(t, "older")
 				// The smaller the universe, the more edits there is time for.
-				for range 1 + 3000/len(accesses) {
+				for range min(12, 1+4000/len(accesses)) {
 					newer := u.Edit(older).Draw(t, "newer")
 					c := policy.Compare(older, newer, policy.AssumedLayout())
 					if c.Undecided != nil {

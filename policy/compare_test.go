@@ -49,6 +49,7 @@ func TestFileGains(t *testing.T) {
 		{"read ./ | deny **/*.key", "read ./ | deny ./*.key | deny ./*/*.key", `read ./*/*/*.key :: read what paths.deny "**/*.key" covers`},
 		{"read ./ | deny **/*.key", "read ./ | deny ./*.key | deny ./*/**/*key"},
 		{"deny /etc/*-17", "", `read /etc/java-*-17 :: read what paths.deny "/etc/*-17" covers`},
+		{"read ./ | deny **/a", "read ./ | deny ./a", `read ./*/a :: read what paths.deny "**/a" covers`},
 		{"deny ./a", ""},
 		{"can file_delete | write ./ | protect ./a/b", "can file_delete | write ./ | protect ./*/b", `delete ./a :: move the folders that lead to paths.protect "./a/b"`},
 		{"read ./ | scratch ./a", "read ./ | deny ./a", "guarded read ./a :: race a guard to read ./a through ./"},

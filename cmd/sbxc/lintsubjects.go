@@ -62,7 +62,7 @@ func (s *lintSet) addFiles(paths []string, vars variables) error {
 func (s *lintSet) compareWith(base, boundaryRef string, vars variables) (err error) {
 	var revision *gitrev.Revision
 	if base != "" {
-		if revision, err = gitrev.Open(path.Dir(s.subjects[0].File), base); err != nil {
+		if revision, err = gitrev.OpenFor(s.subjects[0].File, base); err != nil {
 			return err
 		}
 		defer revision.Close()

@@ -54,6 +54,17 @@ func Open(dir, ref string) (*Revision, error) {
 	return &Revision{ref: ref, root: root, tree: tree, objects: objects, folders: map[string]map[string]entry{}}, nil
 }
 
+// OpenFor finds ref in the repository of a file. That is the current folder's if the
+// file is named through it, whatever link or submodule a change has put on the way.
+func OpenFor(path, ref string) (*Revision, error) {
+	if root, err := topOf("."); err == nil {
+		if _, inside, _ := (&Revision{root: root}).locate(path); inside {
+			return Open(root, ref)
+		}
+	}
+	return Open(filepath.Dir(path), ref)
+}
+
 // topOf looks for .git, which no commit can hold. Git's own search would also stop
 // at a bare repository that a pull request has planted in a subfolder.
 func topOf(dir string) (string, error) {

@@ -201,6 +201,23 @@ func TestPlantedRepositoryIsNotTheBase(t *testing.T) {
 	r.wantRead("./old")(r.load(r.open("sub", "main"), "sub/p.sbx"))
 }
 
+func TestLinkToAnotherRepositoryIsNotTheBase(t *testing.T) {
+	r, other := newRepo(t), newRepo(t)
+	r.put("sub/p.sbx", reading("./old"))
+	r.commit()
+	other.put("p.sbx", reading("./new"))
+	other.commit()
+	r.put("sub", "-> "+other.dir)
+	t.Chdir(r.dir)
+	for path, want := range map[string]policy.Path{"sub/p.sbx": "./old", other.at("p.sbx"): "./new"} {
+		rev, err := gitrev.OpenFor(path, "main")
+		r.check(err)
+		policies, err := rev.Policies(path, nil)
+		r.wantRead(want)(policies["p"], err)
+		r.check(rev.Close())
+	}
+}
+
 func TestChangeCannotRaiseItsBoundary(t *testing.T) {
 	r := newRepo(t)
 	r.put("ceiling/b.sbx", reading("./old"))
