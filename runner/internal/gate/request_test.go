@@ -161,7 +161,9 @@ func TestServerMayCloseBetweenRequests(t *testing.T) {
 
 func TestEarlyAnswerToALongUpload(t *testing.T) {
 	eachWire(t, func(t *testing.T, version int, wire netlab.Wire, scheme string) {
-		port := serve(t, public, wire, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "too large", 413) })
+		port := serve(t, public, wire, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "too large", http.StatusRequestEntityTooLarge)
+		})
 		client := newRig(t, port, rule("api", host, `methods = ["PUT"]`)).client(version)
 		for range 2 {
 			holds(t, fetch(client, "PUT", at(scheme, host, port, "/"), io.LimitReader(zeros{}, 64<<20)), "413 too large")

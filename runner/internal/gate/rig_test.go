@@ -101,7 +101,7 @@ func newRig(t testing.TB, port uint16, body string, adjust ...func(*Config)) *ri
 	var err error
 	r.Gate, err = New(context.Background(), config)
 	check(t, err)
-	r.Gate.lookup = r.lookUp
+	r.lookup = r.lookUp
 	r.front, _ = netlab.Listen(t, "127.0.0.1")
 	t.Cleanup(func() {
 		r.cancel()

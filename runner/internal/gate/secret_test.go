@@ -113,7 +113,7 @@ func TestWebSocket(t *testing.T) {
 		if err != nil {
 			return
 		}
-		defer conn.CloseNow()
+		defer conn.Close(websocket.StatusGoingAway, "")
 		conn.SetReadLimit(-1)
 		// Each answer is the message and the key, in fragments that split the key.
 		for key := r.Header.Get("X-Key"); ; {

@@ -41,9 +41,9 @@ func openEgress(set *bundle.Ruleset) (files []*os.File, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// Closing this socket can wait for an RCU grace period, so it is left to init's exit.
 	conn, err := nftables.New(nftables.AsLasting())
 	if err == nil {
-		lasting = conn
 		err = loadRuleset(conn, set)
 	}
 	if err != nil {
@@ -68,8 +68,6 @@ func openEgress(set *bundle.Ruleset) (files []*os.File, err error) {
 	}
 	return files, nil
 }
-
-var lasting *nftables.Conn
 
 func listen(kind int, at netip.AddrPort) (*os.File, error) {
 	domain, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())})
