@@ -11,17 +11,19 @@ import (
 func (s *sketch) pathNames(grants []*hostGrant) []string {
 	grants = slices.Clone(grants)
 	slices.SortStableFunc(grants, func(a, b *hostGrant) int { return int(s.worst[b.Origin]) - int(s.worst[a.Origin]) })
-	return describe(grants, func(g *hostGrant) string {
-		switch g.Path {
-		case "./":
-			return "the workspace"
-		case "~/":
-			return "the home folder"
-		case "/":
-			return "everything under /"
-		}
-		return string(g.Path)
-	})
+	return describe(grants, (*hostGrant).name)
+}
+
+func (g *hostGrant) name() string {
+	switch g.Path {
+	case "./":
+		return "the workspace"
+	case "~/":
+		return "the home folder"
+	case "/":
+		return "everything under /"
+	}
+	return string(g.Path)
 }
 
 func (s *sketch) privatePaths(backing policy.Backing) []policy.Path {

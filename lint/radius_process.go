@@ -49,7 +49,7 @@ func (s *sketch) anyProgram() {
 		kinds = append(kinds, "any that it writes")
 	}
 	if kinds != nil {
-		s.can(Programs, "run "+strings.Join(kinds, "; "), witness)
+		s.can(Programs, "run "+strings.Join(kinds, ", or "), witness)
 	}
 }
 

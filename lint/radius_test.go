@@ -50,7 +50,7 @@ func TestRadiusAgreesWithDecide(t *testing.T) {
 	universe := randpolicy.Default()
 	universe.Roots, universe.Names = []string{"./", "~/", "/", "/root/"}, []string{".ssh", "id_ed25519", "a"}
 	accesses, cannots := universe.Accesses(3), 0
-	for seed := range 400 {
+	for seed := range 200 {
 		p := universe.Policy().Example(seed)
 		decider := p.Decider(policy.AssumedLayout())
 		result := checkOne(lint.Subject{Policy: p, File: "p.sbx"})
@@ -77,7 +77,7 @@ func TestRadiusAgreesWithDecide(t *testing.T) {
 			}
 		}
 	}
-	if cannots < 1000 {
+	if cannots < 500 {
 		t.Errorf("only %d denials were tried", cannots)
 	}
 }

@@ -1,0 +1,42 @@
+name: sbxc lint
+description: Fails a pull request whose sandbox policies are dangerous, wider than before, or past a boundary.
+
+inputs:
+  paths:
+    description: Policy files, folders and bundles, one on each line.
+    default: .
+  base:
+    description: The git revision that access may not widen from. Empty skips the comparison.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+  boundary:
+    description: A policy that no other may exceed.
+    default: ""
+  fail-on:
+    description: The least severity that fails, out of critical, high, medium and low.
+    default: high
+  sarif-file:
+    description: Where to write a SARIF report as well.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-go@v6
+      with:
+        go-version-file: ${{ github.action_path }}/go.mod
+        cache: false
+    - name: Build sbxc
+      shell: bash
+      working-directory: ${{ github.action_path }}
+      run: CGO_ENABLED=0 GOWORK=off go build -buildvcs=false -o "$RUNNER_TEMP/sbxc" ./cmd/sbxc
+    # The inputs travel as variables, so that the shell never reads them as code.
+    - name: Lint the policies
+      shell: bash
+      env:
+        SBXC: ${{ runner.temp }}/sbxc
+        SBXC_PATHS: ${{ inputs.paths }}
+        SBXC_BASE: ${{ inputs.base }}
+        SBXC_BOUNDARY: ${{ inputs.boundary }}
+        SBXC_FAIL_ON: ${{ inputs.fail-on }}
+        SBXC_SARIF_FILE: ${{ inputs.sarif-file }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/github-action"

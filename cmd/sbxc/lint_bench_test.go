@@ -1,0 +1,100 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// BenchmarkLint runs the whole command on an input and on ten times as much. It goes
+// by CPU time, which a busy machine disturbs least, and fails past the limits.
+func BenchmarkLint(b *testing.B) {
+	agent, err := os.ReadFile("../../testdata/policies/coding-agent.sbx")
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Run("policies", func(b *testing.B) {
+		scale(b, 1000, 2*time.Second, func(n int) (files []string) {
+			for i := range n {
+				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
+			}
+			return files
+		})
+	})
+	for _, shape := range []struct {
+		name string
+		body func(n int) string
+	}{
+		{"mixed", func(n int) string {
+			return "paths {\nread = " + list(n*3/10, "./src/m%d") + "\nwrite = " + list(n*2/10, "./out/m%d/") + "\ndeny = " + list(n/10, "./src/m%d/**/*.key") +
+				"\n}\n" + repeat(n/10, "egress \"e%d\" { hosts = [\"a.h%[1]d.example.com\", \"*.h%[1]d.example.net\"] }\n") +
+				"network { deny = " + list(n/10, "bad.h%d.example.net") + " }\nenv { pass = " + list(n/10, "V%d") + " }"
+		}},
+		{"paths", func(n int) string { return "paths { write = " + list(n, "~/data/d%d/") + " }" }},
+		{"hosts", func(n int) string { return "egress \"e\" { hosts = " + list(n, "h%d.example.com") + " }" }},
+		{"findings", func(n int) string { return "paths { read = " + list(n, "~/.ssh/key%d") + " }" }},
+	} {
+		b.Run("entries/"+shape.name, func(b *testing.B) {
+			scale(b, 10_000, time.Second, func(n int) []string {
+				return []string{"policy \"p\" {\ncapabilities = [\"full_file\", \"full_network\", \"environment_access\"]\n" + shape.body(n) + "\n}\n"}
+			})
+		})
+	}
+}
+
+func repeat(n int, format string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, format, i)
+	}
+	return b.String()
+}
+
+func list(n int, format string) string { return "[\n" + repeat(n, `"`+format+"\",\n") + "]" }
+
+func scale(b *testing.B, size int, limit time.Duration, files func(n int) []string) {
+	small, large := writeAll(b, files(size/10)), writeAll(b, files(size))
+	var smallCPU, largeCPU time.Duration
+	var peak int64
+	for b.Loop() {
+		b.StopTimer()
+		cpu, _ := lintOnce(b, small)
+		smallCPU += cpu
+		b.StartTimer()
+		cpu, memory := lintOnce(b, large)
+		largeCPU, peak = largeCPU+cpu, max(peak, memory)
+	}
+	cpu, growth := largeCPU/time.Duration(b.N), float64(largeCPU)/float64(smallCPU)
+	b.ReportMetric(float64(cpu.Milliseconds()), "cpu-ms")
+	b.ReportMetric(float64(peak)/1e6, "peak-MB")
+	b.ReportMetric(growth, "x-per-10x")
+	if cpu > limit || peak > 200e6 || growth > 12 {
+		b.Errorf("%v, %d MB and %.1f times a tenth; the limits are %v, 200 MB and 12", cpu, peak/1e6, growth, limit)
+	}
+}
+
+func writeAll(b *testing.B, files []string) string {
+	dir := b.TempDir()
+	for i, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("p%d.sbx", i)), []byte(text), 0o600); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func lintOnce(b *testing.B, dir string) (cpu time.Duration, memory int64) {
+	cmd := exec.Command("sbxc", "lint", ".", "--fail-on", "none")
+	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	if err := cmd.Run(); err != nil {
+		b.Fatal(err)
+	}
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024
+}
