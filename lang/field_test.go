@@ -91,6 +91,8 @@ func TestWrongSpellingsAreShownTheRightOne(t *testing.T) {
 		`paths { read = [".\tests\new"] }`:                    `write "./tests/new"`,
 		`paths { deny = ["./keys\\old"] }`:                    `write "./keys/old"`,
 		`paths { read = [“./src”] }`:                          `straight quote`,
+		"paths {\u00a0read = [] }":                            `U+00A0, which cannot be seen`,
+		"paths { deny = [\"./.env\u00a0\"] }":                 `write "./.env"`,
 		`paths { raed = [] }`:                                 `did you mean "read"?`,
 		`egres "e" {}`:                                        `did you mean "egress"?`,
 		`extends = ["std/secret"]`:                            `did you mean "std/secrets"?`,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -138,6 +139,12 @@ func (s *scanner) code() {
 		n := s.span(s.at, func(c byte) bool { return isDigit(c) || c == '.' || c|0x20 == 'e' })
 		if s.at, s.tokens = s.at+n, s.tokens+min(n, maxDigits)/4; n > maxDigits {
 			s.fault = fmt.Sprintf("a number is limited to %d digits", maxDigits)
+		}
+	case c >= utf8.RuneSelf:
+		// HCL's own message for these does not say what is wrong.
+		r, size := utf8.DecodeRune(s.text[s.at:])
+		if s.at += size; unicode.IsSpace(r) || !unicode.IsGraphic(r) {
+			s.fault = fmt.Sprintf("here stands the character %U, which cannot be seen; type a plain space in its place", r)
 		}
 	default:
 		s.punctuation(c)

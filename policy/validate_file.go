@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 func (v *validation) checkPaths() {
@@ -62,6 +63,9 @@ func (v *validation) checkGuard(rule PathRule) {
 	}
 	if strings.Contains(rest, `\`) {
 		v.fault(rule.Origin, "%s holds a backslash, which separates nothing here; write %q", rule, strings.ReplaceAll(string(rule.Path), `\`, "/"))
+	}
+	if bare := strings.TrimRightFunc(string(rule.Path), func(r rune) bool { return unicode.In(r, unicode.Zs, unicode.Cf) }); bare != string(rule.Path) {
+		v.fault(rule.Origin, "%s ends in a character that cannot be seen; write %q, or end it with a *", rule, bare)
 	}
 	// A process's folder appears with the process, and procfs reports no changes.
 	if anchor == rootAnchor && len(names) > 1 && names[0] == "proc" && (len(names) > 2 || strings.Contains(names[1], "*") ||
