@@ -11,12 +11,12 @@ import (
 // fold builds a block's policy, with all that it extends, and validates it.
 func (l *loader) fold(b *block) *policy.Policy {
 	line := l.trace(b, nil)
-	size := 0
+	size, paths := 0, 0
 	for _, s := range line.settings {
 		size += 1 + s.size
 	}
 	for _, a := range line.ancestors {
-		size += a.size()
+		size, paths = size+a.size(), paths+len(a.own.Paths)
 	}
 	if l.flooded() || !l.chargeFolded(size, b.own.Origin) {
 		return nil
@@ -25,6 +25,7 @@ func (l *loader) fold(b *block) *policy.Policy {
 		Name: b.own.Name, Description: b.own.Description, Origin: b.own.Origin, Isolation: policy.Process,
 		Tests: b.own.Tests, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
 	}
+	p.Paths = slices.Grow(p.Paths, paths)
 	for _, a := range line.ancestors {
 		a.uniteInto(p)
 		if a.doc.path == "" {
