@@ -22,8 +22,6 @@ func commands() []*cobra.Command {
 		signCommand(),
 		verifyCommand(),
 
-		// Running.
-
 		// Operating.
 	}
 }

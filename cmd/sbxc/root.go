@@ -24,6 +24,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(commands()...)
+	root.AddCommand(sandboxCommands()...)
 	return root
 }
 

@@ -1,0 +1,76 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// binaries holds what the tests build, in a folder that every user can reach.
+var binaries struct {
+	sync.Mutex
+	folder string
+	built  map[string]string
+}
+
+// Main runs the tests of a package that uses [Build] or a [Box], and cleans up.
+func Main(m *testing.M) {
+	status := m.Run()
+	if binaries.folder != "" {
+		if err := os.RemoveAll(binaries.folder); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	}
+	os.Exit(status)
+}
+
+// Build builds a command of this module once, with extra variables such as
+// CGO_ENABLED=0, and gives its path. On a machine without Go, SBXC_TEST_BINARIES
+// names a folder that holds the commands already.
+func Build(t testing.TB, pkg string, env ...string) string {
+	t.Helper()
+	if folder := os.Getenv("SBXC_TEST_BINARIES"); folder != "" {
+		return filepath.Join(folder, filepath.Base(pkg))
+	}
+	binaries.Lock()
+	defer binaries.Unlock()
+	if binaries.folder == "" {
+		binaries.folder, binaries.built = openFolder(t, ""), map[string]string{}
+	}
+	if binaries.built[pkg] == "" {
+		out := filepath.Join(binaries.folder, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", "-o", out, "github.com/sbxc/sbxc/"+pkg)
+		cmd.Env = append(os.Environ(), env...)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("building %s: %v\n%s", pkg, err, output)
+		}
+		binaries.built[pkg] = out
+	}
+	return binaries.built[pkg]
+}
+
+// Sbxc gives the path of the built command.
+func Sbxc(t testing.TB) string {
+	t.Helper()
+	return Build(t, "cmd/sbxc")
+}
+
+// openFolder makes a temporary folder that every user can enter.
+func openFolder(t testing.TB, parent string) string {
+	t.Helper()
+	folder, err := os.MkdirTemp(parent, "sbxc-test-")
+	Check(t, err)
+	Check(t, os.Chmod(folder, 0o755))
+	return folder
+}
+
+// Check ends the test at an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

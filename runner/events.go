@@ -1,0 +1,92 @@
+package runner
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// EventKind is the kind of an [Event].
+type EventKind string
+
+// The kinds of event.
+const (
+	// Warning is something that differs from what the policy's author would expect.
+	Warning EventKind = "warning"
+	// Denied is an access that was refused. A repeat is only counted.
+	Denied EventKind = "denied"
+	// Quarantined is a protected path that appeared, and was moved aside.
+	Quarantined EventKind = "quarantined"
+	// Suspended says that the command has stopped, as it does on Ctrl-Z.
+	Suspended EventKind = "suspended"
+)
+
+// Event is something that happened during a run.
+type Event struct {
+	Kind EventKind
+	// Message is one line for a person. It may hold any text from the workload.
+	Message string
+}
+
+// keptEvents bounds the denials, and the warnings, that a workload can make a run
+// remember and announce.
+const keptEvents = 200
+
+// eventLog passes events on, and keeps them for the result.
+type eventLog struct {
+	notify func(Event)
+
+	mu       sync.Mutex
+	warnings []string
+	denials  []Denial
+	// unlisted counts the events past the bound.
+	unlisted int
+}
+
+func (l *eventLog) emit(kind EventKind, message string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if kind != Suspended {
+		if len(l.warnings) >= keptEvents {
+			l.unlisted++
+			return
+		}
+		l.warnings = append(l.warnings, message)
+	}
+	l.announce(kind, message)
+}
+
+func (l *eventLog) announce(kind EventKind, message string) {
+	if l.notify != nil {
+		l.notify(Event{Kind: kind, Message: message})
+	}
+}
+
+func (l *eventLog) warn(format string, args ...any) { l.emit(Warning, fmt.Sprintf(format, args...)) }
+
+func (l *eventLog) deny(access policy.Access, reason string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access }); {
+	case i >= 0:
+		l.denials[i].Count++
+	case len(l.denials) >= keptEvents:
+		l.unlisted++
+	default:
+		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1})
+		l.announce(Denied, fmt.Sprintf("%s (%s)", access, reason))
+	}
+}
+
+// fill completes a result, once no more events can come.
+func (l *eventLog) fill(result *Result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unlisted > 0 {
+		l.warnings = append(l.warnings, fmt.Sprintf("%d more denials and warnings are not listed", l.unlisted))
+		l.announce(Warning, l.warnings[len(l.warnings)-1])
+	}
+	result.Denials, result.Warnings = append([]Denial{}, l.denials...), append([]string{}, l.warnings...)
+}

@@ -1,0 +1,93 @@
+package cgroup
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Controller is a cgroup controller, by its name in cgroup v2.
+type Controller string
+
+// The controllers that enforce quotas.
+const (
+	Memory Controller = "memory"
+	Pids   Controller = "pids"
+	CPU    Controller = "cpu"
+	IO     Controller = "io"
+)
+
+// v1Name gives the controller's name in cgroup v1.
+func (c Controller) v1Name() string {
+	if c == IO {
+		return "blkio"
+	}
+	return string(c)
+}
+
+// places are the folders of one process's cgroups.
+type places struct {
+	// unified is empty where cgroup v2 is not mounted.
+	unified string
+	// v1 is keyed by controller name.
+	v1 map[string]string
+}
+
+// placesOf finds the cgroups of a process, given as its name in /proc.
+func placesOf(process string) places {
+	found := places{v1: map[string]string{}}
+	membership, _ := os.ReadFile("/proc/" + process + "/cgroup")
+	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	within := map[string]string{}
+	for line := range strings.Lines(string(membership)) {
+		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
+			for controller := range strings.SplitSeq(fields[1], ",") {
+				within[controller] = fields[2]
+			}
+		}
+	}
+	for line := range strings.Lines(string(mounts)) {
+		before, after, ok := strings.Cut(line, " - cgroup")
+		if !ok {
+			continue
+		}
+		mount, kind := strings.Fields(before), strings.Fields("cgroup"+after)
+		if len(mount) < 5 || len(kind) < 3 {
+			continue
+		}
+		locate := func(controller string) string {
+			root := unescape(mount[3])
+			if own, ok := within[controller]; ok && policy.Within(own, root) {
+				return path.Join(unescape(mount[4]), strings.TrimPrefix(own, root))
+			}
+			return ""
+		}
+		if kind[0] == "cgroup2" && found.unified == "" {
+			found.unified = locate("")
+		}
+		for controller := range strings.SplitSeq(kind[2], ",") {
+			if kind[0] == "cgroup" && found.v1[controller] == "" {
+				found.v1[controller] = locate(controller)
+			}
+		}
+	}
+	return found
+}
+
+// unescape undoes the octal escapes of mountinfo.
+func unescape(field string) string {
+	if text, err := strconv.Unquote(`"` + field + `"`); err == nil {
+		return text
+	}
+	return field
+}
+
+// listed gives those of the wanted controllers that a cgroup v2 file lists.
+func listed(folder, file string, wanted []Controller) []Controller {
+	names := strings.Fields(read(folder, file))
+	return slices.DeleteFunc(slices.Clone(wanted), func(c Controller) bool { return !slices.Contains(names, string(c)) })
+}

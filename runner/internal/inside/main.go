@@ -1,0 +1,131 @@
+// Package inside is the sandbox's init: process 1 of its namespaces. It builds the
+// sandbox, starts the workload confined, and stays to reap, watch and end it. When
+// init ends, for whatever reason, the kernel kills all that is left.
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/guard"
+	"github.com/sbxc/sbxc/runner/internal/landlock"
+	"github.com/sbxc/sbxc/runner/internal/mounts"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
+
+// sandbox is init's state.
+type sandbox struct {
+	channel *wire.Channel
+	launch  *wire.Launch
+
+	stdio []int
+	// unified is the cgroup v2 folder, or negative. tasks are cgroup v1's files.
+	unified int
+	tasks   []int
+	journal *os.File
+
+	rules *landlock.Ruleset
+	root  *mounts.Root
+	guard *guard.Guard
+}
+
+// Main runs init, and gives its exit status.
+func Main() int {
+	s := &sandbox{channel: wire.Inherited()}
+	launch, fds, err := wire.Receive[wire.Launch](s.channel)
+	if err != nil {
+		return 1
+	}
+	s.take(launch, fds)
+	pid := 0
+	if err = s.build(); err == nil {
+		pid, err = s.startCommand()
+	}
+	if err != nil {
+		failure := &wire.Failure{Message: err.Error()}
+		errors.As(err, &failure)
+		s.report(wire.Report{Failed: failure})
+		return 1
+	}
+	s.supervise(pid)
+	return 0
+}
+
+// report ignores errors: a supervisor that is gone is noticed by the reader of orders.
+func (s *sandbox) report(r wire.Report) { _ = wire.Send(s.channel, &r) }
+
+func (s *sandbox) take(launch *wire.Launch, fds []int) {
+	s.launch, s.stdio, s.unified, fds = launch, fds[:3], -1, fds[3:]
+	if launch.Cgroup.Unified {
+		s.unified, fds = fds[0], fds[1:]
+	}
+	s.tasks, fds = fds[:launch.Cgroup.Tasks], fds[launch.Cgroup.Tasks:]
+	if launch.Guards != nil && launch.Guards.Journal {
+		s.journal = os.NewFile(uintptr(fds[0]), "journal")
+	}
+}
+
+func (s *sandbox) build() (err error) {
+	if err := s.settle(); err != nil {
+		return &wire.Failure{Stage: wire.StageNamespaces, Message: err.Error()}
+	}
+	network := make(chan error, 1)
+	go func() { network <- s.buildNetwork() }()
+	if s.rules, err = landlock.New(); err != nil {
+		return err
+	}
+	if s.launch.UID == 0 {
+		if err := mounts.SealNull(s.stdio); err != nil {
+			return err
+		}
+	}
+	for _, fd := range s.stdio {
+		if err := s.rules.AllowReopening(fd); err != nil {
+			return err
+		}
+	}
+	if s.root, err = mounts.Build(&s.launch.Files, s.rules); err != nil {
+		return err
+	}
+	if err := s.applyGuards(); err != nil {
+		return err
+	}
+	return <-network
+}
+
+// settle maps the caller's ids to themselves, and closes init to the workload,
+// which has the same ids.
+func (s *sandbox) settle() error {
+	for _, file := range [][2]string{
+		{"setgroups", "deny"},
+		{"uid_map", fmt.Sprintf("%d %[1]d 1", s.launch.UID)},
+		{"gid_map", fmt.Sprintf("%d %[1]d 1", s.launch.GID)},
+	} {
+		fd, err := unix.Open("/proc/self/"+file[0], unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if err == nil {
+			_, err = unix.Write(fd, []byte(file[1]))
+			unix.Close(fd)
+		}
+		if err != nil {
+			return fmt.Errorf("writing %s: %w", file[0], err)
+		}
+	}
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	return os.NewSyscallError("sethostname", unix.Sethostname([]byte(wire.Hostname)))
+}
+
+func (s *sandbox) applyGuards() (err error) {
+	if s.launch.Guards == nil {
+		return nil
+	}
+	s.guard, err = guard.Apply(s.root, s.launch.Guards, func(q wire.Quarantine) { s.report(wire.Report{Quarantined: &q}) })
+	if err == nil && s.journal != nil {
+		err = s.guard.Record(s.journal, s.launch.Guards)
+	}
+	return err
+}

@@ -1,0 +1,152 @@
+package inside
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/watchdog"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
+
+// killPatience is how long init tries to kill the workload process by process. Past
+// it init exits, which no process can outrun, and the journal covers the guards.
+const killPatience = 2 * time.Second
+
+// run is a workload that has started.
+type run struct {
+	*sandbox
+	command int
+	proc    watchdog.Proc
+	began   time.Time
+
+	mu    sync.Mutex
+	ended wire.Ended
+	// settled says that the cause of the end is known.
+	settled bool
+}
+
+// supervise returns once the workload is gone, and that has been reported.
+func (s *sandbox) supervise(command int) {
+	r := &run{sandbox: s, command: command, proc: watchdog.Proc(s.root.Proc), began: time.Now()}
+	started := &wire.Started{}
+	if s.guard != nil {
+		started.Masked = s.guard.Masked()
+	}
+	s.report(wire.Report{Started: started})
+	guarded := r.watch()
+	status := r.awaitCommand()
+	r.settle("", "")
+	r.killRest()
+	fault := guarded()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ended.Status = syscall.WaitStatus(status); fault != nil {
+		r.ended.Fault = fault.Error()
+	}
+	r.account(&r.ended)
+	s.report(wire.Report{Ended: &r.ended})
+}
+
+// watch starts all that can end a workload. The function that it gives waits for the
+// guards' last work, and says whether they held.
+func (r *run) watch() func() error {
+	go r.obey()
+	if r.launch.Timeout > 0 {
+		time.AfterFunc(r.launch.Timeout, func() { r.end(policy.QuotaTimeout, "") })
+	}
+	if r.launch.Watchdog != (wire.Watchdog{}) {
+		go func() { r.end(watchdog.Watch(r.proc, r.root.Scratch, r.launch.Watchdog), "") }()
+	}
+	if r.guard == nil {
+		return func() error { return nil }
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := r.guard.Watch()
+		if err != nil {
+			r.end("", err.Error())
+		}
+		done <- err
+	}()
+	return func() error {
+		r.guard.Finish()
+		err := <-done
+		if err == nil && r.journal != nil {
+			// An empty journal asks nothing of a later run.
+			_ = r.journal.Truncate(0)
+		}
+		return err
+	}
+}
+
+// obey carries out the supervisor's orders. Its death is the order to end.
+func (r *run) obey() {
+	for {
+		order, _, err := wire.Receive[wire.Order](r.channel)
+		switch {
+		case err != nil || order.End:
+			r.end("", "")
+			return
+		case order.Group:
+			// A signal for a process that has just ended is no error.
+			_ = unix.Kill(-r.command, order.Signal)
+		default:
+			_ = unix.Kill(r.command, order.Signal)
+		}
+	}
+}
+
+// settle records why the workload ends, unless that is known already.
+func (r *run) settle(quota policy.QuotaName, fault string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.settled {
+		r.settled, r.ended.Quota, r.ended.Fault = true, quota, fault
+	}
+}
+
+func (r *run) end(quota policy.QuotaName, fault string) {
+	r.settle(quota, fault)
+	_ = unix.Kill(r.command, unix.SIGKILL)
+}
+
+// awaitCommand reaps orphans until the command ends.
+func (r *run) awaitCommand() unix.WaitStatus {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		switch {
+		case err != nil || pid != r.command:
+		case !status.Stopped():
+			return status
+		case status.StopSignal() != unix.SIGSTOP || r.launch.Watchdog.Millicores == 0:
+			r.report(wire.Report{Suspended: true})
+		}
+	}
+}
+
+// killRest kills and reaps what the command left running.
+func (r *run) killRest() {
+	for deadline := time.Now().Add(killPatience); ; {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return
+		case time.Now().After(deadline):
+			r.mu.Lock()
+			r.ended.Status = syscall.WaitStatus(unix.SIGKILL)
+			r.report(wire.Report{Ended: &r.ended})
+			os.Exit(1)
+		case pid == 0:
+			r.proc.SignalAll(unix.SIGKILL)
+			time.Sleep(200 * time.Microsecond)
+		}
+	}
+}

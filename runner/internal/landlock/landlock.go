@@ -1,0 +1,134 @@
+// Package landlock builds the ruleset that repeats the mounts' rights and adds
+// those that a mount cannot express. It makes the calls itself because the ruleset
+// is applied in a child between fork and exec, where go-landlock cannot act.
+package landlock
+
+import (
+	"errors"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// SocketABI is the first version that checks connections to Unix sockets by path.
+const SocketABI = 9
+
+// scopeABI is the first version that keeps signals and abstract sockets inside.
+const scopeABI = 6
+
+// ABI gives the kernel's Landlock version, or zero if it has none.
+func ABI() int {
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0
+	}
+	return int(version)
+}
+
+const (
+	read = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	// REFER lets a file be linked or moved to another folder. A move needs remove too.
+	write = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_REFER |
+		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
+		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
+	remove = unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
+	// ofFiles are the rights that a rule on a file, and not a folder, may hold.
+	ofFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
+		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+)
+
+// handledBy gives every file right that a version knows.
+func handledBy(abi int) uint64 {
+	handled := uint64(unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1)
+	for _, added := range [...]struct {
+		abi   int
+		right uint64
+	}{
+		{2, unix.LANDLOCK_ACCESS_FS_REFER},
+		{3, unix.LANDLOCK_ACCESS_FS_TRUNCATE},
+		{5, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
+		{SocketABI, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX},
+	} {
+		if abi >= added.abi {
+			handled |= added.right
+		}
+	}
+	return handled
+}
+
+// Ruleset denies every file right that no rule gives.
+type Ruleset struct {
+	// FD is what landlock_restrict_self takes.
+	FD      int
+	handled uint64
+}
+
+// New makes an empty ruleset.
+func New() (*Ruleset, error) {
+	abi := ABI()
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: handledBy(abi)}
+	if abi >= scopeABI {
+		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+	}
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	if errno != 0 {
+		return nil, os.NewSyscallError("landlock_create_ruleset", errno)
+	}
+	return &Ruleset{FD: int(fd), handled: attr.Handled_access_fs}, nil
+}
+
+// Allow gives rights on the file, or on the folder and all beneath it, that fd is
+// open on. Devices there may be controlled if they may be written.
+func (r *Ruleset) Allow(fd int, rights policy.Rights, file bool) error {
+	var access uint64
+	for _, m := range [...]struct {
+		right  policy.Rights
+		access uint64
+	}{
+		{policy.MayRead, read},
+		{policy.MayWrite, write | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
+		{policy.MayDelete, remove},
+		{policy.MayExecute, unix.LANDLOCK_ACCESS_FS_EXECUTE},
+		{policy.MayConnect, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX},
+	} {
+		if rights.Has(m.right) {
+			access |= m.access
+		}
+	}
+	if access &= r.handled; file {
+		access &= ofFiles
+	}
+	if access == 0 {
+		return nil
+	}
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: access, Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(r.FD), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	if errno != 0 {
+		return os.NewSyscallError("landlock_add_rule", errno)
+	}
+	return nil
+}
+
+// AllowReopening lets a standard stream be opened again, as /dev/stdout does, with
+// no more rights than it is open with.
+func (r *Ruleset) AllowReopening(fd int) error {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil {
+		return os.NewSyscallError("fcntl", err)
+	}
+	rights := policy.MayRead | policy.MayWrite
+	switch flags & unix.O_ACCMODE {
+	case unix.O_RDONLY:
+		rights = policy.MayRead
+	case unix.O_WRONLY:
+		rights = policy.MayWrite
+	}
+	// Pipes and sockets have no path, and need no rule.
+	if err := r.Allow(fd, rights, true); !errors.Is(err, unix.EBADFD) {
+		return err
+	}
+	return nil
+}

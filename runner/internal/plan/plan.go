@@ -1,0 +1,189 @@
+// Package plan lays a bundle's symbolic file plan over this machine: it follows
+// links, judges them, and gives the mounts that init is to make.
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
+
+// Request says where a bundle is to run. Its paths are absolute.
+type Request struct {
+	Manifest        *bundle.Manifest
+	Home, Workspace string
+	// Data is the folder of sbxc's own data.
+	Data string
+	// Protect lists host paths that the run must not change, such as its policy.
+	Protect []string
+	// Deny lists host paths of sbxc's own that the run must not reach.
+	Deny      []string
+	AllowHome bool
+	// Path is the caller's PATH.
+	Path string
+	// MaskSockets says that the kernel cannot refuse connections by path.
+	MaskSockets bool
+}
+
+// Plan is a bundle's files on this machine.
+type Plan struct {
+	Layout policy.Layout
+	Tree   *policy.Tree
+	// Decider answers for the policy as it lies here.
+	Decider *policy.Decider
+	Files   wire.Files
+	// Guards is nil when no guard lies inside a grant.
+	Guards *wire.Guards
+	// Path is the caller's PATH, less the folders that are not executable inside.
+	Path     []string
+	Warnings []string
+
+	request Request
+	host    hostpath.Resolver
+	grants  []policy.Grant
+	guards  []policy.Guard
+	// links are those on the way to what the sandbox holds.
+	links map[string]string
+}
+
+// Make plans a launch. The error says why the run is refused.
+func Make(request Request) (*Plan, error) {
+	p := &Plan{request: request, links: map[string]string{}}
+	if err := p.locate(); err != nil {
+		return nil, err
+	}
+	p.resolveGuards()
+	if err := p.resolveGrants(); err != nil {
+		return nil, err
+	}
+	p.Decider = request.Manifest.Policy.DeciderOn(p.Tree)
+	if err := p.checkTests(); err != nil {
+		return nil, err
+	}
+	if err := p.listMounts(); err != nil {
+		return nil, err
+	}
+	p.filterPath()
+	p.limitPrograms()
+	p.listLinks()
+	if p.needsGuards() {
+		p.Guards = &wire.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.guards, Sockets: request.MaskSockets}
+	}
+	return p, nil
+}
+
+func (p *Plan) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) locate() error {
+	workspace, home := p.host.Resolve(p.request.Workspace), p.host.Resolve(p.request.Home)
+	if workspace.Err != nil {
+		return fmt.Errorf("cannot use the workspace %s: %w", p.request.Workspace, workspace.Err)
+	} else if !workspace.IsFolder() {
+		return fmt.Errorf("the workspace %s is not a folder", p.request.Workspace)
+	}
+	for _, folder := range []string{workspace.Path, home.Path} {
+		if !utf8.ValidString(folder) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the folder", folder)
+		}
+	}
+	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
+	p.need(workspace)
+	p.need(home)
+	return nil
+}
+
+// know records a path's links, so that the tree follows them.
+func (p *Plan) know(r hostpath.Resolved) {
+	for _, link := range r.Links {
+		p.Layout.Links[link.Path] = link.Target
+	}
+}
+
+// need also has the links made in the sandbox.
+func (p *Plan) need(r hostpath.Resolved) {
+	p.know(r)
+	for _, link := range r.Links {
+		p.links[link.Path] = link.Target
+	}
+}
+
+func (p *Plan) resolveGuards() {
+	p.guards = slices.Clone(p.request.Manifest.Files.Guards)
+	for _, own := range append([]string{p.request.Data}, p.request.Deny...) {
+		p.guards = append(p.guards, policy.DataGuard(policy.Path(own)))
+	}
+	for _, file := range p.request.Protect {
+		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
+	}
+	for _, guard := range p.guards {
+		if fixed, _ := guard.Fixed(); fixed != "" {
+			// People link a history or settings file to /dev/null to have none.
+			if r := p.host.Resolve(p.Layout.Expand(fixed)); r.Path != "/dev/null" {
+				p.know(r)
+			}
+		}
+	}
+}
+
+// listLinks keeps the links that lie where the sandbox has none of the host's files.
+func (p *Plan) listLinks() {
+	for _, link := range slices.Sorted(maps.Keys(p.links)) {
+		c := p.Tree.At(link)
+		if region := c.Region(); !denied(c) && (region.Backing == policy.BackedByNothing || region.Private()) {
+			p.Files.Links = append(p.Files.Links, wire.Link{Path: link, Target: p.links[link]})
+		}
+	}
+}
+
+func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind == policy.PathDeny }
+
+// needsGuards reports whether init has anything to mask, protect or pin.
+func (p *Plan) needsGuards() bool {
+	for _, region := range p.Tree.Regions() {
+		if region.Parent != nil && region.Parent.Rights.Has(policy.MayWrite) && region.Parent.Backing != policy.BackedByScratch {
+			return true
+		}
+		if p.request.MaskSockets && region.Backing == policy.BackedByHost && !region.Grants[0].System {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.guards, func(guard policy.Guard) bool {
+		fixed, globs := guard.Fixed()
+		if len(globs) > 0 {
+			return true
+		}
+		return slices.ContainsFunc([]string{p.Layout.Expand(fixed), p.Layout.Resolve(fixed)}, func(abs string) bool {
+			rights := p.Tree.At(filepath.Dir(abs)).Region().Rights
+			return rights.Has(policy.MayWrite) || guard.Kind == policy.PathDeny && rights != 0
+		})
+	})
+}
+
+// CanQuarantine reports whether a protected path might appear during the run.
+func (p *Plan) CanQuarantine() bool {
+	return p.Guards != nil && slices.ContainsFunc(p.guards, func(g policy.Guard) bool { return g.Kind == policy.PathProtect && !g.Exact })
+}
+
+// TempFolder gives a scratch folder with no grant beneath it, where files can be
+// removed whatever the policy says of the workspace.
+func (p *Plan) TempFolder() string {
+	for _, folder := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
+		abs := p.Layout.Resolve(folder)
+		c := p.Tree.At(abs)
+		if c.Guard() == nil && c.Region().Backing == policy.BackedByScratch && !slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
+			return r.Backing == policy.BackedByHost && policy.Within(r.Path, abs)
+		}) {
+			return abs
+		}
+	}
+	return "/tmp"
+}

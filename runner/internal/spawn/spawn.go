@@ -1,0 +1,153 @@
+// Package spawn starts a process that makes a list of system calls between fork
+// and exec, which Go's own fork cannot do. The child shares the parent's memory
+// and uses no stack, so it costs the same however large the parent is.
+package spawn
+
+import (
+	"fmt"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// call is one system call, laid out as the assembly reads it.
+type call struct {
+	number uintptr
+	args   [6]uintptr
+	result uintptr
+}
+
+// Script is what the child does. The first call that fails ends it.
+type Script struct {
+	calls []call
+	names []string
+	// held keeps alive, and off the stack, all that the calls point to.
+	held []unsafe.Pointer
+}
+
+// Error is a call of a script that failed.
+type Error struct {
+	Step  string
+	Errno syscall.Errno
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Step, e.Errno) }
+
+// Unwrap gives the error number.
+func (e *Error) Unwrap() error { return e.Errno }
+
+// The steps that every script has.
+const (
+	StepClone = "clone"
+	StepExec  = "exec"
+)
+
+// Call adds a system call. The step names it in errors.
+func (s *Script) Call(step string, number uintptr, args ...uintptr) {
+	c := call{number: number}
+	copy(c.args[:], args)
+	s.calls, s.names = append(s.calls, c), append(s.names, step)
+}
+
+// Ref gives the address of a value, for an argument of a call.
+func Ref[T any](s *Script, value *T) uintptr {
+	s.held = append(s.held, unsafe.Pointer(value))
+	return uintptr(unsafe.Pointer(value))
+}
+
+// Text gives the address of a C string. The text must hold no NUL.
+func (s *Script) Text(text string) uintptr {
+	return Ref(s, &append([]byte(text), 0)[0])
+}
+
+func (s *Script) texts(list []string) uintptr {
+	pointers := make([]uintptr, len(list)+1)
+	for i, text := range list {
+		pointers[i] = s.Text(text)
+	}
+	return Ref(s, &pointers[0])
+}
+
+// JoinForeground makes the child's own process group the foreground of the
+// terminal on descriptor 0.
+func (s *Script) JoinForeground() {
+	// The kernel stores the child's id here when it makes the child.
+	s.Call("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSPGRP, childID)
+}
+
+// childID stands in a call for the address of the child's process id.
+const childID = ^uintptr(0) - 1
+
+// Unblock lets signals in again; all are blocked until then.
+func (s *Script) Unblock() {
+	s.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Ref(s, new(uint64)), 0, 8)
+}
+
+// Exec adds the last call.
+func (s *Script) Exec(program string, args, env []string) {
+	s.Call(StepExec, unix.SYS_EXECVE, s.Text(program), s.texts(args), s.texts(env))
+}
+
+// cloneArgs is the kernel's struct clone_args.
+type cloneArgs struct {
+	flags, pidFD, childTID, parentTID, exitSignal, stack, stackSize, tls, setTID, setTIDSize, cgroup uint64
+}
+
+// cloneAndRun calls clone3. The child makes the calls, stores each result, and
+// exits at the first that fails. It gives the child's id or a negated error number.
+func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
+
+// Start runs the script in a new process, and returns once that has called exec.
+// Namespaces are CLONE_NEW* flags. The process starts in the cgroup v2 folder that
+// cgroup is open on, unless that is negative.
+func (s *Script) Start(namespaces uint64, cgroup int) (pid int, err error) {
+	id := new(int32)
+	args := &cloneArgs{
+		flags:      unix.CLONE_VM | unix.CLONE_VFORK | unix.CLONE_CLEAR_SIGHAND | unix.CLONE_CHILD_SETTID | namespaces,
+		childTID:   uint64(Ref(s, id)),
+		exitSignal: uint64(unix.SIGCHLD),
+	}
+	if cgroup >= 0 {
+		args.flags, args.cgroup = args.flags|unix.CLONE_INTO_CGROUP, uint64(cgroup)
+	}
+	for i := range s.calls {
+		if s.calls[i].args[2] == childID {
+			s.calls[i].args[2] = uintptr(args.childTID)
+		}
+	}
+	if pid = s.clone(args); pid < 0 {
+		return 0, &Error{StepClone, syscall.Errno(-pid)}
+	}
+	for i, c := range s.calls {
+		if errno := -int(c.result); errno > 0 && errno < 4096 {
+			Reap(pid)
+			return 0, &Error{s.names[i], syscall.Errno(errno)}
+		}
+	}
+	return pid, nil
+}
+
+func (s *Script) clone(args *cloneArgs) int {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var all, previous unix.Sigset_t
+	all.Val[0] = ^all.Val[0]
+	// Neither call can fail: their arguments are valid.
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
+	pid := cloneAndRun(args, unsafe.Sizeof(*args), &s.calls[0], uintptr(len(s.calls)))
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
+	runtime.KeepAlive(s)
+	return pid
+}
+
+// Reap waits for a child to end, and gives its status.
+func Reap(pid int) unix.WaitStatus {
+	var status unix.WaitStatus
+	for {
+		if _, err := unix.Wait4(pid, &status, 0, nil); err != unix.EINTR { //nolint:errorlint // a bare errno
+			return status
+		}
+	}
+}

@@ -1,0 +1,162 @@
+// Package wire is what the supervisor and the sandbox's init process say to each
+// other. Both are the same binary, so the messages carry no version.
+package wire
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// InitName is the name under which the binary runs as a sandbox's init.
+const InitName = "sbxc-init"
+
+// Hostname is the name of every sandbox.
+const Hostname = "sandbox"
+
+// ControlFD is init's end of the channel.
+const ControlFD = 3
+
+// Launch is the first message to init. Its descriptors are standard input, output
+// and error, then those that Cgroup and Guards announce, in that order.
+type Launch struct {
+	UID, GID int
+	Files    Files
+	// Guards is nil when no guard lies inside a grant.
+	Guards *Guards
+
+	Dir string
+	// Args and Env are bytes, since JSON strings hold only UTF-8.
+	Args, Env [][]byte
+	// Terminal makes standard input the workload's controlling terminal.
+	Terminal bool
+	Seccomp  []byte
+
+	// Limits that are zero are lifted.
+	Timeout   time.Duration
+	OpenFiles uint64
+	FileSize  uint64
+	Cgroup    Cgroup
+	Watchdog  Watchdog
+}
+
+// Files is the sandbox's file tree.
+type Files struct {
+	// Mounts each come after the one that holds them. The first is /.
+	Mounts []Mount
+	Links  []Link
+	// Scratch is the size of all scratch together; zero is no bound.
+	Scratch int64
+	// Programs is nil unless only these files may be executed.
+	Programs []string `json:",omitzero"`
+}
+
+// Mount is one region of the tree.
+type Mount struct {
+	Path    string
+	Backing policy.Backing
+	Rights  policy.Rights `json:",omitempty"`
+	// Source is the host's path, free of links, of a host, state or cgroup mount.
+	Source string `json:",omitempty"`
+	// Content fills a generated file.
+	Content []byte `json:",omitempty"`
+	File    bool   `json:",omitempty"`
+	// Special marks a device, socket or FIFO. Using one writes nothing to its file
+	// system, so it is mounted read-only, which keeps its mode and owner as they are.
+	Special bool `json:",omitempty"`
+	// Devices lets device nodes in the mount be opened.
+	Devices bool `json:",omitempty"`
+}
+
+// Link is a symbolic link that the sandbox needs, and no grant brings.
+type Link struct{ Path, Target string }
+
+// Guards is what init needs to arrange the supervisor's tree again.
+type Guards struct {
+	Layout policy.Layout
+	Grants []policy.Grant
+	Guards []policy.Guard
+	// Sockets asks for the host's sockets inside grants to be masked.
+	Sockets bool
+	// Journal announces a descriptor for the crash journal.
+	Journal bool
+}
+
+// Cgroup announces the descriptors through which the workload joins its cgroups.
+type Cgroup struct {
+	// Unified announces a cgroup v2 folder.
+	Unified bool
+	// Tasks counts the tasks files of cgroup v1.
+	Tasks int
+}
+
+// Watchdog holds the quotas that no cgroup enforces. Zero leaves one unwatched.
+type Watchdog struct{ Memory, Processes, Millicores int64 }
+
+// Order is a later message to init.
+type Order struct {
+	// Signal goes to the command, or with Group to its process group.
+	Signal syscall.Signal `json:",omitempty"`
+	Group  bool           `json:",omitempty"`
+	// End kills everything in the sandbox.
+	End bool `json:",omitempty"`
+}
+
+// Report is a message from init. One field is set.
+type Report struct {
+	// Network comes before Started, with the descriptors of the gate's listeners.
+	Network     bool        `json:",omitempty"`
+	Started     *Started    `json:",omitempty"`
+	Failed      *Failure    `json:",omitempty"`
+	Suspended   bool        `json:",omitempty"`
+	Quarantined *Quarantine `json:",omitempty"`
+	Ended       *Ended      `json:",omitempty"`
+}
+
+// Started says that the command runs.
+type Started struct {
+	// Masked lists the denied paths that were found at launch.
+	Masked []string `json:",omitempty"`
+}
+
+// Stage is a step of a launch.
+type Stage string
+
+// The stages whose failures have a known cure.
+const (
+	StageNamespaces Stage = "namespaces"
+	StageProc       Stage = "proc"
+	StageCgroup     Stage = "cgroup"
+	StageLookup     Stage = "lookup"
+	StageExec       Stage = "exec"
+)
+
+// Failure says why the command did not start.
+type Failure struct {
+	Stage   Stage
+	Errno   syscall.Errno
+	Message string
+	// Program is the file that could not be executed.
+	Program string
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Quarantine says that a protected path appeared, and was moved aside.
+type Quarantine struct{ Path, To, Rule string }
+
+// Ended says that no process of the workload is left.
+type Ended struct {
+	Status syscall.WaitStatus
+	// Quota is the one that init stopped the workload for.
+	Quota policy.QuotaName `json:",omitempty"`
+	// Fault is why init could not go on enforcing, and so stopped the workload.
+	Fault string `json:",omitempty"`
+	// Reached is a quota that a failed command ran into without being stopped.
+	Reached      policy.QuotaName `json:",omitempty"`
+	NetworkTried bool             `json:",omitempty"`
+
+	User, System time.Duration
+	PeakMemory   int64
+}

@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Options says what to run, and where.
+type Options struct {
+	// Args is the command and its arguments.
+	Args []string
+	// Workspace is what ./ means. The default is the current folder.
+	Workspace string
+	// Env is the caller's environment, from which the policy takes what it passes. It
+	// also gives the home folder and PATH. Nil means this process's.
+	Env []string
+
+	// A nil stream is /dev/null. An [os.File] is handed to the workload as it is, and
+	// anything else is copied through a pipe.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Terminal makes Stdin the workload's controlling terminal. It must be a
+	// pseudo-terminal that no session has.
+	Terminal bool
+
+	// Protect lists files and folders that the run must not change, such as those
+	// that its policy came from.
+	Protect []string
+	// Strict refuses the run unless the kernel enforces every quota.
+	Strict bool
+	// AllowHome lets a grant cover the whole home folder, as ./ does when the
+	// workspace is the home folder.
+	AllowHome bool
+	// CgroupParent is the folder of a cgroup beneath which to make the sandbox's.
+	CgroupParent string
+
+	// Notify is told of events as they happen, one at a time. It must not block.
+	Notify func(Event)
+}
+
+// caller is the environment of whoever asked for the run.
+type caller []string
+
+func (c caller) get(name string) string {
+	for _, variable := range slices.Backward(c) {
+		if n, value, _ := strings.Cut(variable, "="); n == name {
+			return value
+		}
+	}
+	return ""
+}
+
+// dataFolder gives the folder of sbxc's own data.
+func (c caller) dataFolder() string {
+	if state := c.get("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "sbxc")
+	}
+	return filepath.Join(c.get("HOME"), ".local/state/sbxc")
+}
+
+// complete fills in the defaults, and checks what it can without the policy.
+func (o *Options) complete() (err error) {
+	if o.Env == nil {
+		o.Env = os.Environ()
+	}
+	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
+	switch home := caller(o.Env).get("HOME"); {
+	case len(o.Args) == 0 || o.Args[0] == "":
+		return errors.New("there is no command to run")
+	case slices.ContainsFunc(o.Args, hasNUL) || slices.ContainsFunc(o.Env, hasNUL):
+		return errors.New("an argument or a variable holds a NUL byte, which no program can receive")
+	case !filepath.IsAbs(home):
+		return fmt.Errorf("HOME is %q, so ~/ has no meaning; set it to the home folder", home)
+	}
+	if o.Workspace, err = filepath.Abs(cmp.Or(o.Workspace, ".")); err != nil {
+		return fmt.Errorf("cannot find the workspace: %w", err)
+	}
+	o.Protect = slices.Clone(o.Protect)
+	for i := range o.Protect {
+		if o.Protect[i], err = filepath.Abs(o.Protect[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// The statuses of a run that are not the command's own.
+const (
+	ExitTimeout      = 124
+	ExitRefused      = 125
+	ExitNotPermitted = 126
+	ExitNotFound     = 127
+	ExitQuota        = 137
+)
+
+// Cause says what ended a run.
+type Cause string
+
+// The causes. The last three belong to a [StartError].
+const (
+	// Exited and Signalled are the command's own end.
+	Exited    Cause = "exit"
+	Signalled Cause = "signal"
+	TimedOut  Cause = "timeout"
+	// OverQuota is any quota but the timeout.
+	OverQuota Cause = "quota"
+	// Cancelled is the end of the context.
+	Cancelled Cause = "cancelled"
+	// Fault is a sandbox that could not go on enforcing, and so was stopped.
+	Fault        Cause = "fault"
+	Refused      Cause = "refused"
+	NotPermitted Cause = "not-permitted"
+	NotFound     Cause = "not-found"
+)
+
+// Result is the outcome of a run.
+type Result struct {
+	// Exit is the command's status, 128 plus its signal, or an Exit constant.
+	Exit  int   `json:"exit"`
+	Cause Cause `json:"cause"`
+	// Quota is the one that stopped the run.
+	Quota policy.QuotaName `json:"quota,omitempty"`
+	// Message says in one line why the sandbox stopped the run, if it did.
+	Message string   `json:"message,omitempty"`
+	Usage   Usage    `json:"usage"`
+	Denials []Denial `json:"denials"`
+	// Warnings repeats the messages of the Warning and Quarantined events.
+	Warnings    []string    `json:"warnings"`
+	Enforcement Enforcement `json:"enforcement"`
+}
+
+// Usage is what a workload used.
+type Usage struct {
+	Wall   time.Duration `json:"wall_ns"`
+	User   time.Duration `json:"user_ns"`
+	System time.Duration `json:"system_ns"`
+	// PeakMemory is in bytes. Without a cgroup it is that of the largest process.
+	PeakMemory int64 `json:"peak_memory"`
+}
+
+// Denial is an access that the sandbox saw, and refused.
+type Denial struct {
+	Access policy.Access `json:"access"`
+	Reason string        `json:"reason"`
+	Count  int           `json:"count"`
+}
+
+// Enforcement says which mechanisms held a run.
+type Enforcement struct {
+	LandlockABI int `json:"landlock_abi"`
+	// Quotas has an entry for each quota that a cgroup can enforce and that has a limit.
+	Quotas map[policy.QuotaName]Enforcer `json:"quotas"`
+}
+
+// Enforcer is what holds a workload to a quota.
+type Enforcer string
+
+// The enforcers.
+const (
+	ByCgroupV2 Enforcer = "cgroup v2"
+	ByCgroupV1 Enforcer = "cgroup v1"
+	ByWatchdog Enforcer = "watchdog"
+	ByNothing  Enforcer = "none"
+)
+
+// StartError says why a command did not start. No workload has run.
+type StartError struct {
+	// Cause is [Refused], [NotPermitted] or [NotFound].
+	Cause Cause
+	Err   error
+}
+
+func (e *StartError) Error() string { return e.Err.Error() }
+
+// Unwrap gives the reason.
+func (e *StartError) Unwrap() error { return e.Err }
+
+// Exit gives the status that stands for the error.
+func (e *StartError) Exit() int {
+	switch e.Cause {
+	case NotPermitted:
+		return ExitNotPermitted
+	case NotFound:
+		return ExitNotFound
+	}
+	return ExitRefused
+}
