@@ -17,6 +17,13 @@ const (
 	Warning EventKind = "warning"
 	// Denied is an access that was refused. A repeat is only counted.
 	Denied EventKind = "denied"
+	// Allowed is a connection or request that the gate let through.
+	Allowed EventKind = "allowed"
+	// Approved and Declined are the answers to an egress rule that asks.
+	Approved EventKind = "approved"
+	Declined EventKind = "declined"
+	// SecretUsed is a request or a login that carried a secret.
+	SecretUsed EventKind = "secret"
 	// Quarantined is a protected path that appeared, and was moved aside.
 	Quarantined EventKind = "quarantined"
 	// Suspended says that the command has stopped, as it does on Ctrl-Z.
@@ -28,6 +35,8 @@ type Event struct {
 	Kind EventKind
 	// Message is one line for a person. It may hold any text from the workload.
 	Message string
+	// Access is what the event is about, if it is about one.
+	Access policy.Access
 }
 
 // keptEvents bounds the denials, and the warnings, that a workload can make a run
@@ -76,7 +85,18 @@ func (l *eventLog) deny(access policy.Access, reason string) {
 		l.unlisted++
 	default:
 		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1})
-		l.announce(Denied, fmt.Sprintf("%s (%s)", access, reason))
+		if l.notify != nil {
+			l.notify(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access})
+		}
+	}
+}
+
+// record passes on an event that the result does not keep.
+func (l *eventLog) record(kind EventKind, access policy.Access, message string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.notify != nil {
+		l.notify(Event{Kind: kind, Message: message, Access: access})
 	}
 }
 

@@ -6,7 +6,16 @@ import "github.com/sbxc/sbxc/runner/internal/wire"
 type network struct{}
 
 // prepareNetwork runs once the files are planned, and before the launch is sent.
-func (s *Sandbox) prepareNetwork(*wire.Launch) error { return nil }
+func (s *Sandbox) prepareNetwork(*wire.Launch) error {
+	if p := s.policy; len(p.Egress) > 0 {
+		return unenforced("egress", p.Egress[0].Origin)
+	} else if len(p.Network.Listen) > 0 {
+		return unenforced("network.listen", p.Network.Listen[0].Origin)
+	} else if len(p.Secrets) > 0 {
+		return unenforced("secret", p.Secrets[0].Origin)
+	}
+	return nil
+}
 
 // networkDefaults gives variables that env.set may replace.
 func (s *Sandbox) networkDefaults() map[string]string { return nil }

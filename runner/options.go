@@ -2,13 +2,17 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/policy"
 )
 
 // Options says what to run, and where.
@@ -32,6 +36,8 @@ type Options struct {
 	// Protect lists files and folders that the run must not change, such as those
 	// that its policy came from.
 	Protect []string
+	// Deny lists files and folders that the run must not reach, such as an audit log.
+	Deny []string
 	// Strict refuses the run unless the kernel enforces every quota.
 	Strict bool
 	// AllowHome lets a grant cover the whole home folder, as ./ does when the
@@ -39,6 +45,26 @@ type Options struct {
 	AllowHome bool
 	// CgroupParent is the folder of a cgroup beneath which to make the sandbox's.
 	CgroupParent string
+	// Tenant keeps this run's pools apart from those of other tenants.
+	Tenant string
+
+	// Resolve replaces the lookup of these host names. The addresses are checked like
+	// any others.
+	Resolve map[string][]netip.Addr
+	// Roots holds certificates in PEM that upstream servers may be signed by, beside
+	// the system's.
+	Roots []byte
+	// Approve answers for an egress rule that asks. Without it the answer is no.
+	Approve func(context.Context, policy.Access) bool
+
+	// Trace reports refused files and system calls too. It slows the workload.
+	Trace bool
+	// Observe is told of each distinct access that a traced workload makes.
+	Observe func(Observation)
+	// DryRun stages writes and throws them away, and refuses requests that change things.
+	DryRun bool
+	// Review stages writes, and applies them if it answers yes once the command has ended.
+	Review func(context.Context, []Change) bool
 
 	// Notify is told of events as they happen, one at a time. It must not block.
 	Notify func(Event)
@@ -81,10 +107,12 @@ func (o *Options) complete() (err error) {
 	if o.Workspace, err = filepath.Abs(cmp.Or(o.Workspace, ".")); err != nil {
 		return fmt.Errorf("cannot find the workspace: %w", err)
 	}
-	o.Protect = slices.Clone(o.Protect)
-	for i := range o.Protect {
-		if o.Protect[i], err = filepath.Abs(o.Protect[i]); err != nil {
-			return err
+	o.Protect, o.Deny = slices.Clone(o.Protect), slices.Clone(o.Deny)
+	for _, list := range [][]string{o.Protect, o.Deny} {
+		for i := range list {
+			if list[i], err = filepath.Abs(list[i]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -35,8 +35,8 @@ func limitOf(p *policy.Policy, name policy.QuotaName) int64 {
 }
 
 // limit makes the cgroups, and gives the watchdog what they cannot enforce.
-func (s *Sandbox) limit(launch *wire.Launch) (err error) {
-	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.bundle.Cgroup.Files, Parent: s.options.CgroupParent, Init: s.init.pid})
+func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
+	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.bundle.Cgroup.Files, Parent: s.options.CgroupParent, Init: s.init.pid, Unified: unified})
 	if err != nil {
 		return err
 	}

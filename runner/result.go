@@ -49,6 +49,8 @@ type Result struct {
 	// Warnings repeats the messages of the Warning and Quarantined events.
 	Warnings    []string    `json:"warnings"`
 	Enforcement Enforcement `json:"enforcement"`
+	// Changes lists the writes that a dry run or a review staged.
+	Changes []Change `json:"changes,omitempty"`
 }
 
 // Usage is what a workload used.
@@ -58,6 +60,9 @@ type Usage struct {
 	System time.Duration `json:"system_ns"`
 	// PeakMemory is in bytes. Without a cgroup it is that of the largest process.
 	PeakMemory int64 `json:"peak_memory"`
+	// Upload and Download are the bytes that the gate carried.
+	Upload   int64 `json:"upload"`
+	Download int64 `json:"download"`
 }
 
 // Denial is an access that the sandbox saw, and refused.
@@ -65,6 +70,8 @@ type Denial struct {
 	Access policy.Access `json:"access"`
 	Reason string        `json:"reason"`
 	Count  int           `json:"count"`
+	// Fix is the edit of the policy that would allow it. Only the command fills it in.
+	Fix string `json:"fix,omitempty"`
 }
 
 // Enforcement says which mechanisms held a run.
@@ -72,6 +79,10 @@ type Enforcement struct {
 	LandlockABI int `json:"landlock_abi"`
 	// Quotas has an entry for each quota that a cgroup can enforce and that has a limit.
 	Quotas map[policy.QuotaName]Enforcer `json:"quotas"`
+	// EBPF says that the bundle's programs were attached to the sandbox's cgroup.
+	EBPF bool `json:"ebpf"`
+	// Runtime is the OCI runtime or WebAssembly engine that ran the command, if one did.
+	Runtime string `json:"runtime,omitempty"`
 }
 
 // Enforcer is what holds a workload to a quota.

@@ -32,6 +32,9 @@ type Sandbox struct {
 	journal     *os.File
 	streams     streams
 	network     network
+	programs    kernelPrograms
+	admission   admission
+	staging     staging
 	enforcement Enforcement
 
 	mu sync.Mutex
@@ -104,6 +107,8 @@ func (s *Sandbox) supervise(ctx context.Context) {
 	s.release()
 	s.conclude(ended, exceeded)
 	s.result.Enforcement = s.enforcement
+	s.settleStage(ctx)
+	s.closeStage()
 	s.events.fill(&s.result)
 }
 
@@ -116,6 +121,8 @@ func (s *Sandbox) awaitEnd() *wire.Ended {
 			return &wire.Ended{Fault: "the sandbox's init was killed"}
 		case report.Suspended:
 			s.events.emit(Suspended, "the command has stopped")
+		case report.Traced != nil:
+			s.traced(report.Traced)
 		case report.Quarantined != nil:
 			s.quarantined(*report.Quarantined, "during the run")
 		case report.Ended != nil:
@@ -170,6 +177,8 @@ func (s *Sandbox) release() {
 		s.init.end()
 	}
 	s.closeNetwork()
+	s.closePrograms()
+	defer s.checkOut()
 	s.streams.close()
 	if s.cgroups != nil {
 		if err := s.cgroups.Remove(); err != nil {

@@ -24,6 +24,7 @@ func Start(ctx context.Context, b *bundle.Bundle, options Options) (*Sandbox, er
 	s.events.notify = options.Notify
 	if err := s.start(ctx); err != nil {
 		s.release()
+		s.closeStage()
 		if _, typed := errors.AsType[*StartError](err); !typed {
 			err = &StartError{Cause: Refused, Err: err}
 		}
@@ -37,21 +38,28 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 	if err := s.admit(ctx); err != nil {
 		return err
 	}
+	if err := s.checkIn(ctx); err != nil {
+		return err
+	}
+	unified := s.loadPrograms()
 	// Init takes a while to make its namespaces and start, so the planning goes on beside.
 	planned := make(chan error, 1)
 	go func() { planned <- s.planFiles() }()
 	launch := s.newLaunch()
 	if s.init, err = startInit(); err == nil {
-		err = s.limit(launch)
+		err = s.limit(launch, unified)
 	}
 	if err := errors.Join(<-planned, err); err != nil {
 		return err
 	}
-	if err := s.openStreams(); err != nil {
-		return err
-	}
-	if err := s.prepareNetwork(launch); err != nil {
-		return err
+	for _, step := range []func() error{
+		s.openStreams, s.prepareStage, s.attachPrograms,
+		func() error { return s.prepareNetwork(launch) },
+		func() error { return s.prepareTrace(launch) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	if err := wire.Send(s.init.channel, launch, s.completeLaunch(launch)...); err != nil {
 		return fmt.Errorf("the sandbox's init ended early (%w); %s", err, initAdvice)
@@ -80,7 +88,10 @@ func (s *Sandbox) admit(ctx context.Context) error {
 	if err := s.options.complete(); err != nil {
 		return err
 	}
-	return refuseUnenforced(s.policy)
+	if !policy.Process.Meets(s.policy.Isolation) {
+		return unenforced(fmt.Sprintf("isolation = %q", s.policy.Isolation), s.policy.Origin)
+	}
+	return nil
 }
 
 func (s *Sandbox) planFiles() (err error) {
@@ -92,7 +103,7 @@ func (s *Sandbox) planFiles() (err error) {
 	}
 	s.plan, err = plan.Make(plan.Request{
 		Manifest: &s.bundle.Manifest, Home: env.get("HOME"), Workspace: s.options.Workspace, Data: env.dataFolder(),
-		Protect: s.options.Protect, AllowHome: s.options.AllowHome, Path: env.get("PATH"),
+		Protect: s.options.Protect, Deny: s.options.Deny, AllowHome: s.options.AllowHome, Path: env.get("PATH"),
 		MaskSockets: s.enforcement.LandlockABI < landlock.SocketABI,
 	})
 	if err != nil {

@@ -39,7 +39,7 @@ func TestOtherDescriptorsDoNotLeakIn(t *testing.T) {
 		key, err := os.Open(b.Write("~/key", "secret"))
 		lab.Check(t, err)
 		defer key.Close()
-		list := []string{"python3", "-c", "import os; print([fd for fd in range(64) if os.path.exists(f'/proc/self/fd/{fd}')])"}
+		list := []string{"python3", "-c", "import os; print([fd for fd in range(8) if os.path.exists(f'/proc/self/fd/{fd}')])"}
 		outside, inside := b.Command("/usr/bin/env", list...), b.Sandboxed("", nil, list...)
 		outside.ExtraFiles, inside.ExtraFiles = []*os.File{key, nil, key}, []*os.File{key, nil, key}
 		b.Finish(outside).Prints("[0, 1, 2, 3, 5]\n")

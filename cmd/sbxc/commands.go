@@ -2,26 +2,9 @@ package main
 
 import "github.com/spf13/cobra"
 
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		// Writing a policy.
-		initCommand(),
-		fmtCommand(),
-
-		// Checking it.
-		lintCommand(),
-		explainCommand(),
-		testCommand(),
-
-		// Comparing two.
-		diffCommand(),
-
-		// Bundles.
-		compileCommand(),
-		inspectCommand(),
-		signCommand(),
-		verifyCommand(),
-
-		// Operating.
-	}
+// commands holds the maker of each command. A command that needs the Linux kernel
+// adds its own from a file that only Linux builds.
+var commands = []func() *cobra.Command{
+	initCommand, fmtCommand, lintCommand, explainCommand, testCommand, diffCommand,
+	compileCommand, inspectCommand, signCommand, verifyCommand,
 }

@@ -11,19 +11,19 @@ import (
 
 func becomeInit() {}
 
-// sandboxCommands stand in for those that need the Linux kernel, and say so.
-func sandboxCommands() []*cobra.Command {
-	var commands []*cobra.Command
+// These stand in for the commands that need the Linux kernel, and say so.
+func init() {
 	for name, status := range map[string]string{"run": "125", "learn": "125", "mcp": "2", "doctor": "1"} {
-		commands = append(commands, &cobra.Command{
-			Use:                name,
-			Short:              "(needs Linux)",
-			DisableFlagParsing: true,
-			Annotations:        map[string]string{failureAnnotation: status},
-			RunE: func(*cobra.Command, []string) error {
-				return fmt.Errorf("%s needs the Linux kernel, and this is %s; check the policy here, and run it on Linux or in a Linux virtual machine", name, runtime.GOOS)
-			},
+		commands = append(commands, func() *cobra.Command {
+			return &cobra.Command{
+				Use:                name,
+				Short:              "(needs Linux)",
+				DisableFlagParsing: true,
+				Annotations:        map[string]string{failureAnnotation: status},
+				RunE: func(*cobra.Command, []string) error {
+					return fmt.Errorf("%s needs the Linux kernel, and this is %s; check the policy here, and run it on Linux or in a Linux virtual machine", name, runtime.GOOS)
+				},
+			}
 		})
 	}
-	return commands
 }

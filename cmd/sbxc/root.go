@@ -23,8 +23,9 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(commands()...)
-	root.AddCommand(sandboxCommands()...)
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
 	return root
 }
 

@@ -21,7 +21,12 @@ type runFlags struct {
 	options runner.Options
 	vars    variables
 	report  string
+	network networkFlags
+	observe observeFlags
+	runtime runtimeFlags
 }
+
+func init() { commands = append(commands, runCommand) }
 
 func runCommand() *cobra.Command {
 	var f runFlags
@@ -45,6 +50,9 @@ found) and 137 (killed for a quota).`,
 	flags.BoolVar(&f.options.Strict, "strict", false, "refuse the run unless the kernel enforces every quota")
 	flags.StringVar(&f.options.CgroupParent, "cgroup-parent", "", "make the sandbox's cgroup beneath `DIR`")
 	flags.StringVar(&f.report, "report", "", "write the outcome to `FILE` as JSON")
+	f.network.register(cmd)
+	f.observe.register(cmd)
+	f.runtime.register(cmd)
 	return cmd
 }
 
@@ -68,7 +76,12 @@ func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
 	var result *runner.Result
 	b, err := f.load(ref)
 	if err == nil {
-		result, err = foreground.Run(cmd.Context(), b, f.options)
+		err = errors.Join(f.network.apply(&f.options), f.observe.apply(b, &f.options), f.runtime.apply(&f.options))
+	}
+	if err == nil {
+		if result, err = foreground.Run(cmd.Context(), b, f.options); err == nil {
+			f.observe.conclude(result)
+		}
 	}
 	if err != nil {
 		printError(os.Stderr, err)

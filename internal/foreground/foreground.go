@@ -38,7 +38,12 @@ func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner
 		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
 	}
 	started := make(chan struct{})
-	options.Notify = func(e runner.Event) { j.notify(e, started) }
+	theirs := options.Notify
+	options.Notify = func(e runner.Event) {
+		if j.notify(e, started); theirs != nil {
+			theirs(e)
+		}
+	}
 	// Catching signals starts a thread, which need not hold up the launch.
 	listening := make(chan struct{})
 	go func() { j.listen(); close(listening) }()
@@ -67,6 +72,9 @@ func (j *job) notify(e runner.Event, started chan struct{}) {
 		case j.suspended <- struct{}{}:
 		default:
 		}
+		return
+	}
+	if e.Kind != runner.Warning && e.Kind != runner.Denied && e.Kind != runner.Quarantined {
 		return
 	}
 	message := fmt.Sprintf("sbxc: %s: %s", e.Kind, plain.Line(e.Message))

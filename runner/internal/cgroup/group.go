@@ -250,4 +250,3 @@ func (g *Group) PeakMemory() int64 {
 	}
 	return 0
 }
-

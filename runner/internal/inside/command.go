@@ -114,6 +114,7 @@ func (s *sandbox) confined(program string, args, env []string) *spawn.Script {
 	}
 	script.Call("enter the workspace", unix.SYS_CHDIR, script.Text(s.launch.Dir))
 	s.limit(script)
+	s.traceMe(script)
 	dropCapabilities(script)
 	script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(s.rules.FD), 0)
 	script.Unblock()

@@ -27,9 +27,10 @@ type sandbox struct {
 	tasks   []int
 	journal *os.File
 
-	rules *landlock.Ruleset
-	root  *mounts.Root
-	guard *guard.Guard
+	rules  *landlock.Ruleset
+	root   *mounts.Root
+	guard  *guard.Guard
+	tracer tracer
 }
 
 // Main runs init, and gives its exit status.

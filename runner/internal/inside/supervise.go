@@ -1,8 +1,6 @@
 package inside
 
 import (
-	"errors"
-	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -13,10 +11,6 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/watchdog"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
-
-// killPatience is how long init tries to kill the workload process by process. Past
-// it init exits, which no process can outrun, and the journal covers the guards.
-const killPatience = 2 * time.Second
 
 // run is a workload that has started.
 type run struct {
@@ -115,38 +109,4 @@ func (r *run) settle(quota policy.QuotaName, fault string) {
 func (r *run) end(quota policy.QuotaName, fault string) {
 	r.settle(quota, fault)
 	_ = unix.Kill(r.command, unix.SIGKILL)
-}
-
-// awaitCommand reaps orphans until the command ends.
-func (r *run) awaitCommand() unix.WaitStatus {
-	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
-		switch {
-		case err != nil || pid != r.command:
-		case !status.Stopped():
-			return status
-		case status.StopSignal() != unix.SIGSTOP || r.launch.Watchdog.Millicores == 0:
-			r.report(wire.Report{Suspended: true})
-		}
-	}
-}
-
-// killRest kills and reaps what the command left running.
-func (r *run) killRest() {
-	for deadline := time.Now().Add(killPatience); ; {
-		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
-		switch {
-		case errors.Is(err, unix.ECHILD):
-			return
-		case time.Now().After(deadline):
-			r.mu.Lock()
-			r.ended.Status = syscall.WaitStatus(unix.SIGKILL)
-			r.report(wire.Report{Ended: &r.ended})
-			os.Exit(1)
-		case pid == 0:
-			r.proc.SignalAll(unix.SIGKILL)
-			time.Sleep(200 * time.Microsecond)
-		}
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -80,12 +81,8 @@ func (b *builder) cloneHost() ([]int, error) {
 		if m.Source == "" {
 			continue
 		}
-		source, err := hostpath.Open(unix.AT_FDCWD, m.Source, unix.O_PATH)
-		if err == nil {
-			trees[i], err = clone(source, "", attributes(m))
-			unix.Close(source)
-		}
-		if err != nil {
+		var err error
+		if trees[i], err = bringIn(m); err != nil {
 			return nil, fmt.Errorf("cannot bring in %s: %w", m.Source, err)
 		}
 	}
@@ -225,6 +222,11 @@ func (r *Root) keep(tree int, name string) error {
 }
 
 func (b *builder) finish() error {
+	for _, folder := range b.files.Folders {
+		if _, _, err := b.parentOf(path.Join(folder, "child")); err != nil {
+			return fmt.Errorf("making %s: %w", folder, err)
+		}
+	}
 	for _, link := range b.files.Links {
 		if err := b.link(link); err != nil {
 			return fmt.Errorf("linking %s: %w", link.Path, err)

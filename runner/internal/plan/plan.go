@@ -96,6 +96,7 @@ func (p *Plan) locate() error {
 		}
 	}
 	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
+	p.Files.Folders = []string{workspace.Path}
 	p.need(workspace)
 	p.need(home)
 	return nil

@@ -25,6 +25,9 @@ type Launch struct {
 	Files    Files
 	// Guards is nil when no guard lies inside a grant.
 	Guards *Guards
+	// Network is nil without a gate, and Trace unless the workload is traced.
+	Network *Network `json:",omitempty"`
+	Trace   *Trace   `json:",omitempty"`
 
 	Dir string
 	// Args and Env are bytes, since JSON strings hold only UTF-8.
@@ -46,6 +49,8 @@ type Files struct {
 	// Mounts each come after the one that holds them. The first is /.
 	Mounts []Mount
 	Links  []Link
+	// Folders must exist, even if they hold nothing.
+	Folders []string
 	// Scratch is the size of all scratch together; zero is no bound.
 	Scratch int64
 	// Programs is nil unless only these files may be executed.
@@ -67,6 +72,8 @@ type Mount struct {
 	Special bool `json:",omitempty"`
 	// Devices lets device nodes in the mount be opened.
 	Devices bool `json:",omitempty"`
+	// Stage takes the writes in place of the source.
+	Stage *Staged `json:",omitempty"`
 }
 
 // Link is a symbolic link that the sandbox needs, and no grant brings.
@@ -111,6 +118,7 @@ type Report struct {
 	Failed      *Failure    `json:",omitempty"`
 	Suspended   bool        `json:",omitempty"`
 	Quarantined *Quarantine `json:",omitempty"`
+	Traced      *Traced     `json:",omitempty"`
 	Ended       *Ended      `json:",omitempty"`
 }
 
