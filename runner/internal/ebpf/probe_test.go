@@ -3,6 +3,7 @@ package ebpf_test
 import (
 	"bufio"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		verb, object, _ := strings.Cut(lines.Text(), " ")
-		fmt.Println(try(verb, object) != unix.EPERM)
+		fmt.Println(!errors.Is(try(verb, object), unix.EPERM))
 	}
 }
 
