@@ -1,30 +1,162 @@
 package runner
 
-import "github.com/sbxc/sbxc/runner/internal/wire"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/gate"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
 
 // network is the supervisor's side of the sandbox's network.
-type network struct{}
+type network struct {
+	// gate is nil for a policy without egress, published ports or secrets.
+	gate *gate.Gate
+
+	mu sync.Mutex
+	// failures holds the messages about servers that have been given already.
+	failures map[string]bool
+}
 
 // prepareNetwork runs once the files are planned, and before the launch is sent.
-func (s *Sandbox) prepareNetwork(*wire.Launch) error {
-	if p := s.policy; len(p.Egress) > 0 {
-		return unenforced("egress", p.Egress[0].Origin)
-	} else if len(p.Network.Listen) > 0 {
-		return unenforced("network.listen", p.Network.Listen[0].Origin)
-	} else if len(p.Secrets) > 0 {
-		return unenforced("secret", p.Secrets[0].Origin)
+func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
+	plan := s.bundle.Network
+	if plan.Ruleset == nil && len(plan.Listen) == 0 && len(s.policy.Secrets) == 0 {
+		return nil
 	}
+	for _, rule := range s.policy.Egress {
+		if !gate.Speaks(rule.Protocol) {
+			return unenforced(fmt.Sprintf("protocol = %q", rule.Protocol), rule.Origin)
+		}
+	}
+	config, err := s.gateConfig()
+	if err != nil {
+		return err
+	}
+	if s.network.gate, err = gate.New(context.Background(), config); err != nil {
+		return err
+	}
+	files := s.network.gate.Files
+	if len(files) > 0 && config.Folder == "" {
+		return errors.New("the sandbox has no place for the certificates that it must trust; grant parts of /run and /dev, not the whole of both")
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		s.plan.Add(name, files[name])
+	}
+	launch.Network = &plan
 	return nil
 }
 
+func (s *Sandbox) gateConfig() (gate.Config, error) {
+	config := gate.Config{
+		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get,
+		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Folder: s.trustFolder(), DryRun: s.options.DryRun,
+		Decided: s.decided, Failed: s.serverFailed,
+		SecretUsed: func(name string, access policy.Access) {
+			s.events.record(SecretUsed, policy.Access{Verb: policy.SendSecret, Name: name, Host: access.Host},
+				fmt.Sprintf("secret %s went with %s", name, access))
+		},
+		QuotaReached: func(name policy.QuotaName) { s.stop(s.overQuota(name)) },
+	}
+	if s.options.Approve != nil {
+		config.Approve = s.approve
+	}
+	for name, addresses := range s.options.Resolve {
+		host, err := policy.ParseHost(name)
+		if err != nil {
+			return config, fmt.Errorf("cannot replace the lookup of %q: %w", name, err)
+		}
+		if _, address := host.Addr(); address || len(addresses) == 0 || slices.Contains(addresses, netip.Addr{}) {
+			return config, fmt.Errorf("cannot replace the lookup of %q: it takes a name, and one address or more", name)
+		}
+		config.Resolve[host] = append(config.Resolve[host], addresses...)
+	}
+	return config, nil
+}
+
+// trustFolder gives a place for the gate's files that holds none of the host's.
+func (s *Sandbox) trustFolder() string {
+	for _, folder := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
+		at := s.plan.Tree.At(folder)
+		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {
+			return folder
+		}
+	}
+	return ""
+}
+
+func (s *Sandbox) decided(access policy.Access, decision policy.Decision) {
+	if decision.Effect == policy.Deny {
+		s.events.deny(access, decision.Reason)
+	} else {
+		s.events.record(Allowed, access, fmt.Sprintf("%s (%s)", access, decision.Reason))
+	}
+}
+
+func (s *Sandbox) approve(ctx context.Context, access policy.Access) bool {
+	kind := Declined
+	if s.options.Approve(ctx, access) {
+		kind = Approved
+	}
+	s.events.record(kind, access, access.String())
+	return kind == Approved
+}
+
+// serverFailed warns once of each failure, since a client often tries again.
+func (s *Sandbox) serverFailed(access policy.Access, err error) {
+	message := fmt.Sprintf("%s failed (%v)", access, err)
+	n := &s.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.failures[message] {
+		return
+	}
+	if n.failures == nil {
+		n.failures = map[string]bool{}
+	}
+	if len(n.failures) < keptEvents {
+		n.failures[message] = true
+	}
+	s.events.emit(Warning, message)
+}
+
 // networkDefaults gives variables that env.set may replace.
-func (s *Sandbox) networkDefaults() map[string]string { return nil }
+func (s *Sandbox) networkDefaults() map[string]string {
+	if s.network.gate == nil {
+		return nil
+	}
+	return s.network.gate.Env
+}
 
 // networkVariables gives variables that nothing may replace.
-func (s *Sandbox) networkVariables() map[string]string { return nil }
+func (s *Sandbox) networkVariables() map[string]string {
+	placeholders := map[string]string{}
+	for _, secret := range s.policy.Secrets {
+		placeholders[secret.Name] = s.network.gate.Env[secret.Name]
+	}
+	return placeholders
+}
 
 // serveNetwork takes the listeners that init opened.
-func (s *Sandbox) serveNetwork([]int) error { return nil }
+func (s *Sandbox) serveNetwork(fds []int) error {
+	files := make([]*os.File, len(fds))
+	for i, fd := range fds {
+		files[i] = os.NewFile(uintptr(fd), "sandbox socket")
+	}
+	return s.network.gate.Serve(files)
+}
 
 // closeNetwork runs once the sandbox is gone, whether or not it started.
-func (s *Sandbox) closeNetwork() {}
+func (s *Sandbox) closeNetwork() {
+	if g := s.network.gate; g != nil {
+		g.Close()
+		s.result.Usage.Upload, s.result.Usage.Download = g.Traffic()
+	}
+}

@@ -1,4 +1,6 @@
 package wire
 
+import "github.com/sbxc/sbxc/compile/bundle"
+
 // Network is what init needs to lead traffic to the gate.
-type Network struct{}
+type Network = bundle.Network
