@@ -28,6 +28,9 @@ const (
 	Quarantined EventKind = "quarantined"
 	// Suspended says that the command has stopped, as it does on Ctrl-Z.
 	Suspended EventKind = "suspended"
+	// InputHashed has the digest of standard input as its message: "sha256:" and hex.
+	// It comes only when the runner reads that input, and not when it hands over a file.
+	InputHashed EventKind = "input"
 )
 
 // Event is something that happened during a run.
@@ -37,6 +40,9 @@ type Event struct {
 	Message string
 	// Access is what the event is about, if it is about one.
 	Access policy.Access
+	// Unlisted is set in the last warning of a flood: the number of denials past the
+	// first 200 distinct ones, which got no event.
+	Unlisted int
 }
 
 // keptEvents bounds the denials, and the warnings, that a workload can make a run
@@ -50,8 +56,8 @@ type eventLog struct {
 	mu       sync.Mutex
 	warnings []string
 	denials  []Denial
-	// unlisted counts the events past the bound.
-	unlisted int
+	// These count the events past the bound.
+	moreWarnings, moreDenials int
 }
 
 func (l *eventLog) emit(kind EventKind, message string) {
@@ -59,17 +65,17 @@ func (l *eventLog) emit(kind EventKind, message string) {
 	defer l.mu.Unlock()
 	if kind != Suspended {
 		if len(l.warnings) >= keptEvents {
-			l.unlisted++
+			l.moreWarnings++
 			return
 		}
 		l.warnings = append(l.warnings, message)
 	}
-	l.announce(kind, message)
+	l.announce(Event{Kind: kind, Message: message})
 }
 
-func (l *eventLog) announce(kind EventKind, message string) {
+func (l *eventLog) announce(e Event) {
 	if l.notify != nil {
-		l.notify(Event{Kind: kind, Message: message})
+		l.notify(e)
 	}
 }
 
@@ -82,12 +88,10 @@ func (l *eventLog) deny(access policy.Access, reason string) {
 	case i >= 0:
 		l.denials[i].Count++
 	case len(l.denials) >= keptEvents:
-		l.unlisted++
+		l.moreDenials++
 	default:
 		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1})
-		if l.notify != nil {
-			l.notify(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access})
-		}
+		l.announce(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access})
 	}
 }
 
@@ -95,18 +99,16 @@ func (l *eventLog) deny(access policy.Access, reason string) {
 func (l *eventLog) record(kind EventKind, access policy.Access, message string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.notify != nil {
-		l.notify(Event{Kind: kind, Message: message, Access: access})
-	}
+	l.announce(Event{Kind: kind, Message: message, Access: access})
 }
 
 // fill completes a result, once no more events can come.
 func (l *eventLog) fill(result *Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.unlisted > 0 {
-		l.warnings = append(l.warnings, fmt.Sprintf("%d more denials and warnings are not listed", l.unlisted))
-		l.announce(Warning, l.warnings[len(l.warnings)-1])
+	if more := l.moreWarnings + l.moreDenials; more > 0 {
+		l.warnings = append(l.warnings, fmt.Sprintf("%d more denials and warnings are not listed", more))
+		l.announce(Event{Kind: Warning, Message: l.warnings[len(l.warnings)-1], Unlisted: l.moreDenials})
 	}
 	result.Denials, result.Warnings = append([]Denial{}, l.denials...), append([]string{}, l.warnings...)
 }

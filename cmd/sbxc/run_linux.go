@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -9,17 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/compile"
-	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/foreground"
-	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/runner"
 )
 
 // runFlags are the flags of run.
 type runFlags struct {
 	options runner.Options
-	vars    variables
+	source  sourceFlags
+	audit   auditFlags
 	report  string
 	network networkFlags
 	observe observeFlags
@@ -43,7 +40,8 @@ found) and 137 (killed for a quota).`,
 		Args:        policyThenCommand,
 		RunE:        func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], args[1:]) },
 	}
-	f.vars = varFlag(cmd)
+	f.source.register(cmd)
+	f.audit.register(cmd, &f.options)
 	flags := cmd.Flags()
 	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current folder)")
 	flags.BoolVar(&f.options.AllowHome, "allow-home", false, "let a grant cover the whole home folder")
@@ -64,27 +62,20 @@ func policyThenCommand(cmd *cobra.Command, args []string) error {
 }
 
 func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
+	f.options.Args = command
 	report, err := openReport(f.report)
 	if err != nil {
-		return err
+		return f.audit.Refuse(ref, f.options, err)
 	}
-	f.options.Args = command
 	if report != nil {
 		defer report.Close()
 		f.options.Protect = append(f.options.Protect, f.report)
 	}
-	var result *runner.Result
-	b, err := f.load(ref)
-	if err == nil {
-		err = errors.Join(f.network.apply(&f.options), f.observe.apply(b, &f.options), f.runtime.apply(&f.options))
-	}
-	if err == nil {
-		if result, err = foreground.Run(cmd.Context(), b, f.options); err == nil {
-			f.observe.conclude(result)
-		}
-	}
+	result, err := f.launch(cmd, ref)
 	if err != nil {
 		printError(os.Stderr, err)
+	}
+	if result == nil {
 		result = notStarted(err)
 	}
 	if err := writeReport(report, result); err != nil {
@@ -93,55 +84,17 @@ func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
 	return exitStatus(result.Exit)
 }
 
-// load gives the bundle to run, and has the files that it came from protected.
-func (f *runFlags) load(ref string) (*bundle.Bundle, error) {
-	source, err := loadPolicy(ref, f.vars)
+func (f *runFlags) launch(cmd *cobra.Command, ref string) (*runner.Result, error) {
+	b, err := f.source.load(ref, &f.options, &f.audit.Config)
+	if err == nil {
+		err = errors.Join(f.network.apply(&f.options), f.observe.apply(b, &f.options), f.runtime.apply(&f.options))
+	}
 	if err != nil {
-		return nil, err
+		return nil, f.audit.Refuse(ref, f.options, err)
 	}
-	if source.Bundle != nil {
-		f.options.Protect = append(f.options.Protect, ref)
-		return source.Bundle, nil
+	result, err := f.audit.Run(cmd.Context(), b, f.options, foreground.Run)
+	if result != nil {
+		f.observe.conclude(result)
 	}
-	// The name that was given may be a link to the file that was read.
-	named, _ := lang.SplitRef(ref)
-	f.options.Protect = append(append(f.options.Protect, named), source.File.Files...)
-	return compile.ForLaunch(source.Policy)
-}
-
-func notStarted(err error) *runner.Result {
-	failed, ok := errors.AsType[*runner.StartError](err)
-	if !ok {
-		failed = &runner.StartError{Cause: runner.Refused, Err: err}
-	}
-	return &runner.Result{Exit: failed.Exit(), Cause: failed.Cause, Message: err.Error(), Denials: []runner.Denial{}, Warnings: []string{}}
-}
-
-// openReport opens the report before the run, so that a bad path costs no work and
-// the workload cannot put a link in its place.
-func openReport(name string) (*os.File, error) {
-	if name == "" {
-		return nil, nil
-	}
-	file, err := os.Create(name)
-	if err != nil {
-		return nil, fmt.Errorf("cannot write the report: %w", err)
-	}
-	return file, nil
-}
-
-func writeReport(file *os.File, result *runner.Result) error {
-	if file == nil {
-		return nil
-	}
-	encoder := json.NewEncoder(file)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(struct {
-		Version int `json:"version"`
-		*runner.Result
-	}{1, result}); err != nil {
-		return fmt.Errorf("cannot write the report: %w", err)
-	}
-	return nil
+	return result, err
 }

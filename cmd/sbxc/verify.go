@@ -20,7 +20,11 @@ func verifyCommand() *cobra.Command {
 		Example: "  echo \"release@example.com $(cat release.pub)\" > allowed_signers\n  sbxc verify agent.bundle --signers allowed_signers",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			b, signer, err := readSignedBundle(args[0], signersFile)
+			var signer signing.Identity
+			b, err := bundle.Read(args[0])
+			if err == nil {
+				signer, err = verifyBundle(args[0], b, signersFile)
+			}
 			if errors.Is(err, bundle.ErrAltered) || errors.Is(err, signing.ErrUntrusted) {
 				printError(cmd.ErrOrStderr(), err)
 				return exitFinding
@@ -37,19 +41,15 @@ func verifyCommand() *cobra.Command {
 	return cmd
 }
 
-// readSignedBundle gives a bundle only if one of the file's signers signed it.
-func readSignedBundle(dir, signersFile string) (*bundle.Bundle, signing.Identity, error) {
+// verifyBundle checks that one of the file's signers signed the bytes that b was read from.
+func verifyBundle(dir string, b *bundle.Bundle, signersFile string) (signing.Identity, error) {
 	signers, err := signing.ReadSigners(signersFile)
 	if err != nil {
-		return nil, signing.Identity{}, err
-	}
-	b, err := bundle.Read(dir)
-	if err != nil {
-		return nil, signing.Identity{}, err
+		return signing.Identity{}, err
 	}
 	signer, err := signing.Verify(b, signers)
 	if err != nil {
-		return nil, signer, fmt.Errorf("%s: %w", dir, err)
+		return signer, fmt.Errorf("%s: %w", dir, err)
 	}
-	return b, signer, nil
+	return signer, nil
 }

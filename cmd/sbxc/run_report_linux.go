@@ -1,0 +1,47 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/sbxc/sbxc/runner"
+)
+
+func notStarted(err error) *runner.Result {
+	failed, ok := errors.AsType[*runner.StartError](err)
+	if !ok {
+		failed = &runner.StartError{Cause: runner.Refused, Err: err}
+	}
+	return &runner.Result{Exit: failed.Exit(), Cause: failed.Cause, Message: err.Error(), Denials: []runner.Denial{}, Warnings: []string{}}
+}
+
+// openReport opens the report before the run, so that a bad path costs no work and
+// the workload cannot put a link in its place.
+func openReport(name string) (*os.File, error) {
+	if name == "" {
+		return nil, nil
+	}
+	file, err := os.Create(name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the report: %w", err)
+	}
+	return file, nil
+}
+
+func writeReport(file *os.File, result *runner.Result) error {
+	if file == nil {
+		return nil
+	}
+	encoder := json.NewEncoder(file)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(struct {
+		Version int `json:"version"`
+		*runner.Result
+	}{1, result}); err != nil {
+		return fmt.Errorf("cannot write the report: %w", err)
+	}
+	return nil
+}

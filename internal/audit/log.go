@@ -1,0 +1,144 @@
+package audit
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// lockPatience is how long a writer waits for one that holds the log and has stopped.
+const lockPatience = 30 * time.Second
+
+// log is a file that any number of processes append to. It is for one goroutine.
+type log struct {
+	file *os.File
+	sync bool
+}
+
+func openLog(name string, sync bool) (*log, error) {
+	// With O_NONBLOCK a FIFO cannot hold up the open.
+	const flags = os.O_RDWR | os.O_APPEND | os.O_CREATE | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	fd, err := unix.Open(name, flags, 0o600)
+	if errors.Is(err, unix.ENOENT) {
+		if err = os.MkdirAll(filepath.Dir(name), 0o700); err == nil {
+			fd, err = unix.Open(name, flags, 0o600)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A blocking file stays out of the runtime's poller.
+	_ = unix.SetNonblock(fd, false)
+	return &log{file: os.NewFile(uintptr(fd), name), sync: sync}, nil
+}
+
+// lock takes the file's lock, which the kernel frees when its holder dies.
+func lock(file *os.File, how int) (unlock func(), err error) {
+	fd, deadline := int(file.Fd()), time.Now().Add(lockPatience)
+	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		switch err := unix.Flock(fd, how|unix.LOCK_NB); {
+		case err == nil:
+			return func() { _ = unix.Flock(fd, unix.LOCK_UN) }, nil
+		case !errors.Is(err, unix.EWOULDBLOCK):
+			return nil, os.NewSyscallError("flock", err)
+		case time.Now().After(deadline):
+			return nil, fmt.Errorf("another process has kept it locked for %s", lockPatience)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// append adds records in one write.
+func (l *log) append(records ...Record) error {
+	unlock, err := lock(l.file, unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	info, err := l.file.Stat()
+	if err != nil {
+		return err
+	} else if !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	out, head, err := l.resume(info.Size())
+	if err != nil {
+		return err
+	}
+	for i := range records {
+		out, head = appendLine(out, head, &records[i])
+	}
+	if _, err := l.file.Write(out); err != nil || !l.sync {
+		return err
+	}
+	if info.Size() == 0 {
+		if err := syncFolder(filepath.Dir(l.file.Name())); err != nil {
+			return err
+		}
+	}
+	return l.file.Sync()
+}
+
+func syncFolder(name string) error {
+	folder, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Sync()
+}
+
+// resume finds the end of the chain. It gives what must be written first to mend a
+// torn line, and the link to go on from after that.
+func (l *log) resume(size int64) (mend []byte, head Link, err error) {
+	last, rest, err := l.tail(size)
+	if err != nil {
+		return nil, head, err
+	}
+	if last != nil {
+		if _, head, err = parseLine(last); err != nil {
+			return nil, head, fmt.Errorf("its last line %w", err)
+		}
+	}
+	if len(rest) == 0 {
+		return nil, head, nil
+	} else if _, own, err := parseLine(rest); err == nil {
+		return []byte("\n"), own, nil
+	} else if !isTorn(rest) {
+		return nil, head, fmt.Errorf("its last line %w", errNoRecord)
+	}
+	if err := l.file.Truncate(size - int64(len(rest))); err != nil {
+		return nil, head, err
+	}
+	mend, head = appendLine(nil, head, &Record{
+		Time: time.Now(), Event: Repaired,
+		Message: fmt.Sprintf("dropped an unfinished record of %d bytes, sha256:%x", len(rest), sha256.Sum256(rest)),
+	})
+	return mend, head, nil
+}
+
+// tail gives the last whole line, if there is one, and what follows it. It reads no
+// more than that, so a long log costs as little as a short one.
+func (l *log) tail(size int64) (last, rest []byte, err error) {
+	for reach := int64(2048); reach <= 2*longestLine; reach *= 4 {
+		data := make([]byte, min(reach, size))
+		if _, err := l.file.ReadAt(data, size-int64(len(data))); err != nil {
+			return nil, nil, err
+		}
+		end := bytes.LastIndexByte(data, '\n')
+		start := bytes.LastIndexByte(data[:max(end, 0)], '\n')
+		if start < 0 && reach < size {
+			continue
+		} else if end < 0 {
+			return nil, data, nil
+		}
+		return data[start+1 : end], data[end+1:], nil
+	}
+	return nil, nil, fmt.Errorf("its last line %w", errNoRecord)
+}

@@ -1,0 +1,159 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/runner"
+)
+
+// Config says where runs are recorded, and in whose name.
+type Config struct {
+	// File is the log. Empty means [DefaultFile], and /dev/null keeps no record.
+	File string
+	// User is whom the run is for. The default is $USER.
+	User string
+	// Signer is who signed the bundle, if that was checked.
+	Signer string
+	// Sync waits until each record is on the disk.
+	Sync bool
+}
+
+// Launcher runs a command to its end, as [runner.Run] does.
+type Launcher func(context.Context, *bundle.Bundle, runner.Options) (*runner.Result, error)
+
+// Run launches a command and records it. If the log cannot be written the run is
+// refused, or stopped. If only its last record is lost, there is a result and an error.
+func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Options, launch Launcher) (*runner.Result, error) {
+	if c.File == os.DevNull {
+		return launch(ctx, b, options)
+	}
+	r, err := c.open(b.Manifest.Policy.Name, &options)
+	if err != nil {
+		return nil, err
+	}
+	defer r.log.file.Close()
+	started := r.record(Started)
+	started.Launch = c.launch(&options)
+	started.Launch.Bundle = b.Digest()
+	if err := r.write(started); err != nil {
+		return nil, err
+	}
+
+	ctx, r.stop = context.WithCancelCause(ctx)
+	defer r.stop(nil)
+	theirs := options.Notify
+	options.Deny = append(slices.Clip(options.Deny), r.log.file.Name())
+	options.Notify = func(e runner.Event) {
+		if r.notify(e); theirs != nil {
+			theirs(e)
+		}
+	}
+	result, err := launch(ctx, b, options)
+	if result == nil {
+		return nil, errors.Join(err, r.finish(nil, r.refusal(err)))
+	}
+	return result, errors.Join(err, r.finish(result.Denials, r.outcome(result)))
+}
+
+// Refuse records a run that was turned away before it had a bundle, and gives the
+// reason back, with any failure to record it.
+func (c Config) Refuse(ref string, options runner.Options, reason error) error {
+	if c.File == os.DevNull {
+		return reason
+	}
+	r, err := c.open(ref, &options)
+	if err != nil {
+		return errors.Join(reason, err)
+	}
+	defer r.log.file.Close()
+	refused := r.refusal(reason)
+	refused.Launch = c.launch(&options)
+	return errors.Join(reason, r.write(refused))
+}
+
+func (c Config) open(policyName string, options *runner.Options) (r *recorder, err error) {
+	if c.File == "" {
+		if c.File, err = DefaultFile(os.Getenv); err != nil {
+			return nil, err
+		}
+	}
+	r = &recorder{common: Record{
+		Run: fmt.Sprintf("%016x", rand.Uint64()), Policy: policyName, User: cmp.Or(c.User, os.Getenv("USER")), Tenant: options.Tenant,
+	}}
+	if len(options.Args) > 0 {
+		r.program = options.Args[0]
+	}
+	if r.log, err = openLog(c.File, c.Sync); err != nil {
+		return nil, unwritable(c.File, err)
+	}
+	return r, nil
+}
+
+func unwritable(file string, err error) error {
+	cure := "name a file that can be written with --audit, or set XDG_STATE_HOME"
+	if errors.Is(err, errNoRecord) || errors.Is(err, errEdited) {
+		cure = "check it with sbxc audit verify and move it aside, or name another with --audit"
+	}
+	return fmt.Errorf("cannot write the audit log %s: %w; %s", file, err, cure)
+}
+
+func (c Config) launch(options *runner.Options) *Launch {
+	l := &Launch{UID: os.Geteuid(), Signer: c.Signer}
+	// A workspace that cannot be found refuses the run, and that record says so.
+	l.Workspace, _ = filepath.Abs(options.Workspace)
+	if len(options.Args) > 0 {
+		l.Program, l.Arguments = programName(options.Args[0]), len(options.Args)-1
+	}
+	l.ArgsHash = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(options.Args, "\x00")+"\x00")))
+	return l
+}
+
+// programName cuts short what is no program but an assignment or a whole command
+// line, given in its place by mistake.
+func programName(first string) string {
+	if at := strings.IndexAny(first, "= \t\n"); at >= 0 {
+		if _, err := os.Stat(first); err != nil {
+			return first[:at+1] + "…"
+		}
+	}
+	return first
+}
+
+func (r *recorder) record(event Event) Record {
+	record := r.common
+	record.Time, record.Event = time.Now(), event
+	return record
+}
+
+func (r *recorder) refusal(reason error) Record {
+	failed, ok := errors.AsType[*runner.StartError](reason)
+	if !ok {
+		failed = &runner.StartError{Cause: runner.Refused}
+	}
+	record := r.record(Failed)
+	record.End, record.Message = &End{Exit: failed.Exit(), Cause: string(failed.Cause)}, reason.Error()
+	return record
+}
+
+func (r *recorder) outcome(result *runner.Result) Record {
+	record, used := r.record(Failed), result.Usage
+	if result.Cause == runner.Exited || result.Cause == runner.Signalled {
+		record.Event = Completed
+	}
+	record.Message = result.Message
+	record.End = &End{Exit: result.Exit, Cause: string(result.Cause), Quota: result.Quota, Usage: &Usage{
+		Wall: used.Wall, User: used.User, System: used.System, PeakMemory: used.PeakMemory, Upload: used.Upload, Download: used.Download,
+	}}
+	return record
+}
