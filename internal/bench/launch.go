@@ -1,0 +1,133 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+const (
+	filesOnly = `capabilities = ["full_file", "spawn_process"]
+paths { write = ["./"] }`
+
+	// The launches run true, so nothing is ever sent to this host.
+	withEgress = `capabilities = ["full_file", "full_network", "spawn_process"]
+paths { write = ["./"] }
+egress "api" { hosts = ["api.example.com"] }`
+
+	withPresets = `extends = ["std/secrets", "std/repo", "std/git", "std/node"]
+` + withEgress
+
+	launchRounds = 150
+)
+
+func (s *site) launch(policy string) trial {
+	return s.timedIn(s.workspace, s.sbxc, "run", policy, "--", "true")
+}
+
+// besideBubblewrap measures launches of a policy against bubblewrap's of the same.
+func (s *site) besideBubblewrap(c compiled, ours trial, measure string, g goal) error {
+	bwrap, err := s.bubblewrap(c)
+	if err != nil {
+		return err
+	}
+	// Bubblewrap's cost grows with each mount, so its least is shown too.
+	bare := s.timedIn(s.workspace, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr",
+		"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev", "true")
+	got, err := s.interleave(launchRounds, ours, bwrap, bare)
+	if err != nil {
+		return err
+	}
+	s.ratio(measure+" / bubblewrap", "ms", got[0], got[1], g)
+	s.ratio("  / bubblewrap with /usr alone, no filter", "ms", got[0], got[2], goal{})
+	return nil
+}
+
+func launchFilesOnly(s *site) error {
+	c, err := s.compile("files", filesOnly)
+	if err != nil {
+		return err
+	}
+	return s.besideBubblewrap(c, s.launch(c.bundle), "run BUNDLE, files only", atMost(1.5))
+}
+
+func launchWithEgress(s *site) error {
+	c, err := s.compile("egress", withEgress)
+	if err != nil {
+		return err
+	}
+	return s.besideBubblewrap(c, s.launch(c.bundle), "run BUNDLE, with egress", atMost(2))
+}
+
+func launchBesidePeers(s *site) error {
+	c, err := s.compile("egress", withEgress)
+	if err != nil {
+		return err
+	}
+	srt, err := s.sandboxRuntime("api.example.com")
+	if err != nil {
+		return err
+	}
+	got, err := s.interleave(15, s.launch(c.bundle), s.timedIn(s.workspace, append(srt, "true")...))
+	if err != nil {
+		return err
+	}
+	s.ratio("with egress / sandbox-runtime", "ms", got[0], got[1], atMost(0.022))
+	// As root, runc would make cgroups beside the caller's own.
+	if os.Geteuid() == 0 {
+		return nil
+	}
+	runc, err := s.runc(c)
+	if err != nil {
+		return err
+	}
+	if got, err = s.interleave(50, s.launch(c.bundle), runc); err != nil {
+		return err
+	}
+	s.ratio("with egress / rootless runc", "ms", got[0], got[1], atMost(0.5))
+	return nil
+}
+
+func launchFromSource(s *site) error {
+	for _, p := range []struct{ name, body, words string }{
+		{"files", filesOnly, "files only"},
+		{"presets", withPresets, "four presets"},
+	} {
+		c, err := s.compile(p.name, p.body)
+		if err != nil {
+			return err
+		}
+		got, err := s.interleave(launchRounds/2, s.launch(c.source), s.launch(c.bundle))
+		if err != nil {
+			return err
+		}
+		s.added("run POLICY - run BUNDLE, "+p.words, got[0], got[1], atMost(5))
+	}
+	return nil
+}
+
+func launchThroughAPI(s *site) error {
+	c, err := s.compile("files", filesOnly)
+	if err != nil {
+		return err
+	}
+	embedder := s.command(s.embedder, c.bundle)
+	embedder.Stderr = os.Stderr
+	ask, askErr := embedder.StdinPipe()
+	out, outErr := embedder.StdoutPipe()
+	if err := errors.Join(askErr, outErr, embedder.Start()); err != nil {
+		return err
+	}
+	answers := bufio.NewReader(out)
+	err = s.besideBubblewrap(c, func() (float64, error) {
+		var taken time.Duration
+		fmt.Fprintln(ask)
+		_, err := fmt.Fscanln(answers, &taken)
+		return milliseconds(taken), err
+	}, "runner.Run, files only", atMost(1))
+	return errors.Join(err, ask.Close(), embedder.Wait())
+}

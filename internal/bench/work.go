@@ -1,0 +1,125 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// roomy is the part of a policy that runs this program as the workload, under quotas
+// that are enforced and never reached.
+func (s *site) roomy(execute ...string) string {
+	list := fmt.Sprintf("%q", s.self)
+	for _, path := range execute {
+		list += fmt.Sprintf(", %q", path)
+	}
+	return fmt.Sprintf(`capabilities = ["full_file", "full_network", "spawn_process"]
+paths {
+  write   = ["./"]
+  execute = [%s]
+}
+quota {
+  cpu       = %d
+  memory    = "8GiB"
+  processes = 4096
+  timeout   = "10m"
+}
+`, list, runtime.NumCPU())
+}
+
+// insideAndOut compares a command's own time in a sandbox with the usual presets and
+// outside one.
+func (s *site) insideAndOut(measure string, rounds int, folder, body string, command ...string) error {
+	c, err := s.compile(s.row, `extends = ["std/secrets", "std/repo", "std/git"]`+"\n"+body)
+	if err != nil {
+		return err
+	}
+	job := append([]string{s.self, workloadWord, "time"}, command...)
+	got, err := s.interleave(rounds, s.reported(folder, []string{s.sbxc, "run", c.bundle, "--"}, job), s.reported(folder, job))
+	if err != nil {
+		return err
+	}
+	s.ratio(measure+", inside / outside", "ms", got[0], got[1], atMost(1.03))
+	return nil
+}
+
+// build compiles fmt and all beneath it. Both sides keep their temporary files in the
+// workspace, so that the sandbox gains nothing by a /tmp in memory.
+func build(s *site) error {
+	root, err := output(exec.CommandContext(s.ctx, "go", "env", "GOROOT"))
+	if err != nil {
+		return err
+	}
+	folder := filepath.Join(s.home, "build")
+	if err := os.Mkdir(folder, 0o755); err != nil {
+		return err
+	}
+	return s.insideAndOut("go build -a fmt", 7, folder, s.roomy(root),
+		"env", "GOCACHE="+folder+"/cache", "GOTMPDIR="+folder, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
+		filepath.Join(root, "bin/go"), "build", "-a", "fmt")
+}
+
+func gitStatus(s *site) error {
+	tree, err := s.tree()
+	if err != nil {
+		return err
+	}
+	return s.insideAndOut("git status of 100,000 files", 30, tree, s.roomy(), "git", "status", "--porcelain")
+}
+
+// globOverTree counts the whole run, and not the search alone.
+func globOverTree(s *site) error {
+	tree, err := s.tree()
+	if err != nil {
+		return err
+	}
+	c, err := s.compile("glob", `capabilities = ["full_file"]
+paths {
+  write = ["./"]
+  deny  = ["**/.env"]
+}`)
+	if err != nil {
+		return err
+	}
+	got, err := s.interleave(30, s.timedIn(tree, s.sbxc, "run", c.bundle, "--", "true"), s.timedIn(tree, "rg", "--files", "-uu"))
+	if err != nil {
+		return err
+	}
+	s.ratio("run with deny **/.env / rg --files -uu", "ms", got[0], got[1], atMost(1))
+	return nil
+}
+
+// plantTree commits 100,000 files in 5,000 folders, beside ten ignored .env files.
+func (s *site) plantTree() (string, error) {
+	tree := filepath.Join(s.home, "tree")
+	// Git reads again every file that is as young as its index.
+	past := time.Now().Add(-time.Hour)
+	for i := range 5000 {
+		folder := filepath.Join(tree, fmt.Sprintf("area%d/package%d/part%d", i/500, i/25%20, i%25))
+		err := errors.Join(s.ctx.Err(), os.MkdirAll(folder, 0o755))
+		for j := range 20 {
+			name := filepath.Join(folder, fmt.Sprintf("source%d.txt", j))
+			err = errors.Join(err, os.WriteFile(name, nil, 0o644), os.Chtimes(name, past, past))
+		}
+		if i%500 == 0 {
+			err = errors.Join(err, os.WriteFile(filepath.Join(folder, ".env"), []byte("KEY=1\n"), 0o644))
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	cmd := s.command("sh", "-ec", `git init -q; echo .env >.gitignore; git add -A
+		git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm tree`)
+	cmd.Dir = tree
+	_, err := output(cmd)
+	unix.Sync()
+	return tree, err
+}
