@@ -74,7 +74,7 @@ type node struct {
 	guard  *Guard
 	// pin names a rule beneath this node that renaming it would move aside.
 	pin *pin
-	// guards says that some guard runs through this node.
+	// guards says that some guard runs through this node, or holds beneath it.
 	guards bool
 	// ends says that a URL pattern ends here.
 	ends bool
@@ -222,7 +222,7 @@ func (t *Tree) addGrant(grant *Grant, floating *node) {
 		c = c.Child(name)
 	}
 	n.guard = stronger(n.guard, c.guard)
-	n.enter = append(n.enter, c.states...)
+	n.enter, n.guards = append(n.enter, c.states...), true
 }
 
 // inherited is what a node takes from the nodes above it.
@@ -253,8 +253,12 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 		t.regions = append(t.regions, region)
 		c.arrive(region)
 	}
+	n.guards = n.guards || n.enter != nil
 	for _, name := range slices.Sorted(maps.Keys(n.named)) {
-		t.divide(n.named[name], path.Join(abs, name), c.Child(name), above)
+		child := n.named[name]
+		t.divide(child, path.Join(abs, name), c.Child(name), above)
+		// A walk must find its way to each grant in which a **/ guard holds.
+		n.guards = n.guards || child.guards
 	}
 	for _, s := range n.starred {
 		if s.grants != nil {

@@ -45,6 +45,11 @@ type Options struct {
 	AllowHome bool
 	// CgroupParent is the folder of a cgroup beneath which to make the sandbox's.
 	CgroupParent string
+	// Runtime is looked up on the caller's PATH. Without one the runner starts the command
+	// itself, unless the policy's isolation needs [Runsc].
+	Runtime Runtime
+	// RootFS is an unpacked image that takes the place of the system base.
+	RootFS string
 	// Tenant keeps this run's pools apart from those of other tenants.
 	Tenant string
 

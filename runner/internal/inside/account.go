@@ -1,6 +1,7 @@
 package inside
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"time"
@@ -39,10 +40,10 @@ func (r *run) account(ended *wire.Ended) {
 }
 
 // fileReachedLimit looks for a new file of exactly the largest size, if the workload
-// wrote enough to have made one. Init's counters include those of its children.
+// wrote enough to have made one.
 func (r *run) fileReachedLimit() (found bool) {
 	limit := int64(r.launch.FileSize)
-	if limit == 0 || r.proc.Field(1, "io", "wchar:") < limit {
+	if limit == 0 || r.bytesWritten() < limit {
 		return false
 	}
 	deadline := time.Now().Add(searchPatience)
@@ -63,6 +64,14 @@ func (r *run) fileReachedLimit() (found bool) {
 		})
 	}
 	return found
+}
+
+func (r *run) bytesWritten() (written int64) {
+	var text [256]byte
+	var read int64
+	n, _ := unix.Pread(r.counters, text[:], 0)
+	_, _ = fmt.Sscanf(string(text[:max(n, 0)]), "rchar: %d\nwchar: %d", &read, &written)
+	return written
 }
 
 func (r *run) scratchIsFull() bool {

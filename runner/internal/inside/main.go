@@ -26,6 +26,8 @@ type sandbox struct {
 	unified int
 	tasks   []int
 	journal *os.File
+	// counters is open on init's I/O counters, which include those of its children.
+	counters int
 
 	rules  *landlock.Ruleset
 	root   *mounts.Root
@@ -114,6 +116,8 @@ func (s *sandbox) settle() error {
 			return fmt.Errorf("writing %s: %w", file[0], err)
 		}
 	}
+	// The file is root's from here on. Without it, a failure gets one hint less.
+	s.counters, _ = unix.Open("/proc/self/io", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}

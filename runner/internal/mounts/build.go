@@ -28,7 +28,7 @@ type Root struct {
 	Scratch int
 
 	stage int
-	masks *masks
+	masks masks
 }
 
 type builder struct {
@@ -57,6 +57,9 @@ func Build(files *wire.Files, rules *landlock.Ruleset) (*Root, error) {
 		return nil, failure(wire.StageProc, err)
 	}
 	if err := b.leaveHost(); err != nil {
+		return nil, err
+	}
+	if err := b.makeMasks(); err != nil {
 		return nil, err
 	}
 	for i := range files.Mounts {
@@ -222,6 +225,11 @@ func (r *Root) keep(tree int, name string) error {
 }
 
 func (b *builder) finish() error {
+	if b.files.Root && b.folders["/proc"].backing == policy.BackedByProc {
+		if err := b.maskKernelSecrets(); err != nil {
+			return err
+		}
+	}
 	for _, folder := range b.files.Folders {
 		if _, _, err := b.parentOf(path.Join(folder, "child")); err != nil {
 			return fmt.Errorf("making %s: %w", folder, err)

@@ -2,6 +2,7 @@ package mounts
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -25,19 +26,44 @@ type masks struct {
 	hidden int
 }
 
-// PrepareGuards must be called before Mask, Protect and Pin.
+// PrepareGuards must be called before Pin.
 func (r *Root) PrepareGuards() error {
-	var stat unix.Stat_t
-	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, folderMask, 0), unix.Fstat(r.stage, &stat))
-	if err != nil {
-		return err
-	}
 	hidden, err := clone(unix.AT_FDCWD, "/", 0)
 	if err != nil {
 		return err
 	}
-	r.masks = &masks{device: stat.Dev, hidden: hidden}
+	r.masks.hidden = hidden
 	return r.keep(hidden, "hidden")
+}
+
+func (r *Root) makeMasks() error {
+	var stat unix.Stat_t
+	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, folderMask, 0), unix.Fstat(r.stage, &stat))
+	r.masks.device = stat.Dev
+	return err
+}
+
+// kernelSecrets are the files in /proc that tell root, with no capability, of the
+// kernel's addresses, the host's memory and its keys.
+var kernelSecrets = [...]string{"keys", "kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"}
+
+// maskKernelSecrets leaves root no more of /proc than an ordinary user has.
+func (r *Root) maskKernelSecrets() error {
+	for _, name := range kernelSecrets {
+		if unix.Faccessat(r.Proc, name, unix.F_OK, 0) != nil {
+			continue
+		}
+		mask, err := clone(r.stage, fileMask, sealed)
+		if err != nil {
+			return err
+		}
+		err = attach(mask, r.Proc, name)
+		unix.Close(mask)
+		if err != nil {
+			return fmt.Errorf("masking /proc/%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // Mask makes a path impossible to open, unless it already is.

@@ -5,6 +5,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"unicode/utf8"
@@ -96,7 +97,7 @@ func (p *Plan) locate() error {
 		}
 	}
 	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
-	p.Files.Folders = []string{workspace.Path}
+	p.Files.Folders, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
 	p.need(workspace)
 	p.need(home)
 	return nil

@@ -51,6 +51,8 @@ type Files struct {
 	Links  []Link
 	// Folders must exist, even if they hold nothing.
 	Folders []string
+	// Root says that the caller is root, and so owns the kernel's files.
+	Root bool
 	// Scratch is the size of all scratch together; zero is no bound.
 	Scratch int64
 	// Programs is nil unless only these files may be executed.

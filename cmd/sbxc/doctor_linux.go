@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/doctor"
+)
+
+func init() { commands = append(commands, doctorCommand) }
+
+func doctorCommand() *cobra.Command {
+	var cgroupParent string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Show which layers this machine has, and the cure for each that it lacks",
+		Long: `Show which layers this machine has, and the cure for each that it lacks.
+
+It starts a few sandboxes as the current user. The exit status is 1 if a layer that
+confines is MISSING. A layer that is limited or absent leaves it at 0.`,
+		Example:     "  sbxc doctor",
+		Annotations: map[string]string{failureAnnotation: "1"},
+		Args:        cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			findings, err := doctor.Examine(cmd.Context(), cgroupParent)
+			if findings.Print(cmd.OutOrStdout()); err == nil && !findings.Healthy() {
+				return exitStatus(1)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&cgroupParent, "cgroup-parent", "", "try cgroups beneath `DIR`")
+	return cmd
+}

@@ -1,0 +1,39 @@
+package test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+)
+
+func TestAProgramWithoutCgoRunsABundle(t *testing.T) {
+	embedder := lab.Build(t, "test/testdata/embedder", "CGO_ENABLED=0")
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("./a.txt", "a")
+		b.Write("~/key", "PRIVATE")
+		b.Sbxc("compile", b.Policy(editing), "-o", b.Path("~/bundle")).Exits(0)
+		b.Finish(b.Command(embedder, b.Path("~/bundle"), "cat", "a.txt")).Prints("a")
+		b.Finish(b.Command(embedder, b.Path("~/bundle"), "cat", "../key")).Fails().Hides("PRIVATE")
+		b.Env = append(b.Env, "FORGET_INIT=1")
+		b.Finish(b.Command(embedder, b.Path("~/bundle"), "true")).Exits(125).Says("runner.Init was not called")
+	})
+}
+
+func TestABundleWithOneChangedByteIsRefused(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	b.Sbxc("compile", b.Policy(""), "-o", "bundle").Exits(0)
+	files, err := os.ReadDir(b.Path("bundle"))
+	lab.Check(t, err)
+	for _, file := range files {
+		name := "bundle/" + file.Name()
+		whole := b.Read(name)
+		changed := []byte(whole)
+		changed[len(changed)/2] ^= 1
+		b.Write(name, string(changed))
+		b.Sbxc("run", "bundle", "--", "echo", "ran").Exits(125).Hides("ran\n")
+		b.Write(name, whole)
+		b.Sbxc("run", "bundle", "--", "echo", "ran").Prints("ran\n")
+	}
+}

@@ -1,0 +1,152 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+)
+
+func TestDeletingNeedsItsCapability(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("./src/a.txt", "a")
+		const keeping = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
+		b.Run(keeping, "rm", "-rf", "src").Fails().Says("Permission denied")
+		b.Run(keeping, "mv", "src/a.txt", "src/b.txt").Fails()
+		b.Shell(keeping, `echo more >> src/a.txt && f=$(mktemp) && rm $f`).Exits(0)
+		if b.Read("./src/a.txt") != "amore\n" {
+			t.Error("the file is not as it was left")
+		}
+		if b.Run(editing, "rm", "-rf", "src").Exits(0); b.Exists("./src") {
+			t.Error("the folder is still there")
+		}
+	})
+}
+
+func TestAKeyInTheHomeFolderIsOutOfReach(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		key := b.Write("~/.ssh/id_ed25519", "PRIVATE")
+		b.Link("./link", key)
+		b.Link("./folder", "../.ssh")
+		// A process of the same user, outside, that holds the key open.
+		held, err := os.Open(key)
+		lab.Check(t, err)
+		defer held.Close()
+		neighbour := b.Command("/bin/sleep", "600")
+		neighbour.Stdin = held
+		lab.Check(t, neighbour.Start())
+		defer func() { _ = neighbour.Process.Kill(); _ = neighbour.Wait() }()
+
+		granted := anyFiles + `paths { read = ["./", "~/.ssh"] }`
+		for _, way := range []string{key, "../.ssh/id_ed25519", "link", "folder/id_ed25519", "/proc/self/root" + key, "/proc/self/cwd/../.ssh/id_ed25519", "/../.." + key} {
+			b.Run(editing, "cat", way).Fails().Hides("PRIVATE")
+			b.Run(granted, "cat", way).Prints("PRIVATE")
+		}
+		outside := fmt.Sprintf("/proc/%d/", neighbour.Process.Pid)
+		for _, way := range []string{outside + "root" + key, outside + "fd/0"} {
+			b.Run(editing, "cat", way).Fails().Hides("PRIVATE")
+			b.Finish(b.Command("/bin/cat", way)).Prints("PRIVATE")
+		}
+		b.Shell(editing, "cat /proc/1/root"+key+" /proc/1/environ /proc/1/fd/3 /proc/1/mem || ls /proc/1/fd/ /proc/1/cwd/").Fails().Hides("PRIVATE")
+		b.Run(editing, "ls", b.Home).Fails().Hides(".ssh")
+	})
+}
+
+func TestOnlyPassedVariablesAreInherited(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Env = append(b.Env, "API_TOKEN=hunter2", "LC_TIME=C")
+		b.Run("", "env").Prints("HOME=" + b.Home + "\nLANG=C.UTF-8\nPATH=/usr/local/bin:/usr/bin:/bin\nTERM=xterm\nTMPDIR=/tmp\n")
+		b.Shell(spawning, "cat /proc/*/environ /proc/*/cmdline").Hides("hunter2")
+		b.Shell(`capabilities = ["environment_access"]
+env {
+  pass = ["API_TOKEN", "LC_*"]
+  set  = { OUT = "./out" }
+}`, `echo $API_TOKEN $LC_TIME $OUT`).Prints("hunter2 C " + b.Path("./out") + "\n")
+	})
+}
+
+func TestPtraceIsRefused(t *testing.T) {
+	const script = `
+import ctypes, os
+libc = ctypes.CDLL(None, use_errno=True)
+print("traced" if libc.ptrace(0, 0, 0, 0) == 0 else os.strerror(ctypes.get_errno()))
+`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		// The parent that traces is the shell.
+		b.Run(spawning, "sh", "-c", `python3 -c "$0"; true`, script).Prints("Operation not permitted\n")
+		b.Run(spawning+`syscalls { allow = ["@debug"] }`, "sh", "-c", `python3 -c "$0"; true`, script).Prints("traced\n")
+	})
+}
+
+func TestTheWorkloadHasNoPrivilege(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		status := b.Run("", "grep", "-E", "^(Cap|NoNewPrivs|Seccomp:)", "/proc/self/status").Exits(0).Shows("NoNewPrivs:\t1").Shows("Seccomp:\t2")
+		if empty := strings.Count(status.Stdout, "\t0000000000000000\n"); empty != 5 {
+			t.Errorf("some capability is left:\n%s", status.Stdout)
+		}
+		b.Write("./file", "")
+		b.Run(editing, "chmod", "u+s", "file").Fails()
+		b.Run(editing, "chmod", "u+x", "file").Exits(0)
+		b.Run(spawning, "unshare", "-U", "true").Fails()
+		// Were the write to succeed, it would change only the sandbox's own name.
+		b.Shell("", "echo other > /proc/sys/kernel/hostname").Fails()
+		b.Run("", "hostname").Prints("sandbox\n")
+		b.Shell(spawning, "head -qc1 /proc/slabinfo /proc/vmallocinfo /proc/timer_list /proc/kpageflags /proc/keys 2>/dev/null | wc -c").Prints("0\n")
+	})
+}
+
+func TestScratchIsPrivateAndStateIsKept(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("~/.tool/host", "the host's")
+		policy := b.Policy(spawning + "paths {\nscratch = [\"/work\"]\nstate = [\"~/.tool\"]\n}")
+		const script = "ls -A /work /tmp ~/.tool | grep -v '^/\\|^$'; touch /work/a /tmp/b ~/.tool/c"
+		b.Sbxc("run", policy, "--", "sh", "-c", script).Prints("")
+		b.Sbxc("run", policy, "--", "sh", "-c", script).Prints("c\n")
+		b.Mkdir("~/other")
+		b.Sbxc("run", "--workspace", b.Path("~/other"), policy, "--", "sh", "-c", script).Prints("")
+		if b.Exists("~/.tool/c") {
+			t.Error("state went to the host's own folder")
+		}
+	})
+}
+
+func TestStateMayBeTheHomeFolder(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("~/key", "PRIVATE")
+		b.Write("./a.txt", "a")
+		policy := b.Policy(anyFiles + "paths {\nstate = [\"~/\"]\nread = [\"./\"]\n}")
+		b.Sbxc("run", policy, "--", "sh", "-c", "cat a.txt && echo kept > ~/note && ! cat ~/key").Prints("a")
+		b.Sbxc("run", policy, "--", "cat", b.Path("~/note")).Prints("kept\n")
+	})
+}
+
+func TestOwnDataAndTheRunningPolicyAreKeptFromTheWorkload(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("~/.local/state/sbxc/note", "PRIVATE")
+		b.Write("~/.local/state/other", "other")
+		b.Write("./base.sbx", "policy \"base\" {\n"+anyFiles+"}\n")
+		b.Write("./own.sbx", "policy \"own\" {\nextends = [\"./base.sbx\"]\npaths { write = [\"./\", \"~/.local\"] }\n}\n")
+		run := func(script string) lab.Outcome { return b.Sbxc("run", "own.sbx", "--", "sh", "-c", script) }
+		run("cat ~/.local/state/other && echo > new.sbx").Prints("other")
+		for _, script := range []string{"cat ~/.local/state/sbxc/note", "mv ~/.local/state ~/.local/moved", "echo >> own.sbx", "echo >> base.sbx", "mv new.sbx own.sbx"} {
+			run(script).Fails().Hides("PRIVATE")
+		}
+	})
+}
+
+func TestLayoutsThatLintDidNotSeeAreRefused(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("~/notes/key", "PRIVATE")
+		in := func(folder, body string, flags ...string) lab.Outcome {
+			return b.Finish(b.Sandboxed(body, append([]string{"--workspace", folder}, flags...), "cat", b.Path("~/notes/key")))
+		}
+		in(b.Home, editing).Exits(125).Says("covers the whole home folder").Says("--allow-home")
+		in(filepath.Dir(b.Home), editing).Exits(125).Says("covers the whole home folder")
+		in(b.Home, editing, "--allow-home").Prints("PRIVATE")
+		in(b.Path("~/notes"), editing+`test "notes stay" { deny = ["read ~/notes/key"] }`).Exits(125).Says(`test "notes stay"`)
+		in(b.Path("~/notes"), editing).Prints("PRIVATE")
+	})
+}

@@ -1,0 +1,96 @@
+package test
+
+import (
+	"bufio"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+)
+
+// processesNaming lists the /proc folders of the processes with an argument.
+func processesNaming(argument string) (found []string) {
+	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range lines {
+		if line, _ := os.ReadFile(file); slices.Contains(strings.Split(string(line), "\x00"), argument) {
+			found = append(found, filepath.Dir(file))
+		}
+	}
+	return found
+}
+
+// cgroupsOf lists the folders of the cgroups that sbxc made for a process.
+func cgroupsOf(process string) (folders []string) {
+	membership, _ := os.ReadFile(process + "/cgroup")
+	for line := range strings.Lines(string(membership)) {
+		if _, name, _ := strings.Cut(strings.TrimSpace(line), ":/"); strings.HasPrefix(filepath.Base(name), "sbxc-") {
+			for _, pattern := range []string{"/sys/fs/cgroup/", "/sys/fs/cgroup/*/"} {
+				matches, _ := filepath.Glob(pattern + name)
+				folders = append(folders, matches...)
+			}
+		}
+	}
+	return folders
+}
+
+func TestKillingTheSupervisorEndsADaemon(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		mark := rand.Text()
+		cmd := b.Sandboxed(spawning, nil, "sh", "-c", `setsid -f sh -c 'trap "" HUP TERM; echo up; sleep 60; true' daemon-$0; sleep 60`, mark)
+		out, err := cmd.StdoutPipe()
+		lab.Check(t, err)
+		lab.Check(t, cmd.Start())
+		_, err = bufio.NewReader(out).ReadString('\n')
+		lab.Check(t, err)
+		daemons := processesNaming("daemon-" + mark)
+		if len(daemons) == 0 {
+			t.Fatal("the daemon does not run")
+		}
+		left := cgroupsOf(daemons[0])
+		lab.Check(t, cmd.Process.Kill())
+		_ = cmd.Wait()
+		lab.Await(t, "no process is left", func() bool { return processesNaming("daemon-"+mark) == nil && processesNaming(mark) == nil })
+		lab.Await(t, "a later run clears the cgroups", func() bool {
+			b.Run("", "true").Exits(0)
+			return !slices.ContainsFunc(left, b.Exists)
+		})
+	})
+}
+
+func TestADaemonEndsWithTheCommand(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		mark := rand.Text()
+		b.Run(spawning, "sh", "-c", `mkfifo /tmp/up; setsid -f sh -c 'echo > /tmp/up; sleep 60; true' daemon-$0; read x < /tmp/up`, mark).Exits(0)
+		if left := processesNaming("daemon-" + mark); left != nil {
+			t.Errorf("%v outlived the run", left)
+		}
+	})
+}
+
+func TestTheNextRunQuarantinesWhatACrashLeft(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		mark := rand.Text()
+		cmd := b.Sandboxed(checkout, nil, "sh", "-c", "touch started; sleep 60; true", mark)
+		lab.Check(t, cmd.Start())
+		lab.Await(t, "the workload runs", func() bool { return b.Exists("./started") })
+		// Init dies first, as in a power cut, and so sees nothing of the new file.
+		children, _ := filepath.Glob(filepath.Join("/proc", strconv.Itoa(cmd.Process.Pid), "task/*/children"))
+		for _, file := range children {
+			if child := strings.TrimSpace(b.Read(file)); child != "" {
+				b.Host("kill -KILL " + child)
+			}
+		}
+		_ = cmd.Wait()
+		b.Write("./.envrc", "evil")
+		b.Run("", "true").Exits(0).Says("appeared during a run that crashed and is now .envrc.sbxc-quarantine")
+		b.Write("./.envrc", "the user's")
+		if b.Run(checkout, "true").Exits(0).Quiet(); b.Read("./.envrc") != "the user's" {
+			t.Error("a later file was moved too")
+		}
+	})
+}
