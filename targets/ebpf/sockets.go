@@ -34,20 +34,41 @@ func countRanges(rules []bundle.NetworkRule) (n int) {
 	return n
 }
 
-// staying lists the destinations inside the sandbox. To connect and sendmsg, the
+// staying holds the destinations inside the sandbox. To connect and sendmsg, the
 // unspecified address means loopback.
-func staying(set *bundle.Ruleset) []bundle.NetworkRule {
-	rules := slices.DeleteFunc(slices.Clone(set.Seal), func(r bundle.NetworkRule) bool { return r.Verdict != bundle.Accept })
-	for _, address := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
-		rules = append(rules, bundle.NetworkRule{Addresses: []bundle.AddressRange{{First: address, Last: address}}})
+func staying(set *bundle.Ruleset) *netipx.IPSetBuilder {
+	var inside netipx.IPSetBuilder
+	inside.Add(netip.IPv4Unspecified())
+	inside.Add(netip.IPv6Unspecified())
+	for _, rule := range set.Seal {
+		for _, span := range rule.Addresses {
+			if rule.Verdict == bundle.Accept {
+				inside.AddRange(netipx.IPRangeFrom(span.First, span.Last))
+			}
+		}
 	}
-	return rules
+	return &inside
+}
+
+// allowAddresses jumps to allow for some addresses, whatever the port, and gives them.
+func (p *program) allowAddresses(builder *netipx.IPSetBuilder) *netipx.IPSet {
+	addresses, _ := builder.IPSet() // only an invalid range is an error
+	var v4, v6 bundle.NetworkRule
+	for _, r := range addresses.Ranges() {
+		family := &v6
+		if r.From().Is4() {
+			family = &v4
+		}
+		family.Addresses = append(family.Addresses, bundle.AddressRange{First: r.From(), Last: r.To()})
+	}
+	p.allowDestinations([]bundle.NetworkRule{v4, v6})
+	return addresses
 }
 
 // sendmsg lets datagrams go only where they stay inside.
 func sendmsg(hook bundle.Hook, set *bundle.Ruleset) *program {
 	p := newProgram(hook)
-	p.allowDestinations(staying(set))
+	p.allowAddresses(staying(set))
 	return p.finish()
 }
 
@@ -55,12 +76,18 @@ func sendmsg(hook bundle.Hook, set *bundle.Ruleset) *program {
 // the pairs of address and port that the ruleset leads to the gate.
 func connect(hook bundle.Hook, set *bundle.Ruleset) *program {
 	p := newProgram(hook)
-	names := netipx.RangeOfPrefix(set.Names)
-	p.allowDestinations(append(staying(set), bundle.NetworkRule{Addresses: []bundle.AddressRange{{First: names.From(), Last: names.To()}}}))
+	builder := staying(set)
+	builder.AddPrefix(set.Names)
+	allowed := p.allowAddresses(builder)
 	p.emit(asm.LoadMem(asm.R2, context, socketType, asm.Word), asm.JNE.Imm(asm.R2, sockStream, refuse))
-	p.allowDestinations(slices.DeleteFunc(slices.Clone(set.Steer), func(r bundle.NetworkRule) bool {
-		return r.Verdict != bundle.Redirect || r.To.Port() != set.GatePort
-	}))
+	// Each instruction costs every launch some time in the verifier.
+	granted := slices.DeleteFunc(slices.Clone(set.Steer), func(r bundle.NetworkRule) bool {
+		return r.Verdict != bundle.Redirect || r.To.Port() != set.GatePort ||
+			len(r.Addresses) == 1 && allowed.ContainsRange(netipx.IPRangeFrom(r.Addresses[0].First, r.Addresses[0].Last))
+	})
+	if len(granted) > 0 {
+		p.allowDestinations(granted)
+	}
 	p.report()
 	return p.finish()
 }
@@ -138,6 +165,14 @@ func (p *program) allowIPv6(span bundle.AddressRange) {
 	pastFirst, outside := p.newLabel(), p.newLabel()
 	p.load(high, socketIPv6, asm.DWord)
 	p.load(low, socketIPv6+8, asm.DWord)
+	if [8]byte(span.First.AsSlice()) == [8]byte(span.Last.AsSlice()) {
+		p.emit(
+			half(span.First, 0), asm.JNE.Reg(high, bound, outside),
+			half(span.First, 8), asm.JLT.Reg(low, bound, outside), half(span.Last, 8), asm.JLE.Reg(low, bound, allow),
+		)
+		p.place(outside)
+		return
+	}
 	p.emit(
 		half(span.First, 0), asm.JLT.Reg(high, bound, outside), asm.JGT.Reg(high, bound, pastFirst),
 		half(span.First, 8), asm.JLT.Reg(low, bound, outside),

@@ -1,25 +1,23 @@
 package ebpf
 
 import (
-	"encoding/binary"
 	"io/fs"
 	"path/filepath"
+	"unsafe"
 
-	cilium "github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 )
+
+// mostDevices is the size of the map, which is made before the devices are known.
+const mostDevices = 1024
 
 // Devices holds what may be done to each granted device, as BPF_DEVCG_ACC bits.
 type Devices map[bundle.DeviceKey]uint32
 
 // Grant adds the device at path, or those beneath it on the same file system.
 func (d Devices) Grant(path string, write bool) {
-	access := uint32(unix.BPF_DEVCG_ACC_READ)
-	if write {
-		access |= unix.BPF_DEVCG_ACC_WRITE
-	}
 	var top unix.Stat_t
 	if unix.Lstat(path, &top) != nil {
 		return
@@ -30,32 +28,38 @@ func (d Devices) Grant(path string, write bool) {
 		if unix.Lstat(path, &node) != nil {
 			return nil
 		}
-		key := bundle.DeviceKey{Type: unix.BPF_DEVCG_DEV_CHAR, Major: unix.Major(node.Rdev), Minor: unix.Minor(node.Rdev)}
-		switch node.Mode & unix.S_IFMT {
-		case unix.S_IFDIR:
-			if node.Dev != top.Dev {
-				return filepath.SkipDir
-			}
-		case unix.S_IFBLK:
-			key.Type = unix.BPF_DEVCG_DEV_BLOCK
-			fallthrough
-		case unix.S_IFCHR:
-			d[key] |= access
+		if node.Mode&unix.S_IFMT == unix.S_IFDIR && node.Dev != top.Dev {
+			return filepath.SkipDir
 		}
+		d.add(&node, write)
 		return nil
 	})
 }
 
-func (p *Programs) deviceMap(devices Devices) (_ *cilium.Map, err error) {
-	if p.devices != nil {
-		return p.devices, nil
+// GrantOpen adds the device that a descriptor is open on, if it is one, so that
+// /dev/stdout and its like can open it again.
+func (d Devices) GrantOpen(fd int) {
+	var node unix.Stat_t
+	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && unix.Fstat(fd, &node) == nil {
+		d.add(&node, flags&unix.O_ACCMODE != unix.O_RDONLY)
 	}
-	spec := cilium.MapSpec{
-		Type: cilium.Hash, KeySize: uint32(binary.Size(bundle.DeviceKey{})), ValueSize: 4, MaxEntries: uint32(max(len(devices), 1)),
+}
+
+func (d Devices) add(node *unix.Stat_t, write bool) {
+	key := bundle.DeviceKey{Type: unix.BPF_DEVCG_DEV_CHAR, Major: unix.Major(node.Rdev), Minor: unix.Minor(node.Rdev)}
+	if kind := node.Mode & unix.S_IFMT; kind == unix.S_IFBLK {
+		key.Type = unix.BPF_DEVCG_DEV_BLOCK
+	} else if kind != unix.S_IFCHR {
+		return
 	}
-	for key, access := range devices {
-		spec.Contents = append(spec.Contents, cilium.MapKV{Key: key, Value: access})
+	if d[key] |= unix.BPF_DEVCG_ACC_READ; write {
+		d[key] |= unix.BPF_DEVCG_ACC_WRITE
 	}
-	p.devices, err = cilium.NewMap(&spec)
+}
+
+func (p *Programs) deviceMap() (_ int, err error) {
+	if p.devices < 0 {
+		p.devices, err = createMap(unix.BPF_MAP_TYPE_HASH, uint32(unsafe.Sizeof(bundle.DeviceKey{})), 4, mostDevices, unix.BPF_F_NO_PREALLOC)
+	}
 	return p.devices, err
 }

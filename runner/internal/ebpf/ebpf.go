@@ -7,16 +7,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 
 	cilium "github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 )
+
+const instructionSize = 8
 
 // ErrUnprivileged says that the caller may not load programs for a cgroup.
 var ErrUnprivileged = errors.New("it needs root, or CAP_BPF and CAP_NET_ADMIN")
@@ -33,111 +33,102 @@ func Privileged() bool {
 }
 
 type loadedProgram struct {
-	*cilium.Program
+	fd    int
 	hook  bundle.Hook
-	point cilium.AttachType
+	point uint32
 }
 
 // Programs are one sandbox's programs, in the kernel. The caller must close them.
 type Programs struct {
 	programs []loadedProgram
-	devices  *cilium.Map
+	// devices is the descriptor of a map, or negative.
+	devices  int
 	refusals *cilium.Map
 	watch    *watch
 }
 
-// Load has the kernel verify the programs. It needs no cgroup yet, so that it can
-// run while the sandbox starts. devices are those that the policy grants by path.
-func Load(plan bundle.EBPF, devices Devices) (*Programs, error) {
+// Load has the kernel verify the programs. It needs neither the cgroup nor the
+// granted devices yet, so that it can run while the sandbox starts.
+func Load(plan bundle.EBPF) (*Programs, error) {
 	if !Privileged() {
 		return nil, ErrUnprivileged
 	}
-	p := &Programs{}
+	p := &Programs{devices: -1}
 	for _, program := range plan.Programs {
-		if err := p.load(program, devices); err != nil {
+		if err := p.load(program); err != nil {
 			p.Close()
 			if errors.Is(err, unix.EPERM) {
 				return nil, ErrUnprivileged
 			}
-			return nil, fmt.Errorf("loading the %s program: %w", program.Hook, err)
+			return nil, fmt.Errorf("the %s program: %w", program.Hook, err)
 		}
 	}
 	return p, nil
 }
 
-func (p *Programs) load(program bundle.Program, devices Devices) (err error) {
-	// A licence other than the GPL also keeps the helpers that read kernel memory out of reach.
-	spec := cilium.ProgramSpec{Type: cilium.CGroupSockAddr, License: "Apache-2.0"}
-	var table *cilium.Map
+func (p *Programs) load(program bundle.Program) (err error) {
+	kind, point, table := uint32(unix.BPF_PROG_TYPE_CGROUP_SOCK_ADDR), uint32(0), -1
 	switch program.Hook {
 	case bundle.HookDevices:
-		spec.Type, spec.AttachType = cilium.CGroupDevice, cilium.AttachCGroupDevice
-		table, err = p.deviceMap(devices)
+		kind, point = unix.BPF_PROG_TYPE_CGROUP_DEVICE, unix.BPF_CGROUP_DEVICE
+		table, err = p.deviceMap()
 	case bundle.HookConnect4:
-		spec.AttachType = cilium.AttachCGroupInet4Connect
+		point = unix.BPF_CGROUP_INET4_CONNECT
 		table, err = p.refusalRing()
 	case bundle.HookConnect6:
-		spec.AttachType = cilium.AttachCGroupInet6Connect
+		point = unix.BPF_CGROUP_INET6_CONNECT
 		table, err = p.refusalRing()
 	case bundle.HookSendmsg4:
-		spec.AttachType = cilium.AttachCGroupUDP4Sendmsg
+		point = unix.BPF_CGROUP_UDP4_SENDMSG
 	case bundle.HookSendmsg6:
-		spec.AttachType = cilium.AttachCGroupUDP6Sendmsg
+		point = unix.BPF_CGROUP_UDP6_SENDMSG
 	default:
 		err = errors.New("no such hook")
 	}
 	if err != nil {
 		return err
 	}
-	if spec.Instructions, err = decode(program.Code, table); err != nil {
-		return err
+	if len(program.Code)%instructionSize != 0 {
+		return errors.New("its last instruction is cut short")
 	}
-	loaded, err := cilium.NewProgram(&spec)
+	fd, err := loadProgram(kind, point, withMap(program.Code, table))
 	if err == nil {
-		p.programs = append(p.programs, loadedProgram{loaded, program.Hook, spec.AttachType})
+		p.programs = append(p.programs, loadedProgram{fd, program.Hook, point})
 	}
 	return err
 }
 
-// decode points the code's map references at table.
-func decode(code []byte, table *cilium.Map) (asm.Instructions, error) {
-	instructions, err := asm.AppendInstructions(nil, bytes.NewReader(code), binary.LittleEndian, "linux")
-	for i := 0; err == nil && i < len(instructions); i++ {
-		switch {
-		case !instructions[i].IsLoadFromMap():
-		case table == nil:
-			err = errors.New("it refers to a map, and its hook has none")
-		default:
-			err = instructions[i].AssociateMap(table)
+// withMap points every reference of the code's to a map at table, so that none can
+// name another descriptor of this process.
+func withMap(code []byte, table int) []byte {
+	code = bytes.Clone(code)
+	for instruction := range slices.Chunk(code, instructionSize) {
+		if source := instruction[1] >> 4; instruction[0] == unix.BPF_LD|unix.BPF_IMM|unix.BPF_DW && source != 0 {
+			binary.LittleEndian.PutUint32(instruction[4:], uint32(table))
 		}
 	}
-	return instructions, err
+	return code
 }
 
 // Attach puts the programs on a cgroup v2 folder, beside any that its ancestors have.
-func (p *Programs) Attach(cgroup string) error {
-	folder, err := os.Open(cgroup)
-	if err != nil {
-		return err
+// devices are those that the sandbox has beside the system base's.
+func (p *Programs) Attach(cgroup string, devices Devices) error {
+	for key, access := range devices {
+		if err := putInMap(p.devices, &key, &access); err != nil {
+			return fmt.Errorf("granting %d devices, of %d at most: %w", len(devices), mostDevices, err)
+		}
 	}
-	defer folder.Close()
+	folder, err := unix.Open(cgroup, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: cgroup, Err: err}
+	}
+	defer unix.Close(folder)
 	for _, program := range p.programs {
-		if err := link.RawAttachProgram(link.RawAttachProgramOptions{
-			Target: int(folder.Fd()), Program: program.Program, Attach: program.point, Flags: unix.BPF_F_ALLOW_MULTI,
-		}); err != nil {
-			return fmt.Errorf("attaching the %s program: %w", program.hook, err)
+		if err := attachProgram(folder, program.fd, program.point); err != nil {
+			return fmt.Errorf("the %s program: %w", program.hook, err)
 		}
 	}
 	return nil
-}
-
-// Hooks lists where the programs run.
-func (p *Programs) Hooks() []bundle.Hook {
-	hooks := make([]bundle.Hook, len(p.programs))
-	for i, program := range p.programs {
-		hooks[i] = program.hook
-	}
-	return hooks
 }
 
 // Close delivers the last refusals and lets go of the programs. It detaches nothing.
@@ -145,11 +136,11 @@ func (p *Programs) Close() {
 	if p.watch != nil {
 		p.watch.stop()
 	}
-	closers := []io.Closer{p.devices, p.refusals} // A nil map closes without complaint.
-	for _, program := range p.programs {
-		closers = append(closers, program)
+	_ = p.refusals.Close() // A nil map closes without complaint.
+	if p.devices >= 0 {
+		unix.Close(p.devices)
 	}
-	for _, closer := range closers {
-		_ = closer.Close()
+	for _, program := range p.programs {
+		unix.Close(program.fd)
 	}
 }

@@ -38,9 +38,9 @@ func expect(t *testing.T, p *policy.Policy, devices ebpf.Devices, want map[strin
 			t.Errorf("%s is refused without the programs", probe)
 		}
 	}
-	programs, err := ebpf.Load(plan(t, p), devices)
+	programs, err := ebpf.Load(plan(t, p))
 	check(t, err)
-	check(t, programs.Attach(cgroup))
+	check(t, programs.Attach(cgroup, devices))
 	check(t, programs.Watch(func(to netip.AddrPort) { reported = append(reported, to.String()) }))
 	for probe, passed := range permitted(t, cgroup, probes) {
 		if passed != want[probe] {
@@ -77,16 +77,16 @@ func TestDevices(t *testing.T) {
 	expect(t, &policy.Policy{NoSystem: true}, devices, map[string]bool{"read /dev/zero": false, "read readable": true})
 
 	cgroup := newCgroup(t)
-	programs, err := ebpf.Load(plan(t, &policy.Policy{}), nil)
+	programs, err := ebpf.Load(plan(t, &policy.Policy{}))
 	check(t, err)
 	defer programs.Close()
 	before := permitted(t, cgroup, []string{"mknod a"})
-	check(t, programs.Attach(cgroup))
+	check(t, programs.Attach(cgroup, nil))
 	if after := permitted(t, cgroup, []string{"mknod b"}); !before["mknod a"] || after["mknod b"] {
 		t.Errorf("making a device: before %v, after %v", before, after)
 	}
-	if made, _ := filepath.Glob("[ab]"); len(made) != 1 || len(programs.Hooks()) != 1 {
-		t.Errorf("made %v, with hooks %v", made, programs.Hooks())
+	if made, _ := filepath.Glob("[ab]"); len(made) != 1 {
+		t.Errorf("made %v", made)
 	}
 }
 
@@ -159,10 +159,11 @@ func TestLongestProgramsLoad(t *testing.T) {
 		for i := range ranges {
 			rule.Hosts = append(rule.Hosts, policy.HostRule{Pattern: policy.HostPattern(fmt.Sprintf("2001:db8:%x::/64", i+1))})
 		}
-		programs, err := ebpf.Load(plan(t, &policy.Policy{Egress: []policy.Egress{rule}}), nil)
+		compiled := plan(t, &policy.Policy{Egress: []policy.Egress{rule}})
+		programs, err := ebpf.Load(compiled)
 		check(t, err)
-		if err := programs.Attach(cgroup); err != nil || len(programs.Hooks()) != hooks {
-			t.Errorf("%d ranges: hooks %v, %v", ranges, programs.Hooks(), err)
+		if err := programs.Attach(cgroup, nil); err != nil || len(compiled.Programs) != hooks {
+			t.Errorf("%d ranges: %d programs, %v", ranges, len(compiled.Programs), err)
 		}
 		programs.Close()
 	}
@@ -176,9 +177,9 @@ func BenchmarkLoadAndAttach(b *testing.B) {
 				b.StopTimer()
 				cgroup := newCgroup(b)
 				b.StartTimer()
-				programs, err := ebpf.Load(plan, nil)
+				programs, err := ebpf.Load(plan)
 				check(b, err)
-				check(b, programs.Attach(cgroup))
+				check(b, programs.Attach(cgroup, nil))
 				check(b, programs.Watch(func(netip.AddrPort) {}))
 				programs.Close()
 			}

@@ -7,6 +7,7 @@ import (
 
 	cilium "github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 )
@@ -15,11 +16,17 @@ import (
 // are refused all the same, and go unreported.
 const ringPages = 4
 
-func (p *Programs) refusalRing() (_ *cilium.Map, err error) {
+func (p *Programs) refusalRing() (int, error) {
 	if p.refusals == nil {
-		p.refusals, err = cilium.NewMap(&cilium.MapSpec{Type: cilium.RingBuf, MaxEntries: uint32(ringPages * os.Getpagesize())})
+		fd, err := createMap(unix.BPF_MAP_TYPE_RINGBUF, 0, 0, uint32(ringPages*os.Getpagesize()), 0)
+		if err != nil {
+			return -1, err
+		}
+		if p.refusals, err = cilium.NewMapFromFD(fd); err != nil {
+			return -1, err
+		}
 	}
-	return p.refusals, err
+	return p.refusals.FD(), nil
 }
 
 type watch struct {

@@ -43,9 +43,12 @@ func (g *Gate) drain(listener *net.TCPListener, take func(*net.TCPConn)) {
 	for err == nil && g.ctx.Err() == nil {
 		waiting := 0
 		err = raw.Control(func(fd uintptr) {
-			waiting, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			for waiting = -1; waiting < 0 && g.ctx.Err() == nil; {
+				// A signal interrupts even a poll that does not wait.
+				waiting, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			}
 		})
-		if waiting == 0 || listener.SetDeadline(time.Now().Add(flushTime/10)) != nil {
+		if waiting <= 0 || listener.SetDeadline(time.Now().Add(flushTime/10)) != nil {
 			return
 		}
 		if conn, err := listener.AcceptTCP(); err == nil {
