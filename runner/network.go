@@ -7,11 +7,14 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/gate"
+	"github.com/sbxc/sbxc/runner/internal/gate/trust"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
 
@@ -44,7 +47,7 @@ func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
 		return err
 	}
 	files := s.network.gate.Files
-	if len(files) > 0 && config.Folder == "" {
+	if len(files) > 0 && config.Trust.Folder == "" {
 		return errors.New("the sandbox has no place for the certificates that it must trust; grant parts of /run and /dev, not the whole of both")
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -57,7 +60,7 @@ func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
 func (s *Sandbox) gateConfig() (gate.Config, error) {
 	config := gate.Config{
 		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get,
-		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Folder: s.trustFolder(), DryRun: s.options.DryRun,
+		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Trust: s.trustPlace(), DryRun: s.options.DryRun,
 		Decided: s.decided, Failed: s.serverFailed,
 		SecretUsed: func(name string, access policy.Access) {
 			s.events.record(SecretUsed, policy.Access{Verb: policy.SendSecret, Name: name, Host: access.Host},
@@ -81,15 +84,26 @@ func (s *Sandbox) gateConfig() (gate.Config, error) {
 	return config, nil
 }
 
-// trustFolder gives a place for the gate's files that holds none of the host's.
-func (s *Sandbox) trustFolder() string {
+// trustPlace finds a folder that holds none of the host's files, and the system's
+// bundle of roots if the sandbox only reads it.
+func (s *Sandbox) trustPlace() (place trust.Place) {
 	for _, folder := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
 		at := s.plan.Tree.At(folder)
 		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {
-			return folder
+			place.Folder = folder
+			break
 		}
 	}
-	return ""
+	for _, name := range trust.SystemBundles() {
+		if file, err := filepath.EvalSymlinks(name); err == nil {
+			at := s.plan.Tree.At(file)
+			if region := at.Region(); at.Guard() == nil && region.Backing == policy.BackedByHost && region.Rights&^policy.MayExecute == policy.MayRead {
+				place.Bundle = file
+			}
+			break
+		}
+	}
+	return place
 }
 
 func (s *Sandbox) decided(access policy.Access, decision policy.Decision) {
@@ -137,11 +151,28 @@ func (s *Sandbox) networkDefaults() map[string]string {
 
 // networkVariables gives variables that nothing may replace.
 func (s *Sandbox) networkVariables() map[string]string {
-	placeholders := map[string]string{}
-	for _, secret := range s.policy.Secrets {
-		placeholders[secret.Name] = s.network.gate.Env[secret.Name]
+	values, defaults := map[string]string{}, s.networkDefaults()
+	if ours := defaults[trust.JavaOptions]; ours != "" {
+		// Java takes the last of two settings, so the policy's own still win.
+		values[trust.JavaOptions] = strings.TrimSpace(ours + " " + s.policyVariable(trust.JavaOptions))
 	}
-	return placeholders
+	for _, secret := range s.policy.Secrets {
+		values[secret.Name] = defaults[secret.Name]
+	}
+	return values
+}
+
+// policyVariable gives the value that the policy sets or passes.
+func (s *Sandbox) policyVariable(name string) string {
+	for _, set := range s.bundle.Manifest.Env.Set {
+		if set.Name == name {
+			return set.Value
+		}
+	}
+	if s.plan.Decider.Decide(policy.Access{Verb: policy.ReadEnv, Name: name}).Effect == policy.Allow {
+		return caller(s.options.Env).get(name)
+	}
+	return ""
 }
 
 // serveNetwork takes the listeners that init opened.

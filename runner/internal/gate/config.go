@@ -6,6 +6,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/gate/trust"
 )
 
 // Config describes the gate of one run.
@@ -19,8 +20,8 @@ type Config struct {
 	Resolve map[policy.Host][]netip.Addr
 	// Roots holds certificates in PEM that are trusted beside the system's.
 	Roots []byte
-	// Folder is where, in the sandbox, [Gate.Files] are to appear.
-	Folder string
+	// Trust is where, in the sandbox, [Gate.Files] are to appear.
+	Trust trust.Place
 	// DryRun refuses whatever may change something: every request but GET, HEAD and
 	// OPTIONS, and every protocol but HTTP.
 	DryRun bool

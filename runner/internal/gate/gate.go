@@ -115,16 +115,18 @@ func (g *Gate) prepareTrust() (err error) {
 		}
 		return &tls.Config{RootCAs: pool, ClientSessionCache: tls.NewLRUClientSessionCache(64)}
 	})
-	if slices.ContainsFunc(g.policy.Egress, func(e policy.Egress) bool {
+	inspected := func(e policy.Egress) bool {
 		return g.policy.Inspects(&e) || g.config.DryRun && e.Protocol == policy.HTTP
-	}) {
+	}
+	if slices.ContainsFunc(g.policy.Egress, inspected) {
 		if g.authority, err = trust.NewAuthority(); err != nil {
 			return fmt.Errorf("make the run's certificate authority: %w", err)
 		}
 		added = append(added, g.authority.Root())
 	}
 	if len(added) > 0 {
-		store := trust.NewStore(g.config.Folder, g.config.Getenv("SSL_CERT_FILE"), added)
+		passesThrough := slices.ContainsFunc(g.policy.Egress, func(e policy.Egress) bool { return !inspected(e) })
+		store := trust.NewStore(g.config.Trust, g.config.Getenv("SSL_CERT_FILE"), added, passesThrough)
 		g.Files = store.Files
 		maps.Copy(g.Env, store.Env)
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/lab/netlab"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/gate/trust"
 	"github.com/sbxc/sbxc/runner/internal/netns"
 )
 
@@ -88,7 +89,7 @@ func newRig(t testing.TB, port uint16, body string, adjust ...func(*Config)) *ri
 	r := &rig{t: t, answers: map[string][]string{}}
 	config := Config{
 		Decider: netlab.Policy(t, strings.ReplaceAll(body, "PORT", fmt.Sprint(port))).Decider(policy.AssumedLayout()),
-		Roots:   netlab.ServerIdentity().RootPEM, Folder: "/trust",
+		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Place{Folder: "/trust"},
 		Getenv:       func(name string) string { return map[string]string{"TOKEN": token}[name] },
 		Decided:      func(a policy.Access, d policy.Decision) { r.note("%s %s (%s)", d.Effect, a, d.Reason) },
 		SecretUsed:   func(name string, a policy.Access) { r.note("used %s in %s", name, a) },

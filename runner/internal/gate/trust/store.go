@@ -2,14 +2,29 @@ package trust
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"encoding/binary"
+	"cmp"
 	"encoding/pem"
 	"os"
 	"path"
 	"slices"
-	"strconv"
 )
+
+// JavaOptions is the variable that holds other settings beside the one of a [Store].
+const JavaOptions = "JAVA_TOOL_OPTIONS"
+
+// SystemBundles lists where distributions keep their roots.
+func SystemBundles() []string {
+	return []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+}
+
+// Place says where in the sandbox a store's files appear.
+type Place struct {
+	// Folder holds nothing else.
+	Folder string
+	// Bundle is the system's own file of roots, or empty. Covering it reaches the
+	// programs that read no variable.
+	Bundle string
+}
 
 // Store is what the sandbox needs in order to trust more roots than the system's.
 type Store struct {
@@ -18,21 +33,23 @@ type Store struct {
 	Env   map[string]string
 }
 
-// NewStore puts the system's roots and the added ones, given in DER, into files of a
-// folder. The system's must be there too: most of the variables replace a program's
-// roots, and connections that pass through show their servers' own certificates.
-// systemBundle is the caller's SSL_CERT_FILE, or empty.
-func NewStore(folder, systemBundle string, added [][]byte) Store {
-	extra, all, java := path.Join(folder, "extra.pem"), path.Join(folder, "roots.pem"), path.Join(folder, "roots.jks")
-	system := systemRoots(systemBundle)
-	var encoded []byte
-	for _, der := range added {
-		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-	}
+// NewStore puts the system's roots and the added ones, given in DER, into files. Most
+// of the variables replace a program's roots, and a connection that passes through
+// shows its server's own certificate. Where none can, Java's store does without the
+// system's, which take a while to convert. chosen is the caller's SSL_CERT_FILE, or empty.
+func NewStore(place Place, chosen string, added [][]byte, passesThrough bool) Store {
+	extra, java := path.Join(place.Folder, "extra.pem"), path.Join(place.Folder, "roots.jks")
+	all := cmp.Or(place.Bundle, path.Join(place.Folder, "roots.pem"))
+	encoded := encode(added)
+	roots := withSystemRoots(encoded, chosen)
 	store := Store{
-		Files: map[string][]byte{extra: encoded, all: slices.Concat(encoded, system), java: javaKeyStore(append(Certificates(system), added...))},
-		Env:   map[string]string{"NODE_EXTRA_CA_CERTS": extra, "DENO_CERT": extra, "JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=" + java},
+		Files: map[string][]byte{extra: encoded, all: roots},
+		Env:   map[string]string{"NODE_EXTRA_CA_CERTS": extra, "DENO_CERT": extra, JavaOptions: "-Djavax.net.ssl.trustStore=" + java},
 	}
+	if !passesThrough {
+		roots = encoded
+	}
+	store.Files[java] = javaKeyStore(roots)
 	for _, name := range []string{
 		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT",
 		"AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
@@ -42,23 +59,42 @@ func NewStore(folder, systemBundle string, added [][]byte) Store {
 	return store
 }
 
-// systemRoots reads the first bundle that exists. It leaves out any private key.
-func systemRoots(chosen string) []byte {
-	for _, file := range []string{chosen, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
-		text, err := os.ReadFile(file)
+func encode(certificates [][]byte) (text []byte) {
+	for _, der := range certificates {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	return text
+}
+
+// withSystemRoots appends the first bundle that exists. It leaves out any private key.
+func withSystemRoots(first []byte, chosen string) []byte {
+	for _, name := range append([]string{chosen}, SystemBundles()...) {
+		text, err := appendFile(first, name)
 		if err != nil {
 			continue
 		}
-		if !bytes.Contains(text, []byte(" KEY-----")) {
-			return text
+		if bytes.Contains(text, []byte(" KEY-----")) {
+			return encode(Certificates(text))
 		}
-		var public []byte
-		for _, der := range Certificates(text) {
-			public = append(public, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-		}
-		return public
+		return text
 	}
-	return nil
+	return first
+}
+
+// appendFile makes one buffer, since at launch fresh memory costs more than reading does.
+func appendFile(first []byte, name string) ([]byte, error) {
+	info, err := os.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, cmp.Or(err, os.ErrInvalid)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text := bytes.NewBuffer(slices.Grow(slices.Clip(first), int(info.Size())+bytes.MinRead))
+	_, err = text.ReadFrom(file)
+	return text.Bytes(), err
 }
 
 // Certificates gives the certificates of a PEM file, in DER.
@@ -69,29 +105,4 @@ func Certificates(text []byte) (all [][]byte) {
 		}
 	}
 	return all
-}
-
-// javaKeyStore writes trusted certificates as JKS, which every JDK reads without a
-// password, and which takes no parsing of them. The closing digest is the format's
-// own, keyed with the JDK's customary password.
-func javaKeyStore(certificates [][]byte) []byte {
-	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
-	var out []byte
-	number := func(n uint32) { out = binary.BigEndian.AppendUint32(out, n) }
-	text := func(s string) { out = append(binary.BigEndian.AppendUint16(out, uint16(len(s))), s...) }
-	number(magic)
-	number(version)
-	number(uint32(len(certificates)))
-	for i, der := range certificates {
-		number(trustedCertificate)
-		text("root" + strconv.Itoa(i))
-		out = binary.BigEndian.AppendUint64(out, 0) // the time of creation
-		text("X.509")
-		number(uint32(len(der)))
-		out = append(out, der...)
-	}
-	digest := sha1.New()
-	digest.Write([]byte("\x00c\x00h\x00a\x00n\x00g\x00e\x00i\x00tMighty Aphrodite"))
-	digest.Write(out)
-	return digest.Sum(out)
 }
