@@ -34,6 +34,9 @@ func (s *site) added(measure string, ours, other series, g goal) {
 }
 
 func amount(figures series, unit string) string {
+	if figures.median() >= 1000 {
+		return fmt.Sprintf("%.0f %s", figures.median(), unit)
+	}
 	return fmt.Sprintf("%.4g %s", figures.median(), unit)
 }
 

@@ -51,8 +51,9 @@ func (s *site) insideAndOut(measure string, rounds int, folder, body string, com
 	return nil
 }
 
-// build compiles fmt and all beneath it. Both sides keep their temporary files in the
-// workspace, so that the sandbox gains nothing by a /tmp in memory.
+// build compiles Go's parser and type checker, which a new -D each time keeps out of
+// the cache. Both sides keep their temporary files in the workspace, so that the
+// sandbox gains nothing by a /tmp in memory.
 func build(s *site) error {
 	root, err := output(exec.CommandContext(s.ctx, "go", "env", "GOROOT"))
 	if err != nil {
@@ -62,9 +63,9 @@ func build(s *site) error {
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		return err
 	}
-	return s.insideAndOut("go build -a fmt", 7, folder, s.roomy(root),
+	return s.insideAndOut("go build go/types", 11, folder, s.roomy(root),
 		"env", "GOCACHE="+folder+"/cache", "GOTMPDIR="+folder, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
-		filepath.Join(root, "bin/go"), "build", "-a", "fmt")
+		"sh", "-c", `"$0" build -gcflags="go/...=-D=$(date +%s%N)" go/types`, filepath.Join(root, "bin/go"))
 }
 
 func gitStatus(s *site) error {
@@ -88,6 +89,11 @@ paths {
 }`)
 	if err != nil {
 		return err
+	}
+	probe := s.command(s.sbxc, "run", c.bundle, "--", "sh", "-c", "cd area9/package0/part0 && read -r line <../../../.gitignore && ! read -r line <.env")
+	probe.Dir = tree
+	if _, err := output(probe); err != nil {
+		return fmt.Errorf("the glob does not deny just the .env files: %w", err)
 	}
 	got, err := s.interleave(30, s.timedIn(tree, s.sbxc, "run", c.bundle, "--", "true"), s.timedIn(tree, "rg", "--files", "-uu"))
 	if err != nil {
