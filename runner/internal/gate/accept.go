@@ -99,7 +99,7 @@ func (g *Gate) open(client *net.TCPConn, route policy.Route, to netip.Addr) {
 	case decision.Effect == policy.Deny:
 	case speak == nil:
 		decision = refusal(fmt.Sprintf("this build's gate does not speak %s", route.Protocol))
-	case g.config.DryRun && route.Protocol != policy.HTTP:
+	case g.config.DryRun && route.Protocol == policy.TCP:
 		decision = refusal(fmt.Sprintf("a dry run cannot tell what %s would change", route.Protocol))
 	default:
 		g.start(&connection{client: client, route: route, to: to, access: connectTo(route)}, speak)

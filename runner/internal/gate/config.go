@@ -23,7 +23,7 @@ type Config struct {
 	// Trust is where, in the sandbox, [Gate.Files] are to appear.
 	Trust trust.Place
 	// DryRun refuses whatever may change something: every request but GET, HEAD and
-	// OPTIONS, and every protocol but HTTP.
+	// OPTIONS, all of tcp and nats, redis commands that write, and a postgres role that can.
 	DryRun bool
 
 	// The callbacks may be nil. They are called from many goroutines, and never

@@ -47,6 +47,8 @@ type Gate struct {
 	upstreamTLS func() *tls.Config
 	web         webServer
 
+	backends backends
+
 	slots            *slots
 	upload, download *budget
 
@@ -81,14 +83,17 @@ func New(ctx context.Context, config Config) (*Gate, error) {
 	if err == nil {
 		g.broker, err = secrets.NewBroker(ctx, secrets.Source{Decider: config.Decider, Layout: config.Layout, Getenv: config.Getenv})
 	}
+	for _, secret := range p.Secrets {
+		g.Env[secret.Name] = secrets.Placeholder(secret.Name)
+	}
+	if err == nil {
+		err = g.prepareServices(ctx)
+	}
 	if err == nil {
 		g.published, err = publish(config.Plan.Listen)
 	}
 	if err != nil {
 		return nil, err
-	}
-	for _, secret := range p.Secrets {
-		g.Env[secret.Name] = secrets.Placeholder(secret.Name)
 	}
 	g.ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return g, nil
@@ -116,7 +121,7 @@ func (g *Gate) prepareTrust() (err error) {
 		return &tls.Config{RootCAs: pool, ClientSessionCache: tls.NewLRUClientSessionCache(64)}
 	})
 	inspected := func(e policy.Egress) bool {
-		return g.policy.Inspects(&e) || g.config.DryRun && e.Protocol == policy.HTTP
+		return g.policy.Inspects(&e) || isService(e.Protocol) || g.config.DryRun && e.Protocol == policy.HTTP
 	}
 	if slices.ContainsFunc(g.policy.Egress, inspected) {
 		if g.authority, err = trust.NewAuthority(); err != nil {

@@ -20,6 +20,12 @@ func handlerOf(protocol policy.Protocol) handler {
 		return serveWeb
 	case policy.TCP:
 		return serveTCP
+	case policy.Postgres:
+		return servePostgres
+	case policy.Redis:
+		return serveRedis
+	case policy.NATS:
+		return serveNATS
 	}
 	return nil
 }
