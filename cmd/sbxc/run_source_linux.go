@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/boundary"
 	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
 
@@ -60,7 +62,7 @@ func (f *sourceFlags) load(ref string, options *runner.Options, record *audit.Co
 			return nil, fmt.Errorf("the boundary: %w", err)
 		}
 		options.Protect = append(options.Protect, filesOf(f.boundary, limit)...)
-		if err := boundary.Check(source.Policy, source.Bundle, limit.Policy, os.Getenv("HOME"), options.Workspace); err != nil {
+		if err := boundary.Check(source.Policy, source.Bundle, limit.Policy, layoutHere(options.Workspace)); err != nil {
 			return nil, err
 		}
 	}
@@ -77,4 +79,16 @@ func filesOf(ref string, source *loaded) []string {
 	// The name that was given may be a link to the file that was read.
 	named, _ := lang.SplitRef(ref)
 	return append([]string{named}, source.File.Files...)
+}
+
+// layoutHere does what it can: the runner refuses a folder that cannot be found.
+func layoutHere(workspace string) policy.Layout {
+	resolve := func(folder string) string {
+		abs, _ := filepath.Abs(folder)
+		if resolved, err := filepath.EvalSymlinks(abs); err == nil {
+			return resolved
+		}
+		return abs
+	}
+	return policy.Layout{Home: resolve(os.Getenv("HOME")), Workspace: resolve(workspace)}
 }

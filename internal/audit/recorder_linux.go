@@ -161,5 +161,5 @@ func (r *recorder) conceal(text string) string {
 	if text == "" {
 		return ""
 	}
-	return strings.ReplaceAll(text, r.program, programName(r.program))
+	return runner.Redact(strings.ReplaceAll(text, r.program, programName(r.program)))
 }

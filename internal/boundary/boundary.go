@@ -4,7 +4,6 @@ package boundary
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/sbxc/sbxc/compile"
@@ -15,10 +14,10 @@ import (
 // shown bounds the excesses that an error lists.
 const shown = 5
 
-// Check refuses a policy that allows more than the boundary does, with the home folder
-// and the workspace where they are. b is the bundle that p was read from, or nil.
-func Check(p *policy.Policy, b *bundle.Bundle, boundary *policy.Policy, home, workspace string) error {
-	excess := policy.Exceeds(p, boundary, policy.Layout{Home: resolve(home), Workspace: resolve(workspace)})
+// Check refuses a policy that allows more than the boundary does. b is
+// the bundle that p was read from, or nil.
+func Check(p *policy.Policy, b *bundle.Bundle, boundary *policy.Policy, layout policy.Layout) error {
+	excess := policy.Exceeds(p, boundary, layout)
 	var faults []error
 	for _, gain := range excess.Gained[:min(len(excess.Gained), shown)] {
 		where := ""
@@ -47,13 +46,4 @@ func Check(p *policy.Policy, b *bundle.Bundle, boundary *policy.Policy, home, wo
 		return fmt.Errorf("cannot hold the bundle to a boundary: this build cannot check its %s; use an sbxc built with cgo", strings.Join(drift.Unchecked, ", "))
 	}
 	return nil
-}
-
-// resolve does what it can: the runner refuses a folder that cannot be found.
-func resolve(folder string) string {
-	abs, _ := filepath.Abs(folder)
-	if resolved, err := filepath.EvalSymlinks(abs); err == nil {
-		return resolved
-	}
-	return abs
 }

@@ -1,0 +1,143 @@
+package redact
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
+
+// A rule is tried on the text around each of its keywords: this far each way, and on to
+// the end of a word.
+const reachBefore, reachAfter = 64, 256
+
+// span is a part of a text.
+type span struct{ start, end int }
+
+// find gives the secrets in a text that may end after from: in order, and apart.
+// A private key that the text breaks off in starts at open, which is else the text's end.
+func (e *engine) find(text []byte, from int) (secrets []span, open int) {
+	near := map[*Rule][]span{}
+	e.eachKeyword(text, func(rule *Rule, at int) {
+		windows := near[rule]
+		if last := len(windows) - 1; last >= 0 && at-reachBefore <= windows[last].end {
+			if at+reachAfter > windows[last].end {
+				windows[last].end = wordEnd(text, at+reachAfter)
+			}
+			return
+		}
+		near[rule] = append(windows, span{wordStart(text, at-reachBefore), wordEnd(text, at+reachAfter)})
+	})
+	for rule, windows := range near {
+		for _, w := range windows {
+			if w.end <= from {
+				continue
+			}
+			part := text[w.start:w.end]
+			for _, match := range rule.Pattern.regexp().FindAllSubmatchIndex(part, -1) {
+				if secret, ok := e.secretIn(rule, part, match); ok {
+					secrets = append(secrets, span{w.start + secret.start, w.start + secret.end})
+				}
+			}
+		}
+	}
+	keys, open := e.findKeys(text)
+	return merge(append(secrets, keys...)), open
+}
+
+// inWord reports whether a byte can be part of a token.
+func inWord(c byte) bool { return isBase64(c) || bytes.IndexByte([]byte(`_-.~:@%|$\`), c) >= 0 }
+
+func isBase64(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '+' || c == '/' || c == '='
+}
+
+func wordStart(text []byte, at int) int {
+	for at > 0 && inWord(text[at-1]) {
+		at--
+	}
+	return max(at, 0)
+}
+
+func wordEnd(text []byte, at int) int {
+	for at < len(text) && inWord(text[at]) {
+		at++
+	}
+	return min(at, len(text))
+}
+
+func merge(spans []span) (merged []span) {
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	for _, s := range spans {
+		if last := len(merged) - 1; last >= 0 && s.start <= merged[last].end {
+			merged[last].end = max(merged[last].end, s.end)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+// findKeys finds private keys. The rule's own pattern needs the whole key, and so would
+// show one that is cut short, and make a stream wait for ever after a header alone.
+func (e *engine) findKeys(text []byte) (keys []span, open int) {
+	if !bytes.Contains(text, []byte("-----")) {
+		return nil, len(text)
+	}
+	for at := 0; ; {
+		header := e.header.regexp().FindIndex(text[at:])
+		if header == nil {
+			// The text may break off within a header.
+			if last := bytes.LastIndex(text, []byte("-----BEGIN ")); last >= at && !bytes.ContainsAny(text[last:], "\n\\") {
+				return keys, last
+			}
+			return keys, len(text)
+		}
+		start, body := at+header[0], at+header[1]
+		size, unfinished := keySize(text[body:])
+		if at = body + size; size > 0 {
+			keys = append(keys, span{start, at})
+		}
+		if unfinished {
+			return keys, start
+		}
+	}
+}
+
+// keySize measures what follows a key's header, up to its footer or its last line of
+// base64. It is zero if there is no such line.
+func keySize(text []byte) (size int, unfinished bool) {
+	// Lines such as Proc-Type and Comment, and a blank one, may come first.
+	const mostOtherLines = 5
+	at, others := 0, 0
+	for line := range bytes.Lines(text) {
+		before, footer, closed := bytes.Cut(line, []byte("-----END"))
+		if holdsBase64(before) {
+			size, others = at+len(bytes.TrimRight(line, "\r\n")), 0
+		} else if line[len(line)-1] == '\n' {
+			others++
+		}
+		if end := bytes.Index(footer, []byte("-----")); closed && end >= 0 {
+			if size == 0 {
+				return 0, false
+			}
+			return at + len(line) - len(footer) + end + len("-----"), false
+		} else if others > mostOtherLines {
+			return size, false
+		}
+		at += len(line)
+	}
+	return size, true
+}
+
+func holdsBase64(line []byte) bool {
+	const enough = 24
+	run := 0
+	for _, c := range line {
+		if run++; !isBase64(c) {
+			run = 0
+		} else if run == enough {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,105 @@
+package stdio
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// sizeInterval is how often the outer terminal's size is looked at. It is no session's
+// terminal, so the kernel tells nobody of a change.
+const sizeInterval = 50 * time.Millisecond
+
+func modesOf(file *os.File) (modes *unix.Termios, err error) {
+	err = control(file, func(fd int) (err error) { modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); return err })
+	return modes, err
+}
+
+func setModes(file *os.File, modes *unix.Termios) error {
+	return control(file, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
+}
+
+// IsTerminal reports whether a file is one.
+func IsTerminal(file *os.File) bool {
+	_, err := modesOf(file)
+	return err == nil
+}
+
+// Terminal is a pseudo-terminal that stands in for an outer one. It takes that one's
+// modes and follows its size, while the outer one passes bytes through untouched.
+type Terminal struct {
+	Ours, Theirs *os.File
+
+	outer     *os.File
+	modes     *unix.Termios
+	done      chan struct{}
+	following sync.WaitGroup
+}
+
+// Interpose opens a Terminal. The caller closes Theirs.
+func Interpose(outer *os.File) (t *Terminal, err error) {
+	t = &Terminal{outer: outer, done: make(chan struct{})}
+	if t.modes, err = modesOf(outer); err != nil {
+		return nil, err
+	}
+	if t.Ours, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+		return nil, err
+	}
+	raw := *t.modes
+	raw.Iflag, raw.Oflag, raw.Lflag, raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 0, 0, 0, 1, 0
+	if err = setModes(t.Ours, t.modes); err == nil {
+		err = setModes(outer, &raw)
+	}
+	if err == nil {
+		err = control(t.Ours, t.openTheirs)
+	}
+	if err != nil {
+		t.Close()
+		return nil, err
+	}
+	t.resize()
+	t.following.Go(func() {
+		for tick := time.Tick(sizeInterval); ; t.resize() {
+			select {
+			case <-t.done:
+				return
+			case <-tick:
+			}
+		}
+	})
+	return t, nil
+}
+
+func (t *Terminal) openTheirs(ours int) error {
+	if err := unix.IoctlSetPointerInt(ours, unix.TIOCSPTLCK, 0); err != nil {
+		return err
+	}
+	fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(ours), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+	if errno != 0 {
+		return errno
+	}
+	t.Theirs = os.NewFile(fd, "terminal")
+	return nil
+}
+
+// resize ignores errors, which mean that a terminal is gone. The kernel signals the
+// workload only if the size has changed.
+func (t *Terminal) resize() {
+	_ = control(t.outer, func(fd int) error {
+		size, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ)
+		if err != nil {
+			return err
+		}
+		return control(t.Ours, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
+	})
+}
+
+// Close gives the outer terminal its modes back.
+func (t *Terminal) Close() error {
+	close(t.done)
+	t.following.Wait()
+	t.Ours.Close()
+	return setModes(t.outer, t.modes)
+}
