@@ -1,18 +1,115 @@
 package runner
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/refusal"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
 
-// Observation is an access that a traced workload made.
+// Observation is an access that a traced workload made to a file, or a process that
+// it started, or a system call that it was refused. A folder's path ends in a slash.
+// A file reached through a link is observed under both paths. What programs try on
+// every start and do without, such as /etc/locale.alias, is left out.
 type Observation struct {
 	Access  policy.Access
 	Refused bool
+	// Library says that an exec access loaded the file as a library, and started no program.
+	Library bool
+}
+
+const (
+	// keptObservations bounds the memory of a run. Past it one may be passed on again.
+	keptObservations = 200_000
+	// keptMinor bounds each kind of refusal that is mentioned only if the command fails.
+	keptMinor = 8
+)
+
+// tracing is what the supervisor remembers of a traced workload.
+type tracing struct {
+	observed map[Observation]bool
+	// routine and shadowed are refusals that seldom matter.
+	routine, shadowed []string
 }
 
 // prepareTrace runs before the launch is sent.
-func (s *Sandbox) prepareTrace(*wire.Launch) error { return nil }
+func (s *Sandbox) prepareTrace(launch *wire.Launch) error {
+	if s.options.Trace || s.options.Observe != nil {
+		launch.Trace = &wire.Trace{Successes: s.options.Observe != nil}
+		s.staging.trace.observed = map[Observation]bool{}
+	}
+	return nil
+}
 
 // traced takes what init saw.
-func (s *Sandbox) traced(*wire.Traced) {}
+func (s *Sandbox) traced(t *wire.Traced) {
+	if t.Errno == 0 {
+		s.succeeded(t)
+		return
+	}
+	trace := &s.staging.trace
+	switch r, refused := refusal.Of(s.plan.Decider, t); {
+	case !refused, t.Verb == policy.Connect && s.network.gate != nil:
+	case r.Shadowed:
+		trace.shadowed = remember(trace.shadowed, string(r.Access.Path))
+	case refusal.Routine(r.Access):
+		trace.routine = remember(trace.routine, r.Access.String())
+	default:
+		s.events.deny(r.Access, r.Reason)
+		s.observe(Observation{Access: r.Access, Refused: true, Library: t.Manner.Has(wire.Maps)})
+	}
+}
+
+func remember(list []string, item string) []string {
+	if len(list) >= keptMinor || slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func (s *Sandbox) succeeded(t *wire.Traced) {
+	if t.Verb == policy.Spawn {
+		s.observe(Observation{Access: policy.Access{Verb: policy.Spawn}})
+		return
+	}
+	var accesses []policy.Access
+	for _, abs := range [][]byte{t.Path, t.Spelt} {
+		if len(abs) > 0 {
+			accesses = append(accesses, refusal.FileAccess(s.plan.Layout, t.Verb, string(abs), t.Folder))
+		}
+	}
+	if slices.ContainsFunc(accesses, refusal.Routine) {
+		return
+	}
+	for _, access := range accesses {
+		s.observe(Observation{Access: access, Library: t.Manner.Has(wire.Maps)})
+	}
+}
+
+func (s *Sandbox) observe(o Observation) {
+	observed := s.staging.trace.observed
+	if s.options.Observe == nil || observed[o] {
+		return
+	}
+	if len(observed) >= keptObservations {
+		clear(observed)
+	}
+	observed[o] = true
+	s.options.Observe(o)
+}
+
+// concludeTrace mentions the refusals that seldom matter, once the command has failed.
+func (s *Sandbox) concludeTrace() {
+	trace := &s.staging.trace
+	if s.result.Exit == 0 {
+		return
+	}
+	for _, file := range trace.shadowed {
+		s.events.warn("%s exists on the host, but there the sandbox has scratch of its own; to show it, add it to paths.read", file)
+	}
+	if len(trace.routine) > 0 {
+		s.events.warn("also refused, though programs usually do without: %s", strings.Join(trace.routine, ", "))
+	}
+}

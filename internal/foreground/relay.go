@@ -1,8 +1,8 @@
 package foreground
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"time"
@@ -14,38 +14,53 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
+// backgroundInterval is how often a job in the background looks whether it still is.
+// A shell's fg sends no signal to a job that is running.
+const backgroundInterval = 50 * time.Millisecond
+
 // relay gives the workload a terminal of its own, and copies between that and the
 // caller's. The workload never holds the caller's terminal, so it cannot type into
-// it, or read from it once the job is suspended. A nil relay does nothing.
+// it, or read from it while the job is in the background. A nil relay does nothing.
 type relay struct {
 	ours, theirs *os.File
-	drained      chan struct{}
+	// screen is the caller's stream that takes the workload's terminal output.
+	screen  *os.File
+	drained chan struct{}
+	// showing is held while something is written to the caller's terminal.
+	showing sync.Mutex
 
 	mu sync.Mutex
 	// cooked is the caller's terminal as it was, while that is in raw mode.
 	cooked *term.State
-	paused bool
+	// pauses counts those who have the caller's terminal for themselves.
+	pauses int
+	closed bool
 }
 
-// newRelay points the options at a new terminal, if the caller reads from and writes
-// to one and is in the foreground there.
+// newRelay points the options at a new terminal, if the caller reads from its own. A
+// job in the foreground whose output goes elsewhere gets none: it may share the
+// keyboard with a pager, which a relay would rob.
 func newRelay(options *runner.Options) (*relay, error) {
-	if !inForeground() || !term.IsTerminal(1) {
+	if _, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err != nil || inForeground() && !term.IsTerminal(1) {
 		return nil, nil
 	}
 	ours, theirs, err := pty.Open()
 	if err != nil {
 		return nil, fmt.Errorf("cannot open a terminal for the command: %w", err)
 	}
-	r := &relay{ours: ours, theirs: theirs}
-	if modes, err := unix.IoctlGetTermios(0, unix.TCGETS); err == nil {
+	r := &relay{ours: ours, theirs: theirs, screen: os.Stdin}
+	// In the background the modes are those of the shell's line editor.
+	if modes, err := unix.IoctlGetTermios(0, unix.TCGETS); err == nil && inForeground() {
 		// With the default modes the terminal still works.
 		_ = unix.IoctlSetTermios(int(theirs.Fd()), unix.TCSETS, modes)
 	}
 	r.resize()
-	options.Terminal, options.Stdin, options.Stdout = true, theirs, theirs
+	options.Terminal, options.Stdin = true, theirs
 	if term.IsTerminal(2) {
-		options.Stderr = theirs
+		options.Stderr, r.screen = theirs, os.Stderr
+	}
+	if term.IsTerminal(1) {
+		options.Stdout, r.screen = theirs, os.Stdout
 	}
 	return r, nil
 }
@@ -55,57 +70,102 @@ func inForeground() bool {
 	return err == nil && group == unix.Getpgrp()
 }
 
-// resize ignores errors: a terminal without a size is one that has none to pass on.
-func (r *relay) resize() { _ = pty.InheritSize(os.Stdin, r.ours) }
+func (r *relay) resize() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inheritSize()
+}
+
+// inheritSize ignores errors: a terminal without a size has none to pass on.
+func (r *relay) inheritSize() {
+	if !r.closed {
+		_ = pty.InheritSize(os.Stdin, r.ours)
+	}
+}
 
 func (r *relay) begin() {
 	if r == nil {
 		return
 	}
-	r.resume()
 	r.drained = make(chan struct{})
+	r.mu.Lock()
+	r.claim()
+	r.mu.Unlock()
 	go r.copyInput()
-	go func() {
+	go r.copyOutput()
+}
+
+func (r *relay) copyOutput() {
+	defer close(r.drained)
+	buffer := make([]byte, 32<<10)
+	for {
 		// The read fails once the last holder of the workload's end has closed it.
-		if _, err := io.Copy(os.Stdout, struct{ io.Reader }{r.ours}); err != nil {
-			_, _ = io.Copy(io.Discard, r.ours)
+		n, err := r.ours.Read(buffer)
+		if err != nil {
+			return
 		}
-		close(r.drained)
-	}()
+		r.showing.Lock()
+		// Output for a terminal that has hung up is dropped, so that the workload goes on.
+		_, _ = r.screen.Write(buffer[:n])
+		r.showing.Unlock()
+	}
 }
 
 // copyInput reads only in the foreground, where what is typed is meant for this job.
 func (r *relay) copyInput() {
 	buffer := make([]byte, 4096)
 	for {
-		if !r.claim() {
-			time.Sleep(50 * time.Millisecond)
-			continue
-		}
-		if ready, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 200); err != nil || ready == 0 || !r.claim() {
-			continue
-		}
-		n, err := os.Stdin.Read(buffer)
-		if err == nil {
-			_, err = r.ours.Write(buffer[:n])
-		}
-		if err != nil {
+		n, mine, err := r.read(buffer)
+		switch {
+		case err != nil:
 			return
+		case !mine:
+			time.Sleep(backgroundInterval)
+		case n == 0:
+			typed(200)
+		default:
+			if _, err := r.ours.Write(buffer[:n]); err != nil {
+				return
+			}
 		}
 	}
+}
+
+// read never waits, so that it takes nothing that is typed after a pause has begun.
+func (r *relay) read(buffer []byte) (n int, mine bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return 0, false, os.ErrClosed
+	}
+	if mine = r.claim(); !mine || !typed(0) {
+		return 0, mine, nil
+	}
+	if n, err = os.Stdin.Read(buffer); errors.Is(err, unix.EAGAIN) {
+		err = nil
+	}
+	return n, true, err
+}
+
+func typed(milliseconds int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, milliseconds)
+	return ready > 0
 }
 
 // claim puts the caller's terminal in raw mode if the job is in the foreground, and
 // reports whether it is.
 func (r *relay) claim() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.paused || !inForeground() {
+	if r.pauses > 0 || r.closed {
+		return false
+	}
+	if !inForeground() {
+		// Whoever took the terminal from a job that was stopped from outside has set its modes.
+		r.cooked = nil
 		return false
 	}
 	if r.cooked == nil {
 		r.cooked, _ = term.MakeRaw(0)
-		r.resize()
+		r.inheritSize()
 	}
 	return true
 }
@@ -116,11 +176,11 @@ func (r *relay) pause() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.paused = true; r.cooked != nil {
+	if r.pauses++; r.cooked != nil && inForeground() {
 		// A terminal that has hung up needs no restoring.
 		_ = term.Restore(0, r.cooked)
-		r.cooked = nil
 	}
+	r.cooked = nil
 }
 
 func (r *relay) resume() {
@@ -128,8 +188,8 @@ func (r *relay) resume() {
 		return
 	}
 	r.mu.Lock()
-	r.paused = false
-	r.mu.Unlock()
+	defer r.mu.Unlock()
+	r.pauses--
 	r.claim()
 }
 
@@ -143,5 +203,8 @@ func (r *relay) close() {
 		<-r.drained
 	}
 	r.pause()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
 	r.ours.Close()
 }

@@ -17,14 +17,23 @@ const killPatience = 2 * time.Second
 
 // awaitCommand reaps orphans until the command ends.
 func (r *run) awaitCommand() unix.WaitStatus {
+	r.beginTrace()
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		if err != nil {
+			continue
+		}
+		suspended := status.Stopped()
+		if r.tracer != nil {
+			suspended = r.tracer.Handle(pid, status)
+		}
 		switch {
-		case err != nil || pid != r.command:
-		case !status.Stopped():
+		case pid != r.command:
+		case status.Exited() || status.Signaled():
 			return status
-		case status.StopSignal() != unix.SIGSTOP || r.launch.Watchdog.Millicores == 0:
+		// The watchdog pauses a workload with SIGSTOP.
+		case suspended && (status.StopSignal() != unix.SIGSTOP || r.launch.Watchdog.Millicores == 0):
 			r.report(wire.Report{Suspended: true})
 		}
 	}

@@ -1,10 +1,41 @@
 package inside
 
-import "github.com/sbxc/sbxc/runner/internal/spawn"
+import (
+	"fmt"
+	"runtime"
 
-// tracer is the state of tracing.
-type tracer struct{}
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/spawn"
+	ptracer "github.com/sbxc/sbxc/runner/internal/tracer"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
+
+// tracer is nil unless the workload is traced.
+type tracer = *ptracer.Tracer
 
 // traceMe adds a script's steps for being traced. They come before the workload is
 // confined. It is called on the goroutine that starts the script and later reaps.
-func (s *sandbox) traceMe(*spawn.Script) {}
+func (s *sandbox) traceMe(script *spawn.Script) {
+	if s.launch.Trace != nil {
+		runtime.LockOSThread()
+		script.Call("trace the command, which needs a kernel.yama.ptrace_scope below 3 and no tracer on sbxc itself", unix.SYS_PTRACE, unix.PTRACE_TRACEME)
+	}
+}
+
+// beginTrace lets a command that waits to be traced run.
+func (r *run) beginTrace() {
+	if r.launch.Trace == nil {
+		return
+	}
+	program, err := r.lookUp(string(r.launch.Args[0]), texts(r.launch.Env))
+	if err == nil {
+		r.tracer, err = ptracer.New(r.launch, r.root.Proc, func(t *wire.Traced) { r.report(wire.Report{Traced: t}) })
+	}
+	if err == nil {
+		err = r.tracer.Attach(r.command, program)
+	}
+	if err != nil {
+		r.end("", fmt.Sprintf("cannot trace the command: %v", err))
+	}
+}
