@@ -39,13 +39,18 @@ type job struct {
 }
 
 // Run runs a command on this process's standard streams, and prints the sandbox's
-// own messages on standard error. The options' Approve and Review may call [Ask].
+// own messages on standard error. The options' Stdout may name another file, and their
+// Approve and Review may call [Ask].
 func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
 	j := &job{started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	j.calm, j.interrupt = context.WithCancel(context.Background())
-	options.Stdin, options.Stdout, options.Stderr = os.Stdin, os.Stdout, os.Stderr
+	stdout, given := options.Stdout.(*os.File)
+	if !given {
+		stdout = os.Stdout
+	}
+	options.Stdin, options.Stdout, options.Stderr = os.Stdin, stdout, os.Stderr
 	var err error
-	if j.relay, err = newRelay(&options); err != nil {
+	if j.relay, err = newRelay(&options, stdout); err != nil {
 		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
 	}
 	j.intercept(&options)

@@ -40,8 +40,8 @@ type relay struct {
 // newRelay points the options at a new terminal, if the caller reads from its own. A
 // job in the foreground whose output goes elsewhere gets none: it may share the
 // keyboard with a pager, which a relay would rob.
-func newRelay(options *runner.Options) (*relay, error) {
-	if _, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err != nil || inForeground() && !term.IsTerminal(1) {
+func newRelay(options *runner.Options, stdout *os.File) (*relay, error) {
+	if _, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err != nil || inForeground() && !term.IsTerminal(int(stdout.Fd())) {
 		return nil, nil
 	}
 	ours, theirs, err := pty.Open()
@@ -59,8 +59,8 @@ func newRelay(options *runner.Options) (*relay, error) {
 	if term.IsTerminal(2) {
 		options.Stderr, r.screen = theirs, os.Stderr
 	}
-	if term.IsTerminal(1) {
-		options.Stdout, r.screen = theirs, os.Stdout
+	if term.IsTerminal(int(stdout.Fd())) {
+		options.Stdout, r.screen = theirs, stdout
 	}
 	return r, nil
 }

@@ -106,10 +106,12 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 	return cmd.ProcessState != nil && cmd.ProcessState.Success()
 }
 
-// Files lists the existing files that the words of the command name.
+// Files lists the files that the command's first two words name: a program, or the
+// script that an interpreter is given.
 func (a *Approver) Files() (files []string) {
-	for word := range strings.FieldsSeq(a.Command) {
-		word = strings.Trim(word, `"';()`)
+	words := strings.Fields(a.Command)
+	for _, word := range words[:min(len(words), 2)] {
+		word = strings.Trim(word, `"';`)
 		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
 			files = append(files, word)
 		}

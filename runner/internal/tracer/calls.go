@@ -57,9 +57,13 @@ func (c *call) operands() []operand {
 		return one(0, 1, policy.Read, wire.Looks|following(c.args[2]))
 	case "readlinkat":
 		return one(0, 1, policy.Read, wire.Looks|wire.OnLink)
-	case "mkdir", "mknod":
+	case "mkdir":
+		return one(none, 0, policy.Write, makes|wire.MakesFolder)
+	case "mkdirat":
+		return one(0, 1, policy.Write, makes|wire.MakesFolder)
+	case "mknod":
 		return one(none, 0, policy.Write, makes)
-	case "mkdirat", "mknodat":
+	case "mknodat":
 		return one(0, 1, policy.Write, makes)
 	case "symlink", "link":
 		return one(none, 1, policy.Write, makes)

@@ -51,7 +51,7 @@ func (t *Tracer) file(s sighting, errno syscall.Errno) {
 	if errno == 0 && s.manner.Has(wire.Looks) && at.Type != unix.S_IFREG {
 		return
 	}
-	traced := &wire.Traced{Verb: s.verb, Errno: errno, Path: []byte(at.Path), Manner: s.manner, Folder: at.IsFolder()}
+	traced := &wire.Traced{Verb: s.verb, Errno: errno, Path: []byte(at.Path), Manner: s.manner, Folder: at.IsFolder() || s.manner.Has(wire.MakesFolder)}
 	// After a link, .. does not undo the name before it.
 	if spelt := path.Clean(s.path); spelt != at.Path && !strings.Contains(s.path+"/", "/../") {
 		traced.Spelt = []byte(spelt)

@@ -40,6 +40,8 @@ const (
 	Looks Manner = 1 << iota
 	// Creates needs the folder to exist, and not the file.
 	Creates
+	// MakesFolder says that what it creates is a folder.
+	MakesFolder
 	// OnLink acts on a link itself, and not on its target.
 	OnLink
 	// Maps loads the file as a library.
