@@ -1,26 +1,22 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/foreground"
 	"github.com/sbxc/sbxc/runner"
 )
 
 // runFlags are the flags of run.
 type runFlags struct {
-	options runner.Options
-	source  sourceFlags
-	audit   auditFlags
+	launchFlags
 	report  string
-	network networkFlags
 	observe observeFlags
-	runtime runtimeFlags
 }
 
 func init() { commands = append(commands, runCommand) }
@@ -40,17 +36,9 @@ found) and 137 (killed for a quota).`,
 		Args:        policyThenCommand,
 		RunE:        func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], args[1:]) },
 	}
-	f.source.register(cmd)
-	f.audit.register(cmd, &f.options)
-	flags := cmd.Flags()
-	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current folder)")
-	flags.BoolVar(&f.options.AllowHome, "allow-home", false, "let a grant cover the whole home folder")
-	flags.BoolVar(&f.options.Strict, "strict", false, "refuse the run unless the kernel enforces every quota")
-	flags.StringVar(&f.options.CgroupParent, "cgroup-parent", "", "make the sandbox's cgroup beneath `DIR`")
-	flags.StringVar(&f.report, "report", "", "write the outcome to `FILE` as JSON")
-	f.network.register(cmd)
+	f.register(cmd)
+	cmd.Flags().StringVar(&f.report, "report", "", "write the outcome to `FILE` as JSON")
 	f.observe.register(cmd)
-	f.runtime.register(cmd)
 	return cmd
 }
 
@@ -76,7 +64,7 @@ func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
 		printError(os.Stderr, err)
 	}
 	if result == nil {
-		result = notStarted(err)
+		result = audit.NotStarted(err)
 	}
 	if err := writeReport(report, result); err != nil {
 		return err
@@ -85,9 +73,9 @@ func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
 }
 
 func (f *runFlags) launch(cmd *cobra.Command, ref string) (*runner.Result, error) {
-	b, err := f.source.load(ref, &f.options, &f.audit.Config)
+	b, err := f.prepare(ref)
 	if err == nil {
-		err = errors.Join(f.network.apply(&f.options), f.observe.apply(b, &f.options), f.runtime.apply(&f.options))
+		err = f.observe.apply(b, &f.options)
 	}
 	if err != nil {
 		return nil, f.audit.Refuse(ref, f.options, err)

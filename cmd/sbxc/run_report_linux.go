@@ -2,20 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/sbxc/sbxc/runner"
 )
-
-func notStarted(err error) *runner.Result {
-	failed, ok := errors.AsType[*runner.StartError](err)
-	if !ok {
-		failed = &runner.StartError{Cause: runner.Refused, Err: err}
-	}
-	return &runner.Result{Exit: failed.Exit(), Cause: failed.Cause, Message: err.Error(), Denials: []runner.Denial{}, Warnings: []string{}}
-}
 
 // openReport opens the report before the run, so that a bad path costs no work and
 // the workload cannot put a link in its place.

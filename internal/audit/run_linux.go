@@ -136,13 +136,18 @@ func (r *recorder) record(event Event) Record {
 	return record
 }
 
-func (r *recorder) refusal(reason error) Record {
+// NotStarted gives the result that stands for a command which did not start.
+func NotStarted(reason error) *runner.Result {
 	failed, ok := errors.AsType[*runner.StartError](reason)
 	if !ok {
 		failed = &runner.StartError{Cause: runner.Refused}
 	}
-	record := r.record(Failed)
-	record.End, record.Message = &End{Exit: failed.Exit(), Cause: string(failed.Cause)}, reason.Error()
+	return &runner.Result{Exit: failed.Exit(), Cause: failed.Cause, Message: reason.Error(), Denials: []runner.Denial{}, Warnings: []string{}}
+}
+
+func (r *recorder) refusal(reason error) Record {
+	record := r.outcome(NotStarted(reason))
+	record.End.Usage = nil
 	return record
 }
 

@@ -1,0 +1,168 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/audit"
+	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/suggest"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
+)
+
+// mostRuns bounds the sandboxes of one server. Further calls wait.
+const mostRuns = 16
+
+// Server runs each call in a new sandbox of one policy.
+type Server struct {
+	Bundle *bundle.Bundle
+	// Options are those of every run, but for the command and its streams.
+	Options runner.Options
+	Layout  policy.Layout
+	Audit   audit.Config
+	Version string
+
+	decider *policy.Decider
+	places  chan struct{}
+}
+
+// Serve answers one client until its input or the context ends.
+func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	p := s.Bundle.Manifest.Policy
+	s.decider, s.places = p.Decider(s.Layout), make(chan struct{}, mostRuns)
+	return serve(ctx, in, out, s.Version, []tool{{
+		Name: "run",
+		Description: strings.TrimSpace(fmt.Sprintf("Run a program in a new sandbox, starting in %s, and get its exit status and output. "+
+			"There is no shell unless you name one. Nothing lasts from one call to the next but files in the folders that the policy keeps. "+
+			"The time limit is %s. If something is refused, the explain tool says why. The policy is %q. %s",
+			s.Layout.Workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
+		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput), call: s.run,
+	}, {
+		Name:        "explain",
+		Description: "Say whether the sandbox allows an access, and which rule decides. It runs nothing.",
+		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput), call: s.explain,
+		Annotations: map[string]bool{"readOnlyHint": true, "openWorldHint": false},
+	}})
+}
+
+func decodeStrictly[T any](arguments json.RawMessage) (decoded T, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(arguments))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&decoded)
+	return decoded, err == nil
+}
+
+const runInput = `{"type": "object", "required": ["command"], "additionalProperties": false, "properties": {
+	"command": {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "The program and its arguments, such as [\"ls\", \"-l\"]"},
+	"stdin": {"type": "string", "description": "Standard input; empty if left out"}}}`
+
+const runOutput = `{"type": "object", "required": ["version", "exit", "cause", "stdout", "stderr", "truncated", "denials", "warnings"], "properties": {
+	"version": {"type": "integer"}, "exit": {"type": "integer"}, "cause": {"type": "string"}, "quota": {"type": "string"}, "message": {"type": "string"},
+	"stdout": {"type": "string"}, "stderr": {"type": "string"}, "truncated": {"type": "boolean"},
+	"denials": {"type": "array", "items": {"type": "object", "properties": {
+		"access": {"type": "string"}, "reason": {"type": "string"}, "count": {"type": "integer"}}}},
+	"warnings": {"type": "array", "items": {"type": "string"}}}}`
+
+type runArguments struct {
+	Command []string
+	Stdin   string
+}
+
+type ran struct {
+	Version   int              `json:"version"`
+	Exit      int              `json:"exit"`
+	Cause     runner.Cause     `json:"cause"`
+	Quota     policy.QuotaName `json:"quota,omitempty"`
+	Message   string           `json:"message,omitempty"`
+	Stdout    string           `json:"stdout"`
+	Stderr    string           `json:"stderr"`
+	Truncated bool             `json:"truncated"`
+	Denials   []runner.Denial  `json:"denials"`
+	Warnings  []string         `json:"warnings"`
+}
+
+func (s *Server) run(ctx context.Context, raw json.RawMessage) toolResult {
+	arguments, ok := decodeStrictly[runArguments](raw)
+	if !ok || len(arguments.Command) == 0 {
+		return textResult(`run takes "command", a list such as ["sh", "-c", "make test"], and may take "stdin", a string`, nil, true)
+	}
+	select {
+	case s.places <- struct{}{}:
+		defer func() { <-s.places }()
+	// The runner then refuses the run, and that is recorded.
+	case <-ctx.Done():
+	}
+	var stdout, stderr excerpt
+	options := s.Options
+	options.Args, options.Stdin, options.Stdout, options.Stderr = arguments.Command, strings.NewReader(arguments.Stdin), &stdout, &stderr
+	result, err := s.Audit.Run(ctx, s.Bundle, options, runner.Run)
+	if result == nil {
+		result = audit.NotStarted(err)
+	} else if err != nil {
+		result.Warnings = append(result.Warnings, err.Error())
+	}
+	r := ran{
+		Version: 1, Exit: result.Exit, Cause: result.Cause, Quota: result.Quota, Message: result.Message, Denials: result.Denials, Warnings: result.Warnings,
+		Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.truncated() || stderr.truncated(),
+	}
+	return textResult(r.text(), r, r.Exit != 0)
+}
+
+// text puts the sandbox's own words first, where the workload cannot forge them.
+func (r *ran) text() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "exit status %d\n", r.Exit)
+	if r.Message != "" {
+		fmt.Fprintf(&b, "%s: %s\n", r.Cause, plain.Line(r.Message))
+	}
+	for _, denial := range r.Denials {
+		fmt.Fprintf(&b, "denied: %s\n", plain.Line(fmt.Sprintf("%s (%s)", denial.Access, denial.Reason)))
+	}
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(&b, "warning: %s\n", plain.Line(warning))
+	}
+	for _, stream := range [][2]string{{"stdout", r.Stdout}, {"stderr", r.Stderr}} {
+		if stream[1] != "" {
+			fmt.Fprintf(&b, "--- %s\n%s\n", stream[0], strings.TrimSuffix(stream[1], "\n"))
+		}
+	}
+	return b.String()
+}
+
+const explainInput = `{"type": "object", "required": ["access"], "additionalProperties": false, "properties": {"access": {"type": "string",
+	"description": "Such as: read ./src/a.go, write ./out/b.txt, delete ./old, exec curl, spawn, connect example.com:443, GET https://example.com/path, listen 3000, env HOME"}}}`
+
+const explainOutput = `{"type": "object", "required": ["version", "access", "effect", "reason"], "properties": {
+	"version": {"type": "integer"}, "access": {"type": "string"}, "effect": {"type": "string", "enum": ["allow", "deny", "ask"]},
+	"reason": {"type": "string"}, "fix": {"type": "string"}}}`
+
+type explained struct {
+	Version int           `json:"version"`
+	Access  policy.Access `json:"access"`
+	Effect  policy.Effect `json:"effect"`
+	Reason  string        `json:"reason"`
+	Fix     string        `json:"fix,omitempty"`
+}
+
+func (s *Server) explain(_ context.Context, raw json.RawMessage) toolResult {
+	arguments, ok := decodeStrictly[struct{ Access string }](raw)
+	if !ok {
+		return textResult(`explain takes "access", a string such as "read ./notes.txt"`, nil, true)
+	}
+	access, err := policy.ParseAccess(arguments.Access)
+	if err != nil {
+		return textResult(err.Error(), nil, true)
+	}
+	var text strings.Builder
+	answer := explained{Version: 1, Access: access, Effect: suggest.Explain(&text, s.decider, access), Reason: s.decider.Decide(access).Reason}
+	if edit, err := suggest.For(s.decider, access); err == nil {
+		answer.Fix = edit.String()
+	}
+	return textResult(text.String(), answer, false)
+}
