@@ -11,21 +11,38 @@ import (
 
 func compileCommand() *cobra.Command {
 	var dir string
+	var exporting exportFlags
 	cmd := &cobra.Command{
-		Use:   "compile POLICY -o DIR",
-		Short: "Compile a policy to a bundle",
+		Use:   "compile POLICY -o DIR [--target NAME [-- COMMAND...]]",
+		Short: "Compile a policy to a bundle, or export it to another runtime",
 		Long: "Compile writes the seccomp filters, the nftables ruleset, the cgroup settings and the manifest\n" +
-			"into DIR, in one step. DIR may be missing, empty or an older bundle.",
-		Example: "  sbxc compile sandbox.sbx -o agent.bundle\n  sbxc compile tools.sbx:fetch -o fetch.bundle --var region=eu",
-		Args:    cobra.ExactArgs(1),
+			"into DIR, in one step. DIR may be missing, empty or an older bundle.\n\n" +
+			"With --target it writes the policy in another runtime's terms instead. It lists each gap, where\n" +
+			"the export allows what the policy denies, and writes nothing unless you accept them.",
+		Example: "  sbxc compile sandbox.sbx -o agent.bundle\n  sbxc compile tools.sbx:fetch -o fetch.bundle --var region=eu\n" +
+			"  sbxc compile sandbox.sbx -o deploy --target systemd --workspace /srv/app --home /var/lib/app\n" +
+			"  sbxc compile sandbox.sbx -o deploy --target kubernetes --image agent:1 --accept-gaps -- make test",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash > 0 && exporting.target != "" {
+				args = args[:dash]
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 	}
 	vars := varFlag(cmd)
-	cmd.Flags().StringVarP(&dir, "output", "o", "", "write the bundle to `DIR`")
+	cmd.Flags().StringVarP(&dir, "output", "o", "", "write the bundle, or the export, to `DIR`")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
+	exporting.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := exporting.check(cmd); err != nil {
+			return err
+		}
 		source, err := loadPolicy(args[0], vars)
 		if err != nil {
 			return err
+		}
+		if exporting.target != "" {
+			return exporting.run(cmd, source.Policy, dir, args[1:])
 		}
 		b, err := compile.Compile(source.Policy)
 		if err != nil {

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/compile"
+	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/export"
+)
+
+const everyGap = "all"
+
+// exportFlags are the flags of compile that make it export.
+type exportFlags struct {
+	target, user string
+	accept       []string
+	options      export.Options
+}
+
+func (f *exportFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.target, "target", "", "export to `NAME`: oci, docker, kubernetes, systemd, apparmor, deno or nftables")
+	flags.StringSliceVar(&f.accept, "accept-gaps", nil, "export despite the gaps of these `FEATURES`, or of all")
+	flags.Lookup("accept-gaps").NoOptDefVal = everyGap
+	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ stands for where the export runs")
+	flags.StringVar(&f.options.Home, "home", "", "the `DIR` that ~/ stands for where the export runs")
+	flags.StringVar(&f.options.Image, "image", "", "the container's `IMAGE` (docker, kubernetes; default debian:stable-slim)")
+	flags.StringVar(&f.options.Rootfs, "rootfs", "", "the `DIR` of an unpacked image (oci; default rootfs, in the export)")
+	flags.StringVar(&f.options.Claim, "claim", "", "the PersistentVolumeClaim `NAME` that holds ./ (kubernetes)")
+	flags.StringVar(&f.user, "user", "", "the `UID[:GID]` that runs a container (default 1000:1000)")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("target", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+		for _, target := range compile.Targets() {
+			names = append(names, string(target))
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}))
+}
+
+// check keeps a flag of exports from being passed over in silence.
+func (f *exportFlags) check(cmd *cobra.Command) error {
+	for _, name := range []string{"target", "accept-gaps", "workspace", "home", "image", "rootfs", "claim", "user"} {
+		if f.target == "" && cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s is for exports; name a target with --target", name)
+		}
+	}
+	return nil
+}
+
+func (f *exportFlags) run(cmd *cobra.Command, p *policy.Policy, dir string, command []string) error {
+	accepted, err := f.accepted()
+	if err != nil {
+		return err
+	}
+	options, err := f.resolve(command)
+	if err != nil {
+		return err
+	}
+	result, err := compile.Export(p, compile.Target(f.target), options)
+	if err != nil {
+		return err
+	}
+	printDifferences(cmd.ErrOrStderr(), "gaps, which the policy denies and the export allows", result.Gaps)
+	printDifferences(cmd.ErrOrStderr(), "losses, which the policy allows and the export does not", result.Losses)
+	for _, note := range result.Notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", plain.Line(note))
+	}
+	if open := result.Unaccepted(accepted); len(open) > 0 {
+		return fmt.Errorf("the %s export would allow more than policy %q, so nothing is written; to export all the same, pass --accept-gaps=%s\n"+
+			"(these are not yet accepted: %s)", f.target, p.Name, featureList(result.Gaps), featureList(open))
+	}
+	if err := compile.WriteExport(result, dir); err != nil {
+		return err
+	}
+	if abs, err := filepath.Abs(dir); err == nil && options.Workspace != "" {
+		layout := policy.Layout{Workspace: options.Workspace, Home: options.Home}
+		if p.Decider(layout).Decide(policy.Access{Verb: policy.Write, Path: policy.Path(abs + "/" + export.RecordFile)}).ReachesHost() {
+			fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: warning: the workload can rewrite %s; keep the export, and the policy, outside what it may write\n", plain.Line(dir))
+		}
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "exported %q for %s to %s (gaps: %d)\n", p.Name, f.target, plain.Line(dir), len(result.Gaps))
+	return nil
+}
+
+func (f *exportFlags) accepted() ([]export.Feature, error) {
+	var features []export.Feature
+	for _, name := range f.accept {
+		if name == everyGap {
+			features = append(features, export.Features()...)
+		} else if features = append(features, export.Feature(name)); !slices.Contains(export.Features(), export.Feature(name)) {
+			return nil, fmt.Errorf("--accept-gaps names %q, which is no feature; the features are %s", name, strings.Trim(fmt.Sprint(export.Features()), "[]"))
+		}
+	}
+	return features, nil
+}
+
+func (f *exportFlags) resolve(command []string) (o export.Options, err error) {
+	o = f.options
+	o.Command = command
+	for _, folder := range []*string{&o.Workspace, &o.Home, &o.Rootfs} {
+		if strings.HasPrefix(*folder, "~") {
+			return o, fmt.Errorf("the shell did not expand %q; part a flag from its value with a space, or use $HOME", *folder)
+		} else if *folder != "" {
+			if *folder, err = filepath.Abs(*folder); err != nil {
+				return o, err
+			}
+		}
+	}
+	if f.user != "" {
+		user, group, both := strings.Cut(f.user, ":")
+		if !both {
+			group = user
+		}
+		uid, err1 := strconv.ParseUint(user, 10, 31)
+		gid, err2 := strconv.ParseUint(group, 10, 31)
+		if errors.Join(err1, err2) != nil {
+			return o, fmt.Errorf("--user takes numbers, as in 1000 or 1000:1000, and not %q", f.user)
+		}
+		o.User = &export.User{UID: uint32(uid), GID: uint32(gid)}
+	}
+	return o, nil
+}
+
+func featureList(differences []export.Difference) string {
+	var names []string
+	for _, d := range differences {
+		names = append(names, string(d.Feature))
+	}
+	return strings.Join(slices.Compact(names), ",")
+}
+
+// printDifferences gives each cause once, with its witnesses beneath it.
+func printDifferences(w io.Writer, title string, differences []export.Difference) {
+	for i, d := range differences {
+		if i == 0 {
+			fmt.Fprintln(w, title+":")
+		}
+		if i == 0 || d.Feature != differences[i-1].Feature || d.Why != differences[i-1].Why {
+			fmt.Fprintf(w, "  %s: %s\n", d.Feature, plain.Line(d.Why))
+		}
+		line := d.Witness
+		if d.More > 0 {
+			line += fmt.Sprintf("  (and %d more of %s)", d.More, d.Origin.File)
+		} else if d.Origin.File != "" {
+			line += fmt.Sprintf("  (%s)", d.Origin)
+		}
+		fmt.Fprintln(w, "     ", plain.Line(line))
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package compile
+
+func exchangeAtOnce(_, _ string) bool { return false }

@@ -1,0 +1,59 @@
+package export
+
+import "github.com/sbxc/sbxc/policy"
+
+// Feature is a part of the language that a target may fail to honour. Gaps are
+// accepted by feature.
+type Feature string
+
+// The features, beside one for each quota.
+const (
+	Paths     Feature = "paths"
+	Delete    Feature = "delete"
+	Execute   Feature = "execute"
+	Deny      Feature = "deny"
+	Protect   Feature = "protect"
+	Globs     Feature = "globs"
+	Links     Feature = "links"
+	Scratch   Feature = "scratch"
+	State     Feature = "state"
+	Sockets   Feature = "sockets"
+	System    Feature = "system"
+	Imports   Feature = "imports"
+	Programs  Feature = "programs"
+	Spawn     Feature = "spawn"
+	Syscalls  Feature = "syscalls"
+	Processes Feature = "processes"
+	Addresses Feature = "addresses"
+	Ports     Feature = "ports"
+	Names     Feature = "names"
+	DNS       Feature = "dns"
+	Requests  Feature = "requests"
+	Protocols Feature = "protocols"
+	Approve   Feature = "approve"
+	Localhost Feature = "localhost"
+	Listen    Feature = "listen"
+	Secrets   Feature = "secrets"
+	Env       Feature = "env"
+	Isolation Feature = "isolation"
+	Input     Feature = "input"
+	Output    Feature = "output"
+	Pool      Feature = "pool"
+)
+
+// Quota gives the feature of one quota, such as quota.memory.
+func Quota(name policy.QuotaName) Feature { return Feature("quota." + name) }
+
+// Features lists them all, in the order of reports.
+func Features() []Feature {
+	features := []Feature{
+		Paths, Delete, Execute, Deny, Protect, Globs, Links, Scratch, State, Sockets, System, Imports,
+		Programs, Spawn, Syscalls, Processes,
+		Addresses, Ports, Names, DNS, Requests, Protocols, Approve, Localhost, Listen, Secrets,
+		Env, Isolation, Input, Output, Pool,
+	}
+	for _, name := range policy.QuotaNames() {
+		features = append(features, Quota(name))
+	}
+	return features
+}

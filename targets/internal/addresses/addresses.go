@@ -1,0 +1,54 @@
+// Package addresses gives the addresses and ports that egress rules open, for the
+// targets that filter packets.
+package addresses
+
+import (
+	"net/netip"
+
+	"go4.org/netipx"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/nftables"
+)
+
+// Opening is some ports at some addresses of one family.
+type Opening struct {
+	Addresses *netipx.IPSet
+	IPv4      bool
+	Ports     []policy.PortRange
+}
+
+// Open lists what a policy opens by address, without the loopback. It reads the
+// runner's own ruleset, so that both let the same packets through.
+func Open(p *policy.Policy) []Opening {
+	ruleset := nftables.Compile(p).Ruleset
+	if ruleset == nil {
+		return nil
+	}
+	var openings []Opening
+	for _, rule := range ruleset.Steer {
+		if rule.Verdict != bundle.Redirect || rule.To.Port() != ruleset.GatePort {
+			continue
+		}
+		var builder netipx.IPSetBuilder
+		for _, r := range rule.Addresses {
+			builder.AddRange(netipx.IPRangeFrom(r.First, r.Last))
+		}
+		builder.RemovePrefix(ruleset.Names)
+		builder.RemovePrefix(netip.MustParsePrefix("127.0.0.0/8"))
+		// Nothing is routed here, and Kubernetes refuses the mapped addresses in it.
+		builder.RemovePrefix(netip.MustParsePrefix("::/64"))
+		if set := Set(&builder); len(set.Ranges()) > 0 {
+			openings = append(openings, Opening{Addresses: set, IPv4: rule.Addresses[0].First.Is4(), Ports: rule.Ports})
+		}
+	}
+	return openings
+}
+
+// Set gives what a builder holds.
+func Set(builder *netipx.IPSetBuilder) *netipx.IPSet {
+	// The error reports invalid input, which the builder has left out.
+	set, _ := builder.IPSet()
+	return set
+}

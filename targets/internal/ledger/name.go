@@ -1,0 +1,34 @@
+package ledger
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Name gives the policy's name as a DNS label, which every format accepts. A name
+// that had to change ends in a digest, so that two policies never share one.
+func (l *Ledger) Name() string {
+	const longest = 40
+	name := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '-'
+	}, strings.ToLower(l.Policy.Name))
+	if name = strings.Trim(name[:min(len(name), longest)], "-"); name == l.Policy.Name && name != "" {
+		return name
+	}
+	sum := sha256.Sum256([]byte(l.Policy.Name))
+	return strings.TrimPrefix(fmt.Sprintf("%s-%x", name, sum[:4]), "-")
+}
+
+// Header gives the comment lines that open a file of the export.
+func (l *Ledger) Header(lines ...string) string {
+	header := "# Exported by sbxc from policy " + strconv.QuoteToASCII(l.Policy.Name) + ". export.json lists where it differs.\n"
+	for _, line := range lines {
+		header += "# " + line + "\n"
+	}
+	return header
+}

@@ -1,0 +1,108 @@
+// Package systemd exports a policy as a drop-in for a system service.
+package systemd
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/export"
+	"github.com/sbxc/sbxc/targets/internal/container"
+	"github.com/sbxc/sbxc/targets/internal/ledger"
+)
+
+// unit is a drop-in that is being written.
+type unit struct {
+	*ledger.Ledger
+	text *bytes.Buffer
+}
+
+// Export gives sbxc.conf.
+func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
+	l, err := ledger.OnHost(p, o)
+	if err != nil {
+		return nil, err
+	}
+	u := &unit{l, bytes.NewBufferString(l.Header("Usage: copy it into /etc/systemd/system/NAME.service.d/") + "[Service]\n")}
+	u.privileges()
+	base, err := u.files()
+	if err != nil {
+		return nil, err
+	}
+	u.environment(base)
+	connected := u.network()
+	if err := u.syscalls(); err != nil {
+		return nil, err
+	}
+	u.quotas(connected)
+	l.Isolation(policy.Process)
+	l.Supervisor()
+	l.Note("it takes systemd 250 or later, and a system service that sets no RootDirectory= or RootImage=, and no + or ! before a command")
+	return l.Close(export.File{Name: "sbxc.conf", Content: u.text.Bytes()}), nil
+}
+
+func (u *unit) section(title string) { fmt.Fprintf(u.text, "\n# %s\n", title) }
+
+// set writes settings whose values are spelt out.
+func (u *unit) set(lines ...string) {
+	for _, line := range lines {
+		u.text.WriteString(line + "\n")
+	}
+}
+
+// list replaces a list, which would otherwise add to the service's own.
+func (u *unit) list(key string, values ...string) {
+	u.set(key + "=")
+	for _, value := range values {
+		u.set(key + "=" + value)
+	}
+}
+
+func (u *unit) privileges() {
+	u.section("Privileges")
+	u.set("NoNewPrivileges=yes", "CapabilityBoundingSet=", "AmbientCapabilities=", "PrivateUsers=yes", "PrivateIPC=yes", "ProtectHostname=yes",
+		"ProtectProc=invisible", "ProtectKernelTunables=yes", "ProtectControlGroups=yes", "KeyringMode=private", "KillMode=control-group")
+	u.Gap(export.Processes, "a service has no process namespace of its own", policy.Origin{}, "signal the user's other processes")
+}
+
+func (u *unit) environment(base []ledger.Variable) {
+	u.section("Environment")
+	for _, v := range u.Variables(base...) {
+		var quoted strings.Builder
+		for _, c := range []byte(v.Name + "=" + v.Value) {
+			if c < ' ' || c > '~' || c == '"' || c == '\\' {
+				fmt.Fprintf(&quoted, `\x%02x`, c)
+			} else {
+				quoted.WriteByte(c)
+			}
+		}
+		u.set(`Environment="` + strings.ReplaceAll(quoted.String(), "%", "%%") + `"`)
+	}
+	u.list("PassEnvironment", u.Passed()...)
+	u.Note("env.pass takes variables from the service manager, and the service keeps those that it sets itself")
+}
+
+func (u *unit) quotas(connected bool) {
+	u.section("Quotas")
+	limit := func(name policy.QuotaName, lines func(int64) string) {
+		if value, limited := container.Limit(u.Policy, name); limited {
+			u.set(lines(value))
+		}
+	}
+	plain := func(format string) func(int64) string {
+		return func(value int64) string { return fmt.Sprintf(format, value) }
+	}
+	limit(policy.QuotaMemory, plain("MemoryMax=%d\nMemorySwapMax=0\nOOMPolicy=kill"))
+	limit(policy.QuotaProcesses, plain("TasksMax=%d"))
+	limit(policy.QuotaOpenFiles, plain("LimitNOFILE=%d"))
+	limit(policy.QuotaFileSize, plain("LimitFSIZE=%d"))
+	limit(policy.QuotaCPU, func(millicores int64) string { return fmt.Sprintf("CPUQuota=%d.%d%%", millicores/10, millicores%10) })
+	// A service of Type=oneshot spends its whole run starting.
+	limit(policy.QuotaTimeout, func(nanoseconds int64) string {
+		return fmt.Sprintf("RuntimeMaxSec=%[1]dms\nTimeoutStartSec=%[1]dms\nTimeoutStopSec=1s", max(nanoseconds/int64(time.Millisecond), 1))
+	})
+	u.set("LimitCORE=0")
+	u.Quotas(connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaTimeout, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
+}
