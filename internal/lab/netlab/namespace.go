@@ -44,12 +44,12 @@ func Main(m *testing.M) int {
 	return 0
 }
 
-// AddAddresses brings up the loopback of the namespace that [Main] made, and gives
-// it more addresses, so that a server can stand at a public or a private one.
+// AddAddresses brings up the loopback of the namespace that [Main] or [EachUser] made,
+// and gives it more addresses, so that a server can stand at a public or a private one.
 func AddAddresses(t testing.TB, addresses ...string) {
 	t.Helper()
 	if os.Getenv(insideVariable) == "" {
-		t.Fatal("this would change the machine's own network; call netlab.Main from TestMain")
+		t.Fatal("this would change the machine's own network; use netlab.Main or netlab.EachUser")
 	}
 	commands := [][]string{{"link", "set", "lo", "up"}}
 	for _, address := range addresses {

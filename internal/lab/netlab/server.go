@@ -12,6 +12,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -83,6 +84,24 @@ const (
 func Serve(t testing.TB, address string, wire Wire, handler http.HandlerFunc) uint16 {
 	t.Helper()
 	listener, port := Listen(t, address)
+	serve(t, listener, wire, handler)
+	return port
+}
+
+// ServeAt is [Serve] on one port of all addresses, for a host that [EachUser] made.
+func ServeAt(t testing.TB, port int, wire Wire, handler http.HandlerFunc) {
+	t.Helper()
+	if os.Getenv(insideVariable) == "" {
+		t.Fatal("this would listen on the machine's own addresses; use netlab.EachUser")
+	}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: port})
+	if err != nil {
+		t.Fatal(err)
+	}
+	serve(t, listener, wire, handler)
+}
+
+func serve(t testing.TB, listener net.Listener, wire Wire, handler http.HandlerFunc) {
 	server := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(wire == TLS)
@@ -97,7 +116,6 @@ func Serve(t testing.TB, address string, wire Wire, handler http.HandlerFunc) ui
 			_ = server.ServeTLS(listener, "", "")
 		}
 	}()
-	return port
 }
 
 // ServeTCP calls handle for each connection to 127.0.0.1 until the test ends, and

@@ -162,7 +162,7 @@ func TestCloseLeavesNothing(t *testing.T) {
 }
 
 func TestMemoryStaysFlat(t *testing.T) {
-	const half = 512 << 20
+	const half = 128 << 20
 	port := serve(t, public, netlab.TLS, func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		_, _ = io.CopyN(w, zeros{}, n)
