@@ -59,7 +59,7 @@ func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
 
 func (s *Sandbox) gateConfig() (gate.Config, error) {
 	config := gate.Config{
-		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get,
+		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get, Environ: s.options.Env,
 		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Trust: s.trustPlace(), DryRun: s.options.DryRun,
 		Decided: s.decided, Failed: s.serverFailed,
 		SecretUsed: func(name string, access policy.Access) {

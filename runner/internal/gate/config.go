@@ -16,6 +16,8 @@ type Config struct {
 	Layout  policy.Layout
 	// Getenv reads the caller's environment, for secrets and proxy settings.
 	Getenv func(name string) string
+	// Environ is all of it, for the commands that give secrets.
+	Environ []string
 	// Resolve replaces the lookup of these names. The addresses are checked like any others.
 	Resolve map[policy.Host][]netip.Addr
 	// Roots holds certificates in PEM that are trusted beside the system's.

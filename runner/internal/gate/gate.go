@@ -81,7 +81,7 @@ func New(ctx context.Context, config Config) (*Gate, error) {
 	}
 	err := g.prepareTrust()
 	if err == nil {
-		g.broker, err = secrets.NewBroker(ctx, secrets.Source{Decider: config.Decider, Layout: config.Layout, Getenv: config.Getenv})
+		g.broker, err = secrets.NewBroker(ctx, secrets.Source{Decider: config.Decider, Layout: config.Layout, Getenv: config.Getenv, Environ: config.Environ})
 	}
 	for _, secret := range p.Secrets {
 		g.Env[secret.Name] = secrets.Placeholder(secret.Name)

@@ -1,6 +1,10 @@
 package inside
 
 import (
+	"fmt"
+	"os"
+	"slices"
+
 	"github.com/sbxc/sbxc/runner/internal/netns"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
@@ -26,4 +30,17 @@ func (s *sandbox) buildNetwork() error {
 // networkTried reports whether a workload without egress tried to use the network.
 func (s *sandbox) networkTried() bool {
 	return (s.launch.Network == nil || s.launch.Network.Ruleset == nil) && netns.Tried()
+}
+
+// openLowPorts lets the workload bind a published port below 1024, without a
+// capability. The setting belongs to the sandbox's own network namespace.
+func (s *sandbox) openLowPorts() error {
+	plan := s.launch.Network
+	if plan == nil || len(plan.Listen) == 0 || slices.Min(plan.Listen) >= 1024 {
+		return nil
+	}
+	if err := os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0); err != nil {
+		return fmt.Errorf("network.listen cannot open a port below 1024 here; choose a higher one: %w", err)
+	}
+	return nil
 }

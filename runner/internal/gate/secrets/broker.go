@@ -40,6 +40,7 @@ type Broker struct {
 type entry struct {
 	secret      *policy.Secret
 	placeholder string
+	command     *command
 	// past holds the latest values, under the broker's lock.
 	past []string
 
@@ -54,9 +55,12 @@ func NewBroker(ctx context.Context, source Source) (*Broker, error) {
 	all := source.Decider.Policy().Secrets
 	for i := range all {
 		secret := &all[i]
-		b.entries = append(b.entries, &entry{secret: secret, placeholder: Placeholder(secret.Name)})
-		if err := source.check(secret); err != nil {
-			return nil, failure(secret, err)
+		e := &entry{secret: secret, placeholder: Placeholder(secret.Name)}
+		if b.entries = append(b.entries, e); len(secret.Command) > 0 {
+			var err error
+			if e.command, err = source.prepare(secret.Command); err != nil {
+				return nil, failure(secret, err)
+			}
 		}
 		if _, err := b.Value(ctx, secret); err != nil {
 			return nil, err
@@ -80,7 +84,7 @@ func (b *Broker) Value(ctx context.Context, secret *policy.Secret) (string, erro
 	if e.value != "" && (secret.TTL == 0 || time.Since(e.read) < secret.TTL) {
 		return e.value, nil
 	}
-	value, err := b.source.read(ctx, secret)
+	value, err := b.source.read(ctx, secret, e.command)
 	if err != nil {
 		return "", failure(secret, err)
 	}
