@@ -28,7 +28,10 @@ runs:
     - name: Build sbxc
       shell: bash
       working-directory: ${{ github.action_path }}
-      run: CGO_ENABLED=0 GOWORK=off go build -buildvcs=false -o "$RUNNER_TEMP/sbxc" ./cmd/sbxc
+      # Only a bundle's filters need libseccomp to be checked.
+      run: |
+        pkg-config --exists libseccomp 2>/dev/null || export CGO_ENABLED=0
+        GOWORK=off go build -buildvcs=false -o "$RUNNER_TEMP/sbxc" ./cmd/sbxc
     # The inputs travel as variables, so that the shell never reads them as code.
     - name: Lint the policies
       shell: bash

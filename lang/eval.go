@@ -156,6 +156,11 @@ func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {
 	if len(x.Traversal) > 1 {
 		attr, _ = x.Traversal[1].(hcl.TraverseAttr)
 	}
+	if anchor := map[string]string{"HOME": "~/", "PWD": "./"}[root]; anchor != "" {
+		e.errorf(position(x.SrcRange), "%s is not a value, since no expression reads the environment; start the path with %s", root, anchor)
+		e.failed = true
+		return
+	}
 	if e.symbols[root] == nil || attr.Name == "" {
 		e.errorf(position(x.SrcRange), "%s is not a value; write a string in double quotes, a variable as var.NAME, a local as local.NAME, and a literal ${ as $${",
 			x.SrcRange.SliceBytes(e.file.Sources[x.SrcRange.Filename]))

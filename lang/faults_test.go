@@ -10,7 +10,7 @@ func TestFaultsInAPolicy(t *testing.T) {
 		`programs = [["git"]]`:                   `must be a single value`,
 		`programs = ["git status"]`:              `programs takes no arguments`,
 		`programs = [git]`:                       `git is not a value; write a string in double quotes`,
-		`programs = ["${HOME}/x"]`:               `HOME is not a value`,
+		`programs = ["${HOME}/x"]`:               `start the path with ~/`,
 		`programs = [var.x]`:                     `var.x is not declared`,
 		`description = file("/etc/passwd")`:      `no expression reads the environment, the clock or a file`,
 		`description = lowr("A")`:                `did you mean "lower"?`,

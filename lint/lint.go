@@ -23,8 +23,9 @@ type Subject struct {
 	// Compiled says that File is a bundle's manifest. The sources are then out of
 	// reach, so every finding is placed on the manifest.
 	Compiled bool
-	// Drifted names the artifacts of a bundle that its policy does not compile to.
-	// A run applies the artifacts, so nothing is then said to be impossible.
+	// Drifted names the artifacts of a bundle that its policy is not known to compile
+	// to. A run applies the artifacts, so nothing is then said to be impossible, and a
+	// comparison with a base or a boundary is undecided.
 	Drifted []string
 	// Base, if set, is the earlier state that access may not widen from.
 	Base *Base

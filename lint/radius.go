@@ -3,7 +3,6 @@ package lint
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/sbxc/sbxc/policy"
 )
@@ -78,7 +77,7 @@ func (r *reach) radius() Radius {
 	s.resources()
 	s.chains()
 	if len(r.Drifted) > 0 {
-		s.withdraw("the bundle's policy no longer compiles to its " + strings.Join(r.Drifted, ", ") + ", which a run applies")
+		s.withdraw(r.drift())
 	}
 	s.flows()
 	s.note(fmt.Sprintf("Paths assume the home folder %s and the workspace %s.", r.layout.Home, r.layout.Workspace))

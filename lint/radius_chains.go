@@ -25,7 +25,11 @@ func (s *sketch) chains() {
 	if readable := s.granting(policy.MayRead); len(exits) > 0 && len(stores.exposures) > 0 {
 		s.chain(Secrets, "read "+some(stores.whats(), 2)+", and send them to "+some(exits, 2), stores.exposures[0].witness)
 	} else if len(exits) > 0 && len(readable) > 0 {
-		s.chain(Network, "read "+some(s.pathNames(readable), 1)+", and send that to "+some(exits, 2), s.witness(policy.Read, readable[0]))
+		named := 1
+		if len(readable) > 1 && !readable[1].Origin.FromPreset() {
+			named = 2
+		}
+		s.chain(Network, "read "+some(s.pathNames(readable), named)+", and send that to "+some(exits, 2), s.witness(policy.Read, readable[0]))
 	}
 	if planted := s.survey(&hostExecuted, policy.Write); len(planted.exposures) > 0 {
 		s.chain(Files, "plant code in "+some(planted.whats(), 2)+", which the host later runs with no sandbox", planted.exposures[0].witness)

@@ -24,6 +24,7 @@ func (s *sketch) programs() {
 		if len(p.Programs) > 0 {
 			listed := describe(p.Programs, func(program policy.Program) string { return program.Name })
 			s.can(Programs, "run "+some(listed, 5)+", with any code that an interpreter among them is given", execOf(p.Programs[0]))
+			s.note("programs is no limit on code: a listed program can have the dynamic loader run any other that it can map.")
 		}
 		s.cannot(Programs, "start any "+other(len(p.Programs) > 0)+"program directly",
 			execOf(policy.Program{Name: "curl"}), execOf(policy.Program{Name: "id"}), execOf(policy.Program{Name: "unlisted"}))
@@ -82,7 +83,7 @@ func (s *sketch) brokered() {
 		if secret := &s.policy.Secrets[i]; len(uses) > 2 {
 			uses = append(uses, secret.Name)
 		} else if witness, hosts := s.sending(secret); hosts != nil {
-			uses, first = append(uses, secret.Name+" at "+some(hosts, 1)), cmp.Or(first, witness)
+			uses, first = append(uses, secretWithSource(secret)+" at "+some(hosts, 1)), cmp.Or(first, witness)
 		}
 	}
 	if uses != nil {
@@ -92,6 +93,14 @@ func (s *sketch) brokered() {
 		first.Host = "example.org"
 		s.cannot(Secrets, "have the gate send a secret to a host that its block does not name", first)
 	}
+}
+
+// secretWithSource shows what a secret really is, since its name can be anything.
+func secretWithSource(secret *policy.Secret) string {
+	if source := cmp.Or(secret.Env, string(secret.File), secret.Name); source != secret.Name {
+		return secret.Name + " (from " + source + ")"
+	}
+	return secret.Name
 }
 
 // environment states what env.pass lets in, and reports whether that is everything.

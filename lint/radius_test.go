@@ -106,9 +106,10 @@ func TestRadiusStatesItsCaveats(t *testing.T) {
 		`capabilities = ["file_write"]; ` + paths(`write = ["./out/"]`): "emptying a file",
 		egress(`"a.example.com"`, `methods = ["GET"]`):                  "a GET carries data out in its URL",
 		anAPI: "open a tunnel to api.example.com",
-		egress(`"db.example.com"`, `protocol = "postgres"`): "the database role",
-		egress(`"a.example.com"`, `approve = true`):         "if a person approves",
-		`programs = ["python3"]`:                            "any code that an interpreter",
+		egress(`"db.example.com"`, `protocol = "postgres"`):      "the database role",
+		egress(`"a.example.com"`, `approve = true`):              "if a person approves",
+		anAPI + `secret "T" { env = "AWS_KEY"; egress = ["e"] }`: "T (from AWS_KEY) at api.example.com",
+		`programs = ["python3"]`:                                 "any code that an interpreter",
 	} {
 		if _, result := check(t, text); !says(result.Can, want) {
 			t.Errorf("%s\nwant %q in %+v", text, want, result.Can)

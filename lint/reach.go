@@ -56,6 +56,11 @@ func newReach(subject Subject, set *set) *reach {
 	return r
 }
 
+// drift says why a bundle's policy does not tell what a run of it allows.
+func (r *reach) drift() string {
+	return "the bundle's policy is not known to compile to its " + strings.Join(r.Drifted, ", ") + ", which a run applies"
+}
+
 func freshName(p *policy.Policy) string {
 	used := map[rune]bool{}
 	for _, guard := range p.Guards() {

@@ -35,7 +35,7 @@ func (r *reach) compareWithBase() *Change {
 	}
 	change := &Change{New: r.Base.Policy == nil}
 	base := cmp.Or(r.Base.Policy, &policy.Policy{Isolation: policy.Process})
-	change.Comparison = policy.Compare(base, r.policy, r.layout)
+	change.Comparison = r.mindingDrift(policy.Compare(base, r.policy, r.layout))
 	change.Verdict = change.Comparison.Verdict()
 	credentials := newConcealer(slices.Concat(r.inlineSecrets(), findInlineSecrets(base)))
 	credentials.concealChanges(change.Gained)
@@ -43,17 +43,28 @@ func (r *reach) compareWithBase() *Change {
 	return change
 }
 
+func (r *reach) mindingDrift(c policy.Comparison) policy.Comparison {
+	if len(r.Drifted) > 0 {
+		c.Undecided = append(c.Undecided, r.drift())
+	}
+	return c
+}
+
 func gainFault(gain policy.Change, message string) fault {
 	return fault{cause: cause{gain.Text, gain.Origin}, message: message, shown: gain.Witness, match: gain.Text}
 }
 
 // undecidedFaults fail the gate, since nobody can say what a waiver would accept.
-func undecidedFaults(c policy.Comparison, against string) []fault {
+func (r *reach) undecidedFaults(c policy.Comparison, against string) []fault {
 	var faults []fault
 	for _, why := range c.Undecided {
+		fix := "Simplify the rules that overlap."
+		if why == r.drift() {
+			fix = "Compile the bundle again, and check it with that same build of sbxc; or check its source instead."
+		}
 		faults = append(faults, fault{
 			cause: cause{entry: why}, final: true,
-			message: "it cannot be compared with " + against + ": " + why, fix: "Simplify the rules that overlap.",
+			message: "it cannot be compared with " + against + ": " + why, fix: fix,
 		})
 	}
 	return faults
@@ -64,7 +75,7 @@ func checkAccessWidened(r *reach) []fault {
 	if change == nil {
 		return nil
 	}
-	faults := undecidedFaults(change.Comparison, "the base")
+	faults := r.undecidedFaults(change.Comparison, "the base")
 	for _, gain := range change.Gained {
 		f := gainFault(gain, "it can now "+gain.Text)
 		f.waiver, f.fix = waiveBlock(widenedName, gain.Text), "Undo the change, or accept it with this waiver and a reason."

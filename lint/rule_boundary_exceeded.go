@@ -21,9 +21,9 @@ func checkBoundaryExceeded(r *reach) []fault {
 	if r.Boundary == nil {
 		return nil
 	}
-	excess := policy.Exceeds(r.policy, r.Boundary, r.layout)
+	excess := r.mindingDrift(policy.Exceeds(r.policy, r.Boundary, r.layout))
 	newConcealer(r.inlineSecrets()).concealChanges(excess.Gained)
-	faults := undecidedFaults(excess, "the boundary")
+	faults := r.undecidedFaults(excess, "the boundary")
 	for _, gain := range excess.Gained {
 		f := gainFault(gain, fmt.Sprintf("it can %s, which boundary %q does not allow", gain.Text, r.Boundary.Name))
 		f.final = true

@@ -35,9 +35,27 @@ var rawDevices = places{rows: []place{
 	{"/dev/uinput", "the keyboard", ""},
 	{"/dev/hidraw*", "the keyboard", "0"},
 	{"/dev/vcs*", "the console's screen", "1"},
+	{"/dev/fb*", "the console's screen", "0"},
 }}
+
+// harmlessDevices are the names in /dev that lead to none of the host's data. They are
+// listed, and not the rest, since a disk can have any name, such as /dev/vg0/root.
+var harmlessDevices = []string{
+	"null", "zero", "full", "random", "urandom", "hwrng", "tty", "ptmx", "fd", "stdin", "stdout", "stderr", "shm", "mqueue", "hugepages",
+	"dri", "nvidia*", "kfd", "dxg", "accel*", "neuron*", "apex_*", "kvm", "fuse", "net", "snd", "video*", "media*", "v4l",
+	"ttyUSB*", "ttyACM*", "ttyAMA*", "serial", "gpiochip*", "i2c-*", "spidev*",
+}
 
 // A device that can be written can be read, so one survey finds both.
 func checkRawDevice(r *reach) []fault {
-	return r.survey(&rawDevices, policy.Read).faults("opens")
+	faults := r.survey(&rawDevices, policy.Read).faults("opens")
+	for _, g := range r.granting(policy.MayRead) {
+		if path := names(g.abs); len(path) > 1 && path[0] == "dev" && !matchesAny(harmlessDevices, path[1]) && len(rawDevices.meetings(g)) == 0 {
+			faults = append(faults, fault{
+				cause: g.cause(), witness: r.witness(policy.Read, g),
+				message: g.Rule() + " opens a device that may be a disk or a terminal of the host",
+			})
+		}
+	}
+	return faults
 }

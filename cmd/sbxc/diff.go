@@ -21,7 +21,7 @@ func diffCommand() *cobra.Command {
 		Long: "Compare two policies by what they allow, however they are spelt. Each is file.sbx,\n" +
 			"file.sbx:NAME or a bundle folder. The status is 1 if anything is gained, or may be.",
 		Example: "  sbxc diff old.sbx sandbox.sbx\n  sbxc diff --format markdown deployed-bundle/ sandbox.sbx",
-		Args:    cobra.ExactArgs(2),
+		Args:    cobra.MatchAll(needArgs(2), cobra.ExactArgs(2)),
 	}
 	vars := varFlag(cmd)
 	formatName := cmd.Flags().String("format", string(diffview.Text), "output `FORMAT`: "+strings.Join(diffview.Formats(), ", "))
@@ -35,7 +35,17 @@ func diffCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		comparison := policy.Compare(pair[0], pair[1], policy.AssumedLayout())
+		comparison := policy.Compare(pair[0].Policy, pair[1].Policy, policy.AssumedLayout())
+		for i, side := range pair {
+			if side.Bundle == nil {
+				continue
+			}
+			// An old bundle is apt to come from an older sbxc, and is only warned of.
+			if names := unconfirmed(cmd.ErrOrStderr(), args[i], side.Bundle); len(names) > 0 && i == 1 {
+				comparison.Undecided = append(comparison.Undecided,
+					"the new bundle's policy is not known to compile to its "+strings.Join(names, ", ")+", which a run applies")
+			}
+		}
 		if err := diffview.Write(cmd.OutOrStdout(), comparison, format); err != nil {
 			return err
 		}
@@ -49,8 +59,8 @@ func diffCommand() *cobra.Command {
 
 // loadPolicies is loadPolicy for several. Each --var goes to the files that
 // declare it, and some file must.
-func loadPolicies(refs []string, vars variables) ([]*policy.Policy, error) {
-	var policies []*policy.Policy
+func loadPolicies(refs []string, vars variables) ([]*loaded, error) {
+	var policies []*loaded
 	unused := maps.Clone(vars)
 	for _, ref := range refs {
 		if info, err := os.Stat(ref); err == nil && info.IsDir() {
@@ -58,7 +68,7 @@ func loadPolicies(refs []string, vars variables) ([]*policy.Policy, error) {
 			if err != nil {
 				return nil, err
 			}
-			policies = append(policies, b.Policy)
+			policies = append(policies, b)
 			continue
 		}
 		path, name := lang.SplitRef(ref)
@@ -73,7 +83,7 @@ func loadPolicies(refs []string, vars variables) ([]*policy.Policy, error) {
 		for _, v := range p.Variables {
 			delete(unused, v.Name)
 		}
-		policies = append(policies, p)
+		policies = append(policies, &loaded{Policy: p, File: file})
 	}
 	if len(unused) > 0 {
 		return nil, fmt.Errorf("--var names %q, which neither file declares", slices.Min(slices.Collect(maps.Keys(unused))))

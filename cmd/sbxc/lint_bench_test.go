@@ -13,37 +13,52 @@ import (
 	"time"
 )
 
-// BenchmarkLint runs the whole command on an input and on ten times as much. It goes
-// by CPU time, which a busy machine disturbs least, and fails past the limits.
+// shapes are bodies of n entries.
+var shapes = []struct {
+	name string
+	body func(n int) string
+}{
+	{"mixed", func(n int) string {
+		return "paths {\nread = " + list(n*3/10, "./src/m%d") + "\nwrite = " + list(n*2/10, "./out/m%d/") + "\ndeny = " + list(n/10, "./src/m%d/**/*.key") +
+			"\n}\n" + repeat(n/10, "egress \"e%d\" { hosts = [\"a.h%[1]d.example.com\", \"*.h%[1]d.example.net\"] }\n") +
+			"network { deny = " + list(n/10, "bad.h%d.example.net") + " }\nenv { pass = " + list(n/10, "V%d") + " }"
+	}},
+	{"paths", func(n int) string { return "paths { write = " + list(n, "~/data/d%d/") + " }" }},
+	{"hosts", func(n int) string { return "egress \"e\" { hosts = " + list(n, "h%d.example.com") + " }" }},
+	{"findings", func(n int) string { return "paths { read = " + list(n, "~/.ssh/key%d") + " }" }},
+}
+
+func policyOf(body string) string {
+	return "policy \"p\" {\ncapabilities = [\"full_file\", \"full_network\", \"environment_access\"]\n" + body + "\n}\n"
+}
+
 func BenchmarkLint(b *testing.B) {
 	agent, err := os.ReadFile("../../testdata/policies/coding-agent.sbx")
 	if err != nil {
 		b.Fatal(err)
 	}
+	args := []string{"lint", ".", "--fail-on", "none"}
 	b.Run("policies", func(b *testing.B) {
-		scale(b, 1000, 2*time.Second, func(n int) (files []string) {
+		scale(b, args, 1000, 2*time.Second, func(n int) (files []string) {
 			for i := range n {
 				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
 			}
 			return files
 		})
 	})
-	for _, shape := range []struct {
-		name string
-		body func(n int) string
-	}{
-		{"mixed", func(n int) string {
-			return "paths {\nread = " + list(n*3/10, "./src/m%d") + "\nwrite = " + list(n*2/10, "./out/m%d/") + "\ndeny = " + list(n/10, "./src/m%d/**/*.key") +
-				"\n}\n" + repeat(n/10, "egress \"e%d\" { hosts = [\"a.h%[1]d.example.com\", \"*.h%[1]d.example.net\"] }\n") +
-				"network { deny = " + list(n/10, "bad.h%d.example.net") + " }\nenv { pass = " + list(n/10, "V%d") + " }"
-		}},
-		{"paths", func(n int) string { return "paths { write = " + list(n, "~/data/d%d/") + " }" }},
-		{"hosts", func(n int) string { return "egress \"e\" { hosts = " + list(n, "h%d.example.com") + " }" }},
-		{"findings", func(n int) string { return "paths { read = " + list(n, "~/.ssh/key%d") + " }" }},
-	} {
+	for _, shape := range shapes {
 		b.Run("entries/"+shape.name, func(b *testing.B) {
-			scale(b, 10_000, time.Second, func(n int) []string {
-				return []string{"policy \"p\" {\ncapabilities = [\"full_file\", \"full_network\", \"environment_access\"]\n" + shape.body(n) + "\n}\n"}
+			scale(b, args, 10_000, time.Second, func(n int) []string { return []string{policyOf(shape.body(n))} })
+		})
+	}
+}
+
+// BenchmarkDiff takes a tenth of the entries away. A loss costs the same search as a gain.
+func BenchmarkDiff(b *testing.B) {
+	for _, shape := range shapes {
+		b.Run(shape.name, func(b *testing.B) {
+			scale(b, []string{"diff", "p0.sbx", "p1.sbx"}, 10_000, time.Second, func(n int) []string {
+				return []string{policyOf(shape.body(n)), policyOf(shape.body(n * 9 / 10))}
 			})
 		})
 	}
@@ -59,16 +74,18 @@ func repeat(n int, format string) string {
 
 func list(n int, format string) string { return "[\n" + repeat(n, `"`+format+"\",\n") + "]" }
 
-func scale(b *testing.B, size int, limit time.Duration, files func(n int) []string) {
+// scale runs the whole command on an input and on ten times as much. It goes by CPU
+// time, which a busy machine disturbs least, and fails past the limits.
+func scale(b *testing.B, args []string, size int, limit time.Duration, files func(n int) []string) {
 	small, large := writeAll(b, files(size/10)), writeAll(b, files(size))
 	var smallCPU, largeCPU time.Duration
 	var peak int64
 	for b.Loop() {
 		b.StopTimer()
-		cpu, _ := lintOnce(b, small)
+		cpu, _ := costOf(b, small, args)
 		smallCPU += cpu
 		b.StartTimer()
-		cpu, memory := lintOnce(b, large)
+		cpu, memory := costOf(b, large, args)
 		largeCPU, peak = largeCPU+cpu, max(peak, memory)
 	}
 	cpu, growth := largeCPU/time.Duration(b.N), float64(largeCPU)/float64(smallCPU)
@@ -90,10 +107,11 @@ func writeAll(b *testing.B, files []string) string {
 	return dir
 }
 
-func lintOnce(b *testing.B, dir string) (cpu time.Duration, memory int64) {
-	cmd := exec.Command("sbxc", "lint", ".", "--fail-on", "none")
+func costOf(b *testing.B, dir string, args []string) (cpu time.Duration, memory int64) {
+	cmd := exec.Command("sbxc", args...)
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
-	if err := cmd.Run(); err != nil {
+	// Status 1 is an answer: a lost denial is a gain.
+	if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != 1 {
 		b.Fatal(err)
 	}
 	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/gitrev"
 	"github.com/sbxc/sbxc/lint"
@@ -37,10 +38,24 @@ func loadSubjects(warnings io.Writer, args []string, vars variables) (*lintSet, 
 		}
 		set.subjects = append(set.subjects, lint.Subject{
 			Policy: b.Policy, File: path.Join(filepath.ToSlash(dir), "manifest.json"),
-			Compiled: true, Drifted: warnOfDrift(warnings, dir, b.Bundle),
+			Compiled: true, Drifted: unconfirmed(warnings, dir, b.Bundle),
 		})
 	}
 	return set, nil
+}
+
+// unconfirmed names the artifacts of a bundle that differ from what its policy compiles
+// to, or that this build cannot check, and warns of them.
+func unconfirmed(warnings io.Writer, dir string, b *bundle.Bundle) []string {
+	drift, err := compile.FindDrift(b)
+	names := slices.Concat(drift.Changed, drift.Unchecked)
+	if err != nil {
+		names = []string{"artifacts"}
+	}
+	if len(names) > 0 {
+		warnOfDrift(warnings, dir, b)
+	}
+	return names
 }
 
 func (s *lintSet) addFiles(paths []string, vars variables) error {

@@ -3,12 +3,9 @@ package sbxfile
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 
 	"github.com/sbxc/sbxc/lang"
@@ -35,26 +32,6 @@ func Find(args []string) ([]string, error) {
 		}
 	}
 	return refs, nil
-}
-
-func search(folder string) ([]string, error) {
-	var found []string
-	// The final slash follows a link to the folder.
-	err := filepath.WalkDir(strings.TrimSuffix(folder, "/")+"/", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && !strings.HasSuffix(path, "/") && (entry.Name() == ".git" || entry.Name() == "node_modules"):
-			return filepath.SkipDir
-		case !entry.IsDir() && strings.HasSuffix(path, lang.Extension):
-			found = append(found, path)
-		}
-		return nil
-	})
-	if err == nil && len(found) == 0 {
-		err = fmt.Errorf("%s holds no %s file; sbxc init writes one", folder, lang.Extension)
-	}
-	return found, err
 }
 
 // LoadAll loads files on every core, and joins their errors in the order given.

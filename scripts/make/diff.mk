@@ -1,6 +1,7 @@
 .PHONY: bench-diff test-diff-long
 
-bench-diff:
+bench-diff: build-packages
+	go test ./cmd/sbxc -run '^$$' -bench '^BenchmarkDiff$$' -benchtime 5x
 	go test ./policy -run '^$$' -bench '^BenchmarkCompare$$' -benchtime 5x
 
 SEED ?= 2

@@ -1,0 +1,92 @@
+package sbxfile
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// maxLinks bounds a search, since links to folders of links multiply.
+const maxLinks = 1000
+
+// searcher finds every name beneath a folder under which a policy could be run. A
+// change that puts a link or a bundle in a policy's place must not take it out of sight.
+type searcher struct {
+	// root is the repository, or else the folder. No change to it can add to what lies outside.
+	root  string
+	links int
+	found []string
+}
+
+func search(folder string) ([]string, error) {
+	root, err := realPath(folder)
+	if err != nil {
+		return nil, err
+	}
+	s := searcher{root: root}
+	for dir := root; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			s.root = dir
+			break
+		}
+	}
+	if err = s.walk(folder, nil); err == nil && len(s.found) == 0 {
+		err = fmt.Errorf("%s holds no %s file; sbxc init writes one", folder, lang.Extension)
+	}
+	return s.found, err
+}
+
+func realPath(path string) (string, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}
+
+// walk is given the targets of the links that led to the folder.
+func (s *searcher) walk(folder string, followed []string) error {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(folder, entry.Name())
+		switch file, _ := lang.SplitRef(name); {
+		case name == ".git" || name == "node_modules":
+		case strings.HasSuffix(file, lang.Extension) && bundle.Is(path):
+			err = fmt.Errorf("%s is a bundle that is named like a policy file; rename it", path)
+		case entry.IsDir():
+			err = s.walk(path, followed)
+		case strings.HasSuffix(name, lang.Extension):
+			s.found = append(s.found, path)
+		case entry.Type() == fs.ModeSymlink:
+			err = s.follow(path, followed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *searcher) follow(link string, followed []string) error {
+	if info, err := os.Stat(link); err != nil || !info.IsDir() {
+		return nil
+	}
+	target, err := realPath(link)
+	if err != nil || !policy.Within(target, s.root) || slices.Contains(followed, target) {
+		return err
+	}
+	if s.links++; s.links > maxLinks {
+		return fmt.Errorf("%s is past the limit of %d links to folders in one search; name the policy files instead", link, maxLinks)
+	}
+	return s.walk(link, append(slices.Clip(followed), target))
+}

@@ -1,0 +1,108 @@
+package test
+
+import (
+	"archive/zip"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+)
+
+// initialised has init write a policy, which must pass lint and its own claims, and
+// gives the arguments with which init says to run the project's tests.
+func initialised(b *lab.Box) []string {
+	b.T.Helper()
+	_, advice, _ := strings.Cut(b.Sbxc("init").Exits(0).Stdout, "sbxc run ")
+	b.Sbxc("lint", "sandbox.sbx").Exits(0).Hides("waive")
+	b.Sbxc("test", "sandbox.sbx").Exits(0)
+	return strings.Fields("run " + advice)
+}
+
+// sameInside checks that a script prints the same under the project's policy as outside.
+func sameInside(b *lab.Box, script string) {
+	b.T.Helper()
+	b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", script).Prints(b.Host(script))
+}
+
+func serveModule(w http.ResponseWriter, r *http.Request) {
+	const goMod = "module example.com/two\n"
+	switch r.URL.Path {
+	case "/example.com/two/@v/v1.0.0.info":
+		_, _ = io.WriteString(w, `{"Version": "v1.0.0"}`)
+	case "/example.com/two/@v/v1.0.0.mod":
+		_, _ = io.WriteString(w, goMod)
+	case "/example.com/two/@v/v1.0.0.zip":
+		archive := zip.NewWriter(w)
+		defer archive.Close()
+		for name, text := range map[string]string{"go.mod": goMod, "two.go": "package two\n\nconst Two = 2\n"} {
+			if file, err := archive.Create("example.com/two@v1.0.0/" + name); err == nil {
+				_, _ = io.WriteString(file, text)
+			}
+		}
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func TestInitRunsGoTests(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("/usr/local/go/bin/go"); err != nil {
+		lab.Skip(t, "this test needs Go in /usr/local/go")
+	}
+	proxy := httptest.NewServer(http.HandlerFunc(serveModule))
+	defer proxy.Close()
+	b := lab.NewBox(t, false)
+	b.Env = append(b.Env, "PATH=/usr/local/go/bin:/usr/bin:/bin", "GOPROXY="+proxy.URL, "GOSUMDB=off")
+	// Go's telemetry would go on writing to the home folder while it is removed.
+	b.Write("~/.config/go/telemetry/mode", "off")
+	b.Write("./go.mod", "module example.com/sum\n\ngo 1.21\n\nrequire example.com/two v1.0.0\n")
+	b.Write("./sum_test.go", `package sum
+import ("testing"; "example.com/two")
+func TestSum(t *testing.T) { if 1+1 != two.Two { t.Fail() } }
+`)
+	tests := initialised(b)
+	sameInside(b, "command -v go; go env GOROOT GOVERSION GOPROXY")
+	b.Sbxc("run", "sandbox.sbx", "--", "go", "mod", "tidy").Exits(0).Says("downloading example.com/two")
+	b.Sbxc(tests...).Exits(0).Shows("ok  \texample.com/sum").Hides("denied")
+	if b.Exists("~/go") {
+		t.Error("the run wrote the host's module cache")
+	}
+}
+
+func TestInitRunsNodeTestsWithNodeFromNvm(t *testing.T) {
+	node, err := filepath.EvalSymlinks(lab.Program(t, "node"))
+	lab.Check(t, err)
+	npm, err := filepath.EvalSymlinks(lab.Program(t, "npm"))
+	lab.Check(t, err)
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	// nvm unpacks a release of Node, with its npm, into a folder of this shape.
+	const release = "~/.nvm/versions/node/v20.0.0"
+	b.Mkdir(release + "/bin")
+	b.Mkdir(release + "/lib/node_modules")
+	lab.Check(t, exec.Command("cp", node, b.Path(release+"/bin")).Run())
+	lab.Check(t, exec.Command("cp", "-r", filepath.Join(npm, "../.."), b.Path(release+"/lib/node_modules/npm")).Run())
+	b.Link(release+"/bin/npm", "../lib/node_modules/npm/bin/npm-cli.js")
+	b.Env = append(b.Env, "PATH="+b.Path(release+"/bin")+":/usr/bin:/bin")
+	b.Write("~/.npmrc", "registry=https://packages.example.com/\nupdate-notifier=false\n")
+	b.Write("./package.json", `{"scripts": {"test": "node --test"}}`)
+	b.Write("./sum.test.js", `require("node:test")("runs on " + process.execPath, () => require("node:assert").equal(1 + 1, 2))`)
+	tests := initialised(b)
+	sameInside(b, "command -v npm; node -p process.execPath; npm config get registry")
+	b.Sbxc(tests...).Exits(0).Shows("runs on " + b.Path(release+"/bin/node")).Shows("pass 1").Hides("denied")
+}
+
+func TestInitRunsPythonTests(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Env = append(b.Env, "PATH=/usr/bin:/bin")
+		b.Write("./pyproject.toml", "[project]\nname = \"sum\"\n")
+		b.Write("./test_sum.py", "def test_sum(tmp_path):\n    (tmp_path / 'sum').write_text(str(1 + 1))\n")
+		b.Sbxc(initialised(b)...).Exits(0).Shows("1 passed").Hides("denied")
+	})
+}
