@@ -113,6 +113,12 @@ func (o *Options) complete() (err error) {
 		return fmt.Errorf("cannot find the workspace: %w", err)
 	}
 	o.Protect, o.Deny = slices.Clone(o.Protect), slices.Clone(o.Deny)
+	if o.RootFS != "" {
+		if o.RootFS, err = filepath.Abs(o.RootFS); err != nil {
+			return err
+		}
+		o.Protect = append(o.Protect, o.RootFS)
+	}
 	for _, list := range [][]string{o.Protect, o.Deny} {
 		for i := range list {
 			if list[i], err = filepath.Abs(list[i]); err != nil {

@@ -36,7 +36,7 @@ func limitOf(p *policy.Policy, name policy.QuotaName) int64 {
 
 // limit makes the cgroups, and gives the watchdog what they cannot enforce.
 func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
-	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.bundle.Cgroup.Files, Parent: s.options.CgroupParent, Init: s.init.pid, Unified: unified})
+	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.cgroupSettings(), Parent: s.options.CgroupParent, Init: s.init.pid, Unified: unified})
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
 	var shortfalls []string
 	var why string
 	for _, quota := range cgroupQuotas {
-		value, version := limitOf(s.policy, quota.name), s.cgroups.Version(quota.controller)
+		value, version := s.withEngine(quota.name), s.cgroups.Version(quota.controller)
 		if value == 0 || version == 0 && s.cgroups.Why[quota.controller] == "" {
 			continue
 		}

@@ -25,6 +25,9 @@ func Init() {
 	if len(os.Args) == 1 && os.Args[0] == wire.InitName && os.Getpid() == 1 {
 		os.Exit(inside.Main())
 	}
+	if len(os.Args) == 2 && os.Args[0] == wire.GuestProgram {
+		os.Exit(inside.Guest(os.Args[1]))
+	}
 	initialised.Store(true)
 }
 

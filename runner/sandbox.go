@@ -27,6 +27,7 @@ type Sandbox struct {
 	events  eventLog
 
 	plan        *plan.Plan
+	guest       *wire.Guest
 	init        *initProcess
 	cgroups     *cgroup.Group
 	journal     *os.File

@@ -54,6 +54,7 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 	}
 	for _, step := range []func() error{
 		s.openStreams, s.prepareStage, s.attachPrograms,
+		func() error { return s.prepareGuest(launch) },
 		func() error { return s.prepareNetwork(launch) },
 		func() error { return s.prepareTrace(launch) },
 	} {
@@ -88,10 +89,7 @@ func (s *Sandbox) admit(ctx context.Context) error {
 	if err := s.options.complete(); err != nil {
 		return err
 	}
-	if !policy.Process.Meets(s.policy.Isolation) {
-		return unenforced(fmt.Sprintf("isolation = %q", s.policy.Isolation), s.policy.Origin)
-	}
-	return nil
+	return s.chooseGuest()
 }
 
 func (s *Sandbox) planFiles() (err error) {
@@ -104,7 +102,8 @@ func (s *Sandbox) planFiles() (err error) {
 	s.plan, err = plan.Make(plan.Request{
 		Manifest: &s.bundle.Manifest, Home: env.get("HOME"), Workspace: s.options.Workspace, Data: env.dataFolder(),
 		Protect: s.options.Protect, Deny: s.options.Deny, AllowHome: s.options.AllowHome, Path: env.get("PATH"),
-		MaskSockets: s.enforcement.LandlockABI < landlock.SocketABI,
+		MaskSockets: s.enforcement.LandlockABI < landlock.SocketABI || s.underVisor() && len(s.policy.Network.Sockets) > 0,
+		AsRoot:      s.guest.OCI(), Image: s.options.RootFS,
 	})
 	if err != nil {
 		return err

@@ -39,7 +39,20 @@ func (r Resolved) Missing() bool {
 }
 
 // Resolver remembers what it has seen, so each name costs one look.
-type Resolver struct{ seen map[string]entry }
+type Resolver struct {
+	// Redirect, if set, gives the file that stands at a path.
+	Redirect func(abs string) string
+
+	seen map[string]entry
+}
+
+// Source gives the file that stands at a path.
+func (r *Resolver) Source(abs string) string {
+	if r.Redirect == nil {
+		return abs
+	}
+	return r.Redirect(abs)
+}
 
 type entry struct {
 	kind   uint32
@@ -92,9 +105,9 @@ func (r *Resolver) look(abs string) entry {
 		return e
 	}
 	var stat unix.Stat_t
-	if e.err = unix.Lstat(abs, &stat); e.err == nil {
+	if e.err = unix.Lstat(r.Source(abs), &stat); e.err == nil {
 		if e.kind = stat.Mode & unix.S_IFMT; e.kind == unix.S_IFLNK {
-			e.target, e.err = os.Readlink(abs)
+			e.target, e.err = os.Readlink(r.Source(abs))
 		}
 	}
 	if r.seen == nil {

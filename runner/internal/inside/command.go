@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -13,42 +12,18 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
 
-// lastCapability is the highest that every supported kernel has. The secure bits
-// keep any later one from being gained.
-const lastCapability = unix.CAP_CHECKPOINT_RESTORE
-
-// secureBits is SECBIT_NOROOT and SECBIT_NO_CAP_AMBIENT_RAISE, each with its lock.
-const secureBits = 0b1100_0011
-
-const stepJoinCgroup = "join the cgroup"
-
-// startCommand starts the workload's first process, and gives its id.
-func (s *sandbox) startCommand() (int, error) {
-	args, env := texts(s.launch.Args), texts(s.launch.Env)
-	if s.launch.Terminal {
-		if err := unix.IoctlSetInt(s.stdio[0], unix.TIOCSCTTY, 0); err != nil {
-			return 0, os.NewSyscallError("taking the terminal", err)
-		}
-	}
-	program, err := s.lookUp(args[0], env)
-	if err != nil {
-		return 0, err
-	}
-	pid, err := s.confined(program, args, env).Start(0, s.unified)
-	if errors.Is(err, unix.ENOEXEC) && s.launch.Files.Programs == nil {
-		// As execvp does, take a file of no known format for a shell script.
-		pid, err = s.confined("/bin/sh", append([]string{"sh", program}, args[1:]...), env).Start(0, s.unified)
-	}
-	var failed *spawn.Error
-	if errors.As(err, &failed) {
-		failure := &wire.Failure{Errno: failed.Errno, Message: err.Error(), Program: program}
-		switch {
-		case failed.Step == spawn.StepExec:
-			failure.Stage = wire.StageExec
-		case failed.Step == stepJoinCgroup, failed.Step == spawn.StepClone && s.unified >= 0:
-			failure.Stage = wire.StageCgroup
-		}
-		return 0, failure
+// startWorkload gives the id of the process whose end is the end of the run.
+func (s *sandbox) startWorkload() (pid int, err error) {
+	switch guest := s.launch.Guest; {
+	case guest.OCI():
+		pid, err = s.startRuntime()
+	case guest != nil:
+		pid, err = s.startEngine()
+	default:
+		err = s.tryCommand(func(program string, args, env []string) (err error) {
+			pid, err = s.startConfined(program, args, env)
+			return err
+		})
 	}
 	for _, fd := range s.stdio {
 		// Init keeps its terminal open, so that the end of the output is not a hang-up.
@@ -56,7 +31,58 @@ func (s *sandbox) startCommand() (int, error) {
 			unix.Close(fd)
 		}
 	}
-	return pid, nil
+	return pid, err
+}
+
+// tryCommand finds the command and has it executed, as execvp does.
+func (s *sandbox) tryCommand(execute func(program string, args, env []string) error) error {
+	args, env := texts(s.launch.Args), texts(s.launch.Env)
+	program, err := s.lookUp(args[0], env)
+	if err != nil {
+		return err
+	}
+	// A file of no known format is a shell script.
+	if err = execute(program, args, env); errors.Is(err, unix.ENOEXEC) && s.launch.Files.Programs == nil {
+		err = execute("/bin/sh", append([]string{"sh", program}, args[1:]...), env)
+	}
+	failed, ok := errors.AsType[*spawn.Error](err)
+	if !ok {
+		return err
+	}
+	failure := &wire.Failure{Errno: failed.Errno, Message: err.Error(), Program: program}
+	switch {
+	case failed.Step == spawn.StepExec:
+		failure.Stage = wire.StageExec
+	case failed.Step == stepJoinCgroup, failed.Step == spawn.StepClone && s.unified >= 0:
+		failure.Stage = wire.StageCgroup
+	}
+	return failure
+}
+
+// startConfined starts a program with the standard streams and any further descriptors.
+func (s *sandbox) startConfined(program string, args, env []string, further ...int) (int, error) {
+	script := new(spawn.Script)
+	s.joinCgroups(script)
+	script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	defer script.Inherit(append(s.stdio[:3:3], further...)...)()
+	script.Call("start a process group", unix.SYS_SETPGID, 0, 0)
+	if s.launch.Terminal {
+		if err := takeTerminal(s.stdio[0]); err != nil {
+			return 0, err
+		}
+		script.JoinForeground()
+	}
+	s.settleIn(script)
+	s.traceMe(script)
+	script.Call(stepDrop, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureBits)
+	dropBoundingSet(script, lastCapability)
+	s.seal(script)
+	script.Exec(program, args, env)
+	return script.Start(0, s.unified)
+}
+
+func takeTerminal(fd int) error {
+	return os.NewSyscallError("taking the terminal", unix.IoctlSetInt(fd, unix.TIOCSCTTY, 0))
 }
 
 func texts(list [][]byte) []string {
@@ -93,71 +119,4 @@ func (s *sandbox) lookUp(name string, env []string) (string, error) {
 		}
 	}
 	return "", &wire.Failure{Stage: wire.StageLookup, Message: name + " was not found"}
-}
-
-// confined gives the steps from init's privileges to the workload's. Any that fails
-// ends the child, so the command never runs with a layer missing.
-func (s *sandbox) confined(program string, args, env []string) *spawn.Script {
-	script := new(spawn.Script)
-	for _, tasks := range s.tasks {
-		// A thread that moves itself does not wait for the kernel's global lock.
-		script.Call(stepJoinCgroup, unix.SYS_WRITE, uintptr(tasks), script.Text("0"), 1)
-	}
-	script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
-	for i, fd := range s.stdio {
-		script.Call("pass on a standard stream", unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
-	}
-	script.Call("close other descriptors", unix.SYS_CLOSE_RANGE, 3, uintptr(^uint32(0)), unix.CLOSE_RANGE_CLOEXEC)
-	script.Call("start a process group", unix.SYS_SETPGID, 0, 0)
-	if s.launch.Terminal {
-		script.JoinForeground()
-	}
-	script.Call("enter the workspace", unix.SYS_CHDIR, script.Text(s.launch.Dir))
-	s.limit(script)
-	s.traceMe(script)
-	dropCapabilities(script)
-	script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(s.rules.FD), 0)
-	script.Unblock()
-	filter := &unix.SockFprog{
-		Len:    uint16(len(s.launch.Seccomp) / unix.SizeofSockFilter),
-		Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(s.launch.Seccomp))),
-	}
-	script.Call("apply seccomp", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, spawn.Ref(script, filter))
-	script.Exec(program, args, env)
-	return script
-}
-
-func (s *sandbox) limit(script *spawn.Script) {
-	set := func(resource int, value uint64) {
-		// A limit cannot rise above the caller's own.
-		var own unix.Rlimit
-		if unix.Getrlimit(resource, &own) == nil {
-			value = min(value, own.Max)
-		}
-		script.Call("set a limit", unix.SYS_PRLIMIT64, 0, uintptr(resource), spawn.Ref(script, &unix.Rlimit{Cur: value, Max: value}), 0)
-	}
-	// A core dump would be handed to a program of the host's.
-	set(unix.RLIMIT_CORE, 0)
-	if s.launch.OpenFiles > 0 {
-		set(unix.RLIMIT_NOFILE, s.launch.OpenFiles)
-	}
-	if s.launch.FileSize > 0 {
-		set(unix.RLIMIT_FSIZE, s.launch.FileSize)
-	}
-	// This holds a fork bomb between two looks of the watchdog, though not for root.
-	// The margin is for init's threads, which count too.
-	if processes := s.launch.Watchdog.Processes; processes > 0 {
-		set(unix.RLIMIT_NPROC, uint64(processes)+32)
-	}
-}
-
-func dropCapabilities(script *spawn.Script) {
-	const step = "drop capabilities"
-	script.Call(step, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureBits)
-	for capability := range uintptr(lastCapability + 1) {
-		script.Call(step, unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
-	}
-	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	script.Call(step, unix.SYS_CAPSET, spawn.Ref(script, header), spawn.Ref(script, new([2]unix.CapUserData)))
-	script.Call(step, unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 }

@@ -33,6 +33,8 @@ type sandbox struct {
 	root   *mounts.Root
 	guard  *guard.Guard
 	tracer tracer
+	// guestReports gives what the guest has said, once it is gone. It is nil without one.
+	guestReports func() []byte
 }
 
 // Main runs init, and gives its exit status.
@@ -45,16 +47,20 @@ func Main() int {
 	s.take(launch, fds)
 	pid := 0
 	if err = s.build(); err == nil {
-		pid, err = s.startCommand()
+		pid, err = s.startWorkload()
 	}
 	if err != nil {
-		failure := &wire.Failure{Message: err.Error()}
-		errors.As(err, &failure)
-		s.report(wire.Report{Failed: failure})
+		s.report(failed(err))
 		return 1
 	}
 	s.supervise(pid)
 	return 0
+}
+
+func failed(err error) wire.Report {
+	failure := &wire.Failure{Message: err.Error()}
+	errors.As(err, &failure)
+	return wire.Report{Failed: failure}
 }
 
 // report ignores errors: a supervisor that is gone is noticed by the reader of orders.
@@ -90,6 +96,9 @@ func (s *sandbox) build() (err error) {
 			return err
 		}
 	}
+	if err := s.addGuestLaunch(); err != nil {
+		return err
+	}
 	if s.root, err = mounts.Build(&s.launch.Files, s.rules); err != nil {
 		return err
 	}
@@ -102,10 +111,15 @@ func (s *sandbox) build() (err error) {
 // settle maps the caller's ids to themselves, and closes init to the workload,
 // which has the same ids.
 func (s *sandbox) settle() error {
+	uid, gid := s.launch.UID, s.launch.GID
+	// A runtime needs to be root, as it is in any rootless container.
+	if s.launch.Guest.OCI() {
+		uid, gid = 0, 0
+	}
 	for _, file := range [][2]string{
 		{"setgroups", "deny"},
-		{"uid_map", fmt.Sprintf("%d %[1]d 1", s.launch.UID)},
-		{"gid_map", fmt.Sprintf("%d %[1]d 1", s.launch.GID)},
+		{"uid_map", fmt.Sprintf("%d %d 1", uid, s.launch.UID)},
+		{"gid_map", fmt.Sprintf("%d %d 1", gid, s.launch.GID)},
 	} {
 		fd, err := unix.Open("/proc/self/"+file[0], unix.O_WRONLY|unix.O_CLOEXEC, 0)
 		if err == nil {

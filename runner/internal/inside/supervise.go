@@ -44,6 +44,7 @@ func (s *sandbox) supervise(command int) {
 	if r.ended.Status = syscall.WaitStatus(status); fault != nil {
 		r.ended.Fault = fault.Error()
 	}
+	r.hearGuest(&r.ended)
 	r.account(&r.ended)
 	s.report(wire.Report{Ended: &r.ended})
 }

@@ -27,6 +27,9 @@ type Root struct {
 	// Scratch is open on the file system behind all scratch, or negative.
 	Scratch int
 
+	// Host is open on the host's root if that was kept for a runtime, or negative.
+	Host int
+
 	stage int
 	masks masks
 }
@@ -43,7 +46,7 @@ type builder struct {
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *wire.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{Scratch: -1}, files: files, rules: rules, folders: map[string]folder{}}
+	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, folders: map[string]folder{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(wire.StageNamespaces, os.NewSyscallError("mount", err))
@@ -56,7 +59,11 @@ func Build(files *wire.Files, rules *landlock.Ruleset) (*Root, error) {
 	if b.Proc, err = create("proc", sealed); err != nil {
 		return nil, failure(wire.StageProc, err)
 	}
-	if err := b.leaveHost(); err != nil {
+	settle := b.leaveHost
+	if files.Runtime != "" {
+		settle = b.keepHost
+	}
+	if err := settle(); err != nil {
 		return nil, err
 	}
 	if err := b.makeMasks(); err != nil {
@@ -118,13 +125,16 @@ func (b *builder) mount(index, tree int) (err error) {
 		if err != nil {
 			return err
 		}
+		if b.files.Runtime != "" {
+			return b.adopt(m, tree, b.keep(tree, path.Base(RuntimeTree)))
+		}
 		return b.adopt(m, tree, attach(tree, b.stage, ""))
 	}
 	parent, name, err := b.parentOf(m.Path)
 	if err != nil {
 		return err
 	}
-	if m.Backing == policy.BackedByRunner && parent.backing == policy.BackedByNothing {
+	if m.Backing == policy.BackedByRunner && parent.backing == policy.BackedByNothing && !m.Closed {
 		if err := writeFile(parent.fd, name, m.Content, 0o444); !errors.Is(err, unix.EEXIST) {
 			return errors.Join(err, b.allowFile(parent.fd, name, m.Rights))
 		}
@@ -147,7 +157,9 @@ func (b *builder) adopt(m *wire.Mount, tree int, attached error) error {
 	}
 	b.folders[m.Path] = folder{tree, m.Backing}
 	rights := m.Rights
-	if b.files.Programs != nil {
+	if m.Closed {
+		return nil
+	} else if b.files.Programs != nil {
 		rights &^= policy.MayExecute
 	}
 	return b.rules.Allow(tree, rights, m.File)
@@ -241,7 +253,7 @@ func (b *builder) finish() error {
 		}
 	}
 	for _, tree := range b.unsealed {
-		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: sealed}); err != nil {
+		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return os.NewSyscallError("mount_setattr", err)
 		}
 	}

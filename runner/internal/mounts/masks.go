@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/wire"
 )
 
 // The masks are a file and a folder without permissions. Opening one fails for a
@@ -32,8 +33,19 @@ func (r *Root) PrepareGuards() error {
 	if err != nil {
 		return err
 	}
-	r.masks.hidden = hidden
-	return r.keep(hidden, "hidden")
+	if r.masks.hidden = hidden; r.Host < 0 {
+		return r.keep(hidden, "hidden")
+	}
+	// A runtime's namespace gets only the tree, and a pin must be in it.
+	if err := attach(hidden, unix.AT_FDCWD, wire.GuestPins); err != nil {
+		return err
+	}
+	mask, err := clone(r.stage, folderMask, sealed)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(mask)
+	return attach(mask, unix.AT_FDCWD, wire.GuestPins)
 }
 
 func (r *Root) makeMasks() error {
@@ -68,7 +80,7 @@ func (r *Root) maskKernelSecrets() error {
 
 // Mask makes a path impossible to open, unless it already is.
 func (r *Root) Mask(abs string) error {
-	return cover(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
+	return r.cover(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
 		switch {
 		case unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device && stat.Mode&^unix.S_IFMT == 0:
 			return -1, nil
@@ -81,7 +93,7 @@ func (r *Root) Mask(abs string) error {
 
 // Protect makes a path read-only, and with that impossible to rename or link to.
 func (r *Root) Protect(abs string) error {
-	return cover(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
+	return r.cover(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
 		var fs unix.Statfs_t
 		if err := unix.Fstatfs(target, &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
 			return -1, os.NewSyscallError("fstatfs", err)
@@ -92,7 +104,7 @@ func (r *Root) Protect(abs string) error {
 
 // Pin keeps a name from being renamed, removed or replaced.
 func (r *Root) Pin(abs string) error {
-	return cover(r.masks.hidden, "."+abs, func(target int, stat *unix.Statx_t) (int, error) {
+	return r.cover(r.masks.hidden, "."+abs, func(target int, stat *unix.Statx_t) (int, error) {
 		if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return -1, nil
 		}
@@ -101,7 +113,7 @@ func (r *Root) Pin(abs string) error {
 }
 
 // cover mounts on a path the tree that choose gives for it, unless that is negative.
-func cover(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
+func (r *Root) cover(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
 	target, err := hostpath.Open(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
@@ -116,6 +128,12 @@ func cover(dir int, name string, choose func(target int, stat *unix.Statx_t) (in
 		return err
 	}
 	defer unix.Close(tree)
+	// A copy of a shared mount would pass what is mounted on it back to its source.
+	if r.Host >= 0 {
+		if err := propagate(tree, "", unix.MS_PRIVATE); err != nil {
+			return err
+		}
+	}
 	return attach(tree, target, "")
 }
 

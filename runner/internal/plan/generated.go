@@ -13,6 +13,9 @@ import (
 // generate makes up a file or link of the system base, in place of the host's.
 func (p *Plan) generate(region *policy.Region) {
 	uid, gid := os.Geteuid(), os.Getegid()
+	if p.request.AsRoot {
+		uid, gid = 0, 0
+	}
 	switch region.Path {
 	case "/etc/passwd":
 		home := strings.ReplaceAll(strings.ReplaceAll(p.Layout.Home, ":", "_"), "\n", "_")

@@ -27,8 +27,12 @@ func (g located) String() string {
 
 // resolveGrants arranges the tree from the grants that hold on this machine.
 func (p *Plan) resolveGrants() error {
+	grants, err := p.layImage(p.request.Manifest.Files.Mounts)
+	if err != nil {
+		return err
+	}
 	var all []located
-	for _, grant := range p.expandSystem(p.request.Manifest.Files.Mounts) {
+	for _, grant := range p.expandSystem(grants) {
 		g := located{Grant: grant, at: hostpath.Resolved{Path: p.Layout.Expand(grant.Path)}}
 		if grant.Backing == policy.BackedByHost || grant.Backing == policy.BackedByScratch || grant.Backing == policy.BackedByState {
 			g.at = p.host.Resolve(g.at.Path)

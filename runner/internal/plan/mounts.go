@@ -20,7 +20,7 @@ func (p *Plan) listMounts() error {
 		p.Files.Scratch = max(limit.Value, 1)
 	}
 	for _, region := range p.Tree.Regions() {
-		m := wire.Mount{Path: region.Path, Backing: region.Backing, Rights: region.Rights}
+		m := wire.Mount{Path: region.Path, Backing: region.Backing, Rights: region.Rights, System: len(region.Grants) > 0 && region.Grants[0].System}
 		switch region.Backing {
 		case policy.BackedByHost:
 			p.fromHost(&m, region.Path)
@@ -44,7 +44,7 @@ func (p *Plan) listMounts() error {
 
 func (p *Plan) fromHost(m *wire.Mount, source string) {
 	kind := p.host.Resolve(source).Type
-	m.Source, m.File = source, kind != unix.S_IFDIR
+	m.Source, m.File = p.host.Source(source), kind != unix.S_IFDIR
 	m.Special = m.File && kind != unix.S_IFREG
 	m.Devices = kind == unix.S_IFCHR || kind == unix.S_IFBLK || policy.Within(source, "/dev")
 }
@@ -98,7 +98,7 @@ func (p *Plan) Add(abs string, content []byte) bool {
 
 func (p *Plan) cover(m wire.Mount) bool {
 	if p.Tree.At(path.Dir(m.Path)).Region().Backing == policy.BackedByHost {
-		if _, err := os.Lstat(m.Path); err != nil {
+		if _, err := os.Lstat(p.host.Source(m.Path)); err != nil {
 			return false
 		}
 	}

@@ -31,6 +31,10 @@ type Request struct {
 	Path string
 	// MaskSockets says that the kernel cannot refuse connections by path.
 	MaskSockets bool
+	// AsRoot says that the caller appears as root inside.
+	AsRoot bool
+	// Image is an unpacked image that takes the place of the system base, if not empty.
+	Image string
 }
 
 // Plan is a bundle's files on this machine.
@@ -47,9 +51,10 @@ type Plan struct {
 	Warnings []string
 
 	request Request
-	host    hostpath.Resolver
-	grants  []policy.Grant
-	guards  []policy.Guard
+	// host sees the machine with the image laid over it, and machine sees it without.
+	host, machine hostpath.Resolver
+	grants        []policy.Grant
+	guards        []policy.Guard
 	// links are those on the way to what the sandbox holds.
 	links map[string]string
 }

@@ -56,7 +56,7 @@ func (p *Plan) filterPath() {
 func (p *Plan) find(name string, folders []string) (found []string) {
 	for _, folder := range folders {
 		entry := path.Join(p.resolveFrom(folder).Path, name)
-		if at := p.host.Resolve(entry); at.Err == nil && at.Type == unix.S_IFREG && unix.Access(at.Path, unix.X_OK) == nil && !slices.Contains(found, entry) {
+		if at := p.host.Resolve(entry); at.Err == nil && at.Type == unix.S_IFREG && unix.Access(p.host.Source(at.Path), unix.X_OK) == nil && !slices.Contains(found, entry) {
 			found = append(found, entry)
 		}
 	}
@@ -85,6 +85,9 @@ func (p *Plan) CompareCommand(command string) {
 		if at := p.resolveFrom(command); p.executable(at.Path) {
 			p.addLinks(at)
 		}
+		return
+	}
+	if p.request.Image != "" {
 		return
 	}
 	host, inside := p.OnHost(command), p.find(command, p.Path)
@@ -150,7 +153,7 @@ func (p *Plan) listProgram(entry string) bool {
 		}
 		if !slices.Contains(p.Files.Programs, file) {
 			p.Files.Mounts = append(p.Files.Mounts, wire.Mount{
-				Path: file, Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayExecute, Source: at.Path, File: true,
+				Path: file, Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayExecute, Source: p.host.Source(at.Path), File: true,
 			})
 		}
 	case p.inBinFolder(entry):
@@ -159,7 +162,7 @@ func (p *Plan) listProgram(entry string) bool {
 	p.Files.Programs = append(p.Files.Programs, file)
 	// The kernel checks the dynamic loader as it does the program. A program can name
 	// any file as its loader, so the policy decides.
-	if loader := p.host.Resolve(loaderOf(at.Path)); loader.Err == nil && loader.Type == unix.S_IFREG &&
+	if loader := p.host.Resolve(loaderOf(p.host.Source(at.Path))); loader.Err == nil && loader.Type == unix.S_IFREG &&
 		p.Decider.Decide(policy.Access{Verb: policy.Exec, Path: policy.Path(loader.Path)}).ReachesHost() {
 		p.Files.Programs = append(p.Files.Programs, loader.Path)
 	}

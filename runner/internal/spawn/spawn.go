@@ -129,6 +129,41 @@ func (s *Script) Start(namespaces uint64, cgroup int) (pid int, err error) {
 	return pid, nil
 }
 
+// Become runs the script on the calling thread, which must be locked. It returns
+// only if a call fails.
+func (s *Script) Become() *Error {
+	defer runtime.KeepAlive(s)
+	for i, c := range s.calls {
+		if _, _, errno := unix.RawSyscall6(c.number, c.args[0], c.args[1], c.args[2], c.args[3], c.args[4], c.args[5]); errno != 0 {
+			return &Error{s.names[i], errno}
+		}
+	}
+	return &Error{StepExec, unix.EINVAL}
+}
+
+// Inherit makes the descriptors the child's 0, 1, 2 and so on, and closes all others
+// at exec. The function that it gives must be called once the script has run.
+func (s *Script) Inherit(fds ...int) (release func()) {
+	var copies []int
+	for i, fd := range fds {
+		// One that an earlier call would overwrite moves out of the way.
+		if fd < len(fds) {
+			if moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, len(fds)); err == nil {
+				fd, copies = moved, append(copies, moved)
+			} else {
+				fd = -1
+			}
+		}
+		s.Call("pass on a descriptor", unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
+	}
+	s.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), uintptr(^uint32(0)), unix.CLOSE_RANGE_CLOEXEC)
+	return func() {
+		for _, fd := range copies {
+			unix.Close(fd)
+		}
+	}
+}
+
 func (s *Script) clone(args *cloneArgs) int {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -28,6 +28,8 @@ type Launch struct {
 	// Network is nil without a gate, and Trace unless the workload is traced.
 	Network *Network `json:",omitempty"`
 	Trace   *Trace   `json:",omitempty"`
+	// Guest is nil when init starts the workload itself.
+	Guest *Guest `json:",omitempty"`
 
 	Dir string
 	// Args and Env are bytes, since JSON strings hold only UTF-8.
@@ -53,6 +55,8 @@ type Files struct {
 	Folders []string
 	// Root says that the caller is root, and so owns the kernel's files.
 	Root bool
+	// Runtime, if set, runs from the host's files, which so stay in init's namespace.
+	Runtime Engine `json:",omitempty"`
 	// Scratch is the size of all scratch together; zero is no bound.
 	Scratch int64
 	// Programs is nil unless only these files may be executed.
@@ -74,6 +78,10 @@ type Mount struct {
 	Special bool `json:",omitempty"`
 	// Devices lets device nodes in the mount be opened.
 	Devices bool `json:",omitempty"`
+	// System marks the system base.
+	System bool `json:",omitempty"`
+	// Closed keeps Landlock from giving the workload the rights.
+	Closed bool `json:",omitempty"`
 	// Stage takes the writes in place of the source.
 	Stage *Staged `json:",omitempty"`
 }

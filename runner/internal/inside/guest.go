@@ -1,0 +1,110 @@
+package inside
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/wire"
+)
+
+// role is the guest's one argument.
+type role string
+
+const (
+	// asContained confines itself in a runtime's container, and becomes the command.
+	asContained role = "contained"
+	// asVisorInit is process 1 under gVisor, and asVisorChild becomes the command there.
+	asVisorInit  role = "gvisor-init"
+	asVisorChild role = "gvisor-child"
+	asEngine     role = "wasm"
+)
+
+// reportsFD is where a guest writes its reports, one JSON object a line.
+const reportsFD = 3
+
+// Guest runs the guest, and gives its exit status.
+func Guest(argument string) int {
+	// What confines the guest holds for one thread, which then calls exec.
+	runtime.LockOSThread()
+	s := &sandbox{launch: new(wire.Launch), stdio: []int{0, 1, 2}, unified: -1}
+	text, err := os.ReadFile(wire.GuestLaunch)
+	if err == nil {
+		err = json.Unmarshal(text, s.launch)
+	}
+	switch {
+	case err != nil:
+	case role(argument) == asContained:
+		err = s.becomeContained()
+	case role(argument) == asVisorChild:
+		err = s.becomeVisorChild()
+	case role(argument) == asVisorInit:
+		return s.visorInit()
+	case role(argument) == asEngine:
+		return s.runModule()
+	default:
+		err = unix.EINVAL
+	}
+	tell(reportsFD, failed(err))
+	return 1
+}
+
+// tell ignores errors: init takes a guest's silence for a failure.
+func tell(fd int, report wire.Report) {
+	if line, err := json.Marshal(report); err == nil {
+		_, _ = unix.Write(fd, append(line, '\n'))
+	}
+}
+
+// heard merges the complete reports of a guest.
+func heard(lines []byte) (all wire.Report) {
+	for decoder := json.NewDecoder(bytes.NewReader(lines)); decoder.Decode(&all) == nil; {
+	}
+	return all
+}
+
+// drain reads a pipe of reports to its end, and closes it.
+func drain(fd int) []byte {
+	pipe := os.NewFile(uintptr(fd), "reports")
+	defer pipe.Close()
+	lines, _ := io.ReadAll(io.LimitReader(pipe, 16<<10))
+	return lines
+}
+
+func (s *sandbox) guestCommand(as role) []string {
+	return append(s.launch.Guest.Command[:len(s.launch.Guest.Command):len(s.launch.Guest.Command)], string(as))
+}
+
+// addGuestLaunch puts in the tree what the guest needs to know.
+func (s *sandbox) addGuestLaunch() error {
+	l := s.launch
+	if l.Guest == nil {
+		return nil
+	}
+	text, err := json.Marshal(wire.Launch{
+		Guest: l.Guest, Files: wire.Files{Programs: l.Files.Programs}, Dir: l.Dir, Args: l.Args, Env: l.Env, Terminal: l.Terminal,
+		Seccomp: l.Seccomp, OpenFiles: l.OpenFiles, FileSize: l.FileSize, Cgroup: l.Cgroup, Watchdog: l.Watchdog,
+	})
+	l.Files.Mounts = append(l.Files.Mounts, wire.Mount{
+		Path: wire.GuestLaunch, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: text, Closed: l.Guest.OCI(),
+	})
+	return err
+}
+
+// hearGuest takes the guest's word for how the workload ended, unless init ended it.
+func (s *sandbox) hearGuest(ended *wire.Ended) {
+	if s.guestReports == nil || ended.Quota != "" || ended.Fault != "" {
+		return
+	}
+	if told := heard(s.guestReports()).Ended; told != nil {
+		ended.Status = told.Status
+		if told.Quota == policy.QuotaMemory || told.Quota == policy.QuotaProcesses {
+			ended.Quota = told.Quota
+		}
+	}
+}
