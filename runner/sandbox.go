@@ -35,6 +35,7 @@ type Sandbox struct {
 	network     network
 	programs    kernelPrograms
 	admission   admission
+	tracing     tracing
 	staging     staging
 	enforcement Enforcement
 

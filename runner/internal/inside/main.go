@@ -81,6 +81,9 @@ func (s *sandbox) build() (err error) {
 	if err := s.settle(); err != nil {
 		return &wire.Failure{Stage: wire.StageNamespaces, Message: err.Error()}
 	}
+	if err := s.openLowPorts(); err != nil {
+		return err
+	}
 	network := make(chan error, 1)
 	go func() { network <- s.buildNetwork() }()
 	if s.rules, err = landlock.New(); err != nil {
