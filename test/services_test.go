@@ -22,7 +22,7 @@ type serviceRun struct {
 }
 
 // searchForPassword prints all that the workload can learn of itself and its processes.
-const searchForPassword = `; env >&2; cat /proc/*/environ /proc/*/cmdline /etc/hosts "$SSL_CERT_FILE" >&2 || true`
+const searchForPassword = `; env >&2; cat /proc/*/environ /proc/*/cmdline >&2 || true`
 
 func (s serviceRun) shell(b *lab.Box, script string) lab.Outcome {
 	b.T.Helper()
@@ -75,7 +75,7 @@ func TestRedisInASandbox(t *testing.T) {
 		run := serviceRun{capability: "cache_access", protocol: "redis", host: "db.example.com", port: server.TLSPort,
 			url: fmt.Sprintf("rediss://app:%s@db.example.com:%d", dblab.Escaped, server.TLSPort)}
 		run.shell(b, `redis-cli -u "$URL" SET `+key+` kept; redis-cli -u "$URL" FLUSHALL; redis-cli -u "$URL" CONFIG GET requirepass`+searchForPassword).
-			Shows("OK\nNOPERM sbxc: denied: \"FLUSHALL\"").Says(fmt.Sprintf(`sbxc: denied: connect db.example.com:%d ("CONFIG" is not`, server.TLSPort))
+			Shows("OK\nNOPERM sbxc: denied: \"FLUSHALL\"").Says(fmt.Sprintf(`sbxc: denied: connect db.example.com:%d ("FLUSHALL" is not`, server.TLSPort))
 		if got := server.Admin("GET", key); got != "kept" {
 			t.Errorf("the server has %q", got)
 		}

@@ -51,6 +51,11 @@ func (p postgresServer) rolesThatWrite(t *testing.T) {
 		{setup: "GRANT ALTER SYSTEM ON PARAMETER work_mem TO probe", why: "has ALTER SYSTEM on parameter ACL work_mem"},
 		{setup: "CREATE FOREIGN DATA WRAPPER w; CREATE SERVER far FOREIGN DATA WRAPPER w; GRANT USAGE ON FOREIGN SERVER far TO probe", why: "has USAGE on server far"},
 		{setup: definer, why: "can run the SECURITY DEFINER function public.wipe()"},
+		{setup: `CREATE FUNCTION step(int) RETURNS int SECURITY DEFINER LANGUAGE sql AS 'DELETE FROM orders; SELECT 1';
+			REVOKE EXECUTE ON FUNCTION step FROM PUBLIC; CREATE AGGREGATE total(*) (sfunc = step, stype = int)`,
+			why: "can run the SECURITY DEFINER function public.step(integer)"},
+		{setup: "CREATE LANGUAGE lax HANDLER plpgsql_call_handler; CREATE FUNCTION f() RETURNS void LANGUAGE lax AS 'BEGIN END'",
+			why: "can run the function public.f(), in the untrusted language lax"},
 		{setup: trigger, why: "can run the SECURITY DEFINER function public.audit()"},
 		{setup: "GRANT EXECUTE ON FUNCTION lo_export TO probe", why: "can run the administrative function lo_export(oid,text)"},
 	} {
@@ -82,6 +87,12 @@ func (p postgresServer) rolesThatRead(t *testing.T) {
 	same(t, output(r.psql("user=reader", "SELECT 1")), "1")
 	p.Admin("SELECT pg_terminate_backend(pid, 10000)" + sleeping)
 	_ = first.Wait() // it fails, as it should
+}
+
+// The docs list these as what every role can do.
+func (p postgresServer) unchecked(t *testing.T) {
+	const writes = "SELECT lo_from_bytea(9, 'x'); ALTER ROLE probe PASSWORD 'mine'; ALTER ROLE probe SET work_mem = '1MB'; NOTIFY news"
+	same(t, p.probed(t, "", "", "", writes), "9")
 }
 
 // A client sets what it likes before the check runs.

@@ -39,6 +39,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("roles_that_write", p.rolesThatWrite)
 	t.Run("roles_that_read", p.rolesThatRead)
 	t.Run("roles_in_disguise", p.rolesInDisguise)
+	t.Run("what_no_check_stops", p.unchecked)
 	t.Run("cancel", p.cancel)
 	t.Run("budgets", p.budgets)
 }

@@ -12,6 +12,11 @@ WITH login AS (
   -- MEMBER covers what SET ROLE reaches, inherited or not.
   SELECT r.*, r.oid IN (SELECT oid FROM login) AS own FROM pg_roles r
   WHERE EXISTS (SELECT FROM login l WHERE pg_has_role(l.oid, r.oid, 'MEMBER'))
+), runnable AS (
+  -- An aggregate calls its parts on the strength of its owner's rights.
+  SELECT unnest(ARRAY[p.oid, aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]) AS oid
+  FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid
+  WHERE EXISTS (SELECT FROM roles r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
 ), lists (class, object, part, acl) AS (
   SELECT 'pg_class'::regclass, oid, 0, relacl FROM pg_class
   WHERE relacl IS NOT NULL AND relpersistence <> 't' AND oid <> 'pg_settings'::regclass
@@ -57,9 +62,14 @@ WITH login AS (
   -- function runs for whoever can put it on a temporary table.
   SELECT format('can run the SECURITY DEFINER function %s', p.oid::regprocedure) FROM pg_proc p
   WHERE prosecdef AND prorettype <> 'event_trigger'::regtype AND pronamespace::regnamespace::text !~ '^pg_temp'
-    AND EXISTS (SELECT FROM roles r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
+    AND p.oid IN (SELECT oid FROM runnable)
     AND (prorettype <> 'trigger'::regtype
          OR EXISTS (SELECT FROM roles r WHERE has_database_privilege(r.oid, current_database(), 'TEMPORARY')))
+  UNION ALL
+  -- Such a function acts as the server's own account, and can write its files.
+  SELECT format('can run the function %s, in the untrusted language %I', p.oid::regprocedure, lanname)
+  FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+  WHERE lanispl AND NOT lanpltrusted AND p.oid IN (SELECT oid FROM runnable)
   UNION ALL
   -- These are the functions, such as lo_export, that start out closed to PUBLIC.
   SELECT format('can run the administrative function %s', p.oid::regprocedure)
