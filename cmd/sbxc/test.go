@@ -8,19 +8,29 @@ import (
 
 func testCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "test PATH...",
-		Short:   "Check the claims in test blocks",
-		Long:    "Decides every claim of every test block in the files and folders. Exits 1 if one is false.",
-		Example: "  sbxc test sandbox.sbx\n  sbxc test policies/ --var region=eu",
+		Use:   "test [--live] PATH...",
+		Short: "Check the claims in test blocks",
+		Long: `Decides every claim of every test block in the files and folders. Exits 1 if one is false.
+
+With --live, each claim and a sample of the blast radius are also tried in a real sandbox,
+among stand-in files and servers. Exits 1 if the sandbox does other than the policy says.`,
+		Example: "  sbxc test sandbox.sbx\n  sbxc test --live policies/ --var region=eu",
 		Args:    needArgs(1),
 	}
 	vars := varFlag(cmd)
+	live := cmd.Flags().Bool("live", false, "also replay the claims and the blast radius in a real sandbox")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files, err := loadFiles(args, vars)
 		if err != nil {
 			return err
 		}
-		if !claim.Report(cmd.OutOrStdout(), claim.Check(files)) {
+		holds, agreed := claim.Report(cmd.OutOrStdout(), claim.Check(files)), true
+		if *live {
+			if agreed, err = replay(cmd.Context(), cmd.OutOrStdout(), files); err != nil {
+				return err
+			}
+		}
+		if !holds || !agreed {
 			return exitFinding
 		}
 		return nil
