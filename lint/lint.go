@@ -78,9 +78,7 @@ func Check(subjects []Subject, options Options) []Result {
 	}
 	set := newSet(subjects, options.Today.Format(time.DateOnly))
 	results := make([]Result, len(subjects))
-	for i, r := range set.members {
-		results[i] = r.result()
-	}
+	onEveryCore(len(results), func(i int) { results[i] = set.members[i].result() })
 	return results
 }
 

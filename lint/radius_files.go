@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -54,8 +55,8 @@ func (s *sketch) files() {
 		s.can(Files, "read the system base: programs, libraries and public parts of /etc", s.fileAccess(policy.Read, "/etc/os-release"))
 	}
 	s.privateFiles()
-	s.guards(policy.PathDeny, policy.Read, "read or change ", readable)
-	s.guards(policy.PathProtect, policy.Write, "change ", writable)
+	s.guarded(policy.PathDeny, policy.Read, "read or change ", readable)
+	s.guarded(policy.PathProtect, policy.Write, "change ", writable)
 
 	s.cannot(Files, "read any "+other(len(readable) > 0 || !s.policy.NoSystem)+"file of the host",
 		onPaths(policy.Read, "~/Documents/"+anyName, "/srv/"+anyName, "/opt/"+anyName)...)
@@ -83,27 +84,32 @@ func (s *sketch) privateFiles() {
 	}
 }
 
-// guards states the guards of one kind that lie inside a grant.
-func (s *sketch) guards(kind policy.PathKind, verb policy.Verb, text string, grants []*hostGrant) {
+// guarded states the guards of one kind that lie inside a grant.
+func (s *sketch) guarded(kind policy.PathKind, verb policy.Verb, text string, grants []*hostGrant) {
 	if len(grants) == 0 {
 		return
 	}
 	var own, presets []string
 	var witness policy.Access
+	folders := map[string]policy.Cursor{}
 	fill := strings.NewReplacer("**/", "", "**", anyName, "*", anyName)
-	for _, guard := range s.policy.Guards() {
+	for _, guard := range s.guards {
 		if guard.Kind != kind {
 			continue
 		}
 		specimen := string(guard.Path)
-		if !guard.Exact {
+		if !guard.Exact && strings.Contains(specimen, "*") {
 			specimen = fill.Replace(specimen)
 		}
 		abs := s.layout.Resolve(policy.Path(specimen))
 		if fixed, _ := guard.Fixed(); fixed == "" {
 			abs = strings.TrimSuffix(grants[0].abs, "/") + "/" + strings.TrimSuffix(specimen, "/")
 		}
-		region := s.Tree().At(abs).Region()
+		folder, name := path.Split(abs)
+		if _, known := folders[folder]; !known {
+			folders[folder] = s.Tree().At(folder)
+		}
+		region := folders[folder].Child(name).Region()
 		if region.Backing != policy.BackedByHost || !region.Rights.Has(rightFor(verb)) {
 			continue
 		}

@@ -18,7 +18,10 @@ type reach struct {
 
 	// grants are the policy's own grants of the host's files and sockets.
 	grants  []hostGrant
+	guards  []policy.Guard
 	outlets []outlet
+	// powers is set only in a set of several.
+	powers  []policy.Access
 	surveys map[surveyKey]*survey
 	// worst is the severity of the worst finding on each entry, once the rules have run.
 	worst   map[policy.Origin]Severity
@@ -40,16 +43,18 @@ type hostGrant struct {
 
 func newReach(subject Subject, set *set) *reach {
 	p, layout := subject.Policy, set.layout
-	r := &reach{Subject: subject, Decider: p.Decider(layout), policy: p, layout: layout, set: set, surveys: map[surveyKey]*survey{}}
+	grants, guards := p.Grants(), p.Guards()
+	r := &reach{Subject: subject, Decider: p.DeciderOn(policy.Arrange(layout, grants, guards)), policy: p, layout: layout, set: set, guards: guards}
+	r.surveys = map[surveyKey]*survey{}
 	r.worst, r.holding = map[policy.Origin]Severity{}, map[policy.Rights][]*hostGrant{}
-	for _, grant := range p.Grants() {
+	for _, grant := range grants {
 		if !grant.System && grant.Backing == policy.BackedByHost {
 			abs := layout.Resolve(grant.Path)
 			r.grants = append(r.grants, hostGrant{grant, abs, viewsOf(abs, layout)})
 		}
 	}
 	r.outlets = findOutlets(r.Decider)
-	r.freshName = sync.OnceValue(func() string { return freshName(p) })
+	r.freshName = sync.OnceValue(func() string { return freshName(guards) })
 	r.waivers = sync.OnceValue(r.readWaivers)
 	r.inlineSecrets = sync.OnceValue(func() []inlineValue { return findInlineSecrets(p) })
 	r.change = sync.OnceValue(r.compareWithBase)
@@ -61,16 +66,16 @@ func (r *reach) drift() string {
 	return "the bundle's policy is not known to compile to its " + strings.Join(r.Drifted, ", ") + ", which a run applies"
 }
 
-func freshName(p *policy.Policy) string {
-	used := map[rune]bool{}
-	for _, guard := range p.Guards() {
-		for _, c := range guard.Path {
-			used[c] = true
+func freshName(guards []policy.Guard) string {
+	for _, c := range "zq0123456789_" {
+		if !slices.ContainsFunc(guards, func(g policy.Guard) bool { return strings.ContainsRune(string(g.Path), c) }) {
+			return string(c)
 		}
 	}
-	for _, c := range "zq0123456789_" {
-		if !used[c] {
-			return string(c)
+	used := map[rune]bool{}
+	for _, guard := range guards {
+		for _, c := range guard.Path {
+			used[c] = true
 		}
 	}
 	c := 'à'

@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sbxc/sbxc/policy"
 )
@@ -36,7 +35,7 @@ type executed struct {
 	powers []power
 }
 
-func (r *reach) powers() []policy.Access {
+func (r *reach) findPowers() []policy.Access {
 	var powers []policy.Access
 	for i := range r.policy.Secrets {
 		witness, _ := r.sending(&r.policy.Secrets[i])
@@ -78,7 +77,6 @@ func (s *set) indexExecuted() map[string][]executed {
 	}
 	powersAt, seen := map[location][]power{}, map[held]bool{}
 	for _, member := range s.members {
-		powers := sync.OnceValue(member.powers)
 		for _, g := range member.granting(policy.MayExecute) {
 			at := location{member.scopeOf(g), g.abs}
 			// What only a preset executes outside the workspace is a toolchain, which
@@ -86,7 +84,7 @@ func (s *set) indexExecuted() map[string][]executed {
 			if g.Origin.FromPreset() && at.scope == "" {
 				continue
 			}
-			for _, access := range powers() {
+			for _, access := range member.powers {
 				if key := (held{at, access, g.Origin.FromPreset()}); !seen[key] {
 					seen[key] = true
 					powersAt[at] = append(powersAt[at], power{access, member, key.presumed})
@@ -106,7 +104,7 @@ func (s *set) indexExecuted() map[string][]executed {
 
 // overlapping lists the executed paths at, above and beneath a grant.
 func (r *reach) overlapping(g *hostGrant) []executed {
-	list := r.set.runners()[r.scopeOf(g)]
+	list := r.set.runners[r.scopeOf(g)]
 	found := slices.Clone(beneath(list, g.abs, func(e executed) string { return e.abs }))
 	for abs, more := g.abs, true; more; abs, more = path.Dir(abs), abs != "/" {
 		if i, ok := slices.BinarySearchFunc(list, abs, func(e executed, abs string) int { return strings.Compare(e.abs, abs) }); ok {

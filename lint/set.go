@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sbxc/sbxc/policy"
 )
 
-// set is the policies that are checked together.
+// set is the policies that are checked together. Its members are checked side by
+// side, so one may ask another only what its Decider and its policy say.
 type set struct {
 	members []*reach
 	layout  policy.Layout
@@ -22,7 +25,7 @@ type set struct {
 	ruleNames []string
 	// sources are the members' files as they would lie in the workspace, sorted.
 	sources func() []string
-	runners func() map[string][]executed
+	runners map[string][]executed
 }
 
 func newSet(subjects []Subject, today string) *set {
@@ -30,10 +33,14 @@ func newSet(subjects []Subject, today string) *set {
 	for _, rule := range rules() {
 		s.ruleNames = append(s.ruleNames, rule.Name)
 	}
-	for _, subject := range subjects {
-		member := newReach(subject, s)
-		s.members = append(s.members, member)
-		s.firstOf[subject.File] = cmp.Or(s.firstOf[subject.File], member)
+	s.members = make([]*reach, len(subjects))
+	onEveryCore(len(subjects), func(i int) {
+		if s.members[i] = newReach(subjects[i], s); len(subjects) > 1 {
+			s.members[i].powers = s.members[i].findPowers()
+		}
+	})
+	for _, member := range s.members {
+		s.firstOf[member.File] = cmp.Or(s.firstOf[member.File], member)
 	}
 	s.sources = sync.OnceValue(func() []string {
 		var files []string
@@ -45,8 +52,22 @@ func newSet(subjects []Subject, today string) *set {
 		slices.Sort(files)
 		return slices.Compact(files)
 	})
-	s.runners = sync.OnceValue(s.indexExecuted)
+	s.runners = s.indexExecuted()
 	return s
+}
+
+// onEveryCore calls do for each number below n.
+func onEveryCore(n int, do func(int)) {
+	var next atomic.Int64
+	var group sync.WaitGroup
+	for range min(n, runtime.GOMAXPROCS(0)) {
+		group.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				do(i)
+			}
+		})
+	}
+	group.Wait()
 }
 
 // beneath gives the items that lie strictly beneath a folder, from a list sorted by path.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,6 +50,10 @@ func lintCommand() *cobra.Command {
 		}
 		if r.Folder, err = os.Getwd(); err != nil {
 			return err
+		}
+		// Much of what a large set allocates stays alive, so collecting it finds little.
+		if len(set.subjects) > 100 {
+			debug.SetGCPercent(400)
 		}
 		r.Results, r.Sources = lint.Check(set.subjects, lint.Options{}), set.sources
 		r.Terminal = report.TerminalOf(cmd.OutOrStdout())

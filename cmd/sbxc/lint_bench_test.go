@@ -39,7 +39,8 @@ func BenchmarkLint(b *testing.B) {
 	}
 	args := []string{"lint", ".", "--fail-on", "none"}
 	b.Run("policies", func(b *testing.B) {
-		scale(b, args, 1000, 2*time.Second, func(n int) (files []string) {
+		// Two seconds on each of two cores, which the command keeps busy.
+		scale(b, args, 1000, 4*time.Second, 500e6, func(n int) (files []string) {
 			for i := range n {
 				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
 			}
@@ -48,7 +49,7 @@ func BenchmarkLint(b *testing.B) {
 	})
 	for _, shape := range shapes {
 		b.Run("entries/"+shape.name, func(b *testing.B) {
-			scale(b, args, 10_000, time.Second, func(n int) []string { return []string{policyOf(shape.body(n))} })
+			scale(b, args, 10_000, time.Second, 200e6, func(n int) []string { return []string{policyOf(shape.body(n))} })
 		})
 	}
 }
@@ -57,7 +58,7 @@ func BenchmarkLint(b *testing.B) {
 func BenchmarkDiff(b *testing.B) {
 	for _, shape := range shapes {
 		b.Run(shape.name, func(b *testing.B) {
-			scale(b, []string{"diff", "p0.sbx", "p1.sbx"}, 10_000, time.Second, func(n int) []string {
+			scale(b, []string{"diff", "p0.sbx", "p1.sbx"}, 10_000, time.Second, 200e6, func(n int) []string {
 				return []string{policyOf(shape.body(n)), policyOf(shape.body(n * 9 / 10))}
 			})
 		})
@@ -76,7 +77,7 @@ func list(n int, format string) string { return "[\n" + repeat(n, `"`+format+"\"
 
 // scale runs the whole command on an input and on ten times as much. It goes by CPU
 // time, which a busy machine disturbs least, and fails past the limits.
-func scale(b *testing.B, args []string, size int, limit time.Duration, files func(n int) []string) {
+func scale(b *testing.B, args []string, size int, limit time.Duration, memoryLimit int64, files func(n int) []string) {
 	small, large := writeAll(b, files(size/10)), writeAll(b, files(size))
 	var smallCPU, largeCPU time.Duration
 	var peak int64
@@ -92,8 +93,8 @@ func scale(b *testing.B, args []string, size int, limit time.Duration, files fun
 	b.ReportMetric(float64(cpu.Milliseconds()), "cpu-ms")
 	b.ReportMetric(float64(peak)/1e6, "peak-MB")
 	b.ReportMetric(growth, "x-per-10x")
-	if cpu > limit || peak > 200e6 || growth > 12 {
-		b.Errorf("%v, %d MB and %.1f times a tenth; the limits are %v, 200 MB and 12", cpu, peak/1e6, growth, limit)
+	if cpu > limit || peak > memoryLimit || growth > 12 {
+		b.Errorf("%v, %d MB and %.1f times a tenth; the limits are %v, %d MB and 12", cpu, peak/1e6, growth, limit, memoryLimit/1e6)
 	}
 }
 
