@@ -33,7 +33,9 @@ func TestClientsNeedNoSetUp(t *testing.T) {
 		eachKindOfTLS(b, "", "env", "-i", "curl", "-sS")
 		eachKindOfTLS(b, "", "node", "-e", "fetch(process.argv[1]).then(r => r.text()).then(text => process.stdout.write(text))")
 		eachKindOfTLS(b, "", "python3", "-c", "import sys, urllib.request; sys.stdout.buffer.write(urllib.request.urlopen(sys.argv[1]).read())")
-		eachKindOfTLS(b, fmt.Sprintf("paths { execute = [%q] }", fetch), fetch)
+		for _, system := range []bool{true, false} {
+			eachKindOfTLS(b, fmt.Sprintf("system = %t\npaths { execute = [%q] }", system, fetch), fetch)
+		}
 	})
 }
 

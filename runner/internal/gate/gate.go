@@ -145,7 +145,9 @@ func (g *Gate) Serve(files []*os.File) (err error) {
 		return err
 	}
 	if g.names != nil {
-		g.running.Go(func() { g.names.ServePackets(g.sockets.Queries) })
+		for _, queries := range g.sockets.Queries {
+			g.running.Go(func() { g.names.ServePackets(queries) })
+		}
 		g.accept(g.sockets.QueryStreams, g.queryStreams())
 	}
 	for _, listener := range g.sockets.Granted {

@@ -16,6 +16,11 @@ func resolverAddress() netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 53}), 53)
 }
 
+// defaultResolverAddress is where programs ask when system = false leaves no resolv.conf.
+func defaultResolverAddress() netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 53)
+}
+
 // Open sets the namespace up for a plan, after [LoopbackUp]. The caller passes the
 // files to the supervisor, for [Receive], and closes its own copies. If the plan
 // publishes ports, a goroutine serves the supervisor until that hangs up.
@@ -53,7 +58,7 @@ func openEgress(set *bundle.Ruleset) (files []*os.File, err error) {
 		kind int
 		at   netip.AddrPort
 	}
-	sockets := []socket{{unix.SOCK_DGRAM, resolverAddress()}, {unix.SOCK_STREAM, resolverAddress()}}
+	sockets := []socket{{unix.SOCK_DGRAM, resolverAddress()}, {unix.SOCK_DGRAM, defaultResolverAddress()}, {unix.SOCK_STREAM, resolverAddress()}}
 	for _, addr := range own {
 		sockets = append(sockets,
 			socket{unix.SOCK_STREAM, netip.AddrPortFrom(addr, set.GatePort)},

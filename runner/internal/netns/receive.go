@@ -17,7 +17,7 @@ import (
 // Sockets are the supervisor's ends of the namespace. What the plan does not need is nil.
 type Sockets struct {
 	// Queries and QueryStreams are the stub resolver's, for UDP and TCP.
-	Queries      net.PacketConn
+	Queries      []net.PacketConn
 	QueryStreams *net.TCPListener
 	// Granted and Refused take the connections that the ruleset redirects, one
 	// listener for each address family.
@@ -36,7 +36,7 @@ func Receive(plan bundle.Network, files []*os.File) (*Sockets, error) {
 	return s, nil
 }
 
-func (s *Sockets) adopt(plan bundle.Network, files []*os.File) (err error) {
+func (s *Sockets) adopt(plan bundle.Network, files []*os.File) error {
 	if last := len(files) - 1; len(plan.Listen) > 0 && last >= 0 {
 		conn, err := net.FileConn(files[last])
 		if err != nil {
@@ -48,16 +48,20 @@ func (s *Sockets) adopt(plan bundle.Network, files []*os.File) (err error) {
 			conn.Close()
 		}
 	}
-	if len(plan.Listen) > 0 && s.Door == nil || plan.Ruleset != nil && len(files) < 4 {
+	if len(plan.Listen) > 0 && s.Door == nil || plan.Ruleset != nil && len(files) < 5 {
 		return errors.New("some are missing")
 	}
 	if plan.Ruleset == nil {
 		return nil
 	}
-	if s.Queries, err = net.FilePacketConn(files[0]); err != nil {
-		return err
+	for _, file := range files[:2] {
+		conn, err := net.FilePacketConn(file)
+		if err != nil {
+			return err
+		}
+		s.Queries = append(s.Queries, conn)
 	}
-	for i, file := range files[1:] {
+	for i, file := range files[2:] {
 		listener, err := net.FileListener(file)
 		if err != nil {
 			return err
@@ -79,8 +83,8 @@ func (s *Sockets) adopt(plan bundle.Network, files []*os.File) (err error) {
 
 // Close closes every socket.
 func (s *Sockets) Close() {
-	if s.Queries != nil {
-		s.Queries.Close()
+	for _, conn := range s.Queries {
+		conn.Close()
 	}
 	if s.QueryStreams != nil {
 		s.QueryStreams.Close()
