@@ -84,7 +84,7 @@ func (l *eventLog) warn(format string, args ...any) { l.emit(Warning, fmt.Sprint
 func (l *eventLog) deny(access policy.Access, reason string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access }); {
+	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access && d.Reason == reason }); {
 	case i >= 0:
 		l.denials[i].Count++
 	case len(l.denials) >= keptEvents:

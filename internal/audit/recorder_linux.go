@@ -129,18 +129,18 @@ func (r *recorder) drain() {
 func (r *recorder) finish(denials []runner.Denial, last Record) error {
 	r.writer.Wait()
 	var records []Record
-	count := func(event Event, access policy.Access, n int) {
+	count := func(event Event, access policy.Access, reason string, n int) {
 		if n > 0 {
 			record := r.record(event)
-			record.Time, record.Access, record.Count = last.Time, notation(access), n
+			record.Time, record.Access, record.Message, record.Count = last.Time, notation(access), reason, n
 			records = append(records, record)
 		}
 	}
 	for _, s := range r.subjects {
-		count(s.event, s.access, r.repeats[s])
+		count(s.event, s.access, "", r.repeats[s])
 	}
 	for _, denial := range denials {
-		count(Denied, denial.Access, denial.Count-1)
+		count(Denied, denial.Access, denial.Reason, denial.Count-1)
 	}
 	last.End.StdinHash = r.stdinHash
 	return cmp.Or(r.write(append(records, last)...), r.lost)

@@ -1,0 +1,98 @@
+package test
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/sbxc/sbxc/internal/lab"
+)
+
+// talk is a command that a test exchanges text with while it runs.
+type talk struct {
+	b       *lab.Box
+	cmd     *exec.Cmd
+	in      *os.File
+	drained chan struct{}
+
+	mu sync.Mutex
+	// heard is standard output and error together.
+	heard []byte
+}
+
+// startTalking starts a command on pipes.
+func startTalking(b *lab.Box, cmd *exec.Cmd) *talk {
+	stdin, in, err := os.Pipe()
+	lab.Check(b.T, err)
+	defer stdin.Close()
+	out, stdout, err := os.Pipe()
+	lab.Check(b.T, err)
+	defer stdout.Close()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
+	lab.Check(b.T, cmd.Start())
+	return listenTo(b, cmd, in, out)
+}
+
+// startTalkingOnTerminal starts a command in the foreground of a new terminal.
+func startTalkingOnTerminal(b *lab.Box, cmd *exec.Cmd) *talk {
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80})
+	lab.Check(b.T, err)
+	return listenTo(b, cmd, terminal, terminal)
+}
+
+func listenTo(b *lab.Box, cmd *exec.Cmd, in, out *os.File) *talk {
+	k := &talk{b: b, cmd: cmd, in: in, drained: make(chan struct{})}
+	go func() {
+		// A terminal's end is an error.
+		_, _ = io.Copy(k, out)
+		close(k.drained)
+	}()
+	b.T.Cleanup(func() {
+		_, _ = cmd.Process.Kill(), cmd.Wait()
+		in.Close()
+		out.Close()
+	})
+	return k
+}
+
+func (k *talk) Write(p []byte) (int, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.heard = append(k.heard, p...)
+	return len(p), nil
+}
+
+func (k *talk) text() string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return string(k.heard)
+}
+
+func (k *talk) send(text string) {
+	k.b.T.Helper()
+	_, err := k.in.WriteString(text)
+	lab.Check(k.b.T, err)
+}
+
+func (k *talk) await(text string) {
+	k.b.T.Helper()
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(k.text(), text); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			k.b.T.Fatalf("want %q in %q", text, k.text())
+		}
+	}
+}
+
+// ends waits for the command, and checks its status and a part of its output.
+func (k *talk) ends(status int, text string) {
+	k.b.T.Helper()
+	_ = k.cmd.Wait()
+	if <-k.drained; k.cmd.ProcessState.ExitCode() != status || !strings.Contains(k.text(), text) {
+		k.b.T.Fatalf("want status %d and %q, got %v and %q", status, text, k.cmd.ProcessState, k.text())
+	}
+}
