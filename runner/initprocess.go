@@ -33,7 +33,35 @@ type initProcess struct {
 	pid int
 }
 
+// spare is an init that was started ahead of its sandbox.
+var spare struct {
+	sync.Mutex
+	take func() (*initProcess, error)
+}
+
+// Warm starts the next sandbox's init now, so that the next [Start] need not wait for
+// it. The init confines nothing yet, and ends with this process if it is not used.
+func Warm() {
+	spare.Lock()
+	defer spare.Unlock()
+	if spare.take == nil && initialised.Load() {
+		spare.take = sync.OnceValues(newInit)
+		go spare.take() //nolint:errcheck // Start gets the error
+	}
+}
+
 func startInit() (*initProcess, error) {
+	spare.Lock()
+	take := spare.take
+	spare.take = nil
+	spare.Unlock()
+	if take == nil {
+		take = newInit
+	}
+	return take()
+}
+
+func newInit() (*initProcess, error) {
 	channel, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, err

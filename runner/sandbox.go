@@ -23,8 +23,10 @@ type Sandbox struct {
 	bundle  *bundle.Bundle
 	policy  *policy.Policy
 	options Options
-	began   time.Time
-	events  eventLog
+	// ctx is the one that Start was given.
+	ctx    context.Context
+	began  time.Time
+	events eventLog
 
 	plan        *plan.Plan
 	guest       *wire.Guest

@@ -20,7 +20,7 @@ import (
 // Start starts a command in a new sandbox. The end of the context ends the run. An
 // error is a [*StartError].
 func Start(ctx context.Context, b *bundle.Bundle, options Options) (*Sandbox, error) {
-	s := &Sandbox{bundle: b, options: options, began: time.Now(), done: make(chan struct{})}
+	s := &Sandbox{bundle: b, options: options, ctx: ctx, began: time.Now(), done: make(chan struct{})}
 	s.events.notify = options.Notify
 	if err := s.start(ctx); err != nil {
 		s.release()
@@ -123,7 +123,7 @@ func (s *Sandbox) planFiles() (err error) {
 func (s *Sandbox) newLaunch() *wire.Launch {
 	value := func(name policy.QuotaName) int64 { return limitOf(s.policy, name) }
 	return &wire.Launch{
-		UID: os.Geteuid(), GID: os.Getegid(), Args: asBytes(s.options.Args), Terminal: s.options.Terminal,
+		UID: os.Geteuid(), GID: os.Getegid(), Args: s.options.Args, Terminal: s.options.Terminal,
 		Seccomp: s.bundle.Seccomp[bundle.Arch(runtime.GOARCH)], Timeout: time.Duration(value(policy.QuotaTimeout)),
 		OpenFiles: uint64(value(policy.QuotaOpenFiles)), FileSize: uint64(value(policy.QuotaFileSize)),
 	}
@@ -146,16 +146,8 @@ func (s *Sandbox) completeLaunch(launch *wire.Launch) []int {
 		s.plan.AddConsole(s.streams.terminal)
 	}
 	launch.Files, launch.Guards, launch.Dir = s.plan.Files, s.plan.Guards, s.plan.Layout.Workspace
-	launch.Env = asBytes(s.environment())
+	launch.Env = s.environment()
 	return fds
-}
-
-func asBytes(list []string) [][]byte {
-	out := make([][]byte, len(list))
-	for i, item := range list {
-		out[i] = []byte(item)
-	}
-	return out
 }
 
 // awaitStart reads init's reports until the command runs.

@@ -36,7 +36,7 @@ func (s *sandbox) startWorkload() (pid int, err error) {
 
 // tryCommand finds the command and has it executed, as execvp does.
 func (s *sandbox) tryCommand(execute func(program string, args, env []string) error) error {
-	args, env := texts(s.launch.Args), texts(s.launch.Env)
+	args, env := s.launch.Args, s.launch.Env
 	program, err := s.lookUp(args[0], env)
 	if err != nil {
 		return err
@@ -85,14 +85,6 @@ func takeTerminal(fd int) error {
 	return os.NewSyscallError("taking the terminal", unix.IoctlSetInt(fd, unix.TIOCSCTTY, 0))
 }
 
-func texts(list [][]byte) []string {
-	out := make([]string, len(list))
-	for i, item := range list {
-		out[i] = string(item)
-	}
-	return out
-}
-
 // lookUp finds the command as the workload sees the files.
 func (s *sandbox) lookUp(name string, env []string) (string, error) {
 	folders := []string{""}
@@ -120,3 +112,5 @@ func (s *sandbox) lookUp(name string, env []string) (string, error) {
 	}
 	return "", &wire.Failure{Stage: wire.StageLookup, Message: name + " was not found"}
 }
+
+func texts(list []string) []string { return list }

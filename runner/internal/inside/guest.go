@@ -1,8 +1,7 @@
 package inside
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"io"
 	"os"
 	"runtime"
@@ -25,17 +24,17 @@ const (
 	asEngine     role = "wasm"
 )
 
-// reportsFD is where a guest writes its reports, one JSON object a line.
+// reportsFD is where a guest writes its reports.
 const reportsFD = 3
 
 // Guest runs the guest, and gives its exit status.
 func Guest(argument string) int {
 	// What confines the guest holds for one thread, which then calls exec.
 	runtime.LockOSThread()
-	s := &sandbox{launch: new(wire.Launch), stdio: []int{0, 1, 2}, unified: -1}
+	s := &sandbox{stdio: []int{0, 1, 2}, unified: -1}
 	text, err := os.ReadFile(wire.GuestLaunch)
 	if err == nil {
-		err = json.Unmarshal(text, s.launch)
+		s.launch, err = wire.Decode[wire.Launch](text)
 	}
 	switch {
 	case err != nil:
@@ -55,15 +54,12 @@ func Guest(argument string) int {
 }
 
 // tell ignores errors: init takes a guest's silence for a failure.
-func tell(fd int, report wire.Report) {
-	if line, err := json.Marshal(report); err == nil {
-		_, _ = unix.Write(fd, append(line, '\n'))
-	}
-}
+func tell(fd int, report wire.Report) { _, _ = unix.Write(fd, wire.Frame(&report)) }
 
 // heard merges the complete reports of a guest.
-func heard(lines []byte) (all wire.Report) {
-	for decoder := json.NewDecoder(bytes.NewReader(lines)); decoder.Decode(&all) == nil; {
+func heard(frames []byte) (all wire.Report) {
+	for _, report := range wire.Reports(frames) {
+		all.Started, all.Failed, all.Ended = cmp.Or(report.Started, all.Started), cmp.Or(report.Failed, all.Failed), cmp.Or(report.Ended, all.Ended)
 	}
 	return all
 }
@@ -72,8 +68,8 @@ func heard(lines []byte) (all wire.Report) {
 func drain(fd int) []byte {
 	pipe := os.NewFile(uintptr(fd), "reports")
 	defer pipe.Close()
-	lines, _ := io.ReadAll(io.LimitReader(pipe, 16<<10))
-	return lines
+	frames, _ := io.ReadAll(io.LimitReader(pipe, 16<<10))
+	return frames
 }
 
 func (s *sandbox) guestCommand(as role) []string {
@@ -81,19 +77,18 @@ func (s *sandbox) guestCommand(as role) []string {
 }
 
 // addGuestLaunch puts in the tree what the guest needs to know.
-func (s *sandbox) addGuestLaunch() error {
+func (s *sandbox) addGuestLaunch() {
 	l := s.launch
 	if l.Guest == nil {
-		return nil
+		return
 	}
-	text, err := json.Marshal(wire.Launch{
+	text := wire.Encode(&wire.Launch{
 		Guest: l.Guest, Files: wire.Files{Programs: l.Files.Programs}, Dir: l.Dir, Args: l.Args, Env: l.Env, Terminal: l.Terminal,
 		Seccomp: l.Seccomp, OpenFiles: l.OpenFiles, FileSize: l.FileSize, Cgroup: l.Cgroup, Watchdog: l.Watchdog,
 	})
 	l.Files.Mounts = append(l.Files.Mounts, wire.Mount{
 		Path: wire.GuestLaunch, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: text, Closed: l.Guest.OCI(),
 	})
-	return err
 }
 
 // hearGuest takes the guest's word for how the workload ended, unless init ended it.

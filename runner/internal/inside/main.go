@@ -99,9 +99,7 @@ func (s *sandbox) build() (err error) {
 			return err
 		}
 	}
-	if err := s.addGuestLaunch(); err != nil {
-		return err
-	}
+	s.addGuestLaunch()
 	if s.root, err = mounts.Build(&s.launch.Files, s.rules); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (s *sandbox) startEngine() (int, error) {
 // runModule runs the command as a WASI module.
 func (s *sandbox) runModule() int {
 	status, err := wasm.Run(wasm.Module{
-		Args: texts(s.launch.Args), Env: texts(s.launch.Env), Dir: s.launch.Dir, Memory: s.launch.Guest.Watchdog.Memory,
+		Args: s.launch.Args, Env: s.launch.Env, Dir: s.launch.Dir, Memory: s.launch.Guest.Watchdog.Memory,
 		Exhausted: func() {
 			tell(reportsFD, wire.Report{Ended: &wire.Ended{Quota: policy.QuotaMemory}})
 			os.Exit(1)

@@ -41,7 +41,7 @@ func (p *Plan) resolveGrants() error {
 		all = append(all, g)
 	}
 	// Links are judged by all that the policy could write, whether or not it exists yet.
-	p.arrange(all)
+	p.Tree = policy.Arrange(p.Layout, plain(all), p.nearGuards(plain(all)))
 	var kept []located
 	for _, g := range all {
 		keep, err := p.judge(g)
@@ -57,16 +57,17 @@ func (p *Plan) resolveGrants() error {
 			return err
 		}
 	}
-	p.arrange(kept)
+	p.grants = plain(kept)
+	p.Tree = policy.Arrange(p.Layout, p.grants, p.guards)
 	return p.checkHome()
 }
 
-func (p *Plan) arrange(grants []located) {
-	p.grants = make([]policy.Grant, len(grants))
+func plain(grants []located) []policy.Grant {
+	list := make([]policy.Grant, len(grants))
 	for i, g := range grants {
-		p.grants[i] = g.Grant
+		list[i] = g.Grant
 	}
-	p.Tree = policy.Arrange(p.Layout, p.grants, p.guards)
+	return list
 }
 
 // expandSystem replaces each glob of the system base by its matches.

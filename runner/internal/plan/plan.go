@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"unicode/utf8"
 
@@ -80,7 +79,7 @@ func Make(request Request) (*Plan, error) {
 	p.limitPrograms()
 	p.listLinks()
 	if p.needsGuards() {
-		p.Guards = &wire.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.guards, Sockets: request.MaskSockets}
+		p.Guards = &wire.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: request.MaskSockets}
 	}
 	return p, nil
 }
@@ -123,24 +122,6 @@ func (p *Plan) need(r hostpath.Resolved) {
 	}
 }
 
-func (p *Plan) resolveGuards() {
-	p.guards = slices.Clone(p.request.Manifest.Files.Guards)
-	for _, own := range append([]string{p.request.Data}, p.request.Deny...) {
-		p.guards = append(p.guards, policy.DataGuard(policy.Path(own)))
-	}
-	for _, file := range p.request.Protect {
-		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
-	}
-	for _, guard := range p.guards {
-		if fixed, _ := guard.Fixed(); fixed != "" {
-			// People link a history or settings file to /dev/null to have none.
-			if r := p.host.Resolve(p.Layout.Expand(fixed)); r.Path != "/dev/null" {
-				p.know(r)
-			}
-		}
-	}
-}
-
 // listLinks keeps the links that lie where the sandbox has none of the host's files.
 func (p *Plan) listLinks() {
 	for _, link := range slices.Sorted(maps.Keys(p.links)) {
@@ -152,33 +133,6 @@ func (p *Plan) listLinks() {
 }
 
 func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind == policy.PathDeny }
-
-// needsGuards reports whether init has anything to mask, protect or pin.
-func (p *Plan) needsGuards() bool {
-	for _, region := range p.Tree.Regions() {
-		if region.Parent != nil && region.Parent.Rights.Has(policy.MayWrite) && region.Parent.Backing != policy.BackedByScratch {
-			return true
-		}
-		if p.request.MaskSockets && region.Backing == policy.BackedByHost && !region.Grants[0].System {
-			return true
-		}
-	}
-	return slices.ContainsFunc(p.guards, func(guard policy.Guard) bool {
-		fixed, globs := guard.Fixed()
-		if len(globs) > 0 {
-			return true
-		}
-		return slices.ContainsFunc([]string{p.Layout.Expand(fixed), p.Layout.Resolve(fixed)}, func(abs string) bool {
-			rights := p.Tree.At(filepath.Dir(abs)).Region().Rights
-			return rights.Has(policy.MayWrite) || guard.Kind == policy.PathDeny && rights != 0
-		})
-	})
-}
-
-// CanQuarantine reports whether a protected path might appear during the run.
-func (p *Plan) CanQuarantine() bool {
-	return p.Guards != nil && slices.ContainsFunc(p.guards, func(g policy.Guard) bool { return g.Kind == policy.PathProtect && !g.Exact })
-}
 
 // TempFolder gives a scratch folder with no grant beneath it, where files can be
 // removed whatever the policy says of the workspace.

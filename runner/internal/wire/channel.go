@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +14,7 @@ import (
 // maxFiles is the most descriptors that the kernel passes in one message.
 const maxFiles = 253
 
-// Channel is one end of a stream socket, carrying JSON messages with descriptors.
+// Channel is one end of a stream socket, carrying messages with descriptors.
 // It blocks in the kernel, which wakes it sooner than Go's poller would.
 type Channel struct {
 	// sending also keeps Close from freeing the descriptor under a Send.
@@ -49,13 +48,28 @@ func (c *Channel) Close() error {
 // Message is what a channel carries.
 type Message interface{ Launch | Order | Report }
 
+// Frame gives a message with its length in front, as a channel carries it.
+func Frame[M Message](message *M) []byte {
+	body := Encode(message)
+	return append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
+}
+
+// Reports gives the whole frames at the start of the data.
+func Reports(data []byte) (reports []*Report) {
+	for len(data) >= 4 && int(binary.LittleEndian.Uint32(data)) <= len(data)-4 {
+		end := 4 + binary.LittleEndian.Uint32(data)
+		report, err := Decode[Report](data[4:end])
+		if err != nil {
+			break
+		}
+		reports, data = append(reports, report), data[end:]
+	}
+	return reports
+}
+
 // Send sends a message, with copies of the descriptors.
 func Send[M Message](c *Channel, message *M, fds ...int) error {
-	body, err := json.Marshal(message)
-	if err != nil {
-		return err
-	}
-	data := append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)
+	data := Frame(message)
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
@@ -82,9 +96,9 @@ func Receive[M Message](c *Channel) (*M, []int, error) {
 		return nil, nil, err
 	}
 	body := make([]byte, binary.LittleEndian.Uint32(size[:]))
-	message := new(M)
+	var message *M
 	if _, err = c.fill(body, nil); err == nil {
-		err = json.Unmarshal(body, message)
+		message, err = Decode[M](body)
 	}
 	if err != nil {
 		for _, fd := range fds {

@@ -5,7 +5,7 @@ package wire
 const (
 	GuestFolder  = "/dev/.sbxc"
 	GuestProgram = GuestFolder + "/sbxc"
-	// GuestLaunch holds the [Launch], as JSON.
+	// GuestLaunch holds the encoded [Launch].
 	GuestLaunch = GuestFolder + "/launch"
 	// GuestReports is the folder through which a guest under gVisor reports.
 	GuestReports = GuestFolder + "/reports"
@@ -28,7 +28,7 @@ const (
 type Guest struct {
 	Engine Engine
 	// Runtime is the host's path of the OCI runtime.
-	Runtime string `json:",omitempty"`
+	Runtime string
 	// Command starts the guest inside the file tree.
 	Command []string
 

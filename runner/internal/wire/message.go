@@ -26,14 +26,13 @@ type Launch struct {
 	// Guards is nil when no guard lies inside a grant.
 	Guards *Guards
 	// Network is nil without a gate, and Trace unless the workload is traced.
-	Network *Network `json:",omitempty"`
-	Trace   *Trace   `json:",omitempty"`
+	Network *Network
+	Trace   *Trace
 	// Guest is nil when init starts the workload itself.
-	Guest *Guest `json:",omitempty"`
+	Guest *Guest
 
-	Dir string
-	// Args and Env are bytes, since JSON strings hold only UTF-8.
-	Args, Env [][]byte
+	Dir       string
+	Args, Env []string
 	// Terminal makes standard input the workload's controlling terminal.
 	Terminal bool
 	Seccomp  []byte
@@ -56,34 +55,34 @@ type Files struct {
 	// Root says that the caller is root, and so owns the kernel's files.
 	Root bool
 	// Runtime, if set, runs from the host's files, which so stay in init's namespace.
-	Runtime Engine `json:",omitempty"`
+	Runtime Engine
 	// Scratch is the size of all scratch together; zero is no bound.
 	Scratch int64
 	// Programs is nil unless only these files may be executed.
-	Programs []string `json:",omitzero"`
+	Programs []string
 }
 
 // Mount is one region of the tree.
 type Mount struct {
 	Path    string
 	Backing policy.Backing
-	Rights  policy.Rights `json:",omitempty"`
+	Rights  policy.Rights
 	// Source is the host's path, free of links, of a host, state or cgroup mount.
-	Source string `json:",omitempty"`
+	Source string
 	// Content fills a generated file.
-	Content []byte `json:",omitempty"`
-	File    bool   `json:",omitempty"`
+	Content []byte
+	File    bool
 	// Special marks a device, socket or FIFO. Using one writes nothing to its file
 	// system, so it is mounted read-only, which keeps its mode and owner as they are.
-	Special bool `json:",omitempty"`
+	Special bool
 	// Devices lets device nodes in the mount be opened.
-	Devices bool `json:",omitempty"`
+	Devices bool
 	// System marks the system base.
-	System bool `json:",omitempty"`
+	System bool
 	// Closed keeps Landlock from giving the workload the rights.
-	Closed bool `json:",omitempty"`
+	Closed bool
 	// Stage takes the writes in place of the source.
-	Stage *Staged `json:",omitempty"`
+	Stage *Staged
 }
 
 // Link is a symbolic link that the sandbox needs, and no grant brings.
@@ -114,28 +113,28 @@ type Watchdog struct{ Memory, Processes, Millicores int64 }
 // Order is a later message to init.
 type Order struct {
 	// Signal goes to the command, or with Group to its process group.
-	Signal syscall.Signal `json:",omitempty"`
-	Group  bool           `json:",omitempty"`
+	Signal syscall.Signal
+	Group  bool
 	// End kills everything in the sandbox.
-	End bool `json:",omitempty"`
+	End bool
 }
 
 // Report is a message from init. One field is set.
 type Report struct {
 	// Network comes before Started, with the descriptors of the gate's listeners.
-	Network     bool        `json:",omitempty"`
-	Started     *Started    `json:",omitempty"`
-	Failed      *Failure    `json:",omitempty"`
-	Suspended   bool        `json:",omitempty"`
-	Quarantined *Quarantine `json:",omitempty"`
-	Traced      *Traced     `json:",omitempty"`
-	Ended       *Ended      `json:",omitempty"`
+	Network     bool
+	Started     *Started
+	Failed      *Failure
+	Suspended   bool
+	Quarantined *Quarantine
+	Traced      *Traced
+	Ended       *Ended
 }
 
 // Started says that the command runs.
 type Started struct {
 	// Masked lists the denied paths that were found at launch.
-	Masked []string `json:",omitempty"`
+	Masked []string
 }
 
 // Stage is a step of a launch.
@@ -168,12 +167,12 @@ type Quarantine struct{ Path, To, Rule string }
 type Ended struct {
 	Status syscall.WaitStatus
 	// Quota is the one that init stopped the workload for.
-	Quota policy.QuotaName `json:",omitempty"`
+	Quota policy.QuotaName
 	// Fault is why init could not go on enforcing, and so stopped the workload.
-	Fault string `json:",omitempty"`
+	Fault string
 	// Reached is a quota that a failed command ran into without being stopped.
-	Reached      policy.QuotaName `json:",omitempty"`
-	NetworkTried bool             `json:",omitempty"`
+	Reached      policy.QuotaName
+	NetworkTried bool
 
 	User, System time.Duration
 	PeakMemory   int64
