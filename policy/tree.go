@@ -345,7 +345,9 @@ func (t *Tree) dropRedundant() {
 		// A device opens only through a grant of its own, or of a folder in /dev.
 		device := r.Backing == BackedByHost && Within(r.Path, "/dev") && r.Parent != nil && !Within(r.Parent.Path, "/dev")
 		same := r.Parent != nil && r.Parent.Backing == r.Backing && r.Parent.Rights == r.Rights
-		r.redundant = same && !device && r.Backing != BackedByRunner
+		// Once programs is set, a bin folder shows only what is mounted in it.
+		shown := same && t.IsBinFolder(r.Parent) && !t.IsBinFolder(r)
+		r.redundant = same && !device && !shown && r.Backing != BackedByRunner
 		if !r.redundant && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
 			t.trace(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
 		}

@@ -57,6 +57,8 @@ func (v *validation) checkEgress(e *Egress) {
 	for _, subject := range e.Subjects {
 		if !isSubjectPattern(subject) {
 			v.fault(e.Origin, "%q is not a NATS subject: tokens joined by dots, where * stands for one token and a final > for the rest", subject)
+		} else if first, _, _ := strings.Cut(subject, "."); strings.HasPrefix(first, "$") && first != "$KV" && first != "$O" || first == "_GR_" || first == "_R_" {
+			v.fault(e.Origin, "%q belongs to the NATS server's own API, and protocol \"nats\" only publishes; protocol \"tcp\" allows anything", subject)
 		}
 	}
 	if !e.Empty() {

@@ -1,7 +1,10 @@
 package runner
 
 import (
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/gitdir"
@@ -28,6 +31,22 @@ func (s *Sandbox) hintAtFailure(ended *wire.Ended) {
 	if repo, ok := gitdir.Find(s.plan.Layout.Workspace); ok && repo.Linked && repo.Top == s.plan.Layout.Workspace && !readable(repo.Common) {
 		s.events.warn("the workspace is a git worktree, whose repository lies outside it; for git to work, add %q to paths.read, or to paths.write with its hooks and config in paths.protect",
 			s.plan.Layout.Abbreviate(repo.Common))
+	}
+}
+
+// warnOfOtherNames warns of a denied file with hard links, since a rule covers a name.
+func (s *Sandbox) warnOfOtherNames(masked []string) {
+	for _, secret := range s.policy.Secrets {
+		if abs := s.plan.Layout.Resolve(secret.File); secret.File != "" && !slices.Contains(masked, abs) {
+			masked = append(slices.Clip(masked), abs)
+		}
+	}
+	for _, abs := range masked {
+		var stat unix.Stat_t
+		if unix.Lstat(abs, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
+			s.events.warn("the denied %s has another name, a hard link, which the denial does not cover; look for it with find -samefile", s.plan.Layout.Abbreviate(abs))
+			return
+		}
 	}
 }
 

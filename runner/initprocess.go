@@ -40,7 +40,8 @@ var spare struct {
 }
 
 // Warm starts the next sandbox's init now, so that the next [Start] need not wait for
-// it. The init confines nothing yet, and ends with this process if it is not used.
+// it. That sandbox may miss file systems that are mounted meanwhile. An init that is
+// never used ends with this process.
 func Warm() {
 	spare.Lock()
 	defer spare.Unlock()

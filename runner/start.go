@@ -167,6 +167,7 @@ func (s *Sandbox) awaitStart(ctx context.Context) error {
 				return err
 			}
 		case report.Started != nil:
+			s.warnOfOtherNames(report.Started.Masked)
 			s.warnOfTracked(report.Started.Masked)
 			return nil
 		}

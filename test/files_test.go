@@ -134,6 +134,15 @@ func TestDenyingATrackedFileIsPointedOut(t *testing.T) {
 	})
 }
 
+func TestADeniedFileWithAnotherNameIsPointedOut(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host("echo x > .env")
+		b.Run(checkout, "ln", ".env", "alias").Fails().Hides("hard link, which")
+		b.Host("ln .env alias")
+		b.Run(checkout, "true").Exits(0).Says("the denied ./.env has another name")
+	})
+}
+
 // A launch that entered the folder would watch each of its subfolders.
 func TestADeniedFolderIsNeverEntered(t *testing.T) {
 	t.Parallel()

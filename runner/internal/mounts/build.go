@@ -39,7 +39,7 @@ type builder struct {
 	files   *wire.Files
 	rules   *landlock.Ruleset
 	folders map[string]folder
-	// unsealed are the made-up folders, which stay writable until all is mounted.
+	// unsealed are the made-up folders and protected scratch, which stay writable until all is mounted.
 	unsealed []int
 }
 
@@ -156,6 +156,9 @@ func (b *builder) adopt(m *wire.Mount, tree int, attached error) error {
 		return attached
 	}
 	b.folders[m.Path] = folder{tree, m.Backing}
+	if private(m) && !m.Rights.Has(policy.MayWrite) {
+		b.unsealed = append(b.unsealed, tree)
+	}
 	rights := m.Rights
 	if m.Closed {
 		return nil

@@ -15,7 +15,7 @@ const sealed = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR
 // attributes gives the mount flags that express a mount's rights.
 func attributes(m *wire.Mount) uint64 {
 	attr := uint64(sealed)
-	if m.Rights.Has(policy.MayWrite) && !m.Special {
+	if m.Rights.Has(policy.MayWrite) && !m.Special || private(m) {
 		attr &^= unix.MOUNT_ATTR_RDONLY
 	}
 	if m.Rights.Has(policy.MayExecute) {
@@ -25,6 +25,12 @@ func attributes(m *wire.Mount) uint64 {
 		attr &^= unix.MOUNT_ATTR_NODEV
 	}
 	return attr
+}
+
+// private reports whether a mount is scratch or state, which stays writable until its
+// mount points are made, even if it is protected.
+func private(m *wire.Mount) bool {
+	return m.Backing == policy.BackedByScratch || m.Backing == policy.BackedByState
 }
 
 // clone makes an unattached copy of the mounts at and beneath a path, with flags

@@ -61,7 +61,7 @@ func parentOf(abs string) string { return abs[:max(strings.LastIndexByte(abs, '/
 // needsGuards reports whether init has anything to mask, protect or pin.
 func (p *Plan) needsGuards() bool {
 	for _, region := range p.Tree.Regions() {
-		if region.Parent != nil && region.Parent.Rights.Has(policy.MayWrite) && region.Parent.Backing != policy.BackedByScratch {
+		if above := region.Parent; above != nil && above.Rights.Has(policy.MayWrite) && (above.Backing != policy.BackedByScratch || parentOf(region.Path) != above.Path) {
 			return true
 		}
 		if p.request.MaskSockets && region.Backing == policy.BackedByHost && !region.Grants[0].System {
