@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/refusal"
@@ -50,8 +51,7 @@ type FileVersion struct {
 // staging is where a dry run or a review keeps the workload's writes.
 type staging struct {
 	// area is nil in any other run.
-	area  *stage.Area
-	trace tracing
+	area *stage.Area
 }
 
 // prepareStage runs once the files are planned, and may change the plan's mounts.
@@ -85,14 +85,17 @@ func (s *Sandbox) prepareStage() (err error) {
 		s.closeJournal()
 		s.journal = nil
 	}
-	s.watchStage()
+	s.staging.area.Watch(s.exposed)
 	return nil
 }
 
-// watchStage runs once the command has started.
-func (s *Sandbox) watchStage() {
-	if area := s.staging.area; area != nil {
-		area.Watch(func(err error) { s.stop(stop{cause: Fault, message: err.Error()}) })
+// exposed ends a run in which a denial no longer holds. Init may not have its launch
+// yet, so it is killed and not ordered to end.
+func (s *Sandbox) exposed(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == nil {
+		s.stopped, s.backstop = &stop{cause: Fault, message: err.Error()}, time.AfterFunc(0, s.init.kill)
 	}
 }
 

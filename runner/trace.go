@@ -38,7 +38,7 @@ type tracing struct {
 func (s *Sandbox) prepareTrace(launch *wire.Launch) error {
 	if s.options.Trace || s.options.Observe != nil {
 		launch.Trace = &wire.Trace{Successes: s.options.Observe != nil}
-		s.staging.trace.observed = map[Observation]bool{}
+		s.tracing.observed = map[Observation]bool{}
 	}
 	return nil
 }
@@ -49,13 +49,13 @@ func (s *Sandbox) traced(t *wire.Traced) {
 		s.succeeded(t)
 		return
 	}
-	trace := &s.staging.trace
+	trace := &s.tracing
 	switch r, refused := refusal.Of(s.plan.Decider, t); {
 	case !refused, t.Verb == policy.Connect && s.network.gate != nil:
-	case r.Shadowed:
-		trace.shadowed = remember(trace.shadowed, string(r.Access.Path))
 	case refusal.Routine(r.Access):
 		trace.routine = remember(trace.routine, r.Access.String())
+	case r.Shadowed:
+		trace.shadowed = remember(trace.shadowed, string(r.Access.Path))
 	default:
 		s.events.deny(r.Access, r.Reason)
 		s.observe(Observation{Access: r.Access, Refused: true, Library: t.Manner.Has(wire.Maps)})
@@ -74,6 +74,10 @@ func (s *Sandbox) succeeded(t *wire.Traced) {
 		s.observe(Observation{Access: policy.Access{Verb: policy.Spawn}})
 		return
 	}
+	// A file where no grant leads is the runner's own, such as the gate's certificates.
+	if s.plan.Tree.At(string(t.Path)).Region().Backing == policy.BackedByNothing {
+		return
+	}
 	var accesses []policy.Access
 	for _, abs := range [][]byte{t.Path, t.Spelt} {
 		if len(abs) > 0 {
@@ -89,7 +93,7 @@ func (s *Sandbox) succeeded(t *wire.Traced) {
 }
 
 func (s *Sandbox) observe(o Observation) {
-	observed := s.staging.trace.observed
+	observed := s.tracing.observed
 	if s.options.Observe == nil || observed[o] {
 		return
 	}
@@ -102,12 +106,12 @@ func (s *Sandbox) observe(o Observation) {
 
 // concludeTrace mentions the refusals that seldom matter, once the command has failed.
 func (s *Sandbox) concludeTrace() {
-	trace := &s.staging.trace
+	trace := &s.tracing
 	if s.result.Exit == 0 {
 		return
 	}
 	for _, file := range trace.shadowed {
-		s.events.warn("%s exists on the host, but there the sandbox has scratch of its own; to show it, add it to paths.read", file)
+		s.events.warn("%s exists on the host, but scratch or state hides it; to show it, add it to paths.read", file)
 	}
 	if len(trace.routine) > 0 {
 		s.events.warn("also refused, though programs usually do without: %s", strings.Join(trace.routine, ", "))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/foreground"
 	"github.com/sbxc/sbxc/internal/learn"
 	"github.com/sbxc/sbxc/internal/plain"
@@ -80,7 +81,7 @@ func (f *learnFlags) run(cmd *cobra.Command, ref string) error {
 		printError(os.Stderr, err)
 	}
 	if result == nil {
-		return exitStatus(notStarted(err).Exit)
+		return exitStatus(audit.NotStarted(err).Exit)
 	}
 	proposal, err := session.Propose(result)
 	if err != nil {

@@ -56,8 +56,9 @@ func (f *observeFlags) apply(b *bundle.Bundle, options *runner.Options) (err err
 		return err
 	}
 	options.Trace, options.DryRun = f.trace, f.dryRun
-	// A workload that could rewrite its approver would answer its own questions.
-	options.Protect = append(options.Protect, f.approver.Files()...)
+	if f.approver.Command != "" {
+		options.Protect = append(options.Protect, f.approver.Shield(f.policy.Decider(realLayout(f.approver.Workspace)))...)
+	}
 	asks := slices.ContainsFunc(f.policy.Egress, func(e policy.Egress) bool { return e.Approve })
 	if asks && (f.approver.Command != "" || foreground.HasTerminal()) {
 		options.Approve = f.approver.Approve

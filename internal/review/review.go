@@ -32,6 +32,9 @@ type Approver struct {
 	// Policy, Workspace and Args describe the run.
 	Policy, Workspace string
 	Args              []string
+
+	// path is the command's PATH, once it has been shielded.
+	path []string
 }
 
 // question is what an approver's command reads on its standard input.
@@ -93,6 +96,7 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 		return false
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", a.Command)
+	cmd.Env = append(os.Environ(), "PATH="+strings.Join(a.path, ":"))
 	// Standard output is the workload's.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, os.Stderr, os.Stderr
 	// A group of its own lets all of a command that runs out of time be ended.
@@ -106,15 +110,3 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 	return cmd.ProcessState != nil && cmd.ProcessState.Success()
 }
 
-// Files lists the files that the command's first two words name: a program, or the
-// script that an interpreter is given.
-func (a *Approver) Files() (files []string) {
-	words := strings.Fields(a.Command)
-	for _, word := range words[:min(len(words), 2)] {
-		word = strings.Trim(word, `"';`)
-		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
-			files = append(files, word)
-		}
-	}
-	return files
-}

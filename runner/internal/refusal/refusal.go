@@ -4,7 +4,6 @@
 package refusal
 
 import (
-	"fmt"
 	"path"
 
 	"golang.org/x/sys/unix"
@@ -18,8 +17,8 @@ import (
 type Refusal struct {
 	Access policy.Access
 	Reason string
-	// Shadowed says that the policy allows the path, but as scratch of the sandbox's
-	// own, and that the host has such a file.
+	// Shadowed says that the policy allows the path, but as scratch or state of the
+	// sandbox's own, and that the host has such a file.
 	Shadowed bool
 }
 
@@ -65,9 +64,9 @@ func ofFile(decider *policy.Decider, t *wire.Traced) (r Refusal, refused bool) {
 	r.Access = FileAccess(tree.Layout(), t.Verb, inside, t.Folder || host.IsFolder())
 	decision := decider.Decide(r.Access)
 	if decision.Effect != policy.Deny {
-		r.Shadowed = t.Errno == unix.ENOENT && host.Err == nil && region.Backing == policy.BackedByScratch &&
-			(region.Path == "/tmp" || region.Path == "/var/tmp") && t.Verb != policy.Delete
-		r.Reason = fmt.Sprintf("the sandbox has a %s of its own", region.Path)
+		// A cache that hides the host's does so on purpose.
+		general := region.Path == "/tmp" || region.Path == "/var/tmp" || region.Path == tree.Layout().Home
+		r.Shadowed = region.Private() && general && t.Errno == unix.ENOENT && host.Type == unix.S_IFREG && host.Err == nil && t.Verb != policy.Delete
 		return r, r.Shadowed
 	}
 	r.Reason = decision.Reason
