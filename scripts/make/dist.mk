@@ -3,8 +3,31 @@ STATIC = dist/sbxc-linux-$(shell go env GOARCH)
 RELEASE_FLAGS = -trimpath -buildvcs=false
 RELEASE_LDFLAGS = -s -w -X main.version=$(VERSION)
 
-.PHONY: static
+.PHONY: static dist test-dist check-licences
+
+lint: check-licences
 
 # netgo and osusergo keep out the parts of glibc that load shared libraries.
 static: build-packages
 	CGO_ENABLED=1 go build $(RELEASE_FLAGS) -tags netgo,osusergo -ldflags '$(RELEASE_LDFLAGS) -linkmode external -extldflags -static' -o $(STATIC) ./cmd/sbxc
+
+# The package's files take the time of the last commit, so that it can be built again to the same bytes.
+dist: export SOURCE_DATE_EPOCH = $(shell git log -1 --format=%ct)
+dist: static
+	@scripts/install-packages scripts/packages/heavy/dist.txt
+	find dist -mindepth 1 ! -path $(STATIC) -delete
+	for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=darwin GOARCH=$$arch go build $(RELEASE_FLAGS) -ldflags '$(RELEASE_LDFLAGS)' -o dist/sbxc-darwin-$$arch ./cmd/sbxc || exit; \
+	done
+	go run ./packaging/notices >dist/NOTICES
+	go run -tags manpage -ldflags '$(RELEASE_LDFLAGS)' ./cmd/sbxc manpage $$(git log -1 --format=%cs) >dist/sbxc.1
+	packaging/deb/build $(VERSION) $(STATIC) dist/sbxc.1 dist/NOTICES dist
+	git archive --prefix sbxc-$(VERSION)/ -o dist/sbxc-$(VERSION)-source.tar.gz HEAD
+	cp LICENSE dist/
+	cd dist && sums=$$(sha256sum *) && echo "$$sums" >SHA256SUMS
+
+test-dist: dist
+	go test -tags dist ./packaging -count 1
+
+check-licences: build-packages
+	go run ./packaging/notices >/dev/null
