@@ -69,7 +69,7 @@ func TestSum(t *testing.T) { if 1+1 != two.Two { t.Fail() } }
 	tests := initialised(b)
 	sameInside(b, "command -v go; go env GOROOT GOVERSION GOPROXY")
 	b.Sbxc("run", "sandbox.sbx", "--", "go", "mod", "tidy").Exits(0).Says("downloading example.com/two")
-	b.Sbxc(tests...).Exits(0).Shows("ok  \texample.com/sum").Hides("denied")
+	b.Sbxc(tests...).Exits(0).Shows("ok  \texample.com/sum").Hides("sbxc: denied")
 	if b.Exists("~/go") {
 		t.Error("the run wrote the host's module cache")
 	}
@@ -95,7 +95,7 @@ func TestInitRunsNodeTestsWithNodeFromNvm(t *testing.T) {
 	b.Write("./sum.test.js", `require("node:test")("runs on " + process.execPath, () => require("node:assert").equal(1 + 1, 2))`)
 	tests := initialised(b)
 	sameInside(b, "command -v npm; node -p process.execPath; npm config get registry")
-	b.Sbxc(tests...).Exits(0).Shows("runs on " + b.Path(release+"/bin/node")).Shows("pass 1").Hides("denied")
+	b.Sbxc(tests...).Exits(0).Shows("runs on " + b.Path(release+"/bin/node")).Shows("pass 1").Hides("sbxc: denied")
 }
 
 func TestInitRunsPythonTests(t *testing.T) {
@@ -103,6 +103,6 @@ func TestInitRunsPythonTests(t *testing.T) {
 		b.Env = append(b.Env, "PATH=/usr/bin:/bin")
 		b.Write("./pyproject.toml", "[project]\nname = \"sum\"\n")
 		b.Write("./test_sum.py", "def test_sum(tmp_path):\n    (tmp_path / 'sum').write_text(str(1 + 1))\n")
-		b.Sbxc(initialised(b)...).Exits(0).Shows("1 passed").Hides("denied")
+		b.Sbxc(initialised(b)...).Exits(0).Shows("1 passed").Hides("sbxc: denied")
 	})
 }

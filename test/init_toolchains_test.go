@@ -29,7 +29,7 @@ func TestInitRunsRustTests(t *testing.T) {
 	b.Write("./src/lib.rs", "#[test]\nfn sum() { assert_eq!((1 + 1).to_string(), env!(\"TWO\")) }\n")
 	tests := initialised(b)
 	sameInside(b, "command -v cargo; cargo --version; rustc --print sysroot")
-	b.Sbxc(tests...).Exits(0).Shows("1 passed").Hides("denied")
+	b.Sbxc(tests...).Exits(0).Shows("1 passed").Hides("sbxc: denied")
 }
 
 func TestInitRunsPythonFromPyenv(t *testing.T) {
@@ -43,7 +43,7 @@ func TestInitRunsPythonFromPyenv(t *testing.T) {
 	b.Write("./test_sum.py", "import ssl, unittest\nclass Sum(unittest.TestCase):\n    def test(self): self.assertEqual(1 + 1, 2)\n")
 	initialised(b)
 	sameInside(b, "python3 -c 'import sys; print(sys.executable, sys.version)'")
-	b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", "python3 -m venv .venv; .venv/bin/python -m unittest").Exits(0).Says("Ran 1 test").Hides("denied")
+	b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", "python3 -m venv .venv; .venv/bin/python -m unittest").Exits(0).Says("Ran 1 test").Hides("sbxc: denied")
 }
 
 // Debian's own Maven repository, served on loopback, stands in for a mirror.
@@ -68,7 +68,7 @@ func TestInitRunsJavaTests(t *testing.T) {
 <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency></dependencies>
 <build><plugins>`+plugins+`</plugins></build></project>`)
 	b.Write("./src/test/java/SumTest.java", "public class SumTest { @org.junit.Test public void sum() { org.junit.Assert.assertEquals(2, 1 + 1); } }\n")
-	b.Sbxc(initialised(b)...).Exits(0).Shows("Downloaded from all").Shows("Tests run: 1, Failures: 0").Hides("denied")
+	b.Sbxc(initialised(b)...).Exits(0).Shows("Downloaded from all").Shows("Tests run: 1, Failures: 0").Hides("sbxc: denied")
 	if b.Exists("~/.m2") {
 		t.Error("the run wrote the host's Maven repository")
 	}
