@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,9 @@ func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
 		return errors.New("the sandbox has no place for the certificates that it must trust; grant parts of /run and /dev, not the whole of both")
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		s.plan.Add(name, files[name])
+		if !s.plan.Add(name, files[name]) {
+			return fmt.Errorf("cannot put the certificates that the sandbox must trust at %s, since a grant hides that file", name)
+		}
 	}
 	launch.Network = &plan
 	return nil
@@ -94,11 +97,17 @@ func (s *Sandbox) trustPlace() (place trust.Place) {
 			break
 		}
 	}
+	root, err := filepath.EvalSymlinks(cmp.Or(s.options.RootFS, "/"))
+	if err != nil {
+		return place
+	}
+	root = strings.TrimSuffix(root, "/")
 	for _, name := range trust.SystemBundles() {
-		if file, err := filepath.EvalSymlinks(name); err == nil {
-			at := s.plan.Tree.At(file)
+		// An image's link that leads out of it is not followed.
+		if file, err := filepath.EvalSymlinks(root + name); err == nil && strings.HasPrefix(file, root+"/") {
+			at := s.plan.Tree.At(file[len(root):])
 			if region := at.Region(); at.Guard() == nil && region.Backing == policy.BackedByHost && region.Rights&^policy.MayExecute == policy.MayRead {
-				place.Bundle = file
+				place.Bundle = file[len(root):]
 			}
 			break
 		}

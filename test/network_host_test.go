@@ -103,6 +103,14 @@ func TestListenPublishesADevServer(t *testing.T) {
 	})
 }
 
+func TestListenOpensALowPort(t *testing.T) {
+	t.Parallel()
+	netlab.OwnHost(t, true, func(t *testing.T, b *lab.Box) {
+		defer holdOpen(t, b.Sandboxed(anyNetwork+"network { listen = [80] }", nil, "python3", "-c", strings.Replace(devServer, "3000", "80", 1), "127.0.0.1"))()
+		b.Finish(b.Command("curl", "-sS", "localhost")).Prints("dev server\n")
+	})
+}
+
 func TestOnlyGrantedSocketsOfTheHostAnswer(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Mkdir("~/run")

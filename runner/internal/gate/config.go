@@ -1,8 +1,10 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
@@ -43,10 +45,14 @@ type Config struct {
 	QuotaReached func(policy.QuotaName)
 	// Failed gets each granted access whose server could not be reached or understood.
 	Failed func(policy.Access, error)
+
+	// holdTime is that of a [responseBody].
+	holdTime time.Duration
 }
 
-// complete fills in the callbacks that are nil.
+// complete fills in what is not set.
 func (c *Config) complete() {
+	c.holdTime = cmp.Or(c.holdTime, 200*time.Millisecond)
 	if c.Getenv == nil {
 		c.Getenv = func(string) string { return "" }
 	}

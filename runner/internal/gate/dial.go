@@ -56,7 +56,7 @@ func (c *connection) resolve(ctx context.Context, scheme string) (*target, error
 		defer cancel()
 	}
 	all, err := c.addresses(ctx)
-	if err != nil && t.proxy == nil {
+	if err != nil && (t.proxy == nil || isSpent(err)) {
 		return nil, err
 	}
 	for i, addr := range all {
@@ -91,6 +91,10 @@ func (c *connection) addresses(ctx context.Context) ([]netip.Addr, error) {
 			slices.Reverse(both)
 		}
 		return both, nil
+	}
+	// Under a wildcard, the name is text of the workload's that leaves the machine.
+	if _, spent := c.gate.upload.take(len(host)); spent != nil {
+		return nil, spent
 	}
 	return inTime(ctx, c.gate, func(ctx context.Context) ([]netip.Addr, error) {
 		all, err := c.gate.lookup(ctx, "ip", string(host))

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -41,7 +42,7 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 		}
 	}
 	body.beforeAnswer()
-	if err := answer(out, response, content, mask); err != nil {
+	if err := answer(out, response, content, mask, s.connection.gate.config.holdTime); err != nil {
 		if r.Context().Err() == nil && !errors.Is(err, errUndelivered) {
 			s.connection.fail(access, serverFault(err))
 		}
@@ -52,15 +53,13 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 	return nil
 }
 
-// mask covers the secrets, if this server may ever have been sent one.
+// mask covers the secrets that this server may ever have been sent.
 func (s *session) mask() secrets.Mask {
 	g := s.connection.gate
-	if slices.ContainsFunc(g.policy.Secrets, func(secret policy.Secret) bool {
-		return g.config.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.route.Host}).Effect != policy.Deny
-	}) {
-		return g.broker.Mask()
-	}
-	return nil
+	return g.broker.Mask(func(secret *policy.Secret) bool {
+		return slices.ContainsFunc(g.policy.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP && slices.Contains(secret.Egress, e.Name) }) &&
+			g.config.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.route.Host}).Effect != policy.Deny
+	})
 }
 
 // outgoing builds the request anew from the parts that were judged, so that the
@@ -89,8 +88,13 @@ func (s *session) outgoing(r *http.Request, masked bool) *http.Request {
 		header.Del("Sec-Websocket-Extensions")
 		header.Del("Grpc-Accept-Encoding")
 	}
+	host := r.Host
+	// A proxy goes to the port that Host names, which may be left out.
+	if t := s.upstream.target; t.proxy != nil && !t.tunnel && t.route.Port != 80 {
+		host = t.authority()
+	}
 	return &http.Request{
-		Method: r.Method, Host: r.Host, Header: header, Trailer: r.Trailer, ContentLength: r.ContentLength,
+		Method: r.Method, Host: host, Header: header, Trailer: r.Trailer, ContentLength: r.ContentLength,
 		URL: &url.URL{
 			Scheme: s.scheme(), Host: s.upstream.target.authority(),
 			Path: cmp.Or(r.URL.Path, "/"), RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
@@ -134,7 +138,7 @@ func decoded(response *http.Response) (content io.Reader, err error) {
 }
 
 // answer writes a response, passing each piece on as it arrives.
-func answer(out http.ResponseWriter, response *http.Response, content io.Reader, mask secrets.Mask) error {
+func answer(out http.ResponseWriter, response *http.Response, content io.Reader, mask secrets.Mask, holdTime time.Duration) error {
 	dropHopHeaders(response.Header)
 	mask.Header(response.Header)
 	header := out.Header()
@@ -147,19 +151,22 @@ func answer(out http.ResponseWriter, response *http.Response, content io.Reader,
 	}
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
-	stream := secrets.Stream{Mask: mask}
+	body := &responseBody{out: out, stream: secrets.Stream{Mask: mask}}
+	if response.ContentLength < 0 {
+		body.holdTime = holdTime
+	}
+	defer body.end()
 	for last := false; !last; {
 		n, readErr := content.Read(buffer[:])
 		last = errors.Is(readErr, io.EOF)
-		if safe := stream.Next(buffer[:n], last); len(safe) > 0 {
-			if _, err := out.Write(safe); err != nil || !last && control.Flush() != nil {
-				return errUndelivered
-			}
+		if !body.write(buffer[:n], last) {
+			return errUndelivered
 		}
 		if readErr != nil && !last {
 			return readErr
 		}
 	}
+	body.end()
 	mask.Header(response.Trailer)
 	for name, values := range response.Trailer {
 		header[http.TrailerPrefix+name] = values

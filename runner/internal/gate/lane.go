@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
 )
 
 const (
@@ -62,6 +64,8 @@ func (l *lane) alive() bool {
 // calls release, with nil if the lane is of no more use. An error closes the lane.
 func (l *lane) roundTrip(request *http.Request, toProxy bool, release func(*lane)) (*http.Response, error) {
 	stop := context.AfterFunc(request.Context(), func() { l.socket.Close() })
+	// A server that expects no body would take this one for the next request.
+	request.Close = request.Body != nil && policy.Method(request.Method).ReadOnly()
 	sent := make(chan error, 1)
 	send := func() {
 		write := request.Write
@@ -93,7 +97,7 @@ func (l *lane) roundTrip(request *http.Request, toProxy bool, release func(*lane
 		return nil, err
 	}
 	response.Body = &laneBody{lane: l, content: response.Body, ended: response.Body == http.NoBody, done: func(whole bool) {
-		if stop() && whole && !response.Close && response.StatusCode != http.StatusSwitchingProtocols && succeeds(sent) {
+		if stop() && whole && !request.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols && succeeds(sent) {
 			release(l)
 			return
 		}

@@ -37,7 +37,7 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 		func() (*target, error) {
 			found, err := s.resolve(r.Context(), r.ProtoMajor == 2)
 			if err == nil && !s.secure && !found.onLoopback() {
-				found = s.withoutSecrets(found, access, named)
+				found = withoutSecrets(found, access, r.Header, named)
 			}
 			return found, err
 		})
@@ -86,7 +86,7 @@ func (s *session) judge(route policy.Route, access policy.Access, r *http.Reques
 		return decision
 	case !s.connection.isHost(authority.Hostname()) || authority.Port() != "" && authority.Port() != strconv.Itoa(int(route.Port)):
 		return refusal(fmt.Sprintf("the request names the host %q, and the connection is to %s", clip(r.Host), route.Host))
-	case err != nil || method != access.Method || r.URL.Opaque != "":
+	case err != nil || method != access.Method || r.URL.Opaque != "" || strings.Contains(r.URL.RawQuery, " "):
 		return refusal("servers read such a request line in different ways")
 	case r.Method == http.MethodConnect:
 		return refusal(`CONNECT would lead to another host; protocol = "tcp" allows it`)
@@ -95,35 +95,54 @@ func (s *session) judge(route policy.Route, access policy.Access, r *http.Reques
 	case g.config.DryRun && (isWebSocket(r) || !method.ReadOnly()):
 		return refusal("a dry run changes nothing")
 	}
-	// Many frameworks let a header replace the method.
-	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
-		for _, value := range r.Header[name] {
-			method := policy.Method(strings.ToUpper(clip(value)))
-			switch other, _ := route.Request(method, access.URLPath); {
-			case other.Effect == policy.Deny || g.config.DryRun && !method.ReadOnly():
-				return refusal(fmt.Sprintf("%s asks for %q, which is not granted", name, method))
-			case other.Effect == policy.Ask:
-				decision = other
-			}
+	for _, method := range overrides(r.Header) {
+		switch other, _ := route.Request(method, access.URLPath); {
+		case other.Effect == policy.Deny || g.config.DryRun && !method.ReadOnly():
+			return refusal(fmt.Sprintf("a header asks for the method %q, which is not granted", method))
+		case other.Effect == policy.Ask:
+			decision = other
 		}
 	}
 	return decision
+}
+
+// overrides lists the methods that headers ask for, as many frameworks let them. CGI
+// and its heirs take an underscore in a name for a hyphen.
+func overrides(header http.Header) (methods []policy.Method) {
+	for name, values := range header {
+		if !strings.HasPrefix(name, "X") {
+			continue
+		}
+		switch strings.ToLower(strings.ReplaceAll(name, "_", "-")) {
+		case "x-http-method-override", "x-http-method", "x-method-override":
+			for _, value := range values {
+				methods = append(methods, policy.Method(strings.ToUpper(clip(value))))
+			}
+		}
+	}
+	return methods
 }
 
 func isWebSocket(r *http.Request) bool {
 	return httpguts.HeaderValuesContainsToken(r.Header["Upgrade"], "websocket")
 }
 
-// carries reports whether a rule that matches the request is one of a secret's.
-func carries(route policy.Route, access policy.Access, secret *policy.Secret) bool {
-	_, rules := route.Request(access.Method, access.URLPath)
-	return slices.ContainsFunc(rules, func(rule *policy.Egress) bool { return slices.Contains(secret.Egress, rule.Name) })
+// carries reports whether a rule that matches the request is one of a secret's,
+// whichever method the server takes it for.
+func carries(route policy.Route, access policy.Access, header http.Header, secret *policy.Secret) bool {
+	for _, method := range append(overrides(header), access.Method) {
+		_, rules := route.Request(method, access.URLPath)
+		if !slices.ContainsFunc(rules, func(rule *policy.Egress) bool { return slices.Contains(secret.Egress, rule.Name) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // withoutSecrets turns a target into a denial if the request would carry a secret to it.
-func (s *session) withoutSecrets(found *target, access policy.Access, named []*policy.Secret) *target {
+func withoutSecrets(found *target, access policy.Access, header http.Header, named []*policy.Secret) *target {
 	for _, secret := range named {
-		if carries(found.route, access, secret) {
+		if carries(found.route, access, header, secret) {
 			return &target{route: policy.Route{Decision: refusal(fmt.Sprintf("secret %q travels only over TLS or to loopback", secret.Name))}}
 		}
 	}
@@ -135,7 +154,7 @@ func (s *session) withoutSecrets(found *target, access policy.Access, named []*p
 func (s *session) insertSecrets(r *http.Request, route policy.Route, access policy.Access, named []*policy.Secret) error {
 	g := s.connection.gate
 	for _, secret := range named {
-		if !carries(route, access, secret) {
+		if !carries(route, access, r.Header, secret) {
 			g.config.Decided(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: access.Host},
 				refusal(fmt.Sprintf("no egress rule of secret %q grants %s; the placeholder was sent", secret.Name, access)))
 			continue

@@ -38,7 +38,7 @@ func TestEveryRequestIsJudged(t *testing.T) {
 			{"GET", "/v1/a", `names the host "other.example.com"`, []string{"Host", "other.example.com"}},
 			{"GET", "/v1/a", "403", []string{"Host", host + ":1"}},
 			{"GET", "/v1/a", "200", []string{"Host", "API.Example.com."}},
-			{"GET", "/v1/a", `asks for "DELETE"`, []string{"X-HTTP-Method-Override", "delete"}},
+			{"GET", "/v1/a", `asks for the method "DELETE"`, []string{"X-HTTP-Method-Override", "delete"}},
 			{"GET", "/v1/last", "200 hello GET /v1/last", nil},
 		} {
 			holds(t, fetch(client, c.method, at(scheme, host, port, c.path), nil, c.headers...), c.want)

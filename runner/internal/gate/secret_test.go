@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -85,7 +86,7 @@ func TestEchoesAreMasked(t *testing.T) {
 	stars := strings.Repeat("*", len(token))
 	eachWire(t, func(t *testing.T, version int, wire netlab.Wire, scheme string) {
 		port := serve(t, "127.0.0.1", wire, echoKey)
-		r := newRig(t, port, rule("api", "localhost")+secret)
+		r := newRig(t, port, rule("api", "localhost")+secret, func(c *Config) { c.holdTime = time.Hour })
 		for path, want := range map[string][]string{
 			"/pieces": {"<" + stars + ">", "X-Echo:[" + stars, "X-Late:[" + stars}, "/gzip": {"<" + stars + ">"},
 			"/brotli": {"may hide a secret"}, "/escaped": {"Basic bWU6****"},

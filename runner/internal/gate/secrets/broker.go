@@ -33,16 +33,16 @@ type Broker struct {
 	source  Source
 	entries []*entry
 
-	mu   sync.Mutex
-	mask Mask
+	mu sync.Mutex
 }
 
 type entry struct {
 	secret      *policy.Secret
 	placeholder string
 	command     *command
-	// past holds the latest values, under the broker's lock.
+	// past holds the latest values and mask covers them, under the broker's lock.
 	past []string
+	mask Mask
 
 	mu    sync.Mutex
 	value string
@@ -99,16 +99,19 @@ func (b *Broker) learn(e *entry, value string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e.past = append(e.past[max(0, len(e.past)+1-keptValues):], value)
-	var values []string
-	for _, e := range b.entries {
-		values = append(values, e.past...)
-	}
-	b.mask = NewMask(values...)
+	e.mask = NewMask(e.past...)
 }
 
-// Mask gives the mask of the values that have been read so far.
-func (b *Broker) Mask() Mask {
+// Mask covers the values that have been read so far, of the secrets that a server may
+// have. To mask any other would confirm a guess at it.
+func (b *Broker) Mask(mayHave func(*policy.Secret) bool) Mask {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.mask
+	var mask Mask
+	for _, e := range b.entries {
+		if mayHave(e.secret) {
+			mask = append(mask, e.mask...)
+		}
+	}
+	return mask.sorted()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"html"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,15 +18,21 @@ const shortestEncoded = 8
 // asterisks, so that lengths and offsets stay true.
 type Mask [][]byte
 
-// NewMask covers values as servers echo them: as they are, and escaped for a URL,
-// for JSON or in base64.
+// NewMask covers values as servers echo them: as they are, in capitals or without, and
+// escaped for a URL, for JSON, for HTML or in base64.
 func NewMask(values ...string) Mask {
 	var all []string
 	for _, value := range values {
 		quoted, _ := json.Marshal(value) // a string always has an encoding
 		escaped := string(quoted[1 : len(quoted)-1])
-		all = append(all, value, url.QueryEscape(value), url.PathEscape(value), escaped,
+		all = append(all, value, url.PathEscape(value), escaped,
 			strings.ReplaceAll(escaped, "/", `\/`), strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value))
+		query, markup := url.QueryEscape(value), html.EscapeString(value)
+		strict := strings.ReplaceAll(query, "+", "%20")
+		all = append(all, query, strict, strings.ReplaceAll(strict, "%2F", "/"), markup, strings.ReplaceAll(markup, "+", "&#43;"))
+		if len(value) >= shortestEncoded {
+			all = append(all, strings.ToLower(value), strings.ToUpper(value))
+		}
 		// Inside longer text a value starts at one of three offsets. The letters at
 		// both ends depend on its neighbours too, and are left out.
 		for offset := range 3 {
@@ -43,8 +50,12 @@ func NewMask(values ...string) Mask {
 			mask = append(mask, []byte(spelling))
 		}
 	}
-	slices.SortStableFunc(mask, func(a, b []byte) int { return len(b) - len(a) })
-	return mask
+	return mask.sorted()
+}
+
+func (m Mask) sorted() Mask {
+	slices.SortStableFunc(m, func(a, b []byte) int { return len(b) - len(a) })
+	return m
 }
 
 // Apply masks text in place.
@@ -82,39 +93,4 @@ func (m Mask) Header(header http.Header) {
 			}
 		}
 	}
-}
-
-// Stream masks text that arrives in pieces.
-type Stream struct {
-	Mask Mask
-	// buffer ends in the bytes that were held back.
-	buffer []byte
-	held   int
-}
-
-// Next takes a piece and gives what is now safe to pass on, valid until the next
-// call. It holds back only an ending that may begin a secret, unless the piece is
-// the last.
-func (s *Stream) Next(piece []byte, last bool) []byte {
-	if len(s.Mask) == 0 {
-		return piece
-	}
-	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.held:]...), piece...)
-	s.Mask.Apply(s.buffer)
-	if s.held = 0; !last {
-		s.held = s.Mask.begun(s.buffer)
-	}
-	return s.buffer[:len(s.buffer)-s.held]
-}
-
-// begun gives the length of the longest ending of text that begins a spelling.
-func (m Mask) begun(text []byte) (longest int) {
-	for _, spelling := range m {
-		for n := min(len(spelling)-1, len(text)); n > longest; n-- {
-			if ending := text[len(text)-n:]; ending[0] == spelling[0] && bytes.HasPrefix(spelling, ending) {
-				longest = n
-			}
-		}
-	}
-	return longest
 }

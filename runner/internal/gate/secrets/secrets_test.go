@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/gate/secrets"
@@ -54,7 +55,7 @@ func TestTTLReadsAgainAndKeepsMasking(t *testing.T) {
 			t.Errorf("%+v gives %q, %v", c.secret, got, err)
 		}
 		text := []byte("first-value " + c.want)
-		if broker.Mask().Apply(text); bytes.Contains(text, []byte("value")) {
+		if broker.Mask(func(*policy.Secret) bool { return true }).Apply(text); bytes.Contains(text, []byte("value")) {
 			t.Errorf("masked to %q", text)
 		}
 	}
@@ -91,12 +92,39 @@ func TestBase64IsMaskedAtEveryOffset(t *testing.T) {
 	}
 }
 
+func TestWhatIsHeldSaysNothingOfASecret(t *testing.T) {
+	mask := secrets.NewMask("tok-12345678")
+	passed := func(text string) int { return len((&secrets.Stream{Mask: mask}).Next([]byte(text), false)) }
+	for _, before := range []string{"", "a line\n", strings.Repeat(" ", 500)} {
+		if right, wrong := passed(before+"tok-12"), passed(before+"tok-19"); right != wrong || right > len(before) {
+			t.Errorf("after %d bytes, %d pass with a right guess and %d with a wrong one", len(before), right, wrong)
+		}
+	}
+	if n := passed("data: tok-12\n"); n != 13 {
+		t.Errorf("only %d bytes of a whole line pass", n)
+	}
+	stream := secrets.Stream{Mask: mask}
+	if got := string(stream.Next([]byte("tok-"), true)) + string(stream.Next([]byte("12345678!\n"), false)); got != "tok-********!\n" {
+		t.Errorf("after a flush: %q", got)
+	}
+}
+
+func TestCommonSpellingsAreMasked(t *testing.T) {
+	mask := secrets.NewMask("Ab/cd+ef&gh")
+	for _, echo := range []string{"Ab/cd&#43;ef&amp;gh", "Ab/cd+ef&amp;gh", "Ab/cd%2Bef%26gh", "Ab%2Fcd%2Bef%26gh", "AB/CD+EF&GH", "ab/cd+ef&gh"} {
+		text := []byte(echo)
+		if mask.Apply(text); bytes.Count(text, []byte("*")) != len(text) {
+			t.Errorf("%s is masked to %s", echo, text)
+		}
+	}
+}
+
 // However a stream is cut, the secret is gone and nothing else has changed.
 func FuzzStream(f *testing.F) {
 	f.Add("abab", []byte("xababab abab ab"), uint8(2))
 	f.Add("tok/en", []byte(`tok\/en tok%2Fen tok/e`), uint8(0))
 	f.Fuzz(func(t *testing.T, value string, text []byte, size uint8) {
-		if value == "" || strings.Contains(value, "*") {
+		if value == "" || strings.Contains(value, "*") || strings.ContainsFunc(value, unicode.IsControl) {
 			return
 		}
 		stream := secrets.Stream{Mask: secrets.NewMask(value)}
