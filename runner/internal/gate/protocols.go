@@ -11,6 +11,8 @@ import "github.com/sbxc/sbxc/policy"
 //   - c.gate.broker.Value, for the secrets that c.gate.policy.SecretsOf(rule) lists,
 //     and c.gate.config.SecretUsed to record their use;
 //   - c.deny and c.fail, which report a refusal and a server's fault.
+//
+// A protocol that logs in, and answers in the server's place, builds on [serviceConn].
 type handler func(c *connection)
 
 // handlerOf gives the handler of a protocol, or nil if the gate does not speak it.

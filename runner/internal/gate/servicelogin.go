@@ -87,7 +87,7 @@ func (s *serviceConn) onlyLogin() error {
 	if len(all) == 0 {
 		return err
 	}
-	if i := slices.IndexFunc(all, func(l *login) bool { return l.Login.User != all[0].User || l.Password != all[0].Password }); i >= 0 {
+	if i := slices.IndexFunc(all, func(l *login) bool { return l.User != all[0].User || l.Password != all[0].Password }); i >= 0 {
 		return errors.New("secrets " + all[0].secret.Name + " and " + all[i].secret.Name + " are both for this server; keep one")
 	}
 	return s.use(all[0])

@@ -13,10 +13,12 @@ WITH login AS (
   SELECT r.*, r.oid IN (SELECT oid FROM login) AS own FROM pg_roles r
   WHERE EXISTS (SELECT FROM login l WHERE pg_has_role(l.oid, r.oid, 'MEMBER'))
 ), runnable AS (
-  -- An aggregate calls its parts on the strength of its owner's rights.
+  -- Only the kinds of function that matter below. An aggregate calls its parts with
+  -- its owner's right to run them.
   SELECT unnest(ARRAY[p.oid, aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]) AS oid
   FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid
-  WHERE EXISTS (SELECT FROM roles r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
+  WHERE (prosecdef OR prokind = 'a' OR prolang IN (SELECT oid FROM pg_language WHERE lanispl AND NOT lanpltrusted))
+    AND EXISTS (SELECT FROM roles r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
 ), lists (class, object, part, acl) AS (
   SELECT 'pg_class'::regclass, oid, 0, relacl FROM pg_class
   WHERE relacl IS NOT NULL AND relpersistence <> 't' AND oid <> 'pg_settings'::regclass
