@@ -1,0 +1,14 @@
+.PHONY: test-conformance test-faults bench-watcher
+
+# Half of the decisions are root's and half an ordinary user's.
+DECISIONS_EACH ?= 100000
+FIRST_SEED ?= 1
+
+test-conformance: build-packages
+	go test ./internal/live -count 1 -timeout 3h -v -run '^TestKernelAgreesWithDecide$$' -decisions $(DECISIONS_EACH) -seed $(FIRST_SEED)
+
+test-faults: test-packages
+	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000
+
+bench-watcher: test-packages
+	go test ./test -run '^$$' -bench '^BenchmarkWatcherDelay$$' -benchtime 1000x
