@@ -27,7 +27,7 @@ type theme struct {
 // themes has one universe of everything, and narrower ones whose rules meet more often.
 var themes = sync.OnceValue(func() (all []theme) {
 	whole := randpolicy.Default()
-	whole.Syscalls = append(whole.Syscalls, "clone", "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
+	whole.Syscalls = append(whole.Syscalls, "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
 	whole.Variables = append(whole.Variables, "PATH", "TERM")
 	files := randpolicy.Universe{Roots: whole.Roots, Names: whole.Names, Globs: whole.Globs, Programs: whole.Programs, NoSystem: true}
 	workspace := randpolicy.Universe{Roots: []string{"./"}, Names: whole.Names, Globs: whole.Globs}
@@ -53,8 +53,10 @@ func oneOf[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 func drawTrial(seed int) Trial {
 	r, theme := rand.New(rand.NewPCG(uint64(seed), 0)), themes()[seed%len(themes())]
 	trial := Trial{Policy: theme.Policy().Example(seed), Layout: policy.AssumedLayout()}
-	if r.IntN(2) == 0 && !trial.Policy.Has(policy.FileDelete) {
-		trial.Policy.Capabilities = append(trial.Policy.Capabilities, policy.CapabilityRule{Name: policy.FileDelete}, policy.CapabilityRule{Name: policy.SpawnProcess})
+	for _, c := range []policy.Capability{policy.FileDelete, policy.SpawnProcess} {
+		if r.IntN(2) == 0 && !trial.Policy.Has(c) {
+			trial.Policy.Capabilities = append(trial.Policy.Capabilities, policy.CapabilityRule{Name: c})
+		}
 	}
 	trial.Layout.Workspace = oneOf(r, trial.Layout.Workspace, trial.Layout.Workspace, "/tmp/work space é", "/srv/project", "/home/user/a")
 	trial.Addresses = map[policy.Host]netip.Addr{

@@ -17,7 +17,9 @@ func (r *replay) step(o *Outcome) (s step, why string) {
 		why = r.placeFile(&s)
 	case policy.Connect, policy.Request, policy.SendSecret:
 		s.probe.Value = r.secretMark(a.Name)
-		s.probe.Visits, why = r.visits(a)
+		if s.probe.Visits, why = r.visits(a); why == "" && o.Said.Effect == policy.Allow && !slices.ContainsFunc(s.probe.Visits, r.unasked(a)) {
+			why = "a rule that asks covers every request that could show it"
+		}
 	case policy.ReadEnv:
 		s.probe.Value = r.callersValue(a.Name)
 	case policy.Syscall:

@@ -83,6 +83,17 @@ func (r *replay) visits(a policy.Access) (visits []stage.Visit, why string) {
 	return visits, ""
 }
 
+// unasked tells the visits that could show an access without an approval. For a connection
+// or a secret, Decide says allow as soon as one rule does not ask, though another may
+// ask about each of that rule's requests.
+func (r *replay) unasked(a policy.Access) func(stage.Visit) bool {
+	return func(v stage.Visit) bool {
+		decision, rules := r.route(a.Host, v.Request.Port).Request(v.Request.Method, v.Request.URLPath)
+		return v.Speak != policy.HTTP || decision.Effect == policy.Allow &&
+			(a.Verb != policy.SendSecret || slices.ContainsFunc(rules, func(rule *policy.Egress) bool { return r.carries(rule, a.Name) }))
+	}
+}
+
 func (r *replay) carries(rule *policy.Egress, secret string) bool {
 	return slices.ContainsFunc(r.Policy.SecretsOf(rule), func(s *policy.Secret) bool { return s.Name == secret })
 }

@@ -3,15 +3,14 @@
 package seccomp
 
 import (
-	"encoding/binary"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	libseccomp "github.com/seccomp/libseccomp-golang"
-	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -19,39 +18,6 @@ import (
 )
 
 var auditArches = map[bundle.Arch]uint32{bundle.AMD64: unix.AUDIT_ARCH_X86_64, bundle.ARM64: unix.AUDIT_ARCH_AARCH64}
-
-// interpret compiles the policy and gives a function that runs its filter.
-func interpret(t *testing.T, p *policy.Policy, arch bundle.Arch) func(audit, number uint32, args arguments) uint32 {
-	t.Helper()
-	code, err := Filter(p, arch)
-	if err != nil {
-		t.Fatal(err)
-	}
-	raw := make([]bpf.RawInstruction, len(code)/8)
-	if _, err := binary.Decode(code, binary.LittleEndian, raw); err != nil {
-		t.Fatal(err)
-	}
-	program, _ := bpf.Disassemble(raw)
-	vm, err := bpf.NewVM(program)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var data [64]byte
-	return func(audit, number uint32, args arguments) uint32 {
-		// The interpreter loads words as a packet holds them, big end first.
-		binary.BigEndian.PutUint32(data[0:], number)
-		binary.BigEndian.PutUint32(data[4:], audit)
-		for i, arg := range args {
-			binary.BigEndian.PutUint32(data[16+8*i:], uint32(arg))
-			binary.BigEndian.PutUint32(data[20+8*i:], uint32(arg>>32))
-		}
-		answer, err := vm.Run(data[:])
-		if err != nil {
-			t.Fatal(err)
-		}
-		return uint32(answer)
-	}
-}
 
 func verdictsOf(t *testing.T, p *policy.Policy) map[string]policy.SyscallVerdict {
 	t.Helper()
@@ -66,38 +32,56 @@ func verdictsOf(t *testing.T, p *policy.Policy) map[string]policy.SyscallVerdict
 	return verdicts
 }
 
+// policies gives the default policy, then random ones.
+func policies(n int) []*policy.Policy {
+	r, all := rand.New(rand.NewPCG(1, 2)), []*policy.Policy{{}}
+	for len(all) < n {
+		all = append(all, randomPolicy(r))
+	}
+	return all
+}
+
 func TestFilterAgreesWithTheModel(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	classes := argumentClasses()
-	checked := map[policy.ArgumentCheck]bool{}
-	for round := range 40 {
-		p := &policy.Policy{}
-		if round > 0 {
-			p = randomPolicy(r)
-		}
+	type checkedCall struct {
+		arch    bundle.Arch
+		verdict policy.SyscallVerdict
+	}
+	seen, checks := map[checkedCall]bool{}, map[policy.ArgumentCheck]bool{}
+	for _, p := range policies(40) {
 		verdicts := verdictsOf(t, p)
 		for arch, audit := range auditArches {
-			run := interpret(t, p, arch)
-			facts, _ := architectureOf(arch)
-			names := maps.Collect(facts.each)
-			for number := range uint32(1024) {
+			m, names := load(t, p, arch), maps.Collect(arch.Syscalls())
+			for _, number := range m.numbers() {
 				v := verdicts[names[number]]
-				checked[v.Check] = true
-				// The default policy meets every class; the others a sample.
-				step := 5000
-				if v.Check != policy.AnyArguments {
-					step = 1 + 30*min(round, 1)
+				if checks[v.Check] = true; v.Check == policy.AnyArguments {
+					want := expected(v, arguments{})
+					// Number -1 is no call: a tracer sets it to skip one.
+					if arch == bundle.AMD64 && number >= x32Bit && number != math.MaxUint32 {
+						want = killed
+					}
+					if got := m.whatever(audit, number); got != want {
+						t.Fatalf("%s: %d %s gives %#x, want %#x, under %+v", arch, number, v.Name, got, want, p.Syscalls)
+					}
+					continue
 				}
+				// A call meets every class the first time that it has a check, and then a sample.
+				step := 1
+				if seen[checkedCall{arch, v}] {
+					step = 101
+				}
+				seen[checkedCall{arch, v}] = true
 				for i := r.IntN(step); i < len(classes); i += step {
-					if got, want := run(audit, number, classes[i]), expected(v, classes[i]); got != want {
+					if got, want := m.run(audit, number, classes[i]), expected(v, classes[i]); got != want {
 						t.Fatalf("%s: %d %s%#x gives %#x, want %#x, under %+v", arch, number, v.Name, classes[i], got, want, p.Syscalls)
 					}
 				}
 			}
 		}
 	}
-	if len(checked) != 10 {
-		t.Errorf("the policies reached only these checks: %v", checked)
+	if len(checks) != 10 {
+		t.Errorf("the policies reached only these checks: %v", checks)
 	}
 }
 
@@ -108,9 +92,8 @@ func TestFilterAgreesWithDecide(t *testing.T) {
 		p.Syscalls.Deny = append(p.Syscalls.Deny, policy.SyscallRule{Name: "@io_uring"})
 		decider := p.Decider(policy.Layout{})
 		for arch, audit := range auditArches {
-			run := interpret(t, p, arch)
-			facts, _ := architectureOf(arch)
-			for number, name := range facts.each {
+			run := load(t, p, arch).run
+			for number, name := range arch.Syscalls() {
 				can := slices.ContainsFunc([]arguments{{}, {unix.AF_UNIX, unix.MFD_NOEXEC_SEAL}, {unix.CLONE_THREAD}},
 					func(args arguments) bool { return run(audit, number, args) == allowed })
 				if says := decider.Decide(policy.Access{Verb: policy.Syscall, Name: name}); can != (says.Effect == policy.Allow) {
@@ -129,18 +112,19 @@ func TestFilterAgreesWithDecide(t *testing.T) {
 }
 
 func TestForeignCallsKill(t *testing.T) {
-	const x32 = 0x40000000
-	for arch, own := range auditArches {
-		run := interpret(t, &policy.Policy{}, arch)
-		for number := range uint32(1024) {
-			for _, audit := range []uint32{unix.AUDIT_ARCH_I386, unix.AUDIT_ARCH_ARM, unix.AUDIT_ARCH_X86_64, unix.AUDIT_ARCH_AARCH64, 0} {
-				if got := run(audit, number, arguments{}); audit != own && got != killed {
-					t.Fatalf("%s: call %d of architecture %#x gives %#x", arch, number, audit, got)
-				}
+	foreign := []uint32{0, unix.AUDIT_ARCH_I386, unix.AUDIT_ARCH_ARM, unix.AUDIT_ARCH_X86_64, unix.AUDIT_ARCH_AARCH64, unix.AUDIT_ARCH_RISCV64}
+	for _, p := range policies(8) {
+		for arch, own := range auditArches {
+			m, audits := load(t, p, arch), slices.Clone(foreign)
+			for bit := range 32 {
+				audits = append(audits, own^1<<bit)
 			}
-			want := map[bundle.Arch]uint32{bundle.AMD64: killed, bundle.ARM64: absent}[arch]
-			if got := run(own, number|x32, arguments{}); got != want {
-				t.Fatalf("%s: x32 call %d gives %#x", arch, number, got)
+			for _, number := range m.numbers() {
+				for _, audit := range audits {
+					if got := m.whatever(audit, number); audit != own && got != killed {
+						t.Fatalf("%s: call %d of architecture %#x gives %#x", arch, number, audit, got)
+					}
+				}
 			}
 		}
 	}
@@ -149,7 +133,7 @@ func TestForeignCallsKill(t *testing.T) {
 // Every request below 2^16 is tried, which holds both refused ones and all of the
 // terminal's. Above that, each bit has its own rule, which the classes try.
 func TestOnlyTwoIoctlsAreRefused(t *testing.T) {
-	run := interpret(t, &policy.Policy{}, bundle.AMD64)
+	run := load(t, &policy.Policy{}, bundle.AMD64).run
 	const ioctl = 16
 	var got []uint64
 	for request := range uint64(1 << 16) {
@@ -219,9 +203,8 @@ func answers(entries []specs.LinuxSyscall, args arguments) (all []uint32) {
 func TestNumbersAreTheLibrarys(t *testing.T) {
 	numbered := map[string]bool{}
 	for arch := range auditArches {
-		facts, _ := architectureOf(arch)
 		target, _ := libseccomp.GetArchFromString(string(arch))
-		for number, name := range facts.each {
+		for number, name := range arch.Syscalls() {
 			numbered[name] = true
 			theirs, err := libseccomp.GetSyscallFromNameByArch(name, target)
 			if err == nil && theirs >= 0 && uint32(theirs) != number || err != nil && number < firstRecent {
