@@ -59,6 +59,10 @@ func NewBox(t testing.TB, root bool) *Box {
 	b.Workspace = filepath.Join(b.Home, "project")
 	b.Mkdir(b.Workspace)
 	b.Env = []string{"HOME=" + b.Home, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "TERM=xterm"}
+	// With a systemd session, sbxc asks it for a cgroup.
+	if session := fmt.Sprint("/run/user/", b.UID); b.Exists(session + "/bus") {
+		b.Env = append(b.Env, "XDG_RUNTIME_DIR="+session)
+	}
 	return b
 }
 
