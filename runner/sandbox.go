@@ -11,6 +11,7 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/cgroup"
+	"github.com/sbxc/sbxc/runner/internal/guard"
 	"github.com/sbxc/sbxc/runner/internal/plan"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
@@ -194,11 +195,10 @@ func (s *Sandbox) release() {
 	}
 }
 
-// closeJournal removes the journal. One that init did not empty marks work left undone.
+// closeJournal does the work that init left undone, if it was killed, and removes the journal.
 func (s *Sandbox) closeJournal() {
 	defer s.journal.Close()
-	if info, err := s.journal.Stat(); err == nil && info.Size() == 0 {
-		// A later run clears away an empty journal.
-		_ = os.Remove(s.journal.Name())
+	if err := guard.Settle(s.journal, func(q wire.Quarantine) { s.quarantined(q, "during the run") }); err != nil {
+		s.events.warn("cannot look for new protected files (%v); the next run tries again", err)
 	}
 }

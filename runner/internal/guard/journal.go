@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,8 +83,13 @@ func recoverOne(name string, notify func(wire.Quarantine)) error {
 	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink == 0 {
 		return nil
 	}
+	return Settle(file, notify)
+}
+
+// Settle finishes the work of a locked journal whose init is gone, and removes it.
+func Settle(file *os.File, notify func(wire.Quarantine)) error {
 	var j journal
-	switch err := json.NewDecoder(file).Decode(&j); {
+	switch err := json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&j); {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		// The run either finished, or died before its workload started.
 	case err != nil:
@@ -95,7 +101,7 @@ func recoverOne(name string, notify func(wire.Quarantine)) error {
 			return err
 		}
 	}
-	return ignoreVanished(os.Remove(name))
+	return ignoreVanished(os.Remove(file.Name()))
 }
 
 func (j *journal) sweep(notify func(wire.Quarantine)) error {
