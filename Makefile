@@ -1,9 +1,12 @@
 GOLANGCI_LINT := .tools/golangci-lint-v2.15.0/golangci-lint
 
-.PHONY: build test lint build-packages test-packages
+.PHONY: build demo test lint build-packages test-packages
 
 build: build-packages
 	go build -o bin/sbxc ./cmd/sbxc
+
+demo: build
+	@scripts/demo bin/sbxc
 
 test: test-packages
 	go test ./...

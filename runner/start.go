@@ -53,7 +53,7 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 		return err
 	}
 	for _, step := range []func() error{
-		s.openStreams, s.prepareStage, s.attachPrograms,
+		s.fitLandlock, s.openStreams, s.prepareStage, s.attachPrograms,
 		func() error { return s.prepareGuest(launch) },
 		func() error { return s.prepareNetwork(launch) },
 		func() error { return s.prepareTrace(launch) },

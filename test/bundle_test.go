@@ -2,6 +2,7 @@ package test
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/lab"
@@ -18,6 +19,14 @@ func TestAProgramWithoutCgoRunsABundle(t *testing.T) {
 		b.Env = append(b.Env, "FORGET_INIT=1")
 		b.Finish(b.Command(embedder, b.Path("~/bundle"), "true")).Exits(125).Says("runner.Init was not called")
 	})
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	script, err := filepath.Abs("../scripts/demo")
+	lab.Check(t, err)
+	b := lab.NewBox(t, os.Geteuid() == 0)
+	b.Finish(b.Command(script, lab.Sbxc(t))).Exits(0).Shows("apples\npears").Says(".env: Permission denied").Hides("made-up")
 }
 
 func TestABundleWithOneChangedByteIsRefused(t *testing.T) {

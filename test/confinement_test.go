@@ -55,6 +55,19 @@ func TestAKeyInTheHomeFolderIsOutOfReach(t *testing.T) {
 	})
 }
 
+func TestAKeyGivenAsInputCannotBeChanged(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		input, err := os.Open(b.Write("~/input", "whole"))
+		lab.Check(t, err)
+		defer input.Close()
+		cmd := b.Sandboxed(spawning, nil, "sh", "-c", `cat; python3 -c "import os; os.truncate('/dev/stdin', 0)"; echo more >> /dev/stdin`)
+		cmd.Stdin = input
+		if b.Finish(cmd).Shows("whole"); b.Read("~/input") != "whole" {
+			t.Error("the file was changed")
+		}
+	})
+}
+
 func TestOnlyPassedVariablesAreInherited(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Env = append(b.Env, "API_TOKEN=hunter2", "LC_TIME=C")

@@ -48,6 +48,13 @@ ls $own | grep -c sbxc- || true
 	})
 }
 
+func TestMachineRefusesADeviceThatItCannotKeepReadOnly(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Run(anyFiles+`paths { read = ["/dev/kmsg"] }`, "true").Exits(125).Says("Linux 6.10")
+		b.Run(anyFiles+`paths { write = ["/dev/kmsg"] }`, "true").Exits(0)
+	})
+}
+
 func TestMachineDoctorNamesTheOldLandlock(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Sbxc("doctor").Exits(0).Shows("limited  landlock").Shows("ABI 2")

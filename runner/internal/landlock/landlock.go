@@ -13,11 +13,16 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// SocketABI is the first version that checks connections to Unix sockets by path.
-const SocketABI = 9
-
-// scopeABI is the first version that keeps signals and abstract sockets inside.
-const scopeABI = 6
+// The first versions that check each of these.
+const (
+	TruncateABI = 3
+	// DeviceABI checks ioctl on devices.
+	DeviceABI = 5
+	// scopeABI keeps signals and abstract sockets inside.
+	scopeABI = 6
+	// SocketABI checks connections to Unix sockets by path.
+	SocketABI = 9
+)
 
 // ABI gives the kernel's Landlock version, or zero if it has none.
 func ABI() int {
@@ -48,8 +53,8 @@ func handledBy(abi int) uint64 {
 		right uint64
 	}{
 		{2, unix.LANDLOCK_ACCESS_FS_REFER},
-		{3, unix.LANDLOCK_ACCESS_FS_TRUNCATE},
-		{5, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
+		{TruncateABI, unix.LANDLOCK_ACCESS_FS_TRUNCATE},
+		{DeviceABI, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
 		{SocketABI, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX},
 	} {
 		if abi >= added.abi {
