@@ -36,7 +36,7 @@ func digestOf(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum25
 
 func TestAuditRecordsEachOutcome(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		compiled := b.Sbxc("compile", b.Policy("input {}"), "-o", "b").Exits(0)
+		b.Sbxc("compile", b.Policy("input {}"), "-o", "b").Exits(0)
 		cmd := b.Command(lab.Sbxc(t), "run", "b", "--user", "operator", "--tenant", "acme", "--audit-sync", "--", "grep", "-c", "hunter2")
 		cmd.Stdin = strings.NewReader("private\n")
 		b.Finish(cmd).Exits(1).Quiet()
@@ -55,10 +55,13 @@ func TestAuditRecordsEachOutcome(t *testing.T) {
 			t.Fatal(got)
 		}
 		want := audit.Launch{
-			UID: b.UID, Bundle: digestOf(b.Read("b/SHA256SUMS")), Workspace: b.Workspace, Program: "grep", Arguments: 2, ArgsHash: digestOf("grep\x00-c\x00hunter2\x00"),
+			UID: b.UID, Workspace: b.Workspace, Program: "grep", Arguments: 2, ArgsHash: digestOf("grep\x00-c\x00hunter2\x00"),
 		}
 		if end := records[1].End; *records[0].Launch != want || end.StdinHash != digestOf("private\n") || end.Usage.Wall <= 0 || end.Usage.PeakMemory <= 0 {
-			t.Errorf("%+v, %+v; compile said %s", records[0].Launch, end, compiled.Stdout)
+			t.Errorf("%+v, %+v", records[0].Launch, end)
+		}
+		if sums := digestOf(b.Read("b/SHA256SUMS")); records[0].Bundle != sums || records[1].Bundle != sums || len(records[3].Bundle) != len(sums) {
+			t.Errorf("the digests are wrong: %+v", records)
 		}
 		if info, err := os.Stat(b.Path(auditLog)); err != nil || info.Mode() != 0o600 || strings.Contains(b.Read(auditLog), "hunter2") {
 			t.Errorf("%v, %v:\n%s", info, err, b.Read(auditLog))

@@ -104,6 +104,21 @@ func TestMCPTools(t *testing.T) {
 	})
 }
 
+func TestMCPAsksItsApprover(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
+		file := b.Policy(`capabilities = ["network_read"]` + "\n" + site.Egress("api", "approve = true"))
+		server := append([]string{"mcp", file}, site.Flags...)
+		fetch := func(path string) string { return `{"command": ["curl", "-sf", "` + site.URL + path + `"]}` }
+		connectAgent(t, b.Command(lab.Sbxc(t), server...)).expect("run", fetch("/yes"), true, "denied: GET")
+		a := connectAgent(t, b.Command(lab.Sbxc(t), append(server, "--approver", `grep -q '"command":.*/yes'`)...))
+		a.expect("run", fetch("/yes"), false, "GET /yes")
+		a.expect("run", fetch("/no"), true, "denied: GET")
+		b.Sbxc("audit", "show", "--event", "approved").Shows("/yes").Hides("/no")
+		b.Sbxc("audit", "show", "--event", "declined").Shows("/no")
+	})
+}
+
 func TestMCPOutlivesBadMessagesAndEndsItsRuns(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Sbxc("mcp", "absent.sbx").Exits(2).Says("absent.sbx")

@@ -15,6 +15,7 @@ func init() { commands = append(commands, mcpCommand) }
 
 func mcpCommand() *cobra.Command {
 	var f launchFlags
+	var asking observeFlags
 	cmd := &cobra.Command{
 		Use:   "mcp POLICY",
 		Short: "Serve a sandbox to an agent, as an MCP server on standard input and output",
@@ -36,10 +37,11 @@ func mcpCommand() *cobra.Command {
 			defer stop()
 			// A client that is gone is then a failed write, which does the same.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			server := mcp.Server{Bundle: b, Options: f.options, Layout: layout, Audit: f.audit.Config, Version: version}
+			server := mcp.Server{Bundle: b, Options: f.options, Layout: layout, Audit: f.audit.Config, Approver: asking.approver, Version: version}
 			return server.Serve(ctx, os.Stdin, os.Stdout)
 		},
 	}
 	f.register(cmd)
+	asking.registerApprover(cmd)
 	return cmd
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -81,14 +80,8 @@ func filesOf(ref string, source *loaded) []string {
 	return append([]string{named}, source.File.Files...)
 }
 
-// layoutHere does what it can: the runner refuses a folder that cannot be found.
+// layoutHere does what it can: the runner refuses a workspace that cannot be found.
 func layoutHere(workspace string) policy.Layout {
-	resolve := func(folder string) string {
-		abs, _ := filepath.Abs(folder)
-		if resolved, err := filepath.EvalSymlinks(abs); err == nil {
-			return resolved
-		}
-		return abs
-	}
-	return policy.Layout{Home: resolve(os.Getenv("HOME")), Workspace: resolve(workspace)}
+	abs, _ := filepath.Abs(workspace)
+	return realLayout(abs)
 }

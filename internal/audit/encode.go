@@ -16,9 +16,9 @@ const longestText = 1024
 // first look at a type would cost a launch more than all the rest of the log.
 func (r *Record) appendMembers(out []byte) []byte {
 	m := members(append(r.Time.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"'))
-	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant)
+	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant).text("bundle", r.Bundle)
 	if l := r.Launch; l != nil {
-		m = m.open("launch").number("uid", int64(l.UID)).text("bundle", l.Bundle).text("signer", l.Signer).text("workspace", l.Workspace).
+		m = m.open("launch").number("uid", int64(l.UID)).text("signer", l.Signer).text("workspace", l.Workspace).
 			text("program", l.Program).number("arguments", int64(l.Arguments)).text("args_hash", l.ArgsHash).close()
 	}
 	if e := r.End; e != nil {

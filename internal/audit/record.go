@@ -50,6 +50,8 @@ type Record struct {
 	Policy string `json:"policy,omitempty"`
 	User   string `json:"user,omitempty"`
 	Tenant string `json:"tenant,omitempty"`
+	// Bundle is its digest. It is in a run's last record, and in the first if it was read from a folder.
+	Bundle string `json:"bundle,omitempty"`
 
 	Launch *Launch `json:"launch,omitempty"`
 	End    *End    `json:"end,omitempty"`
@@ -63,7 +65,6 @@ type Record struct {
 // Launch is what was asked for. Arguments may hold secrets, so only their hash is kept.
 type Launch struct {
 	UID       int    `json:"uid"`
-	Bundle    string `json:"bundle,omitempty"`
 	Signer    string `json:"signer,omitempty"`
 	Workspace string `json:"workspace"`
 	Program   string `json:"program"`

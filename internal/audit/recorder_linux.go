@@ -126,7 +126,7 @@ func (r *recorder) drain() {
 }
 
 // finish writes the counts and the last record, once no more events can come.
-func (r *recorder) finish(denials []runner.Denial, last Record) error {
+func (r *recorder) finish(bundle string, denials []runner.Denial, last Record) error {
 	r.writer.Wait()
 	var records []Record
 	count := func(event Event, access policy.Access, reason string, n int) {
@@ -142,7 +142,7 @@ func (r *recorder) finish(denials []runner.Denial, last Record) error {
 	for _, denial := range denials {
 		count(Denied, denial.Access, denial.Reason, denial.Count-1)
 	}
-	last.End.StdinHash = r.stdinHash
+	last.Bundle, last.End.StdinHash = bundle, r.stdinHash
 	return cmp.Or(r.write(append(records, last)...), r.lost)
 }
 

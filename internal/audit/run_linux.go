@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -45,7 +46,13 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	defer r.log.file.Close()
 	started := r.record(Started)
 	started.Launch = c.launch(&options)
-	started.Launch.Bundle = b.Digest()
+	digest := sync.OnceValue(b.Digest)
+	if sums, _ := b.Signed(); sums != nil {
+		started.Bundle = digest()
+	} else {
+		// A bundle that was compiled in memory must first be encoded, for which the launch need not wait.
+		go digest()
+	}
 	if err := r.write(started); err != nil {
 		return nil, err
 	}
@@ -61,9 +68,9 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	}
 	result, err := launch(ctx, b, options)
 	if result == nil {
-		return nil, errors.Join(err, r.finish(nil, r.refusal(err)))
+		return nil, errors.Join(err, r.finish(digest(), nil, r.refusal(err)))
 	}
-	return result, errors.Join(err, r.finish(result.Denials, r.outcome(result)))
+	return result, errors.Join(err, r.finish(digest(), result.Denials, r.outcome(result)))
 }
 
 // Refuse records a run that was turned away before it had a bundle, and gives the

@@ -11,6 +11,7 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/review"
 	"github.com/sbxc/sbxc/internal/suggest"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
@@ -26,7 +27,9 @@ type Server struct {
 	Options runner.Options
 	Layout  policy.Layout
 	Audit   audit.Config
-	Version string
+	// Approver answers for the rules that ask, if it has a command. Else the answer is no.
+	Approver review.Approver
+	Version  string
 
 	decider *policy.Decider
 	places  chan struct{}
@@ -36,6 +39,10 @@ type Server struct {
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	p := s.Bundle.Manifest.Policy
 	s.decider, s.places = p.Decider(s.Layout), make(chan struct{}, mostRuns)
+	if s.Approver.Command != "" {
+		s.Approver.Policy, s.Approver.Workspace = p.Name, s.Layout.Workspace
+		s.Options.Protect = append(s.Options.Protect, s.Approver.Shield(s.decider)...)
+	}
 	return serve(ctx, in, out, s.Version, []tool{{
 		Name: "run",
 		Description: strings.TrimSpace(fmt.Sprintf("Run a program in a new sandbox, starting in %s, and get its exit status and output. "+
@@ -101,6 +108,9 @@ func (s *Server) run(ctx context.Context, raw json.RawMessage) toolResult {
 	var stdout, stderr excerpt
 	options := s.Options
 	options.Args, options.Stdin, options.Stdout, options.Stderr = arguments.Command, strings.NewReader(arguments.Stdin), &stdout, &stderr
+	if approver := s.Approver; approver.Command != "" {
+		approver.Args, options.Approve = options.Args, approver.Approve
+	}
 	result, err := s.Audit.Run(ctx, s.Bundle, options, runner.Run)
 	if result == nil {
 		result = audit.NotStarted(err)
