@@ -44,12 +44,12 @@ func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
 	if err != nil {
 		return err
 	}
-	if s.network.gate, err = gate.New(context.Background(), config); err != nil {
+	if s.network.gate, err = gate.New(s.ctx, config); err != nil {
 		return err
 	}
 	files := s.network.gate.Files
 	if len(files) > 0 && config.Trust.Folder == "" {
-		return errors.New("the sandbox has no place for the certificates that it must trust; grant parts of /run and /dev, not the whole of both")
+		return errors.New("the sandbox has no place for the certificates that it must trust; leave /run, /dev or /tmp out of its grants and its state")
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !s.plan.Add(name, files[name]) {
