@@ -1,9 +1,7 @@
 package apparmor
 
 import (
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
@@ -40,6 +38,12 @@ func (a *profile) files() {
 			a.allow(r, pattern, rights)
 		}
 	}
+	for _, socket := range a.Policy.Network.Sockets {
+		if abs := a.Layout.Resolve(socket.Path); !a.Denies(a.File(policy.ConnectUnix, abs)) {
+			a.rule(literal(abs) + " rw")
+			a.Allows(export.Sockets, ledger.Unchecked, socket.Origin, a.File(policy.Write, abs), a.File(policy.Delete, abs))
+		}
+	}
 	a.programs()
 	a.guards(open, func(abs string) policy.Rights {
 		r := a.Decider.Tree().At(abs).Region()
@@ -60,8 +64,6 @@ func (a *profile) hides(r *policy.Region) bool {
 func (a *profile) rightsOf(r *policy.Region) policy.Rights {
 	rights, origin := r.Rights&fileRights, ledger.OriginOf(r)
 	switch {
-	case r.Backing == policy.BackedByHost && a.IsSocket(r):
-		return policy.MayRead | policy.MayWrite
 	case r.Backing == policy.BackedByHost:
 		return rights
 	case r.Backing == policy.BackedByScratch && !ledger.Own(r) && !policy.Within(r.Path, a.Layout.Home):
@@ -99,10 +101,6 @@ func (a *profile) allow(r *policy.Region, pattern string, rights policy.Rights) 
 	}
 	a.rule(owner + pattern + " " + letters(rights, execute))
 	if r.Backing != policy.BackedByHost || !ledger.Own(r) || !rights.Has(policy.MayWrite) {
-		return
-	}
-	if a.IsSocket(r) {
-		a.Allows(export.Sockets, "to connect takes the right to write", origin, a.File(policy.Delete, r.Path))
 		return
 	}
 	if !r.Rights.Has(policy.MayDelete) {
@@ -149,70 +147,4 @@ func (a *profile) programs() {
 		}
 	}
 	a.Note("AppArmor judges a program by the file that its links lead to, so list that name in programs too")
-}
-
-// guards denies what each guard covers, and pins the folders that lead to it.
-func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rights) {
-	a.section("Denied and protected")
-	var tops []string
-	for _, r := range open {
-		tops = append(tops, r.Path)
-	}
-	pins := map[string]bool{}
-	for _, g := range a.Policy.Guards() {
-		taken := " rkwlmx"
-		if g.Kind == policy.PathProtect {
-			taken = " wl"
-		}
-		fixed, globs := g.Fixed()
-		for _, base := range a.bases(fixed, open) {
-			a.rule("deny " + tree(literal(base)+globbed(globs)) + taken)
-		}
-		if fixed != "" {
-			for folder := a.Layout.Resolve(fixed); folder != "/"; folder = path.Dir(folder) {
-				pins[folder] = pins[folder] || rightsAt(folder).Has(policy.MayWrite)
-			}
-		}
-		// What matches in a folder of any name is out of reach of the rule once that folder moves.
-		if len(globs) > 2 || len(globs) == 2 && (fixed != "" || globs[0] != "**") {
-			if witness, found := a.Breach(g, tops, func(abs string, _ policy.Rights) bool { return rightsAt(path.Dir(abs)).Has(policy.MayWrite) }); found {
-				a.Gap(export.Globs, "a rule follows the path, and not the file", g.Origin, witness.String()+" after renaming its folder")
-			}
-		}
-	}
-	for _, folder := range slices.Sorted(maps.Keys(pins)) {
-		if pins[folder] {
-			a.rule("deny " + literal(folder) + "{,/} w")
-		}
-	}
-}
-
-// bases gives the folders in which a guard holds. One that starts with **/ sees a
-// grant's names from its anchor on, and must also hold where a folder can be moved.
-func (a *profile) bases(fixed policy.Path, open []*policy.Region) []string {
-	if fixed != "" {
-		return []string{a.Layout.Resolve(fixed)}
-	}
-	var bases []string
-	for _, g := range a.Policy.Grants() {
-		if g.System || g.Backing != policy.BackedByHost {
-			continue
-		}
-		// A first name such as /data is no anchor, but spares the system's folders.
-		first, _, _ := strings.Cut(string(g.Path), "/")
-		bases = append(bases, a.Layout.Resolve(policy.Path(first+"/")))
-	}
-	for _, r := range open {
-		if r.Private() && len(bases) > 0 {
-			bases = append(bases, r.Path)
-		}
-	}
-	slices.Sort(bases)
-	var outermost []string
-	for _, base := range slices.Compact(bases) {
-		if !slices.ContainsFunc(outermost, func(outer string) bool { return policy.Within(base, outer) }) {
-			outermost = append(outermost, base)
-		}
-	}
-	return outermost
 }

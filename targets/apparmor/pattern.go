@@ -23,6 +23,19 @@ func literal(abs string) string {
 	return out.String()
 }
 
+// anyOf is literal for several paths. With a rule for each, the parser would
+// multiply the states of whatever follows them.
+func anyOf(paths []string) string {
+	if len(paths) == 1 {
+		return literal(paths[0])
+	}
+	choices := make([]string, len(paths))
+	for i, abs := range paths {
+		choices[i] = literal(abs[1:])
+	}
+	return "/{" + strings.Join(choices, ",") + "}"
+}
+
 // starred is literal for a pattern in which * stands for any text of one name.
 func starred(pattern string) string {
 	var out strings.Builder
@@ -42,6 +55,9 @@ func globbed(names []string) string {
 	for _, name := range names {
 		if name == "**" {
 			out.WriteString("{,/**}")
+		} else if strings.Trim(name, "*") == "" {
+			// A * alone would match the folder itself, by its final slash.
+			out.WriteString("/?*")
 		} else {
 			out.WriteString("/" + starred(name))
 		}

@@ -17,6 +17,14 @@ import (
 // longestFlag is what Linux takes in one argument.
 const longestFlag = 128<<10 - 1
 
+// usage keeps the first argument from being read as one more flag. Deno gives all
+// that follow a script to the script.
+const usage = `case ${1--} in -*)
+	echo "usage: $0 SCRIPT [ARGUMENT...]" >&2
+	exit 125
+esac
+`
+
 // command is a command line that is being put together.
 type command struct {
 	*ledger.Ledger
@@ -45,7 +53,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l.Quotas(connected)
 	l.Note("it takes Deno 2.9 or later, which confines the script and not its own process; fetch the script's modules first, with deno install")
 
-	out := bytes.NewBufferString("#!/bin/sh\n" + l.Header("Usage: run.sh SCRIPT [ARGUMENT...]") + "exec env \\\n")
+	out := bytes.NewBufferString("#!/bin/sh\n" + l.Header("Usage: run.sh SCRIPT [ARGUMENT...]") + usage + "exec env \\\n")
 	for _, v := range variables {
 		fmt.Fprintf(out, "\t%s \\\n", shell.Quote(v.Name+"="+v.Value))
 	}
@@ -56,7 +64,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		}
 		fmt.Fprintf(out, "\t%s \\\n", shell.Quote(flag))
 	}
-	out.WriteString("\t-- \"$@\"\n")
+	out.WriteString("\t\"$@\"\n")
 	return l.Close(export.File{Name: "run.sh", Content: out.Bytes(), Executable: true}), nil
 }
 

@@ -41,7 +41,7 @@ func (c *command) files() error {
 		case r.Backing == policy.BackedByHost && c.IsSocket(r):
 			// Deno wants both on a socket's path, beside the network permission.
 			rights = policy.MayRead | policy.MayWrite
-			c.Allows(export.Sockets, "to connect takes the right to write", ledger.OriginOf(r), c.File(policy.Delete, r.Path))
+			c.Allows(export.Sockets, ledger.Unchecked, ledger.OriginOf(r), c.Inside(policy.Write, r)...)
 		case r.Backing == policy.BackedByHost:
 			rights, tops = r.Rights, append(tops, r.Path)
 			c.account(r)

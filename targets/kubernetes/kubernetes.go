@@ -36,6 +36,9 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	if o.RunAs().UID == 0 {
 		return nil, errors.New("the restricted Pod Security level forbids root; name another user with --user")
 	}
+	if strings.Trim(o.Claim, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" {
+		return nil, fmt.Errorf("%q is no claim's name, which has only lower-case letters, digits, dots and dashes", o.Claim)
+	}
 	profile, err := container.Profile(p)
 	if err != nil {
 		return nil, err

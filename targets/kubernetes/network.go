@@ -28,7 +28,7 @@ func (w *pod) networkPolicy() yaml.Map {
 		rules = append(rules, clusterDNS())
 	}
 	w.Unpublished("no port of the pod is opened to the cluster; kubectl port-forward still reaches it")
-	w.Gap(export.Addresses, "a NetworkPolicy cannot block traffic between a pod and its own node", policy.Origin{}, "connect to any port of the pod's node")
+	w.Gap(export.Localhost, "a NetworkPolicy cannot block traffic between a pod and its own node", policy.Origin{}, "connect to any port of the pod's node")
 	w.Note("the cluster's network plugin enforces NetworkPolicy, and no other policy selects the pod, since they add up")
 	return append(object("networking.k8s.io/v1", "NetworkPolicy", w.Name()), yaml.Of("spec", yaml.Map{
 		yaml.Of("podSelector", yaml.Map{yaml.Of("matchLabels", w.labels())}),

@@ -52,6 +52,9 @@ func OriginOf(r *policy.Region) policy.Origin {
 	return policy.Origin{}
 }
 
+// Unchecked is why an entry of network.sockets can open more than a socket.
+const Unchecked = "nothing checks that the path is a socket, and not a file or a folder"
+
 // IsSocket reports whether a region is an entry of network.sockets.
 func (l *Ledger) IsSocket(r *policy.Region) bool {
 	return slices.ContainsFunc(r.Grants, func(g *policy.Grant) bool {
@@ -69,6 +72,16 @@ func FeatureOf(g policy.Guard) export.Feature {
 	return export.Deny
 }
 
+// Instance gives a path in a folder that the patterns match.
+func Instance(folder string, patterns []string) string {
+	for _, pattern := range patterns {
+		if pattern != "**" {
+			folder = path.Join(folder, strings.ReplaceAll(pattern, "*", Example))
+		}
+	}
+	return folder
+}
+
 // Breach finds an access that only a guard stops. open says whether the export
 // would allow a right at a path if it knew no guards, and tops are the folders in
 // which that can change.
@@ -83,17 +96,13 @@ func (l *Ledger) Breach(g policy.Guard, tops []string, open func(abs string, rig
 		base = l.Layout.Resolve(fixed)
 	}
 	try := func(folder string, patterns []string) (policy.Access, bool) {
-		for _, pattern := range patterns {
-			if pattern != "**" {
-				folder = path.Join(folder, strings.ReplaceAll(pattern, "*", Example))
-			}
-		}
-		a := l.File(verb, folder)
-		if !open(folder, right) {
+		abs := Instance(folder, patterns)
+		a := l.File(verb, abs)
+		if !open(abs, right) {
 			return a, false
 		}
 		// A guard that another one hides is left to that one.
-		found := l.Decider.Tree().At(folder).Guard()
+		found := l.Decider.Tree().At(abs).Guard()
 		return a, found != nil && found.Kind == g.Kind && found.Path == g.Path
 	}
 	if a, ok := try(base, globs); ok {

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"path"
 	"slices"
 
 	"github.com/sbxc/sbxc/policy"
@@ -16,19 +17,24 @@ func (p *Plan) accountRights() {
 			continue
 		}
 		origin := ledger.OriginOf(m.Region)
+		if above, bound := p.bindOver(path.Dir(m.Path)); bound && above.Writable() && above.Path != path.Dir(m.Path) {
+			l.Allows(export.Delete, "a folder above a mount can be renamed, and takes the mount along", origin, l.File(policy.Delete, path.Dir(m.Path)))
+		}
 		// The policy's own tree may differ from the plan's, which lacks some grants.
 		rights := l.Decider.Tree().At(m.Path).Region().Rights
 		if m.Kind == Bind && m.Writable() && !rights.Has(policy.MayDelete) {
 			l.Allows(export.Delete, "a writable mount lets files be removed", origin, l.Inside(policy.Delete, m.Region)...)
 		}
 		socket := m.Kind == Bind && l.IsSocket(m.Region)
-		if !socket && !rights.Has(policy.MayExecute) && (m.Kind == Bind && p.target.BindsExecute || m.Kind == Scratch && p.target.ScratchExecutes) {
+		if rights.Has(policy.MayRead) && !rights.Has(policy.MayExecute) && (m.Kind == Bind && p.target.BindsExecute || m.Kind == Scratch && p.target.ScratchExecutes) {
 			l.Allows(export.Execute, "the mount cannot be made noexec", origin, l.Inside(policy.Exec, m.Region)...)
 		}
 		if m.Kind != Bind {
 			continue
 		}
-		if !socket {
+		if socket {
+			l.Allows(export.Sockets, ledger.Unchecked, origin, l.Inside(policy.Read, m.Region)...)
+		} else {
 			l.Allows(export.Sockets, "a mount does not stop a connection to a socket that lies in it", origin, l.Inside(policy.ConnectUnix, m.Region)...)
 		}
 		if p.target.Follows != "" {

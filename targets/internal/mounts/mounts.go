@@ -114,15 +114,15 @@ func (p *Plan) grants() []policy.Grant {
 }
 
 func (p *Plan) lose(g policy.Grant, why string) {
-	feature, verb := export.Paths, policy.Read
-	switch {
-	case g.Rights.Has(policy.MayConnect):
-		feature, verb = export.Sockets, policy.ConnectUnix
-	case g.Rights.Has(policy.MayWrite):
-		verb = policy.Write
+	feature, verbs := export.Paths, []policy.Verb{policy.Write, policy.Read}
+	if g.Rights.Has(policy.MayConnect) {
+		feature, verbs = export.Sockets, []policy.Verb{policy.ConnectUnix}
 	}
-	if a := (policy.Access{Verb: verb, Path: g.Path}); !p.ledger.Denies(a) {
-		p.ledger.Refuses(feature, why, g.Origin, a)
+	for _, verb := range verbs {
+		if a := (policy.Access{Verb: verb, Path: g.Path}); !p.ledger.Denies(a) {
+			p.ledger.Refuses(feature, why, g.Origin, a)
+			return
+		}
 	}
 }
 

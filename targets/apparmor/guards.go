@@ -1,0 +1,92 @@
+package apparmor
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/export"
+	"github.com/sbxc/sbxc/targets/internal/ledger"
+)
+
+// guards denies what each guard covers, and pins the folders that lead to it.
+func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rights) {
+	a.section("Denied and protected")
+	var tops []string
+	for _, r := range open {
+		tops = append(tops, r.Path)
+	}
+	pins := map[string]bool{}
+	for _, g := range a.Policy.Guards() {
+		taken := " rkwlmx"
+		if g.Kind == policy.PathProtect {
+			taken = " wl"
+		}
+		fixed, globs := g.Fixed()
+		if bases := a.bases(g, open); len(bases) > 0 {
+			a.rule("deny " + tree(anyOf(bases)+globbed(globs)) + taken)
+		}
+		if fixed != "" {
+			for folder := a.Layout.Resolve(fixed); folder != "/"; folder = path.Dir(folder) {
+				pins[folder] = pins[folder] || rightsAt(folder).Has(policy.MayWrite)
+			}
+		}
+		// What matches in a folder of any name is out of reach of the rule once that folder moves.
+		if len(globs) > 2 || len(globs) == 2 && (fixed != "" || globs[0] != "**") {
+			if witness, found := a.Breach(g, tops, func(abs string, _ policy.Rights) bool { return rightsAt(path.Dir(abs)).Has(policy.MayWrite) }); found {
+				a.Gap(export.Globs, "a rule follows the path, and not the file", g.Origin, witness.String()+" after renaming its folder")
+			}
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(pins)) {
+		if pins[folder] {
+			a.rule("deny " + literal(folder) + "{,/} w")
+		}
+	}
+}
+
+// bases gives the folders in which a guard holds. One that starts with **/ sees a
+// grant's names from its anchor on, and must also hold where a folder can be moved.
+func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
+	fixed, globs := g.Fixed()
+	if fixed != "" {
+		return []string{a.Layout.Resolve(fixed)}
+	}
+	var bases []string
+	for _, grant := range a.Policy.Grants() {
+		if grant.System || grant.Backing != policy.BackedByHost {
+			continue
+		}
+		base := a.Layout.Resolve(grant.Path)
+		// The anchor / would take in the system's files, so it is kept for a match that needs it.
+		anchor, _, _ := strings.Cut(string(grant.Path), "/")
+		if anchor != "" || len(globs) > 2 || a.Decider.Tree().At(base).Guard() != nil {
+			base = a.Layout.Resolve(policy.Path(anchor + "/"))
+		}
+		bases = append(bases, base)
+	}
+	for _, r := range open {
+		if r.Private() && len(bases) > 0 {
+			bases = append(bases, r.Path)
+		}
+	}
+	slices.Sort(bases)
+	var outermost []string
+	for _, base := range slices.Compact(bases) {
+		if !slices.ContainsFunc(outermost, func(outer string) bool { return policy.Within(base, outer) }) {
+			outermost = append(outermost, base)
+		}
+	}
+	verb := policy.Read
+	if g.Kind == policy.PathProtect {
+		verb = policy.Write
+	}
+	for _, folder := range []string{"/usr/share", "/tmp"} {
+		if slices.ContainsFunc(outermost, func(base string) bool { return policy.Within(folder, base) }) {
+			a.Refuses(export.Globs, "the rule also holds outside the policy's own grants", g.Origin, a.File(verb, ledger.Instance(folder, globs)))
+		}
+	}
+	return outermost
+}
