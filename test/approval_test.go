@@ -1,0 +1,83 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/lab/netlab"
+)
+
+// askingSite serves GET unasked, and asks before each POST.
+func askingSite(b *lab.Box) (site *netlab.Site, rules string) {
+	site = netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
+	return site, site.Egress("read", `methods = ["GET"]`) + site.Egress("deploy", "methods = [\"POST\"]\napprove = true")
+}
+
+func wantSeen(t *testing.T, site *netlab.Site, want ...string) {
+	t.Helper()
+	if seen := site.Seen(); !slices.Equal(seen, want) {
+		t.Errorf("want the server to see %q, got %q", want, seen)
+	}
+}
+
+func TestAnApproverAnswersForARuleThatAsks(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		site, rules := askingSite(b)
+		with := func(approver string) []string { return append([]string{"--approver", approver}, site.Flags...) }
+		online(b, anyNetwork+rules, with("tee ~/question | grep -q /yes"), "curl -s %s/free; curl -s -d x %[1]s/no; curl -s -d x %[1]s/yes", site.URL).
+			Shows("GET /free\n").Shows("POST /yes\n").Says("denied: POST " + site.URL + `/no (egress "deploy" asks for approval, which was not given)`)
+		var q struct {
+			Version              int
+			Kind, Access, Policy string
+		}
+		lab.Check(t, json.Unmarshal([]byte(b.Read("~/question")), &q))
+		if q.Version != 1 || q.Kind != "access" || q.Access != "POST "+site.URL+"/yes" || q.Policy != "test" {
+			t.Errorf("the approver read %+v", q)
+		}
+		b.Sbxc("audit", "show").Shows("approved").Shows("declined")
+
+		online(b, anyNetwork+rules, with("kill -SEGV $$"), "curl -s -d x %s/crashed", site.URL).Says("which was not given")
+		// The end of the run ends an approver that says nothing.
+		online(b, anyNetwork+rules, with("touch ~/asked; sleep 100"), "curl -s -m 0.5 -d x %s/silent", site.URL).Fails()
+		alone := b.Sandboxed(anyNetwork+rules, site.Flags, "curl", "-s", "-d", "x", site.URL+"/alone")
+		alone.SysProcAttr.Setsid = true
+		b.Finish(alone).Says("there is nobody to ask")
+		wantSeen(t, site, "GET /free", "POST /yes")
+	})
+}
+
+func TestAWorkloadCannotReplaceItsApprover(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		site, rules := askingSite(b)
+		b.Write("./approve", "#!/bin/sh\ngrep -q /yes\n")
+		b.Mkdir("./bin")
+		b.Env = append(b.Env, "PATH="+b.Path("./bin")+":/usr/bin:/bin")
+		body := `capabilities = ["full_file", "full_network", "spawn_process"]` + "\n" + `paths { write = ["./"] }` + "\n" + rules
+		online(b, body, append([]string{"--approver", "./approve"}, site.Flags...),
+			"echo true > approve; cp /bin/true bin/grep; curl -s -d x %s/no; curl -s -d x %[1]s/yes", site.URL).Says("Read-only file system")
+		wantSeen(t, site, "POST /yes")
+	})
+}
+
+func TestApprovalIsAskedOnTheTerminal(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		site, rules := askingSite(b)
+		s := sitAtShell(b, anyNetwork+rules+`quota { timeout = "5m" }`, site.Flags...)
+		// The workload reads the keyboard all along, and must not get the answers.
+		script := fmt.Sprintf(`(curl -s -d x %s/no; curl -s -d x %[1]s/yes) & exec sed -u "s/.*/\U&!/"`, site.URL)
+		for _, pipe := range []string{"", " | cat"} {
+			s.types("box sh -c '"+script+"'"+pipe+"\n", "sbxc: allow POST "+site.URL+"/no? [y/N] ")
+			s.types("n\n", "/yes? [y/N] ")
+			s.types("y\n", "POST /yes")
+			s.types("mine\n", "MINE!")
+			s.types(ctrlD, "host>")
+		}
+		s.neverSaw("Y!")
+		s.types("box curl -s -d x "+site.URL+"/interrupted\n", "[y/N] ")
+		s.types(ctrlC, "host>")
+		wantSeen(t, site, "POST /yes", "POST /yes")
+	})
+}

@@ -1,0 +1,259 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/runner"
+)
+
+var (
+	dry      = []string{"--dry-run"}
+	approved = []string{"--review", "--approver", "true"}
+)
+
+const (
+	stagedFolder = "~/.local/state/sbxc/staged"
+	// describeTree prints every name with its type, mode, target and content.
+	describeTree = `find . -printf '%p %y %m %l\n' | sort; find . -type f -readable -exec cksum {} + | sort`
+	sampleTree   = `mkdir -p gone/deep remade/old to-file; echo x > gone/deep/x; ln gone/deep/x gone/hard; echo old > remade/old/x; echo same > remade/same
+echo x > to-file/x; echo f > to-folder; echo one > edited; echo t > touched; echo m > mode; echo r > renamed; ln -s edited link; echo l > to-link`
+	// everyKindOfChange works on sampleTree.
+	everyKindOfChange = `set -e; echo two >> edited; touch touched; chmod 755 mode; mv renamed moved; rm -r gone
+rm -r remade; mkdir -p remade/old; echo same > remade/same; echo new > remade/new
+rm -r to-file; echo f > to-file; rm to-folder; mkdir to-folder; echo x > to-folder/x
+ln -sfn mode link; ln -sf edited to-link; mkdir -p new/empty; echo 'a b' > 'new/a b'; head -c 100000 /dev/zero > new/zeros
+mkdir closed; echo c > closed/c; chmod 400 closed/c; chmod 555 closed; echo temporary > temporary; rm temporary`
+)
+
+func changesOf(report runner.Result) (changes []string) {
+	for _, c := range report.Changes {
+		changes = append(changes, fmt.Sprintf("%s %s", c.Kind, c.Path))
+	}
+	slices.Sort(changes)
+	return changes
+}
+
+func wantNothingStaged(b *lab.Box) {
+	b.T.Helper()
+	if left, _ := filepath.Glob(b.Path(stagedFolder) + "/*"); len(left) > 0 {
+		b.T.Errorf("%s is left", left)
+	}
+}
+
+func TestADryRunListsItsWritesAndChangesNothing(t *testing.T) {
+	const body = anyFiles + "paths {\nwrite = [\"./\", \"~/single\"]\nstate = [\"~/.tool\"]\n}"
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("~/single", "host\n")
+		before := b.Host(sampleTree + "\n" + describeTree)
+		b.Shell(body, "echo kept > ~/.tool/cache").Exits(0)
+		outcome, report := reported(b, body, dry, "sh", "-c", everyKindOfChange+"; echo dry > ~/single; echo dry >> ~/.tool/cache; cat edited ~/single ~/.tool/cache")
+		outcome.Prints("one\ntwo\ndry\nkept\ndry\n").Says("sbxc: dry run: threw away").Says("  modified ./edited\n").Says("  deleted  ./gone/deep/x\n")
+		want := []string{
+			"created ./closed/", "created ./closed/c", "created ./moved", "created ./new/", "created ./new/a b", "created ./new/empty/", "created ./new/zeros",
+			"created ./remade/new", "created ./to-file", "created ./to-folder/", "created ./to-folder/x",
+			"deleted ./gone/", "deleted ./gone/deep/", "deleted ./gone/deep/x", "deleted ./gone/hard", "deleted ./remade/old/x", "deleted ./renamed",
+			"deleted ./to-file/", "deleted ./to-file/x", "deleted ./to-folder",
+			"modified ./edited", "modified ./link", "modified ./mode", "modified ./to-link", "modified ~/single",
+		}
+		if got := changesOf(report); !slices.Equal(got, want) {
+			t.Errorf("want %q\ngot  %q", want, got)
+		}
+		if after := b.Host(describeTree); after != before || b.Read("~/single") != "host\n" {
+			t.Errorf("the host had\n%s\nand has\n%s", before, after)
+		}
+		b.Shell(body, "cat ~/.tool/cache").Prints("kept\n")
+		b.Finish(b.Sandboxed(body, dry, "cat", "edited")).Prints("one\n").Says("no file would have changed")
+		wantNothingStaged(b)
+	})
+}
+
+func TestADryRunRefusesRequestsThatChangeThings(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
+		body := anyNetwork + site.Egress("api", "")
+		online(b, body, append(site.Flags, "--dry-run"), "curl -s %s/a; curl -s -d x %[1]s/b", site.URL).
+			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run changes nothing)")
+		online(b, body, site.Flags, "curl -s -d x %s/c", site.URL).Prints("POST /c\n")
+		if seen := site.Seen(); !slices.Equal(seen, []string{"GET /a", "POST /c"}) {
+			t.Errorf("the server saw %q", seen)
+		}
+		b.Host(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'`)
+		b.Finish(b.Sandboxed(anyNetwork+`network { sockets = ["./socket"] }`, dry, "true")).Exits(125).Says("cannot hold back what is sent to")
+	})
+}
+
+func TestAnApprovedReviewLeavesWhatAPlainRunLeaves(t *testing.T) {
+	const body = anyFiles + `paths { write = ["./", "~/single"] }`
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("~/single", "a long first line\n")
+		b.Host(sampleTree + "; cp -a . ../plain")
+		b.Finish(b.Sandboxed(editing, []string{"--workspace", b.Path("~/plain")}, "sh", "-c", everyKindOfChange)).Exits(0)
+		before := b.Host(describeTree)
+		for _, flags := range [][]string{{"--review", "--approver", "false"}, {"--review", "--approver", "no-such-approver"}, {"--review"}} {
+			cmd := b.Sandboxed(body, flags, "sh", "-c", everyKindOfChange)
+			cmd.SysProcAttr.Setsid, cmd.Stdin = true, strings.NewReader("y\n")
+			b.Finish(cmd).Exits(0).Says("not approved")
+			if after := b.Host(describeTree); after != before {
+				t.Fatalf("after %q the host has\n%s", flags, after)
+			}
+		}
+		b.Finish(b.Sandboxed(body, approved, "sh", "-c", everyKindOfChange+"; echo short > ~/single")).Exits(0).Says("applied 25 changes").Hides("not applied")
+		if got, want := b.Host(describeTree), b.Host("cd ../plain; "+describeTree); got != want || b.Read("~/single") != "short\n" {
+			t.Errorf("want\n%s\ngot\n%s", want, got)
+		}
+		wantNothingStaged(b)
+		if kept := b.Host("ls ~/.local/state/sbxc/kept"); kept != "" {
+			t.Errorf("%s is kept", kept)
+		}
+	})
+}
+
+func TestTheApproverReadsTheChanges(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("./a", "one\n")
+		b.Finish(b.Sandboxed(editing, []string{"--review", "--approver", "cat > ~/question; echo noise"}, "sh", "-c", "echo two > a")).Prints("")
+		var q struct {
+			Version                       int
+			Kind, Policy, Workspace, Diff string
+			Command                       []string
+			Changes                       []runner.Change
+		}
+		lab.Check(t, json.Unmarshal([]byte(b.Read("~/question")), &q))
+		if q.Version != 1 || q.Kind != "changes" || q.Policy != "test" || q.Workspace != b.Workspace || len(q.Command) != 3 ||
+			len(q.Changes) != 1 || q.Changes[0].Path != "./a" || q.Diff != "modified ./a\n@@ -1,1 +1,1 @@\n-one\n+two\n" {
+			t.Errorf("the approver read %+v", q)
+		}
+	})
+}
+
+func TestAReviewNeverOverwritesWhatTheHostChanged(t *testing.T) {
+	const hostsWork = `echo host > %[1]s/edited; echo host > %[1]s/doomed; echo host > %[1]s/both; rm %[1]s/removed; echo host > %[1]s/folder/new
+mv %[1]s/swapped %[1]s/aside; mv %[1]s/older %[1]s/swapped; mv %[1]s/linked %[1]s/was-linked; ln -s ~/outside %[1]s/linked`
+	const work = `for d in during asking; do (cd $d; for f in edited both removed swapped/f linked/f calm; do echo workload > $f; done; rm -r doomed folder); done; echo up; read go`
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host(`mkdir ~/outside; for d in during asking; do mkdir $d; (cd $d; mkdir folder swapped older linked
+for f in edited doomed removed calm folder/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
+		flags := []string{"--review", "--approver", ": ; " + fmt.Sprintf(hostsWork, "asking"), "--report", b.Path("~/report.json")}
+		run := startTalking(b, b.Sandboxed(editing, flags, "sh", "-c", work))
+		run.await("up")
+		b.Host(fmt.Sprintf(hostsWork, "during"))
+		run.send("\n")
+		run.ends(0, "sbxc: not applied: modified ./asking/edited (the host changed it during the run); the command's version is ")
+		for _, folder := range []string{"during", "asking"} {
+			const want = "host\nhost\nhost\nhost\nhost\nbase\nworkload\n"
+			if got := b.Host("cd " + folder + "; cat edited doomed both folder/new swapped/f ~/outside/f calm; ! test -e removed"); got != want {
+				t.Errorf("%s: want %q, got %q\n%s", folder, want, got, run.text())
+			}
+		}
+		var report runner.Result
+		lab.Check(t, json.Unmarshal([]byte(b.Read("~/report.json")), &report))
+		b.Finish(b.Sandboxed(editing, dry, "true")).Exits(0)
+		kept := slices.DeleteFunc(report.Changes, func(c runner.Change) bool { return c.Kept == "" })
+		for _, c := range kept {
+			if c.Applied || b.Read(c.Kept) != "workload\n" {
+				t.Errorf("%+v", c)
+			}
+		}
+		if len(kept) != 10 {
+			t.Errorf("these are kept: %+v", kept)
+		}
+	})
+}
+
+func TestApplyingFollowsNoLinkOfTheWorkloads(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir ~/outside folder; echo safe | tee ~/outside/f folder/f file; ln -s ~/outside was-link; ln -s ~/outside/f file-link")
+		const script = `rm -r folder file was-link file-link; ln -s ~/outside folder; ln -s ~/outside/f file; mkdir was-link; echo new | tee was-link/f > file-link`
+		b.Finish(b.Sandboxed(editing, []string{"--review", "--approver", "cat"}, "sh", "-ec", script)).Exits(0).Hides("not applied").Hides("+safe")
+		if got := b.Host("ls ~/outside; cat ~/outside/f was-link/f file-link; readlink folder"); got != "f\nsafe\nnew\nnew\n"+b.Path("~/outside")+"\n" {
+			t.Errorf("the host has %q", got)
+		}
+	})
+}
+
+func TestGuardsHoldUnderStaging(t *testing.T) {
+	const script = `for attempt in 'cat .env' 'rm .env' 'echo x > .git/config' 'echo x > .git/hooks/h' 'mv .git g' 'ln .git/config c' 'rm -r .git/hooks'; do
+if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc; echo x > sub/.env; echo fine > .git/other`
+	const noDelete = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir -p sub .git/hooks; echo secret > .env; echo config > .git/config; echo x > file")
+		b.Finish(b.Sandboxed(checkout, approved, "sh", "-c", script)).Prints("").Says("not applied: created ./sub/.env (paths.deny")
+		if b.Exists("./.envrc") || b.Exists("./sub/.env") || b.Exists("./.git/hooks/h") || b.Read("./.git/config") != "config\n" || b.Read("./.git/other") != "fine\n" {
+			t.Errorf("the host has\n%s", b.Host(describeTree))
+		}
+		b.Finish(b.Sandboxed(noDelete, approved, "sh", "-c", "rm file || mv file other || echo refused")).Prints("refused\n").Says("no file was changed")
+		b.Finish(b.Sandboxed(editing, approved, "rm", "file")).Exits(0).Says("applied 1 change")
+
+		run := startTalking(b, b.Sandboxed(checkout, dry, "sh", "-c", "echo up; read go; cat .env; echo again; read go"))
+		run.await("up")
+		b.Host("echo secret > saved; mv saved .env")
+		run.send("\n")
+		run.await("Permission denied\nagain")
+		b.Host("mkdir -p a/b; echo secret > a/b/.env")
+		run.ends(125, "stopped: the host made "+b.Path("./a/b/.env"))
+	})
+}
+
+func TestStagingHoldsInAContainer(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, c container) {
+		c.shell(editing, "echo x > file; cat file", dry...).Prints("x\n").Says("created  ./file")
+		if c.Exists("./file") {
+			t.Error("the dry run wrote the file")
+		}
+	})
+}
+
+func TestACrashedRunsStagingIsClearedLater(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		const script = "mkdir -p closed/in; chmod 0 closed; echo x > file; echo up; read go"
+		crashed, live := startTalking(b, b.Sandboxed(editing, approved, "sh", "-c", script)), startTalking(b, b.Sandboxed(editing, approved, "sh", "-c", "echo x > live; echo up; read go"))
+		crashed.await("up")
+		live.await("up")
+		lab.Check(t, crashed.cmd.Process.Kill())
+		crashed.ends(-1, "")
+		if left, err := os.ReadDir(b.Path(stagedFolder)); err != nil || len(left) != 2 {
+			t.Fatalf("staged: %v, %v", left, err)
+		}
+		b.Finish(b.Sandboxed(editing, dry, "true")).Exits(0)
+		live.send("\n")
+		if live.ends(0, "applied 1 change"); b.Exists("./file") || !b.Exists("./live") {
+			t.Errorf("the host has\n%s", b.Host(describeTree))
+		}
+		wantNothingStaged(b)
+	})
+}
+
+func TestReviewAsksOnTheTerminal(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Write("./a", "one\n")
+		b.Write("./edit", `#!/bin/sh
+printf 'two\033[2J\r\n' > a; printf x > "$(printf 'b\033]0;\nc')"`)
+		s := sitAtShell(b, editing, "--review")
+		for _, no := range []string{"n\n", "\n", "yes please\n", ctrlD, ctrlC} {
+			s.types("box sh edit\n", "-one", `+two\x1b[2J\r`, `created  ./b\x1b]0;\nc`, "apply 2 changes? [y/N] ")
+			s.types(no, "not approved", "host>")
+		}
+		// What was typed before the question is no answer to it.
+		s.types("box sh -c 'sh edit; echo $((6*7)); read go' < <(until test -e ~/go; do sleep 0.01; done)\n", "42")
+		s.types("y\n", "y\r\n")
+		b.Write("~/go", "")
+		s.sees("[y/N] ")
+		s.types("\n", "not approved", "host>")
+		if b.Read("./a") != "one\n" {
+			t.Fatal("a change was applied without a yes")
+		}
+		s.types("box sh edit > /dev/null\n", "[y/N] ")
+		s.types("y\n", "applied 2 changes", "host>")
+		if s.neverSaw("\x1b[2J"); b.Read("./a") != "two\x1b[2J\r\n" {
+			t.Error("the change was not applied")
+		}
+	})
+}
