@@ -80,6 +80,9 @@ func (r *reach) radius() Radius {
 		s.withdraw(r.drift())
 	}
 	s.flows()
+	if slices.ContainsFunc(r.grants, func(g hostGrant) bool { return !g.Path.InWorkspace() && !g.Origin.FromPreset() }) {
+		s.note("A granted path that is a link on the machine opens its target, which lint cannot see.")
+	}
 	s.note(fmt.Sprintf("Paths assume the home folder %s and the workspace %s.", r.layout.Home, r.layout.Workspace))
 	return s.Radius
 }

@@ -88,6 +88,9 @@ func (s *sketch) egressText(o outlet, hosts string) string {
 			text = "publish to " + some(rule.Subjects, 2) + " at " + hosts
 		}
 	}
+	if rule.Private {
+		text += ", also at a private address"
+	}
 	if rule.Approve {
 		text += ", if a person approves"
 	}

@@ -109,11 +109,15 @@ func TestRadiusStatesItsCaveats(t *testing.T) {
 		egress(`"db.example.com"`, `protocol = "postgres"`):      "the database role",
 		egress(`"a.example.com"`, `approve = true`):              "if a person approves",
 		anAPI + `secret "T" { env = "AWS_KEY"; egress = ["e"] }`: "T (from AWS_KEY) at api.example.com",
+		egress(`"a.example.com"`, `private = true`):              "also at a private address",
 		`programs = ["python3"]`:                                 "any code that an interpreter",
 	} {
 		if _, result := check(t, text); !says(result.Can, want) {
 			t.Errorf("%s\nwant %q in %+v", text, want, result.Can)
 		}
+	}
+	if _, result := check(t, paths(`read = ["/data"]`)); !strings.Contains(strings.Join(result.Notes, " "), "is a link") {
+		t.Errorf("no word of links in %q", result.Notes)
 	}
 	if _, result := check(t, paths(`read = ["./docs"]`)+anAPI); !says(result.Chains, "read ./docs, and send that to api.example.com") {
 		t.Errorf("no chain in %+v", result.Chains)

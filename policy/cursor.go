@@ -25,7 +25,7 @@ func (t *Tree) start() Cursor {
 // At gives the cursor of an absolute path, and follows no link.
 func (t *Tree) At(abs string) Cursor {
 	c := t.start()
-	for _, name := range segments(abs) {
+	for name := range namesOf(abs) {
 		c = c.Child(name)
 	}
 	return c

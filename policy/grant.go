@@ -172,7 +172,7 @@ func (p *Policy) Grants() []Grant {
 // Guards lists the protect and deny entries, and the denials that go without
 // saying: sbxc's own data, and the files that secrets come from.
 func (p *Policy) Guards() []Guard {
-	guards := []Guard{DataGuard("~/.local/state/sbxc")}
+	guards := append(make([]Guard, 0, 1+len(p.Paths)+len(p.Secrets)), DataGuard("~/.local/state/sbxc"))
 	for _, rule := range p.Paths {
 		if rule.Kind == PathProtect || rule.Kind == PathDeny {
 			guards = append(guards, Guard{Kind: rule.Kind, Path: rule.Path, Origin: rule.Origin})

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"path"
 	"strings"
 	"unicode/utf8"
@@ -137,9 +138,12 @@ func (p Path) Fixed() (fixed Path, globs []string) {
 	return Path(anchor + path.Join(names[:n]...)), names[n:]
 }
 
-func segments(p string) []string {
-	return strings.FieldsFunc(p, func(r rune) bool { return r == '/' })
-}
+func segments(p string) []string { return strings.FieldsFunc(p, isSlash) }
+
+// namesOf is segments without the slice, for the paths that every launch walks.
+func namesOf(p string) iter.Seq[string] { return strings.FieldsFuncSeq(p, isSlash) }
+
+func isSlash(r rune) bool { return r == '/' }
 
 // Within reports whether the clean absolute path is folder or lies beneath it.
 func Within(abs, folder string) bool {

@@ -117,7 +117,7 @@ func (t *Tree) Layout() Layout { return t.layout }
 
 func (t *Tree) at(abs string) *node {
 	n := t.root
-	for _, name := range segments(abs) {
+	for name := range namesOf(abs) {
 		n = n.child(name)
 	}
 	return n
@@ -185,7 +185,7 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 func (t *Tree) trace(abs string, p *pin) *node {
 	n := t.root
 	n.guards = true
-	for _, name := range segments(abs) {
+	for name := range namesOf(abs) {
 		n = n.child(name)
 		n.guards = true
 		if n.pin == nil {

@@ -2,6 +2,8 @@ package runner
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -41,7 +43,7 @@ func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
 		return err
 	}
 	s.enforcement.Quotas = map[policy.QuotaName]Enforcer{}
-	var shortfalls []string
+	shortfalls := map[string][]string{}
 	var why string
 	for _, quota := range cgroupQuotas {
 		value, version := s.withEngine(quota.name), s.cgroups.Version(quota.controller)
@@ -51,16 +53,24 @@ func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
 		enforcer, shortfall := s.enforcerOf(quota.name, version, value, &launch.Watchdog)
 		s.enforcement.Quotas[quota.name] = enforcer
 		if _, stated := s.policy.Quotas[quota.name]; shortfall != "" && (stated || s.options.Strict) {
-			shortfalls = append(shortfalls, fmt.Sprintf("quota.%s %s", quota.name, shortfall))
+			shortfalls[shortfall] = append(shortfalls[shortfall], "quota."+string(quota.name))
 			if why == "" {
 				why = s.cgroups.Why[quota.controller]
 			}
 		}
 	}
-	if shortfalls == nil {
+	if len(shortfalls) == 0 {
 		return nil
 	}
-	message := strings.Join(shortfalls, ", ")
+	var clauses []string
+	for _, shortfall := range slices.Sorted(maps.Keys(shortfalls)) {
+		subject, names := shortfalls[shortfall][0]+" is ", shortfalls[shortfall]
+		if last := len(names) - 1; last > 0 {
+			subject = strings.Join(names[:last], ", ") + " and " + names[last] + " are "
+		}
+		clauses = append(clauses, subject+shortfall)
+	}
+	message := strings.Join(clauses, ", and ")
 	if why != "" {
 		message += ": " + why + "; " + cgroupCure
 	}
@@ -77,7 +87,7 @@ func (s *Sandbox) enforcerOf(name policy.QuotaName, version int, value int64, wa
 	case version == 2:
 		return ByCgroupV2, ""
 	case version == 1 && name == policy.QuotaDiskWrite:
-		return ByCgroupV1, "limits only direct and synchronous writes under cgroup v1"
+		return ByCgroupV1, "limited to direct and synchronous writes under cgroup v1"
 	case version == 1:
 		return ByCgroupV1, ""
 	case name == policy.QuotaMemory:
@@ -88,9 +98,9 @@ func (s *Sandbox) enforcerOf(name policy.QuotaName, version int, value int64, wa
 	case name == policy.QuotaCPU && !s.options.Terminal:
 		watchdog.Millicores = value
 	default:
-		return ByNothing, "is not enforced"
+		return ByNothing, "not enforced"
 	}
-	return ByWatchdog, "is left to the watchdog"
+	return ByWatchdog, "left to the watchdog"
 }
 
 // watchCgroups stops the run when a cgroup has had to kill or refuse a process,

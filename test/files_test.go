@@ -117,8 +117,8 @@ func TestAMissingGrantLeavesTheRestInForce(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Write("./docs/a", "a")
 		b.Write("./docs/key", "PRIVATE")
-		body := anyFiles + "paths {\nread = [\"./gone\", \"./docs\"]\nwrite = [\"./out/deep/\"]\ndeny = [\"./docs/key\"]\n}"
-		b.Shell(body, "cat docs/a > out/deep/a; ! cat docs/key").Exits(0).Hides("PRIVATE").Says(`paths.read "./gone"`).Says("is skipped: it does not exist")
+		body := anyFiles + "paths {\nread = [\"./gone\", \"./docs\"]\nwrite = [\"./out/deep/\"]\nexecute = [\"./out\"]\ndeny = [\"./docs/key\"]\n}"
+		b.Shell(body, "cat docs/a > out/deep/a; cp /bin/true out/deep && out/deep/true && ! cat docs/key").Exits(0).Hides("PRIVATE").Says(`paths.read "./gone"`).Says("is skipped: it does not exist")
 		if b.Read("./out/deep/a") != "a" {
 			t.Error("the missing write folder was not made")
 		}

@@ -107,7 +107,7 @@ func TestQuotaWithoutACgroupIsLeftToTheWatchdog(t *testing.T) {
 			strict.Exits(0)
 			return
 		}
-		outcome.Exits(0).Says("quota.memory is left to the watchdog, quota.processes is left").Says("--cgroup-parent")
+		outcome.Exits(0).Says("quota.memory and quota.processes are left to the watchdog").Says("--cgroup-parent")
 		if lines := strings.Count(outcome.Stderr, "\n"); lines != 1 {
 			t.Errorf("%d lines of warning", lines)
 		}

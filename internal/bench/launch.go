@@ -22,7 +22,7 @@ egress "api" { hosts = ["api.example.com"] }`
 	withPresets = `extends = ["std/secrets", "std/repo", "std/git", "std/node"]
 ` + withEgress
 
-	launchRounds = 150
+	launchRounds = 100
 )
 
 func (s *site) launch(policy string) trial {
@@ -72,7 +72,7 @@ func launchBesidePeers(s *site) error {
 	if err != nil {
 		return err
 	}
-	got, err := s.interleave(15, s.launch(c.bundle), s.timedIn(s.workspace, append(srt, "true")...))
+	got, err := s.interleave(10, s.launch(c.bundle), s.timedIn(s.workspace, append(srt, "true")...))
 	if err != nil {
 		return err
 	}

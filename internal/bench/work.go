@@ -63,7 +63,7 @@ func build(s *site) error {
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		return err
 	}
-	return s.insideAndOut("go build go/types", 11, folder, s.roomy(root),
+	return s.insideAndOut("go build go/types", 9, folder, s.roomy(root),
 		"env", "GOCACHE="+folder+"/cache", "GOTMPDIR="+folder, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
 		"sh", "-c", `"$0" build -gcflags="go/...=-D=$(date +%s%N)" go/types`, filepath.Join(root, "bin/go"))
 }
@@ -73,7 +73,7 @@ func gitStatus(s *site) error {
 	if err != nil {
 		return err
 	}
-	return s.insideAndOut("git status of 100,000 files", 30, tree, s.roomy(), "git", "status", "--porcelain")
+	return s.insideAndOut("git status of 100,000 files", 20, tree, s.roomy(), "git", "status", "--porcelain")
 }
 
 // globOverTree counts the whole run, and not the search alone.

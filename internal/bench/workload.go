@@ -17,7 +17,7 @@ import (
 // workloadWord, as the first argument, makes this program the one that is measured.
 const workloadWord = "workload"
 
-const bulkBytes = 512 << 20
+const bulkBytes = 256 << 20
 
 // workload does one job, and prints its figure.
 func workload(job string, args []string) error {

@@ -43,8 +43,9 @@ func (p *Plan) resolveGrants() error {
 	// Links are judged by all that the policy could write, whether or not it exists yet.
 	p.Tree = policy.Arrange(p.Layout, plain(all), p.nearGuards(plain(all)))
 	var kept []located
+	made := foldersToMake(all)
 	for _, g := range all {
-		keep, err := p.judge(g)
+		keep, err := p.judge(g, made[g.at.Path])
 		if err != nil {
 			return err
 		} else if keep {
@@ -87,9 +88,24 @@ func (p *Plan) expandSystem(grants []policy.Grant) []policy.Grant {
 	return expanded
 }
 
+func (g located) toBeMade() bool {
+	return g.Backing == policy.BackedByHost && g.at.Missing() && g.Rights.Has(policy.MayWrite) && g.Path.IsFolder()
+}
+
+// foldersToMake gives the missing write folders, and those above them.
+func foldersToMake(grants []located) map[string]bool {
+	made := map[string]bool{}
+	for _, g := range grants {
+		for abs := g.at.Path; g.toBeMade() && abs != "/"; abs = parentOf(abs) {
+			made[abs] = true
+		}
+	}
+	return made
+}
+
 // judge says whether a grant holds here. One that would reach further than it says
 // refuses the run.
-func (p *Plan) judge(g located) (keep bool, err error) {
+func (p *Plan) judge(g located, toBeMade bool) (keep bool, err error) {
 	if g.Path.InWorkspace() && !policy.Within(g.at.Path, p.Layout.Workspace) {
 		return false, fmt.Errorf("%s leads out of the workspace, to %s; remove the link, or grant that path by its own name", g, g.at.Path)
 	}
@@ -107,7 +123,7 @@ func (p *Plan) judge(g located) (keep bool, err error) {
 		return true, nil
 	case g.Rights.Has(policy.MayConnect) && g.at.Err == nil && g.at.Type != unix.S_IFSOCK:
 		return false, fmt.Errorf("%s is not a socket; grant files and folders in the paths block", g)
-	case g.at.Err == nil, g.at.Missing() && g.Rights.Has(policy.MayWrite) && g.Path.IsFolder():
+	case g.at.Err == nil, g.at.Missing() && toBeMade:
 		return true, nil
 	case g.System || g.Origin.FromPreset():
 	case g.at.Missing() && g.Rights.Has(policy.MayWrite):
