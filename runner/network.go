@@ -30,21 +30,21 @@ type network struct {
 }
 
 // prepareNetwork runs once the files are planned, and before the launch is sent.
-func (s *Sandbox) prepareNetwork(launch *wire.Launch) error {
+func (s *Sandbox) prepareNetwork(ctx context.Context, launch *wire.Launch) error {
 	plan := s.bundle.Network
 	if plan.Ruleset == nil && len(plan.Listen) == 0 && len(s.policy.Secrets) == 0 {
 		return nil
 	}
 	for _, rule := range s.policy.Egress {
 		if !gate.Speaks(rule.Protocol) {
-			return unenforced(fmt.Sprintf("protocol = %q", rule.Protocol), rule.Origin)
+			return fmt.Errorf("this runner cannot enforce protocol = %q (%s); upgrade sbxc, or remove the rule", rule.Protocol, rule.Origin)
 		}
 	}
 	config, err := s.gateConfig()
 	if err != nil {
 		return err
 	}
-	if s.network.gate, err = gate.New(s.ctx, config); err != nil {
+	if s.network.gate, err = gate.New(ctx, config); err != nil {
 		return err
 	}
 	files := s.network.gate.Files

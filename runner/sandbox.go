@@ -24,10 +24,8 @@ type Sandbox struct {
 	bundle  *bundle.Bundle
 	policy  *policy.Policy
 	options Options
-	// ctx is the one that Start was given.
-	ctx    context.Context
-	began  time.Time
-	events eventLog
+	began   time.Time
+	events  eventLog
 
 	plan        *plan.Plan
 	guest       *wire.Guest

@@ -20,7 +20,7 @@ import (
 // Start starts a command in a new sandbox. The end of the context ends the run. An
 // error is a [*StartError].
 func Start(ctx context.Context, b *bundle.Bundle, options Options) (*Sandbox, error) {
-	s := &Sandbox{bundle: b, options: options, ctx: ctx, began: time.Now(), done: make(chan struct{})}
+	s := &Sandbox{bundle: b, options: options, began: time.Now(), done: make(chan struct{})}
 	s.events.notify = options.Notify
 	if err := s.start(ctx); err != nil {
 		s.release()
@@ -55,13 +55,13 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 	for _, step := range []func() error{
 		s.fitLandlock, s.openStreams, s.prepareStage, s.attachPrograms,
 		func() error { return s.prepareGuest(launch) },
-		func() error { return s.prepareNetwork(launch) },
-		func() error { return s.prepareTrace(launch) },
+		func() error { return s.prepareNetwork(ctx, launch) },
 	} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
+	s.prepareTrace(launch)
 	if err := wire.Send(s.init.channel, launch, s.completeLaunch(launch)...); err != nil {
 		return fmt.Errorf("the sandbox's init ended early (%w); %s", err, initAdvice)
 	}

@@ -35,12 +35,11 @@ type tracing struct {
 }
 
 // prepareTrace runs before the launch is sent.
-func (s *Sandbox) prepareTrace(launch *wire.Launch) error {
+func (s *Sandbox) prepareTrace(launch *wire.Launch) {
 	if s.options.Trace || s.options.Observe != nil {
 		launch.Trace = &wire.Trace{Successes: s.options.Observe != nil}
 		s.tracing.observed = map[Observation]bool{}
 	}
-	return nil
 }
 
 // traced takes what init saw.

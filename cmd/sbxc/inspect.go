@@ -37,16 +37,15 @@ func inspectCommand() *cobra.Command {
 	return cmd
 }
 
-// warnOfDrift says so when a bundle's artifacts are not those of its policy, and
-// gives the ones that differ.
-func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) (changed []string) {
+// warnOfDrift says so when a bundle's artifacts are not those of its policy.
+func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) {
 	warn := func(format string, args ...any) {
 		fmt.Fprintln(w, "sbxc: warning:", plain.Line(dir+": "+fmt.Sprintf(format, args...)))
 	}
 	drift, err := compile.FindDrift(b)
 	if err != nil {
 		warn("its artifacts cannot be checked against its policy: %v", err)
-		return nil
+		return
 	}
 	if len(drift.Changed) > 0 {
 		warn("its policy no longer compiles to its %s, and a run applies the files; compile the policy again", strings.Join(drift.Changed, ", "))
@@ -54,5 +53,4 @@ func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) (changed []string) {
 	if len(drift.Unchecked) > 0 {
 		warn("this build lacks libseccomp, so it cannot check %s against the policy", strings.Join(drift.Unchecked, ", "))
 	}
-	return drift.Changed
 }

@@ -58,6 +58,7 @@ func drawTrial(seed int) Trial {
 			trial.Policy.Capabilities = append(trial.Policy.Capabilities, policy.CapabilityRule{Name: c})
 		}
 	}
+	drawSecret(r, trial.Policy)
 	trial.Layout.Workspace = oneOf(r, trial.Layout.Workspace, trial.Layout.Workspace, "/tmp/work space é", "/srv/project", "/home/user/a")
 	trial.Addresses = map[policy.Host]netip.Addr{
 		"b.example.com": netip.MustParseAddr(oneOf(r, "10.1.2.3", "127.0.0.1", "203.0.113.7", "169.254.169.254", "2002:a01:203::")),
@@ -67,6 +68,14 @@ func drawTrial(seed int) Trial {
 	}
 	drawAccesses(r, &trial, theme)
 	return trial
+}
+
+// drawSecret ties a secret to an HTTP rule, which a random policy seldom does by itself.
+func drawSecret(r *rand.Rand, p *policy.Policy) {
+	at := slices.IndexFunc(p.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP })
+	if at >= 0 && len(p.Secrets) == 0 && r.IntN(2) == 0 {
+		p.Secrets = []policy.Secret{{Name: "KEY", Env: "KEY", Egress: []string{p.Egress[at].Name}}}
+	}
 }
 
 // drawLink adds a symbolic link, unless the policy's decisions would not know of it: in

@@ -112,5 +112,3 @@ func (s *sandbox) lookUp(name string, env []string) (string, error) {
 	}
 	return "", &wire.Failure{Stage: wire.StageLookup, Message: name + " was not found"}
 }
-
-func texts(list []string) []string { return list }

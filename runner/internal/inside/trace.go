@@ -28,7 +28,7 @@ func (r *run) beginTrace() {
 	if r.launch.Trace == nil {
 		return
 	}
-	program, err := r.lookUp(string(r.launch.Args[0]), texts(r.launch.Env))
+	program, err := r.lookUp(r.launch.Args[0], r.launch.Env)
 	if err == nil {
 		r.tracer, err = ptracer.New(r.launch, r.root.Proc, func(t *wire.Traced) { r.report(wire.Report{Traced: t}) })
 	}
