@@ -10,6 +10,9 @@ import (
 	"github.com/sbxc/sbxc/internal/lab/netlab"
 )
 
+// grepForYes approves a request for /yes. The question quotes the whole command too.
+const grepForYes = `grep -q '"access":"[^"]*/yes"'`
+
 // askingSite serves GET unasked, and asks before each POST.
 func askingSite(b *lab.Box) (site *netlab.Site, rules string) {
 	site = netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
@@ -27,7 +30,7 @@ func TestAnApproverAnswersForARuleThatAsks(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site, rules := askingSite(b)
 		with := func(approver string) []string { return append([]string{"--approver", approver}, site.Flags...) }
-		online(b, anyNetwork+rules, with("tee ~/question | grep -q /yes"), "curl -s %s/free; curl -s -d x %[1]s/no; curl -s -d x %[1]s/yes", site.URL).
+		online(b, anyNetwork+rules, with("tee ~/question | "+grepForYes), "curl -s %s/free; curl -s -d x %[1]s/no; curl -s -d x %[1]s/yes", site.URL).
 			Shows("GET /free\n").Shows("POST /yes\n").Says("denied: POST " + site.URL + `/no (egress "deploy" asks for approval, which was not given)`)
 		var q struct {
 			Version              int
@@ -52,12 +55,12 @@ func TestAnApproverAnswersForARuleThatAsks(t *testing.T) {
 func TestAWorkloadCannotReplaceItsApprover(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site, rules := askingSite(b)
-		b.Write("./approve", "#!/bin/sh\ngrep -q /yes\n")
+		b.Write("./approve", "#!/bin/sh\n"+grepForYes+"\n")
 		b.Mkdir("./bin")
 		b.Env = append(b.Env, "PATH="+b.Path("./bin")+":/usr/bin:/bin")
 		body := `capabilities = ["full_file", "full_network", "spawn_process"]` + "\n" + `paths { write = ["./"] }` + "\n" + rules
 		online(b, body, append([]string{"--approver", "./approve"}, site.Flags...),
-			"echo true > approve; cp /bin/true bin/grep; curl -s -d x %s/no; curl -s -d x %[1]s/yes", site.URL).Says("Read-only file system")
+			"echo true > approve || true; cp /bin/true bin/grep; curl -s -d x %s/no; curl -s -d x %[1]s/yes", site.URL).Says("Read-only file system")
 		wantSeen(t, site, "POST /yes")
 	})
 }
@@ -67,7 +70,7 @@ func TestApprovalIsAskedOnTheTerminal(t *testing.T) {
 		site, rules := askingSite(b)
 		s := sitAtShell(b, anyNetwork+rules+`quota { timeout = "5m" }`, site.Flags...)
 		// The workload reads the keyboard all along, and must not get the answers.
-		script := fmt.Sprintf(`(curl -s -d x %s/no; curl -s -d x %[1]s/yes) & exec sed -u "s/.*/\U&!/"`, site.URL)
+		script := fmt.Sprintf(`(curl -s -d x %s/no; curl -s -d x %[1]s/yes) & exec setsid -w sed -u "s/.*/\U&!/"`, site.URL)
 		for _, pipe := range []string{"", " | cat"} {
 			s.types("box sh -c '"+script+"'"+pipe+"\n", "sbxc: allow POST "+site.URL+"/no? [y/N] ")
 			s.types("n\n", "/yes? [y/N] ")
@@ -76,6 +79,8 @@ func TestApprovalIsAskedOnTheTerminal(t *testing.T) {
 			s.types(ctrlD, "host>")
 		}
 		s.neverSaw("Y!")
+		// With no relay, it still holds nothing that leads to the keyboard.
+		s.types("box sh -c 'test -t 1 || test -t 2 || echo $((6*7))' < /dev/null\n", "42", "host>")
 		s.types("box curl -s -d x "+site.URL+"/interrupted\n", "[y/N] ")
 		s.types(ctrlC, "host>")
 		wantSeen(t, site, "POST /yes", "POST /yes")

@@ -12,7 +12,6 @@ import (
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
-	"github.com/sbxc/sbxc/internal/foreground"
 	"github.com/sbxc/sbxc/internal/learn"
 	"github.com/sbxc/sbxc/internal/plain"
 	"github.com/sbxc/sbxc/policy"
@@ -76,7 +75,7 @@ func (f *learnFlags) run(cmd *cobra.Command, ref string) error {
 	if err != nil {
 		return f.audit.Refuse("learn", f.options, err)
 	}
-	result, err := f.audit.Run(cmd.Context(), b, f.options, foreground.Run)
+	result, err := f.audit.Run(cmd.Context(), b, f.options, f.observe.run)
 	if err != nil {
 		printError(os.Stderr, err)
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbxc/sbxc/internal/audit"
-	"github.com/sbxc/sbxc/internal/foreground"
 	"github.com/sbxc/sbxc/runner"
 )
 
@@ -80,7 +79,7 @@ func (f *runFlags) launch(cmd *cobra.Command, ref string) (*runner.Result, error
 	if err != nil {
 		return nil, f.audit.Refuse(ref, f.options, err)
 	}
-	result, err := f.audit.Run(cmd.Context(), b, f.options, foreground.Run)
+	result, err := f.audit.Run(cmd.Context(), b, f.options, f.observe.run)
 	if result != nil {
 		f.observe.conclude(result)
 	}

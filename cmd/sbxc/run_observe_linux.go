@@ -72,6 +72,14 @@ func (f *observeFlags) apply(b *bundle.Bundle, options *runner.Options) (err err
 	return nil
 }
 
+// run runs the command in the foreground.
+func (f *observeFlags) run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+	if options.Approve != nil && f.approver.Command == "" {
+		return foreground.RunAsking(ctx, b, options)
+	}
+	return foreground.Run(ctx, b, options)
+}
+
 func (f *observeFlags) conclude(result *runner.Result) {
 	if len(result.Denials) > 0 {
 		advice := suggest.NewAdvice(f.policy.Decider(realLayout(f.approver.Workspace)))

@@ -8,11 +8,12 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
+
+	"github.com/sbxc/sbxc/runner"
 )
 
 // ErrNoTerminal is what [Ask] gives when there is nobody to ask.
@@ -136,16 +137,40 @@ func (j *job) borrowTerminal() (giveBack func()) {
 	j.mu.Lock()
 	ended := j.ended
 	j.mu.Unlock()
-	switch {
-	case ended:
-	case j.relay != nil:
-		j.relay.showing.Lock()
-		j.relay.pause()
-		return func() { j.relay.resume(); j.relay.showing.Unlock() }
-	// Without a relay the workload holds the caller's terminal itself.
-	case term.IsTerminal(0) || term.IsTerminal(1) || term.IsTerminal(2):
-		j.sandbox.SignalGroup(syscall.SIGSTOP)
-		return func() { j.sandbox.SignalGroup(syscall.SIGCONT) }
+	if ended {
+		return func() {}
 	}
-	return func() {}
+	j.showing.Lock()
+	j.relay.pause()
+	return func() { j.relay.resume(); j.showing.Unlock() }
+}
+
+// heldOutput is a stream that waits while a question is open.
+type heldOutput struct {
+	to      *os.File
+	showing *sync.Mutex
+}
+
+func (h *heldOutput) Write(p []byte) (int, error) {
+	h.showing.Lock()
+	defer h.showing.Unlock()
+	return h.to.Write(p)
+}
+
+// holdOutputDuringQuestions takes in the streams that pass no relay. A pipe may lead
+// to the terminal too.
+func (j *job) holdOutputDuringQuestions(options *runner.Options, stdout *os.File) {
+	if options.Stdout == stdout {
+		options.Stdout = &heldOutput{stdout, &j.showing}
+	}
+	if options.Stderr != os.Stderr {
+		return
+	}
+	options.Stderr = &heldOutput{os.Stderr, &j.showing}
+	// One writer for one place keeps the two streams in order.
+	out, outErr := stdout.Stat()
+	errs, errsErr := os.Stderr.Stat()
+	if outErr == nil && errsErr == nil && os.SameFile(out, errs) {
+		options.Stderr = options.Stdout
+	}
 }

@@ -26,6 +26,8 @@ type job struct {
 	suspended chan struct{}
 	// turn is held by the question that has the terminal.
 	turn chan struct{}
+	// showing is held while something is written to the caller's terminal.
+	showing sync.Mutex
 
 	mu sync.Mutex
 	// holding keeps messages in held until the terminal is the caller's again.
@@ -40,8 +42,18 @@ type job struct {
 
 // Run runs a command on this process's standard streams, and prints the sandbox's
 // own messages on standard error. The options' Stdout may name another file, and their
-// Approve and Review may call [Ask].
+// Review may call [Ask].
 func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+	return run(ctx, b, options, false)
+}
+
+// RunAsking is [Run] for options whose Approve calls [Ask] too. The workload never holds
+// the caller's terminal, so it can neither read an answer nor write over a question.
+func RunAsking(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+	return run(ctx, b, options, true)
+}
+
+func run(ctx context.Context, b *bundle.Bundle, options runner.Options, asks bool) (*runner.Result, error) {
 	j := &job{started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	j.calm, j.interrupt = context.WithCancel(context.Background())
 	stdout, given := options.Stdout.(*os.File)
@@ -50,8 +62,13 @@ func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner
 	}
 	options.Stdin, options.Stdout, options.Stderr = os.Stdin, stdout, os.Stderr
 	var err error
-	if j.relay, err = newRelay(&options, stdout); err != nil {
-		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
+	if wantsRelay(stdout, asks) {
+		if j.relay, err = newRelay(&options, stdout, &j.showing); err != nil {
+			return nil, &runner.StartError{Cause: runner.Refused, Err: err}
+		}
+	}
+	if asks {
+		j.holdOutputDuringQuestions(&options, stdout)
 	}
 	j.intercept(&options)
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -27,7 +27,7 @@ type relay struct {
 	screen  *os.File
 	drained chan struct{}
 	// showing is held while something is written to the caller's terminal.
-	showing sync.Mutex
+	showing *sync.Mutex
 
 	mu sync.Mutex
 	// cooked is the caller's terminal as it was, while that is in raw mode.
@@ -37,18 +37,21 @@ type relay struct {
 	closed bool
 }
 
-// newRelay points the options at a new terminal, if the caller reads from its own. A
-// job in the foreground whose output goes elsewhere gets none: it may share the
-// keyboard with a pager, which a relay would rob.
-func newRelay(options *runner.Options, stdout *os.File) (*relay, error) {
-	if _, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err != nil || inForeground() && !term.IsTerminal(int(stdout.Fd())) {
-		return nil, nil
-	}
+// wantsRelay reports whether the caller reads from its terminal. Unless it asks questions
+// there, a job in the foreground whose output goes elsewhere gets no relay: it may share
+// the keyboard with a pager, which a relay would rob.
+func wantsRelay(stdout *os.File, asks bool) bool {
+	_, err := unix.IoctlGetInt(0, unix.TIOCGPGRP)
+	return err == nil && (asks || !inForeground() || term.IsTerminal(int(stdout.Fd())))
+}
+
+// newRelay points the options at a new terminal.
+func newRelay(options *runner.Options, stdout *os.File, showing *sync.Mutex) (*relay, error) {
 	ours, theirs, err := pty.Open()
 	if err != nil {
 		return nil, fmt.Errorf("cannot open a terminal for the command: %w", err)
 	}
-	r := &relay{ours: ours, theirs: theirs, screen: os.Stdin}
+	r := &relay{ours: ours, theirs: theirs, screen: os.Stdin, showing: showing}
 	// In the background the modes are those of the shell's line editor.
 	if modes, err := unix.IoctlGetTermios(0, unix.TCGETS); err == nil && inForeground() {
 		// With the default modes the terminal still works.
