@@ -97,10 +97,14 @@ func (s *Sandbox) overQuota(name policy.QuotaName) stop {
 
 func (s *Sandbox) supervise(ctx context.Context) {
 	defer close(s.done)
-	forget := context.AfterFunc(ctx, func() { s.stop(stop{cause: Cancelled, message: context.Cause(ctx).Error()}) })
+	cancel := func() { s.stop(stop{cause: Cancelled, message: context.Cause(ctx).Error()}) }
+	forget := context.AfterFunc(ctx, cancel)
 	unwatch := s.watchCgroups()
 	ended := s.awaitEnd()
-	forget()
+	// A context that ends as the command starts has init killed, which is then no fault.
+	if !forget() {
+		cancel()
+	}
 	unwatch()
 	s.result.Usage = Usage{Wall: time.Since(s.began), User: ended.User, System: ended.System, PeakMemory: ended.PeakMemory}
 	if peak := s.cgroups.PeakMemory(); peak > 0 {

@@ -15,7 +15,7 @@ func learned(b *lab.Box, file string, args ...string) lab.Outcome {
 	b.T.Helper()
 	outcome := b.Sbxc(append([]string{"learn"}, args...)...).Exits(0)
 	b.Write(file, outcome.Stdout)
-	b.Sbxc("lint", file).Exits(0).Hides("waive")
+	b.Sbxc("lint", file).Exits(0).Hides("waived")
 	b.Sbxc("fmt", "--check", file).Exits(0)
 	if strings.Count(outcome.Stdout, "\n") > 30 {
 		b.T.Errorf("the policy is long:\n%s", outcome.Stdout)
@@ -139,6 +139,7 @@ func TestLearnProposesAdditions(t *testing.T) {
 			b.Write(name, "text\n")
 		}
 		b.Write("./base.sbx", `policy "base" {
+extends = ["std/secrets"]
 capabilities = ["file_read", "spawn_process", "network_read"]
 programs = ["sh", "cat"]
 paths {

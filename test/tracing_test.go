@@ -36,7 +36,7 @@ func TestTraceNamesEachRefusalAndItsEdit(t *testing.T) {
 		{"/bin/true; /bin/true", "", "spawn", `add "spawn_process" to capabilities`, spawning},
 		{"chmod 600 file", editing + `syscalls { deny = ["chmod"] }`, "syscall fchmodat", `remove "chmod" from syscalls.deny (test.sbx:4)`, editing},
 		{
-			`exec python3 -c 'import ctypes; exit(ctypes.CDLL(None).unshare(0))'`, "", "syscall unshare",
+			`exec python3 -I -c 'import ctypes; exit(ctypes.CDLL(None).unshare(0))'`, "", "syscall unshare",
 			`add "unshare" to syscalls.allow`, `syscalls { allow = ["unshare"] }`,
 		},
 	}

@@ -62,6 +62,17 @@ func (p *proposer) grantProcesses() {
 	if spawns := p.unmet(policy.Spawn); len(spawns) > 0 {
 		p.leaveOut(spawns, p.try(func(d *draft) { d.capabilities = with(d.capabilities, policy.SpawnProcess) }))
 	}
+	// Listing a link lists its target too, as sh does dash.
+	targets := map[policy.Path]bool{}
+	for _, n := range p.needs {
+		if n.Verb != policy.Exec {
+			continue
+		}
+		if real := p.real(n.Path); path.Base(string(real)) != path.Base(string(n.Path)) {
+			targets[real] = true
+		}
+	}
+	p.needs = slices.DeleteFunc(p.needs, func(n need) bool { return targets[n.Path] && p.decide(n).Rule == "programs" })
 	for _, n := range p.unmet(policy.Exec) {
 		if n.library || p.decide(n).Rule != "programs" {
 			continue

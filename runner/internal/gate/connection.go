@@ -38,7 +38,7 @@ func (g *Gate) start(c *connection, speak handler) {
 	}
 	ctx, cancel := context.WithCancel(g.ctx)
 	g.sending.Add(1)
-	c.gate, c.ctx, c.sent = g, ctx, sync.OnceFunc(g.sending.Done)
+	c.gate, c.ctx, c.sent = g, ctx, sync.OnceFunc(func() { g.slots.expectRoom(); g.sending.Done() })
 	c.owned = map[net.Conn]struct{}{c.client: {}}
 	g.running.Go(func() {
 		defer g.slots.free()

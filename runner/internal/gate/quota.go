@@ -52,10 +52,13 @@ func (s *slots) take() bool {
 	}
 }
 
+// expectRoom has the next connection wait again, since one is about to end.
+func (s *slots) expectRoom() { s.full.Store(false) }
+
 func (s *slots) free() {
 	if s.taken != nil {
 		<-s.taken
-		s.full.Store(false)
+		s.expectRoom()
 	}
 }
 
