@@ -120,7 +120,8 @@ func TestTheNextRunQuarantinesWhatACrashLeft(t *testing.T) {
 		freeze(b, cmd.Process.Pid)
 		lab.Check(t, errors.Join(syscall.Kill(init, syscall.SIGKILL), cmd.Process.Kill()))
 		_ = cmd.Wait()
-		lab.Await(t, "init is gone", func() bool { _, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", init)); return err != nil })
+		// The journal stays locked until the last thread of init is gone.
+		b.Host("flock ~/.local/state/sbxc/runs/run-* true")
 		b.Write("./.envrc", "evil")
 		b.Run("", "true").Exits(0).Says("appeared during a run that crashed and is now .envrc.sbxc-quarantine")
 		b.Write("./.envrc", "the user's")
