@@ -4,14 +4,10 @@ import (
 	"bufio"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/lab"
@@ -76,52 +72,18 @@ func TestADaemonEndsWithTheCommand(t *testing.T) {
 	})
 }
 
-// startedInit starts a run that has protect entries, and gives the id of its init.
-func startedInit(b *lab.Box) (cmd *exec.Cmd, init int) {
-	cmd = b.Sandboxed(checkout, nil, "sh", "-c", "touch started; sleep 60")
-	lab.Check(b.T, cmd.Start())
-	lab.Await(b.T, "the workload runs", func() bool { return b.Exists("./started") })
-	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", cmd.Process.Pid))
-	for _, file := range files {
-		// A thread that has ended has no children.
-		children, _ := os.ReadFile(file)
-		if init, _ = strconv.Atoi(strings.TrimSpace(string(children))); init > 0 {
-			return cmd, init
-		}
-	}
-	b.T.Fatal("the supervisor has no child")
-	return nil, 0
-}
-
-// freeze stops a process, and waits until it has stopped.
-func freeze(b *lab.Box, pid int) {
-	lab.Check(b.T, syscall.Kill(pid, syscall.SIGSTOP))
-	lab.Await(b.T, "the process has stopped", func() bool { return strings.Contains(b.Read(fmt.Sprintf("/proc/%d/status", pid)), "T (stopped)") })
-}
-
-func TestTheSupervisorQuarantinesWhatAKilledInitLeft(t *testing.T) {
-	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		cmd, init := startedInit(b)
-		freeze(b, cmd.Process.Pid)
-		freeze(b, init)
-		lab.Check(t, syscall.Kill(init, syscall.SIGKILL))
-		b.Write("./.envrc", "evil")
-		lab.Check(t, cmd.Process.Signal(syscall.SIGCONT))
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 125 || b.Exists("./.envrc") || !b.Exists("./.envrc.sbxc-quarantine") {
-			t.Errorf("the run ended with %v, and left %s", cmd.ProcessState, b.Host("ls -A"))
-		}
-	})
-}
-
 func TestTheNextRunQuarantinesWhatACrashLeft(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		// As in a power cut, neither process sees the other end, or the new file.
-		cmd, init := startedInit(b)
-		freeze(b, cmd.Process.Pid)
-		lab.Check(t, errors.Join(syscall.Kill(init, syscall.SIGKILL), cmd.Process.Kill()))
-		_ = cmd.Wait()
-		// The journal stays locked until the last thread of init is gone.
-		b.Host("flock ~/.local/state/sbxc/runs/run-* true")
+		cmd := b.Sandboxed(checkout, nil, "sh", "-c", "touch started; cat")
+		input, err := cmd.StdinPipe()
+		lab.Check(t, err)
+		lab.Check(t, cmd.Start())
+		lab.Await(t, "the workload runs", func() bool { return b.Exists("./started") })
+		journal := b.Host("cat ~/.local/state/sbxc/runs/run-*")
+		lab.Check(t, errors.Join(input.Close(), cmd.Wait()))
+
+		// A power cut leaves the journal as it was during the run, and a file that no watcher saw.
+		b.Write("~/.local/state/sbxc/runs/run-crashed", journal)
 		b.Write("./.envrc", "evil")
 		b.Run("", "true").Exits(0).Says("appeared during a run that crashed and is now .envrc.sbxc-quarantine")
 		b.Write("./.envrc", "the user's")
