@@ -66,9 +66,9 @@ func ParsePath(text string) (Path, error) {
 	}
 	var kept []string
 	for name := range strings.SplitSeq(rest, "/") {
-		switch {
-		case name == "" || name == ".":
-		case name == "..":
+		switch name {
+		case "", ".":
+		case "..":
 			if len(kept) == 0 || strings.Contains(kept[len(kept)-1], "*") {
 				return "", fmt.Errorf("path %q leaves %q through \"..\"; start it with ~/ or / instead", text, anchor)
 			}

@@ -71,7 +71,7 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	p := prober{ctx: ctx, folder: folder, cgroupParent: cgroupParent}
 	result, err := p.try(everyQuota, runner.Options{})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -43,7 +44,7 @@ func (p *proposer) ruleFor(place policy.Access, needs []need) policy.Egress {
 	}
 	for _, n := range needs {
 		switch {
-		case n.Verb == policy.Request && !n.Method.ReadOnly(), n.Method == "OPTIONS":
+		case n.Verb == policy.Request && !n.Method.ReadOnly(), n.Method == http.MethodOptions:
 			rule.Methods = with(rule.Methods, n.Method)
 		case n.Verb == policy.Request:
 			rule.Methods = with(rule.Methods, "GET", "HEAD")

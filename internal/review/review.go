@@ -109,4 +109,3 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 	}
 	return cmd.ProcessState != nil && cmd.ProcessState.Success()
 }
-

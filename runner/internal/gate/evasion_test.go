@@ -108,7 +108,7 @@ func TestQueryCannotHoldASecondTarget(t *testing.T) {
 		}
 	}()
 	r := newRig(t, port, rule("api", host, `paths = ["/ok"]`))
-	request, _ := http.NewRequest("GET", at("https", host, port, "/ok"), nil)
+	request, _ := http.NewRequest(http.MethodGet, at("https", host, port, "/ok"), nil)
 	request.URL.RawQuery = "a /admin"
 	response, err := r.client(2).Do(request)
 	if err == nil {
