@@ -92,7 +92,13 @@ func (s *Script) Exec(program string, args, env []string) {
 
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
-	flags, _, childTID, parentTID, exitSignal, stack, stackSize, tls, setTID, setTIDSize, cgroup uint64
+	flags      uint64
+	_          uint64 // pidfd
+	childTID   uint64
+	_          uint64 // parent_tid
+	exitSignal uint64
+	_          [5]uint64 // stack, stack_size, tls, set_tid and set_tid_size
+	cgroup     uint64
 }
 
 // cloneAndRun calls clone3. The child makes the calls, stores each result, and
