@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/runner/internal/initstart"
 	"github.com/sbxc/sbxc/runner/internal/inside"
 	"github.com/sbxc/sbxc/runner/internal/wire"
 )
@@ -22,7 +23,7 @@ var initialised atomic.Bool
 // Init must be the first call in main, or in TestMain. In a sandbox's init process
 // it never returns; anywhere else it returns at once.
 func Init() {
-	if len(os.Args) == 1 && os.Args[0] == wire.InitName && os.Getpid() == 1 {
+	if initstart.IsInit() {
 		os.Exit(inside.Main())
 	}
 	if len(os.Args) == 2 && os.Args[0] == wire.GuestProgram {

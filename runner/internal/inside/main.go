@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/guard"
+	"github.com/sbxc/sbxc/runner/internal/initstart"
 	"github.com/sbxc/sbxc/runner/internal/landlock"
 	"github.com/sbxc/sbxc/runner/internal/mounts"
 	"github.com/sbxc/sbxc/runner/internal/wire"
@@ -39,7 +40,7 @@ type sandbox struct {
 
 // Main runs init, and gives its exit status.
 func Main() int {
-	s := &sandbox{channel: wire.Inherited()}
+	s := &sandbox{channel: wire.Open(initstart.ControlFD)}
 	launch, fds, err := wire.Receive[wire.Launch](s.channel)
 	if err != nil {
 		return 1

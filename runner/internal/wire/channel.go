@@ -22,17 +22,8 @@ type Channel struct {
 	fd      int
 }
 
-// Pair gives the supervisor's end of a new channel, and the descriptor of init's.
-func Pair() (*Channel, int, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, 0, os.NewSyscallError("socketpair", err)
-	}
-	return &Channel{fd: fds[0]}, fds[1], nil
-}
-
-// Inherited gives init's end.
-func Inherited() *Channel { return &Channel{fd: ControlFD} }
+// Open gives the channel over one end of a socket pair.
+func Open(fd int) *Channel { return &Channel{fd: fd} }
 
 // Close must not be called while a Receive is under way.
 func (c *Channel) Close() error {

@@ -9,14 +9,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// InitName is the name under which the binary runs as a sandbox's init.
-const InitName = "sbxc-init"
-
 // Hostname is the name of every sandbox.
 const Hostname = "sandbox"
-
-// ControlFD is init's end of the channel.
-const ControlFD = 3
 
 // Launch is the first message to init. Its descriptors are standard input, output
 // and error, then those that Cgroup and Guards announce, in that order.
