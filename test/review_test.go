@@ -82,6 +82,9 @@ func TestADryRunRefusesRequestsThatChangeThings(t *testing.T) {
 		online(b, body, append(site.Flags, "--dry-run"), "curl -s %s/a; curl -s -d x %[1]s/b", site.URL).
 			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run changes nothing)")
 		online(b, body, site.Flags, "curl -s -d x %s/c", site.URL).Prints("POST /c\n")
+		// The body is still on its way when the gate has decided.
+		online(b, body, append(site.Flags, "--dry-run"), "head -c 3000000 /dev/zero | curl -s --http2 --data-binary @- %s/d", site.URL).
+			Shows("a dry run changes nothing")
 		if seen := site.Seen(); !slices.Equal(seen, []string{"GET /a", "POST /c"}) {
 			t.Errorf("the server saw %q", seen)
 		}

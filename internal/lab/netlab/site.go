@@ -2,6 +2,7 @@ package netlab
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -34,6 +35,8 @@ func NewSite(b *lab.Box, host string, wire Wire, handler http.HandlerFunc) *Site
 		s.seen = append(s.seen, line)
 		s.mu.Unlock()
 		if handler == nil {
+			// Over HTTP/2, curl drops an answer that comes ahead of the request's end.
+			_, _ = io.Copy(io.Discard, r.Body)
 			fmt.Fprintln(w, line)
 		} else {
 			handler(w, r)

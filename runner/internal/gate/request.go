@@ -42,7 +42,7 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 			return found, err
 		})
 	if decision.Effect == policy.Deny {
-		body.beforeAnswer()
+		body.beforeRefusal()
 		explain(out, http.StatusForbidden, fmt.Sprintf("denied: %s (%s)", access, decision.Reason))
 		return
 	}

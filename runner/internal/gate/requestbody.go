@@ -62,17 +62,29 @@ func (b *requestBody) beforeAnswer() {
 	}
 }
 
+// beforeRefusal takes the body of an HTTP/2 request that nobody will read. An answer
+// ahead of the body's end resets the stream, and curl then drops the answer.
+func (b *requestBody) beforeRefusal() {
+	if b.request.ProtoMajor != 1 && !b.ended.Load() {
+		b.linger()
+	}
+	b.beforeAnswer()
+}
+
+// linger discards the body. If that fails, the stream or connection is closed next.
+func (b *requestBody) linger() {
+	_ = http.NewResponseController(b.out).SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, b.request.Body)
+}
+
 // afterAnswer ends the reading of the body, which must not outlast the handler.
 func (b *requestBody) afterAnswer() {
 	if b.request.ProtoMajor != 1 || b.ended.Load() {
 		return
 	}
-	// Whichever of these fails, the connection is closed next.
-	control := http.NewResponseController(b.out)
 	if b.early {
-		_ = control.Flush()
+		_ = http.NewResponseController(b.out).Flush() // the connection is closed next
 	}
-	_ = control.SetReadDeadline(time.Now().Add(lingerTime))
-	_, _ = io.Copy(io.Discard, b.request.Body)
+	b.linger()
 	b.request.Body.Close()
 }
