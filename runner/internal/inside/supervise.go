@@ -35,6 +35,9 @@ func (s *sandbox) supervise(command int) {
 	s.report(wire.Report{Started: started})
 	guarded := r.watch()
 	status := r.awaitCommand()
+	if watchdog.LeftTooMany(r.proc, r.launch.Watchdog) {
+		r.settle(policy.QuotaProcesses, "")
+	}
 	r.settle("", "")
 	r.killRest()
 	fault := guarded()

@@ -26,11 +26,7 @@ func Watch(proc Proc, scratch int, limits wire.Watchdog) policy.QuotaName {
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
 		pids := proc.Workload()
-		total := sample{reaped: proc.sample(1).reaped}
-		for _, pid := range pids {
-			s := proc.sample(pid)
-			total = sample{total.threads + s.threads, total.resident + s.resident, total.own + s.own, total.reaped + s.reaped}
-		}
+		total := proc.total(pids)
 		if limits.Processes > 0 && total.threads > limits.Processes {
 			return policy.QuotaProcesses
 		}
@@ -42,6 +38,21 @@ func Watch(proc Proc, scratch int, limits wire.Watchdog) policy.QuotaName {
 		}
 		pace.account(total.own + total.reaped)
 	}
+}
+
+// LeftTooMany says whether what an ended command left behind is over the quota of
+// processes. A command that fails at its first refused fork can end between two looks.
+func LeftTooMany(proc Proc, limits wire.Watchdog) bool {
+	return limits.Processes > 0 && proc.total(proc.Workload()).threads > limits.Processes
+}
+
+func (p Proc) total(pids []int) sample {
+	total := sample{reaped: p.sample(1).reaped}
+	for _, pid := range pids {
+		s := p.sample(pid)
+		total = sample{total.threads + s.threads, total.resident + s.resident, total.own + s.own, total.reaped + s.reaped}
+	}
+	return total
 }
 
 // exceedsMemory first tries the resident sizes, which are cheap to read but count
