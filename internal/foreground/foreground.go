@@ -73,7 +73,7 @@ func run(ctx context.Context, b *bundle.Bundle, options runner.Options, asks boo
 	j.intercept(&options)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// Catching signals starts a thread, which need not hold up the launch.
+	j.catchSignals()
 	launched, early := make(chan struct{}), make(chan []os.Signal)
 	go func() { early <- j.listen(launched, cancel) }()
 	j.sandbox, err = runner.Start(ctx, b, options)

@@ -21,9 +21,7 @@ func ends(s os.Signal) bool {
 	return s == syscall.SIGINT || s == syscall.SIGQUIT || s == syscall.SIGTERM || s == syscall.SIGHUP
 }
 
-// listen catches signals, and gives those that come during the launch. One that
-// would end the command cancels a launch that waits, as for a pool or for its input.
-func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (pending []os.Signal) {
+func (j *job) catchSignals() {
 	caught := []os.Signal{syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH}
 	// Under nohup these stay ignored, for the workload too.
 	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
@@ -37,6 +35,11 @@ func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (
 		caught = append(caught, syscall.SIGTSTP)
 	}
 	signal.Notify(j.signals, caught...)
+}
+
+// listen gives the signals that come during the launch. One that would end the command
+// cancels a launch that waits, as for a pool or for its input.
+func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (pending []os.Signal) {
 	for {
 		select {
 		case <-launched:
