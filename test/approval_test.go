@@ -70,7 +70,7 @@ func TestApprovalIsAskedOnTheTerminal(t *testing.T) {
 		site, rules := askingSite(b)
 		s := sitAtShell(b, anyNetwork+rules+`quota { timeout = "5m" }`, site.Flags...)
 		// The workload reads the keyboard all along, and must not get the answers.
-		script := fmt.Sprintf(`(curl -s -d x %s/no; curl -s -d x %[1]s/yes) & exec setsid -w sed -u "s/.*/\U&!/"`, site.URL)
+		script := fmt.Sprintf(`( (curl -s -d x %s/no; curl -s -d x %[1]s/yes) & ); exec setsid -w sed -u "s/.*/\U&!/"`, site.URL)
 		for _, pipe := range []string{"", " | cat"} {
 			s.types("box sh -c '"+script+"'"+pipe+"\n", "sbxc: allow POST "+site.URL+"/no? [y/N] ")
 			s.types("n\n", "/yes? [y/N] ")
