@@ -57,7 +57,7 @@ func works(t *testing.T, sbxc, examples string) {
 			run("compile", example, "-o", "snippet").Exits(0)
 			run("run", "snippet", "--", "python3", "-c", "print(6 * 7)").Prints("42\n")
 			theft := "print(open('" + key + "').read())"
-			b.Finish(b.Command("python3", "-c", theft)).Prints("the key\n")
+			b.Finish(b.Command("/usr/bin/python3", "-c", theft)).Prints("the key\n")
 			run("run", "snippet", "--", "python3", "-c", theft).Fails().Hides("the key")
 		})
 	})
