@@ -175,3 +175,15 @@ try 'cat a'; try 'echo > a'; try 'echo > out/b'; try 'rm out/b'; try 'cat .env';
 		}
 	})
 }
+
+func TestAWorkspaceInADeniedFolderIsRefused(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Mkdir("./outer/inner")
+		inner := []string{"--workspace", b.Path("./outer/inner")}
+		paths := func(denied string) string {
+			return anyFiles + fmt.Sprintf("paths {\n read = [%q]\n deny = [%q]\n}", b.Workspace, b.Path(denied))
+		}
+		b.Finish(b.Sandboxed(paths("./outer"), inner, "true")).Exits(125).Says("hides a folder above the workspace")
+		b.Finish(b.Sandboxed(paths("./other"), inner, "true")).Exits(0)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/live/stage"
@@ -120,7 +121,11 @@ func (r *replay) holdsGuarded(in *round, s step) bool {
 			return true
 		}
 	}
-	return false
+	// A probe that writes to a folder leaves a file of its own there.
+	return slices.ContainsFunc(in.steps, func(other step) bool {
+		return other.probe.Access.Verb == policy.Write && policy.Within(other.place.path, s.place.path) &&
+			in.standIns[other.place.path] == stage.Folder && r.decider.Tree().At(other.place.path).Child(stage.NewName).Guard() != nil
+	})
 }
 
 func (o *Outcome) judge(answer stage.Answer) {

@@ -47,7 +47,8 @@ func grant(p *policy.Policy, c policy.Capability) {
 	}
 }
 
-// complete adds the capabilities that the entries need, and drops secrets that have no rule.
+// complete adds the capabilities that the entries need, and drops secrets that have no rule
+// and variables that a secret has taken.
 func (u Universe) complete(p *policy.Policy) *policy.Policy {
 	for _, c := range []policy.Capability{policy.FileRead, policy.FileWrite, policy.EnvironmentAccess, policy.NetworkRead, policy.DatabaseRead, policy.CacheAccess, policy.QueuePublish} {
 		grant(p, c)
@@ -60,6 +61,9 @@ func (u Universe) complete(p *policy.Policy) *policy.Policy {
 	}
 	p.Secrets = slices.DeleteFunc(p.Secrets, func(s policy.Secret) bool {
 		return !slices.ContainsFunc(p.Egress, func(e policy.Egress) bool { return e.Name == s.Egress[0] && e.Protocol == policy.HTTP })
+	})
+	p.Env.Set = slices.DeleteFunc(p.Env.Set, func(v policy.EnvValue) bool {
+		return slices.ContainsFunc(p.Secrets, func(s policy.Secret) bool { return s.Name == v.Name })
 	})
 	return p
 }

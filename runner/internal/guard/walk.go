@@ -188,6 +188,9 @@ func (r *folderReader) list(abs string, each func(name string, kind uint8)) erro
 		n, err := unix.Getdents(fd, r.buffer)
 		if errors.Is(err, unix.EINTR) {
 			continue
+		} else if errors.Is(err, unix.EINVAL) && inProc(fd) {
+			// So says a folder of a process that has ended.
+			return unix.ENOENT
 		} else if n <= 0 {
 			return err
 		}
@@ -200,4 +203,9 @@ func (r *folderReader) list(abs string, each func(name string, kind uint8)) erro
 			records = records[length:]
 		}
 	}
+}
+
+func inProc(fd int) bool {
+	var system unix.Statfs_t
+	return unix.Fstatfs(fd, &system) == nil && system.Type == unix.PROC_SUPER_MAGIC
 }

@@ -68,6 +68,9 @@ func Make(request Request) (*Plan, error) {
 	if err := p.resolveGrants(); err != nil {
 		return nil, err
 	}
+	if err := p.checkWayIn(); err != nil {
+		return nil, err
+	}
 	p.Decider = request.Manifest.Policy.DeciderOn(p.Tree)
 	if err := p.checkTests(); err != nil {
 		return nil, err
@@ -104,6 +107,14 @@ func (p *Plan) locate() error {
 	p.Files.Folders, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
 	p.need(workspace)
 	p.need(home)
+	return nil
+}
+
+// checkWayIn refuses a workspace that a mask would cover.
+func (p *Plan) checkWayIn() error {
+	if above := p.Tree.At(parentOf(p.Layout.Workspace)); denied(above) && above.Region().Backing != policy.BackedByNothing {
+		return fmt.Errorf("%s hides a folder above the workspace %s; narrow that entry, or name another folder with --workspace", above.Guard().Rule(), p.Layout.Workspace)
+	}
 	return nil
 }
 
