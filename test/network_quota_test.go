@@ -113,8 +113,15 @@ func TestEBPFLetsGrantedDevicesOpen(t *testing.T) {
 	b := lab.NewBox(t, true)
 	// This is /dev/zero, which the device program knows only under the system base.
 	b.Host("mknod ~/zero c 1 5")
-	const system = anyFiles + "system = false\npaths {\nexecute = [\"/usr\", \"/lib\", \"/lib64\"]\nread = [\"~/zero\", \"/dev/urandom\"]\n}"
-	outcome, result := reported(b, system, nil, "/usr/bin/head", "-qc1", b.Path("~/zero"), "/dev/urandom")
+	const system = anyFiles + "system = false\npaths {\nexecute = [\"/usr\", \"/lib\", \"/lib64\"]\n%s = [\"~/zero\", \"/dev/urandom\"]\n}"
+	head := []string{"/usr/bin/head", "-qc1", b.Path("~/zero"), "/dev/urandom"}
+	outcome, result := reported(b, fmt.Sprintf(system, "write"), nil, head...)
+	// Before ABI 5, Landlock cannot let a device be read and not controlled.
+	if result.Enforcement.LandlockABI < 5 {
+		b.Run(fmt.Sprintf(system, "read"), head...).Exits(125).Says("from being controlled")
+	} else {
+		outcome, result = reported(b, fmt.Sprintf(system, "read"), nil, head...)
+	}
 	if outcome.Exits(0); !result.Enforcement.EBPF || len(outcome.Stdout) != 2 {
 		t.Errorf("read %q under %+v", outcome.Stdout, result.Enforcement)
 	}

@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,9 @@ import (
 // lingerTime is how long the rest of an unwanted body is taken. Closing on unread
 // data sends a reset, which would cost the client the answer.
 const lingerTime = 500 * time.Millisecond
+
+// refusalDelay is how long a refusal waits at most for a body that keeps coming.
+const refusalDelay = 5 * time.Second
 
 // requestBody is the client's body, which the server may answer before it ends.
 type requestBody struct {
@@ -65,16 +69,18 @@ func (b *requestBody) beforeAnswer() {
 // beforeRefusal takes the body of an HTTP/2 request that nobody will read. An answer
 // ahead of the body's end resets the stream, and curl then drops the answer.
 func (b *requestBody) beforeRefusal() {
-	if b.request.ProtoMajor != 1 && !b.ended.Load() {
-		b.linger()
+	more := b.request.ProtoMajor != 1 && !b.ended.Load()
+	for began := time.Now(); more && time.Since(began) < refusalDelay; {
+		more = b.discard(bufferSize)
 	}
 	b.beforeAnswer()
 }
 
-// linger discards the body. If that fails, the stream or connection is closed next.
-func (b *requestBody) linger() {
-	_ = http.NewResponseController(b.out).SetReadDeadline(time.Now().Add(lingerTime))
-	_, _ = io.Copy(io.Discard, b.request.Body)
+// discard reports whether so many bytes of the body came within lingerTime.
+func (b *requestBody) discard(size int64) bool {
+	_ = http.NewResponseController(b.out).SetReadDeadline(time.Now().Add(lingerTime)) // the read meets any failure
+	_, err := io.CopyN(io.Discard, b.request.Body, size)
+	return err == nil
 }
 
 // afterAnswer ends the reading of the body, which must not outlast the handler.
@@ -85,6 +91,6 @@ func (b *requestBody) afterAnswer() {
 	if b.early {
 		_ = http.NewResponseController(b.out).Flush() // the connection is closed next
 	}
-	b.linger()
+	b.discard(math.MaxInt64)
 	b.request.Body.Close()
 }

@@ -240,8 +240,8 @@ func (r *Root) keep(tree int, name string) error {
 }
 
 func (b *builder) finish() error {
-	if b.files.Root && b.folders["/proc"].backing == policy.BackedByProc {
-		if err := b.maskKernelSecrets(); err != nil {
+	if b.folders["/proc"].backing == policy.BackedByProc {
+		if err := b.maskKernelSecrets(b.files.Root); err != nil {
 			return err
 		}
 	}

@@ -56,12 +56,17 @@ func (r *Root) makeMasks() error {
 }
 
 // kernelSecrets are the files in /proc that tell root, with no capability, of the
-// kernel's addresses, the host's memory and its keys.
-var kernelSecrets = [...]string{"keys", "kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"}
+// kernel's addresses and the host's memory.
+var kernelSecrets = [...]string{"kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"}
 
-// maskKernelSecrets leaves root no more of /proc than an ordinary user has.
-func (r *Root) maskKernelSecrets() error {
-	for _, name := range kernelSecrets {
+// maskKernelSecrets hides the list of the caller's keys, and leaves root no more of
+// /proc than an ordinary user has.
+func (r *Root) maskKernelSecrets(root bool) error {
+	names := []string{"keys"}
+	if root {
+		names = append(names, kernelSecrets[:]...)
+	}
+	for _, name := range names {
 		if unix.Faccessat(r.Proc, name, unix.F_OK, 0) != nil {
 			continue
 		}
