@@ -31,6 +31,7 @@ func main() {
 	atOnce, _ := strconv.Atoi(os.Args[3])
 	// The first run starts what the Go runtime then keeps, such as its poller.
 	run(b, 0, os.Args[4:])
+	await(func() bool { return runtime.NumGoroutine() == 1 })
 	before := holdings()
 	var running sync.WaitGroup
 	room := make(chan struct{}, atOnce)
@@ -42,15 +43,19 @@ func main() {
 		})
 	}
 	running.Wait()
-	// A goroutine that has been told to end may need a moment to.
-	for deadline := time.Now().Add(30 * time.Second); holdings() != before && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
+	await(func() bool { return holdings() == before })
 	if after := holdings(); after != before {
 		stacks := make([]byte, 1<<16)
 		log.Fatalf("before: %s\nafter: %s\n%s", before, after, stacks[:runtime.Stack(stacks, true)])
 	}
 	fmt.Println(before)
+}
+
+// await gives goroutines that have been told to end the moment that they may need.
+func await(settled func() bool) {
+	for deadline := time.Now().Add(30 * time.Second); !settled() && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // run ends in one of the ways that a run can: most by themselves, some cancelled at a
