@@ -25,7 +25,6 @@ PTRACE_PEEKDATA, CLONE_NEWUSER, AT_FDCWD, NETLINK_AUDIT = 2, 0x10000000, -100, 9
 fd = os.open("file", os.O_CREAT | os.O_RDWR, 0o600)
 for name, probe in {
     "fork": fork,
-    "thread": thread,
     "clone3": lambda: c(libc.syscall, 435, 0, 0),
     "openat2": lambda: c(libc.syscall, 437, 0, 0, 0, 0),
     "unknown": lambda: c(libc.syscall, 1000),
@@ -47,6 +46,8 @@ for name, probe in {
     "limit-by-pid": lambda: resource.prlimit(os.getpid(), resource.RLIMIT_CORE, (0, 0)),
     "memfd": lambda: os.memfd_create("x"),
     "unshare": lambda: c(libc.unshare, CLONE_NEWUSER),
+    # Last: a joined thread lingers in the kernel, and unshare refuses a process that has one.
+    "thread": thread,
 }.items():
     try:
         probe()
