@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -18,6 +20,12 @@ var binaries struct {
 
 // Main runs the tests of a package that uses [Build] or a [Box], and cleans up.
 func Main(m *testing.M) {
+	// Children inherit a signal that nohup or a shell's & ignores, and not one that is caught.
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	status := m.Run()
 	if binaries.folder != "" {
 		if err := os.RemoveAll(binaries.folder); err != nil {
