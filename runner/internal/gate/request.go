@@ -63,7 +63,7 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 	if errors.As(err, new(timeoutError)) {
 		status = http.StatusGatewayTimeout
 	}
-	body.beforeAnswer()
+	body.beforeRefusal()
 	explain(out, status, fmt.Sprintf("failed: %s (%v)", access, err))
 }
 

@@ -20,6 +20,7 @@ const refusalDelay = 5 * time.Second
 type requestBody struct {
 	out     http.ResponseWriter
 	request *http.Request
+	begun   atomic.Bool
 	ended   atomic.Bool
 	closed  atomic.Bool
 	// broken gives the request up.
@@ -41,6 +42,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	if b.ended.Load() {
 		return 0, io.EOF
 	}
+	b.begun.Store(true)
 	n, err := b.request.Body.Read(p)
 	if errors.Is(err, io.EOF) {
 		b.ended.Store(true)
@@ -66,10 +68,10 @@ func (b *requestBody) beforeAnswer() {
 	}
 }
 
-// beforeRefusal takes the body of an HTTP/2 request that nobody will read. An answer
-// ahead of the body's end resets the stream, and curl then drops the answer.
+// beforeRefusal takes the body of an HTTP/2 request that no server has begun to get.
+// An answer ahead of the body's end resets the stream, and curl then drops the answer.
 func (b *requestBody) beforeRefusal() {
-	more := b.request.ProtoMajor != 1 && !b.ended.Load()
+	more := b.request.ProtoMajor != 1 && !b.begun.Load() && !b.ended.Load()
 	for began := time.Now(); more && time.Since(began) < refusalDelay; {
 		more = b.discard(bufferSize)
 	}
