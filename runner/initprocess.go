@@ -25,10 +25,13 @@ type initProcess struct {
 
 func startInit() (*initProcess, error) {
 	started, err := initstart.Take()
-	if failed, ok := errors.AsType[*spawn.Error](err); ok && failed.Step != spawn.StepExec {
-		return nil, explainNamespaces(err)
-	} else if err != nil {
+	switch failed, spawning := errors.AsType[*spawn.Error](err); {
+	case spawning && failed.Step == spawn.StepExec:
 		return nil, fmt.Errorf("cannot start this program again as the sandbox's init: %w; it needs /proc, and a binary that the user may execute", err)
+	case spawning:
+		return nil, explainNamespaces(err)
+	case err != nil:
+		return nil, fmt.Errorf("cannot start the sandbox's init: %w", err)
 	}
 	return &initProcess{channel: wire.Open(started.Control), pid: started.PID}, nil
 }

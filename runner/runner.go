@@ -15,7 +15,6 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/runner/internal/initstart"
 	"github.com/sbxc/sbxc/runner/internal/inside"
-	"github.com/sbxc/sbxc/runner/internal/wire"
 )
 
 var initialised atomic.Bool
@@ -26,7 +25,7 @@ func Init() {
 	if initstart.IsInit() {
 		os.Exit(inside.Main())
 	}
-	if len(os.Args) == 2 && os.Args[0] == wire.GuestProgram {
+	if initstart.IsGuest() {
 		os.Exit(inside.Guest(os.Args[1]))
 	}
 	initialised.Store(true)

@@ -18,6 +18,10 @@ const (
 	Name = "sbxc-init"
 	// ControlFD is init's end of the socket pair.
 	ControlFD = 3
+	// GuestFolder holds the runner's own files in the tree of a runtime or of the WebAssembly engine.
+	GuestFolder = "/dev/.sbxc"
+	// GuestProgram is what the binary runs under there.
+	GuestProgram = GuestFolder + "/sbxc"
 )
 
 // The workload enters a cgroup namespace of its own, once it is in its cgroup.
@@ -43,11 +47,14 @@ var spare struct {
 // IsInit says whether this process was started as an init.
 func IsInit() bool { return len(os.Args) == 1 && os.Args[0] == Name && os.Getpid() == 1 }
 
+// IsGuest says whether this process was started as a guest.
+func IsGuest() bool { return len(os.Args) == 2 && os.Args[0] == GuestProgram }
+
 // Ahead starts the init that the next Take gives, and does not wait for it.
 func Ahead() {
 	spare.Lock()
 	defer spare.Unlock()
-	if spare.take == nil && !IsInit() {
+	if spare.take == nil && !IsInit() && !IsGuest() {
 		spare.take = sync.OnceValues(start)
 		go spare.take() //nolint:errcheck // Take gets the error
 	}

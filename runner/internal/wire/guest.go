@@ -1,10 +1,12 @@
 package wire
 
+import "github.com/sbxc/sbxc/runner/internal/initstart"
+
 // Where a runtime or the WebAssembly engine stands between init and the workload,
 // this binary runs once more, inside the file tree, as the guest.
 const (
-	GuestFolder  = "/dev/.sbxc"
-	GuestProgram = GuestFolder + "/sbxc"
+	GuestFolder  = initstart.GuestFolder
+	GuestProgram = initstart.GuestProgram
 	// GuestLaunch holds the encoded [Launch].
 	GuestLaunch = GuestFolder + "/launch"
 	// GuestReports is the folder through which a guest under gVisor reports.
