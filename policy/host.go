@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -50,6 +51,9 @@ func (h Host) Addr() (netip.Addr, bool) {
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func canonicalName(text string) (string, error) {
+	if !utf8.ValidString(text) {
+		return "", fmt.Errorf("%q is not a host name: it is not UTF-8", text)
+	}
 	name := text
 	if strings.ContainsFunc(name, func(r rune) bool { return r > 0x7f }) {
 		var err error

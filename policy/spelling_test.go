@@ -27,7 +27,7 @@ func TestHostSpellings(t *testing.T) {
 		"::ffff:10.0.0.1": "10.0.0.1", "2001:DB8:0::1": "2001:db8::1", "10.0.0.1/32": "10.0.0.1", "::ffff:10.0.0.0/104": "10.0.0.0/8",
 		"*": "*", "0.0.0.0/0": "*",
 		"2130706433": "!four numbers", "127.1": "!four numbers", "0x7f.1": "!four numbers", "010.0.0.1": "!four numbers", "１２７.０.０.１": "!four numbers",
-		"": "!not a host", "a..b": "!not a host", "a b": "!not a host", "fe80::1%eth0": "!zone",
+		"": "!not a host", "a..b": "!not a host", "a b": "!not a host", "fe80::1%eth0": "!zone", "b\xfccher.example": "!not UTF-8",
 		"10.0.0.1/8": `!write "10.0.0.0/8"`, "10.0.0.0/33": "!out of range",
 		"a*.example.com": "!whole first label", "*.*.com": "!whole first label", ".example.com": `!write "*.example.com"`,
 		"example.com:8443": `!"example.com" and ports = [8443]`, "https://example.com/v1": `!"example.com" and paths = ["/v1"]`,
