@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sbxc/sbxc/compile"
-	"github.com/sbxc/sbxc/internal/lab/randpolicy"
+	"github.com/sbxc/sbxc/internal/testutil/randpolicy"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 )

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sbxc/sbxc/internal/lab/randpolicy"
+	"github.com/sbxc/sbxc/internal/testutil/randpolicy"
 	"github.com/sbxc/sbxc/policy"
 )
 

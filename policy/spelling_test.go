@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab/randpolicy"
+	"github.com/sbxc/sbxc/internal/testutil/randpolicy"
 	"github.com/sbxc/sbxc/policy"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/pool"
+	"github.com/sbxc/sbxc/runner/internal/host/pool"
 )
 
 // ErrPoolFull is in the error for a run that found no place in a pool. A later try may.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/ebpf"
+	"github.com/sbxc/sbxc/runner/internal/host/ebpf"
 )
 
 // kernelPrograms are the eBPF programs of one sandbox. They repeat what other layers

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 const (
@@ -42,17 +42,17 @@ func explainNamespaces(err error) error {
 }
 
 // explainFailure turns init's report into an error that says what to do.
-func (s *Sandbox) explainFailure(f *wire.Failure) error {
+func (s *Sandbox) explainFailure(f *protocol.Failure) error {
 	switch f.Stage {
-	case wire.StageNamespaces:
+	case protocol.StageNamespaces:
 		return explainNamespaces(f)
-	case wire.StageProc:
+	case protocol.StageProc:
 		return fmt.Errorf("cannot mount a private /proc (%w): %s", f, procCure)
-	case wire.StageCgroup:
+	case protocol.StageCgroup:
 		return fmt.Errorf("cannot start the command in its cgroup (%w); the caller must itself run inside the delegated subtree", f)
-	case wire.StageLookup:
+	case protocol.StageLookup:
 		return s.explainMissing()
-	case wire.StageExec:
+	case protocol.StageExec:
 		return s.explainExec(f)
 	}
 	return f
@@ -68,7 +68,7 @@ func (s *Sandbox) explainMissing() error {
 	return s.notPermitted(file, "it does not exist in the sandbox")
 }
 
-func (s *Sandbox) explainExec(f *wire.Failure) error {
+func (s *Sandbox) explainExec(f *protocol.Failure) error {
 	file := s.plan.OnHost(f.Program)
 	reason := f.Errno.Error()
 	switch interpreter := interpreterOf(file); {

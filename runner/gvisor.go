@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-func (s *Sandbox) underVisor() bool { return s.guest != nil && s.guest.Engine == wire.Runsc }
+func (s *Sandbox) underVisor() bool { return s.guest != nil && s.guest.Engine == protocol.Runsc }
 
 // fitVisor refuses what gVisor, which has no Landlock, cannot enforce.
 func (s *Sandbox) fitVisor() error {

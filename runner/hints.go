@@ -7,12 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/gitdir"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/gitdir"
 )
 
 // hintAtFailure says what the sandbox may have had to do with a command's failure.
-func (s *Sandbox) hintAtFailure(ended *wire.Ended) {
+func (s *Sandbox) hintAtFailure(ended *protocol.Ended) {
 	switch ended.Reached {
 	case policy.QuotaFileSize:
 		s.events.warn("a file reached %s", s.policy.DescribeQuota(ended.Reached))

@@ -7,16 +7,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/runner/internal/initstart"
-	"github.com/sbxc/sbxc/runner/internal/spawn"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/host/initstart"
+	"github.com/sbxc/sbxc/runner/internal/host/spawn"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 const initAdvice = "a program that embeds the runner must call runner.Init before anything else in main"
 
 // initProcess is the supervisor's handle on a sandbox's init.
 type initProcess struct {
-	channel *wire.Channel
+	channel *protocol.Channel
 
 	// mu keeps the id from being signalled after it may have been reused.
 	mu  sync.Mutex
@@ -33,11 +33,11 @@ func startInit() (*initProcess, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot start the sandbox's init: %w", err)
 	}
-	return &initProcess{channel: wire.Open(started.Control), pid: started.PID}, nil
+	return &initProcess{channel: protocol.Open(started.Control), pid: started.PID}, nil
 }
 
 // order ignores errors: an init that is gone is noticed by the reader of reports.
-func (p *initProcess) order(order wire.Order) { _ = wire.Send(p.channel, &order) }
+func (p *initProcess) order(order protocol.Order) { _ = protocol.Send(p.channel, &order) }
 
 // kill ends init, and with it every process of the sandbox.
 func (p *initProcess) kill() {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/schema"
-	"github.com/sbxc/sbxc/runner/internal/stdio"
+	"github.com/sbxc/sbxc/runner/internal/streams/schema"
+	"github.com/sbxc/sbxc/runner/internal/streams/stdio"
 )
 
 // ErrInput is in the error for a run whose arguments or standard input fail the checks

@@ -14,15 +14,15 @@ import (
 	"sync"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/gate"
-	"github.com/sbxc/sbxc/runner/internal/gate/trust"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/proxy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/trust"
 )
 
 // network is the supervisor's side of the sandbox's network.
 type network struct {
 	// gate is nil for a policy without egress, published ports or secrets.
-	gate *gate.Gate
+	gate *proxy.Gate
 
 	mu sync.Mutex
 	// failures holds the messages about servers that have been given already.
@@ -30,13 +30,13 @@ type network struct {
 }
 
 // prepareNetwork runs once the files are planned, and before the launch is sent.
-func (s *Sandbox) prepareNetwork(ctx context.Context, launch *wire.Launch) error {
+func (s *Sandbox) prepareNetwork(ctx context.Context, launch *protocol.Launch) error {
 	plan := s.bundle.Network
 	if plan.Ruleset == nil && len(plan.Listen) == 0 && len(s.policy.Secrets) == 0 {
 		return nil
 	}
 	for _, rule := range s.policy.Egress {
-		if !gate.Speaks(rule.Protocol) {
+		if !proxy.Speaks(rule.Protocol) {
 			return fmt.Errorf("this runner cannot enforce protocol = %q (%s); upgrade sbxc, or remove the rule", rule.Protocol, rule.Origin)
 		}
 	}
@@ -44,7 +44,7 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, launch *wire.Launch) error
 	if err != nil {
 		return err
 	}
-	if s.network.gate, err = gate.New(ctx, config); err != nil {
+	if s.network.gate, err = proxy.New(ctx, config); err != nil {
 		return err
 	}
 	files := s.network.gate.Files
@@ -60,8 +60,8 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, launch *wire.Launch) error
 	return nil
 }
 
-func (s *Sandbox) gateConfig() (gate.Config, error) {
-	config := gate.Config{
+func (s *Sandbox) gateConfig() (proxy.Config, error) {
+	config := proxy.Config{
 		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get, Environ: s.options.Env,
 		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Trust: s.trustPlace(), DryRun: s.options.DryRun,
 		Decided: s.decided, Failed: s.serverFailed,

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/landlock"
+	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 )
 
 // fitLandlock makes up for what an older Landlock lacks, or refuses the run.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/redact"
+	"github.com/sbxc/sbxc/runner/internal/streams/redact"
 )
 
 // Redact masks the credentials in a text, by the rules that output.redact uses. The

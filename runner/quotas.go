@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/cgroup"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/host/cgroup"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 const cgroupCure = "run in a systemd session, or name a delegated cgroup with --cgroup-parent"
@@ -37,7 +37,7 @@ func limitOf(p *policy.Policy, name policy.QuotaName) int64 {
 }
 
 // limit makes the cgroups, and gives the watchdog what they cannot enforce.
-func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
+func (s *Sandbox) limit(launch *protocol.Launch, unified bool) (err error) {
 	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.cgroupSettings(), Parent: s.options.CgroupParent, Init: s.init.pid, Unified: unified})
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (s *Sandbox) limit(launch *wire.Launch, unified bool) (err error) {
 }
 
 // enforcerOf chooses what holds a quota, and says how that falls short.
-func (s *Sandbox) enforcerOf(name policy.QuotaName, version int, value int64, watchdog *wire.Watchdog) (Enforcer, string) {
+func (s *Sandbox) enforcerOf(name policy.QuotaName, version int, value int64, watchdog *protocol.Watchdog) (Enforcer, string) {
 	switch {
 	case version == 2:
 		return ByCgroupV2, ""

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/runner/internal/initstart"
-	"github.com/sbxc/sbxc/runner/internal/inside"
+	"github.com/sbxc/sbxc/runner/internal/host/initstart"
+	"github.com/sbxc/sbxc/runner/internal/initproc"
 )
 
 var initialised atomic.Bool
@@ -23,10 +23,10 @@ var initialised atomic.Bool
 // it never returns; anywhere else it returns at once.
 func Init() {
 	if initstart.IsInit() {
-		os.Exit(inside.Main())
+		os.Exit(initproc.Main())
 	}
 	if initstart.IsGuest() {
-		os.Exit(inside.Guest(os.Args[1]))
+		os.Exit(initproc.Guest(os.Args[1]))
 	}
 	initialised.Store(true)
 }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 // Runtime is an OCI runtime that runs the command inside the sandbox's namespaces.
@@ -42,11 +42,11 @@ func (s *Sandbox) chooseGuest() (err error) {
 	boundary := policy.Process
 	switch {
 	case runtime == "" && p.Isolation == policy.Wasm:
-		boundary, s.guest = policy.Wasm, &wire.Guest{Engine: wire.Wazero, Watchdog: wire.Watchdog{Memory: limitOf(p, policy.QuotaMemory)}}
+		boundary, s.guest = policy.Wasm, &protocol.Guest{Engine: protocol.Wazero, Watchdog: protocol.Watchdog{Memory: limitOf(p, policy.QuotaMemory)}}
 	case runtime == Runsc:
-		boundary, s.guest = policy.GVisor, &wire.Guest{Engine: wire.Runsc, Watchdog: wire.Watchdog{Processes: limitOf(p, policy.QuotaProcesses)}}
+		boundary, s.guest = policy.GVisor, &protocol.Guest{Engine: protocol.Runsc, Watchdog: protocol.Watchdog{Processes: limitOf(p, policy.QuotaProcesses)}}
 	case runtime == Runc || runtime == Crun:
-		s.guest = &wire.Guest{Engine: wire.Engine(runtime)}
+		s.guest = &protocol.Guest{Engine: protocol.Engine(runtime)}
 	case runtime != "":
 		return fmt.Errorf("unknown runtime %q; choose runc, crun or runsc", runtime)
 	}
@@ -86,7 +86,7 @@ func (s *Sandbox) withEngine(name policy.QuotaName) int64 {
 	switch {
 	case limit == 0 || s.guest == nil:
 	case name == policy.QuotaMemory:
-		limit += map[wire.Engine]int64{wire.Runsc: visorMemory, wire.Wazero: engineMemory}[s.guest.Engine]
+		limit += map[protocol.Engine]int64{protocol.Runsc: visorMemory, protocol.Wazero: engineMemory}[s.guest.Engine]
 	case name == policy.QuotaProcesses && s.underVisor():
 		// The kernel takes no limit above its own.
 		limit = min(limit*visorThreadsEach+visorThreads, 4<<20)
@@ -108,7 +108,7 @@ func (s *Sandbox) cgroupSettings() map[string]string {
 }
 
 // prepareGuest runs once the files are planned.
-func (s *Sandbox) prepareGuest(launch *wire.Launch) (err error) {
+func (s *Sandbox) prepareGuest(launch *protocol.Launch) (err error) {
 	switch launch.Guest = s.guest; {
 	case s.guest == nil:
 		return nil

@@ -10,10 +10,10 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/cgroup"
-	"github.com/sbxc/sbxc/runner/internal/guard"
-	"github.com/sbxc/sbxc/runner/internal/plan"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/host/cgroup"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
+	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
 
 // endPatience is how long init gets to end the workload before it is killed itself.
@@ -27,8 +27,8 @@ type Sandbox struct {
 	began   time.Time
 	events  eventLog
 
-	plan        *plan.Plan
-	guest       *wire.Guest
+	plan        *resolve.Plan
+	guest       *protocol.Guest
 	init        *initProcess
 	cgroups     *cgroup.Group
 	journal     *os.File
@@ -37,7 +37,7 @@ type Sandbox struct {
 	programs    kernelPrograms
 	admission   admission
 	tracing     tracing
-	staging     staging
+	staging     stagingArea
 	enforcement Enforcement
 
 	mu sync.Mutex
@@ -63,11 +63,11 @@ func (s *Sandbox) Wait() *Result {
 }
 
 // Signal sends a signal to the command.
-func (s *Sandbox) Signal(signal syscall.Signal) { s.init.order(wire.Order{Signal: signal}) }
+func (s *Sandbox) Signal(signal syscall.Signal) { s.init.order(protocol.Order{Signal: signal}) }
 
 // SignalGroup sends a signal to the command's process group, as a terminal does.
 func (s *Sandbox) SignalGroup(signal syscall.Signal) {
-	s.init.order(wire.Order{Signal: signal, Group: true})
+	s.init.order(protocol.Order{Signal: signal, Group: true})
 }
 
 // stop ends the run. The first reason given is the one reported.
@@ -77,7 +77,7 @@ func (s *Sandbox) stop(reason stop) {
 	if s.stopped == nil {
 		s.stopped = &reason
 		s.backstop = time.AfterFunc(endPatience, s.init.kill)
-		s.init.order(wire.Order{End: true})
+		s.init.order(protocol.Order{End: true})
 	}
 }
 
@@ -120,12 +120,12 @@ func (s *Sandbox) supervise(ctx context.Context) {
 }
 
 // awaitEnd reads init's reports until the workload is gone.
-func (s *Sandbox) awaitEnd() *wire.Ended {
+func (s *Sandbox) awaitEnd() *protocol.Ended {
 	for {
-		report, _, err := wire.Receive[wire.Report](s.init.channel)
+		report, _, err := protocol.Receive[protocol.Report](s.init.channel)
 		switch {
 		case err != nil:
-			return &wire.Ended{Fault: "the sandbox's init was killed"}
+			return &protocol.Ended{Fault: "the sandbox's init was killed"}
 		case report.Suspended:
 			s.events.emit(Suspended, "the command has stopped")
 		case report.Traced != nil:
@@ -138,7 +138,7 @@ func (s *Sandbox) awaitEnd() *wire.Ended {
 	}
 }
 
-func (s *Sandbox) quarantined(q wire.Quarantine, when string) {
+func (s *Sandbox) quarantined(q protocol.Quarantine, when string) {
 	path := policy.Path(q.Path)
 	if s.plan != nil {
 		path = s.plan.Layout.Abbreviate(q.Path)
@@ -147,7 +147,7 @@ func (s *Sandbox) quarantined(q wire.Quarantine, when string) {
 }
 
 // conclude decides the cause and the status of a run that has ended.
-func (s *Sandbox) conclude(ended *wire.Ended, exceeded policy.QuotaName) {
+func (s *Sandbox) conclude(ended *protocol.Ended, exceeded policy.QuotaName) {
 	s.mu.Lock()
 	reason := stop{cause: Exited}
 	if s.stopped != nil {
@@ -200,7 +200,7 @@ func (s *Sandbox) release() {
 // closeJournal does the work that init left undone, if it was killed, and removes the journal.
 func (s *Sandbox) closeJournal() {
 	defer s.journal.Close()
-	if err := guard.Settle(s.journal, func(q wire.Quarantine) { s.quarantined(q, "during the run") }); err != nil {
+	if err := masks.Settle(s.journal, func(q protocol.Quarantine) { s.quarantined(q, "during the run") }); err != nil {
 		s.events.warn("cannot look for new protected files (%v); the next run tries again", err)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/refusal"
-	"github.com/sbxc/sbxc/runner/internal/stage"
+	"github.com/sbxc/sbxc/runner/internal/host/refusal"
+	"github.com/sbxc/sbxc/runner/internal/workspace/staging"
 )
 
 // ChangeKind says what happened to a path.
@@ -48,10 +48,10 @@ type FileVersion struct {
 	File string
 }
 
-// staging is where a dry run or a review keeps the workload's writes.
-type staging struct {
+// stagingArea is where a dry run or a review keeps the workload's writes.
+type stagingArea struct {
 	// area is nil in any other run.
-	area *stage.Area
+	area *staging.Area
 }
 
 // prepareStage runs once the files are planned, and may change the plan's mounts.
@@ -74,7 +74,7 @@ func (s *Sandbox) prepareStage() (err error) {
 			s.events.warn("what is sent to %s takes effect at once, and is not reviewed", m.Path)
 		}
 	}
-	if s.staging.area, err = stage.Open(caller(s.options.Env).dataFolder(), s.plan.Decider, reviewed); err != nil {
+	if s.staging.area, err = staging.Open(caller(s.options.Env).dataFolder(), s.plan.Decider, reviewed); err != nil {
 		return fmt.Errorf("cannot stage writes: %w; set XDG_STATE_HOME to a folder on a local disk that can be written", err)
 	}
 	if err := s.staging.area.Divert(s.plan.Files.Mounts); err != nil {
@@ -113,7 +113,7 @@ func (s *Sandbox) settleStage(ctx context.Context) {
 	s.result.Changes = s.describe(changes)
 }
 
-func (s *Sandbox) describe(changes []stage.Change) []Change {
+func (s *Sandbox) describe(changes []staging.Change) []Change {
 	described := make([]Change, len(changes))
 	for i, c := range changes {
 		d := Change{Kind: Modified, Applied: c.Applied, Skipped: c.Skipped, Kept: c.Kept}

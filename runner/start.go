@@ -11,10 +11,10 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/guard"
-	"github.com/sbxc/sbxc/runner/internal/landlock"
-	"github.com/sbxc/sbxc/runner/internal/plan"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
+	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
 
 // Start starts a command in a new sandbox. The end of the context ends the run. An
@@ -62,7 +62,7 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 		}
 	}
 	s.prepareTrace(launch)
-	if err := wire.Send(s.init.channel, launch, s.completeLaunch(launch)...); err != nil {
+	if err := protocol.Send(s.init.channel, launch, s.completeLaunch(launch)...); err != nil {
 		return fmt.Errorf("the sandbox's init ended early (%w); %s", err, initAdvice)
 	}
 	s.streams.handedOver()
@@ -96,10 +96,10 @@ func (s *Sandbox) planFiles() (err error) {
 	env := caller(s.options.Env)
 	journals := filepath.Join(env.dataFolder(), "runs")
 	// What a dead run left must be moved aside before this one takes it for the user's.
-	if err := guard.Recover(journals, func(q wire.Quarantine) { s.quarantined(q, "during a run that crashed") }); err != nil {
+	if err := masks.Recover(journals, func(q protocol.Quarantine) { s.quarantined(q, "during a run that crashed") }); err != nil {
 		return fmt.Errorf("cannot finish the work of a run that crashed: %w; check its workspace for new protected files, then remove that journal", err)
 	}
-	s.plan, err = plan.Make(plan.Request{
+	s.plan, err = resolve.Make(resolve.Request{
 		Manifest: &s.bundle.Manifest, Home: env.get("HOME"), Workspace: s.options.Workspace, Data: env.dataFolder(),
 		Protect: s.options.Protect, Deny: s.options.Deny, AllowHome: s.options.AllowHome, Path: env.get("PATH"),
 		MaskSockets: s.enforcement.LandlockABI < landlock.SocketABI || s.underVisor() && len(s.policy.Network.Sockets) > 0,
@@ -113,16 +113,16 @@ func (s *Sandbox) planFiles() (err error) {
 		s.events.emit(Warning, warning)
 	}
 	if s.plan.CanQuarantine() {
-		if s.journal, err = guard.NewJournal(journals); err != nil {
+		if s.journal, err = masks.NewJournal(journals); err != nil {
 			s.events.warn("if this run crashes, no later one can quarantine what it left (%v); set XDG_STATE_HOME to a folder that can be written", err)
 		}
 	}
 	return nil
 }
 
-func (s *Sandbox) newLaunch() *wire.Launch {
+func (s *Sandbox) newLaunch() *protocol.Launch {
 	value := func(name policy.QuotaName) int64 { return limitOf(s.policy, name) }
-	return &wire.Launch{
+	return &protocol.Launch{
 		UID: os.Geteuid(), GID: os.Getegid(), Args: s.options.Args, Terminal: s.options.Terminal,
 		Seccomp: s.bundle.Seccomp[bundle.Arch(runtime.GOARCH)], Timeout: time.Duration(value(policy.QuotaTimeout)),
 		OpenFiles: uint64(value(policy.QuotaOpenFiles)), FileSize: uint64(value(policy.QuotaFileSize)),
@@ -130,7 +130,7 @@ func (s *Sandbox) newLaunch() *wire.Launch {
 }
 
 // completeLaunch adds what had to be planned, and gives the descriptors to send along.
-func (s *Sandbox) completeLaunch(launch *wire.Launch) []int {
+func (s *Sandbox) completeLaunch(launch *protocol.Launch) []int {
 	fds := s.streams.descriptors()
 	if unified := s.cgroups.Unified; unified != nil {
 		launch.Cgroup.Unified, fds = true, append(fds, unified.FD)
@@ -154,7 +154,7 @@ func (s *Sandbox) completeLaunch(launch *wire.Launch) []int {
 func (s *Sandbox) awaitStart(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.init.kill)()
 	for {
-		report, fds, err := wire.Receive[wire.Report](s.init.channel)
+		report, fds, err := protocol.Receive[protocol.Report](s.init.channel)
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return context.Cause(ctx)

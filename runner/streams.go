@@ -12,7 +12,7 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
-	"github.com/sbxc/sbxc/runner/internal/stdio"
+	"github.com/sbxc/sbxc/runner/internal/streams/stdio"
 )
 
 // streams are the workload's standard input, output and error.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/stdio"
+	"github.com/sbxc/sbxc/runner/internal/streams/stdio"
 )
 
 // interposeTerminal gives the workload a terminal whose other end the supervisor holds.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/refusal"
-	"github.com/sbxc/sbxc/runner/internal/wire"
+	"github.com/sbxc/sbxc/runner/internal/host/refusal"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 // Observation is an access that a traced workload made to a file, or a process that
@@ -35,15 +35,15 @@ type tracing struct {
 }
 
 // prepareTrace runs before the launch is sent.
-func (s *Sandbox) prepareTrace(launch *wire.Launch) {
+func (s *Sandbox) prepareTrace(launch *protocol.Launch) {
 	if s.options.Trace || s.options.Observe != nil {
-		launch.Trace = &wire.Trace{Successes: s.options.Observe != nil}
+		launch.Trace = &protocol.Trace{Successes: s.options.Observe != nil}
 		s.tracing.observed = map[Observation]bool{}
 	}
 }
 
 // traced takes what init saw.
-func (s *Sandbox) traced(t *wire.Traced) {
+func (s *Sandbox) traced(t *protocol.Traced) {
 	if t.Errno == 0 {
 		s.succeeded(t)
 		return
@@ -57,7 +57,7 @@ func (s *Sandbox) traced(t *wire.Traced) {
 		trace.shadowed = remember(trace.shadowed, string(r.Access.Path))
 	default:
 		s.events.deny(r.Access, r.Reason)
-		s.observe(Observation{Access: r.Access, Refused: true, Library: t.Manner.Has(wire.Maps)})
+		s.observe(Observation{Access: r.Access, Refused: true, Library: t.Manner.Has(protocol.Maps)})
 	}
 }
 
@@ -68,7 +68,7 @@ func remember(list []string, item string) []string {
 	return append(list, item)
 }
 
-func (s *Sandbox) succeeded(t *wire.Traced) {
+func (s *Sandbox) succeeded(t *protocol.Traced) {
 	if t.Verb == policy.Spawn {
 		s.observe(Observation{Access: policy.Access{Verb: policy.Spawn}})
 		return
@@ -87,7 +87,7 @@ func (s *Sandbox) succeeded(t *wire.Traced) {
 		return
 	}
 	for _, access := range accesses {
-		s.observe(Observation{Access: access, Library: t.Manner.Has(wire.Maps)})
+		s.observe(Observation{Access: access, Library: t.Manner.Has(protocol.Maps)})
 	}
 }
 

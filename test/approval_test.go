@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 // grepForYes approves a request for /yes. The question quotes the whole command too.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 // shipped copies an example to where the box's user can read it, with some text replaced.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 var (

@@ -3,7 +3,7 @@ package test
 import (
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 // hostileHost runs sbxc in namespaces of its own, after a script that makes them

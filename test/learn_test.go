@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 // learned has learn write a policy, which must be short, formatted and pass lint.

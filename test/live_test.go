@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 func TestLiveAgreesOnTheExamples(t *testing.T) {

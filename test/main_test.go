@@ -5,7 +5,7 @@ package test
 import (
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

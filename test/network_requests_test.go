@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/websocket"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 func TestEveryRequestOfAConnectionIsJudged(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 // The capabilities of the network's tests. Without network_write all TLS is inspected.

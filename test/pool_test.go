@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 func pooled(attributes string) string { return "pool \"agents\" {\n" + attributes + "\n}\n" }

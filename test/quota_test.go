@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/runner"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 func TestEmptyPolicyRunsAProgramAndSaysNothing(t *testing.T) {

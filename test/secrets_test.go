@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 // credentialSite sends on each request's credential, and echoes the whole request.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbxc/sbxc/compile"
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/diffview"
+	"github.com/sbxc/sbxc/internal/output/diffview"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )

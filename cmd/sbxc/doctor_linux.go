@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/doctor"
+	"github.com/sbxc/sbxc/internal/check/doctor"
 )
 
 func init() { commands = append(commands, doctorCommand) }

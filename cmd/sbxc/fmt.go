@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/plain"
-	"github.com/sbxc/sbxc/internal/sbxfile"
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/sbxfile"
 )
 
 func fmtCommand() *cobra.Command {

@@ -27,7 +27,7 @@ func goTool(t *testing.T, env []string, args ...string) string {
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
 // Each layer may import the listed ones, and what lies beneath its own folder.
-// internal/plain is a leaf that any may use.
+// internal/base/plain is a leaf that any may use.
 func TestImportRules(t *testing.T) {
 	layers := []struct{ folder, imports string }{
 		{"policy", ""},
@@ -47,7 +47,7 @@ func TestImportRules(t *testing.T) {
 			continue
 		}
 		checked++
-		permitted := append(strings.Fields(layers[i].imports), layers[i].folder, "internal/plain")
+		permitted := append(strings.Fields(layers[i].imports), layers[i].folder, "internal/base")
 		for _, imported := range fields[1:] {
 			ours, ok := strings.CutPrefix(imported, module)
 			if ok && !slices.ContainsFunc(permitted, func(folder string) bool { return within(ours, folder) }) {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/plain"
-	"github.com/sbxc/sbxc/internal/scaffold"
+	"github.com/sbxc/sbxc/internal/authoring/scaffold"
+	"github.com/sbxc/sbxc/internal/base/plain"
 )
 
 func initCommand() *cobra.Command {

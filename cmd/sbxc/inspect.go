@@ -10,8 +10,8 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/inspect"
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/output/inspect"
 )
 
 func inspectCommand() *cobra.Command {

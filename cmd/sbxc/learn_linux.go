@@ -12,8 +12,8 @@ import (
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
-	"github.com/sbxc/sbxc/internal/learn"
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/authoring/learn"
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )

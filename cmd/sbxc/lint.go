@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/report"
+	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/lint"
 )
 

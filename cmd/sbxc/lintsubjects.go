@@ -8,7 +8,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/gitrev"
+	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/apparentlymart/go-textseg/v15/textseg"
 
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lang"
 )
 

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/foreground"
-	"github.com/sbxc/sbxc/internal/review"
-	"github.com/sbxc/sbxc/internal/suggest"
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/launch/foreground"
+	"github.com/sbxc/sbxc/internal/launch/review"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )

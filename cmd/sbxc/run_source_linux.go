@@ -10,7 +10,7 @@ import (
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
-	"github.com/sbxc/sbxc/internal/boundary"
+	"github.com/sbxc/sbxc/internal/launch/boundary"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"

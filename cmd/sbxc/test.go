@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/claim"
+	"github.com/sbxc/sbxc/internal/check/claim"
 )
 
 func testCommand() *cobra.Command {

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/sbxc/sbxc/internal/live"
+import "github.com/sbxc/sbxc/internal/check/live"
 
 func init() { live.Init() }
 

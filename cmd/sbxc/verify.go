@@ -8,7 +8,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/base/plain"
 )
 
 func verifyCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/inspect"
+	"github.com/sbxc/sbxc/internal/output/inspect"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbxc/sbxc/internal/plain"
+	"github.com/sbxc/sbxc/internal/base/plain"
 )
 
 // Filter chooses records. A zero field lets all through.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
-	"github.com/sbxc/sbxc/internal/plain"
-	"github.com/sbxc/sbxc/internal/review"
-	"github.com/sbxc/sbxc/internal/suggest"
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/launch/review"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )

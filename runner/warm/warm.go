@@ -4,7 +4,7 @@
 // has set up the runner and its libraries.
 package warm
 
-import "github.com/sbxc/sbxc/runner/internal/initstart"
+import "github.com/sbxc/sbxc/runner/internal/host/initstart"
 
 // Start starts the next sandbox's init now, so that the next runner.Start need not wait
 // for it. That sandbox may miss file systems that are mounted meanwhile. An init that is

@@ -6,7 +6,7 @@ SRT := .tools/sandbox-runtime-$(SRT_VERSION)
 
 # make bench ROWS=launch,egress SBXC=bin/sbxc BENCHFLAGS='-effort 0.2'
 bench: $(if $(SBXC),,static) $(SRT)/node_modules
-	CGO_ENABLED=0 go build -o bin/bench/ ./internal/bench/...
+	CGO_ENABLED=0 go build -o bin/bench/ ./tools/bench/...
 	bin/bench/bench -sbxc $(or $(SBXC),$(STATIC)) -srt $(SRT) $(if $(ROWS),-rows $(ROWS)) $(BENCHFLAGS)
 
 bench-packages:

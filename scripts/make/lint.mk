@@ -15,4 +15,4 @@ bench-lint: build-packages
 
 report-picture:
 	@scripts/install-packages scripts/packages/report.txt
-	go test ./internal/report -count 1 -run '^TestPicture$$' -picture $(abspath docs/img/report.png)
+	go test ./internal/output/report -count 1 -run '^TestPicture$$' -picture $(abspath docs/img/report.png)

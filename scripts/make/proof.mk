@@ -5,7 +5,7 @@ DECISIONS_EACH ?= 100000
 FIRST_SEED ?= 1
 
 test-conformance: build-packages
-	go test ./internal/live -count 1 -timeout 3h -v -run '^TestKernelAgreesWithDecide$$' -decisions $(DECISIONS_EACH) -seed $(FIRST_SEED)
+	go test ./internal/check/live -count 1 -timeout 3h -v -run '^TestKernelAgreesWithDecide$$' -decisions $(DECISIONS_EACH) -seed $(FIRST_SEED)
 
 test-faults: test-packages
 	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000

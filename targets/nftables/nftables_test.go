@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/nftables"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/policy"
 )
 

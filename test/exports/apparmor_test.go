@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/sbxc/sbxc/compile"
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
-	"github.com/sbxc/sbxc/internal/lab/randpolicy"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/randpolicy"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 )

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 // cluster is an API server and its etcd, on loopback.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
-	"github.com/sbxc/sbxc/internal/lab/netlab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 // deno runs a script through the export, in a network namespace with no way out.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/targets/export"
 )

@@ -16,7 +16,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 // manualsJob gives the manifest that the manual shows for sbxc inside a pod.

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
-	"github.com/sbxc/sbxc/internal/lab"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/policy"
 )
 

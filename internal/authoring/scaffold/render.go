@@ -1,0 +1,113 @@
+package scaffold
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/policy"
+)
+
+func policyName(folder string) string {
+	words := strings.FieldsFunc(folder, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+	return cmp.Or(strings.Join(words, "-"), "project")
+}
+
+// render writes the policy, and leaves its layout to the formatter.
+func (p plan) render() []byte {
+	extends := []string{"std/secrets", "std/repo", "std/git"}
+	capabilities := []string{"full_file", "spawn_process"}
+	paths := "write = [\"./\"]\n"
+	var read, env []string
+	for _, f := range p.found {
+		extends, read, env = append(extends, "std/"+f.toolchain), append(read, f.read...), append(env, f.env...)
+	}
+	if slices.ContainsFunc(p.found, func(f found) bool { return len(f.servers) > 0 }) {
+		capabilities = append(capabilities, "network_read")
+	}
+	if p.found == nil {
+		paths += "execute = [\"./\"]\n"
+	}
+	if read != nil {
+		paths += "read = " + suggest.List(read) + "\n"
+	}
+	var b bytes.Buffer
+	fmt.Fprintf(&b, `# What is not granted here is denied.
+#   sbxc run %[1]s -- %[2]s
+#   sbxc lint %[1]s
+policy %[3]s {
+description = "Builds and tests this project."
+
+# Presets hide credentials, protect git's hooks, and bring the toolchain with caches of its own.
+extends = %[4]s
+
+# The most that this policy can do. Every grant below needs its capability.
+capabilities = %[5]s
+
+paths {
+%[6]s}
+`, FileName, p.command, suggest.Quote(p.name), suggest.List(extends), suggest.List(capabilities), paths)
+	for _, f := range p.found {
+		f.renderEgress(&b)
+	}
+	if env != nil {
+		fmt.Fprintf(&b, "\n# The toolchain's own settings stay outside, since they may hold tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.Join(env, "\n"))
+	}
+	fmt.Fprintf(&b, `
+# Scratch (/tmp) is held in memory, and counts toward it.
+quota {
+memory = "%dGiB"
+cpu = 4
+timeout = "30m"
+processes = %d
+open_files = 8192
+file_size = "2GiB"
+scratch = "2GiB"
+}
+
+# sbxc test checks these claims, so that a later edit cannot undo them unnoticed.
+test "builds, and finds nothing to steal" {
+allow = ["write ./build/output", "spawn"]
+deny = ["read ~/.ssh/id_ed25519", "read ./.env", "write ./.git/hooks/pre-commit", "connect example.org:443"]
+}
+}
+`, p.memory, p.processes)
+	return b.Bytes()
+}
+
+func (f found) renderEgress(b *bytes.Buffer) {
+	name := f.toolchain + "-packages"
+	if len(f.servers) == 0 {
+		fmt.Fprintf(b, `
+# The %s settings name no package host. To download packages, name yours here,
+# and have "network_read" among the capabilities.
+# egress %q {
+#   hosts   = ["packages.example.com"]
+#   methods = ["GET", "HEAD"]
+# }
+`, f.toolchain, name)
+		return
+	}
+	// One rule for each port, since a rule grants each of its ports on each of its hosts.
+	var rules []*policy.Egress
+	for _, s := range f.servers {
+		i := slices.IndexFunc(rules, func(e *policy.Egress) bool { return e.HasPort(s.Port) })
+		if i < 0 {
+			i, rules = len(rules), append(rules, &policy.Egress{
+				Name: name, Protocol: policy.HTTP, Ports: []policy.PortRange{{First: s.Port, Last: s.Port}}, Methods: []policy.Method{"GET", "HEAD"},
+			})
+			name = fmt.Sprintf("%s-packages-%d", f.toolchain, len(rules)+1)
+		}
+		if host := (policy.HostRule{Pattern: policy.HostPattern(s.Host)}); !slices.Contains(rules[i].Hosts, host) {
+			rules[i].Hosts = append(rules[i].Hosts, host)
+		}
+	}
+	fmt.Fprintf(b, "\n# From %s: downloads, and no uploads.\n# A name that leads into your own network also needs private = true.", f.source)
+	for _, rule := range rules {
+		fmt.Fprintf(b, "\negress %q {\n%s\n}\n", rule.Name, strings.Join(suggest.Attributes(rule), "\n"))
+	}
+}

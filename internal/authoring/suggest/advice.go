@@ -1,0 +1,63 @@
+package suggest
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// namedAccesses bounds the accesses that one line of advice names.
+const namedAccesses = 3
+
+// Advice collects the edits for the denials of one run.
+type Advice struct {
+	decider *policy.Decider
+	remarks []remark
+}
+
+// remark is one edit, or why there is none, and the accesses that it is for.
+type remark struct {
+	text     string
+	possible bool
+	accesses []string
+}
+
+// NewAdvice begins the advice on a policy.
+func NewAdvice(decider *policy.Decider) *Advice { return &Advice{decider: decider} }
+
+// Add takes a denied access, and gives the edit that would allow it. There is none
+// for what was refused by something else than a rule, such as a quota or a person.
+func (a *Advice) Add(access policy.Access) string {
+	edit, err := For(a.decider, access)
+	fix := edit.String()
+	text := strings.Join(append([]string{fix}, edit.Caveats...), "; ")
+	if err != nil {
+		text = err.Error()
+	} else if fix == "" {
+		return ""
+	}
+	i := slices.IndexFunc(a.remarks, func(r remark) bool { return r.text == text })
+	if i < 0 {
+		i, a.remarks = len(a.remarks), append(a.remarks, remark{text: text, possible: err == nil})
+	}
+	a.remarks[i].accesses = append(a.remarks[i].accesses, access.String())
+	return fix
+}
+
+// Print writes a line for each edit.
+func (a *Advice) Print(w io.Writer) {
+	for _, r := range a.remarks {
+		lead, subject := "to allow", strings.Join(r.accesses[:min(len(r.accesses), namedAccesses)], ", ")
+		if !r.possible {
+			lead = "no edit allows"
+		}
+		if more := len(r.accesses) - namedAccesses; more > 0 {
+			subject += fmt.Sprintf(" and %d more", more)
+		}
+		fmt.Fprintf(w, "sbxc: %s %s\n", lead, plain.Line(subject+": "+r.text))
+	}
+}

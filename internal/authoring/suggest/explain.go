@@ -1,0 +1,59 @@
+package suggest
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Explain writes the decision on an access for a person: its rule and line, the
+// layers that enforce it, and for a denial the edit that would allow it.
+func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.Effect {
+	decision := decider.Decide(access)
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(w, "  %-9s %s\n", label, plain.Line(fmt.Sprintf(format, args...)))
+	}
+	verdict := string(decision.Effect)
+	if decision.Guarded {
+		verdict += " (guarded)"
+	} else if decision.Effect == policy.Deny {
+		verdict += " (always)"
+	}
+	fmt.Fprintf(w, "%s: %s\n", verdict, plain.Line(access.String()))
+	row("because", "%s", decision.Reason)
+	if at := decision.Origin; at.FromPreset() {
+		row("at", "%s, extended at %s", at.Position, at.Via)
+	} else if at.File != "" {
+		row("at", "%s", at.Position)
+	}
+	layers := make([]string, len(decision.Layers))
+	for i, layer := range decision.Layers {
+		layers[i] = string(layer)
+	}
+	row("layers", "%s", strings.Join(layers, ", "))
+	if decision.Guarded {
+		row("note", "guarded: it holds for what exists at launch, and a moment late for what appears afterwards")
+	}
+	if decision.Private {
+		row("note", "the path is the sandbox's own, not the host's file of that name")
+	}
+	if layout := decider.Tree().Layout(); strings.HasPrefix(string(access.Path), "/") {
+		row("assumes", "the home folder is %s, and the workspace %s", layout.Home, layout.Workspace)
+	}
+	edit, err := For(decider, access)
+	if err != nil {
+		row("to allow", "no edit can: %v", err)
+	}
+	label := "to allow"
+	for _, step := range edit.Steps {
+		row(label, "%s", step)
+		label = ""
+	}
+	for _, caveat := range edit.Caveats {
+		row("note", "%s", caveat)
+	}
+	return decision.Effect
+}

@@ -1,0 +1,128 @@
+package live
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/check/live/testbed"
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
+)
+
+var (
+	decisions = flag.Int("decisions", 5000, "how many decisions the conformance test compares, for each user")
+	firstSeed = flag.Int("seed", 1, "the seed of the conformance test's first policy")
+)
+
+func TestMain(m *testing.M) {
+	runner.Init()
+	Init()
+	os.Exit(m.Run())
+}
+
+// userSeeds is where an ordinary user's seeds begin, so that no policy is tried twice.
+const userSeeds = 1_000_000
+
+func TestKernelAgreesWithDecide(t *testing.T) {
+	t.Run("root", func(t *testing.T) {
+		if os.Geteuid() != 0 {
+			lab.Skip(t, "this test needs root")
+		}
+		t.Parallel()
+		conform(t, *firstSeed)
+	})
+	t.Run("user", func(t *testing.T) {
+		t.Parallel()
+		if os.Geteuid() != 0 {
+			conform(t, *firstSeed+userSeeds)
+			return
+		}
+		cmd := exec.Command("/proc/self/exe", "-test.v", "-test.run", "^TestKernelAgreesWithDecide$/^user$", fmt.Sprint("-decisions=", *decisions), fmt.Sprint("-seed=", *firstSeed))
+		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4242, Gid: 4242}, Pdeathsig: syscall.SIGKILL}
+		output, err := cmd.CombinedOutput()
+		t.Logf("%s", output)
+		lab.Check(t, err)
+	})
+}
+
+// fairRefusal matches the reasons for which the runner may refuse a random policy.
+var fairRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home folder|hides a folder above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
+
+func conform(t *testing.T, seed int) {
+	counts, compared, skipped := map[string]int{}, 0, 0
+	for failures := 0; compared < *decisions && failures < 20; seed++ {
+		trial := drawTrial(seed)
+		outcomes, err := Replay(t.Context(), trial)
+		if errors.As(err, new(testbed.Refusal)) && fairRefusal.MatchString(err.Error()) {
+			counts["policies refused at launch: "+fairRefusal.FindString(err.Error())]++
+			continue
+		}
+		counts["policies"]++
+		var faults []string
+		if err != nil {
+			faults = append(faults, err.Error())
+		}
+		for _, o := range outcomes {
+			switch o.Verdict {
+			case NotReplayed:
+				counts["not replayed: "+o.Detail]++
+				skipped++
+			case Agreed:
+				counts[label(o)]++
+				compared++
+			default:
+				faults = append(faults, o.String())
+			}
+		}
+		if faults != nil {
+			failures++
+			t.Errorf("seed %d: %s\n%s", seed, describe(trial), strings.Join(faults[:min(len(faults), 3)], "\n"))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		t.Logf("%7d %s", counts[key], key)
+	}
+	t.Logf("%7d decisions agreed", compared)
+	if *decisions >= 5000 {
+		checkReach(t, counts, compared, skipped)
+	}
+}
+
+func label(o Outcome) string {
+	switch {
+	case o.Said.Guarded:
+		return fmt.Sprintf("%s: guarded", o.Access.Verb)
+	case o.Said.Private:
+		return fmt.Sprintf("%s: %s, private", o.Access.Verb, o.Did)
+	}
+	return fmt.Sprintf("%s: %s", o.Access.Verb, o.Did)
+}
+
+// checkReach keeps agreement from being won by trying little.
+func checkReach(t *testing.T, counts map[string]int, compared, skipped int) {
+	if skipped > compared/10 {
+		t.Errorf("%d accesses were not replayed, beside %d that were", skipped, compared)
+	}
+	want := []string{"read: guarded", "write: guarded", "delete: guarded", "write: allow, private", "connect: ask", "request: ask"}
+	for _, verb := range []policy.Verb{
+		policy.Read, policy.Write, policy.Delete, policy.Exec, policy.Spawn, policy.Connect, policy.ConnectUnix,
+		policy.Request, policy.Listen, policy.Syscall, policy.ReadEnv, policy.SendSecret,
+	} {
+		want = append(want, string(verb)+": allow", string(verb)+": deny")
+	}
+	for _, key := range want {
+		if counts[key] == 0 {
+			t.Errorf("no decision was %q", key)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package live
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sbxc/sbxc/internal/testutil/randpolicy"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// accessesPerPolicy is the most accesses that one random policy is tried with.
+const accessesPerPolicy = 80
+
+// theme is a universe, and its accesses by verb.
+type theme struct {
+	randpolicy.Universe
+	accesses [][]policy.Access
+}
+
+// themes has one universe of everything, and narrower ones whose rules meet more often.
+var themes = sync.OnceValue(func() (all []theme) {
+	whole := randpolicy.Default()
+	whole.Syscalls = append(whole.Syscalls, "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
+	whole.Variables = append(whole.Variables, "PATH", "TERM")
+	files := randpolicy.Universe{Roots: whole.Roots, Names: whole.Names, Globs: whole.Globs, Programs: whole.Programs, NoSystem: true}
+	workspace := randpolicy.Universe{Roots: []string{"./"}, Names: whole.Names, Globs: whole.Globs}
+	network := whole
+	network.Roots, network.Programs, network.Variables, network.Syscalls = nil, nil, nil, nil
+	for _, u := range []randpolicy.Universe{whole, files, workspace, network, files} {
+		byVerb := map[policy.Verb][]policy.Access{}
+		for _, a := range u.Accesses(3) {
+			byVerb[a.Verb] = append(byVerb[a.Verb], a)
+		}
+		t := theme{Universe: u}
+		for _, verb := range slices.Sorted(maps.Keys(byVerb)) {
+			t.accesses = append(t.accesses, byVerb[verb])
+		}
+		all = append(all, t)
+	}
+	return all
+})
+
+func oneOf[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
+
+// drawTrial gives the same trial for the same seed.
+func drawTrial(seed int) Trial {
+	r, theme := rand.New(rand.NewPCG(uint64(seed), 0)), themes()[seed%len(themes())]
+	trial := Trial{Policy: theme.Policy().Example(seed), Layout: policy.AssumedLayout()}
+	for _, c := range []policy.Capability{policy.FileDelete, policy.SpawnProcess} {
+		if r.IntN(2) == 0 && !trial.Policy.Has(c) {
+			trial.Policy.Capabilities = append(trial.Policy.Capabilities, policy.CapabilityRule{Name: c})
+		}
+	}
+	drawSecret(r, trial.Policy)
+	trial.Layout.Workspace = oneOf(r, trial.Layout.Workspace, trial.Layout.Workspace, "/tmp/work space é", "/srv/project", "/home/user/a")
+	trial.Addresses = map[policy.Host]netip.Addr{
+		"b.example.com": netip.MustParseAddr(oneOf(r, "10.1.2.3", "127.0.0.1", "203.0.113.7", "169.254.169.254", "2002:a01:203::")),
+	}
+	if theme.Roots != nil && r.IntN(2) == 0 {
+		drawLink(r, &trial, theme.Paths(2))
+	}
+	drawAccesses(r, &trial, theme)
+	return trial
+}
+
+// drawSecret ties a secret to an HTTP rule, which a random policy seldom does by itself.
+func drawSecret(r *rand.Rand, p *policy.Policy) {
+	at := slices.IndexFunc(p.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP })
+	if at >= 0 && len(p.Secrets) == 0 && r.IntN(2) == 0 {
+		p.Secrets = []policy.Secret{{Name: "KEY", Env: "KEY", Egress: []string{p.Egress[at].Name}}}
+	}
+}
+
+// drawLink adds a symbolic link, unless the policy's decisions would not know of it: in
+// scratch the link does not exist, and a glob that matches it guards its target too.
+func drawLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
+	layout := trial.Layout
+	link, target := layout.Resolve(oneOf(r, paths...)), layout.Resolve(oneOf(r, paths...))
+	if !slices.Contains([]string{"a", "b", "ab", "x"}, path.Base(link)) || policy.Within(target, link) || policy.Within(layout.Workspace, link) {
+		return
+	}
+	layout.Links[link] = target
+	if at := trial.Policy.Decider(layout).Tree().At(link); at.Region().Private() || at.Guard() != nil {
+		delete(layout.Links, link)
+	}
+}
+
+// drawAccesses takes as many accesses for each rule and answer as for any other. Drawn
+// evenly, nearly all would be denied for want of a grant.
+func drawAccesses(r *rand.Rand, trial *Trial, theme theme) {
+	decider := trial.Policy.Decider(trial.Layout)
+	type class struct {
+		verb   policy.Verb
+		effect policy.Effect
+		rule   string
+	}
+	var classes [][]policy.Access
+	places := map[class]int{}
+	for range 800 {
+		a := oneOf(r, oneOf(r, theme.accesses...)...)
+		// Decide answers for a secret without knowing where its host leads.
+		if a.Verb == policy.SendSecret && trial.Addresses[a.Host].IsValid() {
+			continue
+		}
+		said := decider.Decide(a)
+		c := class{a.Verb, said.Effect, said.Rule}
+		if _, known := places[c]; !known {
+			places[c], classes = len(classes), append(classes, nil)
+		}
+		if list := &classes[places[c]]; !slices.Contains(*list, a) {
+			*list = append(*list, a)
+		}
+	}
+	for turn := range 8 {
+		for _, list := range classes {
+			if turn < len(list) && len(trial.Accesses) < accessesPerPolicy {
+				trial.Accesses = append(trial.Accesses, list[turn])
+			}
+		}
+	}
+}
+
+// describe gives a trial's policy and layout in one line.
+func describe(trial Trial) string {
+	rest := *trial.Policy
+	rest.Paths, rest.Capabilities = nil, nil
+	text, _ := json.Marshal(rest)
+	links := maps.Clone(trial.Layout.Links)
+	maps.DeleteFunc(links, func(link, _ string) bool { return policy.AssumedLayout().Links[link] != "" })
+	return fmt.Sprintf("workspace %s, links %v, file_delete %v, %v %s", trial.Layout.Workspace, links, trial.Policy.Has(policy.FileDelete), trial.Policy.Paths,
+		strings.NewReplacer(`,"origin":{}`, "", `"`, "").Replace(string(text)))
+}

@@ -1,0 +1,131 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/lint"
+)
+
+type textWriter struct {
+	io.Writer
+	*Report
+	Terminal
+}
+
+// cell is a label in a column of fixed width.
+type cell struct {
+	text  string
+	width int
+	style style
+}
+
+// row writes labels, and beside them text that wraps under itself.
+func (w textWriter) row(s style, text string, labels ...cell) {
+	prefix, indent := "  ", 2
+	for _, label := range labels {
+		prefix += w.paint(label.style, label.text) + strings.Repeat(" ", max(label.width-len(label.text), 1))
+		indent += label.width
+	}
+	for _, line := range w.wrap(plain.Line(text), indent) {
+		fmt.Fprintln(w, prefix+w.paint(s, line))
+		prefix = strings.Repeat(" ", indent)
+	}
+}
+
+func (r *Report) writeText(out io.Writer) {
+	w := textWriter{out, r, r.Terminal}
+	for i := range r.Results {
+		result := &r.Results[i]
+		w.radius(result)
+		explained := map[string]bool{}
+		for _, f := range result.Findings {
+			w.finding(f, !explained[f.Rule])
+			explained[f.Rule] = true
+		}
+		fmt.Fprintln(w)
+	}
+	word, summary := r.verdict()
+	s := green
+	if r.Failed() {
+		s = red
+	}
+	fmt.Fprintf(w, "%s: %s\n", w.paint(s, word), summary)
+}
+
+func (w textWriter) radius(result *lint.Result) {
+	fmt.Fprintf(w, "%s %s  grade %s\n", w.paint(bold, plain.Line(result.Name)), w.paint(faint, "("+plain.Line(result.File)+")"),
+		w.paint(severityStyles[result.Grade], result.Grade.String()))
+	if result.Description != "" {
+		w.row(faint, shorten(result.Description, 200))
+	}
+	fmt.Fprintln(w)
+	group := func(title, stance string, s style, statements []lint.Statement) {
+		for _, statement := range statements {
+			w.row("", statement.Text, cell{title, 10, bold}, cell{stance, 8, s})
+			title = ""
+		}
+	}
+	group("at worst", "can", severityStyles[max(result.Grade, lint.Medium)], result.Chains)
+	for _, area := range lint.Areas() {
+		title := string(area)
+		for _, s := range stances(result, area) {
+			group(title, s.name, map[string]style{"can": yellow, "guarded": cyan, "cannot": green}[s.name], s.statements)
+			title = ""
+		}
+	}
+	fmt.Fprintln(w)
+	if len(result.Variables) > 0 {
+		w.row(faint, "Variables: "+variables(result))
+	}
+	for _, note := range result.Notes {
+		w.row(faint, note)
+	}
+	if result.Change != nil {
+		w.change(result.Change)
+	}
+}
+
+// change leaves the gains to their findings.
+func (w textWriter) change(change *lint.Change) {
+	fmt.Fprintln(w)
+	w.row(bold, fmt.Sprintf("It is %s: %d gained, %d lost.", w.changeHeading(change), len(change.Gained), len(change.Lost)))
+	for _, lost := range change.Lost {
+		w.row("", "can no longer "+lost.Text, cell{"-", 2, green})
+	}
+}
+
+func (w textWriter) finding(f lint.Finding, explain bool) {
+	severity := w.paint(severityStyles[f.Severity], f.Severity.String())
+	if f.Waived {
+		severity = w.paint(faint, f.Severity.String()+", waived")
+	}
+	at := fmt.Sprintf("%s:%d:%d", plain.Line(f.File), f.Line, f.Column)
+	if f.Preset != "" {
+		at += " (from " + plain.Line(f.Preset) + ")"
+	}
+	fmt.Fprintf(w, "\n%s %s  %s\n", severity, w.paint(bold, f.Rule), w.paint(faint, at))
+	w.row("", f.Message)
+	field := func(name, text string) {
+		if text != "" {
+			w.row("", text, cell{name, 9, faint})
+		}
+	}
+	if line, known := w.quote(f.File, f.Line, f.Column); known {
+		field(fmt.Sprintf("line %d", f.Line), strings.TrimSpace(line))
+	}
+	field("witness", f.Witness)
+	if f.Waived {
+		field("reason", f.Reason)
+		return
+	}
+	if explain {
+		field("why", ruleOf(f).Why)
+	}
+	field("fix", f.Fix)
+	for line := range strings.Lines(plain.Lines(f.Waiver)) {
+		fmt.Fprintln(w, strings.Repeat(" ", 11)+strings.TrimSuffix(line, "\n"))
+	}
+}

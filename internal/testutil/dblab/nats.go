@@ -1,0 +1,90 @@
+package dblab
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
+)
+
+// NATSSetup says how a NATS server differs from one that takes the user app with
+// [Password], without TLS, on 127.0.0.1.
+type NATSSetup struct {
+	// Token has it take the password as a token.
+	Token, TLS bool
+	// Address is one of the test's own network.
+	Address string
+}
+
+// NATS is a server, and a subscriber to every subject.
+type NATS struct {
+	Port uint16
+
+	t    testing.TB
+	conn net.Conn
+	in   *bufio.Reader
+}
+
+// StartNATS starts both.
+func StartNATS(t testing.TB, setup NATSSetup) *NATS {
+	t.Helper()
+	if setup.Address == "" {
+		setup.Address = "127.0.0.1"
+	}
+	n := &NATS{Port: freePort(t), t: t}
+	args, login := []string{"--user", "app", "--pass", Password}, `"user":"app","pass"`
+	if setup.Token {
+		args, login = []string{"--auth", Password}, `"auth_token"`
+	}
+	if setup.TLS {
+		args = append(args, "--tlscert", "cert.pem", "--tlskey", "key.pem")
+	}
+	start(t, command(folder(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
+	var err error
+	n.conn, err = net.Dial("tcp", net.JoinHostPort(setup.Address, decimal(n.Port)))
+	lab.Check(t, err)
+	t.Cleanup(func() { n.conn.Close() })
+	_, err = bufio.NewReader(n.conn).ReadString('\n')
+	lab.Check(t, err)
+	if setup.TLS {
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(netlab.ServerIdentity().RootPEM)
+		n.conn = tls.Client(n.conn, &tls.Config{RootCAs: roots, ServerName: "localhost"})
+	}
+	n.in = bufio.NewReader(n.conn)
+	fmt.Fprintf(n.conn, "CONNECT {\"verbose\":false,\"headers\":true,%s:%q}\r\nSUB > 1\r\n", login, Password)
+	n.Heard()
+	return n
+}
+
+// Heard gives the messages that the server has taken since the last call, as
+// "SUBJECT PAYLOAD" on a line each, with any headers before the payload.
+func (n *NATS) Heard() string {
+	n.t.Helper()
+	var all strings.Builder
+	for fmt.Fprint(n.conn, "PING\r\n"); ; {
+		line, err := n.in.ReadString('\n')
+		lab.Check(n.t, err)
+		switch words := strings.Fields(line); words[0] {
+		case "PONG":
+			return all.String()
+		case "PING":
+			fmt.Fprint(n.conn, "PONG\r\n")
+		case "MSG", "HMSG":
+			size, err := strconv.Atoi(words[len(words)-1])
+			lab.Check(n.t, err)
+			payload := make([]byte, size+2)
+			_, err = io.ReadFull(n.in, payload)
+			lab.Check(n.t, err)
+			fmt.Fprintf(&all, "%s %s\n", words[1], payload[:size])
+		}
+	}
+}

@@ -1,0 +1,89 @@
+// Package dblab runs Debian's PostgreSQL, Redis and NATS servers on loopback, for as
+// long as a test lasts. Each shows the certificate of [netlab.ServerIdentity].
+package dblab
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
+)
+
+// Password is the one that every server here wants. Escaped is its spelling in a URL.
+const (
+	Password = "pw-7c1e/9d@40+b2 f6"
+	Escaped  = "pw-7c1e%2F9d%4040+b2%20f6"
+)
+
+// folder gives a server's folder, with cert.pem and key.pem in it.
+func folder(t testing.TB) string {
+	t.Helper()
+	dir, identity := t.TempDir(), netlab.ServerIdentity().Certificate
+	key, err := x509.MarshalPKCS8PrivateKey(identity.PrivateKey)
+	lab.Check(t, err)
+	write(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	write(t, dir, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: identity.Certificate[0]})))
+	return dir
+}
+
+func write(t testing.TB, dir, name, text string) {
+	t.Helper()
+	lab.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+}
+
+func freePort(t testing.TB) uint16 {
+	listener, port := netlab.Listen(t, "127.0.0.1")
+	listener.Close()
+	return port
+}
+
+func decimal(port uint16) string { return strconv.Itoa(int(port)) }
+
+// command prepares a program that sees itself as an ordinary user, which postgres insists on.
+func command(dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Env = dir, []string{"LC_ALL=C"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: 1000, HostID: os.Getgid(), Size: 1}},
+		Pdeathsig:   syscall.SIGINT,
+	}
+	return cmd
+}
+
+// start runs a server, and waits until its log says that it is ready.
+func start(t testing.TB, cmd *exec.Cmd, ready string) {
+	t.Helper()
+	log, err := os.Create(filepath.Join(cmd.Dir, "log"))
+	lab.Check(t, err)
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	lab.Check(t, cmd.Start())
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // an early end shows below
+		close(ended)
+	}()
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGINT) // it may have ended
+		<-ended
+	})
+	lab.Await(t, cmd.Path+" is ready", func() bool {
+		text, _ := os.ReadFile(log.Name())
+		select {
+		case <-ended:
+			t.Fatalf("%s ended:\n%s", cmd.Path, text)
+		default:
+		}
+		return strings.Contains(string(text), ready)
+	})
+}

@@ -1,0 +1,280 @@
+// Package rootfs builds the sandbox's file tree in its own mount namespace.
+//
+// The namespace's real root is a small stage that holds the sources of made-up
+// folders, masks and pins. The sandbox's root is mounted on top of the stage, so
+// only descriptors that init already holds can reach it.
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// Root is a built tree, which the calling process has entered.
+type Root struct {
+	// Proc is open on the sandbox's /proc, whether or not the workload sees it.
+	Proc int
+	// Scratch is open on the file system behind all scratch, or negative.
+	Scratch int
+
+	// Host is open on the host's root if that was kept for a runtime, or negative.
+	Host int
+
+	stage int
+	masks masks
+}
+
+type builder struct {
+	*Root
+	files   *protocol.Files
+	rules   *landlock.Ruleset
+	folders map[string]folder
+	// unsealed are the made-up folders and protected scratch, which stay writable until all is mounted.
+	unsealed []int
+}
+
+// Build makes the tree, adds its rights to rules, and makes it the process's root.
+func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
+	defer unix.Umask(unix.Umask(0))
+	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, folders: map[string]folder{}}
+	// A mount that the host makes later would arrive without our flags.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
+	}
+	trees, err := b.cloneHost()
+	if err != nil {
+		return nil, err
+	}
+	// The kernel makes a new /proc only while the host's is in full view.
+	if b.Proc, err = create("proc", sealed); err != nil {
+		return nil, failure(protocol.StageProc, err)
+	}
+	settle := b.leaveHost
+	if files.Runtime != "" {
+		settle = b.keepHost
+	}
+	if err := settle(); err != nil {
+		return nil, err
+	}
+	if err := b.makeMasks(); err != nil {
+		return nil, err
+	}
+	for i := range files.Mounts {
+		if err := b.mount(i, trees[i]); err != nil {
+			return nil, fmt.Errorf("mounting %s: %w", files.Mounts[i].Path, err)
+		}
+	}
+	return b.Root, b.finish()
+}
+
+func failure(stage protocol.Stage, err error) error {
+	f := &protocol.Failure{Stage: stage, Message: err.Error()}
+	errors.As(err, &f.Errno)
+	return f
+}
+
+// cloneHost copies every mount that comes from the host.
+func (b *builder) cloneHost() ([]int, error) {
+	trees := make([]int, len(b.files.Mounts))
+	for i := range b.files.Mounts {
+		m := &b.files.Mounts[i]
+		if m.Source == "" {
+			continue
+		}
+		var err error
+		if trees[i], err = bringIn(m); err != nil {
+			return nil, fmt.Errorf("cannot bring in %s: %w", m.Source, err)
+		}
+	}
+	return trees, nil
+}
+
+// leaveHost makes the stage the root, and drops the host's mounts.
+func (b *builder) leaveHost() (err error) {
+	if b.stage, err = create("tmpfs", sealed&^unix.MOUNT_ATTR_RDONLY, "mode", "0700"); err != nil {
+		return err
+	}
+	if err := attach(b.stage, unix.AT_FDCWD, "/"); err != nil {
+		return err
+	}
+	if err := unix.Fchdir(b.stage); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return os.NewSyscallError("pivot_root", err)
+	}
+	return os.NewSyscallError("umount", unix.Unmount(".", unix.MNT_DETACH))
+}
+
+func (b *builder) mount(index, tree int) (err error) {
+	m := &b.files.Mounts[index]
+	if m.Path == "/" {
+		if m.Source == "" {
+			tree, err = b.makeTree(index)
+		}
+		if err != nil {
+			return err
+		}
+		if b.files.Runtime != "" {
+			return b.adopt(m, tree, b.keep(tree, path.Base(RuntimeTree)))
+		}
+		return b.adopt(m, tree, attach(tree, b.stage, ""))
+	}
+	parent, name, err := b.parentOf(m.Path)
+	if err != nil {
+		return err
+	}
+	if m.Backing == policy.BackedByRunner && parent.backing == policy.BackedByNothing && !m.Closed {
+		if err := writeFile(parent.fd, name, m.Content, 0o444); !errors.Is(err, unix.EEXIST) {
+			return errors.Join(err, b.allowFile(parent.fd, name, m.Rights))
+		}
+	}
+	if m.Source == "" {
+		if tree, err = b.makeTree(index); err != nil {
+			return err
+		}
+	}
+	if err := parent.ensure(name, m.File); err != nil {
+		return err
+	}
+	return b.adopt(m, tree, attach(tree, parent.fd, name))
+}
+
+// adopt records a tree that was attached, and gives it its Landlock rule.
+func (b *builder) adopt(m *protocol.Mount, tree int, attached error) error {
+	if attached != nil {
+		return attached
+	}
+	b.folders[m.Path] = folder{tree, m.Backing}
+	if private(m) && !m.Rights.Has(policy.MayWrite) {
+		b.unsealed = append(b.unsealed, tree)
+	}
+	rights := m.Rights
+	if m.Closed {
+		return nil
+	} else if b.files.Programs != nil {
+		rights &^= policy.MayExecute
+	}
+	return b.rules.Allow(tree, rights, m.File)
+}
+
+func (b *builder) allowFile(dir int, name string, rights policy.Rights) error {
+	fd, err := hostpath.Open(dir, name, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return b.rules.Allow(fd, rights, true)
+}
+
+// makeTree makes a mount that has no source on the host.
+func (b *builder) makeTree(index int) (int, error) {
+	m, name := &b.files.Mounts[index], strconv.Itoa(index)
+	switch m.Backing {
+	case policy.BackedByProc:
+		return b.Proc, nil
+	case policy.BackedByPts:
+		return create("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "0666", "mode", "0620", "max", "256")
+	case policy.BackedByScratch:
+		return b.makeScratch(name, m)
+	case policy.BackedByRunner:
+		if err := writeFile(b.stage, name, m.Content, 0o444); err != nil {
+			return -1, err
+		}
+		return clone(b.stage, name, sealed)
+	}
+	mode := uint32(passageMode)
+	if m.Rights.Has(policy.MayRead) {
+		mode = 0o555
+	}
+	if err := unix.Mkdirat(b.stage, name, mode); err != nil {
+		return -1, err
+	}
+	tree, err := clone(b.stage, name, 0)
+	b.unsealed = append(b.unsealed, tree)
+	return tree, err
+}
+
+// makeScratch gives a folder of the one file system that all scratch shares.
+func (b *builder) makeScratch(name string, m *protocol.Mount) (_ int, err error) {
+	if b.Scratch < 0 {
+		// Empty files take memory too, so the size bounds their number.
+		size, inodes := b.files.Scratch, int64(0)
+		if size > 0 {
+			inodes = max(size/1024, 1024)
+		}
+		b.Scratch, err = create("tmpfs", 0, "size", strconv.FormatInt(size, 10), "nr_inodes", strconv.FormatInt(inodes, 10))
+		if err != nil {
+			return -1, err
+		}
+		if err := b.keep(b.Scratch, "scratch"); err != nil {
+			return -1, err
+		}
+	}
+	mode := uint32(0o755)
+	if m.Path == "/tmp" || m.Path == "/var/tmp" || m.Path == "/dev/shm" {
+		mode = 0o777 | unix.S_ISVTX
+	}
+	if err := unix.Mkdirat(b.Scratch, name, mode); err != nil {
+		return -1, err
+	}
+	return clone(b.Scratch, name, attributes(m))
+}
+
+// keep attaches a tree to the stage, where the workload cannot see it.
+func (r *Root) keep(tree int, name string) error {
+	if err := unix.Mkdirat(r.stage, name, 0o700); err != nil {
+		return err
+	}
+	return attach(tree, r.stage, name)
+}
+
+func (b *builder) finish() error {
+	if b.folders["/proc"].backing == policy.BackedByProc {
+		if err := b.maskKernelSecrets(b.files.Root); err != nil {
+			return err
+		}
+	}
+	for _, folder := range b.files.Folders {
+		if _, _, err := b.parentOf(path.Join(folder, "child")); err != nil {
+			return fmt.Errorf("making %s: %w", folder, err)
+		}
+	}
+	for _, link := range b.files.Links {
+		if err := b.link(link); err != nil {
+			return fmt.Errorf("linking %s: %w", link.Path, err)
+		}
+	}
+	for _, tree := range b.unsealed {
+		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return os.NewSyscallError("mount_setattr", err)
+		}
+	}
+	if err := unix.Fchdir(b.folders["/"].fd); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	if err := unix.Chroot("."); err != nil {
+		return os.NewSyscallError("chroot", err)
+	}
+	for _, program := range b.files.Programs {
+		if err := b.allowFile(unix.AT_FDCWD, program, policy.MayExecute); err != nil {
+			return err
+		}
+	}
+	for _, f := range b.folders {
+		if f.fd != b.Proc {
+			unix.Close(f.fd)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// passageMode is the mode of a folder that only leads to grants: it can be passed
+// through and not listed, even where a Landlock right flows down to it.
+const passageMode = 0o111
+
+// folder is an open folder of the tree being built.
+type folder struct {
+	fd      int
+	backing policy.Backing
+}
+
+// parentOf opens the folder that holds a path, making it if need be. It follows no
+// link, since a workload may have left one in its state.
+func (b *builder) parentOf(abs string) (parent folder, name string, err error) {
+	dir, name := path.Dir(abs), path.Base(abs)
+	if parent, ok := b.folders[dir]; ok {
+		return parent, name, nil
+	}
+	above, dirName, err := b.parentOf(dir)
+	if err == nil {
+		err = above.ensure(dirName, false)
+	}
+	if err != nil {
+		return folder{}, "", err
+	}
+	fd, err := hostpath.Open(above.fd, dirName, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil && above.backing == policy.BackedByState {
+		err = fmt.Errorf("%w; an earlier run left something else than a folder at %s in its state, which you can remove from sbxc's data folder", err, dir)
+	}
+	if err != nil {
+		return folder{}, "", err
+	}
+	b.folders[dir] = folder{fd, above.backing}
+	return b.folders[dir], name, nil
+}
+
+// ours reports whether the folder is the sandbox's own, and so may be added to.
+func (f folder) ours() bool {
+	return f.backing == policy.BackedByNothing || f.backing == policy.BackedByScratch || f.backing == policy.BackedByState
+}
+
+// ensure makes a mount point, unless the folder is the host's.
+func (f folder) ensure(name string, file bool) (err error) {
+	switch {
+	case !f.ours():
+	case file:
+		err = writeFile(f.fd, name, nil, 0o600)
+	case f.backing == policy.BackedByNothing:
+		err = unix.Mkdirat(f.fd, name, passageMode)
+	default:
+		err = unix.Mkdirat(f.fd, name, 0o755)
+	}
+	if errors.Is(err, unix.EEXIST) {
+		return nil
+	}
+	return err
+}
+
+func (b *builder) link(link protocol.Link) error {
+	parent, name, err := b.parentOf(link.Path)
+	if err != nil || !parent.ours() {
+		return err
+	}
+	if err := unix.Symlinkat(link.Target, parent.fd, name); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// The masks are a file and a folder without permissions. Opening one fails for a
+// process without capabilities, root included, and a read-only mount keeps it so.
+const (
+	fileMask   = "file-mask"
+	folderMask = "folder-mask"
+)
+
+type masks struct {
+	// device tells a mask from any other file.
+	device uint64
+	// hidden is a second copy of the whole tree. The kernel refuses to rename or
+	// remove a name that is mounted on anywhere in the namespace, so a mount in this
+	// copy pins a name without making renames into it cross a mount.
+	hidden int
+}
+
+// PrepareGuards must be called before Pin.
+func (r *Root) PrepareGuards() error {
+	hidden, err := clone(unix.AT_FDCWD, "/", 0)
+	if err != nil {
+		return err
+	}
+	if r.masks.hidden = hidden; r.Host < 0 {
+		return r.keep(hidden, "hidden")
+	}
+	// A runtime's namespace gets only the tree, and a pin must be in it.
+	if err := attach(hidden, unix.AT_FDCWD, protocol.GuestPins); err != nil {
+		return err
+	}
+	mask, err := clone(r.stage, folderMask, sealed)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(mask)
+	return attach(mask, unix.AT_FDCWD, protocol.GuestPins)
+}
+
+func (r *Root) makeMasks() error {
+	var stat unix.Stat_t
+	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, folderMask, 0), unix.Fstat(r.stage, &stat))
+	r.masks.device = stat.Dev
+	return err
+}
+
+// kernelSecrets are the files in /proc that tell root, with no capability, of the
+// kernel's addresses and the host's memory.
+var kernelSecrets = [...]string{"kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"}
+
+// maskKernelSecrets hides the list of the caller's keys, and leaves root no more of
+// /proc than an ordinary user has.
+func (r *Root) maskKernelSecrets(root bool) error {
+	names := []string{"keys"}
+	if root {
+		names = append(names, kernelSecrets[:]...)
+	}
+	for _, name := range names {
+		if unix.Faccessat(r.Proc, name, unix.F_OK, 0) != nil {
+			continue
+		}
+		mask, err := clone(r.stage, fileMask, sealed)
+		if err != nil {
+			return err
+		}
+		err = attach(mask, r.Proc, name)
+		unix.Close(mask)
+		if err != nil {
+			return fmt.Errorf("masking /proc/%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Mask makes a path impossible to open, unless it already is.
+func (r *Root) Mask(abs string) error {
+	return r.cover(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
+		switch {
+		case unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device && stat.Mode&^unix.S_IFMT == 0:
+			return -1, nil
+		case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
+			return clone(r.stage, folderMask, sealed)
+		}
+		return clone(r.stage, fileMask, sealed)
+	})
+}
+
+// Protect makes a path read-only, and with that impossible to rename or link to.
+func (r *Root) Protect(abs string) error {
+	return r.cover(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
+		var fs unix.Statfs_t
+		if err := unix.Fstatfs(target, &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
+			return -1, os.NewSyscallError("fstatfs", err)
+		}
+		return clone(target, "", unix.MOUNT_ATTR_RDONLY)
+	})
+}
+
+// Pin keeps a name from being renamed, removed or replaced.
+func (r *Root) Pin(abs string) error {
+	return r.cover(r.masks.hidden, "."+abs, func(target int, stat *unix.Statx_t) (int, error) {
+		if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+			return -1, nil
+		}
+		return clone(target, "", 0)
+	})
+}
+
+// cover mounts on a path the tree that choose gives for it, unless that is negative.
+func (r *Root) cover(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
+	target, err := hostpath.Open(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	var stat unix.Statx_t
+	if err := unix.Statx(target, "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_MODE, &stat); err != nil {
+		return os.NewSyscallError("statx", err)
+	}
+	tree, err := choose(target, &stat)
+	if err != nil || tree < 0 {
+		return err
+	}
+	defer unix.Close(tree)
+	// A copy of a shared mount would pass what is mounted on it back to its source.
+	if r.Host >= 0 {
+		if err := propagate(tree, "", unix.MS_PRIVATE); err != nil {
+			return err
+		}
+	}
+	return attach(tree, target, "")
+}
+
+// SealNull replaces each descriptor that is open on /dev/null by one that is open
+// through a read-only mount. Root owns the host's node, so even without
+// capabilities it could otherwise change its mode for the whole machine.
+func SealNull(fds []int) error {
+	tree := -1
+	for i, fd := range fds {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != unix.Mkdev(1, 3) {
+			continue
+		}
+		var err error
+		if tree < 0 {
+			// It stays open: dropping an unattached mount waits for the kernel.
+			if tree, err = clone(unix.AT_FDCWD, "/dev/null", unix.MOUNT_ATTR_RDONLY); err != nil {
+				return err
+			}
+		}
+		if fds[i], err = unix.Open(hostpath.OfDescriptor(tree), unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+			return os.NewSyscallError("reopening /dev/null", err)
+		}
+		unix.Close(fd)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package protocol
+
+import (
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+)
+
+// The encoding is each field in order, without names. JSON and gob spend a tenth of a
+// launch on learning the types, and a process sends its few messages only once.
+
+// Encode gives the bytes of a message.
+func Encode[M Message](message *M) []byte { return appendValue(nil, reflect.ValueOf(message).Elem()) }
+
+// Decode reads what [Encode] wrote. The message's byte slices share the data.
+func Decode[M Message](data []byte) (*M, error) {
+	message, d := new(M), decoder{data: data}
+	if d.value(reflect.ValueOf(message).Elem()); d.broken || len(d.data) > 0 {
+		return nil, errors.New("a malformed message")
+	}
+	return message, nil
+}
+
+// opaque is a struct with hidden fields, such as an address.
+type opaque interface {
+	encoding.BinaryAppender
+	encoding.BinaryUnmarshaler
+}
+
+func asOpaque(v reflect.Value) (opaque, bool) {
+	if v.NumField() == 0 || v.Field(0).CanSet() {
+		return nil, false
+	}
+	return reflect.TypeAssert[opaque](v.Addr())
+}
+
+func appendValue(out []byte, v reflect.Value) []byte {
+	switch kind := v.Kind(); {
+	case v.CanInt():
+		return binary.AppendVarint(out, v.Int())
+	case v.CanUint():
+		return binary.AppendUvarint(out, v.Uint())
+	case kind == reflect.String:
+		return append(binary.AppendUvarint(out, uint64(v.Len())), v.String()...)
+	case kind == reflect.Struct:
+		if o, ok := asOpaque(v); ok {
+			// The types of net/netip never fail.
+			data, _ := o.AppendBinary(nil)
+			return append(binary.AppendUvarint(out, uint64(len(data))), data...)
+		}
+		for i := range v.NumField() {
+			out = appendValue(out, v.Field(i))
+		}
+		return out
+	// A nil slice means something else than an empty one.
+	case v.IsZero():
+		return append(out, 0)
+	}
+	out = append(out, 1)
+	switch v.Kind() {
+	case reflect.Bool:
+	case reflect.Pointer:
+		out = appendValue(out, v.Elem())
+	case reflect.Slice:
+		if out = binary.AppendUvarint(out, uint64(v.Len())); v.Type().Elem().Kind() == reflect.Uint8 {
+			return append(out, v.Bytes()...)
+		}
+		for i := range v.Len() {
+			out = appendValue(out, v.Index(i))
+		}
+	case reflect.Map:
+		out = binary.AppendUvarint(out, uint64(v.Len()))
+		for key, value := range v.Seq2() {
+			out = appendValue(appendValue(out, key), value)
+		}
+	default:
+		panic(fmt.Sprintf("a message holds a %s", v.Type()))
+	}
+	return out
+}
+
+type decoder struct {
+	data   []byte
+	broken bool
+}
+
+func (d *decoder) number() uint64 {
+	value, size := binary.Uvarint(d.data)
+	if size <= 0 {
+		d.broken = true
+		return 0
+	}
+	d.data = d.data[size:]
+	return value
+}
+
+// length reads a count of things that each take a byte or more.
+func (d *decoder) length() int {
+	if n := d.number(); n <= uint64(len(d.data)) {
+		return int(n)
+	}
+	d.broken = true
+	return 0
+}
+
+func (d *decoder) bytes() []byte {
+	n := d.length()
+	taken := d.data[:n:n]
+	d.data = d.data[n:]
+	return taken
+}
+
+func (d *decoder) value(v reflect.Value) {
+	switch kind := v.Kind(); {
+	case v.CanInt():
+		zigzag := d.number()
+		v.SetInt(int64(zigzag>>1) ^ -int64(zigzag&1))
+	case v.CanUint():
+		v.SetUint(d.number())
+	case kind == reflect.String:
+		v.SetString(string(d.bytes()))
+	case kind == reflect.Struct:
+		if o, ok := asOpaque(v); ok {
+			d.broken = o.UnmarshalBinary(d.bytes()) != nil || d.broken
+			return
+		}
+		for i := range v.NumField() {
+			d.value(v.Field(i))
+		}
+	case d.number() == 0:
+	case kind == reflect.Bool:
+		v.SetBool(true)
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.value(v.Elem())
+	case kind == reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+		for range d.length() {
+			key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			d.value(key)
+			d.value(value)
+			v.SetMapIndex(key, value)
+		}
+	case v.Type().Elem().Kind() == reflect.Uint8:
+		v.SetBytes(d.bytes())
+	default:
+		n := d.length()
+		v.Set(reflect.MakeSlice(v.Type(), n, n))
+		for i := range n {
+			d.value(v.Index(i))
+		}
+	}
+}

@@ -1,0 +1,6 @@
+package protocol
+
+import "github.com/sbxc/sbxc/compile/bundle"
+
+// Network is what init needs to lead traffic to the gate.
+type Network = bundle.Network

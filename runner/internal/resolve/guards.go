@@ -1,0 +1,86 @@
+package resolve
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+func (p *Plan) resolveGuards() {
+	p.guards = slices.Clone(p.request.Manifest.Files.Guards)
+	for _, own := range append([]string{p.request.Data}, p.request.Deny...) {
+		p.guards = append(p.guards, policy.DataGuard(policy.Path(own)))
+	}
+	for _, file := range p.request.Protect {
+		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
+	}
+	for _, guard := range p.guards {
+		if fixed, _ := guard.Fixed(); fixed != "" {
+			// People link a history or settings file to /dev/null to have none.
+			if r := p.host.Resolve(p.Layout.Expand(fixed)); r.Path != "/dev/null" {
+				p.know(r)
+			}
+		}
+	}
+}
+
+// nearGuards leaves out the guards that lie neither beneath a grant nor above one. They
+// change no mount, and a preset brings a hundred of them.
+func (p *Plan) nearGuards(grants []policy.Grant) []policy.Guard {
+	// A place is true if it is a grant, and false if it only leads to one.
+	places := make(map[string]bool, 4*len(grants))
+	for _, grant := range grants {
+		for _, abs := range [...]string{p.Layout.Expand(grant.Path), p.Layout.Resolve(grant.Path)} {
+			for places[abs] = true; abs != "/"; {
+				abs = parentOf(abs)
+				if _, known := places[abs]; !known {
+					places[abs] = false
+				}
+			}
+		}
+	}
+	near := func(abs string) bool {
+		_, found := places[abs]
+		for !found && abs != "/" {
+			abs = parentOf(abs)
+			found = places[abs]
+		}
+		return found
+	}
+	return slices.DeleteFunc(slices.Clone(p.guards), func(guard policy.Guard) bool {
+		fixed, _ := guard.Fixed()
+		return fixed != "" && !near(p.Layout.Expand(fixed)) && !near(p.Layout.Resolve(fixed))
+	})
+}
+
+// parentOf is [filepath.Dir] for a path that is clean already.
+func parentOf(abs string) string { return abs[:max(strings.LastIndexByte(abs, '/'), 1)] }
+
+// needsGuards reports whether init has anything to mask, protect or pin.
+func (p *Plan) needsGuards() bool {
+	for _, region := range p.Tree.Regions() {
+		if above := region.Parent; above != nil && above.Rights.Has(policy.MayWrite) && (above.Backing != policy.BackedByScratch || parentOf(region.Path) != above.Path) {
+			return true
+		}
+		if p.request.MaskSockets && region.Backing == policy.BackedByHost && !region.Grants[0].System {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.guards, func(guard policy.Guard) bool {
+		fixed, globs := guard.Fixed()
+		if len(globs) > 0 {
+			return true
+		}
+		return slices.ContainsFunc([]string{p.Layout.Expand(fixed), p.Layout.Resolve(fixed)}, func(abs string) bool {
+			rights := p.Tree.At(filepath.Dir(abs)).Region().Rights
+			return rights.Has(policy.MayWrite) || guard.Kind == policy.PathDeny && rights != 0
+		})
+	})
+}
+
+// CanQuarantine reports whether a protected path might appear during the run.
+func (p *Plan) CanQuarantine() bool {
+	return p.Guards != nil && slices.ContainsFunc(p.guards, func(g policy.Guard) bool { return g.Kind == policy.PathProtect && !g.Exact })
+}

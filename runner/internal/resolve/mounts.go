@@ -1,0 +1,135 @@
+package resolve
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+func (p *Plan) listMounts() error {
+	if limit := p.request.Manifest.Policy.Quota(policy.QuotaScratch); !limit.Unlimited {
+		p.Files.Scratch = max(limit.Value, 1)
+	}
+	for _, region := range p.Tree.Regions() {
+		m := protocol.Mount{Path: region.Path, Backing: region.Backing, Rights: region.Rights, System: len(region.Grants) > 0 && region.Grants[0].System}
+		switch region.Backing {
+		case policy.BackedByHost:
+			p.fromHost(&m, region.Path)
+		case policy.BackedByState:
+			if err := p.fromState(&m); err != nil {
+				return err
+			}
+		case policy.BackedByRunner:
+			p.generate(region)
+			continue
+		case policy.BackedByCgroup:
+			continue
+		}
+		if err := p.prepareMountPoint(region); err != nil {
+			return err
+		}
+		p.Files.Mounts = append(p.Files.Mounts, m)
+	}
+	return p.hideData()
+}
+
+func (p *Plan) fromHost(m *protocol.Mount, source string) {
+	kind := p.host.Resolve(source).Type
+	m.Source, m.File = p.host.Source(source), kind != unix.S_IFDIR
+	m.Special = m.File && kind != unix.S_IFREG
+	m.Devices = kind == unix.S_IFCHR || kind == unix.S_IFBLK || policy.Within(source, "/dev")
+}
+
+// fromState gives a state path its folder: one for each policy, workspace and path.
+func (p *Plan) fromState(m *protocol.Mount) error {
+	source := p.request.Manifest.Policy
+	owner := sha256.Sum256([]byte(source.Origin.File + "\x00" + source.Name + "\x00" + p.Layout.Workspace))
+	place := sha256.Sum256([]byte(m.Path))
+	folder := fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.Data).Path, owner[:12], place[:8])
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return fmt.Errorf("cannot keep the state of %s: %w; set XDG_STATE_HOME to a folder that can be written", m.Path, err)
+	}
+	m.Source = folder
+	return nil
+}
+
+// prepareMountPoint makes the empty folder that private storage needs when it lies
+// inside a host grant.
+func (p *Plan) prepareMountPoint(region *policy.Region) error {
+	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost {
+		return nil
+	}
+	at := p.host.Resolve(region.Path)
+	err := at.Err
+	if at.Missing() {
+		err = p.makeFolder(region.Path, 0o777)
+	} else if err == nil && !at.IsFolder() {
+		err = unix.ENOTDIR
+	}
+	if err != nil {
+		return fmt.Errorf("%s needs a folder to be mounted on, inside %s: %w", region.Path, region.Parent.Grants[0].Rule(), err)
+	}
+	return nil
+}
+
+// hideData makes sbxc's data folder where a workload could otherwise make its own.
+func (p *Plan) hideData() error {
+	at := p.host.Resolve(p.request.Data)
+	if region := p.Tree.At(at.Path).Region(); at.Missing() && region.Backing == policy.BackedByHost && region.Rights.Has(policy.MayWrite) {
+		return p.makeFolder(at.Path, 0o700)
+	}
+	return nil
+}
+
+// Add puts a read-only file of the runner's making at a path, over what is there.
+// It reports false for a path in a host folder that lacks such a file.
+func (p *Plan) Add(abs string, content []byte) bool {
+	return p.cover(protocol.Mount{Path: abs, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: content})
+}
+
+func (p *Plan) cover(m protocol.Mount) bool {
+	if p.Tree.At(path.Dir(m.Path)).Region().Backing == policy.BackedByHost {
+		if _, err := os.Lstat(p.host.Source(m.Path)); err != nil {
+			return false
+		}
+	}
+	p.Files.Mounts = append(p.Files.Mounts, m)
+	return true
+}
+
+// AddConsole shows the workload's terminal as /dev/console, so that it has a name.
+func (p *Plan) AddConsole(terminal string) {
+	if p.Tree.At("/dev/console").Region().Backing == policy.BackedByRunner {
+		m := protocol.Mount{Path: "/dev/console", Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayWrite}
+		p.fromHost(&m, terminal)
+		p.cover(m)
+	}
+}
+
+// AddCgroups shows the sandbox's own cgroups, keyed by name beneath /sys/fs/cgroup.
+func (p *Plan) AddCgroups(views map[string]string) {
+	i := slices.IndexFunc(p.Tree.Regions(), func(r *policy.Region) bool { return r.Backing == policy.BackedByCgroup })
+	if i < 0 {
+		return
+	}
+	region := p.Tree.Regions()[i]
+	added := []protocol.Mount{{Path: region.Path, Backing: policy.BackedByNothing, Rights: policy.MayRead}}
+	for _, name := range slices.Sorted(maps.Keys(views)) {
+		added = append(added, protocol.Mount{Path: path.Join(region.Path, name), Backing: policy.BackedByCgroup, Rights: policy.MayRead, Source: views[name]})
+	}
+	// They go before any grant beneath them.
+	at := slices.IndexFunc(p.Files.Mounts, func(m protocol.Mount) bool { return strings.HasPrefix(m.Path, region.Path+"/") })
+	if at < 0 {
+		at = len(p.Files.Mounts)
+	}
+	p.Files.Mounts = slices.Insert(p.Files.Mounts, at, added...)
+}

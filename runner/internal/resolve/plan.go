@@ -1,0 +1,161 @@
+// Package resolve lays a bundle's symbolic file plan over this machine: it follows
+// links, judges them, and gives the mounts that init is to make.
+package resolve
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// Request says where a bundle is to run. Its paths are absolute.
+type Request struct {
+	Manifest        *bundle.Manifest
+	Home, Workspace string
+	// Data is the folder of sbxc's own data.
+	Data string
+	// Protect lists host paths that the run must not change, such as its policy.
+	Protect []string
+	// Deny lists host paths of sbxc's own that the run must not reach.
+	Deny      []string
+	AllowHome bool
+	// Path is the caller's PATH.
+	Path string
+	// MaskSockets says that the kernel cannot refuse connections by path.
+	MaskSockets bool
+	// AsRoot says that the caller appears as root inside.
+	AsRoot bool
+	// Image is an unpacked image that takes the place of the system base, if not empty.
+	Image string
+}
+
+// Plan is a bundle's files on this machine.
+type Plan struct {
+	Layout policy.Layout
+	Tree   *policy.Tree
+	// Decider answers for the policy as it lies here.
+	Decider *policy.Decider
+	Files   protocol.Files
+	// Guards is nil when no guard lies inside a grant.
+	Guards *protocol.Guards
+	// Path is the caller's PATH, less the folders that are not executable inside.
+	Path     []string
+	Warnings []string
+
+	request Request
+	// host sees the machine with the image laid over it, and machine sees it without.
+	host, machine hostpath.Resolver
+	grants        []policy.Grant
+	guards        []policy.Guard
+	// links are those on the way to what the sandbox holds.
+	links map[string]string
+}
+
+// Make plans a launch. The error says why the run is refused.
+func Make(request Request) (*Plan, error) {
+	p := &Plan{request: request, links: map[string]string{}}
+	if err := p.locate(); err != nil {
+		return nil, err
+	}
+	p.resolveGuards()
+	if err := p.resolveGrants(); err != nil {
+		return nil, err
+	}
+	if err := p.checkWayIn(); err != nil {
+		return nil, err
+	}
+	p.Decider = request.Manifest.Policy.DeciderOn(p.Tree)
+	if err := p.checkTests(); err != nil {
+		return nil, err
+	}
+	if err := p.listMounts(); err != nil {
+		return nil, err
+	}
+	p.filterPath()
+	p.limitPrograms()
+	p.listLinks()
+	if p.needsGuards() {
+		p.Guards = &protocol.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: request.MaskSockets}
+	}
+	return p, nil
+}
+
+func (p *Plan) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) locate() error {
+	workspace, home := p.host.Resolve(p.request.Workspace), p.host.Resolve(p.request.Home)
+	if workspace.Err != nil {
+		return fmt.Errorf("cannot use the workspace %s: %w", p.request.Workspace, workspace.Err)
+	} else if !workspace.IsFolder() {
+		return fmt.Errorf("the workspace %s is not a folder", p.request.Workspace)
+	}
+	for _, folder := range []string{workspace.Path, home.Path} {
+		if !utf8.ValidString(folder) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the folder", folder)
+		}
+	}
+	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
+	p.Files.Folders, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
+	p.need(workspace)
+	p.need(home)
+	return nil
+}
+
+// checkWayIn refuses a workspace that a mask would cover.
+func (p *Plan) checkWayIn() error {
+	if above := p.Tree.At(parentOf(p.Layout.Workspace)); denied(above) && above.Region().Backing != policy.BackedByNothing {
+		return fmt.Errorf("%s hides a folder above the workspace %s; narrow that entry, or name another folder with --workspace", above.Guard().Rule(), p.Layout.Workspace)
+	}
+	return nil
+}
+
+// know records a path's links, so that the tree follows them.
+func (p *Plan) know(r hostpath.Resolved) {
+	for _, link := range r.Links {
+		p.Layout.Links[link.Path] = link.Target
+	}
+}
+
+// need also has the links made in the sandbox.
+func (p *Plan) need(r hostpath.Resolved) {
+	p.know(r)
+	for _, link := range r.Links {
+		p.links[link.Path] = link.Target
+	}
+}
+
+// listLinks keeps the links that lie where the sandbox has none of the host's files.
+func (p *Plan) listLinks() {
+	for _, link := range slices.Sorted(maps.Keys(p.links)) {
+		c := p.Tree.At(link)
+		if region := c.Region(); !denied(c) && (region.Backing == policy.BackedByNothing || region.Private()) {
+			p.Files.Links = append(p.Files.Links, protocol.Link{Path: link, Target: p.links[link]})
+		}
+	}
+}
+
+func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind == policy.PathDeny }
+
+// TempFolder gives a scratch folder with no grant beneath it, where files can be
+// removed whatever the policy says of the workspace.
+func (p *Plan) TempFolder() string {
+	for _, folder := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
+		abs := p.Layout.Resolve(folder)
+		c := p.Tree.At(abs)
+		if c.Guard() == nil && c.Region().Backing == policy.BackedByScratch && !slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
+			return r.Backing == policy.BackedByHost && policy.Within(r.Path, abs)
+		}) {
+			return abs
+		}
+	}
+	return "/tmp"
+}

@@ -1,6 +1,0 @@
-package wire
-
-import "github.com/sbxc/sbxc/compile/bundle"
-
-// Network is what init needs to lead traffic to the gate.
-type Network = bundle.Network

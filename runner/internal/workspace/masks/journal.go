@@ -1,0 +1,133 @@
+package masks
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+const journalVersion = 1
+
+// journal records which protected paths a run began with. If the run dies before
+// its watcher has finished, a later one moves aside those that appeared since.
+type journal struct {
+	Version   int            `json:"version"`
+	Layout    policy.Layout  `json:"layout"`
+	Grants    []policy.Grant `json:"grants"`
+	Guards    []policy.Guard `json:"guards"`
+	Protected []string       `json:"protected"`
+}
+
+// NewJournal makes an empty journal in a folder. It stays locked for as long as
+// any copy of its descriptor is open, which tells a live run from a dead one.
+func NewJournal(folder string) (*os.File, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	for {
+		file, err := os.CreateTemp(folder, "run-")
+		if err != nil {
+			return nil, err
+		}
+		var stat unix.Stat_t
+		if err := errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), unix.Fstat(int(file.Fd()), &stat)); err != nil {
+			file.Close()
+			return nil, errors.Join(err, os.Remove(file.Name()))
+		}
+		// Another launch may have cleared it away before it was locked.
+		if stat.Nlink > 0 {
+			return file, nil
+		}
+		file.Close()
+	}
+}
+
+// Record fills a journal. It must be called before the workload starts.
+func (g *Guard) Record(file *os.File, guards *protocol.Guards) error {
+	return json.NewEncoder(file).Encode(journal{
+		journalVersion, guards.Layout, guards.Grants, guards.Guards, slices.Sorted(maps.Keys(g.protected)),
+	})
+}
+
+// Recover finishes the work of the dead runs whose journals lie in a folder.
+func Recover(folder string, notify func(protocol.Quarantine)) error {
+	entries, _ := os.ReadDir(folder)
+	var errs []error
+	for _, entry := range entries {
+		name := filepath.Join(folder, entry.Name())
+		if err := recoverOne(name, notify); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func recoverOne(name string, notify func(protocol.Quarantine)) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return ignoreVanished(err)
+	}
+	defer file.Close()
+	var stat unix.Stat_t
+	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink == 0 {
+		return nil
+	}
+	return Settle(file, notify)
+}
+
+// Settle finishes the work of a locked journal whose init is gone, and removes it.
+func Settle(file *os.File, notify func(protocol.Quarantine)) error {
+	var j journal
+	switch err := json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&j); {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		// The run either finished, or died before its workload started.
+	case err != nil:
+		return err
+	case j.Version > journalVersion:
+		return nil
+	default:
+		if err := j.sweep(notify); err != nil {
+			return err
+		}
+	}
+	return ignoreVanished(os.Remove(file.Name()))
+}
+
+func (j *journal) sweep(notify func(protocol.Quarantine)) error {
+	r := arrange(&protocol.Guards{Layout: j.Layout, Grants: j.Grants, Guards: j.Guards})
+	var starts []entry
+	for _, region := range r.tree.Regions() {
+		if changeable(region) {
+			starts = append(starts, r.at(region.Path))
+		}
+	}
+	found, err := (&walker{enter: func(entry) error { return nil }}).walk(starts...)
+	for _, e := range found {
+		if guard := r.protection(e); guard != nil && changeable(e.cursor.Region()) && !slices.Contains(j.Protected, e.path) {
+			err = errors.Join(err, ignoreVanished(quarantine(e.path, guard, notify)))
+		}
+	}
+	return err
+}
+
+func changeable(r *policy.Region) bool {
+	return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayWrite)
+}
+
+func ignoreVanished(err error) error {
+	if vanished(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+package staging
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Version is a file as the host has it, or as the workload left it.
+type Version struct {
+	// File is where it lies. No name in it but the last is a link.
+	File string
+	Mode fs.FileMode
+	Size int64
+}
+
+// Change is a difference between the host's files and the workload's.
+type Change struct {
+	Path string
+	// Before is nil for a file that was made, and After for one that was deleted.
+	Before, After *Version
+	// Skipped says why the change cannot be applied, if it cannot.
+	Skipped string
+	Applied bool
+	// Kept is where an approved file lies that could not be applied.
+	Kept string
+	// inPlace marks a file that was granted by itself, whose folder may be closed.
+	inPlace bool
+}
+
+var errHostChanged = errors.New("the host changed it during the run")
+
+// Changes lists the changes in an order in which they can be applied. The sandbox
+// must be gone, so that the upper folders hold still.
+func (a *Area) Changes() []Change {
+	a.watcher.close()
+	c := &comparison{Area: a}
+	for _, l := range a.layers {
+		if l.reported && stampOf(unix.AT_FDCWD, l.upper) != l.copied {
+			c.inPlace = l.copied.exists
+			c.compare(l.source, l.upper, stampOf(unix.AT_FDCWD, l.source), false)
+		}
+	}
+	return c.changes
+}
+
+type comparison struct {
+	*Area
+	inPlace bool
+	changes []Change
+}
+
+// compare takes one name of an upper folder. With replaced, a folder above it was
+// removed and made again, so that nothing of the host's shows through.
+func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
+	staged := stampOf(unix.AT_FDCWD, upper)
+	// The workload can make no device, so that is the overlay's mark of a deletion.
+	deleted := staged.mode&fs.ModeCharDevice != 0
+	if host.exists && (deleted || staged.exists && host.mode.IsDir() != staged.mode.IsDir()) {
+		c.delete(abs, host)
+		host = stamp{}
+	}
+	after := &Version{upper, staged.mode, staged.size}
+	switch {
+	case deleted:
+	case !staged.exists:
+		c.changes = append(c.changes, Change{Path: abs, After: after, Skipped: "its path is too long"})
+	case staged.mode.IsDir():
+		// A mode that is as it was at launch is no change, whatever the host has done since.
+		if !host.exists || host.mode != staged.mode && c.before[abs].mode != staged.mode {
+			c.add(abs, host, after)
+		}
+		c.compareFolder(abs, upper, host.exists, replaced)
+	default:
+		if staged.mode.IsRegular() && staged.mode&0o400 == 0 {
+			// If it stays unreadable, applying it says so.
+			_ = os.Chmod(upper, 0o600)
+		}
+		if !host.exists || host.mode != staged.mode || host.size != staged.size || !sameContent(abs, upper, staged.mode) {
+			c.add(abs, host, after)
+		}
+	}
+}
+
+func (c *comparison) compareFolder(abs, upper string, onHost, replaced bool) {
+	err := os.Chmod(upper, 0o700)
+	var entries []fs.DirEntry
+	if err == nil {
+		entries, err = os.ReadDir(upper)
+	}
+	if err != nil {
+		c.changes = append(c.changes, Change{Path: abs, After: &Version{File: upper, Mode: fs.ModeDir}, Skipped: err.Error()})
+		return
+	}
+	var opaque [1]byte
+	n, _ := unix.Lgetxattr(upper, "user.overlay.opaque", opaque[:])
+	if replaced = replaced || n == 1 && opaque[0] == 'y'; replaced && onHost {
+		c.deleteEntries(abs, func(name string) bool { return !stampOf(unix.AT_FDCWD, filepath.Join(upper, name)).exists })
+	}
+	for _, entry := range entries {
+		child, host := filepath.Join(abs, entry.Name()), stamp{}
+		if onHost {
+			host = stampOf(unix.AT_FDCWD, child)
+		}
+		c.compare(child, filepath.Join(upper, entry.Name()), host, replaced)
+	}
+}
+
+// delete lists what a folder holds before the folder.
+func (c *comparison) delete(abs string, host stamp) {
+	if host.mode.IsDir() && c.decider.Tree().At(abs).Guard() == nil {
+		c.deleteEntries(abs, func(string) bool { return true })
+	}
+	c.add(abs, host, nil)
+}
+
+func (c *comparison) deleteEntries(folder string, gone func(name string) bool) {
+	// A folder that cannot be listed is not emptied, and removing it then fails.
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		child := filepath.Join(folder, entry.Name())
+		if host := stampOf(unix.AT_FDCWD, child); host.exists && gone(entry.Name()) {
+			c.delete(child, host)
+		}
+	}
+}
+
+func (c *comparison) add(abs string, host stamp, after *Version) {
+	change := Change{Path: abs, After: after, inPlace: c.inPlace}
+	if host.exists {
+		change.Before = &Version{abs, host.mode, host.size}
+	}
+	access := policy.Access{Verb: policy.Write, Path: policy.Path(abs)}
+	if after == nil {
+		access.Verb = policy.Delete
+	}
+	// A name that is made after it was deleted shares the fate of its deletion.
+	last := len(c.changes) - 1
+	again := last >= 0 && c.changes[last].Path == abs
+	switch decision := c.decider.Decide(access); {
+	case decision.Effect == policy.Deny:
+		change.Skipped = decision.Reason
+	case after != nil && !after.Mode.IsDir() && !c.inPlace && c.redirects(abs, host, after):
+		change.Skipped = "it stands where a rule of the policy needs a folder"
+	case after != nil && after.Mode&fs.ModeIrregular != 0:
+		change.Skipped = "it is a socket or a FIFO"
+	case again:
+		change.Skipped = c.changes[last].Skipped
+	case c.before != nil && host != c.before[abs]:
+		change.Skipped = errHostChanged.Error()
+	}
+	c.changes = append(c.changes, change)
+}
+
+// redirects reports whether a file or link would lead a rule's path elsewhere, as a
+// .git file does.
+func (c *comparison) redirects(abs string, host stamp, after *Version) bool {
+	return c.decider.Tree().At(abs).Pinned() && (!host.exists || host.mode.Type() != after.Mode.Type() || !after.Mode.IsRegular())
+}
+
+func sameContent(a, b string, mode fs.FileMode) bool {
+	if mode&fs.ModeSymlink != 0 {
+		first, errA := os.Readlink(a)
+		second, errB := os.Readlink(b)
+		return errA == nil && errB == nil && first == second
+	}
+	if !mode.IsRegular() {
+		return true
+	}
+	var files [2]*os.File
+	for i, name := range [...]string{a, b} {
+		file, err := openRegular(name)
+		if err != nil {
+			return false
+		}
+		defer file.Close()
+		files[i] = file
+	}
+	first, second := make([]byte, 32<<10), make([]byte, 32<<10)
+	for {
+		n, errA := io.ReadFull(files[0], first)
+		m, errB := io.ReadFull(files[1], second)
+		if !bytes.Equal(first[:n], second[:m]) {
+			return false
+		} else if errA != nil || errB != nil {
+			return errors.Is(errA, errB)
+		}
+	}
+}
