@@ -1,5 +1,5 @@
 # The hooks run the sbxc on PATH. A change to one file can widen every policy that
-# extends it, so lint and test take folders in args, and not the changed files.
+# extends it, so lint and test take directories in args, and not the changed files.
 - id: sbxc-lint
   name: sbxc lint
   description: Fails on sandbox policies with a high or critical finding.

@@ -3,7 +3,7 @@ description: Fails a pull request whose sandbox policies are dangerous, wider th
 
 inputs:
   paths:
-    description: Policy files, folders and bundles, one on each line.
+    description: Policy files, directories and bundles, one on each line.
     default: .
   base:
     description: The git revision that access may not widen from. Empty skips the comparison.

@@ -15,12 +15,12 @@ import (
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
-// Compile gives the whole bundle, ready for [bundle.Bundle.Write].
+// Compile returns the whole bundle, ready for [bundle.Bundle.Write].
 func Compile(p *policy.Policy) (*bundle.Bundle, error) {
 	return build(p, true, bundle.AMD64, bundle.ARM64)
 }
 
-// ForLaunch gives just what a launch on this machine needs, and so is quicker: one
+// ForLaunch returns just what a launch on this machine needs, and so is quicker: one
 // filter, and none of the files that are there for people. The result can be run
 // but not written.
 func ForLaunch(p *policy.Policy) (*bundle.Bundle, error) {

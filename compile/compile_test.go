@@ -43,14 +43,14 @@ func save(t testing.TB, p *policy.Policy) (dir string) {
 func TestBundlesAreReproducible(t *testing.T) {
 	sources := get(filepath.Abs(samples))(t)
 	digests := map[string]string{}
-	for round, folder := range []string{t.TempDir(), filepath.Join(t.TempDir(), "autre dossier é")} {
-		if err := os.CopyFS(folder, os.DirFS(sources)); err != nil {
+	for round, directory := range []string{t.TempDir(), filepath.Join(t.TempDir(), "autre dossier é")} {
+		if err := os.CopyFS(directory, os.DirFS(sources)); err != nil {
 			t.Fatal(err)
 		}
-		t.Setenv("HOME", folder)
-		t.Chdir(folder)
+		t.Setenv("HOME", directory)
+		t.Chdir(directory)
 		// One round names the files absolutely, and the other relatively.
-		for _, path := range get(filepath.Glob(filepath.Join([]string{folder, "."}[round], "*.sbx")))(t) {
+		for _, path := range get(filepath.Glob(filepath.Join([]string{directory, "."}[round], "*.sbx")))(t) {
 			for _, p := range get(lang.Load(path, lang.Options{}))(t).Policies {
 				b := get(bundle.Read(save(t, p)))(t)
 				if first, ok := digests[p.Name]; ok != (round == 1) || ok && first != b.Digest() {

@@ -57,7 +57,7 @@ func Targets() []Target {
 	return targets
 }
 
-// Export gives a policy in another runtime's terms. The result may grant more than
+// Export returns a policy in another runtime's terms. The result may grant more than
 // the policy: the caller must look at its Gaps. Its last file is the record of them.
 func Export(p *policy.Policy, target Target, o export.Options) (*export.Result, error) {
 	i := slices.Index(Targets(), target)

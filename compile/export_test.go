@@ -85,7 +85,7 @@ func TestExportRefusesAPlaceThatWidensThePolicy(t *testing.T) {
 	}{
 		{compile.Systemd, editing, "--workspace . --home ~", export.Options{}},
 		{compile.Deno, editing, "--workspace . --home ~", export.Options{Workspace: "/srv/app"}},
-		{compile.AppArmor, editing, "whole home folder", export.Options{Workspace: "/home", Home: "/home/a"}},
+		{compile.AppArmor, editing, "whole home directory", export.Options{Workspace: "/home", Home: "/home/a"}},
 		{compile.Docker, editing, "clean absolute path", export.Options{Workspace: "app", Home: "/home/a"}},
 		{compile.Docker, editing, `no way to write the '\n'`, export.Options{Workspace: "/a\nb", Home: "/home/a"}},
 		{compile.Systemd, editing, `no way to write the '\n'`, export.Options{Workspace: "/a\nExecStart=b", Home: "/home/a"}},
@@ -106,15 +106,15 @@ func TestExportRefusesAPlaceThatWidensThePolicy(t *testing.T) {
 func TestWriteExportReplacesOnlyAnExport(t *testing.T) {
 	parent := t.TempDir()
 	dir := filepath.Join(parent, "out")
-	holds := func(folder string, want ...string) {
+	holds := func(directory string, want ...string) {
 		t.Helper()
-		entries, _ := os.ReadDir(folder)
+		entries, _ := os.ReadDir(directory)
 		var names []string
 		for _, entry := range entries {
 			names = append(names, entry.Name())
 		}
 		if !slices.Equal(names, want) {
-			t.Fatalf("%s holds %q, want %q", folder, names, want)
+			t.Fatalf("%s holds %q, want %q", directory, names, want)
 		}
 	}
 	check := func(err error) {

@@ -13,15 +13,15 @@ import (
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-// rootfsFolder is where an OCI runtime looks for the image, beside config.json. It
+// rootfsDir is where an OCI runtime looks for the image, beside config.json. It
 // is the user's, and moves on to the new export.
-const rootfsFolder = "rootfs"
+const rootfsDir = "rootfs"
 
 // WriteExport makes dir hold the export's files, in one step. dir may be missing,
 // empty or an older export; any other is left alone.
 func WriteExport(result *export.Result, dir string) error {
 	if dir == "" {
-		return errors.New("the export's folder needs a name")
+		return errors.New("the export's directory needs a name")
 	}
 	if err := writeExport(result.Files, dir); err != nil {
 		return fmt.Errorf("writing the export to %s: %w", dir, err)
@@ -65,7 +65,7 @@ func writeExport(files []export.File, dir string) error {
 	if err := exchange(staging, dir); err != nil {
 		return err
 	}
-	if err := os.Rename(filepath.Join(staging, rootfsFolder), filepath.Join(dir, rootfsFolder)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(filepath.Join(staging, rootfsDir), filepath.Join(dir, rootfsDir)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -89,11 +89,11 @@ func olderExport(dir string) (names []string, exists bool, err error) {
 		record.Files = nil
 	}
 	for _, entry := range entries {
-		if entry.Name() == rootfsFolder {
+		if entry.Name() == rootfsDir {
 			continue
 		}
 		if !slices.Contains(record.Files, entry.Name()) || !entry.Type().IsRegular() {
-			return nil, true, fmt.Errorf("the folder holds %q, which is no part of an export; name a new or empty folder", entry.Name())
+			return nil, true, fmt.Errorf("the directory holds %q, which is no part of an export; name a new or empty directory", entry.Name())
 		}
 		names = append(names, entry.Name())
 	}
@@ -113,7 +113,7 @@ func writeFile(path string, file export.File) error {
 	return errors.Join(err, out.Sync(), out.Close())
 }
 
-// exchange gives each of two folders the other's name.
+// exchange returns each of two directories the other's name.
 func exchange(fresh, dir string) error {
 	if exchangeAtOnce(fresh, dir) {
 		return nil

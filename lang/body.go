@@ -25,7 +25,7 @@ func (s *scope) body(syntax *hclsyntax.Body, title string) *body {
 	return &body{scope: s, syntax: syntax, title: title}
 }
 
-// attribute gives nil if the block does not set the name.
+// attribute returns nil if the block does not set the name.
 func (b *body) attribute(name string) *hclsyntax.Attribute {
 	b.attributeNames = append(b.attributeNames, name)
 	return b.syntax.Attributes[name]

@@ -17,14 +17,14 @@ import (
 // Diagnostic is one fault in a source file. Its text is not escaped.
 type Diagnostic struct {
 	policy.Position
-	// Path is the file as seen from the caller's folder.
+	// Path is the file as seen from the caller's directory.
 	Path    string
 	Message string
 	// Source is the line that the position is on.
 	Source string
 }
 
-// Error gives PATH:LINE:COLUMN: MESSAGE.
+// Error returns PATH:LINE:COLUMN: MESSAGE.
 func (d Diagnostic) Error() string {
 	if d.Line == 0 {
 		return d.Path + ": " + d.Message
@@ -35,7 +35,7 @@ func (d Diagnostic) Error() string {
 // Diagnostics is every fault of a file, in the order of the text.
 type Diagnostics []Diagnostic
 
-// Error gives one line for each fault.
+// Error returns one line for each fault.
 func (ds Diagnostics) Error() string {
 	lines := make([]string, len(ds))
 	for i, d := range ds {
@@ -92,7 +92,7 @@ func position(r hcl.Range) policy.Position {
 
 func origin(r hcl.Range) policy.Origin { return policy.Origin{Position: position(r)} }
 
-// finish sorts the diagnostics, and gives each its path and source line.
+// finish sorts the diagnostics, and returns each its path and source line.
 func (ds Diagnostics) finish(f *File) Diagnostics {
 	flooded := len(ds) > maxDiagnostics
 	ds = ds[:min(len(ds), maxDiagnostics)]

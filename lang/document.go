@@ -22,7 +22,7 @@ type document struct {
 	unused    []policy.Declaration
 }
 
-// parse gives nil for text with faults, which it reports.
+// parse returns nil for text with faults, which it reports.
 func (l *loader) parse(name string, text []byte) (*hclsyntax.Body, []byte) {
 	text, err := toUTF8(text)
 	if err != nil {

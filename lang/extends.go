@@ -125,7 +125,7 @@ func (l *loader) inherit(b *block, own, parent *lineage, ref entry) {
 	}
 }
 
-// find gives the block that an extends entry names. It gives neither a block nor
+// find returns the block that an extends entry names. It gives neither a block nor
 // an error for a file whose faults are already reported.
 func (l *loader) find(from *document, ref string) (*block, error) {
 	path, name := SplitRef(ref)
@@ -163,7 +163,7 @@ func (l *loader) open(resolved string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	name, err := filepath.Rel(l.folder, resolved)
+	name, err := filepath.Rel(l.directory, resolved)
 	if err != nil {
 		return nil, err
 	}

@@ -170,7 +170,7 @@ func TestExtendsAndSchemaStayInTheRepository(t *testing.T) {
 		}
 	}
 	_, err = load("loose/sub/a.sbx", `extends = ["../base.sbx"]`)
-	wantError(t, err, "outside this file's folder")
+	wantError(t, err, "outside this file's directory")
 	_, err = Load(filepath.Join(dir, "repo/env.sbx"), Options{})
 	wantError(t, err, "something other than a .sbx file")
 }

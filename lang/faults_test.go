@@ -22,7 +22,7 @@ func TestFaultsInAPolicy(t *testing.T) {
 		"paths {}\npaths {}":                     `already has a paths block`,
 		`paths { read = ["./src/*.go"] }`:        `write "./src"`,
 		`paths { read = ["./../x"] }`:            `leaves "./"`,
-		`paths { deny = ["./**.key"] }`:          `** stands for whole folders`,
+		`paths { deny = ["./**.key"] }`:          `** stands for whole directories`,
 		`paths { deny = ["./*.{pem,key}"] }`:     `the only globs are * and **`,
 		`paths { deny = ["./id_?sa"] }`:          `the only globs are * and **`,
 		`paths { deny = ["/proc/*/environ"] }`:   `cannot be enforced`,

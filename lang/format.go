@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 )
 
-// Format gives text in the canonical layout, with its comments kept: UTF-8, LF, two
+// Format returns text in the canonical layout, with its comments kept: UTF-8, LF, two
 // spaces of indent and aligned equals signs. The path is for messages. Text that
 // does not parse gets [Diagnostics].
 func Format(path string, text []byte) ([]byte, error) {
@@ -27,7 +27,7 @@ func Format(path string, text []byte) ([]byte, error) {
 	return append(text, '\n'), nil
 }
 
-// FormatFile reads a file under the rules of [Load], and gives its text before and
+// FormatFile reads a file under the rules of [Load], and returns its text before and
 // after [Format].
 func FormatFile(path string) (before, after []byte, err error) {
 	l := &loader{source: disk{}, file: &File{}}

@@ -88,7 +88,7 @@ func (l *loader) priced(name string, f function.Function, at policy.Position) fu
 	})
 }
 
-// readAsNumbers gives the arguments whose strings a function itself may convert.
+// readAsNumbers returns the arguments whose strings a function itself may convert.
 func readAsNumbers(name string, args []cty.Value) []cty.Value {
 	switch name {
 	case "lookup":

@@ -18,7 +18,7 @@ type Options struct {
 	// itself, and any other type is written in HCL.
 	Vars map[string]string
 	// IgnoreUndeclared lets Vars name variables that the file lacks, for a caller
-	// that gives one set to several files.
+	// that returns one set to several files.
 	IgnoreUndeclared bool
 	// Source is nil for the disk.
 	Source Source
@@ -40,8 +40,8 @@ type File struct {
 type loader struct {
 	source Source
 	file   *File
-	// folder is the real path of the loaded file's folder.
-	folder string
+	// directory is the real path of the loaded file's directory.
+	directory string
 	// documents holds each file that was read, by its real path.
 	documents map[string]*document
 	lineages  map[*block]*lineage

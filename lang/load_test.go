@@ -31,7 +31,7 @@ func (m memory) ReadFile(path string) ([]byte, error) {
 
 func (m memory) load() (*File, error) { return Load("/policies/a.sbx", Options{Source: m}) }
 
-// last loads a file that must be sound, and gives its last policy.
+// last loads a file that must be sound, and returns its last policy.
 func (m memory) last(t testing.TB) *policy.Policy {
 	t.Helper()
 	file, err := m.load()

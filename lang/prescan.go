@@ -47,7 +47,7 @@ func (l *loader) prescan(name string, text []byte) bool {
 	return false
 }
 
-// scan gives the offset of the fault, if it finds one.
+// scan returns the offset of the fault, if it finds one.
 func (s *scanner) scan() int {
 	for i := 0; i < len(s.text); {
 		r, size := utf8.DecodeRune(s.text[i:])
@@ -100,7 +100,7 @@ func (s *scanner) take(prefix string) bool {
 	return found
 }
 
-// line gives the rest of the line, with its newline.
+// line returns the rest of the line, with its newline.
 func (s *scanner) line() []byte {
 	if i := bytes.IndexByte(s.text[s.at:], '\n'); i >= 0 {
 		return s.text[s.at : s.at+i+1]
@@ -108,7 +108,7 @@ func (s *scanner) line() []byte {
 	return s.text[s.at:]
 }
 
-// span gives the length of the run of bytes, from an offset, that pass a test.
+// span returns the length of the run of bytes, from an offset, that pass a test.
 func (s *scanner) span(from int, in func(byte) bool) int {
 	end := from
 	for end < len(s.text) && in(s.text[end]) {

@@ -142,7 +142,7 @@ func (s *scope) resolve(sym *symbol) {
 	}
 }
 
-// lookup gives the value of var.NAME or local.NAME.
+// lookup returns the value of var.NAME or local.NAME.
 func (s *scope) lookup(name string, at hcl.Range) (cty.Value, bool) {
 	sym := s.symbols[name]
 	switch {

@@ -19,7 +19,7 @@ const Extension = ".sbx"
 // Source is where files come from: the disk, or a revision of a repository. Paths
 // are absolute, and a missing file is [fs.ErrNotExist].
 type Source interface {
-	// EvalSymlinks gives the path with every symbolic link followed.
+	// EvalSymlinks returns the path with every symbolic link followed.
 	EvalSymlinks(path string) (string, error)
 	// ReadFile reads a regular file. It may stop one byte past [MaxFileSize].
 	ReadFile(path string) ([]byte, error)
@@ -48,7 +48,7 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
 }
 
-// readFirst reads the file that the caller named, and gives its real path.
+// readFirst reads the file that the caller named, and returns its real path.
 func (l *loader) readFirst(path string) (resolved string, text []byte, err error) {
 	defer func() {
 		if err != nil {
@@ -60,18 +60,18 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 		return "", nil, err
 	}
 	if l.source == (disk{}) && (abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd") {
-		l.folder = filepath.Dir(abs)
+		l.directory = filepath.Dir(abs)
 		text, err = readBounded(abs)
 		return abs, text, errors.Join(err, checkSize(text))
 	}
-	if l.folder, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {
+	if l.directory, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {
 		return "", nil, err
 	}
 	if resolved, err = l.source.EvalSymlinks(abs); err != nil {
 		return "", nil, err
 	}
 	// Errors quote their source line, so a link must not pass off a key as a policy.
-	if link := filepath.Join(l.folder, filepath.Base(abs)); link != resolved {
+	if link := filepath.Join(l.directory, filepath.Base(abs)); link != resolved {
 		if !strings.HasSuffix(resolved, Extension) {
 			return "", nil, errors.New("it is a symbolic link to something other than a " + Extension + " file")
 		}
@@ -81,16 +81,16 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 	return resolved, text, err
 }
 
-// locate gives the real path of a file that a document names. It must lie in the
-// document's repository, or else its folder.
+// locate returns the real path of a file that a document names. It must lie in the
+// document's repository, or else its directory.
 func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	if !strings.HasSuffix(ref, extension) || filepath.IsAbs(ref) || strings.HasPrefix(ref, "~") {
 		return "", fmt.Errorf("name a %s file relative to this one, as in \"./name%[1]s\"", extension)
 	}
-	folder := filepath.Dir(from.path)
-	root, kind := enclosure(folder)
+	directory := filepath.Dir(from.path)
+	root, kind := enclosure(directory)
 	outside := fmt.Errorf("it lies outside this file's %s", kind)
-	path := filepath.Join(folder, ref)
+	path := filepath.Join(directory, ref)
 	if !policy.Within(path, root) {
 		return "", outside
 	}
@@ -109,13 +109,13 @@ func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	return resolved, nil
 }
 
-func enclosure(folder string) (root, kind string) {
-	for dir := folder; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+func enclosure(directory string) (root, kind string) {
+	for dir := directory; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir, "repository"
 		}
 	}
-	return folder, "folder"
+	return directory, "directory"
 }
 
 func (l *loader) read(resolved string) ([]byte, error) {

@@ -19,7 +19,7 @@ type entry struct {
 	origin policy.Origin
 }
 
-// evaluated gives an attribute's value. It is absent if it is unset, null or faulty.
+// evaluated returns an attribute's value. It is absent if it is unset, null or faulty.
 func (b *body) evaluated(attr *hclsyntax.Attribute) (value cty.Value, present bool) {
 	if attr == nil {
 		return cty.NilVal, false

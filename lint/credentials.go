@@ -1,7 +1,7 @@
 package lint
 
 // credentialStores are the files that hold keys and logins. std/secrets denies them,
-// but for those in other users' home folders and those known only by name.
+// but for those in other users' home directories and those known only by name.
 var credentialStores = places{
 	harmless: []string{"known_hosts", ".ssh/config", "*.pub", "allowed_signers", ".env.example", ".env.sample", ".env.template", ".env.dist"},
 	rows: []place{

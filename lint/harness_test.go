@@ -44,7 +44,7 @@ func subject(t testing.TB, text string) lint.Subject {
 
 func checkOne(s lint.Subject) lint.Result { return lint.Check([]lint.Subject{s}, options)[0] }
 
-// check lints the policies of a text as a set, and gives the first with its result.
+// check lints the policies of a text as a set, and returns the first with its result.
 func check(t testing.TB, text string) (*policy.Policy, lint.Result) {
 	t.Helper()
 	var subjects []lint.Subject

@@ -18,7 +18,7 @@ import (
 type Subject struct {
 	Policy *policy.Policy
 	// File is the path that the policy was loaded from, with forward slashes.
-	// Findings are placed relative to its folder.
+	// Findings are placed relative to its directory.
 	File string
 	// Compiled says that File is a bundle's manifest. The sources are then out of
 	// reach, so every finding is placed on the manifest.
@@ -71,7 +71,7 @@ func (r *Result) Fails(threshold Severity) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Waived && f.Severity >= threshold })
 }
 
-// Check lints policies as one set, and gives a result for each, in order.
+// Check lints policies as one set, and returns a result for each, in order.
 func Check(subjects []Subject, options Options) []Result {
 	if options.Today.IsZero() {
 		options.Today = time.Now().UTC()

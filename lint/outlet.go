@@ -113,7 +113,7 @@ func (o outlet) cause() cause {
 	return cause{fmt.Sprintf("%s host %q", o.rule, o.Pattern), o.Origin}
 }
 
-// connect gives a connection to a host on the rule's most telling port.
+// connect returns a connection to a host on the rule's most telling port.
 func (o outlet) connect(host policy.Host) policy.Access {
 	if host == "" {
 		return policy.Access{}
@@ -150,7 +150,7 @@ func (o outlet) class() policy.AddressClass {
 	return policy.PublicAddress
 }
 
-// request gives an HTTP request that the outlet allows on a port, or else the connection.
+// request returns an HTTP request that the outlet allows on a port, or else the connection.
 func (r *reach) request(o outlet, port uint16) policy.Access {
 	if o.host == "" {
 		return policy.Access{}

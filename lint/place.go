@@ -9,17 +9,17 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// anyName stands in a witness for whatever name a folder or a wildcard admits.
+// anyName stands in a witness for whatever name a directory or a wildcard admits.
 const anyName = "example"
 
 // place is a row of a table of sensitive paths.
 type place struct {
-	// path starts with / , with ~/ for every home folder, with ./ for the workspace and
+	// path starts with / , with ~/ for every home directory, with ./ for the workspace and
 	// any checkout that a grant spells out, or with **/ for a name that a grant spells
-	// anywhere. A final slash makes it a folder. Its names may hold a *.
+	// anywhere. A final slash makes it a directory. Its names may hold a *.
 	path string
 	what string
-	// like is a file to expect in a folder, or what to put for a *.
+	// like is a file to expect in a directory, or what to put for a *.
 	like string
 }
 
@@ -120,7 +120,7 @@ func matchesAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchName(pattern, name) })
 }
 
-// specimen gives a path that is in both the grant and the place, with the given name
+// specimen returns a path that is in both the grant and the place, with the given name
 // wherever the choice is free.
 func (p pattern) specimen(v view, name string) string {
 	parts := append([]string{v.base}, v.rest...)

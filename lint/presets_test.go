@@ -25,7 +25,7 @@ func presetOver(t *testing.T, preset string) *policy.Policy {
 	return file.Policies[0]
 }
 
-// A preset cures its rule, and the rule knows all that the preset guards.
+// A preset fixes its rule, and the rule knows all that the preset guards.
 func TestTablesAgreeWithPresets(t *testing.T) {
 	for _, c := range []struct {
 		preset  string

@@ -83,7 +83,7 @@ func (r *reach) radius() Radius {
 	if slices.ContainsFunc(r.grants, func(g hostGrant) bool { return !g.Path.InWorkspace() && !g.Origin.FromPreset() }) {
 		s.note("A granted path that is a link on the machine opens its target, which lint cannot see.")
 	}
-	s.note(fmt.Sprintf("Paths assume the home folder %s and the workspace %s.", r.layout.Home, r.layout.Workspace))
+	s.note(fmt.Sprintf("Paths assume the home directory %s and the workspace %s.", r.layout.Home, r.layout.Workspace))
 	return s.Radius
 }
 

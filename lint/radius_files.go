@@ -20,7 +20,7 @@ func (g *hostGrant) name() string {
 	case "./":
 		return "the workspace"
 	case "~/":
-		return "the home folder"
+		return "the home directory"
 	case "/":
 		return "everything under /"
 	}
@@ -91,7 +91,7 @@ func (s *sketch) guarded(kind policy.PathKind, verb policy.Verb, text string, gr
 	}
 	var own, presets []string
 	var witness policy.Access
-	folders := map[string]policy.Cursor{}
+	directories := map[string]policy.Cursor{}
 	fill := strings.NewReplacer("**/", "", "**", anyName, "*", anyName)
 	for _, guard := range s.guards {
 		if guard.Kind != kind {
@@ -105,11 +105,11 @@ func (s *sketch) guarded(kind policy.PathKind, verb policy.Verb, text string, gr
 		if fixed, _ := guard.Fixed(); fixed == "" {
 			abs = strings.TrimSuffix(grants[0].abs, "/") + "/" + strings.TrimSuffix(specimen, "/")
 		}
-		folder, name := path.Split(abs)
-		if _, known := folders[folder]; !known {
-			folders[folder] = s.Tree().At(folder)
+		directory, name := path.Split(abs)
+		if _, known := directories[directory]; !known {
+			directories[directory] = s.Tree().At(directory)
 		}
-		region := folders[folder].Child(name).Region()
+		region := directories[directory].Child(name).Region()
 		if region.Backing != policy.BackedByHost || !region.Rights.Has(rightFor(verb)) {
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// runsOwnCode reports whether some folder is both writable and executable.
+// runsOwnCode reports whether some directory is both writable and executable.
 func (r *reach) runsOwnCode() bool {
 	return slices.ContainsFunc(r.Tree().Regions(), func(region *policy.Region) bool {
 		return region.Rights.Has(policy.MayWrite | policy.MayExecute)
@@ -65,7 +65,7 @@ func (s *sketch) secrets() {
 		s.Guarded = append(s.Guarded, Statement{Secrets, "read " + some(stores.guarded.whats, 3), stores.guarded.witness})
 	}
 	if len(stores.exposures) == 0 {
-		s.cannot(Secrets, "read the "+other(stores.guarded.whats != nil)+"known credential stores of the home folder and the system",
+		s.cannot(Secrets, "read the "+other(stores.guarded.whats != nil)+"known credential stores of the home directory and the system",
 			onPaths(policy.Read, "~/.ssh/id_ed25519", "~/.aws/credentials", "/etc/shadow")...)
 	}
 	// The host's /proc shows environments too.

@@ -128,8 +128,8 @@ func (r *reach) granting(right policy.Rights) []*hostGrant {
 
 func (g *hostGrant) cause() cause { return cause{g.Rule(), g.Origin} }
 
-// specimen gives a path at or in a grant, for a witness: a file in it, if it is
-// known to be a folder.
+// specimen returns a path at or in a grant, for a witness: a file in it, if it is
+// known to be a directory.
 func (g *hostGrant) specimen() string {
 	if g.Path.IsFolder() {
 		return strings.TrimSuffix(g.abs, "/") + "/" + anyName
@@ -137,7 +137,7 @@ func (g *hostGrant) specimen() string {
 	return g.abs
 }
 
-// witness gives an allowed access to a grant that holds.
+// witness returns an allowed access to a grant that holds.
 func (r *reach) witness(verb policy.Verb, g *hostGrant) policy.Access {
 	for _, abs := range []string{g.specimen(), g.abs} {
 		if access, decision := r.try(verb, abs); decision.ReachesHost() {

@@ -6,16 +6,16 @@ var broadRead = rule{
 	Rule: Rule{
 		Name:     "broad-read",
 		Severity: Medium,
-		Summary:  "Reads a home folder, or a tree as wide.",
+		Summary:  "Reads a home directory, or a tree as wide.",
 		Why:      "A list of credential stores is never complete, and mail, documents and other projects are worth stealing too.",
-		Fix:      "Read only the folders that the work needs.",
+		Fix:      "Read only the directories that the work needs.",
 	},
 	family: reading,
 	check:  checkBroadRead,
 }
 
 var broadlyRead = places{whole: true, rows: []place{
-	{"~/", "a whole home folder", ""},
+	{"~/", "a whole home directory", ""},
 	{"~/.config/", "every program's settings", ""},
 	{"~/.local/share/", "every program's data", ""},
 	{"/etc/", "/etc", ""},

@@ -6,16 +6,16 @@ var broadWrite = rule{
 	Rule: Rule{
 		Name:     "broad-write",
 		Severity: Critical,
-		Summary:  "Writes the root, a home folder or a system folder.",
-		Why:      "Such a folder holds more things that the host runs or obeys than any list of protections can name.",
-		Fix:      "Write only the folders that the work changes. For a writable home of its own, use paths.scratch or paths.state.",
+		Summary:  "Writes the root, a home directory or a system directory.",
+		Why:      "Such a directory holds more things that the host runs or obeys than any list of protections can name.",
+		Fix:      "Write only the directories that the work changes. For a writable home of its own, use paths.scratch or paths.state.",
 	},
 	family: writing,
 	check:  checkBroadWrite,
 }
 
 var broadlyWritten = places{whole: true, rows: []place{
-	{"~/", "a whole home folder", ""},
+	{"~/", "a whole home directory", ""},
 	{"/etc/", "/etc", ""},
 	{"/usr/lib/", "/usr/lib", ""},
 	{"/usr/share/", "/usr/share", ""},

@@ -15,7 +15,7 @@ var crossSandboxFlow = rule{
 		Severity: High,
 		Summary:  "Writes what a stronger policy of the set executes.",
 		Why:      "Code planted by the one runs with the other's secrets, hosts and files, so the weaker policy has them too.",
-		Fix:      "Keep the folder that one writes apart from the folder that the other executes.",
+		Fix:      "Keep the directory that one writes apart from the directory that the other executes.",
 	},
 	check: checkCrossSandboxFlow,
 }
@@ -25,7 +25,7 @@ type power struct {
 	access policy.Access
 	owner  *reach
 	// presumed says that only a preset makes the owner execute the path. A preset
-	// names the whole workspace, which says little of any one folder in it.
+	// names the whole workspace, which says little of any one directory in it.
 	presumed bool
 }
 
@@ -58,7 +58,7 @@ func (r *reach) findPowers() []policy.Access {
 	return powers[:min(len(powers), 64)]
 }
 
-// scopeOf says which policies share a path. Those in one folder are taken to run
+// scopeOf says which policies share a path. Those in one directory are taken to run
 // in one workspace, and all of them on one machine.
 func (r *reach) scopeOf(g *hostGrant) string {
 	if g.Path.InWorkspace() {

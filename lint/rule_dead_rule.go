@@ -13,7 +13,7 @@ var deadRule = rule{
 		Name:     "dead-rule",
 		Severity: Medium,
 		Summary:  "Has a grant that can never apply.",
-		Why:      "The author expects an access that the sandbox refuses, and the usual cure for the failure is a wider rule.",
+		Why:      "The author expects an access that the sandbox refuses, and the usual fix for the failure is a wider rule.",
 		Fix:      "Remove the entry, or the one that cancels it.",
 	},
 	family: beingIdle,
@@ -81,7 +81,7 @@ func (r *reach) deadEgress() []fault {
 func (r *reach) deadNames() []fault {
 	var faults []fault
 	for _, program := range r.policy.Programs {
-		// A bare name may be on any folder of PATH, so only a path can be ruled out.
+		// A bare name may be on any directory of PATH, so only a path can be ruled out.
 		if access := execOf(program); access.Path != "" && !r.holds(r.layout.Resolve(access.Path), policy.MayExecute) {
 			faults = append(faults, r.cancelled(programCause(program), access)...)
 		}

@@ -21,7 +21,7 @@ var hostCommand = rule{
 
 func secretCause(s *policy.Secret) cause { return cause{fmt.Sprintf("secret %q", s.Name), s.Origin} }
 
-// sending gives an access that sends a secret, and the hosts that receive it.
+// sending returns an access that sends a secret, and the hosts that receive it.
 func (r *reach) sending(s *policy.Secret) (witness policy.Access, hosts []string) {
 	for _, o := range r.outlets {
 		if !slices.Contains(s.Egress, o.rule.Name) {

@@ -43,9 +43,9 @@ var hostExecuted = places{rows: []place{
 	{"./.cursor/", "agents' settings", ""},
 	{"./.codex/", "agents' settings", ""},
 	{"./.gemini/", "agents' settings", ""},
-	{"./.envrc", "what a shell loads on entering the folder", ""},
-	{"./mise.toml", "what a shell loads on entering the folder", ""},
-	{"./.mise.toml", "what a shell loads on entering the folder", ""},
+	{"./.envrc", "what a shell loads on entering the directory", ""},
+	{"./mise.toml", "what a shell loads on entering the directory", ""},
+	{"./.mise.toml", "what a shell loads on entering the directory", ""},
 
 	{"~/.bashrc", "shell profiles", ""},
 	{"~/.bash_profile", "shell profiles", ""},

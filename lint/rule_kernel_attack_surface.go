@@ -51,7 +51,7 @@ func (r *reach) opens(feature kernelFeature) (policy.Access, bool) {
 	return policy.Access{}, false
 }
 
-// featureFaults gives one fault for each entry that opens some of the features.
+// featureFaults returns one fault for each entry that opens some of the features.
 func (r *reach) featureFaults(features []kernelFeature) []fault {
 	var s survey
 	for _, feature := range features {

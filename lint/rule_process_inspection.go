@@ -27,7 +27,7 @@ var hostProcesses = places{
 	},
 }
 
-// processesSeen leaves out the parts of /proc that are not a process's folder.
+// processesSeen leaves out the parts of /proc that are not a process's directory.
 func (r *reach) processesSeen() *survey {
 	return &survey{exposures: slices.DeleteFunc(slices.Clone(r.survey(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
 		name := names(string(e.witness.Path))[1]

@@ -27,7 +27,7 @@ func shadowedBy(c cause, wider string, witness policy.Access) fault {
 }
 
 // shadowedGrants compares paths as they are written, since whether the workspace lies
-// in the home folder is only an assumption. What a preset grants may change, so it
+// in the home directory is only an assumption. What a preset grants may change, so it
 // shadows nothing.
 func (r *reach) shadowedGrants() []fault {
 	written := func(p policy.Path) string { return strings.TrimSuffix(string(p), "/") }
@@ -40,21 +40,21 @@ func (r *reach) shadowedGrants() []fault {
 		}
 	}
 	wider := func(g *hostGrant) *hostGrant {
-		folder, abs := written(g.Path), g.abs
+		directory, abs := written(g.Path), g.abs
 		for {
 			// Of two equal grants the first stands.
 			earlier := true
-			for _, other := range at[folder] {
+			for _, other := range at[directory] {
 				earlier = earlier && other != g
 				if other.Rights.Has(g.Rights) && (earlier || other.Rights != g.Rights) {
 					return other
 				}
 			}
-			cut := strings.LastIndexByte(folder, '/')
+			cut := strings.LastIndexByte(directory, '/')
 			if abs = path.Dir(abs); cut < 0 || !r.holds(abs, g.Rights) {
 				return nil
 			}
-			folder = folder[:cut]
+			directory = directory[:cut]
 		}
 	}
 	var faults []fault

@@ -6,7 +6,7 @@ type Rule struct {
 	Severity Severity
 	// Summary says when the rule fires, and Why what a hostile workload gains by it.
 	Summary, Why string
-	// Fix is the general cure. A finding may have a closer one.
+	// Fix is the general fix. A finding may have a closer one.
 	Fix string
 }
 

@@ -18,7 +18,7 @@ import (
 type set struct {
 	members []*reach
 	layout  policy.Layout
-	// firstOf gives the first member from each file.
+	// firstOf returns the first member from each file.
 	firstOf map[string]*reach
 	// today is a date as a waiver writes it.
 	today     string
@@ -70,13 +70,13 @@ func onEveryCore(n int, do func(int)) {
 	group.Wait()
 }
 
-// beneath gives the items that lie strictly beneath a folder, from a list sorted by path.
-func beneath[T any](sorted []T, folder string, pathOf func(T) string) []T {
+// beneath returns the items that lie strictly beneath a directory, from a list sorted by path.
+func beneath[T any](sorted []T, directory string, pathOf func(T) string) []T {
 	find := func(key string) int {
 		i, _ := slices.BinarySearchFunc(sorted, key, func(item T, key string) int { return strings.Compare(pathOf(item), key) })
 		return i
 	}
-	folder = strings.TrimSuffix(folder, "/")
+	directory = strings.TrimSuffix(directory, "/")
 	// '0' is the character after '/'.
-	return sorted[find(folder+"/"):find(folder+"0")]
+	return sorted[find(directory+"/"):find(directory+"0")]
 }

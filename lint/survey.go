@@ -13,7 +13,7 @@ type exposure struct {
 	witness policy.Access
 	// whats describes the places, the witness's first.
 	whats []string
-	// incidental says that the witness lies in the home folder or the workspace, inside
+	// incidental says that the witness lies in the home directory or the workspace, inside
 	// a wider grant, where a preset would guard it.
 	incidental bool
 }

@@ -40,7 +40,7 @@ func clip(name string) string {
 	return string(runes[:half]) + "…" + string(runes[len(runes)-half:])
 }
 
-// describe gives the distinct descriptions of items, in order, less the empty one.
+// describe returns the distinct descriptions of items, in order, less the empty one.
 func describe[T any](items []T, text func(T) string) []string {
 	var texts []string
 	seen := map[string]bool{"": true}

@@ -36,7 +36,7 @@ func holds(t *testing.T, what, text string, wanted ...string) {
 	}
 }
 
-// unpacked gives a folder with the package's files, and its scripts in DEBIAN.
+// unpacked returns a directory with the package's files, and its scripts in DEBIAN.
 func unpacked(t *testing.T) string {
 	packages, err := filepath.Glob("../dist/*.deb")
 	if err != nil || len(packages) != 1 {

@@ -48,10 +48,10 @@ var specialRanges = sync.OnceValue(func() []AddressRange {
 })
 
 // SpecialRanges lists the ranges that are not public. The first that holds an
-// address gives its class.
+// address returns its class.
 func SpecialRanges() []AddressRange { return slices.Clone(specialRanges()) }
 
-// Classify gives the class of an address. An IPv4 address wrapped in IPv6 has the
+// Classify returns the class of an address. An IPv4 address wrapped in IPv6 has the
 // class of the address inside.
 func Classify(addr netip.Addr) AddressClass {
 	addr = unwrap(addr)
@@ -63,7 +63,7 @@ func Classify(addr netip.Addr) AddressClass {
 	return PublicAddress
 }
 
-// unwrap gives the IPv4 address in a mapped, NAT64 or 6to4 address.
+// unwrap returns the IPv4 address in a mapped, NAT64 or 6to4 address.
 func unwrap(addr netip.Addr) netip.Addr {
 	addr = addr.Unmap().WithZone("")
 	b := addr.As16()

@@ -74,7 +74,7 @@ func (c Comparison) Verdict() Verdict {
 }
 
 // Compare finds what newer allows that older does not, and the reverse. Paths are
-// compared on the layout, and again with the home folder and the workspace moved
+// compared on the layout, and again with the home directory and the workspace moved
 // apart, so that no gain hides behind where they happen to lie.
 func Compare(older, newer *Policy, layout Layout) Comparison {
 	a, b := sideOf(older, layout), sideOf(newer, layout)

@@ -14,7 +14,7 @@ import (
 type globSearch struct {
 	ids map[*node]uint32
 	// pending holds the moves that are still to be made from each state. A move
-	// waits while the walk spells its name, and is made from another folder.
+	// waits while the walk spells its name, and is made from another directory.
 	pending map[globState][]move
 	rests   map[[2]*node][]move
 }
@@ -100,7 +100,7 @@ func (f *fileSearch) follow(at spot, thread *node) {
 	if f.globs.pending == nil {
 		f.globs.pending = map[globState][]move{}
 	}
-	// One folder down the state may be the same, and the waiting moves free.
+	// One directory down the state may be the same, and the waiting moves free.
 	f.globs.pending[state] = waiting
 	for _, m := range ready {
 		next := at.child(m.name)
@@ -146,7 +146,7 @@ func (f *fileSearch) movesOf(thread *node, c Cursor, hides bool) []move {
 	}
 	moves := f.rest(thread, twin)
 	if hides {
-		// In a bin folder a pattern shows only under the name of a listed program.
+		// In a bin directory a pattern shows only under the name of a listed program.
 		for _, m := range moves {
 			for _, name := range f.programs.names {
 				if f.spend(1) && name != m.name && matchStars(m.name, name) {

@@ -11,7 +11,7 @@ import (
 	"go4.org/netipx"
 )
 
-// hostClasses gives one host for each set of hosts that no pattern of either
+// hostClasses returns one host for each set of hosts that no pattern of either
 // policy tells apart.
 func (s *search) hostClasses() (names []Host, addresses []netip.Addr) {
 	patterns := map[HostPattern]bool{HostPattern(Localhost): true, AnyHost: true}
@@ -38,7 +38,7 @@ func (s *search) hostClasses() (names []Host, addresses []netip.Addr) {
 	return names, addressClasses(prefixes, denied)
 }
 
-// nameFor gives a name that the pattern matches, and no narrower one does.
+// nameFor returns a name that the pattern matches, and no narrower one does.
 func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {
 	if !strings.HasPrefix(string(pattern), "*") {
 		return Host(pattern)
@@ -54,7 +54,7 @@ func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {
 	}
 }
 
-// addressClasses gives, for each prefix, an address that no longer one holds. An
+// addressClasses returns, for each prefix, an address that no longer one holds. An
 // IPv4 address keeps its class and its denial inside NAT64 and 6to4, so those
 // prefixes count there too.
 func addressClasses(prefixes, denied []netip.Prefix) []netip.Addr {
@@ -97,7 +97,7 @@ func addressClasses(prefixes, denied []netip.Prefix) []netip.Addr {
 	return addresses
 }
 
-// portClasses gives the first port of each run that the rules treat alike.
+// portClasses returns the first port of each run that the rules treat alike.
 func portClasses(entries []egressHost) []uint16 {
 	var ports []uint16
 	for _, entry := range entries {

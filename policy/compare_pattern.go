@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// meet gives patterns that together match just what both a and b match. An item
+// meet returns patterns that together match just what both a and b match. An item
 // equal to star matches any run of items, and both gives the meet of two others.
 func meet(s *search, a, b []string, star string, both func(x, y string) []string) [][]string {
 	if !s.spend(1 + len(a) + len(b)) {

@@ -21,7 +21,7 @@ func (s *search) process() {
 	s.secretSources()
 }
 
-// syscalls gives one change for each entry that is added to allow or lifted from deny.
+// syscalls returns one change for each entry that is added to allow or lifted from deny.
 func (s *search) syscalls() {
 	before, after := s.old.policy.Syscalls, s.new.policy.Syscalls
 	if sameName := func(a, b SyscallRule) bool { return a.Name == b.Name }; slices.EqualFunc(before.Allow, after.Allow, sameName) && slices.EqualFunc(before.Deny, after.Deny, sameName) {

@@ -6,7 +6,7 @@ import (
 )
 
 // programSearch holds the bare names that the new policy lets run. A file of such
-// a name can lie in any executable folder, at any depth.
+// a name can lie in any executable directory, at any depth.
 type programSearch struct {
 	names []string
 	// added are the names that the old policy does not list, and that no witness shows yet.
@@ -54,7 +54,7 @@ func (f *fileSearch) tryAnyProgram(at spot) {
 	}
 }
 
-// tryName judges a name in a folder, and deeper until the new policy lets it run.
+// tryName judges a name in a directory, and deeper until the new policy lets it run.
 func (f *fileSearch) tryName(at spot, name string) bool {
 	seen := map[string]bool{}
 	for strength(at.new.guard) != denying && f.spend(1+len(at.old.states)+len(at.new.states)) {

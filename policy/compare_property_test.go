@@ -60,7 +60,7 @@ func gained(older, newer *policy.Decider, a policy.Access) bool {
 
 func raced(d policy.Decision) bool { return d.Guarded && !d.Private }
 
-// bruteForce gives an access of the universe that is gained, if there is one.
+// bruteForce returns an access of the universe that is gained, if there is one.
 func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 	layout := policy.AssumedLayout()
 	a, b := older.Decider(layout), newer.Decider(layout)
@@ -159,7 +159,7 @@ func shuffle[T any](t *rapid.T, list *[]T) {
 	}
 }
 
-// split gives a rule for each host, range of ports, method and path of one rule.
+// split returns a rule for each host, range of ports, method and path of one rule.
 func split(rule policy.Egress) []policy.Egress {
 	rules := []policy.Egress{rule}
 	each := func(n int, narrow func(*policy.Egress, int)) {

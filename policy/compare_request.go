@@ -35,7 +35,7 @@ func (t trafficSearch) requests() (gained bool) {
 	return gained
 }
 
-// unasked gives the patterns that the old route allows a method on, unless it asks
+// unasked returns the patterns that the old route allows a method on, unless it asks
 // where the new one does not. The empty pattern stands for a rule without paths.
 func (t trafficSearch) unasked(method Method) map[URLPattern]bool {
 	if slices.ContainsFunc(t.lifted, func(e egressHost) bool { return t.before.grantsMethod(e, method) }) {
@@ -109,7 +109,7 @@ func (t trafficSearch) paths(entry egressHost, method Method, label string, long
 	return gained
 }
 
-// kindsOf gives a pattern's readings, and the parts of them that the old route asks about.
+// kindsOf returns a pattern's readings, and the parts of them that the old route asks about.
 func (t trafficSearch) kindsOf(pattern URLPattern, entry egressHost) [][]string {
 	own, _ := readings(string(pattern))
 	kinds := own

@@ -64,7 +64,7 @@ func (t trafficSearch) opened(connect Access, qualifier string) {
 	}
 }
 
-// gain gives the gain of a rule's entry on this route.
+// gain returns the gain of a rule's entry on this route.
 func (t trafficSearch) gain(entry egressHost, was Effect) *routeGain {
 	cause := t.cause
 	if was == Ask && cause.kind == routeOpened {

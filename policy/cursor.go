@@ -3,7 +3,7 @@ package policy
 import "slices"
 
 // Cursor is a place in a [Tree]. It moves one name at a time, so a walk of a
-// large folder pays for each name once.
+// large directory pays for each name once.
 type Cursor struct {
 	// exact is the node that spells this very path, if there is one.
 	exact *node
@@ -22,7 +22,7 @@ func (t *Tree) start() Cursor {
 	return c
 }
 
-// At gives the cursor of an absolute path, and follows no link.
+// At returns the cursor of an absolute path, and follows no link.
 func (t *Tree) At(abs string) Cursor {
 	c := t.start()
 	for name := range namesOf(abs) {
@@ -31,7 +31,7 @@ func (t *Tree) At(abs string) Cursor {
 	return c
 }
 
-// Child moves to a name in the folder.
+// Child moves to a name in the directory.
 func (c Cursor) Child(name string) Cursor {
 	next := Cursor{region: c.region, guard: c.guard, covers: c.covers}
 	for _, state := range c.states {
@@ -98,10 +98,10 @@ func (c *Cursor) arrive(region *Region) {
 	}
 }
 
-// Region gives the region that the path lies in.
+// Region returns the region that the path lies in.
 func (c Cursor) Region() *Region { return c.region }
 
-// Guard gives the strongest guard on the path or a folder above it, or nil.
+// Guard returns the strongest guard on the path or a directory above it, or nil.
 func (c Cursor) Guard() *Guard { return c.guard }
 
 // Pinned reports whether a rule is spelt through this path, which therefore may
@@ -118,8 +118,8 @@ func (g *Guard) stops(right Rights) bool {
 	return g != nil && (g.Kind == PathDeny || right == MayWrite || right == MayDelete)
 }
 
-// Beneath says where guards may apply in this folder: at the given names, and with
-// anywhere at any name, so that the folder must be listed.
+// Beneath says where guards may apply in this directory: at the given names, and with
+// anywhere at any name, so that the directory must be listed.
 func (c Cursor) Beneath() (names []string, anywhere bool) {
 	nodes := c.states
 	if c.exact != nil {

@@ -94,10 +94,10 @@ func (p *Policy) decider(tree func() *Tree) *Decider {
 	}
 }
 
-// Policy gives the policy that the decider answers for.
+// Policy returns the policy that the decider answers for.
 func (d *Decider) Policy() *Policy { return d.policy }
 
-// Tree gives the file tree that the decider reads.
+// Tree returns the file tree that the decider reads.
 func (d *Decider) Tree() *Tree { return d.tree() }
 
 // Decide is the meaning of the policy.

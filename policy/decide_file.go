@@ -42,7 +42,7 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 func (r *Region) lacks(right Rights) Decision {
 	switch {
 	case right == MayDelete && r.DeleteWithheldFor != nil:
-		return ungranted(fmt.Sprintf("it shares a folder with %s, which may not be deleted", r.DeleteWithheldFor.Path), LayerLandlock)
+		return ungranted(fmt.Sprintf("it shares a directory with %s, which may not be deleted", r.DeleteWithheldFor.Path), LayerLandlock)
 	case right == MayDelete && r.Rights.Has(MayWrite):
 		return ungranted("capabilities lacks file_delete", LayerLandlock)
 	case right == MayRead:
@@ -77,8 +77,8 @@ func (p *pin) decision(abs string) Decision {
 	return decision
 }
 
-// hiddenProgram reports whether a path is absent from a bin folder because
-// programs does not list it. A grant of the policy's own shows the whole folder.
+// hiddenProgram reports whether a path is absent from a bin directory because
+// programs does not list it. A grant of the policy's own shows the whole directory.
 func (d *Decider) hiddenProgram(abs string, region *Region) bool {
 	if d.policy.Programs == nil || !d.tree().IsBinFolder(region) || abs == region.Path {
 		return false
@@ -102,11 +102,11 @@ func (d *Decider) isLoader(abs string) bool {
 	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return matchStars(name, path.Base(abs)) })
 }
 
-// IsBinFolder reports whether a region is one of the system's bin folders, which
+// IsBinFolder reports whether a region is one of the system's bin directories, which
 // only the system base grants.
 func (t *Tree) IsBinFolder(r *Region) bool {
 	return r.Backing == BackedByHost && !slices.ContainsFunc(r.Grants, func(g *Grant) bool { return !g.System }) &&
-		slices.ContainsFunc(r.Grants, func(g *Grant) bool { return slices.Contains(binFolders, g.Path) && t.layout.Resolve(g.Path) == r.Path })
+		slices.ContainsFunc(r.Grants, func(g *Grant) bool { return slices.Contains(binDirs, g.Path) && t.layout.Resolve(g.Path) == r.Path })
 }
 
 // listed finds the entry of programs that may stand for a file. A bare name is
@@ -148,26 +148,26 @@ func (d *Decider) unlisted(name string) Decision {
 	return decision
 }
 
-// decideProgramName answers for a name on PATH, which may lead to any folder that
-// is executable inside. A denial of the name in a bin folder is taken to mean the
+// decideProgramName answers for a name on PATH, which may lead to any directory that
+// is executable inside. A denial of the name in a bin directory is taken to mean the
 // system's program of that name.
 func (d *Decider) decideProgramName(name string) Decision {
 	if index := d.programs(); d.policy.Programs != nil && index.names[name] == nil && index.byBase[name] == nil && !d.isLoader(name) {
 		return d.unlisted(name)
 	}
-	var folders []Path
+	var directories []Path
 	if !d.policy.NoSystem {
-		folders = binFolders
+		directories = binDirs
 	}
-	for _, folder := range folders {
-		file := folder + "/" + Path(name)
+	for _, directory := range directories {
+		file := directory + "/" + Path(name)
 		if c := d.tree().At(d.tree().layout.Resolve(file)); c.guard != nil && c.guard.Kind == PathDeny && !c.covers && c.exact != nil && c.exact.guard != nil {
 			return d.decideFile(file, MayExecute)
 		}
 	}
 	candidates := slices.Clone(d.programs().byBase[name])
-	for _, folder := range folders {
-		candidates = append(candidates, folder+"/"+Path(name))
+	for _, directory := range directories {
+		candidates = append(candidates, directory+"/"+Path(name))
 	}
 	for _, rule := range d.programs().executable {
 		if path.Base(string(rule)) == name {
@@ -176,7 +176,7 @@ func (d *Decider) decideProgramName(name string) Decision {
 			candidates = append(candidates, Path(strings.TrimSuffix(string(rule), "/")+"/"+name))
 		}
 	}
-	refusal := ungranted("no folder is executable", LayerMounts, LayerLandlock)
+	refusal := ungranted("no directory is executable", LayerMounts, LayerLandlock)
 	for i, candidate := range candidates {
 		decision := d.decideExec(Access{Verb: Exec, Path: candidate})
 		if decision.Effect == Allow {

@@ -32,7 +32,7 @@ func (d *Decider) Route(host Host, port uint16) Route {
 	return d.routeOver(host, port, d.hosts().granting(host))
 }
 
-// routeOver gives the route that some of a host's rules make.
+// routeOver returns the route that some of a host's rules make.
 func (d *Decider) routeOver(host Host, port uint16, rules []egressHost) Route {
 	route, known := Route{Host: host, Port: port, decider: d}, len(rules) > 0
 	var entries []egressHost
@@ -118,7 +118,7 @@ func (r Route) Resolved(addr netip.Addr) Route {
 	return r.through(private)
 }
 
-// Request decides one HTTP request on the route, and gives the rules that match it.
+// Request decides one HTTP request on the route, and returns the rules that match it.
 // The path is escaped as on the wire, and has no query.
 func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) {
 	switch {

@@ -19,7 +19,7 @@ const (
 	NATS     Protocol = "nats"
 )
 
-// DefaultPort gives the port of a rule that names none. TCP has none.
+// DefaultPort returns the port of a rule that names none. TCP has none.
 func (p Protocol) DefaultPort() (uint16, bool) {
 	port, ok := map[Protocol]uint16{HTTP: 443, Postgres: 5432, Redis: 6379, NATS: 4222}[p]
 	return port, ok
@@ -122,7 +122,7 @@ func (e *Egress) Empty() bool {
 		e.Subjects != nil && len(e.Subjects) == 0
 }
 
-// Methods gives the methods that an HTTP rule allows, or nil for any.
+// Methods returns the methods that an HTTP rule allows, or nil for any.
 func (p *Policy) Methods(e *Egress) []Method {
 	if e.Methods == nil && e.Protocol == HTTP && !p.Has(NetworkWrite) {
 		return []Method{"GET", "HEAD", "OPTIONS"}

@@ -59,7 +59,7 @@ const (
 	BackedByHost    Backing = "host"
 	BackedByScratch Backing = "scratch"
 	BackedByState   Backing = "state"
-	// BackedByNothing is a folder that only leads to grants.
+	// BackedByNothing is a directory that only leads to grants.
 	BackedByNothing Backing = "nothing"
 	// BackedByRunner is a file or link that the runner makes up.
 	BackedByRunner Backing = "generated"
@@ -126,9 +126,9 @@ func (g Guard) Fixed() (fixed Path, globs []string) {
 	return g.Path.Fixed()
 }
 
-// DataGuard denies a folder in which sbxc keeps state and audit logs.
-func DataGuard(folder Path) Guard {
-	return Guard{Kind: PathDeny, Path: folder, Exact: true, Why: "the rule on sbxc's own data"}
+// DataGuard denies a directory in which sbxc keeps state and audit logs.
+func DataGuard(directory Path) Guard {
+	return Guard{Kind: PathDeny, Path: directory, Exact: true, Why: "the rule on sbxc's own data"}
 }
 
 // Grants lists all that the policy makes appear, the system base included.

@@ -30,7 +30,7 @@ func ParseHost(text string) (Host, error) {
 	return Host(name), err
 }
 
-// HostOf gives the host of an address.
+// HostOf returns the host of an address.
 func HostOf(addr netip.Addr) Host {
 	addr = addr.Unmap().WithZone("")
 	if addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback() {
@@ -39,7 +39,7 @@ func HostOf(addr netip.Addr) Host {
 	return Host(addr.String())
 }
 
-// Addr gives the host's address, if it is one.
+// Addr returns the host's address, if it is one.
 func (h Host) Addr() (netip.Addr, bool) {
 	if h == "" || !strings.Contains(string(h), ":") && !isDigit(h[len(h)-1]) {
 		return netip.Addr{}, false
@@ -165,7 +165,7 @@ func misspeltHost(text string, cause error) error {
 	return fmt.Errorf("%q is not a bare host; write %s", text, advice)
 }
 
-// Prefix gives the addresses that the pattern spells, if it is an address or a CIDR.
+// Prefix returns the addresses that the pattern spells, if it is an address or a CIDR.
 func (p HostPattern) Prefix() (netip.Prefix, bool) {
 	if strings.Contains(string(p), "/") {
 		prefix, err := netip.ParsePrefix(string(p))
@@ -175,5 +175,5 @@ func (p HostPattern) Prefix() (netip.Prefix, bool) {
 	return netip.PrefixFrom(addr, addr.BitLen()), ok
 }
 
-// Domain gives the DOMAIN of *.DOMAIN.
+// Domain returns the DOMAIN of *.DOMAIN.
 func (p HostPattern) Domain() (string, bool) { return strings.CutPrefix(string(p), "*.") }

@@ -40,7 +40,7 @@ func (l Layout) Expand(p Path) string {
 	}
 }
 
-// Resolve gives the absolute path that p leads to, through the known links.
+// Resolve returns the absolute path that p leads to, through the known links.
 func (l Layout) Resolve(p Path) string {
 	abs := l.Expand(p)
 	for end := 1; end <= len(abs); end++ {

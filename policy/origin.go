@@ -2,7 +2,7 @@ package policy
 
 import "strconv"
 
-// Position is a place in a source file. File is relative to the folder of the
+// Position is a place in a source file. File is relative to the directory of the
 // file that was loaded, so that it says nothing of the machine; a preset's is
 // its name, such as std/secrets. Lines and columns count from 1, and columns
 // count grapheme clusters.
@@ -12,7 +12,7 @@ type Position struct {
 	Column int    `json:"column,omitempty"`
 }
 
-// String gives FILE:LINE, or nothing for what no file declares.
+// String returns FILE:LINE, or nothing for what no file declares.
 func (p Position) String() string {
 	if p.File == "" {
 		return ""

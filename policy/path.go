@@ -10,7 +10,7 @@ import (
 )
 
 // Path is a clean path that starts with its anchor: ./ for the workspace, ~/ for
-// the home folder, or /. A final slash says that it is a folder. In protect and
+// the home directory, or /. A final slash says that it is a directory. In protect and
 // deny it may hold * and **, and may start with **/ for "in any path grant".
 type Path string
 
@@ -97,14 +97,14 @@ func misspeltPath(text string) error {
 	if anchor, _ := Path(fixed).split(); anchor == "" {
 		drive := len(fixed) > 1 && fixed[1] == ':'
 		if drive || fixed == ".." || strings.HasPrefix(fixed, "../") || strings.ContainsAny(fixed[:1], "~$%") {
-			return fmt.Errorf("path %q must start with ./ (the workspace), ~/ (the home folder) or /", text)
+			return fmt.Errorf("path %q must start with ./ (the workspace), ~/ (the home directory) or /", text)
 		}
 		fixed = workspaceAnchor + fixed
 	}
 	return fmt.Errorf("path %q must start with ./, ~/ or /; write %q", text, fixed)
 }
 
-// split gives the anchor, which is empty if there is none, and the rest.
+// split returns the anchor, which is empty if there is none, and the rest.
 func (p Path) split() (anchor, rest string) {
 	for _, anchor := range [...]string{workspaceAnchor, homeAnchor, rootAnchor, floatingAnchor} {
 		if rest, ok := strings.CutPrefix(string(p), anchor); ok {
@@ -145,10 +145,10 @@ func namesOf(p string) iter.Seq[string] { return strings.FieldsFuncSeq(p, isSlas
 
 func isSlash(r rune) bool { return r == '/' }
 
-// Within reports whether the clean absolute path is folder or lies beneath it.
-func Within(abs, folder string) bool {
-	rest, ok := strings.CutPrefix(abs, folder)
-	return ok && (rest == "" || rest[0] == '/' || folder == "/")
+// Within reports whether the clean absolute path is directory or lies beneath it.
+func Within(abs, directory string) bool {
+	rest, ok := strings.CutPrefix(abs, directory)
+	return ok && (rest == "" || rest[0] == '/' || directory == "/")
 }
 
 // matchStars matches text against a pattern in which * stands for any text.

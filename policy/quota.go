@@ -94,13 +94,13 @@ func (n QuotaName) row() (Unit, Limit) {
 	return Count, unlimited
 }
 
-// Unit gives what the quota counts.
+// Unit returns what the quota counts.
 func (n QuotaName) Unit() Unit {
 	unit, _ := n.row()
 	return unit
 }
 
-// Quota gives the limit in force: the policy's own, or the default.
+// Quota returns the limit in force: the policy's own, or the default.
 func (p *Policy) Quota(name QuotaName) Limit {
 	if limit, stated := p.Quotas[name]; stated {
 		return limit

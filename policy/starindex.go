@@ -18,7 +18,7 @@ type affixes struct {
 	lengths []int
 }
 
-// add files a new pattern under the next number, and gives the pattern's number.
+// add files a new pattern under the next number, and returns the pattern's number.
 func (x *starIndex) add(pattern string) (number int, added bool) {
 	if number, known := x.places[pattern]; known {
 		return number, false

@@ -44,7 +44,7 @@ type SyscallVerdict struct {
 	Check  ArgumentCheck
 }
 
-// SyscallFilter gives the verdict on every known call, in the order of
+// SyscallFilter returns the verdict on every known call, in the order of
 // [SyscallNames]. It fails for a rule that names no call or denies an essential one.
 func (p *Policy) SyscallFilter() ([]SyscallVerdict, error) {
 	for _, rule := range p.Syscalls.Allow {

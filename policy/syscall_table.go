@@ -102,7 +102,7 @@ var knownSyscalls = sync.OnceValue(func() syscallIndex {
 // SyscallNames lists every system call of x86-64 and arm64, group by group.
 func SyscallNames() []string { return slices.Clone(knownSyscalls().names) }
 
-// SyscallGroup gives the one group that a call is in, as "@NAME", or nothing for
+// SyscallGroup returns the one group that a call is in, as "@NAME", or nothing for
 // an unknown call.
 func SyscallGroup(name string) string {
 	if entry, ok := knownSyscalls().entries[name]; ok {

@@ -2,17 +2,17 @@ package policy
 
 import "slices"
 
-// binFolders hold the system's programs. Once programs is set they show only
+// binDirs hold the system's programs. Once programs is set they show only
 // what it lists.
-var binFolders = []Path{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/bin", "/sbin"}
+var binDirs = []Path{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/bin", "/sbin"}
 
-// BinFolders lists the folders from which unlisted programs are absent.
-func BinFolders() []Path { return slices.Clone(binFolders) }
+// BinFolders lists the directories from which unlisted programs are absent.
+func BinFolders() []Path { return slices.Clone(binDirs) }
 
 // systemBase is what lets an empty policy run the system's programs. It names
 // parts of /usr, since /usr/src and /usr/local/etc hold people's own files.
 var systemBase = slices.Concat(
-	system(BackedByHost, MayRead|MayExecute, binFolders...),
+	system(BackedByHost, MayRead|MayExecute, binDirs...),
 	system(BackedByHost, MayRead|MayExecute,
 		"/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libx32", "/usr/libexec", "/usr/share",
 		"/usr/local/lib", "/usr/local/lib64", "/usr/local/libexec", "/usr/local/share",

@@ -30,7 +30,7 @@ func (r *Region) Private() bool {
 	return r.Backing == BackedByScratch || r.Backing == BackedByState
 }
 
-// grantOf gives the nearest grant that supplies a right.
+// grantOf returns the nearest grant that supplies a right.
 func (r *Region) grantOf(right Rights) *Grant {
 	for _, grant := range r.Grants {
 		if grant.Rights.Has(right) {
@@ -67,7 +67,7 @@ type node struct {
 	grants []*Grant
 	// enter holds the floating states in force from a grant downwards.
 	enter []*node
-	// fence marks the home folder and the workspace, which the system base and
+	// fence marks the home directory and the workspace, which the system base and
 	// the scratch around them never reach into.
 	fence  bool
 	region *Region
@@ -112,7 +112,7 @@ func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 // Regions lists the regions, each after the one that holds it.
 func (t *Tree) Regions() []*Region { return t.regions }
 
-// Layout gives the layout that the tree was arranged on.
+// Layout returns the layout that the tree was arranged on.
 func (t *Tree) Layout() Layout { return t.layout }
 
 func (t *Tree) at(abs string) *node {
@@ -181,7 +181,7 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 	n.guard = stronger(n.guard, guard)
 }
 
-// trace pins every name of a path, and gives the node of the last.
+// trace pins every name of a path, and returns the node of the last.
 func (t *Tree) trace(abs string, p *pin) *node {
 	n := t.root
 	n.guards = true
@@ -267,7 +267,7 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 	}
 }
 
-// enter takes in a node's grants, and gives the region that begins there, if any.
+// enter takes in a node's grants, and returns the region that begins there, if any.
 // At one path the policy's private storage beats its host grants, which beat the
 // system base.
 func (above *inherited) enter(n *node, abs string) *Region {
@@ -335,17 +335,17 @@ func (t *Tree) withholdDelete() {
 }
 
 // dropRedundant leaves out of Regions those that add nothing to their parent: a
-// mount there would only make renames across it fail. The folders above a region
+// mount there would only make renames across it fail. The directories above a region
 // that stays are pinned, since renaming one would carry the mount away.
 func (t *Tree) dropRedundant() {
 	t.regions = slices.DeleteFunc(t.regions, func(r *Region) bool {
 		for r.Parent != nil && r.Parent.redundant {
 			r.Parent = r.Parent.Parent
 		}
-		// A device opens only through a grant of its own, or of a folder in /dev.
+		// A device opens only through a grant of its own, or of a directory in /dev.
 		device := r.Backing == BackedByHost && Within(r.Path, "/dev") && r.Parent != nil && !Within(r.Parent.Path, "/dev")
 		same := r.Parent != nil && r.Parent.Backing == r.Backing && r.Parent.Rights == r.Rights
-		// Once programs is set, a bin folder shows only what is mounted in it.
+		// Once programs is set, a bin directory shows only what is mounted in it.
 		shown := same && t.IsBinFolder(r.Parent) && !t.IsBinFolder(r)
 		r.redundant = same && !device && !shown && r.Backing != BackedByRunner
 		if !r.redundant && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {

@@ -60,7 +60,7 @@ func (m *urlMatcher) matches(reading []string) bool {
 	return slices.ContainsFunc(c.states, func(n *node) bool { return n.ends })
 }
 
-// readings gives the segments that servers may see in a path: some split at an
+// readings returns the segments that servers may see in a path: some split at an
 // escaped slash or a backslash, and some drop ;parameters. A path that servers
 // normalise in different ways, with dot segments or doubled slashes, has no reading.
 func readings(escaped string) ([][]string, bool) {
@@ -102,7 +102,7 @@ func withoutParameters(segments []string) []string {
 }
 
 // climbs reports whether some server would take a decoded segment for a move to
-// another folder: after trimming it, after decoding it again, or by reading an
+// another directory: after trimming it, after decoding it again, or by reading an
 // overlong UTF-8 sequence.
 func climbs(segment string) bool {
 	name, lower := strings.TrimSpace(segment), strings.ToLower(segment)

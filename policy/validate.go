@@ -14,11 +14,11 @@ type Problem struct {
 	Message string
 	// Origin is the entry at fault. Its Editable position is the one to show.
 	Origin Origin
-	// Lacking says that the cure is to add something elsewhere in the policy.
+	// Lacking says that the fix is to add something elsewhere in the policy.
 	Lacking bool
 }
 
-// Error gives FILE:LINE: MESSAGE.
+// Error returns FILE:LINE: MESSAGE.
 func (p Problem) Error() string {
 	return strings.TrimPrefix(p.Origin.Editable().String()+": "+p.Message, ": ")
 }
@@ -168,7 +168,7 @@ func (v *validation) checkInput() {
 	}
 }
 
-// outsideReference gives a keyword that would make a validator load another document.
+// outsideReference returns a keyword that would make a validator load another document.
 func outsideReference(schema any) string {
 	var parts []any
 	switch node := schema.(type) {

@@ -53,7 +53,7 @@ func (v *validation) checkGuard(rule PathRule) {
 	names := segments(rest)
 	for _, name := range names {
 		if name != "**" && strings.Contains(name, "**") {
-			v.fault(rule.Origin, "%s: ** stands for whole folders, so it needs a / on each side; within a name write one *, as in \"./**/*.key\"", rule)
+			v.fault(rule.Origin, "%s: ** stands for whole directories, so it needs a / on each side; within a name write one *, as in \"./**/*.key\"", rule)
 			return
 		}
 		if isForeignGlob(name) {
@@ -67,7 +67,7 @@ func (v *validation) checkGuard(rule PathRule) {
 	if bare := strings.TrimRightFunc(string(rule.Path), func(r rune) bool { return unicode.In(r, unicode.Zs, unicode.Cf) }); bare != string(rule.Path) {
 		v.fault(rule.Origin, "%s ends in a character that cannot be seen; write %q, or end it with a *", rule, bare)
 	}
-	// A process's folder appears with the process, and procfs reports no changes.
+	// A process's directory appears with the process, and procfs reports no changes.
 	if anchor == rootAnchor && len(names) > 1 && names[0] == "proc" && (len(names) > 2 || strings.Contains(names[1], "*") ||
 		strings.Trim(names[1], "0123456789") == "" || slices.Contains([]string{"self", "thread-self", "net", "mounts"}, names[1])) {
 		v.fault(rule.Origin, "%s cannot be enforced: in /proc only a name at the top can be guarded, such as \"/proc/cpuinfo\", and none that belongs to a process", rule)

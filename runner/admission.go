@@ -54,7 +54,7 @@ func (s *Sandbox) join(ctx context.Context, p policy.Pool) error {
 		return fmt.Sprintf("%d of its %d MiB are taken, and this run needs %d", load.Memory>>20, p.Memory>>20, memory>>20)
 	}
 	place, err := pool.Join(ctx, pool.Request{
-		Folder: filepath.Join(caller(s.options.Env).dataFolder(), "pools"), Tenant: s.options.Tenant, Pool: p, Memory: memory,
+		Dir: filepath.Join(caller(s.options.Env).dataDir(), "pools"), Tenant: s.options.Tenant, Pool: p, Memory: memory,
 		Waiting: func(load pool.Load) { s.events.warn("waiting up to %s for %s: %s", p.Wait, name, describe(load)) },
 	})
 	switch full, isFull := errors.AsType[*pool.FullError](err); {
@@ -63,7 +63,7 @@ func (s *Sandbox) join(ctx context.Context, p policy.Pool) error {
 	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		return fmt.Errorf("cannot join %s: %w; set XDG_STATE_HOME to a folder that can be written", name, err)
+		return fmt.Errorf("cannot join %s: %w; set XDG_STATE_HOME to a directory that can be written", name, err)
 	}
 	s.admission.places = append(s.admission.places, place)
 	return nil

@@ -18,7 +18,7 @@ type kernelPrograms struct {
 }
 
 // loadPrograms begins before init starts, and reports whether the sandbox needs a
-// cgroup v2 folder for them.
+// cgroup v2 directory for them.
 func (s *Sandbox) loadPrograms() bool {
 	if len(s.bundle.EBPF.Programs) == 0 || !ebpf.Privileged() {
 		return false
@@ -65,7 +65,7 @@ func (s *Sandbox) grantedDevices() ebpf.Devices {
 	return devices
 }
 
-// refusedByKernel records a connection that never came as far as the gate.
+// refusedByKernel records a connection that never came as far as the proxy.
 func (s *Sandbox) refusedByKernel(to netip.AddrPort) {
 	access := policy.Access{Verb: policy.Connect, Host: policy.HostOf(to.Addr()), Port: to.Port()}
 	decision := s.plan.Decider.Decide(access)

@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// environment gives the workload's variables.
+// environment returns the workload's variables.
 func (s *Sandbox) environment() []string {
 	layout, planned := s.plan.Layout, s.bundle.Manifest.Env
 	decider := (&policy.Policy{Env: planned, Secrets: s.policy.Secrets}).Decider(layout)
@@ -20,7 +20,7 @@ func (s *Sandbox) environment() []string {
 		}
 	}
 	// The caller's values of these name places that are different inside.
-	values["HOME"], values["PATH"], values["TMPDIR"] = layout.Home, strings.Join(s.plan.Path, ":"), s.plan.TempFolder()
+	values["HOME"], values["PATH"], values["TMPDIR"] = layout.Home, strings.Join(s.plan.Path, ":"), s.plan.TempDir()
 	maps.Copy(values, s.networkDefaults())
 	for _, set := range planned.Set {
 		values[set.Name] = expand(set.Value, layout)

@@ -17,7 +17,7 @@ const (
 	Warning EventKind = "warning"
 	// Denied is an access that was refused. A repeat is only counted.
 	Denied EventKind = "denied"
-	// Allowed is a connection or request that the gate let through.
+	// Allowed is a connection or request that the proxy let through.
 	Allowed EventKind = "allowed"
 	// Approved and Declined are the answers to an egress rule that asks.
 	Approved EventKind = "approved"

@@ -14,31 +14,31 @@ import (
 )
 
 const (
-	landlockCure = "it needs Linux 5.13 or later, with landlock in the lsm= boot option, and no seccomp filter that hides it"
-	procCure     = "parts of the host's /proc are masked, as in a container; start the container with --security-opt systempaths=unconfined, or in Kubernetes with procMount: Unmasked"
+	landlockFix = "it needs Linux 5.13 or later, with landlock in the lsm= boot option, and no seccomp filter that hides it"
+	procFix     = "parts of the host's /proc are masked, as in a container; start the container with --security-opt systempaths=unconfined, or in Kubernetes with procMount: Unmasked"
 )
 
-// explainNamespaces adds the likely cause and its cure to a failure to make or use
+// explainNamespaces adds the likely cause and its fix to a failure to make or use
 // the sandbox's namespaces.
 func explainNamespaces(err error) error {
 	sysctl := func(name string) string {
 		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
 		return string(bytes.TrimSpace(value))
 	}
-	cure := "a container or a security module may forbid them; in Docker add --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
+	fix := "a container or a security module may forbid them; in Docker add --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
 	switch {
 	case sysctl("user.max_user_namespaces") == "0":
-		cure = "they are switched off; set the sysctl user.max_user_namespaces above 0"
+		fix = "they are switched off; set the sysctl user.max_user_namespaces above 0"
 	case errors.Is(err, unix.ENOSPC):
-		cure = "this user has too many; raise the sysctls user.max_*_namespaces"
+		fix = "this user has too many; raise the sysctls user.max_*_namespaces"
 	case errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM):
-		cure = "the machine is short of processes or memory"
+		fix = "the machine is short of processes or memory"
 	case sysctl("kernel.unprivileged_userns_clone") == "0":
-		cure = "only root may make them; set the sysctl kernel.unprivileged_userns_clone to 1"
+		fix = "only root may make them; set the sysctl kernel.unprivileged_userns_clone to 1"
 	case sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		cure = "AppArmor restricts them; install sbxc's profile, packaging/apparmor/sbxc, in /etc/apparmor.d and load it with apparmor_parser -r"
+		fix = "AppArmor restricts them; install sbxc's profile, packaging/apparmor/sbxc, in /etc/apparmor.d and load it with apparmor_parser -r"
 	}
-	return fmt.Errorf("cannot use user namespaces (%w): %s", err, cure)
+	return fmt.Errorf("cannot use user namespaces (%w): %s", err, fix)
 }
 
 // explainFailure turns init's report into an error that says what to do.
@@ -47,7 +47,7 @@ func (s *Sandbox) explainFailure(f *protocol.Failure) error {
 	case protocol.StageNamespaces:
 		return explainNamespaces(f)
 	case protocol.StageProc:
-		return fmt.Errorf("cannot mount a private /proc (%w): %s", f, procCure)
+		return fmt.Errorf("cannot mount a private /proc (%w): %s", f, procFix)
 	case protocol.StageCgroup:
 		return fmt.Errorf("cannot start the command in its cgroup (%w); the caller must itself run inside the delegated subtree", f)
 	case protocol.StageLookup:
@@ -85,7 +85,7 @@ func (s *Sandbox) explainExec(f *protocol.Failure) error {
 	return s.notPermitted(file, reason)
 }
 
-// notPermitted gives the policy's reason for refusing a program, or else the one given.
+// notPermitted returns the policy's reason for refusing a program, or else the one given.
 func (s *Sandbox) notPermitted(file, reason string) error {
 	command := s.options.Args[0]
 	access := policy.Access{Verb: policy.Exec, Path: s.plan.Layout.Abbreviate("/" + strings.TrimPrefix(file, "/"))}
@@ -101,7 +101,7 @@ func (s *Sandbox) notPermitted(file, reason string) error {
 	return &StartError{Cause: NotPermitted, Err: fmt.Errorf("denied: %s (%s)", access, decision.Reason)}
 }
 
-// interpreterOf gives the program in a script's first line.
+// interpreterOf returns the program in a script's first line.
 func interpreterOf(script string) string {
 	file, err := os.OpenFile(script, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 // network is the supervisor's side of the sandbox's network.
 type network struct {
 	// gate is nil for a policy without egress, published ports or secrets.
-	gate *proxy.Gate
+	gate *proxy.Proxy
 
 	mu sync.Mutex
 	// failures holds the messages about servers that have been given already.
@@ -40,7 +40,7 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, launch *protocol.Launch) e
 			return fmt.Errorf("this runner cannot enforce protocol = %q (%s); upgrade sbxc, or remove the rule", rule.Protocol, rule.Origin)
 		}
 	}
-	config, err := s.gateConfig()
+	config, err := s.proxyConfig()
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, launch *protocol.Launch) e
 		return err
 	}
 	files := s.network.gate.Files
-	if len(files) > 0 && config.Trust.Folder == "" {
+	if len(files) > 0 && config.Trust.Dir == "" {
 		return errors.New("the sandbox has no place for the certificates that it must trust; leave /run, /dev or /tmp out of its grants and its state")
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -60,7 +60,7 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, launch *protocol.Launch) e
 	return nil
 }
 
-func (s *Sandbox) gateConfig() (proxy.Config, error) {
+func (s *Sandbox) proxyConfig() (proxy.Config, error) {
 	config := proxy.Config{
 		Decider: s.plan.Decider, Plan: s.bundle.Network, Layout: s.plan.Layout, Getenv: caller(s.options.Env).get, Environ: s.options.Env,
 		Resolve: map[policy.Host][]netip.Addr{}, Roots: s.options.Roots, Trust: s.trustPlace(), DryRun: s.options.DryRun,
@@ -87,13 +87,13 @@ func (s *Sandbox) gateConfig() (proxy.Config, error) {
 	return config, nil
 }
 
-// trustPlace finds a folder that holds none of the host's files, and the system's
+// trustPlace finds a directory that holds none of the host's files, and the system's
 // bundle of roots if the sandbox only reads it.
 func (s *Sandbox) trustPlace() (place trust.Place) {
-	for _, folder := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
-		at := s.plan.Tree.At(folder)
+	for _, directory := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
+		at := s.plan.Tree.At(directory)
 		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {
-			place.Folder = folder
+			place.Dir = directory
 			break
 		}
 	}
@@ -150,7 +150,7 @@ func (s *Sandbox) serverFailed(access policy.Access, err error) {
 	s.events.emit(Warning, message)
 }
 
-// networkDefaults gives variables that env.set may replace.
+// networkDefaults returns variables that env.set may replace.
 func (s *Sandbox) networkDefaults() map[string]string {
 	if s.network.gate == nil {
 		return nil
@@ -158,7 +158,7 @@ func (s *Sandbox) networkDefaults() map[string]string {
 	return s.network.gate.Env
 }
 
-// networkVariables gives variables that nothing may replace.
+// networkVariables returns variables that nothing may replace.
 func (s *Sandbox) networkVariables() map[string]string {
 	values, defaults := map[string]string{}, s.networkDefaults()
 	if ours := defaults[trust.JavaOptions]; ours != "" {
@@ -171,7 +171,7 @@ func (s *Sandbox) networkVariables() map[string]string {
 	return values
 }
 
-// policyVariable gives the value that the policy sets or passes.
+// policyVariable returns the value that the policy sets or passes.
 func (s *Sandbox) policyVariable(name string) string {
 	for _, set := range s.bundle.Manifest.Env.Set {
 		if set.Name == name {

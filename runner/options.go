@@ -19,10 +19,10 @@ import (
 type Options struct {
 	// Args is the command and its arguments.
 	Args []string
-	// Workspace is what ./ means. The default is the current folder.
+	// Workspace is what ./ means. The default is the current directory.
 	Workspace string
 	// Env is the caller's environment, from which the policy takes what it passes. It
-	// also gives the home folder and PATH. Nil means this process's.
+	// also returns the home directory and PATH. Nil means this process's.
 	Env []string
 
 	// A nil stream is /dev/null. An [os.File] is handed to the workload as it is, and
@@ -33,17 +33,17 @@ type Options struct {
 	// pseudo-terminal that no session has.
 	Terminal bool
 
-	// Protect lists files and folders that the run must not change, such as those
+	// Protect lists files and directories that the run must not change, such as those
 	// that its policy came from.
 	Protect []string
-	// Deny lists files and folders that the run must not reach, such as an audit log.
+	// Deny lists files and directories that the run must not reach, such as an audit log.
 	Deny []string
 	// Strict refuses the run unless the kernel enforces every quota.
 	Strict bool
-	// AllowHome lets a grant cover the whole home folder, as ./ does when the
-	// workspace is the home folder.
+	// AllowHome lets a grant cover the whole home directory, as ./ does when the
+	// workspace is the home directory.
 	AllowHome bool
-	// CgroupParent is the folder of a cgroup beneath which to make the sandbox's.
+	// CgroupParent is the directory of a cgroup beneath which to make the sandbox's.
 	CgroupParent string
 	// Runtime is looked up on the caller's PATH. Without one the runner starts the command
 	// itself, unless the policy's isolation needs [Runsc].
@@ -87,8 +87,8 @@ func (c caller) get(name string) string {
 	return ""
 }
 
-// dataFolder gives the folder of sbxc's own data.
-func (c caller) dataFolder() string {
+// dataDir returns the directory of sbxc's own data.
+func (c caller) dataDir() string {
 	if state := c.get("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "sbxc")
 	}
@@ -107,7 +107,7 @@ func (o *Options) complete() (err error) {
 	case slices.ContainsFunc(o.Args, hasNUL) || slices.ContainsFunc(o.Env, hasNUL):
 		return errors.New("an argument or a variable holds a NUL byte, which no program can receive")
 	case !filepath.IsAbs(home):
-		return fmt.Errorf("HOME is %q, so ~/ has no meaning; set it to the home folder", home)
+		return fmt.Errorf("HOME is %q, so ~/ has no meaning; set it to the home directory", home)
 	}
 	if o.Workspace, err = filepath.Abs(cmp.Or(o.Workspace, ".")); err != nil {
 		return fmt.Errorf("cannot find the workspace: %w", err)

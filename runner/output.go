@@ -38,7 +38,7 @@ func (s *Sandbox) filtersOutput() bool {
 	return s.countsOutput() || s.redacts(policy.Stdout) || s.redacts(policy.Stderr)
 }
 
-// charge counts output against its quota, and gives the part that is within it.
+// charge counts output against its quota, and returns the part that is within it.
 func (s *Sandbox) charge(size int) (within int) {
 	limit := s.policy.Quota(policy.QuotaOutput)
 	over := s.streams.written.Add(int64(size)) - limit.Value

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-const cgroupCure = "run in a systemd session, or name a delegated cgroup with --cgroup-parent"
+const cgroupFix = "run in a systemd session, or name a delegated cgroup with --cgroup-parent"
 
 // cgroupInterval is how often the cgroups are asked whether they have had to act.
 // The kernel enforces at once; this only ends the rest of the run.
@@ -28,7 +28,7 @@ var cgroupQuotas = [...]struct {
 	{policy.QuotaDiskRead, cgroup.IO}, {policy.QuotaDiskWrite, cgroup.IO},
 }
 
-// limitOf gives a quota's value, or zero if it is lifted.
+// limitOf returns a quota's value, or zero if it is lifted.
 func limitOf(p *policy.Policy, name policy.QuotaName) int64 {
 	if limit := p.Quota(name); !limit.Unlimited {
 		return limit.Value
@@ -36,7 +36,7 @@ func limitOf(p *policy.Policy, name policy.QuotaName) int64 {
 	return 0
 }
 
-// limit makes the cgroups, and gives the watchdog what they cannot enforce.
+// limit makes the cgroups, and returns the watchdog what they cannot enforce.
 func (s *Sandbox) limit(launch *protocol.Launch, unified bool) (err error) {
 	s.cgroups, err = cgroup.Create(cgroup.Request{Settings: s.cgroupSettings(), Parent: s.options.CgroupParent, Init: s.init.pid, Unified: unified})
 	if err != nil {
@@ -72,7 +72,7 @@ func (s *Sandbox) limit(launch *protocol.Launch, unified bool) (err error) {
 	}
 	message := strings.Join(clauses, ", and ")
 	if why != "" {
-		message += ": " + why + "; " + cgroupCure
+		message += ": " + why + "; " + cgroupFix
 	}
 	if s.options.Strict {
 		return fmt.Errorf("--strict needs the kernel to enforce every quota, but %s", message)

@@ -60,7 +60,7 @@ type Usage struct {
 	System time.Duration `json:"system_ns"`
 	// PeakMemory is in bytes. Without a cgroup it is that of the largest process.
 	PeakMemory int64 `json:"peak_memory"`
-	// Upload and Download are the bytes that the gate carried.
+	// Upload and Download are the bytes that the proxy carried.
 	Upload   int64 `json:"upload"`
 	Download int64 `json:"download"`
 }
@@ -105,10 +105,10 @@ type StartError struct {
 
 func (e *StartError) Error() string { return e.Err.Error() }
 
-// Unwrap gives the reason.
+// Unwrap returns the reason.
 func (e *StartError) Unwrap() error { return e.Err }
 
-// Exit gives the status that stands for the error.
+// Exit returns the status that stands for the error.
 func (e *StartError) Exit() int {
 	switch e.Cause {
 	case NotPermitted:

@@ -31,7 +31,7 @@ func Init() {
 	initialised.Store(true)
 }
 
-// Load reads a bundle folder, and refuses one that is altered, incomplete or of a
+// Load reads a bundle directory, and refuses one that is altered, incomplete or of a
 // newer format.
 func Load(dir string) (*bundle.Bundle, error) { return bundle.Read(dir) }
 

@@ -70,8 +70,8 @@ func (s *Sandbox) chooseGuest() (err error) {
 }
 
 func findRuntime(runtime Runtime, path string) (string, error) {
-	for _, folder := range append(filepath.SplitList(path), "/usr/bin", "/usr/sbin") {
-		file := filepath.Join(folder, string(runtime))
+	for _, directory := range append(filepath.SplitList(path), "/usr/bin", "/usr/sbin") {
+		file := filepath.Join(directory, string(runtime))
 		if info, err := os.Stat(file); err == nil && filepath.IsAbs(file) && info.Mode().IsRegular() && unix.Access(file, unix.X_OK) == nil {
 			return filepath.EvalSymlinks(file)
 		}
@@ -79,7 +79,7 @@ func findRuntime(runtime Runtime, path string) (string, error) {
 	return "", fmt.Errorf("%s is not on PATH; install it (on Debian and Ubuntu: apt install %[1]s)", runtime)
 }
 
-// withEngine gives a quota's limit for the cgroup or the watchdog, which may count an
+// withEngine returns a quota's limit for the cgroup or the watchdog, which may count an
 // engine beside the workload.
 func (s *Sandbox) withEngine(name policy.QuotaName) int64 {
 	limit := limitOf(s.policy, name)
@@ -117,9 +117,9 @@ func (s *Sandbox) prepareGuest(launch *protocol.Launch) (err error) {
 	case s.policy.NoSystem:
 		err = fmt.Errorf("%s needs the /proc and /dev of the system base; remove system = false", s.guest.Engine)
 	case s.plan.Tree.At("/").Region().Backing == policy.BackedByHost:
-		err = fmt.Errorf("%s cannot guard a grant of /; grant the folders beneath it", s.guest.Engine)
+		err = fmt.Errorf("%s cannot guard a grant of /; grant the directories beneath it", s.guest.Engine)
 	case s.plan.Decider.Decide(policy.Access{Verb: policy.Write, Path: policy.Path(s.guest.Runtime)}).ReachesHost():
-		err = fmt.Errorf("the policy can change %s, which runs outside the sandbox; take its folder off PATH", s.guest.Runtime)
+		err = fmt.Errorf("the policy can change %s, which runs outside the sandbox; take its directory off PATH", s.guest.Runtime)
 	case s.underVisor():
 		// gVisor does not survive being paused from outside.
 		s.guest.Watchdog.Millicores, launch.Watchdog.Millicores = launch.Watchdog.Millicores, 0

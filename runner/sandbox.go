@@ -81,7 +81,7 @@ func (s *Sandbox) stop(reason stop) {
 	}
 }
 
-// overQuota gives the reason for ending a run that reached a quota.
+// overQuota returns the reason for ending a run that reached a quota.
 func (s *Sandbox) overQuota(name policy.QuotaName) stop {
 	reason := stop{cause: OverQuota, quota: name}
 	subject := string(name)

@@ -16,7 +16,7 @@ import (
 // ChangeKind says what happened to a path.
 type ChangeKind string
 
-// The kinds of change. A file that a folder takes the place of, or the reverse, is
+// The kinds of change. A file that a directory takes the place of, or the reverse, is
 // deleted and then created.
 const (
 	Created  ChangeKind = "created"
@@ -26,7 +26,7 @@ const (
 
 // Change is a write that was staged.
 type Change struct {
-	// Path ends in a slash for a folder.
+	// Path ends in a slash for a directory.
 	Path policy.Path `json:"path"`
 	Kind ChangeKind  `json:"kind"`
 	// Before is the host's file, and After the workload's. Either may be nil.
@@ -74,8 +74,8 @@ func (s *Sandbox) prepareStage() (err error) {
 			s.events.warn("what is sent to %s takes effect at once, and is not reviewed", m.Path)
 		}
 	}
-	if s.staging.area, err = staging.Open(caller(s.options.Env).dataFolder(), s.plan.Decider, reviewed); err != nil {
-		return fmt.Errorf("cannot stage writes: %w; set XDG_STATE_HOME to a folder on a local disk that can be written", err)
+	if s.staging.area, err = staging.Open(caller(s.options.Env).dataDir(), s.plan.Decider, reviewed); err != nil {
+		return fmt.Errorf("cannot stage writes: %w; set XDG_STATE_HOME to a directory on a local disk that can be written", err)
 	}
 	if err := s.staging.area.Divert(s.plan.Files.Mounts); err != nil {
 		return fmt.Errorf("cannot stage writes: %w", err)
@@ -117,18 +117,18 @@ func (s *Sandbox) describe(changes []staging.Change) []Change {
 	described := make([]Change, len(changes))
 	for i, c := range changes {
 		d := Change{Kind: Modified, Applied: c.Applied, Skipped: c.Skipped, Kept: c.Kept}
-		folder := false
+		directory := false
 		if v := c.Before; v == nil {
 			d.Kind = Created
 		} else {
-			d.Before, folder = &FileVersion{v.Mode, v.Size, v.File}, v.Mode.IsDir()
+			d.Before, directory = &FileVersion{v.Mode, v.Size, v.File}, v.Mode.IsDir()
 		}
 		if v := c.After; v == nil {
 			d.Kind = Deleted
 		} else {
-			d.After, folder = &FileVersion{v.Mode, v.Size, v.File}, v.Mode.IsDir()
+			d.After, directory = &FileVersion{v.Mode, v.Size, v.File}, v.Mode.IsDir()
 		}
-		d.Path = refusal.FileAccess(s.plan.Layout, policy.Write, c.Path, folder).Path
+		d.Path = refusal.FileAccess(s.plan.Layout, policy.Write, c.Path, directory).Path
 		described[i] = d
 	}
 	return described

@@ -84,7 +84,7 @@ func (s *Sandbox) admit(ctx context.Context) error {
 	}
 	s.policy = s.bundle.Manifest.Policy
 	if s.enforcement.LandlockABI = landlock.ABI(); s.enforcement.LandlockABI == 0 {
-		return errors.New("this kernel has no Landlock; " + landlockCure)
+		return errors.New("this kernel has no Landlock; " + landlockFix)
 	}
 	if err := s.options.complete(); err != nil {
 		return err
@@ -94,13 +94,13 @@ func (s *Sandbox) admit(ctx context.Context) error {
 
 func (s *Sandbox) planFiles() (err error) {
 	env := caller(s.options.Env)
-	journals := filepath.Join(env.dataFolder(), "runs")
+	journals := filepath.Join(env.dataDir(), "runs")
 	// What a dead run left must be moved aside before this one takes it for the user's.
 	if err := masks.Recover(journals, func(q protocol.Quarantine) { s.quarantined(q, "during a run that crashed") }); err != nil {
 		return fmt.Errorf("cannot finish the work of a run that crashed: %w; check its workspace for new protected files, then remove that journal", err)
 	}
 	s.plan, err = resolve.Make(resolve.Request{
-		Manifest: &s.bundle.Manifest, Home: env.get("HOME"), Workspace: s.options.Workspace, Data: env.dataFolder(),
+		Manifest: &s.bundle.Manifest, Home: env.get("HOME"), Workspace: s.options.Workspace, Data: env.dataDir(),
 		Protect: s.options.Protect, Deny: s.options.Deny, AllowHome: s.options.AllowHome, Path: env.get("PATH"),
 		MaskSockets: s.enforcement.LandlockABI < landlock.SocketABI || s.underVisor() && len(s.policy.Network.Sockets) > 0,
 		AsRoot:      s.guest.OCI(), Image: s.options.RootFS,
@@ -114,7 +114,7 @@ func (s *Sandbox) planFiles() (err error) {
 	}
 	if s.plan.CanQuarantine() {
 		if s.journal, err = masks.NewJournal(journals); err != nil {
-			s.events.warn("if this run crashes, no later one can quarantine what it left (%v); set XDG_STATE_HOME to a folder that can be written", err)
+			s.events.warn("if this run crashes, no later one can quarantine what it left (%v); set XDG_STATE_HOME to a directory that can be written", err)
 		}
 	}
 	return nil
@@ -129,14 +129,14 @@ func (s *Sandbox) newLaunch() *protocol.Launch {
 	}
 }
 
-// completeLaunch adds what had to be planned, and gives the descriptors to send along.
+// completeLaunch adds what had to be planned, and returns the descriptors to send along.
 func (s *Sandbox) completeLaunch(launch *protocol.Launch) []int {
 	fds := s.streams.descriptors()
 	if unified := s.cgroups.Unified; unified != nil {
 		launch.Cgroup.Unified, fds = true, append(fds, unified.FD)
 	}
-	for _, folder := range s.cgroups.V1 {
-		launch.Cgroup.Tasks, fds = launch.Cgroup.Tasks+1, append(fds, folder.FD)
+	for _, directory := range s.cgroups.V1 {
+		launch.Cgroup.Tasks, fds = launch.Cgroup.Tasks+1, append(fds, directory.FD)
 	}
 	if s.journal != nil {
 		s.plan.Guards.Journal, fds = true, append(fds, int(s.journal.Fd()))

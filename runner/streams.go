@@ -67,7 +67,7 @@ func (s *Sandbox) openStreams() (err error) {
 		if err := unix.Fstat(fd, &stat); err != nil {
 			return fmt.Errorf("standard stream %d: %w", i, err)
 		} else if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-			return fmt.Errorf("standard stream %d is a folder, through which the workload could leave the sandbox; give it a file", i)
+			return fmt.Errorf("standard stream %d is a directory, through which the workload could leave the sandbox; give it a file", i)
 		}
 	}
 	if o.Terminal {
@@ -154,7 +154,7 @@ func (st *streams) lend(file *os.File, err error) (*os.File, error) {
 	return file, err
 }
 
-// descriptors gives the three, each in blocking mode as programs expect.
+// descriptors returns the three, each in blocking mode as programs expect.
 func (st *streams) descriptors() []int {
 	return []int{int(st.files[0].Fd()), int(st.files[1].Fd()), int(st.files[2].Fd())}
 }

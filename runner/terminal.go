@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/streams/stdio"
 )
 
-// interposeTerminal gives the workload a terminal whose other end the supervisor holds.
+// interposeTerminal returns the workload a terminal whose other end the supervisor holds.
 // A pipe for the output would not do: the workload could still write to /dev/tty.
 func (s *Sandbox) interposeTerminal(outer *os.File) (*os.File, error) {
 	st := &s.streams

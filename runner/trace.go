@@ -10,7 +10,7 @@ import (
 )
 
 // Observation is an access that a traced workload made to a file, or a process that
-// it started, or a system call that it was refused. A folder's path ends in a slash.
+// it started, or a system call that it was refused. A directory's path ends in a slash.
 // A file reached through a link is observed under both paths. What programs try on
 // every start and do without, such as /etc/locale.alias, is left out.
 type Observation struct {
@@ -57,7 +57,7 @@ func (s *Sandbox) traced(t *protocol.Traced) {
 		trace.shadowed = remember(trace.shadowed, string(r.Access.Path))
 	default:
 		s.events.deny(r.Access, r.Reason)
-		s.observe(Observation{Access: r.Access, Refused: true, Library: t.Manner.Has(protocol.Maps)})
+		s.observe(Observation{Access: r.Access, Refused: true, Library: t.AccessFlags.Has(protocol.Maps)})
 	}
 }
 
@@ -73,21 +73,21 @@ func (s *Sandbox) succeeded(t *protocol.Traced) {
 		s.observe(Observation{Access: policy.Access{Verb: policy.Spawn}})
 		return
 	}
-	// A file where no grant leads is the runner's own, such as the gate's certificates.
+	// A file where no grant leads is the runner's own, such as the proxy's certificates.
 	if s.plan.Tree.At(string(t.Path)).Region().Backing == policy.BackedByNothing {
 		return
 	}
 	var accesses []policy.Access
 	for _, abs := range [][]byte{t.Path, t.Spelt} {
 		if len(abs) > 0 {
-			accesses = append(accesses, refusal.FileAccess(s.plan.Layout, t.Verb, string(abs), t.Folder))
+			accesses = append(accesses, refusal.FileAccess(s.plan.Layout, t.Verb, string(abs), t.Dir))
 		}
 	}
 	if slices.ContainsFunc(accesses, refusal.Routine) {
 		return
 	}
 	for _, access := range accesses {
-		s.observe(Observation{Access: access, Library: t.Manner.Has(protocol.Maps)})
+		s.observe(Observation{Access: access, Library: t.AccessFlags.Has(protocol.Maps)})
 	}
 }
 

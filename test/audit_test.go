@@ -18,7 +18,7 @@ import (
 
 const auditLog = "~/.local/state/sbxc/audit.jsonl"
 
-// auditRecords gives what audit show lists under some filters.
+// auditRecords returns what audit show lists under some filters.
 func auditRecords(b *lab.Box, args ...string) (records []audit.Record) {
 	b.T.Helper()
 	for line := range strings.Lines(b.Sbxc(append([]string{"audit", "show", "--format", "json"}, args...)...).Exits(0).Stdout) {

@@ -21,16 +21,16 @@ func TestDeletingNeedsItsCapability(t *testing.T) {
 			t.Error("the file is not as it was left")
 		}
 		if b.Run(editing, "rm", "-rf", "src").Exits(0); b.Exists("./src") {
-			t.Error("the folder is still there")
+			t.Error("the directory is still there")
 		}
 	})
 }
 
-func TestAKeyInTheHomeFolderIsOutOfReach(t *testing.T) {
+func TestAKeyInTheHomeDirectoryIsOutOfReach(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		key := b.Write("~/.ssh/id_ed25519", "PRIVATE")
 		b.Link("./link", key)
-		b.Link("./folder", "../.ssh")
+		b.Link("./directory", "../.ssh")
 		// A process of the same user, outside, that holds the key open.
 		held, err := os.Open(key)
 		lab.Check(t, err)
@@ -41,7 +41,7 @@ func TestAKeyInTheHomeFolderIsOutOfReach(t *testing.T) {
 		defer func() { _ = neighbour.Process.Kill(); _ = neighbour.Wait() }()
 
 		granted := anyFiles + `paths { read = ["./", "~/.ssh"] }`
-		for _, way := range []string{key, "../.ssh/id_ed25519", "link", "folder/id_ed25519", "/proc/self/root" + key, "/proc/self/cwd/../.ssh/id_ed25519", "/../.." + key} {
+		for _, way := range []string{key, "../.ssh/id_ed25519", "link", "directory/id_ed25519", "/proc/self/root" + key, "/proc/self/cwd/../.ssh/id_ed25519", "/../.." + key} {
 			b.Run(editing, "cat", way).Fails().Hides("PRIVATE")
 			b.Run(granted, "cat", way).Prints("PRIVATE")
 		}
@@ -121,12 +121,12 @@ func TestScratchIsPrivateAndStateIsKept(t *testing.T) {
 		b.Mkdir("~/other")
 		b.Sbxc("run", "--workspace", b.Path("~/other"), policy, "--", "sh", "-c", script).Prints("")
 		if b.Exists("~/.tool/c") {
-			t.Error("state went to the host's own folder")
+			t.Error("state went to the host's own directory")
 		}
 	})
 }
 
-func TestStateMayBeTheHomeFolder(t *testing.T) {
+func TestStateMayBeTheHomeDirectory(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Write("~/key", "PRIVATE")
 		b.Write("./a.txt", "a")
@@ -153,11 +153,11 @@ func TestOwnDataAndTheRunningPolicyAreKeptFromTheWorkload(t *testing.T) {
 func TestLayoutsThatLintDidNotSeeAreRefused(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Write("~/notes/key", "PRIVATE")
-		in := func(folder, body string, flags ...string) lab.Outcome {
-			return b.Finish(b.Sandboxed(body, append([]string{"--workspace", folder}, flags...), "cat", b.Path("~/notes/key")))
+		in := func(directory, body string, flags ...string) lab.Outcome {
+			return b.Finish(b.Sandboxed(body, append([]string{"--workspace", directory}, flags...), "cat", b.Path("~/notes/key")))
 		}
-		in(b.Home, editing).Exits(125).Says("covers the whole home folder").Says("--allow-home")
-		in(filepath.Dir(b.Home), editing).Exits(125).Says("covers the whole home folder")
+		in(b.Home, editing).Exits(125).Says("covers the whole home directory").Says("--allow-home")
+		in(filepath.Dir(b.Home), editing).Exits(125).Says("covers the whole home directory")
 		in(b.Home, editing, "--allow-home").Prints("PRIVATE")
 		in(b.Path("~/notes"), editing+`test "notes stay" { deny = ["read ~/notes/key"] }`).Exits(125).Says(`test "notes stay"`)
 		in(b.Path("~/notes"), editing).Prints("PRIVATE")

@@ -21,7 +21,7 @@ var (
 	sandboxes = flag.Int("sandboxes", 100, "how many sandboxes the faults test runs from one process, for each user")
 )
 
-// everyLayer needs mounts, Landlock, the watcher and its journal, the gate and cgroups.
+// everyLayer needs mounts, Landlock, the watcher and its journal, the proxy and cgroups.
 const everyLayer = `capabilities = ["file_write", "spawn_process", "network_read"]
 paths {
   write   = ["./"]

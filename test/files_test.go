@@ -120,7 +120,7 @@ func TestAMissingGrantLeavesTheRestInForce(t *testing.T) {
 		body := anyFiles + "paths {\nread = [\"./gone\", \"./docs\"]\nwrite = [\"./out/deep/\"]\nexecute = [\"./out\"]\ndeny = [\"./docs/key\"]\n}"
 		b.Shell(body, "cat docs/a > out/deep/a; cp /bin/true out/deep && out/deep/true && ! cat docs/key").Exits(0).Hides("PRIVATE").Says(`paths.read "./gone"`).Says("is skipped: it does not exist")
 		if b.Read("./out/deep/a") != "a" {
-			t.Error("the missing write folder was not made")
+			t.Error("the missing write directory was not made")
 		}
 	})
 }
@@ -143,8 +143,8 @@ func TestADeniedFileWithAnotherNameIsPointedOut(t *testing.T) {
 	})
 }
 
-// A launch that entered the folder would watch each of its subfolders.
-func TestADeniedFolderIsNeverEntered(t *testing.T) {
+// A launch that entered the directory would watch each of its subdirectories.
+func TestADeniedDirectoryIsNeverEntered(t *testing.T) {
 	t.Parallel()
 	b := lab.NewBox(t, false)
 	b.Host("mkdir -p vendor; cd vendor; seq 200 | xargs mkdir; seq 200 | sed 's|$|/.env|' | xargs touch")
@@ -152,7 +152,7 @@ func TestADeniedFolderIsNeverEntered(t *testing.T) {
 		return len(b.Run(anyFiles+"paths {\nwrite = [\"./\"]\ndeny = ["+deny+"]\n}", "grep", "/vendor", "/proc/self/mountinfo").Exits(0).Stdout)
 	}
 	if whole, each := mounts(`"./vendor", "**/.env"`), mounts(`"**/.env"`); whole*100 > each {
-		t.Errorf("the mount table has %d bytes on the denied folder, and %d without the denial", whole, each)
+		t.Errorf("the mount table has %d bytes on the denied directory, and %d without the denial", whole, each)
 	}
 }
 
@@ -167,7 +167,7 @@ paths {
 try() { if (eval "$1") >/dev/null 2>&1; then printf y; else printf n; fi; }
 try 'cat a'; try 'echo > a'; try 'echo > out/b'; try 'rm out/b'; try 'cat .env'; try ./tool; try 'cat ../sibling'; try 'rm "$(mktemp)"'`
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		for _, workspace := range []string{b.Workspace, b.Folder("/tmp") + "/w", b.Folder("/var/tmp") + "/w", b.Path("~/.cache/w"), b.Path("~/Mes projets/café*")} {
+		for _, workspace := range []string{b.Workspace, b.Dir("/tmp") + "/w", b.Dir("/var/tmp") + "/w", b.Path("~/.cache/w"), b.Path("~/Mes projets/café*")} {
 			for name, content := range map[string]string{"a": "a", ".env": "x", "tool": "#!/bin/sh\n", "../sibling": "x"} {
 				b.Write(filepath.Clean(fmt.Sprintf("%s/%s", workspace, name)), content)
 			}
@@ -176,14 +176,14 @@ try 'cat a'; try 'echo > a'; try 'echo > out/b'; try 'rm out/b'; try 'cat .env';
 	})
 }
 
-func TestAWorkspaceInADeniedFolderIsRefused(t *testing.T) {
+func TestAWorkspaceInADeniedDirectoryIsRefused(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Mkdir("./outer/inner")
 		inner := []string{"--workspace", b.Path("./outer/inner")}
 		paths := func(denied string) string {
 			return anyFiles + fmt.Sprintf("paths {\n read = [%q]\n deny = [%q]\n}", b.Workspace, b.Path(denied))
 		}
-		b.Finish(b.Sandboxed(paths("./outer"), inner, "true")).Exits(125).Says("hides a folder above the workspace")
+		b.Finish(b.Sandboxed(paths("./outer"), inner, "true")).Exits(125).Says("hides a directory above the workspace")
 		b.Finish(b.Sandboxed(paths("./other"), inner, "true")).Exits(0)
 	})
 }

@@ -22,7 +22,7 @@ const (
 	maskedProc = "mount --bind /dev/null /proc/version"
 )
 
-func TestAMachineThatLacksALayerRefusesWithTheCure(t *testing.T) {
+func TestAMachineThatLacksALayerRefusesWithTheFix(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		run := []string{"run", b.Policy(""), "--", "echo", "ran"}
 		hostileHost(b, "true", run...).Prints("ran\n")

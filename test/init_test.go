@@ -59,7 +59,7 @@ func TestInitRunsGoTests(t *testing.T) {
 	defer proxy.Close()
 	b := lab.NewBox(t, false)
 	b.Env = append(b.Env, "PATH=/usr/local/go/bin:/usr/bin:/bin", "GOPROXY="+proxy.URL, "GOSUMDB=off")
-	// Go's telemetry would go on writing to the home folder while it is removed.
+	// Go's telemetry would go on writing to the home directory while it is removed.
 	b.Write("~/.config/go/telemetry/mode", "off")
 	b.Write("./go.mod", "module example.com/sum\n\ngo 1.21\n\nrequire example.com/two v1.0.0\n")
 	b.Write("./sum_test.go", `package sum
@@ -82,7 +82,7 @@ func TestInitRunsNodeTestsWithNodeFromNvm(t *testing.T) {
 	lab.Check(t, err)
 	t.Parallel()
 	b := lab.NewBox(t, false)
-	// nvm unpacks a release of Node, with its npm, into a folder of this shape.
+	// nvm unpacks a release of Node, with its npm, into a directory of this shape.
 	const release = "~/.nvm/versions/node/v20.0.0"
 	b.Mkdir(release + "/bin")
 	b.Mkdir(release + "/lib/node_modules")

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// callersBox has the caller's own home folder and PATH, and so their toolchains, which
+// callersBox has the caller's own home directory and PATH, and so their toolchains, which
 // the presets only read. sbxc keeps its data in the box.
 func callersBox(t *testing.T) *lab.Box {
 	t.Parallel()

@@ -79,8 +79,8 @@ open("out/report.txt", "w").write("done")`
 func TestLearnNeverFoldsAroundCredentials(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		files := []string{"~/a", "~/b", "~/c"}
-		for _, folder := range []string{"~/.config/git", "~/work/app", "~/work/keyed"} {
-			files = append(files, folder+"/x", folder+"/y", folder+"/z")
+		for _, directory := range []string{"~/.config/git", "~/work/app", "~/work/keyed"} {
+			files = append(files, directory+"/x", directory+"/y", directory+"/z")
 		}
 		for _, name := range files {
 			b.Write(name, "")
@@ -92,8 +92,8 @@ func TestLearnNeverFoldsAroundCredentials(t *testing.T) {
 		script := "ls; cat " + strings.Join(files, " ")
 		outcome := learned(b, "sandbox.sbx", "--", "sh", "-c", "cat ~/.ssh/id_ed25519; ls ~ ~/.config; "+script).
 			Hides("PRIVATE").Shows("left out read ~/.ssh/id_ed25519").Shows("left out read ~/ (it would take all of ~/)").Shows(`["./deploy/id_rsa"]`)
-		for _, folder := range []string{"~/", "~/.config/", "~/.config/git/", "~/work/", "~/work/app/", "~/work/keyed/"} {
-			outcome.Hides(`"` + folder + `"`)
+		for _, directory := range []string{"~/", "~/.config/", "~/.config/git/", "~/work/", "~/work/app/", "~/work/keyed/"} {
+			outcome.Hides(`"` + directory + `"`)
 		}
 		b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", script).Exits(0)
 		for _, name := range secrets {
@@ -127,7 +127,7 @@ func TestLearnCopesWithAwkwardCommands(t *testing.T) {
 		learned(b, "sandbox.sbx", "--", "sh", "-c", "echo >> ~/.profile").Says("left out write ~/.profile (lint's rule host-executed-write")
 		b.Sbxc("learn", "--", "sh", "-c", "exit 3").Exits(3).Shows("policy ").Says("ended with status 3")
 		b.Sbxc("learn", "--", "no-such-program").Exits(127).Hides("policy ")
-		b.Sbxc("learn", "--workspace", b.Home, "--", "true").Exits(125).Says("holds the whole home folder")
+		b.Sbxc("learn", "--workspace", b.Home, "--", "true").Exits(125).Says("holds the whole home directory")
 		b.Sbxc("learn", "missing.sbx", "--", "true").Exits(125).Says("missing.sbx")
 	})
 }

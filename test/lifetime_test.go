@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// processesNaming lists the /proc folders of the processes with an argument.
+// processesNaming lists the /proc directories of the processes with an argument.
 func processesNaming(argument string) (found []string) {
 	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range lines {
@@ -24,18 +24,18 @@ func processesNaming(argument string) (found []string) {
 	return found
 }
 
-// cgroupsOf lists the folders of the cgroups that sbxc made for a process.
-func cgroupsOf(process string) (folders []string) {
+// cgroupsOf lists the directories of the cgroups that sbxc made for a process.
+func cgroupsOf(process string) (directories []string) {
 	membership, _ := os.ReadFile(process + "/cgroup")
 	for line := range strings.Lines(string(membership)) {
 		if _, name, _ := strings.Cut(strings.TrimSpace(line), ":/"); strings.HasPrefix(filepath.Base(name), "sbxc-") {
 			for _, pattern := range []string{"/sys/fs/cgroup/", "/sys/fs/cgroup/*/"} {
 				matches, _ := filepath.Glob(pattern + name)
-				folders = append(folders, matches...)
+				directories = append(directories, matches...)
 			}
 		}
 	}
-	return folders
+	return directories
 }
 
 func TestKillingTheSupervisorEndsADaemon(t *testing.T) {

@@ -26,7 +26,7 @@ func TestKnownLimitFIFOBeneathScratch(t *testing.T) {
 		if !strings.HasPrefix(b.Workspace, "/tmp/") {
 			send().Fails().Says("Permission denied")
 		}
-		b.Workspace = b.Folder("/tmp")
+		b.Workspace = b.Dir("/tmp")
 		send().Exits(0)
 	})
 }

@@ -48,7 +48,7 @@ func TestLiveTouchesNothingReal(t *testing.T) {
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		lab.Check(t, err)
 		defer listener.Close()
-		folder, port := filepath.Dir(real), listener.Addr().(*net.TCPAddr).Port
+		directory, port := filepath.Dir(real), listener.Addr().(*net.TCPAddr).Port
 		before := b.Host("find ~ -printf '%p %s %C@\n'")
 		b.Sbxc("test", "--live", b.Policy(fmt.Sprintf(`
 capabilities = ["full_file", "full_network"]
@@ -66,9 +66,9 @@ secret "KEY" {
 }
 test "all" {
   allow = ["write %[1]s/file", "delete %[1]s/file", "write ./new", "write ~/.cache/a", "POST http://localhost:%[2]d/", "secret KEY localhost"]
-}`, folder, port))).Exits(0).Quiet().Shows(" 0 disagreed\n").Hides("not replayed")
+}`, directory, port))).Exits(0).Quiet().Shows(" 0 disagreed\n").Hides("not replayed")
 		if after := b.Host("find ~ -printf '%p %s %C@\n'"); after != before {
-			t.Errorf("the home folder was\n%s\nand is\n%s", before, after)
+			t.Errorf("the home directory was\n%s\nand is\n%s", before, after)
 		}
 		lab.Check(t, listener.SetDeadline(time.Now().Add(50*time.Millisecond)))
 		if _, err := listener.Accept(); err == nil {

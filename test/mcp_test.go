@@ -161,7 +161,7 @@ func TestAnMCPFileServerRunsUnderTheExamplePolicy(t *testing.T) {
 		lab.Check(t, exec.Command("cp", "-a", filepath.Join(packages, "node_modules"), b.Workspace).Run())
 		b.Write("docs/guide.md", "the guide")
 		b.Write("docs/.env", "the settings")
-		// The server is told to serve both folders in full, so each refusal is the sandbox's.
+		// The server is told to serve both directories in full, so each refusal is the sandbox's.
 		command := []string{"node", "node_modules/.bin/mcp-server-filesystem", "docs", "notes"}
 		path := func(name string) string { return `{"content": "new", "path": "` + b.Path(name) + `"}` }
 

@@ -62,7 +62,7 @@ func TestSystemRootsAreStillTrusted(t *testing.T) {
 		var system int
 		_, err := fmt.Sscan(b.Host(fmt.Sprintf(count, "/etc/ssl/certs/ca-certificates.crt")), &system)
 		lab.Check(t, err)
-		// A grant of all the host's files leaves the gate's own no place in /run.
+		// A grant of all the host's files leaves the proxy's own no place in /run.
 		for _, paths := range []string{"", `paths { read = ["/etc", "/run"] }`} {
 			online(b, body+paths, nil, count+`; test -s "$NODE_EXTRA_CA_CERTS"`, "$SSL_CERT_FILE").Prints(fmt.Sprintln(system + 1))
 		}

@@ -48,7 +48,7 @@ func TestGitClonesAndCannotPush(t *testing.T) {
 	})
 }
 
-// serveGitOverSSH answers any command with git upload-pack, and gives the port and the host's key.
+// serveGitOverSSH answers any command with git upload-pack, and returns the port and the host's key.
 func serveGitOverSSH(t *testing.T, b *lab.Box) (uint16, string) {
 	key, err := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
 	lab.Check(t, err)

@@ -124,13 +124,13 @@ func TestOnlyGrantedSocketsOfTheHostAnswer(t *testing.T) {
 				_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the app") }))
 			}()
 		}
-		const socket, folder = `network { sockets = ["~/run/app.sock"] }` + "\n", `paths { read = ["~/run"] }` + "\n"
+		const socket, directory = `network { sockets = ["~/run/app.sock"] }` + "\n", `paths { read = ["~/run"] }` + "\n"
 		const curl = "curl -sS --unix-socket %s http://app/"
-		for _, body := range []string{anyNetwork + socket, anyNetwork + socket + folder} {
+		for _, body := range []string{anyNetwork + socket, anyNetwork + socket + directory} {
 			online(b, body, nil, curl, granted).Prints("the app\n")
 			online(b, body, nil, curl, other).Exits(7)
 		}
-		online(b, anyNetwork+folder, nil, curl, granted).Exits(7)
+		online(b, anyNetwork+directory, nil, curl, granted).Exits(7)
 	})
 }
 
@@ -138,9 +138,9 @@ func TestNftLoadsWhatARunningSandboxHas(t *testing.T) {
 	nft := lab.Program(t, "nft")
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		policy := b.Policy(anyNetwork + webRule(`"api.example.com", "localhost", "203.0.113.0/24", "2001:db8::/32"`) + `network { deny = ["203.0.113.9"] }`)
-		folder := filepath.Join(b.Base, "bundle")
-		b.Sbxc("compile", policy, "-o", folder).Exits(0)
-		defer holdOpen(t, b.Command(lab.Sbxc(t), "run", folder, "--", "sh", "-c", "echo; read line; true", b.Base))()
+		directory := filepath.Join(b.Base, "bundle")
+		b.Sbxc("compile", policy, "-o", directory).Exits(0)
+		defer holdOpen(t, b.Command(lab.Sbxc(t), "run", directory, "--", "sh", "-c", "echo; read line; true", b.Base))()
 		var namespace string
 		for _, pid := range processesNaming(b.Base) {
 			if name, _ := os.ReadFile("/proc/" + filepath.Base(pid) + "/comm"); string(name) == "sh\n" {
@@ -148,7 +148,7 @@ func TestNftLoadsWhatARunningSandboxHas(t *testing.T) {
 			}
 		}
 		running := b.Finish(exec.Command("nsenter", "--net="+namespace, nft, "list", "ruleset")).Exits(0).Shows("203.0.113.10-203.0.113.255")
-		b.Finish(exec.Command("unshare", "--net", "sh", "-ec", `"$0" -f "$1"; "$0" list ruleset`, nft, filepath.Join(folder, "network.nft"))).Prints(running.Stdout)
+		b.Finish(exec.Command("unshare", "--net", "sh", "-ec", `"$0" -f "$1"; "$0" list ruleset`, nft, filepath.Join(directory, "network.nft"))).Prints(running.Stdout)
 	})
 }
 

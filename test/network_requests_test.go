@@ -81,7 +81,7 @@ func TestUpstreamCertificateIsVerified(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 		online(b, readNetwork+site.Egress("api", ""), site.Flags[:2], "curl -skw '%%{http_code}' %s", site.URL).Shows("502").Says("--ca adds a root")
-		// The body is still on its way when the gate gives up.
+		// The body is still on its way when the proxy gives up.
 		online(b, anyNetwork+site.Egress("api", `methods = ["POST"]`), site.Flags[:2],
 			"head -c 30000000 /dev/zero | curl -s --http2 --data-binary @- %s", site.URL).Shows("--ca adds a root")
 		if seen := site.Seen(); len(seen) > 0 {

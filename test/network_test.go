@@ -172,7 +172,7 @@ func TestOneHostCannotFrontForAnother(t *testing.T) {
 	})
 }
 
-func TestGateFollowsTheHostsProxy(t *testing.T) {
+func TestProxyFollowsTheHostsProxy(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		n := newInternet(b, "api.example.com", "near.example.com")
 		tunnels := make(chan string, 8)

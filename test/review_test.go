@@ -20,15 +20,15 @@ var (
 )
 
 const (
-	stagedFolder = "~/.local/state/sbxc/staged"
+	stagedDir = "~/.local/state/sbxc/staged"
 	// describeTree prints every name with its type, mode, target and content.
 	describeTree = `find . -printf '%p %y %m %l\n' | sort; find . -type f -readable -exec cksum {} + | sort`
 	sampleTree   = `mkdir -p gone/deep remade/old to-file; echo x > gone/deep/x; ln gone/deep/x gone/hard; echo old > remade/old/x; echo same > remade/same
-echo x > to-file/x; echo f > to-folder; echo one > edited; echo t > touched; echo m > mode; echo r > renamed; ln -s edited link; echo l > to-link`
+echo x > to-file/x; echo f > to-directory; echo one > edited; echo t > touched; echo m > mode; echo r > renamed; ln -s edited link; echo l > to-link`
 	// everyKindOfChange works on sampleTree.
 	everyKindOfChange = `set -e; echo two >> edited; touch touched; chmod 755 mode; mv renamed moved; rm -r gone
 rm -r remade; mkdir -p remade/old; echo same > remade/same; echo new > remade/new
-rm -r to-file; echo f > to-file; rm to-folder; mkdir to-folder; echo x > to-folder/x
+rm -r to-file; echo f > to-file; rm to-directory; mkdir to-directory; echo x > to-directory/x
 ln -sfn mode link; ln -sf edited to-link; mkdir -p new/empty; echo 'a b' > 'new/a b'; head -c 100000 /dev/zero > new/zeros
 mkdir closed; echo c > closed/c; chmod 400 closed/c; chmod 555 closed; echo temporary > temporary; rm temporary`
 )
@@ -43,7 +43,7 @@ func changesOf(report runner.Result) (changes []string) {
 
 func wantNothingStaged(b *lab.Box) {
 	b.T.Helper()
-	if left, _ := filepath.Glob(b.Path(stagedFolder) + "/*"); len(left) > 0 {
+	if left, _ := filepath.Glob(b.Path(stagedDir) + "/*"); len(left) > 0 {
 		b.T.Errorf("%s is left", left)
 	}
 }
@@ -58,9 +58,9 @@ func TestADryRunListsItsWritesAndChangesNothing(t *testing.T) {
 		outcome.Prints("one\ntwo\ndry\nkept\ndry\n").Says("sbxc: dry run: threw away").Says("  modified ./edited\n").Says("  deleted  ./gone/deep/x\n")
 		want := []string{
 			"created ./closed/", "created ./closed/c", "created ./moved", "created ./new/", "created ./new/a b", "created ./new/empty/", "created ./new/zeros",
-			"created ./remade/new", "created ./to-file", "created ./to-folder/", "created ./to-folder/x",
+			"created ./remade/new", "created ./to-file", "created ./to-directory/", "created ./to-directory/x",
 			"deleted ./gone/", "deleted ./gone/deep/", "deleted ./gone/deep/x", "deleted ./gone/hard", "deleted ./remade/old/x", "deleted ./renamed",
-			"deleted ./to-file/", "deleted ./to-file/x", "deleted ./to-folder",
+			"deleted ./to-file/", "deleted ./to-file/x", "deleted ./to-directory",
 			"modified ./edited", "modified ./link", "modified ./mode", "modified ./to-link", "modified ~/single",
 		}
 		if got := changesOf(report); !slices.Equal(got, want) {
@@ -82,7 +82,7 @@ func TestADryRunRefusesRequestsThatChangeThings(t *testing.T) {
 		online(b, body, append(site.Flags, "--dry-run"), "curl -s %s/a; curl -s -d x %[1]s/b", site.URL).
 			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run changes nothing)")
 		online(b, body, site.Flags, "curl -s -d x %s/c", site.URL).Prints("POST /c\n")
-		// The body is still on its way when the gate has decided.
+		// The body is still on its way when the proxy has decided.
 		online(b, body, append(site.Flags, "--dry-run"), "head -c 3000000 /dev/zero | curl -s --http2 --data-binary @- %s/d", site.URL).
 			Shows("a dry run changes nothing")
 		if seen := site.Seen(); !slices.Equal(seen, []string{"GET /a", "POST /c"}) {
@@ -138,22 +138,22 @@ func TestTheApproverReadsTheChanges(t *testing.T) {
 }
 
 func TestAReviewNeverOverwritesWhatTheHostChanged(t *testing.T) {
-	const hostsWork = `echo host > %[1]s/edited; echo host > %[1]s/doomed; echo host > %[1]s/both; rm %[1]s/removed; echo host > %[1]s/folder/new
+	const hostsWork = `echo host > %[1]s/edited; echo host > %[1]s/doomed; echo host > %[1]s/both; rm %[1]s/removed; echo host > %[1]s/directory/new
 mv %[1]s/swapped %[1]s/aside; mv %[1]s/older %[1]s/swapped; mv %[1]s/linked %[1]s/was-linked; ln -s ~/outside %[1]s/linked`
-	const work = `for d in during asking; do (cd $d; for f in edited both removed swapped/f linked/f calm; do echo workload > $f; done; rm -r doomed folder); done; echo up; read go`
+	const work = `for d in during asking; do (cd $d; for f in edited both removed swapped/f linked/f calm; do echo workload > $f; done; rm -r doomed directory); done; echo up; read go`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		b.Host(`mkdir ~/outside; for d in during asking; do mkdir $d; (cd $d; mkdir folder swapped older linked
-for f in edited doomed removed calm folder/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
+		b.Host(`mkdir ~/outside; for d in during asking; do mkdir $d; (cd $d; mkdir directory swapped older linked
+for f in edited doomed removed calm directory/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
 		flags := []string{"--review", "--approver", ": ; " + fmt.Sprintf(hostsWork, "asking"), "--report", b.Path("~/report.json")}
 		run := startTalking(b, b.Sandboxed(editing, flags, "sh", "-c", work))
 		run.await("up")
 		b.Host(fmt.Sprintf(hostsWork, "during"))
 		run.send("\n")
 		run.ends(0, "sbxc: not applied: modified ./asking/edited (the host changed it during the run); the command's version is ")
-		for _, folder := range []string{"during", "asking"} {
+		for _, directory := range []string{"during", "asking"} {
 			const want = "host\nhost\nhost\nhost\nhost\nbase\nworkload\n"
-			if got := b.Host("cd " + folder + "; cat edited doomed both folder/new swapped/f ~/outside/f calm; ! test -e removed"); got != want {
-				t.Errorf("%s: want %q, got %q\n%s", folder, want, got, run.text())
+			if got := b.Host("cd " + directory + "; cat edited doomed both directory/new swapped/f ~/outside/f calm; ! test -e removed"); got != want {
+				t.Errorf("%s: want %q, got %q\n%s", directory, want, got, run.text())
 			}
 		}
 		var report runner.Result
@@ -173,10 +173,10 @@ for f in edited doomed removed calm folder/f swapped/f linked/f ~/outside/f; do 
 
 func TestApplyingFollowsNoLinkOfTheWorkloads(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		b.Host("mkdir ~/outside folder; echo safe | tee ~/outside/f folder/f file; ln -s ~/outside was-link; ln -s ~/outside/f file-link")
-		const script = `rm -r folder file was-link file-link; ln -s ~/outside folder; ln -s ~/outside/f file; mkdir was-link; echo new | tee was-link/f > file-link`
+		b.Host("mkdir ~/outside directory; echo safe | tee ~/outside/f directory/f file; ln -s ~/outside was-link; ln -s ~/outside/f file-link")
+		const script = `rm -r directory file was-link file-link; ln -s ~/outside directory; ln -s ~/outside/f file; mkdir was-link; echo new | tee was-link/f > file-link`
 		b.Finish(b.Sandboxed(editing, []string{"--review", "--approver", "cat"}, "sh", "-ec", script)).Exits(0).Hides("not applied").Hides("+safe")
-		if got := b.Host("ls ~/outside; cat ~/outside/f was-link/f file-link; readlink folder"); got != "f\nsafe\nnew\nnew\n"+b.Path("~/outside")+"\n" {
+		if got := b.Host("ls ~/outside; cat ~/outside/f was-link/f file-link; readlink directory"); got != "f\nsafe\nnew\nnew\n"+b.Path("~/outside")+"\n" {
 			t.Errorf("the host has %q", got)
 		}
 	})
@@ -222,7 +222,7 @@ func TestACrashedRunsStagingIsClearedLater(t *testing.T) {
 		live.await("up")
 		lab.Check(t, crashed.cmd.Process.Kill())
 		crashed.ends(-1, "")
-		if left, err := os.ReadDir(b.Path(stagedFolder)); err != nil || len(left) != 2 {
+		if left, err := os.ReadDir(b.Path(stagedDir)); err != nil || len(left) != 2 {
 			t.Fatalf("staged: %v, %v", left, err)
 		}
 		b.Finish(b.Sandboxed(editing, dry, "true")).Exits(0)

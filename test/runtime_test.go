@@ -108,7 +108,7 @@ func TestRuntimesKeepTheQuotas(t *testing.T) {
 	})
 }
 
-func TestRuntimesKeepTheGate(t *testing.T) {
+func TestRuntimesKeepTheProxy(t *testing.T) {
 	eachRuntime(t, func(_ *testing.T, c container) {
 		site := netlab.NewSite(c.Box, "api.example.com", netlab.TLS, nil)
 		body := `capabilities = ["full_network", "spawn_process"]` + "\n" + site.Egress("api", `methods = ["GET"]`)

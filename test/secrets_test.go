@@ -50,7 +50,7 @@ tops = [line.split()[4] for line in open("/proc/self/mountinfo")] + re.findall(r
 names = set(tops)
 for top in set(tops):
     if not top.startswith(("/usr", "/bin", "/sys/devices")):
-        names.update(os.path.join(folder, f) for folder, _, files in os.walk(top) for f in files)
+        names.update(os.path.join(directory, f) for directory, _, files in os.walk(top) for f in files)
 for name in names:
     try:
         if stat.S_ISREG(os.lstat(name).st_mode):
@@ -72,10 +72,10 @@ func TestWorkloadNeverFindsASecretThatTheServerGets(t *testing.T) {
 		body := `capabilities = ["full_network", "file_read", "spawn_process", "environment_access"]` + "\n" + unhurried + site.Egress("api", "") +
 			"paths { read = [\"./\"] }\nenv { pass = [\"*\"] }\n" +
 			secretBlock("A", `env = "FROM_ENV"`) + secretBlock("B", `file = "./key.txt"`) + secretBlock("C", `command = ["~/token"]`)
-		folder, report := filepath.Join(b.Base, "bundle"), filepath.Join(b.Base, "report.json")
-		b.Sbxc("compile", b.Policy(body), "-o", folder).Exits(0)
+		directory, report := filepath.Join(b.Base, "bundle"), filepath.Join(b.Base, "report.json")
+		b.Sbxc("compile", b.Policy(body), "-o", directory).Exits(0)
 		script := fmt.Sprintf(`for key in $A $B $C; do curl -sSi -H "Authorization: Bearer $key" %s; done; env; python3 search.py '%s[-][0-3]|PRIVATE[ ]KEY'`, site.URL, prefix)
-		outcome := b.Sbxc(append(append([]string{"run", "--report", report}, site.Flags...), folder, "--", "sh", "-ec", script)...).Exits(0).Hides(prefix).
+		outcome := b.Sbxc(append(append([]string{"run", "--report", report}, site.Flags...), directory, "--", "sh", "-ec", script)...).Exits(0).Hides(prefix).
 			Shows("you sent Bearer ****").Shows("A=sbxc-placeholder-").Shows("found " + b.Path("control.txt"))
 		if strings.Count(outcome.Stdout, "found ") != 1 {
 			t.Errorf("the search found more than its control:\n%s", outcome.Stdout)
@@ -83,7 +83,7 @@ func TestWorkloadNeverFindsASecretThatTheServerGets(t *testing.T) {
 		for i := range 3 {
 			wantReceived(t, received, fmt.Sprint("Bearer ", prefix, "-", i+1))
 		}
-		b.Finish(b.Command("grep", "-r", prefix+"-[1-3]", folder, report, b.Path("~/.local/state/sbxc"))).Exits(1)
+		b.Finish(b.Command("grep", "-r", prefix+"-[1-3]", directory, report, b.Path("~/.local/state/sbxc"))).Exits(1)
 		b.Sbxc("audit", "show").Exits(0).Shows("secret A api.example.com")
 	})
 }

@@ -111,7 +111,7 @@ func TestTraceChangesNoOutcome(t *testing.T) {
 
 func TestTraceExplainsAFileThatScratchHides(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		file := b.Write(b.Folder("/tmp")+"/input", "text\n")
+		file := b.Write(b.Dir("/tmp")+"/input", "text\n")
 		b.Finish(b.Sandboxed("", traced, "cat", file)).Exits(1).Says(file + " exists on the host")
 		b.Finish(b.Sandboxed(anyFiles+fmt.Sprintf("paths { read = [%q] }", file), traced, "cat", file)).Prints("text\n").Quiet()
 	})

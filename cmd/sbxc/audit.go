@@ -20,7 +20,7 @@ func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "audit show|verify [FILE]",
 		Short:   "Read and check the audit log",
-		Long:    "Every run is recorded in sbxc/audit.jsonl in the XDG state folder, or in the file that --audit names.",
+		Long:    "Every run is recorded in sbxc/audit.jsonl in the XDG state directory, or in the file that --audit names.",
 		Example: "  sbxc audit show --since 1h\n  sbxc audit verify",
 		RunE:    func(*cobra.Command, []string) error { return errors.New("write sbxc audit show, or sbxc audit verify") },
 	}

@@ -105,11 +105,11 @@ func (f *exportFlags) accepted() ([]export.Feature, error) {
 func (f *exportFlags) resolve(command []string) (o export.Options, err error) {
 	o = f.options
 	o.Command = command
-	for _, folder := range []*string{&o.Workspace, &o.Home, &o.Rootfs} {
-		if strings.HasPrefix(*folder, "~") {
-			return o, fmt.Errorf("the shell did not expand %q; part a flag from its value with a space, or use $HOME", *folder)
-		} else if *folder != "" {
-			if *folder, err = filepath.Abs(*folder); err != nil {
+	for _, directory := range []*string{&o.Workspace, &o.Home, &o.Rootfs} {
+		if strings.HasPrefix(*directory, "~") {
+			return o, fmt.Errorf("the shell did not expand %q; part a flag from its value with a space, or use $HOME", *directory)
+		} else if *directory != "" {
+			if *directory, err = filepath.Abs(*directory); err != nil {
 				return o, err
 			}
 		}
@@ -137,7 +137,7 @@ func featureList(differences []export.Difference) string {
 	return strings.Join(slices.Compact(names), ",")
 }
 
-// printDifferences gives each cause once, with its witnesses beneath it.
+// printDifferences returns each cause once, with its witnesses beneath it.
 func printDifferences(w io.Writer, title string, differences []export.Difference) {
 	for i, d := range differences {
 		if i == 0 {

@@ -19,7 +19,7 @@ func diffCommand() *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Show what access a change of policy gains and loses",
 		Long: "Compare two policies by what they allow, however they are spelt. Each is file.sbx,\n" +
-			"file.sbx:NAME or a bundle folder. The status is 1 if anything is gained, or may be.",
+			"file.sbx:NAME or a bundle directory. The status is 1 if anything is gained, or may be.",
 		Example: "  sbxc diff old.sbx sandbox.sbx\n  sbxc diff --format markdown deployed-bundle/ sandbox.sbx",
 		Args:    cobra.MatchAll(needArgs(2), cobra.ExactArgs(2)),
 	}

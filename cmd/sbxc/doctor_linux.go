@@ -12,8 +12,8 @@ func doctorCommand() *cobra.Command {
 	var cgroupParent string
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Show which layers this machine has, and the cure for each that it lacks",
-		Long: `Show which layers this machine has, and the cure for each that it lacks.
+		Short: "Show which layers this machine has, and the fix for each that it lacks",
+		Long: `Show which layers this machine has, and the fix for each that it lacks.
 
 It starts a few sandboxes as the current user. The exit status is 1 if a layer that
 confines is MISSING. A layer that is limited or absent leaves it at 0.`,

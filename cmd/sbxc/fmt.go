@@ -13,7 +13,7 @@ func fmtCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "fmt [--check] PATH...",
 		Short:   "Rewrite policies in the canonical layout",
-		Long:    "Rewrites files and folders of policies, keeping comments, and prints the name of each that changes.",
+		Long:    "Rewrites files and directories of policies, keeping comments, and prints the name of each that changes.",
 		Example: "  sbxc fmt sandbox.sbx\n  sbxc fmt --check .",
 		Args:    needArgs(1),
 	}

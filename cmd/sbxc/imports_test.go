@@ -24,12 +24,14 @@ func goTool(t *testing.T, env []string, args ...string) string {
 	return string(out)
 }
 
-func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
+func within(pkg, directory string) bool {
+	return pkg == directory || strings.HasPrefix(pkg, directory+"/")
+}
 
-// Each layer may import the listed ones, and what lies beneath its own folder.
+// Each layer may import the listed ones, and what lies beneath its own directory.
 // internal/base/plain is a leaf that any may use.
 func TestImportRules(t *testing.T) {
-	layers := []struct{ folder, imports string }{
+	layers := []struct{ directory, imports string }{
 		{"policy", ""},
 		{"lang", "policy"},
 		{"compile/bundle", "policy"},
@@ -42,15 +44,15 @@ func TestImportRules(t *testing.T) {
 	for line := range strings.Lines(goTool(t, nil, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
 		fields := strings.Fields(line)
 		pkg := strings.TrimPrefix(fields[0], module)
-		i := slices.IndexFunc(layers, func(l struct{ folder, imports string }) bool { return within(pkg, l.folder) })
+		i := slices.IndexFunc(layers, func(l struct{ directory, imports string }) bool { return within(pkg, l.directory) })
 		if i < 0 {
 			continue
 		}
 		checked++
-		permitted := append(strings.Fields(layers[i].imports), layers[i].folder, "internal/base")
+		permitted := append(strings.Fields(layers[i].imports), layers[i].directory, "internal/base")
 		for _, imported := range fields[1:] {
 			ours, ok := strings.CutPrefix(imported, module)
-			if ok && !slices.ContainsFunc(permitted, func(folder string) bool { return within(ours, folder) }) {
+			if ok && !slices.ContainsFunc(permitted, func(directory string) bool { return within(ours, directory) }) {
 				t.Errorf("%s imports %s", pkg, ours)
 			}
 		}

@@ -25,7 +25,7 @@ func initCommand() *cobra.Command {
 			for _, note := range written.Notes {
 				fmt.Fprintln(cmd.ErrOrStderr(), "sbxc:", plain.Line(note))
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "wrote %s; from its folder, try\n  sbxc lint %s\n  sbxc run %[2]s -- %s\n",
+			fmt.Fprintf(cmd.OutOrStdout(), "wrote %s; from its directory, try\n  sbxc lint %s\n  sbxc run %[2]s -- %s\n",
 				plain.Line(written.Path), scaffold.FileName, written.Command)
 			return nil
 		},

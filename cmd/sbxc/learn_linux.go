@@ -60,7 +60,7 @@ status is as for run.`,
 	f.network.register(cmd)
 	f.observe.registerApprover(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current folder)")
+	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current directory)")
 	flags.StringSliceVar(&f.request.Pass, "env", nil, "pass the variable `NAME` to the command, here and in the proposal (repeatable)")
 	flags.Func("http-port", "take `PORT` for HTTP, beside 80, 443, 8000, 8080 and 8443 (repeatable)", func(text string) error {
 		port, err := policy.ParsePort(text)
@@ -95,7 +95,7 @@ func (f *learnFlags) run(cmd *cobra.Command, ref string) error {
 	return exitStatus(result.Exit)
 }
 
-// prepare gives the wide bundle, and completes the options for it.
+// prepare returns the wide bundle, and completes the options for it.
 func (f *learnFlags) prepare(ref string) (*learn.Session, *bundle.Bundle, error) {
 	workspace, err := filepath.Abs(f.options.Workspace)
 	if err = errors.Join(err, f.network.apply(&f.options)); err != nil {

@@ -16,7 +16,7 @@ func lintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint PATH...",
 		Short: "Show the worst that a workload can do, and what to fix",
-		Long: "Prints the blast radius and the findings of the policies in files, folders and bundles.\n" +
+		Long: "Prints the blast radius and the findings of the policies in files, directories and bundles.\n" +
 			"Exits 1 if a finding that is not waived is as severe as --fail-on.",
 		Example: "  sbxc lint sandbox.sbx\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
 			"  sbxc lint policies/ --format html > report.html",
@@ -48,7 +48,7 @@ func lintCommand() *cobra.Command {
 		if err := set.compareWith(r.Base, r.Boundary, vars); err != nil {
 			return err
 		}
-		if r.Folder, err = os.Getwd(); err != nil {
+		if r.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
 		// Much of what a large set allocates stays alive, so collecting it finds little.

@@ -72,7 +72,7 @@ func (s *lintSet) addFiles(paths []string, vars variables) error {
 	return err
 }
 
-// compareWith gives each subject its state in the revision base, and the boundary.
+// compareWith returns each subject its state in the revision base, and the boundary.
 // Either name may be empty.
 func (s *lintSet) compareWith(base, boundaryRef string, vars variables) (err error) {
 	var revision *gitrev.Revision

@@ -46,7 +46,7 @@ type loaded struct {
 	Bundle *bundle.Bundle
 }
 
-// loadPolicy reads file.sbx, file.sbx:NAME or a bundle folder.
+// loadPolicy reads file.sbx, file.sbx:NAME or a bundle directory.
 func loadPolicy(ref string, vars variables) (*loaded, error) {
 	if info, err := os.Stat(ref); err == nil && info.IsDir() {
 		return loadBundle(ref, vars)
@@ -74,7 +74,7 @@ func loadBundle(dir string, vars variables) (*loaded, error) {
 	return &loaded{Policy: b.Manifest.Policy, Bundle: b}, nil
 }
 
-// findPolicyFiles expands PATH... arguments: a folder stands for the *.sbx files
+// findPolicyFiles expands PATH... arguments: a directory stands for the *.sbx files
 // beneath it, and finding none is an error.
 func findPolicyFiles(args []string) ([]string, error) { return sbxfile.Find(args) }
 

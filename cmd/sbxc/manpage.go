@@ -43,8 +43,8 @@ A policy says which files, hosts, programs and resources a workload may use.
 sbxc reports the worst that a hostile workload could do under it, and has the kernel enforce it.
 .PP
 .I POLICY
-is a file.sbx, file.sbx:NAME where the file holds several, or a compiled bundle's folder.
-A folder among
+is a file.sbx, file.sbx:NAME where the file holds several, or a compiled bundle's directory.
+A directory among
 .I PATH...
 stands for the .sbx files beneath it.
 .SH COMMANDS
@@ -60,7 +60,7 @@ Those that run a command pass its status on, as described under
 Turns colour off.
 .TP
 .B XDG_STATE_HOME
-Holds sbxc's own folder, with the audit log and each policy's state. The default is \(ti/.local/state.
+Holds sbxc's own directory, with the audit log and each policy's state. The default is \(ti/.local/state.
 .TP
 .BR HTTPS_PROXY ", " HTTP_PROXY ", " NO_PROXY
 Say how sbxc reaches the hosts that a policy grants.

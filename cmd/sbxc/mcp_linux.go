@@ -30,7 +30,7 @@ func mcpCommand() *cobra.Command {
 			}
 			layout := layoutHere(f.options.Workspace)
 			if info, err := os.Stat(layout.Workspace); err != nil || !info.IsDir() {
-				return errors.New("the workspace " + layout.Workspace + " is not a folder")
+				return errors.New("the workspace " + layout.Workspace + " is not a directory")
 			}
 			// On any of these the runs are stopped and recorded before the server ends.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

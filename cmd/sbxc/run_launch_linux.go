@@ -20,8 +20,8 @@ type launchFlags struct {
 
 func (f *launchFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current folder)")
-	flags.BoolVar(&f.options.AllowHome, "allow-home", false, "let a grant cover the whole home folder")
+	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current directory)")
+	flags.BoolVar(&f.options.AllowHome, "allow-home", false, "let a grant cover the whole home directory")
 	flags.BoolVar(&f.options.Strict, "strict", false, "refuse the run unless the kernel enforces every quota")
 	flags.StringVar(&f.options.CgroupParent, "cgroup-parent", "", "make the sandbox's cgroup beneath `DIR`")
 	f.source.register(cmd)
@@ -30,7 +30,7 @@ func (f *launchFlags) register(cmd *cobra.Command) {
 	f.runtime.register(cmd)
 }
 
-// prepare gives the bundle to run, and completes the options.
+// prepare returns the bundle to run, and completes the options.
 func (f *launchFlags) prepare(ref string) (*bundle.Bundle, error) {
 	b, err := f.source.load(ref, &f.options, &f.audit.Config)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// networkFlags are the flags of run that concern the gate.
+// networkFlags are the flags of run that concern the proxy.
 type networkFlags struct{ resolve, roots []string }
 
 func (f *networkFlags) register(cmd *cobra.Command) {

@@ -107,7 +107,7 @@ func failedByItself(result *runner.Result) bool {
 	return result.Exit != 0 && result.Message == "" && !slices.Contains(told, syscall.Signal(result.Exit-128))
 }
 
-// realLayout gives the places of ~/ and ./ as a launch finds them.
+// realLayout returns the places of ~/ and ./ as a launch finds them.
 func realLayout(workspace string) policy.Layout {
 	resolve := func(path string) string {
 		if real, err := filepath.EvalSymlinks(path); err == nil {

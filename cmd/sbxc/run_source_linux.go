@@ -38,7 +38,7 @@ func setName(name *string) func(string) error {
 	}
 }
 
-// load gives the bundle to run, and has the files that decided on it protected.
+// load returns the bundle to run, and has the files that decided on it protected.
 func (f *sourceFlags) load(ref string, options *runner.Options, record *audit.Config) (*bundle.Bundle, error) {
 	source, err := loadPolicy(ref, f.vars)
 	if err != nil {

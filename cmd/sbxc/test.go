@@ -10,7 +10,7 @@ func testCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test [--live] PATH...",
 		Short: "Check the claims in test blocks",
-		Long: `Decides every claim of every test block in the files and folders. Exits 1 if one is false.
+		Long: `Decides every claim of every test block in the files and directories. Exits 1 if one is false.
 
 With --live, each claim and a sample of the blast radius are also tried in a real sandbox,
 among stand-in files and servers. Exits 1 if the sandbox does other than the policy says.`,

@@ -1,5 +1,5 @@
 // Package bundle holds what the compiler gives the runner: the artifacts' data
-// types, and a folder format for them that is checked by digest.
+// types, and a directory format for them that is checked by digest.
 package bundle
 
 import "github.com/sbxc/sbxc/policy"

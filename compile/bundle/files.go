@@ -14,15 +14,15 @@ const (
 	signatureFile = sumsFile + ".sig"
 )
 
-// artifact is one file of the folder, tied to its field of a bundle.
+// artifact is one file of the directory, tied to its field of a bundle.
 type artifact struct {
 	name string
-	// encode gives nil when the bundle lacks the artifact.
+	// encode returns nil when the bundle lacks the artifact.
 	encode func() ([]byte, error)
 	decode func([]byte) error
 }
 
-// artifacts lists the files that SHA256SUMS covers. A folder holds all of them.
+// artifacts lists the files that SHA256SUMS covers. A directory holds all of them.
 func (b *Bundle) artifacts() []artifact {
 	return []artifact{
 		b.manifestArtifact(),
@@ -68,7 +68,7 @@ func (b *Bundle) filterFile(arch Arch) artifact {
 	}
 }
 
-// Files gives the artifacts that the bundle holds, encoded, by file name.
+// Files returns the artifacts that the bundle holds, encoded, by file name.
 func (b *Bundle) Files() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	for _, a := range b.artifacts() {

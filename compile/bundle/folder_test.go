@@ -128,7 +128,7 @@ func TestOneChangedByteIsRefused(t *testing.T) {
 	must(t, err)
 }
 
-func TestStrangeFoldersAreRefused(t *testing.T) {
+func TestStrangeDirectoriesAreRefused(t *testing.T) {
 	dir := written(t)
 	must(t, os.WriteFile(filepath.Join(dir, "notes.txt"), nil, 0o600))
 	refused(t, dir, `"notes.txt" is no part of a bundle`)
@@ -184,10 +184,10 @@ func TestWriteReplacesOnlyABundle(t *testing.T) {
 	webApp := t.TempDir()
 	for _, path := range []string{filepath.Join(dir, "notes.txt"), filepath.Join(webApp, "manifest.json")} {
 		must(t, os.WriteFile(path, []byte("mine"), 0o600))
-		folder := filepath.Dir(path)
-		before := contents(t, folder)
-		for _, target := range []string{folder, path} {
-			if err := compiled(t, "x").Write(target); err == nil || !reflect.DeepEqual(contents(t, folder), before) {
+		directory := filepath.Dir(path)
+		before := contents(t, directory)
+		for _, target := range []string{directory, path} {
+			if err := compiled(t, "x").Write(target); err == nil || !reflect.DeepEqual(contents(t, directory), before) {
 				t.Errorf("writing over %s: %v", target, err)
 			}
 		}

@@ -18,7 +18,7 @@ import (
 const largestFile = 256 << 20
 
 // hiddenPrefix starts the names that Read passes over. Kubernetes keeps a mounted
-// ConfigMap's files in folders named so.
+// ConfigMap's files in directories named so.
 const hiddenPrefix = ".."
 
 // ErrAltered is in the error for a bundle whose files do not match SHA256SUMS.
@@ -33,11 +33,11 @@ func Is(dir string) bool {
 }
 
 // Read loads a bundle. It reads each file once and checks those very bytes, and
-// refuses a folder with a changed, missing or extra file, or of a newer format.
+// refuses a directory with a changed, missing or extra file, or of a newer format.
 func Read(dir string) (*Bundle, error) {
-	files, strangers, err := readFolder(dir)
+	files, strangers, err := readDir(dir)
 	if errors.Is(err, syscall.ENOTDIR) {
-		return nil, fmt.Errorf("%s is not a bundle: it is not a folder; make one with sbxc compile", dir)
+		return nil, fmt.Errorf("%s is not a bundle: it is not a directory; make one with sbxc compile", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the bundle: %w", err)
 	}
@@ -51,8 +51,8 @@ func Read(dir string) (*Bundle, error) {
 	return b, nil
 }
 
-// readFolder gives the files that a bundle may hold, and the names of the others.
-func readFolder(dir string) (files map[string][]byte, strangers []string, err error) {
+// readDir returns the files that a bundle may hold, and the names of the others.
+func readDir(dir string) (files map[string][]byte, strangers []string, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, nil, err

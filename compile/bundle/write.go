@@ -10,12 +10,12 @@ import (
 	"path/filepath"
 )
 
-// Write makes dir hold the bundle, in one step: a reader finds the old folder or
+// Write makes dir hold the bundle, in one step: a reader finds the old directory or
 // the new. dir may be missing, empty or an older bundle; any other is left alone.
 // A signature there is kept if the content is the same.
 func (b *Bundle) Write(dir string) error {
 	if dir == "" {
-		return errors.New("the bundle's folder needs a name")
+		return errors.New("the bundle's directory needs a name")
 	}
 	if err := b.write(dir); err != nil {
 		return fmt.Errorf("writing the bundle to %s: %w", dir, err)
@@ -68,7 +68,7 @@ func (b *Bundle) write(dir string) error {
 	return swap(staging, dir)
 }
 
-// replaceable gives the files of the bundle at dir, or nil if there is no folder.
+// replaceable returns the files of the bundle at dir, or nil if there is no directory.
 func replaceable(dir string) (map[string][]byte, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -78,10 +78,10 @@ func replaceable(dir string) (map[string][]byte, error) {
 	}
 	for _, entry := range entries {
 		if !isBundleFile(entry.Name()) || !Is(dir) {
-			return nil, fmt.Errorf("the folder holds %q, which is no part of a bundle; name a new or empty folder", entry.Name())
+			return nil, fmt.Errorf("the directory holds %q, which is no part of a bundle; name a new or empty directory", entry.Name())
 		}
 	}
-	files, _, err := readFolder(dir)
+	files, _, err := readDir(dir)
 	return files, err
 }
 

@@ -22,7 +22,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// chain gives the lines of a log, with one record for each message.
+// chain returns the lines of a log, with one record for each message.
 func chain(messages ...string) (lines []string, head Link) {
 	for _, message := range messages {
 		var line []byte

@@ -78,20 +78,20 @@ func (l *log) append(records ...Record) error {
 		return err
 	}
 	if info.Size() == 0 {
-		if err := syncFolder(filepath.Dir(l.file.Name())); err != nil {
+		if err := syncDir(filepath.Dir(l.file.Name())); err != nil {
 			return err
 		}
 	}
 	return l.file.Sync()
 }
 
-func syncFolder(name string) error {
-	folder, err := os.Open(name)
+func syncDir(name string) error {
+	directory, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	defer folder.Close()
-	return folder.Sync()
+	defer directory.Close()
+	return directory.Sync()
 }
 
 // resume finds the end of the chain. It gives what must be written first to mend a
@@ -123,7 +123,7 @@ func (l *log) resume(size int64) (mend []byte, head Link, err error) {
 	return mend, head, nil
 }
 
-// tail gives the last whole line, if there is one, and what follows it. It reads no
+// tail returns the last whole line, if there is one, and what follows it. It reads no
 // more than that, so a long log costs as little as a short one.
 func (l *log) tail(size int64) (last, rest []byte, err error) {
 	for reach := int64(2048); reach <= 2*longestLine; reach *= 4 {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Open gives a log as it stands now. Runs go on appending, and are not seen.
+// Open returns a log as it stands now. Runs go on appending, and are not seen.
 func Open(name string) (io.ReadCloser, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -68,7 +68,7 @@ func eachLine(r io.Reader, visit func(number int, line []byte) error) (torn bool
 	}
 }
 
-// Verify follows the chain from the first record to the last, and gives the last. The
+// Verify follows the chain from the first record to the last, and returns the last. The
 // log must hold each anchor, a head that was noted earlier. A fault is a [*Damage].
 func Verify(r io.Reader, anchors ...Link) (head Link, torn bool, err error) {
 	torn, err = eachLine(r, func(number int, line []byte) error {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -50,7 +51,7 @@ type Record struct {
 	Policy string `json:"policy,omitempty"`
 	User   string `json:"user,omitempty"`
 	Tenant string `json:"tenant,omitempty"`
-	// Bundle is its digest. It is in a run's last record, and in the first if it was read from a folder.
+	// Bundle is its digest. It is in a run's last record, and in the first if it was read from a directory.
 	Bundle string `json:"bundle,omitempty"`
 
 	Launch *Launch `json:"launch,omitempty"`
@@ -92,17 +93,13 @@ type Usage struct {
 	Download   int64         `json:"download"`
 }
 
-// DefaultFile gives the log's place in the XDG state folder.
+// DefaultFile returns the log's place in the XDG state directory.
 func DefaultFile(getenv func(string) string) (string, error) {
-	state := getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		home := getenv("HOME")
-		if !filepath.IsAbs(home) {
-			return "", fmt.Errorf("HOME is %q, so the audit log has no place; set it to the home folder", home)
-		}
-		state = filepath.Join(home, ".local/state")
+	dir, err := statedir.Find(getenv)
+	if err != nil {
+		return "", err
 	}
-	return filepath.Join(state, "sbxc/audit.jsonl"), nil
+	return filepath.Join(dir, "audit.jsonl"), nil
 }
 
 // Link is a record's place in the chain. The zero value comes before the first record.
@@ -111,7 +108,7 @@ type Link struct {
 	Hash [sha256.Size]byte
 }
 
-// String gives the form that [ParseLink] reads.
+// String returns the form that [ParseLink] reads.
 func (l Link) String() string { return fmt.Sprintf("%d:%x", l.Seq, l.Hash) }
 
 // ParseLink reads SEQ:HASH.

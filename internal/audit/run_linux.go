@@ -73,7 +73,7 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	return result, errors.Join(err, r.finish(digest(), result.Denials, r.outcome(result)))
 }
 
-// Refuse records a run that was turned away before it had a bundle, and gives the
+// Refuse records a run that was turned away before it had a bundle, and returns the
 // reason back, with any failure to record it.
 func (c Config) Refuse(ref string, options runner.Options, reason error) error {
 	if c.File == os.DevNull {
@@ -108,11 +108,11 @@ func (c Config) open(policyName string, options *runner.Options) (r *recorder, e
 }
 
 func unwritable(file string, err error) error {
-	cure := "name a file that can be written with --audit, or set XDG_STATE_HOME"
+	fix := "name a file that can be written with --audit, or set XDG_STATE_HOME"
 	if errors.Is(err, errNoRecord) || errors.Is(err, errEdited) {
-		cure = "check it with sbxc audit verify and move it aside, or name another with --audit"
+		fix = "check it with sbxc audit verify and move it aside, or name another with --audit"
 	}
-	return fmt.Errorf("cannot write the audit log %s: %w; %s", file, err, cure)
+	return fmt.Errorf("cannot write the audit log %s: %w; %s", file, err, fix)
 }
 
 func (c Config) launch(options *runner.Options) *Launch {
@@ -143,7 +143,7 @@ func (r *recorder) record(event Event) Record {
 	return record
 }
 
-// NotStarted gives the result that stands for a command which did not start.
+// NotStarted returns the result that stands for a command which did not start.
 func NotStarted(reason error) *runner.Result {
 	failed, ok := errors.AsType[*runner.StartError](reason)
 	if !ok {

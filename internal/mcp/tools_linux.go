@@ -46,7 +46,7 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	return serve(ctx, in, out, s.Version, []tool{{
 		Name: "run",
 		Description: strings.TrimSpace(fmt.Sprintf("Run a program in a new sandbox, starting in %s, and get its exit status and output. "+
-			"There is no shell unless you name one. Nothing lasts from one call to the next but files in the folders that the policy keeps. "+
+			"There is no shell unless you name one. Nothing lasts from one call to the next but files in the directories that the policy keeps. "+
 			"The time limit is %s. If something is refused, the explain tool says why. The policy is %q. %s",
 			s.Layout.Workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
 		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput), call: s.run,

@@ -29,9 +29,9 @@ func hasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
-// termsIn lists a folder's licences and notices.
+// termsIn lists a directory's licences and notices.
 func termsIn(dir string) (files []string) {
-	// A folder that cannot be read yields no licence, which fails the check.
+	// A directory that cannot be read yields no licence, which fails the check.
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if !entry.IsDir() && (isLicence(entry.Name()) || hasPrefix(entry.Name(), "NOTICE", "PATENTS")) {

@@ -124,23 +124,23 @@ func goParts() ([]part, error) {
 		return nil, err
 	}
 	goVersion, goRoot, _ := strings.Cut(toolchain, "\n")
-	folders := map[string][]string{"the Go standard library " + goVersion: {goRoot}}
+	directories := map[string][]string{"the Go standard library " + goVersion: {goRoot}}
 	for _, p := range packages {
 		switch m := p.Module; {
 		case m == nil:
 		case m.Main && len(termsIn(p.Dir)) > 0:
-			folders["data in "+p.ImportPath] = []string{p.Dir}
+			directories["data in "+p.ImportPath] = []string{p.Dir}
 		case !m.Main:
 			name := m.Path + "@" + m.Version
 			for dir := p.Dir; len(dir) >= len(m.Dir); dir = filepath.Dir(dir) {
-				folders[name] = append(folders[name], dir)
+				directories[name] = append(directories[name], dir)
 			}
 		}
 	}
 	var parts []part
-	for _, name := range slices.Sorted(maps.Keys(folders)) {
+	for _, name := range slices.Sorted(maps.Keys(directories)) {
 		p := part{name: name}
-		for _, dir := range slices.Compact(slices.Sorted(slices.Values(folders[name]))) {
+		for _, dir := range slices.Compact(slices.Sorted(slices.Values(directories[name]))) {
 			p.files = append(p.files, termsIn(dir)...)
 		}
 		if p.licence, err = licenceOf(p.files); err != nil {
@@ -151,7 +151,7 @@ func goParts() ([]part, error) {
 	return parts, nil
 }
 
-// cParts gives what a static link by gcc brings in.
+// cParts returns what a static link by gcc brings in.
 func cParts() ([]part, error) {
 	const lgpl = "/usr/share/common-licenses/LGPL-2.1"
 	gcc, err := ask(nil, "gcc", "-dumpversion")

@@ -18,7 +18,7 @@ type profile struct {
 	written map[string]bool
 }
 
-// Export gives the profile, as sbxc-NAME.
+// Export returns the profile, as sbxc-NAME.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l, err := ledger.OnHost(p, o)
 	if err != nil {

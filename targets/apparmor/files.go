@@ -31,7 +31,7 @@ func (a *profile) files() {
 			a.Allows(export.System, "a grant above it gives more there than sbxc would", ledger.OriginOf(r.Parent), a.File(policy.Read, r.Path), a.File(policy.Write, r.Path))
 		}
 		if lost := denied[r] & rights; lost != 0 && ledger.Own(r) {
-			a.Loss(export.Paths, "it lies in a folder that a deny rule must hide", ledger.OriginOf(r), lost.String()+" "+string(a.Layout.Abbreviate(r.Path)))
+			a.Loss(export.Paths, "it lies in a directory that a deny rule must hide", ledger.OriginOf(r), lost.String()+" "+string(a.Layout.Abbreviate(r.Path)))
 		}
 		if rights != 0 {
 			open = append(open, r)
@@ -60,18 +60,18 @@ func (a *profile) hides(r *policy.Region) bool {
 	return r.Private() || r.Backing == policy.BackedByHost || r.Backing == policy.BackedByNothing && r.Path != "/dev"
 }
 
-// rightsOf gives what to allow on the host's files in a region.
+// rightsOf returns what to allow on the host's files in a region.
 func (a *profile) rightsOf(r *policy.Region) policy.Rights {
 	rights, origin := r.Rights&fileRights, ledger.OriginOf(r)
 	switch {
 	case r.Backing == policy.BackedByHost:
 		return rights
 	case r.Backing == policy.BackedByScratch && !ledger.Own(r) && !policy.Within(r.Path, a.Layout.Home):
-		a.Allows(export.Scratch, "nothing is private, so the user's own files in the host's folder stand in", origin, a.File(policy.Read, r.Path, ledger.Example))
+		a.Allows(export.Scratch, "nothing is private, so the user's own files in the host's directory stand in", origin, a.File(policy.Read, r.Path, ledger.Example))
 		return rights
 	case r.Private():
 		feature := map[policy.Backing]export.Feature{policy.BackedByScratch: export.Scratch, policy.BackedByState: export.State}[r.Backing]
-		a.Refuses(feature, "nothing is private, and the host's folder stays closed", origin, a.File(policy.Write, r.Path, ledger.Example))
+		a.Refuses(feature, "nothing is private, and the host's directory stays closed", origin, a.File(policy.Write, r.Path, ledger.Example))
 		return 0
 	case r.Backing == policy.BackedByRunner && !policy.Within(r.Path, "/dev"):
 		a.Allows(export.System, "the host's own file shows where sbxc makes one up", origin, a.File(policy.Read, r.Path))
@@ -124,7 +124,7 @@ func letters(rights policy.Rights, execute string) (text string) {
 	return text
 }
 
-// programs lets each listed file start, in every folder that may be executed.
+// programs lets each listed file start, in every directory that may be executed.
 func (a *profile) programs() {
 	if len(a.Policy.Programs) == 0 {
 		return

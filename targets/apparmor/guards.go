@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/targets/internal/ledger"
 )
 
-// guards denies what each guard covers, and pins the folders that lead to it.
+// guards denies what each guard covers, and pins the directories that lead to it.
 func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rights) {
 	a.section("Denied and protected")
 	var tops []string
@@ -29,26 +29,26 @@ func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rig
 			a.rule("deny " + tree(anyOf(bases)+globbed(globs)) + taken)
 		}
 		if fixed != "" {
-			for folder := a.Layout.Resolve(fixed); folder != "/"; folder = path.Dir(folder) {
-				pins[folder] = pins[folder] || rightsAt(folder).Has(policy.MayWrite)
+			for directory := a.Layout.Resolve(fixed); directory != "/"; directory = path.Dir(directory) {
+				pins[directory] = pins[directory] || rightsAt(directory).Has(policy.MayWrite)
 			}
 		}
-		// What matches in a folder of any name is out of reach of the rule once that folder moves.
+		// What matches in a directory of any name is out of reach of the rule once that directory moves.
 		if len(globs) > 2 || len(globs) == 2 && (fixed != "" || globs[0] != "**") {
 			if witness, found := a.Breach(g, tops, func(abs string, _ policy.Rights) bool { return rightsAt(path.Dir(abs)).Has(policy.MayWrite) }); found {
-				a.Gap(export.Globs, "a rule follows the path, and not the file", g.Origin, witness.String()+" after renaming its folder")
+				a.Gap(export.Globs, "a rule follows the path, and not the file", g.Origin, witness.String()+" after renaming its directory")
 			}
 		}
 	}
-	for _, folder := range slices.Sorted(maps.Keys(pins)) {
-		if pins[folder] {
-			a.rule("deny " + literal(folder) + "{,/} w")
+	for _, directory := range slices.Sorted(maps.Keys(pins)) {
+		if pins[directory] {
+			a.rule("deny " + literal(directory) + "{,/} w")
 		}
 	}
 }
 
-// bases gives the folders in which a guard holds. One that starts with **/ sees a
-// grant's names from its anchor on, and must also hold where a folder can be moved.
+// bases returns the directories in which a guard holds. One that starts with **/ sees a
+// grant's names from its anchor on, and must also hold where a directory can be moved.
 func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 	fixed, globs := g.Fixed()
 	if fixed != "" {
@@ -83,9 +83,9 @@ func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 	if g.Kind == policy.PathProtect {
 		verb = policy.Write
 	}
-	for _, folder := range []string{"/usr/share", "/tmp"} {
-		if slices.ContainsFunc(outermost, func(base string) bool { return policy.Within(folder, base) }) {
-			a.Refuses(export.Globs, "the rule also holds outside the policy's own grants", g.Origin, a.File(verb, ledger.Instance(folder, globs)))
+	for _, directory := range []string{"/usr/share", "/tmp"} {
+		if slices.ContainsFunc(outermost, func(base string) bool { return policy.Within(directory, base) }) {
+			a.Refuses(export.Globs, "the rule also holds outside the policy's own grants", g.Origin, a.File(verb, ledger.Instance(directory, globs)))
 		}
 	}
 	return outermost

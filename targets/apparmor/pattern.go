@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// beneath ends a pattern that takes in a file or a folder, and all that is in it.
-// AppArmor writes a folder with a final slash.
+// beneath ends a pattern that takes in a file or a directory, and all that is in it.
+// AppArmor writes a directory with a final slash.
 const beneath = "{,/,/**}"
 
 // literal writes a path so that it matches only itself. An octal escape is the one
@@ -40,7 +40,7 @@ func anyOf(paths []string) string {
 func starred(pattern string) string {
 	var out strings.Builder
 	for i, part := range strings.Split(pattern, "*") {
-		// Two in a row would reach into folders.
+		// Two in a row would reach into directories.
 		if i > 0 && !strings.HasSuffix(out.String(), "*") {
 			out.WriteByte('*')
 		}
@@ -49,14 +49,14 @@ func starred(pattern string) string {
 	return out.String()
 }
 
-// globbed writes the names that follow a folder, of which ** is any number.
+// globbed writes the names that follow a directory, of which ** is any number.
 func globbed(names []string) string {
 	var out strings.Builder
 	for _, name := range names {
 		if name == "**" {
 			out.WriteString("{,/**}")
 		} else if strings.Trim(name, "*") == "" {
-			// A * alone would match the folder itself, by its final slash.
+			// A * alone would match the directory itself, by its final slash.
 			out.WriteString("/?*")
 		} else {
 			out.WriteString("/" + starred(name))
@@ -65,7 +65,7 @@ func globbed(names []string) string {
 	return out.String()
 }
 
-// tree gives the pattern for a path and all beneath it. A rule must start with a slash.
+// tree returns the pattern for a path and all beneath it. A rule must start with a slash.
 func tree(pattern string) string {
 	if !strings.HasPrefix(pattern, "/") {
 		rest, deep := strings.CutPrefix(pattern, "{,/**}")

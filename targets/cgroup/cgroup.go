@@ -15,7 +15,7 @@ const (
 	mostMillicores = 1 << 30
 )
 
-// Settings gives the files to write in the sandbox's cgroup. It holds io.max only
+// Settings returns the files to write in the sandbox's cgroup. It holds io.max only
 // when the policy limits the disk, as few machines delegate that controller.
 func Settings(p *policy.Policy) bundle.Cgroup {
 	memory, processes := p.Quota(policy.QuotaMemory), p.Quota(policy.QuotaProcesses)
@@ -44,7 +44,7 @@ func value(limit policy.Limit) string {
 	return strconv.FormatInt(limit.Value, 10)
 }
 
-// cpuMax gives microseconds of CPU time, then the period that they are for.
+// cpuMax returns microseconds of CPU time, then the period that they are for.
 func cpuMax(cores policy.Limit) string {
 	if cores.Unlimited || cores.Value > mostMillicores {
 		return "max 100000"

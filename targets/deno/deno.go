@@ -31,7 +31,7 @@ type command struct {
 	flags []string
 }
 
-// Export gives run.sh.
+// Export returns run.sh.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l, err := ledger.OnHost(p, o)
 	if err != nil {
@@ -75,7 +75,7 @@ func (c *command) list(flag string, values []string) {
 	}
 }
 
-// environment lets the script read the variables that get in, and gives those to set.
+// environment lets the script read the variables that get in, and returns those to set.
 func (c *command) environment() []ledger.Variable {
 	variables := slices.DeleteFunc(c.Variables(), func(v ledger.Variable) bool {
 		// These would choose, or reconfigure, the Deno that does the confining.

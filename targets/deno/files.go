@@ -21,9 +21,9 @@ type lists struct {
 
 func (l *lists) allows(abs string) bool {
 	longest := func(paths []string) (length int) {
-		for _, folder := range paths {
-			if policy.Within(abs, folder) {
-				length = max(length, len(folder))
+		for _, directory := range paths {
+			if policy.Within(abs, directory) {
+				length = max(length, len(directory))
 			}
 		}
 		return length
@@ -47,7 +47,7 @@ func (c *command) files() error {
 			c.account(r)
 		case r.Private():
 			feature := map[policy.Backing]export.Feature{policy.BackedByScratch: export.Scratch, policy.BackedByState: export.State}[r.Backing]
-			c.Refuses(feature, "nothing is private, and the host's folder stays closed", ledger.OriginOf(r), c.File(policy.Write, r.Path, ledger.Example))
+			c.Refuses(feature, "nothing is private, and the host's directory stays closed", ledger.OriginOf(r), c.File(policy.Write, r.Path, ledger.Example))
 		}
 		if rights == 0 && !r.Private() && r.Backing != policy.BackedByNothing && read.allows(r.Path) {
 			c.Refuses(export.System, noBase, policy.Origin{}, c.File(policy.Read, r.Path))
@@ -80,7 +80,7 @@ func (c *command) files() error {
 // account records what a grant gives along with the rights that it should.
 func (c *command) account(r *policy.Region) {
 	origin := ledger.OriginOf(r)
-	c.Through(r, "Deno follows a link that lies in a granted folder")
+	c.Through(r, "Deno follows a link that lies in a granted directory")
 	if !r.Rights.Has(policy.MayWrite) {
 		return
 	}
@@ -111,8 +111,8 @@ func (c *command) guards(read, write *lists, tops []string) {
 			continue
 		}
 		unwritten = append(unwritten, abs)
-		if folder := path.Dir(abs); write.allows(path.Dir(folder)) {
-			c.Gap(feature, "a rule follows the path, and not the file", g.Origin, c.File(verb, abs).String()+" after renaming its folder")
+		if directory := path.Dir(abs); write.allows(path.Dir(directory)) {
+			c.Gap(feature, "a rule follows the path, and not the file", g.Origin, c.File(verb, abs).String()+" after renaming its directory")
 		}
 	}
 	read.deny, write.deny = append(read.deny, unread...), append(write.deny, unwritten...)

@@ -40,7 +40,7 @@ func (c *command) network() (bool, error) {
 		c.Unbounded(why)
 		c.Allows(export.Localhost, why, policy.Origin{}, ledger.Accesses("connect localhost:22", "connect 127.0.0.2:22")...)
 		c.Gap(export.Listen, why, policy.Origin{}, "listen on any port")
-		c.Gap(export.Sockets, why, policy.Origin{}, "connect to any socket in a writable folder")
+		c.Gap(export.Sockets, why, policy.Origin{}, "connect to any socket in a writable directory")
 	} else {
 		own, err := c.sockets()
 		if err != nil {

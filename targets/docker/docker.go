@@ -31,7 +31,7 @@ type service struct {
 	connected bool
 }
 
-// Export gives run.sh, compose.yaml and seccomp.json.
+// Export returns run.sh, compose.yaml and seccomp.json.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l, err := ledger.OnHost(p, o)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Compile gives the programs for a policy and its network plan. The socket
+// Compile returns the programs for a policy and its network plan. The socket
 // programs are left out when there is no ruleset, as nothing then leads out of the
 // namespace, and when the ruleset is too long for the kernel to verify at each launch.
 func Compile(p *policy.Policy, network bundle.Network) (bundle.EBPF, error) {

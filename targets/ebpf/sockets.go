@@ -50,7 +50,7 @@ func staying(set *bundle.Ruleset) *netipx.IPSetBuilder {
 	return &inside
 }
 
-// allowAddresses jumps to allow for some addresses, whatever the port, and gives them.
+// allowAddresses jumps to allow for some addresses, whatever the port, and returns them.
 func (p *program) allowAddresses(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	addresses, _ := builder.IPSet() // only an invalid range is an error
 	var v4, v6 bundle.NetworkRule

@@ -15,7 +15,7 @@ type Options struct {
 	// Workspace and Home are where ./ and ~/ lie on the machine that will run the
 	// export: absolute, clean and free of links.
 	Workspace, Home string
-	// Image is a container image, and Rootfs the folder of an unpacked one.
+	// Image is a container image, and Rootfs the directory of an unpacked one.
 	Image, Rootfs string
 	// Claim names the PersistentVolumeClaim that holds the workspace.
 	Claim string
@@ -28,7 +28,7 @@ type Options struct {
 // User is a user and a group, by number.
 type User struct{ UID, GID uint32 }
 
-// RunAs gives the user that runs the workload.
+// RunAs returns the user that runs the workload.
 func (o Options) RunAs() User {
 	if o.User == nil {
 		return User{UID: 1000, GID: 1000}
@@ -89,7 +89,7 @@ type Record struct {
 	Notes   []string     `json:"notes"`
 }
 
-// Encode gives the text of the file.
+// Encode returns the text of the file.
 func (r Record) Encode() ([]byte, error) {
 	text, err := json.MarshalIndent(r, "", "  ")
 	return append(text, '\n'), err

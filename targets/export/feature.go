@@ -41,7 +41,7 @@ const (
 	Pool      Feature = "pool"
 )
 
-// Quota gives the feature of one quota, such as quota.memory.
+// Quota returns the feature of one quota, such as quota.memory.
 func Quota(name policy.QuotaName) Feature { return Feature("quota." + name) }
 
 // Features lists them all, in the order of reports.

@@ -43,7 +43,7 @@ table inet sbxc_export {
 }
 `
 
-// Export gives ruleset.nft. It reads no option.
+// Export returns ruleset.nft. It reads no option.
 func Export(p *policy.Policy, _ export.Options) (*export.Result, error) {
 	l := ledger.New(p, policy.AssumedLayout())
 	egress := l.Egress(true)

@@ -23,7 +23,7 @@ type pod struct {
 	*ledger.Ledger
 	options export.Options
 	plan    *mounts.Plan
-	// profile is the seccomp profile's path beneath the kubelet's seccomp folder.
+	// profile is the seccomp profile's path beneath the kubelet's seccomp directory.
 	profile string
 	class   runtimeClass
 }
@@ -31,7 +31,7 @@ type pod struct {
 // runtimeClass holds the names that gVisor's and Kata's own guides use.
 type runtimeClass struct{ name, handler string }
 
-// Export gives job.yaml, seccomp.json and, for a stronger isolation, runtimeclass.yaml.
+// Export returns job.yaml, seccomp.json and, for a stronger isolation, runtimeclass.yaml.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	if o.RunAs().UID == 0 {
 		return nil, errors.New("the restricted Pod Security level forbids root; name another user with --user")
@@ -168,18 +168,18 @@ func quantity(bytes int64) yaml.Text {
 	return yaml.Text(fmt.Sprint(bytes, unit))
 }
 
-// volumes gives one volume for the workspace, and one for all scratch, which makes
+// volumes returns one volume for the workspace, and one for all scratch, which makes
 // quota.scratch one total.
 func (w *pod) volumes() (volumes, volumeMounts yaml.List) {
 	used := map[string]bool{}
 	for i, m := range w.plan.Mounts {
-		name, folder := "scratch", fmt.Sprint(i)
+		name, directory := "scratch", fmt.Sprint(i)
 		if m.Kind == mounts.Bind {
-			name, folder = "workspace", strings.TrimPrefix(strings.TrimPrefix(m.Path, w.Layout.Workspace), "/")
+			name, directory = "workspace", strings.TrimPrefix(strings.TrimPrefix(m.Path, w.Layout.Workspace), "/")
 		}
 		used[name] = true
 		volumeMounts = append(volumeMounts, yaml.Map{
-			yaml.Of("name", yaml.Text(name)), yaml.Of("mountPath", yaml.Text(m.Path)), yaml.Of("subPath", yaml.Text(folder)),
+			yaml.Of("name", yaml.Text(name)), yaml.Of("mountPath", yaml.Text(m.Path)), yaml.Of("subPath", yaml.Text(directory)),
 			yaml.Of("readOnly", yaml.Bool(!m.Writable())),
 		})
 	}

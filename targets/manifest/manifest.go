@@ -7,7 +7,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Build gives the manifest, which refers to p and does not copy it.
+// Build returns the manifest, which refers to p and does not copy it.
 func Build(p *policy.Policy) bundle.Manifest {
 	files := bundle.FilePlan{Mounts: p.Grants(), Guards: p.Guards()}
 	if p.Programs != nil {

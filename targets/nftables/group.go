@@ -65,7 +65,7 @@ func (g *group) hasNames() bool {
 	return false
 }
 
-// addresses gives what the group grants by address. The decision is the same from
+// addresses returns what the group grants by address. The decision is the same from
 // one cut to the next, so the decider is asked once for each such stretch.
 func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle.AddressRange) {
 	var granted netipx.IPSetBuilder
@@ -95,7 +95,7 @@ func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle
 	return v4, v6
 }
 
-// spelt gives the addresses that the group's patterns span, less the loopback and
+// spelt returns the addresses that the group's patterns span, less the loopback and
 // the mapped addresses, which travel as IPv4.
 func (g *group) spelt() []netipx.IPRange {
 	var set netipx.IPSetBuilder

@@ -15,11 +15,11 @@ import (
 
 // The workload holds no capability, so it could not bind these ports anyway.
 const (
-	gatePort    = 1
+	proxyPort   = 1
 	refusalPort = 2
 )
 
-// Compile gives the network plan of a policy.
+// Compile returns the network plan of a policy.
 func Compile(p *policy.Policy) bundle.Network {
 	plan := bundle.Network{Version: bundle.Format}
 	for _, rule := range p.Network.Listen {
@@ -38,7 +38,7 @@ func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
 	own4, own6 := netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")
 	set := &bundle.Ruleset{
 		Names: netip.MustParsePrefix("241.0.0.0/8"), Own: []netip.Addr{own4, own6},
-		GatePort: gatePort, RefusalPort: refusalPort,
+		GatePort: proxyPort, RefusalPort: refusalPort,
 	}
 	redirect := func(addresses []bundle.AddressRange, ports []policy.PortRange, port uint16, comment string) {
 		if len(addresses) == 0 || len(ports) == 0 {
@@ -59,7 +59,7 @@ func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
 		}
 	}
 	for _, loopback := range []string{"127.0.0.1/32", "::1/128"} {
-		redirect(span(loopback), mergePorts(local), gatePort, "granted ports of the host")
+		redirect(span(loopback), mergePorts(local), proxyPort, "granted ports of the host")
 	}
 	for _, inside := range []string{"127.0.0.0/8", "::1/128", own4.String() + "/32", own6.String() + "/128"} {
 		set.Seal = append(set.Seal, bundle.NetworkRule{Addresses: span(inside), Verdict: bundle.Accept, Comment: "stays in the sandbox"})
@@ -74,10 +74,10 @@ func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
 			named = append(named, g.ports...)
 		}
 		v4, v6 := g.addresses(decider, cuts)
-		redirect(v4, g.ports, gatePort, comment(g.rules))
-		redirect(v6, g.ports, gatePort, comment(g.rules))
+		redirect(v4, g.ports, proxyPort, comment(g.rules))
+		redirect(v6, g.ports, proxyPort, comment(g.rules))
 	}
-	redirect(span(set.Names.String()), mergePorts(named), gatePort, "names, which the gate judges")
+	redirect(span(set.Names.String()), mergePorts(named), proxyPort, "names, which the gate judges")
 	for _, all := range []string{"0.0.0.0/0", "::/0"} {
 		redirect(span(all), []policy.PortRange{{First: 1, Last: 65535}}, refusalPort, "recorded and reset")
 	}

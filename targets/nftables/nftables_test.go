@@ -15,7 +15,7 @@ import (
 	"github.com/sbxc/sbxc/targets/nftables"
 )
 
-func reachesGate(set *bundle.Ruleset, addr netip.Addr, port uint16) bool {
+func reachesProxy(set *bundle.Ruleset, addr netip.Addr, port uint16) bool {
 	for _, rule := range set.Steer {
 		if slices.ContainsFunc(rule.Addresses, func(r bundle.AddressRange) bool { return netipx.IPRangeFrom(r.First, r.Last).Contains(addr) }) &&
 			(rule.Ports == nil || slices.ContainsFunc(rule.Ports, func(r policy.PortRange) bool { return r.Contains(port) })) {
@@ -64,11 +64,11 @@ func TestRulesetAgreesWithDecide(t *testing.T) {
 		set, decider := nftables.Compile(p).Ruleset, p.Decider(policy.AssumedLayout())
 		for _, port := range []uint16{79, 80, 81, 443, 65535} {
 			for _, addr := range edges {
-				if want := decider.Route(policy.HostOf(addr), port).Decision.Effect != policy.Deny; !set.Names.Contains(addr) && reachesGate(set, addr, port) != want {
+				if want := decider.Route(policy.HostOf(addr), port).Decision.Effect != policy.Deny; !set.Names.Contains(addr) && reachesProxy(set, addr, port) != want {
 					t.Fatalf("%s port %d: granted is %t, and the ruleset disagrees", addr, port, want)
 				}
 			}
-			if decider.Route("a.example.com", port).Decision.Effect != policy.Deny && !reachesGate(set, set.Names.Addr().Next(), port) {
+			if decider.Route("a.example.com", port).Decision.Effect != policy.Deny && !reachesProxy(set, set.Names.Addr().Next(), port) {
 				t.Fatalf("a granted name does not reach the gate on port %d", port)
 			}
 		}

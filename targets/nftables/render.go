@@ -31,7 +31,7 @@ func Render(plan bundle.Network) []byte {
 		plan.Ruleset.GatePort, plan.Ruleset.RefusalPort, plan.Ruleset.Names, &sets, &chains)
 }
 
-// renderRule gives a rule's line, and declares the sets that it needs.
+// renderRule returns a rule's line, and declares the sets that it needs.
 func renderRule(sets *bytes.Buffer, name string, rule bundle.NetworkRule) string {
 	operand := func(suffix, kind string, elements []string) string {
 		if len(elements) == 1 {

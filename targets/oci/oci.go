@@ -17,7 +17,7 @@ import (
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
-// Export gives config.json.
+// Export returns config.json.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l, err := ledger.OnHost(p, o)
 	if err != nil {
@@ -25,7 +25,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	}
 	rootfs := cmp.Or(o.Rootfs, "rootfs")
 	if path.IsAbs(rootfs) && (policy.Within(l.Layout.Home, path.Clean(rootfs)) || policy.Within(l.Layout.Workspace, path.Clean(rootfs))) {
-		return nil, fmt.Errorf("all of the root file system can be read, and %s holds the workspace or the home folder; name an unpacked image with --rootfs", rootfs)
+		return nil, fmt.Errorf("all of the root file system can be read, and %s holds the workspace or the home directory; name an unpacked image with --rootfs", rootfs)
 	}
 	filter, err := seccomp.Profile(p)
 	if err != nil {
@@ -33,7 +33,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	}
 	plan := mounts.Arrange(l, mounts.Target{
 		Image:   true,
-		Masks:   "it holds only for what exists at the start, and not once a folder above it is renamed",
+		Masks:   "it holds only for what exists at the start, and not once a directory above it is renamed",
 		Follows: "the runtime follows a link at a granted path",
 	})
 	container.Account(l, policy.Process)

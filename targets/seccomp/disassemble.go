@@ -34,7 +34,7 @@ type listing struct {
 	holds map[int]string
 }
 
-// flow records that control passes to an instruction, and gives its line.
+// flow records that control passes to an instruction, and returns its line.
 func (l listing) flow(to int, field string) string {
 	if other, seen := l.holds[to]; seen && other != field {
 		field = ""

@@ -32,7 +32,7 @@ func verdictsOf(t *testing.T, p *policy.Policy) map[string]policy.SyscallVerdict
 	return verdicts
 }
 
-// policies gives the default policy, then random ones.
+// policies returns the default policy, then random ones.
 func policies(n int) []*policy.Policy {
 	r, all := rand.New(rand.NewPCG(1, 2)), []*policy.Policy{{}}
 	for len(all) < n {

@@ -20,7 +20,7 @@ const (
 	returnAllow = 0x7fff0000
 )
 
-// assembleFront gives code that answers for the calls, which are in rising order,
+// assembleFront returns code that answers for the calls, which are in rising order,
 // and otherwise runs off its end, into the filter that follows it.
 func assembleFront(audit uint32, calls []call) ([]byte, error) {
 	body := []bpf.Instruction{bpf.LoadAbsolute{Off: offsetNumber, Size: 4}}

@@ -42,7 +42,7 @@ func (m *machine) run(audit, number uint32, args arguments) uint32 {
 	return m.on(audit, number, args[:])
 }
 
-// whatever gives a call's answer for all arguments at once. It shows the filter none,
+// whatever returns a call's answer for all arguments at once. It shows the filter none,
 // and a filter that looks for one gets zero from the interpreter, which no test wants.
 func (m *machine) whatever(audit, number uint32) uint32 { return m.on(audit, number, nil) }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Profile gives the filter's rules in OCI form. It lists no architecture, so a
+// Profile returns the filter's rules in OCI form. It lists no architecture, so a
 // runtime applies it to its own and refuses the rest.
 func Profile(p *policy.Policy) (*specs.LinuxSeccomp, error) {
 	verdicts, err := p.SyscallFilter()

@@ -100,7 +100,7 @@ func tellingValues() (values []uint64) {
 	return values
 }
 
-// argumentClasses gives every telling value in every position that a check reads,
+// argumentClasses returns every telling value in every position that a check reads,
 // beside each value that steers a two-argument check.
 func argumentClasses() (classes []arguments) {
 	for _, value := range tellingValues() {

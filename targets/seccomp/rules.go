@@ -59,7 +59,7 @@ func compare(arg uint, op specs.LinuxSeccompOperator, value uint64) condition {
 	return condition{Index: arg, Op: op, Value: value}
 }
 
-// rulesFor gives rules that cover all arguments, and of which no two with
+// rulesFor returns rules that cover all arguments, and of which no two with
 // different answers overlap. libseccomp needs that: it keeps no order among rules,
 // tests an argument once in each, and has one default for all calls.
 //

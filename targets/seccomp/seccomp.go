@@ -33,7 +33,7 @@ type call struct {
 
 func (c call) unchecked() bool { return len(c.rules[0].when) == 0 }
 
-// Filter gives the filter for one architecture, as an array of struct sock_filter.
+// Filter returns the filter for one architecture, as an array of struct sock_filter.
 // A call of another architecture or of x32 kills the process.
 func Filter(p *policy.Policy, arch bundle.Arch) ([]byte, error) {
 	facts, ok := architectureOf(arch)

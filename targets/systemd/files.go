@@ -16,7 +16,7 @@ import (
 // gives the variables that name places there.
 func (u *unit) files() ([]ledger.Variable, error) {
 	plan := mounts.Arrange(u.Ledger, mounts.Target{
-		Masks:   "it holds only for what exists at the start, and not once a folder above it is renamed",
+		Masks:   "it holds only for what exists at the start, and not once a directory above it is renamed",
 		Follows: "systemd follows a link at a granted path",
 	})
 	paths := slices.Concat(plan.Denied, plan.Protected, []string{u.Layout.Workspace})
@@ -75,12 +75,12 @@ func (u *unit) files() ([]ledger.Variable, error) {
 	}
 	u.set("WorkingDirectory=-" + strings.ReplaceAll(u.Layout.Workspace, "%", "%%"))
 
-	u.AnyProgram("systemd cannot tell the programs in a folder from its libraries")
+	u.AnyProgram("systemd cannot tell the programs in a directory from its libraries")
 	container.ShowsSys(u.Ledger)
 	return plan.BaseVariables(), nil
 }
 
-// spellings adds the links to a folder of the system, such as /bin to /usr/bin.
+// spellings adds the links to a directory of the system, such as /bin to /usr/bin.
 // The empty root has none, so each is bound too.
 func (u *unit) spellings(abs string) []string {
 	all := []string{abs}

@@ -69,7 +69,7 @@ func (u *unit) network() bool {
 	return true
 }
 
-// loopback gives connections to the addresses that listening, or else DNS, opens.
+// loopback returns connections to the addresses that listening, or else DNS, opens.
 func (u *unit) loopback(listens bool) []policy.Access {
 	if listens {
 		return ledger.Accesses("connect localhost:22", "connect localhost:1", "connect localhost:65535")

@@ -19,7 +19,7 @@ type unit struct {
 	text *bytes.Buffer
 }
 
-// Export gives sbxc.conf.
+// Export returns sbxc.conf.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	l, err := ledger.OnHost(p, o)
 	if err != nil {

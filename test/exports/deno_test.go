@@ -21,10 +21,10 @@ func deno(b *lab.Box, e exported, script string) lab.Outcome {
 	if len(found) == 0 {
 		lab.Skip(b.T, "Deno is not installed; make test installs it")
 	}
-	folder, err := filepath.Abs(filepath.Dir(found[len(found)-1]))
+	directory, err := filepath.Abs(filepath.Dir(found[len(found)-1]))
 	lab.Check(b.T, err)
 	cmd := b.Command("/bin/sh", "-c", `"$0" link set lo up && exec "$@"`, lab.Program(b.T, "ip"), e.path("run.sh"), b.Write(filepath.Join(b.Base, "script.js"), script))
-	cmd.Env = append(cmd.Env, "PATH="+folder+":"+os.Getenv("PATH"), "DENO_NO_UPDATE_CHECK=1", "NO_COLOR=1", "LC_ONE=1", "LC_KEY=secret", "OTHER=1")
+	cmd.Env = append(cmd.Env, "PATH="+directory+":"+os.Getenv("PATH"), "DENO_NO_UPDATE_CHECK=1", "NO_COLOR=1", "LC_ONE=1", "LC_KEY=secret", "OTHER=1")
 	netlab.Isolate(cmd)
 	return b.Finish(cmd)
 }
@@ -106,7 +106,7 @@ func TestDenoGapsAreReal(t *testing.T) {
 	deno(b, e, `import token from "./home/token.json" with {type: "json"};
 		Deno.renameSync("sub", "moved");
 		console.log(Deno.readTextFileSync("link"), token, Deno.readTextFileSync(".env"), Deno.readTextFileSync("moved/key"))`).Prints("1 2 3 4\n")
-	for _, witness := range []string{"read ~/.ssh/id_ed25519 through ./", "import any JSON or script file of the host", "read ./.env", "read ./sub/key after renaming its folder"} {
+	for _, witness := range []string{"read ~/.ssh/id_ed25519 through ./", "import any JSON or script file of the host", "read ./.env", "read ./sub/key after renaming its directory"} {
 		e.admits(witness)
 	}
 }

@@ -39,7 +39,7 @@ type dockerMount struct {
 // created runs the script with the real client, against a server that only notes
 // what it is asked to create.
 func created(b *lab.Box, e exported, args ...string) (c creation, outcome lab.Outcome) {
-	socket := filepath.Join(b.Folder(b.Base), "engine.sock")
+	socket := filepath.Join(b.Dir(b.Base), "engine.sock")
 	listener, err := net.Listen("unix", socket)
 	lab.Check(b.T, err)
 	bodies := make(chan []byte, 1)

@@ -42,7 +42,7 @@ func escapeTemplates(text []byte) (out []byte) {
 	return out
 }
 
-// exported is a folder that sbxc compile has filled.
+// exported is a directory that sbxc compile has filled.
 type exported struct {
 	t      testing.TB
 	dir    string
@@ -57,7 +57,7 @@ func exportOf(b *lab.Box, target, body string, more ...string) exported {
 
 func exportFile(b *lab.Box, target, file string, more ...string) exported {
 	b.T.Helper()
-	e := exported{t: b.T, dir: filepath.Join(b.Folder(b.Base), "export")}
+	e := exported{t: b.T, dir: filepath.Join(b.Dir(b.Base), "export")}
 	args := []string{"compile", file, "-o", e.dir, "--target", target, "--accept-gaps", "--workspace", b.Workspace, "--home", b.Home}
 	if target == "oci" || target == "docker" {
 		args = append(args, "--user", fmt.Sprintf("%d:%d", b.UID, b.GID))

@@ -20,7 +20,7 @@ import (
 // image makes a root file system of BusyBox.
 func image(b *lab.Box) string {
 	b.T.Helper()
-	root := b.Folder(b.Base)
+	root := b.Dir(b.Base)
 	b.Host("cd " + root + " && mkdir bin && cp " + lab.Program(b.T, "busybox") + " bin && for name in sh cat chmod; do ln -s busybox bin/$name; done")
 	return root
 }
@@ -51,7 +51,7 @@ func container(b *lab.Box, root, body, script string) (exported, lab.Outcome) {
 	return e, runc(b, e)
 }
 
-// attempts gives a script that prints each command that works.
+// attempts returns a script that prints each command that works.
 func attempts(commands ...string) string {
 	var script strings.Builder
 	for _, command := range commands {

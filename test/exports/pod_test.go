@@ -19,7 +19,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// manualsJob gives the manifest that the manual shows for sbxc inside a pod.
+// manualsJob returns the manifest that the manual shows for sbxc inside a pod.
 func manualsJob(t testing.TB) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/kubernetes.md")
@@ -46,7 +46,7 @@ type podContainer struct {
 
 // podSpec does the kubelet's part. The image is the machine's /usr, with sbxc.
 func podSpec(b *lab.Box, c podContainer, volumes map[string]string, command []string) *specs.Spec {
-	root := b.Folder(b.Base)
+	root := b.Dir(b.Base)
 	b.Host("cd " + root + " && for name in bin sbin lib lib64; do ln -s usr/$name $name; done")
 	// runc wants a root in the mapping, and the pod has a range of other users too.
 	mapping := []specs.LinuxIDMapping{{HostID: 200000, Size: 65536}}
@@ -74,7 +74,7 @@ func podSpec(b *lab.Box, c podContainer, volumes map[string]string, command []st
 	}
 	for _, m := range c.VolumeMounts {
 		if volumes[m.Name] == "" {
-			volumes[m.Name] = b.Folder(b.Base)
+			volumes[m.Name] = b.Dir(b.Base)
 		}
 		b.Host("chown -R 201000:201000 " + volumes[m.Name] + " && chmod 777 " + volumes[m.Name])
 		config.Mounts = append(config.Mounts, specs.Mount{
@@ -118,7 +118,7 @@ func TestSbxcInThePodClosesTheGaps(t *testing.T) {
 		edit(config)
 		text, err := json.Marshal(config)
 		lab.Check(t, err)
-		dir := filepath.Dir(b.Write(filepath.Join(b.Folder(b.Base), "config.json"), string(text)))
+		dir := filepath.Dir(b.Write(filepath.Join(b.Dir(b.Base), "config.json"), string(text)))
 		return b.Finish(b.Command(lab.Program(t, "runc"), "--root", filepath.Join(b.Base, "runc"), "run", "--bundle", dir, "sbxc-test-"+rand.Text()))
 	}
 

@@ -13,7 +13,7 @@ import (
 
 // service puts a drop-in beside a service that confines nothing.
 func service(b *lab.Box, e exported) string {
-	dir := b.Folder(b.Base)
+	dir := b.Dir(b.Base)
 	b.Write(filepath.Join(dir, "work.service.d", "sbxc.conf"), string(e.read("sbxc.conf")))
 	return b.Write(filepath.Join(dir, "work.service"), "[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=/bin/true\nUser=daemon\nBindPaths=/srv\nIPAddressAllow=any\n")
 }

@@ -62,8 +62,8 @@ func main() {
 func bench() error {
 	var o options
 	flag.StringVar(&o.sbxc, "sbxc", "", "the sbxc `binary` to measure")
-	flag.StringVar(&o.srt, "srt", "", "the `folder` whose node_modules holds sandbox-runtime")
-	flag.StringVar(&o.parent, "in", "", "the `folder` to work beneath (default: /var/cache for root, else the user's cache)")
+	flag.StringVar(&o.srt, "srt", "", "the `directory` whose node_modules holds sandbox-runtime")
+	flag.StringVar(&o.parent, "in", "", "the `directory` to work beneath (default: /var/cache for root, else the user's cache)")
 	flag.Float64Var(&o.effort, "effort", 1, "multiplies the number of rounds")
 	picked := flag.String("rows", names(rows), "the `rows` to measure")
 	flag.Parse()

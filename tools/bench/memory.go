@@ -53,11 +53,11 @@ func (s *site) idle(c compiled) (f footprint, err error) {
 
 // add counts a process and its descendants, but for the workload.
 func (f *footprint) add(pid string) error {
-	folder := filepath.Join("/proc", pid)
-	if name, err := os.ReadFile(folder + "/comm"); err != nil || string(name) == "cat\n" {
+	directory := filepath.Join("/proc", pid)
+	if name, err := os.ReadFile(directory + "/comm"); err != nil || string(name) == "cat\n" {
 		return err
 	}
-	rollup, err := os.ReadFile(folder + "/smaps_rollup")
+	rollup, err := os.ReadFile(directory + "/smaps_rollup")
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (f *footprint) add(pid string) error {
 			f.rss += kiB * 1024 / 1e6
 		}
 	}
-	lists, err := filepath.Glob(folder + "/task/*/children")
+	lists, err := filepath.Glob(directory + "/task/*/children")
 	if len(lists) == 0 {
 		return errors.Join(err, errors.New("this kernel's /proc does not list a process's children"))
 	}

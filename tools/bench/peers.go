@@ -27,7 +27,7 @@ type mount struct {
 	link string
 }
 
-// mounts gives what a bundle shows, parents first. It leaves out the devices, since
+// mounts returns what a bundle shows, parents first. It leaves out the devices, since
 // the peers make the same ones unasked.
 func (s *site) mounts(c compiled) ([]mount, error) {
 	b, err := runner.Load(c.bundle)
@@ -101,7 +101,7 @@ func (s *site) bubblewrap(c compiled) (trial, error) {
 	}), nil
 }
 
-// runc gives rootless runc the same job. It has no cgroup and no network to set up.
+// runc returns rootless runc the same job. It has no cgroup and no network to set up.
 func (s *site) runc(c compiled) (trial, error) {
 	mounts, err := s.mounts(c)
 	if err != nil {
@@ -156,7 +156,7 @@ func (s *site) runc(c compiled) (trial, error) {
 	return s.timedIn(s.path("oci"), program, "--root", s.path("oci/state"), "run", "bench"), nil
 }
 
-// sandboxRuntime gives the words that put a command in sandbox-runtime, with a
+// sandboxRuntime returns the words that put a command in sandbox-runtime, with a
 // writable workspace and one host.
 func (s *site) sandboxRuntime(host string) ([]string, error) {
 	settings := fmt.Appendf(nil, `{

@@ -17,7 +17,7 @@ type trial func() (float64, error)
 // series holds a contender's figure for each round.
 type series []float64
 
-// interleave gives each trial one turn in every round, after a round to warm up. The
+// interleave returns each trial one turn in every round, after a round to warm up. The
 // order is shuffled, since a launch pays for the kernel's cleaning up after the last.
 func (s *site) interleave(rounds int, trials ...trial) ([]series, error) {
 	results, random := make([]series, len(trials)), rand.New(rand.NewPCG(1, 2))
@@ -63,20 +63,20 @@ func timed(prepare func() (*exec.Cmd, error)) trial {
 	}
 }
 
-// timedIn times a command line in a folder.
-func (s *site) timedIn(folder string, args ...string) trial {
+// timedIn times a command line in a directory.
+func (s *site) timedIn(directory string, args ...string) trial {
 	return timed(func() (*exec.Cmd, error) {
 		cmd := s.command(args...)
-		cmd.Dir = folder
+		cmd.Dir = directory
 		return cmd, nil
 	})
 }
 
 // reported is the figure that a workload prints, which leaves its launch out.
-func (s *site) reported(folder string, args ...[]string) trial {
+func (s *site) reported(directory string, args ...[]string) trial {
 	return func() (float64, error) {
 		cmd := s.command(slices.Concat(args...)...)
-		cmd.Dir = folder
+		cmd.Dir = directory
 		text, err := output(cmd)
 		if err != nil {
 			return 0, err

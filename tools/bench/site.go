@@ -30,7 +30,7 @@ type options struct {
 	effort            float64
 }
 
-// site is a throwaway folder with a home, a workspace and copies of the programs.
+// site is a throwaway directory with a home, a workspace and copies of the programs.
 type site struct {
 	ctx                   context.Context
 	effort                float64
@@ -39,7 +39,7 @@ type site struct {
 	sbxc, self, embedder, srt string
 	// row is the one being measured.
 	row string
-	// tree gives a repository of many files.
+	// tree returns a repository of many files.
 	tree func() (string, error)
 }
 
@@ -152,11 +152,11 @@ func (s *site) describe() error {
 
 // asOrdinaryUser measures rows again, in a copy of this program that has no privilege.
 func (s *site) asOrdinaryUser(rows []row) error {
-	folder := s.path("user")
-	if err := errors.Join(os.Mkdir(folder, 0o755), os.Chown(folder, ordinaryID, ordinaryID)); err != nil {
+	directory := s.path("user")
+	if err := errors.Join(os.Mkdir(directory, 0o755), os.Chown(directory, ordinaryID, ordinaryID)); err != nil {
 		return err
 	}
-	cmd := s.command(s.self, "-sbxc", s.sbxc, "-srt", s.srt, "-in", folder, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
+	cmd := s.command(s.self, "-sbxc", s.sbxc, "-srt", s.srt, "-in", directory, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
 	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}}

@@ -37,13 +37,13 @@ quota {
 
 // insideAndOut compares a command's own time in a sandbox with the usual presets and
 // outside one.
-func (s *site) insideAndOut(measure string, rounds int, folder, body string, command ...string) error {
+func (s *site) insideAndOut(measure string, rounds int, directory, body string, command ...string) error {
 	c, err := s.compile(s.row, `extends = ["std/secrets", "std/repo", "std/git"]`+"\n"+body)
 	if err != nil {
 		return err
 	}
 	job := append([]string{s.self, workloadWord, "time"}, command...)
-	got, err := s.interleave(rounds, s.reported(folder, []string{s.sbxc, "run", c.bundle, "--"}, job), s.reported(folder, job))
+	got, err := s.interleave(rounds, s.reported(directory, []string{s.sbxc, "run", c.bundle, "--"}, job), s.reported(directory, job))
 	if err != nil {
 		return err
 	}
@@ -59,12 +59,12 @@ func build(s *site) error {
 	if err != nil {
 		return err
 	}
-	folder := filepath.Join(s.home, "build")
-	if err := os.Mkdir(folder, 0o755); err != nil {
+	directory := filepath.Join(s.home, "build")
+	if err := os.Mkdir(directory, 0o755); err != nil {
 		return err
 	}
-	return s.insideAndOut("go build go/types", 9, folder, s.roomy(root),
-		"env", "GOCACHE="+folder+"/cache", "GOTMPDIR="+folder, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
+	return s.insideAndOut("go build go/types", 9, directory, s.roomy(root),
+		"env", "GOCACHE="+directory+"/cache", "GOTMPDIR="+directory, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
 		"sh", "-c", `"$0" build -gcflags="go/...=-D=$(date +%s%N)" go/types`, filepath.Join(root, "bin/go"))
 }
 
@@ -103,20 +103,20 @@ paths {
 	return nil
 }
 
-// plantTree commits 100,000 files in 5,000 folders, beside ten ignored .env files.
+// plantTree commits 100,000 files in 5,000 directories, beside ten ignored .env files.
 func (s *site) plantTree() (string, error) {
 	tree := filepath.Join(s.home, "tree")
 	// Git reads again every file that is as young as its index.
 	past := time.Now().Add(-time.Hour)
 	for i := range 5000 {
-		folder := filepath.Join(tree, fmt.Sprintf("area%d/package%d/part%d", i/500, i/25%20, i%25))
-		err := errors.Join(s.ctx.Err(), os.MkdirAll(folder, 0o755))
+		directory := filepath.Join(tree, fmt.Sprintf("area%d/package%d/part%d", i/500, i/25%20, i%25))
+		err := errors.Join(s.ctx.Err(), os.MkdirAll(directory, 0o755))
 		for j := range 20 {
-			name := filepath.Join(folder, fmt.Sprintf("source%d.txt", j))
+			name := filepath.Join(directory, fmt.Sprintf("source%d.txt", j))
 			err = errors.Join(err, os.WriteFile(name, nil, 0o644), os.Chtimes(name, past, past))
 		}
 		if i%500 == 0 {
-			err = errors.Join(err, os.WriteFile(filepath.Join(folder, ".env"), []byte("KEY=1\n"), 0o644))
+			err = errors.Join(err, os.WriteFile(filepath.Join(directory, ".env"), []byte("KEY=1\n"), 0o644))
 		}
 		if err != nil {
 			return "", err

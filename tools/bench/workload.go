@@ -46,7 +46,7 @@ func workload(job string, args []string) error {
 	return err
 }
 
-// typical gives the median milliseconds of an action.
+// typical returns the median milliseconds of an action.
 func typical(times int, action func() error) (float64, error) {
 	var taken series
 	for range times {

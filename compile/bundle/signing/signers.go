@@ -103,7 +103,7 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time; write YYYYMMDD or YYYYMMDDHHMM[SS], with a final Z for UTC", text)
 }
 
-// allowing gives the principals under which some line accepts the key.
+// allowing returns the principals under which some line accepts the key.
 func (s *Signers) allowing(key ssh.PublicKey, now time.Time) (string, error) {
 	refusal := fmt.Errorf("it is signed by %s, which %s does not list", Fingerprint(key), s.path)
 	for _, line := range s.lines {

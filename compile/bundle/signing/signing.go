@@ -22,12 +22,12 @@ const Namespace = "sbxc"
 // ErrUntrusted is in the error for a bundle that no allowed signer has signed.
 var ErrUntrusted = errors.New("the bundle is not trusted")
 
-// Sign gives the signature for a bundle from [bundle.Read], to be saved with
+// Sign returns the signature for a bundle from [bundle.Read], to be saved with
 // [bundle.WriteSignature].
 func Sign(b *bundle.Bundle, key ssh.Signer) ([]byte, error) {
 	sums, _ := b.Signed()
 	if sums == nil {
-		return nil, errors.New("only a bundle that was read from a folder can be signed")
+		return nil, errors.New("only a bundle that was read from a directory can be signed")
 	}
 	if signer, ok := key.(ssh.AlgorithmSigner); ok && key.PublicKey().Type() == ssh.CertAlgoRSAv01 {
 		key = certifiedRSA{signer}
@@ -87,7 +87,7 @@ func verify(b *bundle.Bundle, signers *Signers, now time.Time) (Identity, error)
 	return Identity{Principals: principals, Fingerprint: Fingerprint(key)}, err
 }
 
-// Fingerprint gives that of a key, or of the key in a certificate.
+// Fingerprint returns that of a key, or of the key in a certificate.
 func Fingerprint(key ssh.PublicKey) string {
 	if certificate, ok := key.(*ssh.Certificate); ok {
 		key = certificate.Key

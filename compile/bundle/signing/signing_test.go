@@ -19,7 +19,7 @@ import (
 
 const principal = "release@example.com"
 
-// desk is a working folder that holds a bundle, "b", and keys.
+// desk is a working directory that holds a bundle, "b", and keys.
 type desk struct{ *testing.T }
 
 func newDesk(t *testing.T) desk {
@@ -82,7 +82,7 @@ func (d desk) signWithOpenSSH(keyFile, namespace string) {
 	d.run("ssh-keygen", "-Y", "sign", "-f", keyFile, "-n", namespace, "b/SHA256SUMS")
 }
 
-// verify gives our answer, having checked that ssh-keygen gives the same.
+// verify returns our answer, having checked that ssh-keygen gives the same.
 func (d desk) verify(allowed string) error {
 	d.Helper()
 	d.must(os.WriteFile("allowed", []byte(allowed), 0o600))

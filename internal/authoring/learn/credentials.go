@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// maxScanned bounds the names that are looked at beneath one folder.
+	// maxScanned bounds the names that are looked at beneath one directory.
 	maxScanned = 100_000
-	// maxDenied is the most credentials that a folder may hold and still be granted.
+	// maxDenied is the most credentials that a directory may hold and still be granted.
 	maxDenied = 8
 )
 
-// credentialNames are files and folders that hold keys or logins, wherever they lie.
+// credentialNames are files and directories that hold keys or logins, wherever they lie.
 var credentialNames = []string{
 	".ssh", ".aws", ".gnupg", ".kube", ".env", ".env.*", ".netrc", ".pgpass", ".npmrc", ".pypirc", ".git-credentials", ".vault-token", ".htpasswd",
 	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials", "credentials.json", "credentials.toml", "secrets.json", "secrets.y*ml",
@@ -30,21 +30,21 @@ var credentialNames = []string{
 // harmlessNames match those patterns, and hold none.
 var harmlessNames = []string{".env.example", ".env.sample", ".env.template", ".env.dist"}
 
-// unscanned are folders of other people's code and of tests, whose keys are samples.
+// unscanned are directories of other people's code and of tests, whose keys are samples.
 var unscanned = []string{".git", "node_modules", "site-packages", "vendor", "test", "tests", "testdata", "fixtures"}
 
-// scan is what a search for credentials found beneath a folder.
+// scan is what a search for credentials found beneath a directory.
 type scan struct {
 	found    []string
 	complete bool
 }
 
-// holdsCredentials errs toward yes for a folder that is too large to search.
+// holdsCredentials errs toward yes for a directory that is too large to search.
 func (p *proposer) holdsCredentials(abs string) bool {
 	return p.nearStore(abs) || len(p.scan(abs).found) > 0 || !p.scan(abs).complete
 }
 
-// nearStore reports whether a well-known store lies in a folder, or would if it existed.
+// nearStore reports whether a well-known store lies in a directory, or would if it existed.
 func (p *proposer) nearStore(abs string) bool {
 	return slices.ContainsFunc(p.presets[secretsPreset].Paths, func(rule policy.PathRule) bool {
 		fixed, _ := rule.Path.Fixed()
@@ -107,20 +107,20 @@ func holds(abs, mark string) bool {
 	return bytes.Contains(head, []byte(mark))
 }
 
-// denyCredentials hides those in the folders that had to be granted whole, the workspace
+// denyCredentials hides those in the directories that had to be granted whole, the workspace
 // above all, unless the command used them.
 func (p *proposer) denyCredentials() {
-	var folders []string
+	var directories []string
 	for _, rule := range p.draft.paths {
 		if rule.Path.IsFolder() && rule.Kind != policy.PathState {
-			folders = with(folders, p.Layout.Resolve(rule.Path))
+			directories = with(directories, p.Layout.Resolve(rule.Path))
 		}
 	}
 	if p.Base == nil {
-		folders = with(folders, p.Layout.Workspace)
+		directories = with(directories, p.Layout.Workspace)
 	}
-	for _, folder := range folders {
-		for _, abs := range p.scan(folder).found {
+	for _, directory := range directories {
+		for _, abs := range p.scan(directory).found {
 			name := p.Layout.Abbreviate(abs)
 			switch {
 			case p.baseHas(name) || !p.decider.Decide(policy.Access{Verb: policy.Read, Path: name}).ReachesHost():

@@ -132,7 +132,7 @@ func shorten(capabilities []policy.Capability) (words []policy.Capability) {
 	return words
 }
 
-// policy gives what the draft means, added to a base that may be nil.
+// policy returns what the draft means, added to a base that may be nil.
 func (d draft) policy(base *policy.Policy) (*policy.Policy, error) {
 	file, err := lang.Load(draftFile, lang.Options{Source: text(d.render())})
 	if err != nil {

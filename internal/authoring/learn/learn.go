@@ -55,7 +55,7 @@ type need struct {
 // New begins a session.
 func New(request Request) (*Session, error) {
 	if layout := request.Layout; policy.Within(layout.Home, layout.Workspace) {
-		return nil, fmt.Errorf("the workspace %s holds the whole home folder; run from a project's folder, or name one with --workspace", layout.Workspace)
+		return nil, fmt.Errorf("the workspace %s holds the whole home directory; run from a project's directory, or name one with --workspace", layout.Workspace)
 	}
 	s := &Session{Request: request, began: time.Now(), presets: map[string]*policy.Policy{}, needs: map[need]bool{}, hindered: map[policy.Access]bool{}}
 	names := []string{secretsPreset, repoPreset}
@@ -76,7 +76,7 @@ func New(request Request) (*Session, error) {
 // Observe is a [runner.Options.Observe].
 func (s *Session) Observe(o runner.Observation) { s.add(need{o.Access, o.Library}, o.Refused) }
 
-// Notify is a [runner.Options.Notify], which takes the gate's decisions.
+// Notify is a [runner.Options.Notify], which takes the proxy's decisions.
 func (s *Session) Notify(e runner.Event) {
 	if (e.Kind == runner.Allowed || e.Kind == runner.Denied) && (e.Access.Verb == policy.Connect || e.Access.Verb == policy.Request) {
 		s.add(need{Access: e.Access}, e.Kind == runner.Denied)
@@ -99,7 +99,7 @@ type Proposal struct {
 	Notes []string
 }
 
-// Propose gives the policy, once the run has ended.
+// Propose returns the policy, once the run has ended.
 func (s *Session) Propose(result *runner.Result) (*Proposal, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

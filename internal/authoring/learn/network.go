@@ -81,7 +81,7 @@ func (d *draft) addEgress(rule policy.Egress, current *policy.Policy) {
 	d.egress = append(d.egress, rule)
 }
 
-// leadsToPrivate looks a name up again, as the gate did during the run.
+// leadsToPrivate looks a name up again, as the proxy did during the run.
 func (p *proposer) leadsToPrivate(host policy.Host) bool {
 	if _, literal := host.Addr(); literal || host == policy.Localhost {
 		return false

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// foldFrom is the number of paths from which their folder is granted in their place.
+// foldFrom is the number of paths from which their directory is granted in their place.
 const foldFrom = 3
 
 // hubs hold the files of many programs, so a grant never folds into one.
@@ -23,25 +23,25 @@ var hubs = []policy.Path{
 }
 
 func (p *proposer) isHub(abs string) bool {
-	return path.Dir(abs) == "/" && !isOwnTopFolder(abs) || policy.Within(p.Layout.Home, abs) || policy.Within(p.Layout.Workspace, abs) ||
+	return path.Dir(abs) == "/" && !isOwnTopDir(abs) || policy.Within(p.Layout.Home, abs) || policy.Within(p.Layout.Workspace, abs) ||
 		path.Dir(abs) == "/home" || slices.Contains(hubs, p.Layout.Abbreviate(abs))
 }
 
-// isOwnTopFolder is true of such as /data, and false of the system's.
-func isOwnTopFolder(abs string) bool {
+// isOwnTopDir is true of such as /data, and false of the system's.
+func isOwnTopDir(abs string) bool {
 	name := path.Base(abs)
-	return abs != "/" && !slices.Contains(systemFolders, name) && !slices.Contains([]string{"home", "root", "var", "opt", "srv", "mnt", "media"}, name)
+	return abs != "/" && !slices.Contains(systemDirs, name) && !slices.Contains([]string{"home", "root", "var", "opt", "srv", "mnt", "media"}, name)
 }
 
-func (p *proposer) folder(abs string) policy.Path {
+func (p *proposer) directory(abs string) policy.Path {
 	return policy.Path(strings.TrimSuffix(string(p.Layout.Abbreviate(abs)), "/") + "/")
 }
 
 // target is the least that can be granted for some needs.
 type target struct {
-	abs    string
-	folder bool
-	needs  []need
+	abs       string
+	directory bool
+	needs     []need
 }
 
 // grantOutside grants what lies outside the workspace. The stronger rights go first,
@@ -68,9 +68,9 @@ func (p *proposer) grantOutside() {
 		p.fold(round.kind, "/", slices.Collect(maps.Values(targets)))
 	}
 	// State comes last, since it would pass for the host's files that are to show over it.
-	for _, folder := range p.private {
-		if p.try(func(d *draft) { d.grant(policy.PathState, folder.path) }) == "" {
-			p.notes = append(p.notes, fmt.Sprintf("%s is state, the sandbox's own, in place of a write grant (%s)", folder.path, folder.objection))
+	for _, directory := range p.private {
+		if p.try(func(d *draft) { d.grant(policy.PathState, directory.path) }) == "" {
+			p.notes = append(p.notes, fmt.Sprintf("%s is state, the sandbox's own, in place of a write grant (%s)", directory.path, directory.objection))
 		}
 	}
 	for _, n := range p.unmet(policy.ConnectUnix) {
@@ -80,7 +80,7 @@ func (p *proposer) grantOutside() {
 	}
 }
 
-// onlyPasses reports whether a need is a folder in the home folder that was made on the
+// onlyPasses reports whether a need is a directory in the home directory that was made on the
 // way to something else: to a grant, or to settings that the command does without.
 func (p *proposer) onlyPasses(n need) bool {
 	if n.Verb != policy.Write || !n.Path.IsFolder() || !strings.HasPrefix(string(n.Path), "~/") {
@@ -92,21 +92,21 @@ func (p *proposer) onlyPasses(n need) bool {
 }
 
 func (p *proposer) targetOf(n need) target {
-	t := target{abs: p.Layout.Resolve(n.Path), folder: n.Path.IsFolder()}
-	climb := func() { t.abs, t.folder = path.Dir(t.abs), true }
+	t := target{abs: p.Layout.Resolve(n.Path), directory: n.Path.IsFolder()}
+	climb := func() { t.abs, t.directory = path.Dir(t.abs), true }
 	info, err := os.Lstat(t.abs)
 	switch {
 	// A grant is a mount, which cannot be made by the command, removed or replaced.
-	case deletes(n), n.Verb == policy.Write && !t.folder && !p.existed(t.abs):
+	case deletes(n), n.Verb == policy.Write && !t.directory && !p.existed(t.abs):
 		climb()
-	// A link to a program is found only in a folder that stays on PATH.
+	// A link to a program is found only in a directory that stays on PATH.
 	case n.Verb == policy.Exec && !n.library && err == nil && info.Mode()&os.ModeSymlink != 0:
 		climb()
 	}
 	for !spellable(policy.Path(t.abs)) {
 		climb()
 	}
-	for (deletes(n) || n.Verb == policy.Write) && t.folder && !p.existed(path.Dir(t.abs)) && !p.isHub(path.Dir(t.abs)) {
+	for (deletes(n) || n.Verb == policy.Write) && t.directory && !p.existed(path.Dir(t.abs)) && !p.isHub(path.Dir(t.abs)) {
 		climb()
 	}
 	return t
@@ -133,7 +133,7 @@ func (p *proposer) fold(kind policy.PathKind, abs string, targets []*target) {
 		}
 		p.leaveOut(here.needs, objection)
 	case len(targets) >= foldFrom && len(children) > 1 && !p.isHub(abs) && !p.holdsCredentials(abs):
-		if p.grantPath(kind, p.folder(abs), all) == "" {
+		if p.grantPath(kind, p.directory(abs), all) == "" {
 			return
 		}
 	}
@@ -145,11 +145,11 @@ func (p *proposer) fold(kind policy.PathKind, abs string, targets []*target) {
 // grantTarget grants what a need cannot do without.
 func (p *proposer) grantTarget(kind policy.PathKind, t *target, needs []need) (objection string) {
 	granted := p.Layout.Abbreviate(t.abs)
-	if t.folder {
-		granted = p.folder(t.abs)
+	if t.directory {
+		granted = p.directory(t.abs)
 	}
 	switch {
-	case !t.folder:
+	case !t.directory:
 	case p.isHub(t.abs):
 		objection = fmt.Sprintf("it would take all of %s", granted)
 	case p.nearStore(t.abs) || len(p.scan(t.abs).found) > maxDenied:
@@ -159,14 +159,14 @@ func (p *proposer) grantTarget(kind policy.PathKind, t *target, needs []need) (o
 		objection = p.grantPath(kind, granted, needs)
 	}
 	// A program's own settings and caches can do with a place that is not the host's.
-	if objection != "" && kind == policy.PathWrite && t.folder && !slices.ContainsFunc(t.needs, func(n need) bool { return !strings.HasPrefix(string(n.Path), "~/.") }) {
-		p.private = append(p.private, privateFolder{granted, objection})
+	if objection != "" && kind == policy.PathWrite && t.directory && !slices.ContainsFunc(t.needs, func(n need) bool { return !strings.HasPrefix(string(n.Path), "~/.") }) {
+		p.private = append(p.private, privateDir{granted, objection})
 	}
 	return objection
 }
 
-// privateFolder is a folder that may be state, since it cannot be granted for writing.
-type privateFolder struct {
+// privateDir is a directory that may be state, since it cannot be granted for writing.
+type privateDir struct {
 	path      policy.Path
 	objection string
 }

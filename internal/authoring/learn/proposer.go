@@ -31,7 +31,7 @@ type proposer struct {
 	leftOut map[policy.Access]string
 	notes   []string
 	scans   map[string]scan
-	private []privateFolder
+	private []privateDir
 }
 
 func newProposer(s *Session, needs []need) (*proposer, error) {
@@ -183,8 +183,8 @@ func (p *proposer) finish(result *runner.Result) (*Proposal, error) {
 	return &Proposal{Text: text, Notes: notes}, err
 }
 
-func policyName(folder string) string {
-	words := strings.FieldsFunc(folder, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+func policyName(directory string) string {
+	words := strings.FieldsFunc(directory, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
 	return cmp.Or(strings.Join(words, "-"), "project")
 }
 

@@ -10,14 +10,14 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// systemFolders are not writable even while learning: no policy that writes them
+// systemDirs are not writable even while learning: no policy that writes them
 // passes lint.
-var systemFolders = []string{"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "libx32", "proc", "run", "sbin", "sys", "tmp", "usr"}
+var systemDirs = []string{"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "libx32", "proc", "run", "sbin", "sys", "tmp", "usr"}
 
 // webPorts are taken to carry HTTP, and all others plain TCP.
 var webPorts = []uint16{80, 443, 8000, 8080, 8443}
 
-// Wide gives the policy that the command runs under. It needs
+// Wide returns the policy that the command runs under. It needs
 // [runner.Options.AllowHome]. It keeps the base's denials, and hides credentials.
 func (s *Session) Wide() (*policy.Policy, error) {
 	d := draft{name: "learn", pass: s.Pass, capabilities: []policy.Capability{
@@ -28,7 +28,7 @@ func (s *Session) Wide() (*policy.Policy, error) {
 	d.grant(policy.PathWrite, "./")
 	top, _ := os.ReadDir("/")
 	for _, entry := range top {
-		if name := entry.Name(); entry.IsDir() && !slices.Contains(systemFolders, name) && spellable(policy.Path("/"+name)) {
+		if name := entry.Name(); entry.IsDir() && !slices.Contains(systemDirs, name) && spellable(policy.Path("/"+name)) {
 			d.grant(policy.PathWrite, policy.Path("/"+name))
 		}
 	}
@@ -73,7 +73,7 @@ func (s *Session) toolchainPresets() (presets []*policy.Policy) {
 	return presets
 }
 
-// loosen gives the base without its host grants, and without the limits that would
+// loosen returns the base without its host grants, and without the limits that would
 // keep the command from showing what it needs.
 func (s *Session) loosen() *policy.Policy {
 	p := *s.Base
@@ -135,7 +135,7 @@ func (s *Session) caches(preset *policy.Policy) (rules []policy.PathRule) {
 	return rules
 }
 
-// hidden gives the guards that a proposal would have, or that stand for lint's objections.
+// hidden returns the guards that a proposal would have, or that stand for lint's objections.
 func (s *Session) hidden() (rules []policy.PathRule) {
 	for _, rule := range s.presets[secretsPreset].Paths {
 		if fixed, _ := rule.Path.Fixed(); s.Base == nil || fixed != "" && !s.baseGrantsWithin(fixed) {
@@ -166,7 +166,7 @@ func (s *Session) wideEgress() (rules []policy.Egress) {
 	for _, protocol := range []policy.Protocol{policy.HTTP, policy.TCP} {
 		anywhere := policy.Egress{Name: "learn-" + string(protocol), Protocol: protocol, Private: true}
 		if protocol == policy.HTTP {
-			// Naming the methods has the gate read each request.
+			// Naming the methods has the proxy read each request.
 			anywhere.Methods = []policy.Method{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}
 		}
 		here := anywhere
@@ -195,7 +195,7 @@ func extended(ranges []policy.PortRange, port uint16) []policy.PortRange {
 	return append(ranges, policy.PortRange{First: port, Last: port})
 }
 
-// protocolOn gives the protocol of a port: the base's, or else the customary one. It is
+// protocolOn returns the protocol of a port: the base's, or else the customary one. It is
 // empty where the base's rules differ, since a host and port can have only one.
 func (s *Session) protocolOn(port uint16) policy.Protocol {
 	var protocols []policy.Protocol

@@ -87,16 +87,16 @@ func (p *proposer) throughLink(n need) bool {
 func (p *proposer) writtenParts(writes []need) (parts []policy.Path) {
 	whole := []policy.Path{"./"}
 	for _, n := range writes {
-		if deletes(n) && p.holdsFolderOf(n) {
+		if deletes(n) && p.holdsDirOf(n) {
 			continue
 		}
-		top, rest, folder := strings.Cut(strings.TrimPrefix(string(n.Path), "./"), "/")
+		top, rest, directory := strings.Cut(strings.TrimPrefix(string(n.Path), "./"), "/")
 		part := policy.Path("./" + top)
 		// A grant is a mount, which cannot be made by the command, removed or replaced.
 		switch {
 		case top == "" || !spellable(part) || deletes(n) && rest == "":
 			return whole
-		case folder:
+		case directory:
 			part += "/"
 		case !p.existed(p.Layout.Expand(part)):
 			return whole
@@ -110,7 +110,7 @@ func (p *proposer) writtenParts(writes []need) (parts []policy.Path) {
 	return parts
 }
 
-// holdsFolderOf reports whether the folder of a need can be written already.
-func (p *proposer) holdsFolderOf(n need) bool {
-	return p.decider.Decide(policy.Access{Verb: policy.Write, Path: p.folder(path.Dir(p.Layout.Expand(n.Path)))}).ReachesHost()
+// holdsDirOf reports whether the directory of a need can be written already.
+func (p *proposer) holdsDirOf(n need) bool {
+	return p.decider.Decide(policy.Access{Verb: policy.Write, Path: p.directory(path.Dir(p.Layout.Expand(n.Path)))}).ReachesHost()
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func policyName(folder string) string {
-	words := strings.FieldsFunc(folder, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+func policyName(directory string) string {
+	words := strings.FieldsFunc(directory, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
 	return cmp.Or(strings.Join(words, "-"), "project")
 }
 

@@ -49,7 +49,7 @@ var toolchains = []toolchain{
 	}, 8, 2048, javaSettings},
 }
 
-// Write makes a policy in a project's folder, unless one is there.
+// Write makes a policy in a project's directory, unless one is there.
 func Write(ctx context.Context, dir string) (*Written, error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {

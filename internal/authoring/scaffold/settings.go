@@ -29,7 +29,7 @@ type registries struct {
 	notes     []string
 }
 
-// add grants a URL's server, and gives the URL without credentials, or nothing if
+// add grants a URL's server, and returns the URL without credentials, or nothing if
 // it names no server.
 func (r *registries) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
@@ -112,7 +112,7 @@ func nodeSettings(ctx context.Context, dir string) registries {
 
 func pythonSettings(ctx context.Context, _ string) registries {
 	r := registries{source: "pip config"}
-	// In the project's folder, python3 -m would run a pip.py that lies there.
+	// In the project's directory, python3 -m would run a pip.py that lies there.
 	listing := ask(ctx, "/", "python3", "-m", "pip", "config", "list")
 	setting := func(name string) (value string) {
 		for _, section := range []string{"global", "install", ":env:"} {

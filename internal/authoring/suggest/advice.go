@@ -29,7 +29,7 @@ type remark struct {
 // NewAdvice begins the advice on a policy.
 func NewAdvice(decider *policy.Decider) *Advice { return &Advice{decider: decider} }
 
-// Add takes a denied access, and gives the edit that would allow it. There is none
+// Add takes a denied access, and returns the edit that would allow it. There is none
 // for what was refused by something else than a rule, such as a quota or a person.
 func (a *Advice) Add(access policy.Access) string {
 	edit, err := For(a.decider, access)

@@ -21,7 +21,7 @@ type Edit struct {
 	Result *policy.Policy
 }
 
-// String gives the steps on one line.
+// String returns the steps on one line.
 func (e Edit) String() string {
 	steps := make([]string, len(e.Steps))
 	for i, step := range e.Steps {
@@ -41,7 +41,7 @@ type Step struct {
 	RemoveAt policy.Position
 }
 
-// String gives the step as an instruction.
+// String returns the step as an instruction.
 func (s Step) String() string {
 	switch {
 	case s.Egress != nil:

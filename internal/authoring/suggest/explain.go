@@ -41,7 +41,7 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 		row("note", "the path is the sandbox's own, not the host's file of that name")
 	}
 	if layout := decider.Tree().Layout(); strings.HasPrefix(string(access.Path), "/") {
-		row("assumes", "the home folder is %s, and the workspace %s", layout.Home, layout.Workspace)
+		row("assumes", "the home directory is %s, and the workspace %s", layout.Home, layout.Workspace)
 	}
 	edit, err := For(decider, access)
 	if err != nil {

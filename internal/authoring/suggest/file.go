@@ -29,19 +29,19 @@ func (d *draft) grantFile(a policy.Access) {
 		d.grantPath(policy.PathExecute, cmp.Or(a.Path, policy.Path("/usr/bin/"+a.Name)), policy.FileRead)
 	case policy.Write:
 		if d.grantPath(policy.PathWrite, a.Path, policy.FileWrite) && !a.Path.IsFolder() {
-			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("a file must exist at launch to be granted; to create it, grant %s instead", Quote(string(folderOf(a.Path, layout)))))
+			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("a file must exist at launch to be granted; to create it, grant %s instead", Quote(string(dirOf(a.Path, layout)))))
 		}
 	case policy.Delete:
-		// Deleting changes the folder, and a granted file is a mount that cannot go.
-		folder := folderOf(a.Path, layout)
+		// Deleting changes the directory, and a granted file is a mount that cannot go.
+		directory := dirOf(a.Path, layout)
 		if !d.require(policy.FileDelete) {
-			d.grantPath(policy.PathWrite, folder, policy.FileWrite)
+			d.grantPath(policy.PathWrite, directory, policy.FileWrite)
 		}
 	}
 }
 
 func (d *draft) grantPath(kind policy.PathKind, p policy.Path, c policy.Capability) bool {
-	// No grant can spell a name that holds a *, so its folder is the least.
+	// No grant can spell a name that holds a *, so its directory is the least.
 	if p.IsGlob() {
 		p, _ = p.Fixed()
 	}
@@ -53,7 +53,7 @@ func (d *draft) grantPath(kind policy.PathKind, p policy.Path, c policy.Capabili
 	return true
 }
 
-func folderOf(p policy.Path, layout policy.Layout) policy.Path {
-	folder := layout.Abbreviate(path.Dir(layout.Expand(p)))
-	return policy.Path(strings.TrimSuffix(string(folder), "/") + "/")
+func dirOf(p policy.Path, layout policy.Layout) policy.Path {
+	directory := layout.Abbreviate(path.Dir(layout.Expand(p)))
+	return policy.Path(strings.TrimSuffix(string(directory), "/") + "/")
 }

@@ -19,7 +19,7 @@ type draft struct {
 	edit    Edit
 }
 
-// For gives the smallest edit after which the policy no longer denies an access. It
+// For returns the smallest edit after which the policy no longer denies an access. It
 // clears one obstacle at a time and asks again, so an edit that it gives is known
 // to work. The edit is empty if the access is not denied. The error says why no
 // edit can allow it.

@@ -73,7 +73,7 @@ func Report(w io.Writer, results []Result) bool {
 	return failures == 0
 }
 
-// locate gives a position as seen from the caller's folder.
+// locate returns a position as seen from the caller's directory.
 func (r Result) locate(at policy.Origin) string {
 	if !at.FromPreset() {
 		at.File = filepath.Join(filepath.Dir(r.File.Path), at.File)

@@ -29,7 +29,7 @@ const (
 	Missing State = "MISSING"
 )
 
-// Finding is the state of one layer, with its detail or its cure.
+// Finding is the state of one layer, with its detail or its fix.
 type Finding struct {
 	Layer  string
 	State  State
@@ -65,14 +65,14 @@ egress "probe" { hosts = ["example.com"] }`
 paths { write = ["./"] }`
 )
 
-// Examine tries each layer in a sandbox that runs true, in a temporary folder.
+// Examine tries each layer in a sandbox that runs true, in a temporary directory.
 func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
-	folder, err := os.MkdirTemp("", "sbxc-doctor-")
+	directory, err := os.MkdirTemp("", "sbxc-doctor-")
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.RemoveAll(folder) }()
-	p := prober{ctx: ctx, folder: folder, cgroupParent: cgroupParent}
+	defer func() { _ = os.RemoveAll(directory) }()
+	p := prober{ctx: ctx, directory: directory, cgroupParent: cgroupParent}
 	result, err := p.try(everyQuota, runner.Options{})
 	if err != nil {
 		return Findings{{"namespaces", Missing, err.Error()}, landlock()}, nil
@@ -81,7 +81,7 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 		{"namespaces", OK, "user, mount, pid, ipc, uts, network and cgroup"},
 		landlock(),
 		{"seccomp", OK, "the filter loads"},
-		p.check("network", Missing, "nftables leads connections to the gate", someEgress, runner.Options{}),
+		p.check("network", Missing, "nftables leads connections to the proxy", someEgress, runner.Options{}),
 	}
 	findings = append(findings, quotas(result)...)
 	findings = append(findings, ebpf(result), p.check("staging", Absent, "overlayfs serves --dry-run and --review", someWrite, runner.Options{DryRun: true}))
@@ -92,8 +92,8 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 }
 
 type prober struct {
-	ctx                  context.Context
-	folder, cgroupParent string
+	ctx                     context.Context
+	directory, cgroupParent string
 }
 
 func (p prober) check(layer string, otherwise State, detail, body string, options runner.Options) Finding {
@@ -104,7 +104,7 @@ func (p prober) check(layer string, otherwise State, detail, body string, option
 }
 
 func (p prober) try(body string, options runner.Options) (*runner.Result, error) {
-	source := p.folder + "/doctor.sbx"
+	source := p.directory + "/doctor.sbx"
 	if err := os.WriteFile(source, []byte("policy \"doctor\" {\n"+body+"\n}\n"), 0o600); err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (p prober) try(body string, options runner.Options) (*runner.Result, error)
 	if err != nil {
 		return nil, err
 	}
-	options.Args, options.Workspace, options.CgroupParent = []string{"true"}, p.folder, p.cgroupParent
+	options.Args, options.Workspace, options.CgroupParent = []string{"true"}, p.directory, p.cgroupParent
 	result, err := runner.Run(p.ctx, b, options)
 	if err == nil && result.Exit != 0 {
 		err = fmt.Errorf("true ended with status %d in the sandbox %s", result.Exit, result.Message)
@@ -130,7 +130,7 @@ func landlock() Finding {
 	case errno != 0:
 		return Finding{"landlock", Missing, "add landlock to the kernel's lsm= boot option"}
 	case abi < 2:
-		return Finding{"landlock", Limited, version + ": a rename across folders fails with EXDEV; Linux 5.19 lifts that"}
+		return Finding{"landlock", Limited, version + ": a rename across directories fails with EXDEV; Linux 5.19 lifts that"}
 	case abi < 9:
 		return Finding{"landlock", Limited, version + ": a host socket inside a path grant is masked only if it exists at launch; ABI 9 refuses every one"}
 	default:
@@ -139,10 +139,10 @@ func landlock() Finding {
 }
 
 func quotas(result *runner.Result) (findings Findings) {
-	cure := ""
+	fix := ""
 	for _, warning := range result.Warnings {
 		if _, why, ok := strings.Cut(warning, ": "); ok && strings.HasPrefix(warning, "quota.") {
-			cure = why
+			fix = why
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(result.Enforcement.Quotas)) {
@@ -158,8 +158,8 @@ func quotas(result *runner.Result) (findings Findings) {
 		}
 		findings = append(findings, finding)
 	}
-	if cure != "" {
-		findings = append(Findings{{"cgroups", Limited, cure}}, findings...)
+	if fix != "" {
+		findings = append(Findings{{"cgroups", Limited, fix}}, findings...)
 	}
 	return findings
 }

@@ -56,7 +56,7 @@ func TestKernelAgreesWithDecide(t *testing.T) {
 }
 
 // fairRefusal matches the reasons for which the runner may refuse a random policy.
-var fairRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home folder|hides a folder above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
+var fairRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
 
 func conform(t *testing.T, seed int) {
 	counts, compared, skipped := map[string]int{}, 0, 0

@@ -49,7 +49,7 @@ var themes = sync.OnceValue(func() (all []theme) {
 
 func oneOf[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
-// drawTrial gives the same trial for the same seed.
+// drawTrial returns the same trial for the same seed.
 func drawTrial(seed int) Trial {
 	r, theme := rand.New(rand.NewPCG(uint64(seed), 0)), themes()[seed%len(themes())]
 	trial := Trial{Policy: theme.Policy().Example(seed), Layout: policy.AssumedLayout()}
@@ -127,7 +127,7 @@ func drawAccesses(r *rand.Rand, trial *Trial, theme theme) {
 	}
 }
 
-// describe gives a trial's policy and layout in one line.
+// describe returns a trial's policy and layout in one line.
 func describe(trial Trial) string {
 	rest := *trial.Policy
 	rest.Paths, rest.Capabilities = nil, nil

@@ -15,7 +15,7 @@ import (
 
 var borrowings = sync.OnceValue(testbed.Borrowings)
 
-// baseJob compiles the policy, and gives what all of its sandboxes share.
+// baseJob compiles the policy, and returns what all of its sandboxes share.
 func (r *replay) baseJob() (testbed.Job, error) {
 	p := r.adapted()
 	job := testbed.Job{Layout: r.Layout, Borrowed: map[string]string{}, Texts: map[string]string{}, Resolve: map[string][]netip.Addr{}}
@@ -54,7 +54,7 @@ func (r *replay) baseJob() (testbed.Job, error) {
 	return job, err
 }
 
-// adapted gives the policy that is run. Decide reads nothing that differs.
+// adapted returns the policy that is run. Decide reads nothing that differs.
 func (r *replay) adapted() *policy.Policy {
 	p := *r.Policy
 	// A false claim would refuse the launch, and the streams are the prober's channel.
@@ -76,7 +76,7 @@ func (r *replay) adapted() *policy.Policy {
 // standInValue is what the caller holds in a variable or a secret.
 const standInValue = "sbxc-stand-in-value"
 
-// secretMark gives a text that only a secret's value holds. Secrets with one source
+// secretMark returns a text that only a secret's value holds. Secrets with one source
 // have one value.
 func (r *replay) secretMark(name string) string {
 	i := slices.IndexFunc(r.Policy.Secrets, func(s policy.Secret) bool { return s.Name == name })

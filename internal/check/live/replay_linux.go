@@ -60,7 +60,7 @@ type replay struct {
 	base *round
 }
 
-// Replay gives an outcome for each access, in order. The error is a [testbed.Refusal] if
+// Replay returns an outcome for each access, in order. The error is a [testbed.Refusal] if
 // the runner will not start the policy.
 func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 	r := &replay{Trial: trial, decider: trial.Policy.Decider(trial.Layout), outcomes: make([]Outcome, len(trial.Accesses))}
@@ -77,7 +77,7 @@ func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 		}
 		for i, step := range round.steps {
 			if step.outcome.judge(answers[i]); step.outcome.Verdict == Disagreed && r.holdsGuarded(round, step) {
-				step.outcome.judge(testbed.Answer{Detail: "the folder holds a guarded file, which keeps it in place"})
+				step.outcome.judge(testbed.Answer{Detail: "the directory holds a guarded file, which keeps it in place"})
 			}
 		}
 	}
@@ -85,7 +85,7 @@ func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 }
 
 // plan shares the accesses out among as few sandboxes as their stand-ins allow. A path
-// cannot be a file for one access and a folder for another.
+// cannot be a file for one access and a directory for another.
 func (r *replay) plan(job testbed.Job) (rounds []*round) {
 	r.base = r.baseRound(job)
 	for i, access := range r.Accesses {
@@ -111,7 +111,7 @@ func (r *replay) plan(job testbed.Job) (rounds []*round) {
 	return rounds
 }
 
-// holdsGuarded reports whether a step may delete a folder, but not all that is in it.
+// holdsGuarded reports whether a step may delete a directory, but not all that is in it.
 func (r *replay) holdsGuarded(in *round, s step) bool {
 	if s.probe.Access.Verb != policy.Delete || s.outcome.Said.Effect != policy.Allow {
 		return false
@@ -121,10 +121,10 @@ func (r *replay) holdsGuarded(in *round, s step) bool {
 			return true
 		}
 	}
-	// A probe that writes to a folder leaves a file of its own there.
+	// A probe that writes to a directory leaves a file of its own there.
 	return slices.ContainsFunc(in.steps, func(other step) bool {
 		return other.probe.Access.Verb == policy.Write && policy.Within(other.place.path, s.place.path) &&
-			in.standIns[other.place.path] == testbed.Folder && r.decider.Tree().At(other.place.path).Child(testbed.NewName).Guard() != nil
+			in.standIns[other.place.path] == testbed.Dir && r.decider.Tree().At(other.place.path).Child(testbed.NewName).Guard() != nil
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 // place is a stand-in that a probe needs. Without a path it needs none.
 type place struct {
 	path string
-	// kind is empty where a file or a folder will do.
+	// kind is empty where a file or a directory will do.
 	kind testbed.Kind
 }
 
@@ -28,9 +28,9 @@ type step struct {
 
 // round is the work of one sandbox.
 type round struct {
-	// standIns has an empty kind for a path that is accessed, and may be a file or a folder.
+	// standIns has an empty kind for a path that is accessed, and may be a file or a directory.
 	standIns map[string]testbed.Kind
-	// granted paths must exist, and are folders unless an access says otherwise.
+	// granted paths must exist, and are directories unless an access says otherwise.
 	granted []string
 	steps   []step
 }
@@ -38,7 +38,7 @@ type round struct {
 // baseRound lays out what the policy and the stage name, as lint assumes it: whatever
 // is granted exists.
 func (r *replay) baseRound(job testbed.Job) *round {
-	base := &round{standIns: map[string]testbed.Kind{"/proc": testbed.Real, testbed.OwnFolder: testbed.Real}}
+	base := &round{standIns: map[string]testbed.Kind{"/proc": testbed.Real, testbed.OwnDir: testbed.Real}}
 	need := func(p policy.Path, kind testbed.Kind) {
 		if at := (place{r.Layout.Resolve(p), kind}); base.fits(at) {
 			base.put(at)
@@ -47,10 +47,10 @@ func (r *replay) baseRound(job testbed.Job) *round {
 	for name := range job.Borrowed {
 		need(policy.Path(name), testbed.Real)
 	}
-	need("./", testbed.Folder)
-	need("~/", testbed.Folder)
+	need("./", testbed.Dir)
+	need("~/", testbed.Dir)
 	for link := range r.Layout.Links {
-		need(policy.Path(path.Dir(link)), testbed.Folder)
+		need(policy.Path(path.Dir(link)), testbed.Dir)
 	}
 	for name := range job.Texts {
 		need(policy.Path(name), testbed.File)
@@ -61,19 +61,19 @@ func (r *replay) baseRound(job testbed.Job) *round {
 		case grant.Rights.Has(policy.MayConnect):
 			need(grant.Path, testbed.Socket)
 		case grant.Backing != policy.BackedByHost || grant.Path.IsFolder() || grant.Rights.Has(policy.MayExecute) && grant.System:
-			need(grant.Path, testbed.Folder)
+			need(grant.Path, testbed.Dir)
 		case grant.System:
-			need(policy.Path(path.Dir(r.Layout.Resolve(grant.Path))), testbed.Folder)
+			need(policy.Path(path.Dir(r.Layout.Resolve(grant.Path))), testbed.Dir)
 		default:
-			need(policy.Path(path.Dir(r.Layout.Resolve(grant.Path))), testbed.Folder)
+			need(policy.Path(path.Dir(r.Layout.Resolve(grant.Path))), testbed.Dir)
 			base.granted = append(base.granted, r.Layout.Resolve(grant.Path))
 		}
 	}
 	for _, guard := range r.Policy.Guards() {
 		if fixed, globs := guard.Fixed(); fixed != "" && len(globs) > 0 {
-			need(fixed, testbed.Folder)
+			need(fixed, testbed.Dir)
 		} else if fixed != "" {
-			need(policy.Path(path.Dir(r.Layout.Resolve(fixed))), testbed.Folder)
+			need(policy.Path(path.Dir(r.Layout.Resolve(fixed))), testbed.Dir)
 		}
 	}
 	return base
@@ -94,7 +94,7 @@ func (r *round) fits(p place) bool {
 	}
 	for dir := p.path; dir != "/"; {
 		dir = path.Dir(dir)
-		if have := r.standIns[dir]; have != "" && have != testbed.Folder {
+		if have := r.standIns[dir]; have != "" && have != testbed.Dir {
 			return false
 		}
 	}
@@ -108,7 +108,7 @@ func (r *round) put(p place) {
 	r.standIns[p.path] = cmp.Or(r.standIns[p.path], p.kind)
 	for dir := p.path; dir != "/"; {
 		dir = path.Dir(dir)
-		r.standIns[dir] = testbed.Folder
+		r.standIns[dir] = testbed.Dir
 	}
 }
 
@@ -117,13 +117,13 @@ func (r *round) add(s step) {
 	r.steps = append(r.steps, s)
 }
 
-// complete gives the job of this round.
+// complete returns the job of this round.
 func (r *round) complete(job testbed.Job) testbed.Job {
 	for name, kind := range r.standIns {
 		r.standIns[name] = cmp.Or(kind, testbed.File)
 	}
 	for _, name := range r.granted {
-		if at := (place{name, testbed.Folder}); r.fits(at) {
+		if at := (place{name, testbed.Dir}); r.fits(at) {
 			r.put(at)
 		}
 	}
@@ -138,15 +138,15 @@ func (r *round) complete(job testbed.Job) testbed.Job {
 	job.StandIns, job.Resolve = r.standIns, map[string][]netip.Addr{}
 	var variables []string
 	// A name in programs stands for any file of that name on PATH.
-	folders := []string{testbed.ProberFolder}
+	directories := []string{testbed.ProberDir}
 	for _, s := range r.steps {
 		s.probe.Kind = cmp.Or(s.probe.Kind, r.standIns[s.place.path])
 		job.Probes = append(job.Probes, s.probe)
 		if s.probe.Access.Verb == policy.ReadEnv {
 			variables = append(variables, s.probe.Access.Name+"="+s.probe.Value)
 		}
-		if dir := path.Dir(s.place.path); s.probe.Kind == testbed.File && !slices.Contains(folders, dir) && !strings.Contains(dir, ":") {
-			folders = append(folders, dir)
+		if dir := path.Dir(s.place.path); s.probe.Kind == testbed.File && !slices.Contains(directories, dir) && !strings.Contains(dir, ":") {
+			directories = append(directories, dir)
 		}
 		for _, v := range s.probe.Visits {
 			if _, literal := v.Request.Host.Addr(); !literal && v.Request.Host != policy.Localhost {
@@ -155,6 +155,6 @@ func (r *round) complete(job testbed.Job) testbed.Job {
 		}
 	}
 	job.Env = slices.Concat([]string{"NO_PROXY=*"}, variables, job.Env,
-		[]string{"HOME=" + job.Layout.Home, "PATH=" + strings.Join(folders, ":"), "XDG_STATE_HOME=" + testbed.StateFolder})
+		[]string{"HOME=" + job.Layout.Home, "PATH=" + strings.Join(directories, ":"), "XDG_STATE_HOME=" + testbed.StateDir})
 	return job
 }

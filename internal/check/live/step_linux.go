@@ -9,7 +9,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// step gives the probe for an access, or says why there is none.
+// step returns the probe for an access, or says why there is none.
 func (r *replay) step(o *Outcome) (s step, why string) {
 	s = step{probe: testbed.Probe{Access: o.Access}, outcome: o}
 	switch a := o.Access; a.Verb {
@@ -30,15 +30,15 @@ func (r *replay) step(o *Outcome) (s step, why string) {
 	return s, why
 }
 
-// callersValue gives a part of a variable's value that only the caller's has.
+// callersValue returns a part of a variable's value that only the caller's has.
 func (r *replay) callersValue(name string) string {
 	switch name {
 	case "HOME":
 		return r.Layout.Home
 	case "PATH":
-		return testbed.ProberFolder
+		return testbed.ProberDir
 	case "XDG_STATE_HOME":
-		return testbed.StateFolder
+		return testbed.StateDir
 	case "NO_PROXY":
 		return "*," + standInValue
 	}
@@ -59,7 +59,7 @@ func (r *replay) placeFile(s *step) (why string) {
 	region := at.Region()
 	_, link := r.Layout.Links[r.Layout.Expand(a.Path)]
 	switch {
-	case policy.Within(abs, testbed.OwnFolder):
+	case policy.Within(abs, testbed.OwnDir):
 		return "the replay keeps its own files there"
 	case policy.Within(abs, "/proc") || r.base.standIns[abs] == testbed.Real:
 		s.place, s.probe.Kind = place{}, testbed.Real
@@ -78,7 +78,7 @@ func (r *replay) placeFile(s *step) (why string) {
 	case a.Verb == policy.Exec, r.Policy.Programs != nil && r.decider.Tree().IsBinFolder(region) && abs != region.Path:
 		s.place.kind = testbed.File
 	case a.Path.IsFolder():
-		s.place.kind = testbed.Folder
+		s.place.kind = testbed.Dir
 	}
 	return ""
 }
@@ -107,7 +107,7 @@ func commonToProcs(abs string) bool {
 func (r *replay) placeDeletion(s *step, region *policy.Region) (why string) {
 	abs := s.place.path
 	if s.outcome.Access.Path.IsFolder() {
-		s.place.kind = testbed.Folder
+		s.place.kind = testbed.Dir
 	}
 	tree := r.decider.Tree()
 	// To delete the top of a mount is to empty it.
@@ -123,24 +123,24 @@ func (r *replay) placeDeletion(s *step, region *policy.Region) (why string) {
 }
 
 // programFile chooses the file that a program's name leads to: one that the policy
-// treats as it does the name, where it can, and in a bin folder, where it can.
+// treats as it does the name, where it can, and in a bin directory, where it can.
 func (r *replay) programFile(name string, effect policy.Effect) policy.Path {
-	folders := policy.BinFolders()
+	directories := policy.BinFolders()
 	if effect == policy.Allow {
 		for _, program := range r.Policy.Programs {
 			if strings.Contains(program.Name, "/") {
-				folders = append(folders, policy.Path(path.Dir(r.Layout.Expand(policy.Path(program.Name)))))
+				directories = append(directories, policy.Path(path.Dir(r.Layout.Expand(policy.Path(program.Name)))))
 			}
 		}
 		for _, region := range r.decider.Tree().Regions() {
-			folders = append(folders, policy.Path(region.Path), policy.Path(path.Dir(region.Path)))
+			directories = append(directories, policy.Path(region.Path), policy.Path(path.Dir(region.Path)))
 		}
 	}
-	for _, folder := range folders {
-		file := policy.Path(path.Join(string(folder), name))
+	for _, directory := range directories {
+		file := policy.Path(path.Join(string(directory), name))
 		if r.decider.Decide(policy.Access{Verb: policy.Exec, Path: file}).Effect == effect {
 			return file
 		}
 	}
-	return folders[0] + "/" + policy.Path(name)
+	return directories[0] + "/" + policy.Path(name)
 }

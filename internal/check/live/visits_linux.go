@@ -9,7 +9,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// addressOf gives the address of a host's stand-in.
+// addressOf returns the address of a host's stand-in.
 func (r *replay) addressOf(host policy.Host) netip.Addr {
 	if addr, literal := host.Addr(); literal {
 		return addr
@@ -49,7 +49,7 @@ func (r *replay) decide(a policy.Access) policy.Decision {
 	return r.decider.Decide(a)
 }
 
-// visits gives the connections that try a network access, or says why there are none.
+// visits returns the connections that try a network access, or says why there are none.
 func (r *replay) visits(a policy.Access) (visits []testbed.Visit, why string) {
 	server := r.addressOf(a.Host)
 	add := func(speak policy.Protocol, requests ...policy.Access) {
@@ -98,7 +98,7 @@ func (r *replay) carries(rule *policy.Egress, secret string) bool {
 	return slices.ContainsFunc(r.Policy.SecretsOf(rule), func(s *policy.Secret) bool { return s.Name == secret })
 }
 
-// routesTo gives the route to each end of each range of ports that is open to a host.
+// routesTo returns the route to each end of each range of ports that is open to a host.
 // A host without any gets its route to port 443.
 func (r *replay) routesTo(host policy.Host) (routes []policy.Route) {
 	var ports []uint16
@@ -123,7 +123,7 @@ func getRoot(host policy.Host, port uint16) policy.Access {
 	return policy.Access{Verb: policy.Request, Method: "GET", TLS: true, Host: host, Port: port, URLPath: "/"}
 }
 
-// requests gives a request for each method and path that a route's rules spell.
+// requests returns a request for each method and path that a route's rules spell.
 func (r *replay) requests(route policy.Route) (requests []policy.Access) {
 	fill := strings.NewReplacer("**", testbed.NewName, "*", testbed.NewName)
 	for _, rule := range route.Rules {

@@ -25,7 +25,7 @@ const sober = "\x18\x1b[0m\x0f\x1b(B"
 
 type jobKey struct{}
 
-// question gives a context that leads [Ask] to the job, and that a signal ends.
+// question returns a context that leads [Ask] to the job, and that a signal ends.
 func (j *job) question(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, jobKey{}, j))
 	select {

@@ -141,7 +141,7 @@ func (j *job) notify(e runner.Event) {
 	}
 }
 
-// end gives the terminal back once the workload is gone, and prints what was held.
+// end returns the terminal back once the workload is gone, and prints what was held.
 func (j *job) end() {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -18,7 +18,7 @@ import (
 // A shell's fg sends no signal to a job that is running.
 const backgroundInterval = 50 * time.Millisecond
 
-// relay gives the workload a terminal of its own, and copies between that and the
+// relay returns the workload a terminal of its own, and copies between that and the
 // caller's. The workload never holds the caller's terminal, so it cannot type into
 // it, or read from it while the job is in the background. A nil relay does nothing.
 type relay struct {
@@ -196,7 +196,7 @@ func (r *relay) resume() {
 	r.claim()
 }
 
-// close copies the last output, and gives the caller's terminal back.
+// close copies the last output, and returns the caller's terminal back.
 func (r *relay) close() {
 	if r == nil {
 		return

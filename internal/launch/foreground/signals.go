@@ -37,7 +37,7 @@ func (j *job) catchSignals() {
 	signal.Notify(j.signals, caught...)
 }
 
-// listen gives the signals that come during the launch. One that would end the command
+// listen returns the signals that come during the launch. One that would end the command
 // cancels a launch that waits, as for a pool or for its input.
 func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (pending []os.Signal) {
 	for {

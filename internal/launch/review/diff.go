@@ -81,7 +81,7 @@ func heading(c runner.Change) string {
 	return text
 }
 
-// content gives a file's text, or a link's target. The error says why it is not shown.
+// content returns a file's text, or a link's target. The error says why it is not shown.
 func content(v *runner.FileVersion, budget int64) ([]byte, error) {
 	switch {
 	case v == nil:

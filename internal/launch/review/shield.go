@@ -9,18 +9,18 @@ import (
 )
 
 // Shield keeps a workload from answering its own questions, or running code on the host
-// through the approver's command. It takes the folders that the policy can write off
-// the command's PATH, and gives the files to protect: those that its first two words
+// through the approver's command. It takes the directories that the policy can write off
+// the command's PATH, and returns the files to protect: those that its first two words
 // name, which are a program, or an interpreter and its script.
 func (a *Approver) Shield(decider *policy.Decider) (protect []string) {
-	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		real, err := filepath.EvalSymlinks(folder)
-		if err == nil && filepath.IsAbs(folder) && !writable(decider, folder) && !writable(decider, real) {
-			a.path = append(a.path, folder)
+	for _, directory := range filepath.SplitList(os.Getenv("PATH")) {
+		real, err := filepath.EvalSymlinks(directory)
+		if err == nil && filepath.IsAbs(directory) && !writable(decider, directory) && !writable(decider, real) {
+			a.path = append(a.path, directory)
 		}
 	}
 	if a.path == nil {
-		// An empty PATH would mean the current folder.
+		// An empty PATH would mean the current directory.
 		a.path = []string{"/usr/bin", "/bin"}
 	}
 	words := strings.Fields(a.Command)
@@ -36,6 +36,6 @@ func (a *Approver) Shield(decider *policy.Decider) (protect []string) {
 	return protect
 }
 
-func writable(decider *policy.Decider, folder string) bool {
-	return decider.Decide(policy.Access{Verb: policy.Write, Path: policy.Path(filepath.Join(folder, "program"))}).ReachesHost()
+func writable(decider *policy.Decider, directory string) bool {
+	return decider.Decide(policy.Access{Verb: policy.Write, Path: policy.Path(filepath.Join(directory, "program"))}).ReachesHost()
 }

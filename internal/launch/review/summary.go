@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// foldedFrom is the number of entries from which a new or deleted folder is listed
+// foldedFrom is the number of entries from which a new or deleted directory is listed
 // as one line.
 const foldedFrom = 10
 
@@ -22,7 +22,7 @@ func count(changes int) string {
 	return fmt.Sprintf("%d changes", changes)
 }
 
-// list gives a line for each change, in the order of their paths.
+// list returns a line for each change, in the order of their paths.
 func list(w io.Writer, changes []runner.Change) {
 	changes = slices.Clone(changes)
 	slices.SortStableFunc(changes, func(a, b runner.Change) int { return strings.Compare(string(a.Path), string(b.Path)) })
@@ -39,14 +39,14 @@ func list(w io.Writer, changes []runner.Change) {
 	}
 }
 
-// foldable counts the changes after the first that came or went with it, as a folder.
+// foldable counts the changes after the first that came or went with it, as a directory.
 func foldable(changes []runner.Change) (inside int) {
-	folder := changes[0]
-	if !folder.Path.IsFolder() || folder.Kind == runner.Modified {
+	directory := changes[0]
+	if !directory.Path.IsFolder() || directory.Kind == runner.Modified {
 		return 0
 	}
 	for _, c := range changes[1:] {
-		if !strings.HasPrefix(string(c.Path), string(folder.Path)) {
+		if !strings.HasPrefix(string(c.Path), string(directory.Path)) {
 			break
 		} else if inside++; c.Skipped != "" {
 			return 0

@@ -135,7 +135,7 @@ func code(text string) string {
 	return "`" + text + "`"
 }
 
-// fenceFor gives a run of backticks that is longer than any in the text.
+// fenceFor returns a run of backticks that is longer than any in the text.
 func fenceFor(text string, least int) string {
 	run := 0
 	for _, c := range text {

@@ -25,8 +25,8 @@ type Report struct {
 	Base, Boundary string
 	// Version is that of sbxc.
 	Version string
-	// Folder is the absolute path of the folder from which the findings' files are named.
-	Folder string
+	// Dir is the absolute path of the directory from which the findings' files are named.
+	Dir string
 	// Terminal is set if the text format goes to one.
 	Terminal Terminal
 

@@ -39,7 +39,7 @@ func load(t *testing.T, name, text string) (lint.Subject, map[string][]byte) {
 func reportOn(subject lint.Subject, sources map[string][]byte) *report.Report {
 	return &report.Report{
 		Results: lint.Check([]lint.Subject{subject}, lint.Options{}), Sources: sources,
-		Threshold: lint.High, Version: "devel", Folder: "/repo",
+		Threshold: lint.High, Version: "devel", Dir: "/repo",
 	}
 }
 
@@ -94,7 +94,7 @@ func TestNoFormatHoldsAControlCharacter(t *testing.T) {
 	}
 }
 
-// elements fails on any element or attribute outside the lists, and gives the page's text.
+// elements fails on any element or attribute outside the lists, and returns the page's text.
 func elements(t *testing.T, page, tags, attributes string) string {
 	t.Helper()
 	root, err := html.Parse(strings.NewReader(page))

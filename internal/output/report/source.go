@@ -14,7 +14,7 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
-// line gives a line of a source, counted from 1, with no credential masked.
+// line returns a line of a source, counted from 1, with no credential masked.
 func (r *Report) line(file string, n int) (string, bool) {
 	if r.lines == nil {
 		r.lines = map[string][]string{}
@@ -28,7 +28,7 @@ func (r *Report) line(file string, n int) (string, bool) {
 	return strings.TrimSuffix(r.lines[file][n-1], "\r"), true
 }
 
-// lead gives the text of a finding's line before its column, which counts grapheme clusters.
+// lead returns the text of a finding's line before its column, which counts grapheme clusters.
 func lead(line string, column int) string {
 	at := 0
 	for ; column > 1 && at < len(line); column-- {
@@ -42,7 +42,7 @@ func lead(line string, column int) string {
 	return line[:at]
 }
 
-// column gives a finding's column in the units that width counts.
+// column returns a finding's column in the units that width counts.
 func (r *Report) column(f lint.Finding, width func(rune) int) int {
 	line, known := r.line(f.File, f.Line)
 	if !known {
@@ -55,7 +55,7 @@ func (r *Report) column(f lint.Finding, width func(rune) int) int {
 	return column
 }
 
-// quote gives a line near a finding for display. A line that holds a credential is
+// quote returns a line near a finding for display. A line that holds a credential is
 // not shown, since a value may be written in pieces that no mask would find; a very
 // long one is cut to the part around the column.
 func (r *Report) quote(file string, n, column int) (string, bool) {
@@ -94,10 +94,10 @@ func isInlineSecret(f lint.Finding) bool { return f.Rule == "inline-secret" }
 // One that lies outside keeps its absolute path.
 func (r *Report) inRepository(file string) string {
 	if !filepath.IsAbs(file) {
-		file = filepath.Join(r.Folder, file)
+		file = filepath.Join(r.Dir, file)
 	}
 	if r.root == "" {
-		r.root = repositoryOf(r.Folder)
+		r.root = repositoryOf(r.Dir)
 	}
 	if rel, err := filepath.Rel(r.root, file); err == nil && filepath.IsLocal(rel) {
 		file = rel
@@ -105,14 +105,14 @@ func (r *Report) inRepository(file string) string {
 	return filepath.ToSlash(file)
 }
 
-// repositoryOf gives the root of the repository that holds a folder, or else the folder.
-func repositoryOf(folder string) string {
-	for dir := folder; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// repositoryOf returns the root of the repository that holds a directory, or else the directory.
+func repositoryOf(directory string) string {
+	for dir := directory; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}
 	}
-	return folder
+	return directory
 }
 
 // sentence is a finding in full, for the formats that have one field for it.

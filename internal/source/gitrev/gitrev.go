@@ -22,12 +22,12 @@ type Revision struct {
 	root string
 	tree string
 
-	mu      sync.Mutex
-	objects *objects
-	folders map[string]map[string]entry
+	mu          sync.Mutex
+	objects     *objects
+	directories map[string]map[string]entry
 }
 
-// Open finds ref in the repository that holds the folder dir.
+// Open finds ref in the repository that holds the directory dir.
 func Open(dir, ref string) (*Revision, error) {
 	if ref == "" || strings.HasPrefix(ref, "-") || strings.ContainsAny(ref, "\x00\n") {
 		return nil, fmt.Errorf("%q is not a git revision; name a branch, a tag or a commit, such as origin/main", ref)
@@ -51,10 +51,10 @@ func Open(dir, ref string) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Revision{ref: ref, root: root, tree: tree, objects: objects, folders: map[string]map[string]entry{}}, nil
+	return &Revision{ref: ref, root: root, tree: tree, objects: objects, directories: map[string]map[string]entry{}}, nil
 }
 
-// OpenFor finds ref in the repository of a file. That is the current folder's if the
+// OpenFor finds ref in the repository of a file. That is the current directory's if the
 // file is named through it, whatever link or submodule a change has put on the way.
 func OpenFor(path, ref string) (*Revision, error) {
 	if root, err := topOf("."); err == nil {
@@ -66,7 +66,7 @@ func OpenFor(path, ref string) (*Revision, error) {
 }
 
 // topOf looks for .git, which no commit can hold. Git's own search would also stop
-// at a bare repository that a pull request has planted in a subfolder.
+// at a bare repository that a pull request has planted in a subdirectory.
 func topOf(dir string) (string, error) {
 	start, err := filepath.Abs(dir)
 	if err == nil {
@@ -88,7 +88,7 @@ func topOf(dir string) (string, error) {
 // Close ends the git process that reads the revision.
 func (r *Revision) Close() error { return r.objects.close() }
 
-// locate follows a path on the disk until it enters the repository, and gives the
+// locate follows a path on the disk until it enters the repository, and returns the
 // rest. No link of the working tree is followed, since the change under review
 // may have made it. For a path that stays outside, it gives the real path.
 func (r *Revision) locate(path string) (rest string, inside bool, err error) {
@@ -149,8 +149,8 @@ func (r *Revision) ReadFile(path string) ([]byte, error) {
 	_, found, err := r.find(rest)
 	if err != nil {
 		return nil, err
-	} else if found.mode == folderMode {
-		return nil, errors.New("it is a folder")
+	} else if found.mode == dirMode {
+		return nil, errors.New("it is a directory")
 	}
 	return r.objects.read(found.id)
 }

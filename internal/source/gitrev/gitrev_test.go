@@ -12,7 +12,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// repo is a working tree in a temporary folder.
+// repo is a working tree in a temporary directory.
 type repo struct {
 	*testing.T
 	dir string
@@ -131,7 +131,7 @@ func TestNewAndRenamedFilesHoldNoPolicy(t *testing.T) {
 func TestWhatCannotBeReadIsAnError(t *testing.T) {
 	r := newRepo(t)
 	for name, text := range map[string]string{
-		"orphan.sbx": extending("./gone.sbx"), "broken.sbx": "policy {", "folder/x": "",
+		"orphan.sbx": extending("./gone.sbx"), "broken.sbx": "policy {", "directory/x": "",
 		"circle.sbx": "-> circle.sbx", "out.sbx": "-> ../x.sbx", "absolute.sbx": "-> /x.sbx",
 	} {
 		r.put(name, text)
@@ -142,7 +142,7 @@ func TestWhatCannotBeReadIsAnError(t *testing.T) {
 	r.put("gone.sbx", reading("./a"))
 	rev := r.open(".", "main")
 	for name, want := range map[string]string{
-		"orphan.sbx": "as it stands in main", "broken.sbx": "as it stands in main", "folder": "not a bundle", "circle.sbx": "in a circle",
+		"orphan.sbx": "as it stands in main", "broken.sbx": "as it stands in main", "directory": "not a bundle", "circle.sbx": "in a circle",
 		"out.sbx": "out of the repository", "absolute.sbx": "absolute path", "module/p.sbx": "submodule module", "../x.sbx": "outside the repository",
 	} {
 		_, err := r.load(rev, name)

@@ -17,7 +17,7 @@ var ErrAbsent = errors.New("is not in")
 
 var errOutside = errors.New("lies outside the repository")
 
-// Policies gives, by name, the policies that a file or a bundle folder holds in the
+// Policies returns, by name, the policies that a file or a bundle directory holds in the
 // revision. A path that the revision lacks holds none: it is new, even if it was
 // renamed, since the name decides what runs under a policy.
 func (r *Revision) Policies(path string, vars map[string]string) (map[string]*policy.Policy, error) {
@@ -39,7 +39,7 @@ func (r *Revision) Policies(path string, vars map[string]string) (map[string]*po
 }
 
 func (r *Revision) load(path string, found entry, vars map[string]string) (file *lang.File, err error) {
-	if found.mode == folderMode {
+	if found.mode == dirMode {
 		file, err = r.loadBundle(path, found)
 	} else {
 		// The change under review may be the one that declares a variable.
@@ -60,12 +60,12 @@ func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	r.mu.Lock()
-	entries, err := r.folder(found.id)
+	entries, err := r.directory(found.id)
 	r.mu.Unlock()
 	if err != nil {
 		return nil, err
 	} else if _, ok := entries["SHA256SUMS"]; !ok {
-		return nil, errors.New("it is a folder, and not a bundle")
+		return nil, errors.New("it is a directory, and not a bundle")
 	}
 	for name := range entries {
 		if name != filepath.Base(name) || !filepath.IsLocal(name) {
@@ -86,7 +86,7 @@ func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
 	return &lang.File{Path: path, Policies: []*policy.Policy{b.Manifest.Policy}}, nil
 }
 
-// Boundary loads file.sbx, file.sbx:NAME or a bundle folder as a boundary. What lies
+// Boundary loads file.sbx, file.sbx:NAME or a bundle directory as a boundary. What lies
 // inside the repository of base is read from that revision, so that a change cannot
 // raise its own ceiling. With a nil base all is read as given. A boundary takes no --var.
 func Boundary(base *Revision, ref string) (*policy.Policy, error) {

@@ -15,7 +15,7 @@ import (
 type entry struct{ mode, id string }
 
 const (
-	folderMode    = "40000"
+	dirMode       = "40000"
 	linkMode      = "120000"
 	submoduleMode = "160000"
 
@@ -24,8 +24,8 @@ const (
 
 var errCircle = errors.New("its symbolic links run in a circle")
 
-func (r *Revision) folder(id string) (map[string]entry, error) {
-	if entries, ok := r.folders[id]; ok {
+func (r *Revision) directory(id string) (map[string]entry, error) {
+	if entries, ok := r.directories[id]; ok {
 		return entries, nil
 	}
 	data, err := r.objects.read(id)
@@ -41,7 +41,7 @@ func (r *Revision) folder(id string) (map[string]entry, error) {
 		mode, name, _ := strings.Cut(string(head), " ")
 		entries[name], data = entry{strings.TrimLeft(mode, "0"), hex.EncodeToString(rest[:size])}, rest[size:]
 	}
-	r.folders[id] = entries
+	r.directories[id] = entries
 	return entries, nil
 }
 
@@ -49,13 +49,13 @@ func (r *Revision) folder(id string) (map[string]entry, error) {
 // links. It gives the path without links, and what lies there.
 func (r *Revision) find(rel string) (string, entry, error) {
 	var names []string
-	trail, todo, links := []entry{{folderMode, r.tree}}, strings.Split(filepath.ToSlash(rel), "/"), 0
+	trail, todo, links := []entry{{dirMode, r.tree}}, strings.Split(filepath.ToSlash(rel), "/"), 0
 	for len(todo) > 0 {
 		name, here := todo[0], trail[len(trail)-1]
 		switch todo = todo[1:]; {
 		case name == "" || name == ".":
 			continue
-		case here.mode != folderMode:
+		case here.mode != dirMode:
 			return "", entry{}, fs.ErrNotExist
 		case name == ".." && len(names) == 0:
 			return "", entry{}, errors.New("it leads out of the repository")
@@ -63,7 +63,7 @@ func (r *Revision) find(rel string) (string, entry, error) {
 			names, trail = names[:len(names)-1], trail[:len(trail)-1]
 			continue
 		}
-		entries, err := r.folder(here.id)
+		entries, err := r.directory(here.id)
 		if err != nil {
 			return "", entry{}, err
 		}

@@ -12,9 +12,9 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Find replaces each folder by the *.sbx files beneath it, in order of name, and
+// Find replaces each directory by the *.sbx files beneath it, in order of name, and
 // drops repeats. It skips .git and node_modules, which hold nobody's own policies.
-// A folder with no policy is an error.
+// A directory with no policy is an error.
 func Find(args []string) ([]string, error) {
 	var refs []string
 	seen := map[string]bool{}

@@ -13,20 +13,20 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// maxLinks bounds a search, since links to folders of links multiply.
+// maxLinks bounds a search, since links to directories of links multiply.
 const maxLinks = 1000
 
-// searcher finds every name beneath a folder under which a policy could be run. A
+// searcher finds every name beneath a directory under which a policy could be run. A
 // change that puts a link or a bundle in a policy's place must not take it out of sight.
 type searcher struct {
-	// root is the repository, or else the folder. No change to it can add to what lies outside.
+	// root is the repository, or else the directory. No change to it can add to what lies outside.
 	root  string
 	links int
 	found []string
 }
 
-func search(folder string) ([]string, error) {
-	root, err := realPath(folder)
+func search(directory string) ([]string, error) {
+	root, err := realPath(directory)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +37,8 @@ func search(folder string) ([]string, error) {
 			break
 		}
 	}
-	if err = s.walk(folder, nil); err == nil && len(s.found) == 0 {
-		err = fmt.Errorf("%s holds no %s file; sbxc init writes one", folder, lang.Extension)
+	if err = s.walk(directory, nil); err == nil && len(s.found) == 0 {
+		err = fmt.Errorf("%s holds no %s file; sbxc init writes one", directory, lang.Extension)
 	}
 	return s.found, err
 }
@@ -51,14 +51,14 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(abs)
 }
 
-// walk is given the targets of the links that led to the folder.
-func (s *searcher) walk(folder string, followed []string) error {
-	entries, err := os.ReadDir(folder)
+// walk is given the targets of the links that led to the directory.
+func (s *searcher) walk(directory string, followed []string) error {
+	entries, err := os.ReadDir(directory)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(folder, entry.Name())
+		name, path := entry.Name(), filepath.Join(directory, entry.Name())
 		switch file, _ := lang.SplitRef(name); {
 		case name == ".git" || name == "node_modules":
 		case strings.HasSuffix(file, lang.Extension) && bundle.Is(path):
@@ -86,7 +86,7 @@ func (s *searcher) follow(link string, followed []string) error {
 		return err
 	}
 	if s.links++; s.links > maxLinks {
-		return fmt.Errorf("%s is past the limit of %d links to folders in one search; name the policy files instead", link, maxLinks)
+		return fmt.Errorf("%s is past the limit of %d links to directories in one search; name the policy files instead", link, maxLinks)
 	}
 	return s.walk(link, append(slices.Clip(followed), target))
 }

@@ -47,7 +47,7 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	if setup.TLS {
 		args = append(args, "--tlscert", "cert.pem", "--tlskey", "key.pem")
 	}
-	start(t, command(folder(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
+	start(t, command(directory(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
 	var err error
 	n.conn, err = net.Dial("tcp", net.JoinHostPort(setup.Address, decimal(n.Port)))
 	lab.Check(t, err)
@@ -65,7 +65,7 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	return n
 }
 
-// Heard gives the messages that the server has taken since the last call, as
+// Heard returns the messages that the server has taken since the last call, as
 // "SUBJECT PAYLOAD" on a line each, with any headers before the payload.
 func (n *NATS) Heard() string {
 	n.t.Helper()

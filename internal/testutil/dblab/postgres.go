@@ -18,7 +18,7 @@ type Postgres struct {
 	t    testing.TB
 }
 
-// PostgresProgram gives the path of psql, initdb or another of the server's programs.
+// PostgresProgram returns the path of psql, initdb or another of the server's programs.
 func PostgresProgram(t testing.TB, name string) string {
 	t.Helper()
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
@@ -31,7 +31,7 @@ func PostgresProgram(t testing.TB, name string) string {
 // StartPostgres listens on 127.0.0.1, and on any other addresses of the test's own network.
 func StartPostgres(t testing.TB, others ...string) *Postgres {
 	t.Helper()
-	dir := folder(t)
+	dir := directory(t)
 	if output, err := command(dir, PostgresProgram(t, "initdb"), "--no-sync", "-U", "admin", "-E", "UTF8", "data").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
@@ -55,7 +55,7 @@ host all all all scram-sha-256
 	return p
 }
 
-// Admin runs SQL in shop as the superuser, and gives the rows.
+// Admin runs SQL in shop as the superuser, and returns the rows.
 func (p *Postgres) Admin(sql string) string {
 	p.t.Helper()
 	return p.run("shop", sql)
@@ -71,7 +71,7 @@ func (p *Postgres) run(database, sql string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// URL gives the secret of a role, for a name that leads to the server.
+// URL returns the secret of a role, for a name that leads to the server.
 func (p *Postgres) URL(role, host string) string {
 	return fmt.Sprintf("postgresql://%s:%s@%s:%d/shop", role, Escaped, host, p.Port)
 }

@@ -23,8 +23,8 @@ const (
 	Escaped  = "pw-7c1e%2F9d%4040+b2%20f6"
 )
 
-// folder gives a server's folder, with cert.pem and key.pem in it.
-func folder(t testing.TB) string {
+// directory returns a server's directory, with cert.pem and key.pem in it.
+func directory(t testing.TB) string {
 	t.Helper()
 	dir, identity := t.TempDir(), netlab.ServerIdentity().Certificate
 	key, err := x509.MarshalPKCS8PrivateKey(identity.PrivateKey)

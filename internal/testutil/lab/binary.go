@@ -11,11 +11,11 @@ import (
 	"testing"
 )
 
-// binaries holds what the tests build, in a folder that every user can reach.
+// binaries holds what the tests build, in a directory that every user can reach.
 var binaries struct {
 	sync.Mutex
-	folder string
-	built  map[string]string
+	directory string
+	built     map[string]string
 }
 
 // Main runs the tests of a package that uses [Build] or a [Box], and cleans up.
@@ -27,8 +27,8 @@ func Main(m *testing.M) {
 		}
 	}
 	status := m.Run()
-	if binaries.folder != "" {
-		if err := os.RemoveAll(binaries.folder); err != nil {
+	if binaries.directory != "" {
+		if err := os.RemoveAll(binaries.directory); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
 	}
@@ -37,19 +37,19 @@ func Main(m *testing.M) {
 
 // Build builds a command of this module once, with extra variables such as
 // CGO_ENABLED=0, and gives its path. On a machine without Go, SBXC_TEST_BINARIES
-// names a folder that holds the commands already.
+// names a directory that holds the commands already.
 func Build(t testing.TB, pkg string, env ...string) string {
 	t.Helper()
-	if folder := os.Getenv("SBXC_TEST_BINARIES"); folder != "" {
-		return filepath.Join(folder, filepath.Base(pkg))
+	if directory := os.Getenv("SBXC_TEST_BINARIES"); directory != "" {
+		return filepath.Join(directory, filepath.Base(pkg))
 	}
 	binaries.Lock()
 	defer binaries.Unlock()
-	if binaries.folder == "" {
-		binaries.folder, binaries.built = openFolder(t, ""), map[string]string{}
+	if binaries.directory == "" {
+		binaries.directory, binaries.built = openDir(t, ""), map[string]string{}
 	}
 	if binaries.built[pkg] == "" {
-		out := filepath.Join(binaries.folder, filepath.Base(pkg))
+		out := filepath.Join(binaries.directory, filepath.Base(pkg))
 		cmd := exec.Command("go", "build", "-o", out, "github.com/sbxc/sbxc/"+pkg)
 		cmd.Env = append(os.Environ(), env...)
 		if output, err := cmd.CombinedOutput(); err != nil {
@@ -60,19 +60,19 @@ func Build(t testing.TB, pkg string, env ...string) string {
 	return binaries.built[pkg]
 }
 
-// Sbxc gives the path of the built command.
+// Sbxc returns the path of the built command.
 func Sbxc(t testing.TB) string {
 	t.Helper()
 	return Build(t, "cmd/sbxc")
 }
 
-// openFolder makes a temporary folder that every user can enter.
-func openFolder(t testing.TB, parent string) string {
+// openDir makes a temporary directory that every user can enter.
+func openDir(t testing.TB, parent string) string {
 	t.Helper()
-	folder, err := os.MkdirTemp(parent, "sbxc-test-")
+	directory, err := os.MkdirTemp(parent, "sbxc-test-")
 	Check(t, err)
-	Check(t, os.Chmod(folder, 0o755))
-	return folder
+	Check(t, os.Chmod(directory, 0o755))
+	return directory
 }
 
 // Check ends the test at an error.

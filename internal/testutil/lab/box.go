@@ -17,7 +17,7 @@ import (
 // It needs no account.
 const ordinaryID = 4242
 
-// Box is a throwaway home folder and workspace, and the user who owns them.
+// Box is a throwaway home directory and workspace, and the user who owns them.
 type Box struct {
 	T testing.TB
 	// Base holds the rest, and the policies.
@@ -40,7 +40,7 @@ func EachUser(t *testing.T, test func(*testing.T, *Box)) {
 	}
 }
 
-// NewBox makes a box whose workspace lies in its home folder.
+// NewBox makes a box whose workspace lies in its home directory.
 func NewBox(t testing.TB, root bool) *Box {
 	t.Helper()
 	b := &Box{T: t, UID: os.Geteuid(), GID: os.Getegid()}
@@ -54,7 +54,7 @@ func NewBox(t testing.TB, root bool) *Box {
 			b.UID, b.GID = ordinaryID, ordinaryID
 		}
 	}
-	b.Base = b.Folder(parent)
+	b.Base = b.Dir(parent)
 	b.Home = filepath.Join(b.Base, "home")
 	b.Workspace = filepath.Join(b.Home, "project")
 	b.Mkdir(b.Workspace)
@@ -66,17 +66,17 @@ func NewBox(t testing.TB, root bool) *Box {
 	return b
 }
 
-// Folder makes a folder of the box's user in parent, or among the temporary files.
-func (b *Box) Folder(parent string) string {
+// Dir makes a directory of the box's user in parent, or among the temporary files.
+func (b *Box) Dir(parent string) string {
 	b.T.Helper()
-	folder := openFolder(b.T, parent)
-	Check(b.T, os.Chown(folder, b.UID, b.GID))
+	directory := openDir(b.T, parent)
+	Check(b.T, os.Chown(directory, b.UID, b.GID))
 	b.T.Cleanup(func() {
-		if err := os.RemoveAll(folder); err != nil {
+		if err := os.RemoveAll(directory); err != nil {
 			b.T.Log(err)
 		}
 	})
-	return folder
+	return directory
 }
 
 // Path expands a leading ./ or ~/.
@@ -89,7 +89,7 @@ func (b *Box) Path(name string) string {
 	return filepath.Join(b.Workspace, name)
 }
 
-// Mkdir makes a folder, and those above it.
+// Mkdir makes a directory, and those above it.
 func (b *Box) Mkdir(name string) {
 	b.T.Helper()
 	name = b.Path(name)
@@ -100,7 +100,7 @@ func (b *Box) Mkdir(name string) {
 	}
 }
 
-// Write makes a file, which is executable if it starts with #!, and gives its path.
+// Write makes a file, which is executable if it starts with #!, and returns its path.
 func (b *Box) Write(name, content string) string {
 	b.T.Helper()
 	name = b.Path(name)
@@ -126,7 +126,7 @@ func (b *Box) Link(name, target string) {
 	Check(b.T, os.Lchown(b.Path(name), b.UID, b.GID))
 }
 
-// Read gives a file's content.
+// Read returns a file's content.
 func (b *Box) Read(name string) string {
 	b.T.Helper()
 	content, err := os.ReadFile(b.Path(name))
@@ -140,7 +140,7 @@ func (b *Box) Exists(name string) bool {
 	return err == nil
 }
 
-// Policy writes a policy with the given body, outside the home folder, and gives its
+// Policy writes a policy with the given body, outside the home directory, and returns its
 // path. The body starts on line 2.
 func (b *Box) Policy(body string) string {
 	b.T.Helper()
@@ -182,7 +182,7 @@ func (b *Box) Sbxc(args ...string) Outcome {
 	return b.Finish(b.Command(Sbxc(b.T), args...))
 }
 
-// Host runs a shell script outside any sandbox, and gives its output. It must succeed.
+// Host runs a shell script outside any sandbox, and returns its output. It must succeed.
 func (b *Box) Host(script string) string {
 	b.T.Helper()
 	return b.Finish(b.Command("/bin/sh", "-ec", script)).Exits(0).Stdout

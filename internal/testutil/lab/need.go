@@ -18,7 +18,7 @@ func Skip(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
-// Program gives the path of a program that the test needs.
+// Program returns the path of a program that the test needs.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	for _, candidate := range []string{name, "/usr/sbin/" + name} {

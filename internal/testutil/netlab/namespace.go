@@ -45,7 +45,7 @@ func Main(m *testing.M) int {
 }
 
 // AddAddresses brings up the loopback of the namespace that [Main] or [EachUser] made,
-// and gives it more addresses, so that a server can stand at a public or a private one.
+// and returns it more addresses, so that a server can stand at a public or a private one.
 func AddAddresses(t testing.TB, addresses ...string) {
 	t.Helper()
 	if os.Getenv(insideVariable) == "" {

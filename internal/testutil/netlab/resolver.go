@@ -47,7 +47,7 @@ func NewResolver(b *lab.Box) *Resolver {
 	return r
 }
 
-// Set gives a name its one address.
+// Set returns a name its one address.
 func (r *Resolver) Set(name, address string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -80,7 +80,7 @@ const (
 	TLSWithoutHTTP2
 )
 
-// Serve runs a web server on an address until the test ends, and gives its port.
+// Serve runs a web server on an address until the test ends, and returns its port.
 func Serve(t testing.TB, address string, wire Wire, handler http.HandlerFunc) uint16 {
 	t.Helper()
 	listener, port := Listen(t, address)

@@ -50,13 +50,13 @@ func NewSite(b *lab.Box, host string, wire Wire, handler http.HandlerFunc) *Site
 	return s
 }
 
-// RootFile gives a file that holds the root of [ServerIdentity], outside the box's home.
+// RootFile returns a file that holds the root of [ServerIdentity], outside the box's home.
 func RootFile(b *lab.Box) string {
 	b.T.Helper()
 	return b.Write(filepath.Join(b.Base, "root.pem"), string(ServerIdentity().RootPEM))
 }
 
-// Egress gives a block that grants the site, with more attributes, one on each line.
+// Egress returns a block that grants the site, with more attributes, one on each line.
 func (s *Site) Egress(name, attributes string) string {
 	return fmt.Sprintf("egress %q {\nhosts = [%q]\nports = [%d]\nprivate = true\n%s\n}\n", name, s.Host, s.Port, attributes)
 }

@@ -16,10 +16,10 @@ func (u Universe) Paths(depth int) []policy.Path {
 	var paths []policy.Path
 	for range depth + 1 {
 		var next []string
-		for _, folder := range level {
-			paths = append(paths, must(policy.ParsePath(folder+".")))
+		for _, directory := range level {
+			paths = append(paths, must(policy.ParsePath(directory+".")))
 			for _, name := range append(slices.Clip(u.Names), "x") {
-				next = append(next, folder+name+"/")
+				next = append(next, directory+name+"/")
 			}
 		}
 		level = next

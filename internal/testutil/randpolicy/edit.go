@@ -9,13 +9,13 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Clone gives a copy that shares nothing with p.
+// Clone returns a copy that shares nothing with p.
 func Clone(p *policy.Policy) *policy.Policy {
 	clone := &policy.Policy{}
 	return must(clone, json.Unmarshal(must(json.Marshal(p)), clone))
 }
 
-// dropping gives an edit for each item of a list, which drops that item.
+// dropping returns an edit for each item of a list, which drops that item.
 func dropping[T any](list *[]T) (edits []func()) {
 	for i := range *list {
 		edits = append(edits, func() { *list = slices.Delete(*list, i, i+1) })

@@ -30,7 +30,7 @@ type Resolved struct {
 	Err error
 }
 
-// IsFolder reports whether the path leads to a folder.
+// IsFolder reports whether the path leads to a directory.
 func (r Resolved) IsFolder() bool { return r.Err == nil && r.Type == unix.S_IFDIR }
 
 // Missing reports whether nothing is there.
@@ -46,7 +46,7 @@ type Resolver struct {
 	seen map[string]entry
 }
 
-// Source gives the file that stands at a path.
+// Source returns the file that stands at a path.
 func (r *Resolver) Source(abs string) string {
 	if r.Redirect == nil {
 		return abs
@@ -130,5 +130,5 @@ func Open(dir int, name string, flags uint64) (int, error) {
 	}
 }
 
-// OfDescriptor gives the path through which this process reaches an open file.
+// OfDescriptor returns the path through which this process reaches an open file.
 func OfDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -12,7 +12,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// startWorkload gives the id of the process whose end is the end of the run.
+// startWorkload returns the id of the process whose end is the end of the run.
 func (s *sandbox) startWorkload() (pid int, err error) {
 	switch guest := s.launch.Guest; {
 	case guest.OCI():
@@ -87,19 +87,19 @@ func takeTerminal(fd int) error {
 
 // lookUp finds the command as the workload sees the files.
 func (s *sandbox) lookUp(name string, env []string) (string, error) {
-	folders := []string{""}
+	directories := []string{""}
 	if !strings.Contains(name, "/") {
-		folders = nil
+		directories = nil
 		for _, variable := range env {
 			if list, ok := strings.CutPrefix(variable, "PATH="); ok {
-				folders = strings.Split(list, ":")
+				directories = strings.Split(list, ":")
 			}
 		}
 	}
-	for _, folder := range folders {
+	for _, directory := range directories {
 		program := name
-		if folder != "" {
-			program = path.Join(folder, name)
+		if directory != "" {
+			program = path.Join(directory, name)
 		}
 		abs := program
 		if !path.IsAbs(abs) {

@@ -50,7 +50,7 @@ func (s *sandbox) startRuntime() (int, error) {
 	return pid, s.startOf(heard(drain(pipe[0])))
 }
 
-// startOf gives the error of a guest that did not get as far as the command.
+// startOf returns the error of a guest that did not get as far as the command.
 func (s *sandbox) startOf(told protocol.Report) error {
 	switch {
 	case told.Failed != nil:
@@ -61,7 +61,7 @@ func (s *sandbox) startOf(told protocol.Report) error {
 	return nil
 }
 
-// runRuntime runs the runtime until it has detached, and gives the process that it
+// runRuntime runs the runtime until it has detached, and returns the process that it
 // leaves to init.
 func (s *sandbox) runRuntime(script *spawn.Script, cgroup int, as role, passed ...int) (int, error) {
 	config, err := oci.Config(s.launch, s.guestCommand(as))

@@ -27,7 +27,7 @@ const (
 // reportsFD is where a guest writes its reports.
 const reportsFD = 3
 
-// Guest runs the guest, and gives its exit status.
+// Guest runs the guest, and returns its exit status.
 func Guest(argument string) int {
 	// What confines the guest holds for one thread, which then calls exec.
 	runtime.LockOSThread()

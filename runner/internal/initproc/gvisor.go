@@ -21,7 +21,7 @@ const visorReports = "reports"
 
 // startVisor starts gVisor, all of it in the cgroups, and waits for the command to run.
 func (s *sandbox) startVisor() (int, error) {
-	if err := s.root.MakeStageFolder(oci.ReportsFolder); err != nil {
+	if err := s.root.MakeStageDir(oci.ReportsDir); err != nil {
 		return 0, err
 	}
 	script := new(spawn.Script)
@@ -30,7 +30,7 @@ func (s *sandbox) startVisor() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.guestReports = func() []byte { return s.root.ReadStage(path.Join(oci.ReportsFolder, visorReports)) }
+	s.guestReports = func() []byte { return s.root.ReadStage(path.Join(oci.ReportsDir, visorReports)) }
 	for ; ; time.Sleep(2 * time.Millisecond) {
 		var info unix.Siginfo
 		gone := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != nil || info.Signo != 0
@@ -115,7 +115,7 @@ func (s *sandbox) startVisorChild() (int, error) {
 func (s *sandbox) becomeVisorChild() error {
 	unix.CloseOnExec(reportsFD)
 	script := new(spawn.Script)
-	script.Call("hide the guest", unix.SYS_UMOUNT2, script.Text(protocol.GuestFolder), unix.MNT_DETACH)
+	script.Call("hide the guest", unix.SYS_UMOUNT2, script.Text(protocol.GuestDir), unix.MNT_DETACH)
 	dropBoundingSet(script, unix.CAP_SYS_ADMIN)
 	if s.launch.Guest.KeepFiles {
 		script.Call(stepDrop, unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
@@ -126,7 +126,7 @@ func (s *sandbox) becomeVisorChild() error {
 	return s.become(script)
 }
 
-// refusing gives a filter that answers some calls with EACCES. The bundle's own
+// refusing returns a filter that answers some calls with EACCES. The bundle's own
 // filter refuses every other architecture.
 func refusing(calls []uint32) []unix.SockFilter {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}}

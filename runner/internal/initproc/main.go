@@ -23,7 +23,7 @@ type sandbox struct {
 	launch  *protocol.Launch
 
 	stdio []int
-	// unified is the cgroup v2 folder, or negative. tasks are cgroup v1's files.
+	// unified is the cgroup v2 directory, or negative. tasks are cgroup v1's files.
 	unified int
 	tasks   []int
 	journal *os.File
@@ -34,11 +34,11 @@ type sandbox struct {
 	root   *rootfs.Root
 	guard  *masks.Guard
 	tracer tracer
-	// guestReports gives what the guest has said, once it is gone. It is nil without one.
+	// guestReports returns what the guest has said, once it is gone. It is nil without one.
 	guestReports func() []byte
 }
 
-// Main runs init, and gives its exit status.
+// Main runs init, and returns its exit status.
 func Main() int {
 	s := &sandbox{channel: protocol.Open(initstart.ControlFD)}
 	launch, fds, err := protocol.Receive[protocol.Launch](s.channel)

@@ -22,7 +22,7 @@ type Channel struct {
 	fd      int
 }
 
-// Open gives the channel over one end of a socket pair.
+// Open returns the channel over one end of a socket pair.
 func Open(fd int) *Channel { return &Channel{fd: fd} }
 
 // Close must not be called while a Receive is under way.
@@ -39,13 +39,13 @@ func (c *Channel) Close() error {
 // Message is what a channel carries.
 type Message interface{ Launch | Order | Report }
 
-// Frame gives a message with its length in front, as a channel carries it.
+// Frame returns a message with its length in front, as a channel carries it.
 func Frame[M Message](message *M) []byte {
 	body := Encode(message)
 	return append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
 }
 
-// Reports gives the whole frames at the start of the data.
+// Reports returns the whole frames at the start of the data.
 func Reports(data []byte) (reports []*Report) {
 	for len(data) >= 4 && int(binary.LittleEndian.Uint32(data)) <= len(data)-4 {
 		end := 4 + binary.LittleEndian.Uint32(data)

@@ -11,7 +11,7 @@ import (
 // The encoding is each field in order, without names. JSON and gob spend a tenth of a
 // launch on learning the types, and a process sends its few messages only once.
 
-// Encode gives the bytes of a message.
+// Encode returns the bytes of a message.
 func Encode[M Message](message *M) []byte { return appendValue(nil, reflect.ValueOf(message).Elem()) }
 
 // Decode reads what [Encode] wrote. The message's byte slices share the data.

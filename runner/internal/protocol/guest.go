@@ -5,14 +5,14 @@ import "github.com/sbxc/sbxc/runner/internal/host/initstart"
 // Where a runtime or the WebAssembly engine stands between init and the workload,
 // this binary runs once more, inside the file tree, as the guest.
 const (
-	GuestFolder  = initstart.GuestFolder
+	GuestDir     = initstart.GuestDir
 	GuestProgram = initstart.GuestProgram
 	// GuestLaunch holds the encoded [Launch].
-	GuestLaunch = GuestFolder + "/launch"
-	// GuestReports is the folder through which a guest under gVisor reports.
-	GuestReports = GuestFolder + "/reports"
+	GuestLaunch = GuestDir + "/launch"
+	// GuestReports is the directory through which a guest under gVisor reports.
+	GuestReports = GuestDir + "/reports"
 	// GuestPins holds the copy of the tree that pins names, under a mask.
-	GuestPins = GuestFolder + "/pins"
+	GuestPins = GuestDir + "/pins"
 )
 
 // Engine is what stands between init and the workload.
@@ -39,7 +39,7 @@ type Guest struct {
 	Watchdog Watchdog
 	// KeepFiles refuses every removal and rename, where Landlock cannot tell them apart.
 	KeepFiles bool
-	// HostNetwork and HostSockets open gVisor to the gate, and to granted sockets.
+	// HostNetwork and HostSockets open gVisor to the proxy, and to granted sockets.
 	HostNetwork, HostSockets bool
 }
 

@@ -19,7 +19,7 @@ type Launch struct {
 	Files    Files
 	// Guards is nil when no guard lies inside a grant.
 	Guards *Guards
-	// Network is nil without a gate, and Trace unless the workload is traced.
+	// Network is nil without a proxy, and Trace unless the workload is traced.
 	Network *Network
 	Trace   *Trace
 	// Guest is nil when init starts the workload itself.
@@ -44,8 +44,8 @@ type Files struct {
 	// Mounts each come after the one that holds them. The first is /.
 	Mounts []Mount
 	Links  []Link
-	// Folders must exist, even if they hold nothing.
-	Folders []string
+	// Directories must exist, even if they hold nothing.
+	Dirs []string
 	// Root says that the caller is root, and so owns the kernel's files.
 	Root bool
 	// Runtime, if set, runs from the host's files, which so stay in init's namespace.
@@ -95,7 +95,7 @@ type Guards struct {
 
 // Cgroup announces the descriptors through which the workload joins its cgroups.
 type Cgroup struct {
-	// Unified announces a cgroup v2 folder.
+	// Unified announces a cgroup v2 directory.
 	Unified bool
 	// Tasks counts the tasks files of cgroup v1.
 	Tasks int
@@ -115,7 +115,7 @@ type Order struct {
 
 // Report is a message from init. One field is set.
 type Report struct {
-	// Network comes before Started, with the descriptors of the gate's listeners.
+	// Network comes before Started, with the descriptors of the proxy's listeners.
 	Network     bool
 	Started     *Started
 	Failed      *Failure
@@ -134,7 +134,7 @@ type Started struct {
 // Stage is a step of a launch.
 type Stage string
 
-// The stages whose failures have a known cure.
+// The stages whose failures have a known fix.
 const (
 	StageNamespaces Stage = "namespaces"
 	StageProc       Stage = "proc"

@@ -2,5 +2,5 @@ package protocol
 
 import "github.com/sbxc/sbxc/compile/bundle"
 
-// Network is what init needs to lead traffic to the gate.
+// Network is what init needs to lead traffic to the proxy.
 type Network = bundle.Network

@@ -21,9 +21,9 @@ type Traced struct {
 
 	// Path holds none of the sandbox's links. Spelt is the path that the workload
 	// gave, made absolute, if that differs. Both are bytes, as names need not be UTF-8.
-	Path, Spelt []byte `json:",omitempty"`
-	Manner      Manner `json:",omitempty"`
-	Folder      bool   `json:",omitempty"`
+	Path, Spelt []byte      `json:",omitempty"`
+	AccessFlags AccessFlags `json:",omitempty"`
+	Dir         bool        `json:",omitempty"`
 
 	// Call names a system call that the filter refused.
 	Call string `json:",omitempty"`
@@ -31,17 +31,17 @@ type Traced struct {
 	Address netip.AddrPort `json:",omitzero"`
 }
 
-// Manner is a set of facts on how a call uses a path.
-type Manner uint8
+// AccessFlags is a set of facts on how a call uses a path.
+type AccessFlags uint8
 
 // The facts.
 const (
 	// Looks only asks about the file, as stat and access do.
-	Looks Manner = 1 << iota
-	// Creates needs the folder to exist, and not the file.
+	Looks AccessFlags = 1 << iota
+	// Creates needs the directory to exist, and not the file.
 	Creates
-	// MakesFolder says that what it creates is a folder.
-	MakesFolder
+	// MakesDir says that what it creates is a directory.
+	MakesDir
 	// OnLink acts on a link itself, and not on its target.
 	OnLink
 	// Maps loads the file as a library.
@@ -49,7 +49,7 @@ const (
 )
 
 // Has reports whether m includes a fact.
-func (m Manner) Has(fact Manner) bool { return m&fact != 0 }
+func (m AccessFlags) Has(fact AccessFlags) bool { return m&fact != 0 }
 
-// Staged says where a folder's writes go: the upper and work folders of an overlay.
+// Staged says where a directory's writes go: the upper and work directories of an overlay.
 type Staged struct{ Upper, Work string }

@@ -19,7 +19,7 @@ import (
 const queryStreamLimit = 16
 
 // accept hands a listener's connections to take, one at a time, until Close.
-func (g *Gate) accept(listener *net.TCPListener, take func(*net.TCPConn)) {
+func (g *Proxy) accept(listener *net.TCPListener, take func(*net.TCPConn)) {
 	g.listeners = append(g.listeners, listener)
 	g.accepting.Go(func() {
 		for g.ctx.Err() == nil {
@@ -38,7 +38,7 @@ func (g *Gate) accept(listener *net.TCPListener, take func(*net.TCPConn)) {
 }
 
 // drain takes what a workload connected just before it ended.
-func (g *Gate) drain(listener *net.TCPListener, take func(*net.TCPConn)) {
+func (g *Proxy) drain(listener *net.TCPListener, take func(*net.TCPConn)) {
 	raw, err := listener.SyscallConn()
 	for err == nil && g.ctx.Err() == nil {
 		waiting := 0
@@ -59,7 +59,7 @@ func (g *Gate) drain(listener *net.TCPListener, take func(*net.TCPConn)) {
 
 // destination finds where a redirected connection was meant to go. A connection
 // that was made to the listener itself was meant to go nowhere.
-func (g *Gate) destination(client *net.TCPConn) (route policy.Route, to netip.AddrPort, ok bool) {
+func (g *Proxy) destination(client *net.TCPConn) (route policy.Route, to netip.AddrPort, ok bool) {
 	to, err := netns.Destination(client)
 	if err != nil || to.Addr() == client.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap() {
 		return route, to, false
@@ -72,7 +72,7 @@ func (g *Gate) destination(client *net.TCPConn) (route policy.Route, to netip.Ad
 }
 
 // refuse records a connection that the ruleset did not grant.
-func (g *Gate) refuse(client *net.TCPConn) {
+func (g *Proxy) refuse(client *net.TCPConn) {
 	defer reset(client)
 	route, _, ok := g.destination(client)
 	if !ok {
@@ -85,7 +85,7 @@ func (g *Gate) refuse(client *net.TCPConn) {
 }
 
 // admit serves a connection that the ruleset granted, if the policy does too.
-func (g *Gate) admit(client *net.TCPConn) {
+func (g *Proxy) admit(client *net.TCPConn) {
 	if route, to, ok := g.destination(client); ok {
 		g.open(client, route, to.Addr())
 	} else {
@@ -93,7 +93,7 @@ func (g *Gate) admit(client *net.TCPConn) {
 	}
 }
 
-func (g *Gate) open(client *net.TCPConn, route policy.Route, to netip.Addr) {
+func (g *Proxy) open(client *net.TCPConn, route policy.Route, to netip.Addr) {
 	speak, decision := handlerOf(route.Protocol), route.Decision
 	switch {
 	case decision.Effect == policy.Deny:
@@ -109,8 +109,8 @@ func (g *Gate) open(client *net.TCPConn, route policy.Route, to netip.Addr) {
 	reset(client)
 }
 
-// queryStreams gives the taker of the resolver's TCP connections.
-func (g *Gate) queryStreams() func(*net.TCPConn) {
+// queryStreams returns the taker of the resolver's TCP connections.
+func (g *Proxy) queryStreams() func(*net.TCPConn) {
 	room := make(chan struct{}, queryStreamLimit)
 	return func(conn *net.TCPConn) {
 		select {
@@ -132,7 +132,7 @@ func connectTo(route policy.Route) policy.Access {
 	return policy.Access{Verb: policy.Connect, Host: route.Host, Port: route.Port}
 }
 
-// refusal is a denial for a reason that only the gate can see.
+// refusal is a denial for a reason that only the proxy can see.
 func refusal(reason string) policy.Decision {
 	return policy.Decision{Effect: policy.Deny, Reason: reason, Layers: []policy.Layer{policy.LayerGate}}
 }

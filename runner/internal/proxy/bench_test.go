@@ -12,7 +12,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// eachWay measures a job straight to the server, and through the gate.
+// eachWay measures a job straight to the server, and through the proxy.
 func eachWay(b *testing.B, port uint16, body string, job func(b *testing.B, r *rig, dial func(context.Context, string, string) (net.Conn, error))) {
 	r := newRig(b, port, body, func(c *Config) { c.Decided, c.SecretUsed = nil, nil })
 	b.Run("direct", func(b *testing.B) { job(b, r, new(net.Dialer).DialContext) })

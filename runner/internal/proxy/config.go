@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/trust"
 )
 
-// Config describes the gate of one run.
+// Config describes the proxy of one run.
 type Config struct {
 	Decider *policy.Decider
 	Plan    bundle.Network
@@ -24,14 +24,14 @@ type Config struct {
 	Resolve map[policy.Host][]netip.Addr
 	// Roots holds certificates in PEM that are trusted beside the system's.
 	Roots []byte
-	// Trust is where, in the sandbox, [Gate.Files] are to appear.
+	// Trust is where, in the sandbox, [Proxy.Files] are to appear.
 	Trust trust.Place
 	// DryRun refuses whatever may change something: every request but GET, HEAD and
 	// OPTIONS, all of tcp and nats, redis commands that write, and a postgres role that can.
 	DryRun bool
 
 	// The callbacks may be nil. They are called from many goroutines, and never
-	// once [Gate.Close] has returned.
+	// once [Proxy.Close] has returned.
 
 	// Decided gets each connection and request, allowed or denied. The effect is
 	// never [policy.Ask]: by then the question has been answered.
@@ -41,7 +41,7 @@ type Config struct {
 	// Approve answers for a rule that asks. Without it the answer is no.
 	Approve func(context.Context, policy.Access) bool
 	// QuotaReached is told once of an upload or download budget that is spent.
-	// From then on the gate carries nothing in that direction.
+	// From then on the proxy carries nothing in that direction.
 	QuotaReached func(policy.QuotaName)
 	// Failed gets each granted access whose server could not be reached or understood.
 	Failed func(policy.Access, error)

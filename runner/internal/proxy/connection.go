@@ -12,7 +12,7 @@ import (
 
 // connection is one connection of the workload's, and those made on its behalf.
 type connection struct {
-	gate   *Gate
+	gate   *Proxy
 	ctx    context.Context
 	client *net.TCPConn
 	// route is not yet narrowed to an address; see [connection.resolve].
@@ -28,7 +28,7 @@ type connection struct {
 }
 
 // start serves a connection in the background, if the connections quota has room.
-func (g *Gate) start(c *connection, speak handler) {
+func (g *Proxy) start(c *connection, speak handler) {
 	if !g.slots.take() {
 		decision := refusal("open connections reached " + g.policy.DescribeQuota(policy.QuotaConnections))
 		decision.Origin = g.policy.Quota(policy.QuotaConnections).Origin
@@ -76,7 +76,7 @@ func (c *connection) closeAll() {
 	c.owned = nil
 }
 
-// deny records that the gate refused the connection.
+// deny records that the proxy refused the connection.
 func (c *connection) deny(reason string) { c.gate.config.Decided(c.access, refusal(reason)) }
 
 // fail records a server's fault, unless the end of the run or of a budget caused it.
@@ -144,8 +144,8 @@ func (c *connection) connect(forTLS bool) (*serverConn, bool) {
 	return server, server != nil
 }
 
-// patience gives the moment at which quota.connect_timeout runs out, or zero for never.
-func (g *Gate) patience() time.Time {
+// patience returns the moment at which quota.connect_timeout runs out, or zero for never.
+func (g *Proxy) patience() time.Time {
 	if limit := g.policy.Quota(policy.QuotaConnectTimeout); !limit.Unlimited {
 		return time.Now().Add(time.Duration(limit.Value))
 	}

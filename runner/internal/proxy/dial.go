@@ -112,7 +112,7 @@ type timeoutError struct{ quota string }
 func (e timeoutError) Error() string { return "no answer within " + e.quota }
 
 // inTime holds one step of connecting to quota.connect_timeout.
-func inTime[T any](ctx context.Context, g *Gate, step func(context.Context) (T, error)) (T, error) {
+func inTime[T any](ctx context.Context, g *Proxy, step func(context.Context) (T, error)) (T, error) {
 	deadline := g.patience()
 	if deadline.IsZero() {
 		return step(ctx)
@@ -159,7 +159,7 @@ func (c *connection) secure(ctx context.Context, conn net.Conn, serverName strin
 	return secured, nil
 }
 
-// dialAny gives the first connection that opens, so that a family without a route
+// dialAny returns the first connection that opens, so that a family without a route
 // or a dead address costs little time.
 func dialAny(ctx context.Context, addresses []netip.Addr, port uint16) (net.Conn, error) {
 	if len(addresses) == 0 {

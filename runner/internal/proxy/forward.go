@@ -63,7 +63,7 @@ func (s *session) mask() secrets.Mask {
 }
 
 // outgoing builds the request anew from the parts that were judged, so that the
-// server cannot read it in another way than the gate did.
+// server cannot read it in another way than the proxy did.
 func (s *session) outgoing(r *http.Request, masked bool) *http.Request {
 	header := r.Header.Clone()
 	dropHopHeaders(header)
@@ -79,7 +79,7 @@ func (s *session) outgoing(r *http.Request, masked bool) *http.Request {
 		header.Set("User-Agent", "")
 	}
 	if masked {
-		// The answer must come in a form that the gate can search.
+		// The answer must come in a form that the proxy can search.
 		coding := "identity"
 		if header["Range"] == nil && strings.Contains(header.Get("Accept-Encoding"), "gzip") {
 			coding = "gzip"
@@ -114,7 +114,7 @@ func dropHopHeaders(header http.Header) {
 	}
 }
 
-// decoded gives a response's content without its compression, and mends the headers.
+// decoded returns a response's content without its compression, and mends the headers.
 func decoded(response *http.Response) (content io.Reader, err error) {
 	coding := strings.ToLower(strings.Join(response.Header["Content-Encoding"], ","))
 	bodiless := response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified

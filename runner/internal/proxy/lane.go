@@ -129,7 +129,7 @@ func (l *lane) readResponse(request *http.Request) (*http.Response, error) {
 	return nil, errors.New("too many interim answers")
 }
 
-// laneBody gives a lane back when it is closed, and never drains it.
+// laneBody returns a lane back when it is closed, and never drains it.
 type laneBody struct {
 	lane    *lane
 	content io.Reader

@@ -32,7 +32,7 @@ func serveNATS(c *connection) {
 	s.finish(err, func(words string) []byte { return []byte(nats.Error(words) + "\r\n") })
 }
 
-// openNATS gives the greeting for the client, who is spared what the secret sees to.
+// openNATS returns the greeting for the client, who is spared what the secret sees to.
 func (s *serviceConn) openNATS() (info nats.Info, err error) {
 	if err = s.grant(); err == nil {
 		err = s.onlyLogin()

@@ -15,7 +15,7 @@ import (
 
 const quietConnect = "CONNECT {\"verbose\":false,\"headers\":true}\r\n"
 
-// publishOn sends operations and a PING, and gives the lines between INFO and the PONG.
+// publishOn sends operations and a PING, and returns the lines between INFO and the PONG.
 func publishOn(conn io.Writer, in *bufio.Reader, operations string) string {
 	fmt.Fprint(conn, operations+"PING\r\n")
 	var lines []string

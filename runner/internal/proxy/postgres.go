@@ -46,7 +46,7 @@ func servePostgres(c *connection) {
 	}
 }
 
-// readPostgresOpening settles the client's encryption, and gives what follows it.
+// readPostgresOpening settles the client's encryption, and returns what follows it.
 func (s *serviceConn) readPostgresOpening() (postgres.Opening, error) {
 	_ = s.client.SetDeadline(s.gate.patience()) // the read meets any failure
 	defer s.client.SetDeadline(time.Time{})     //nolint:errcheck // as above
@@ -115,17 +115,17 @@ func (s *serviceConn) openPostgres(startup postgres.Startup) (*postgres.Session,
 	if err := session.Login(startup); err != nil {
 		return session, err
 	}
-	cure := "database_read needs a role that only reads"
+	fix := "database_read needs a role that only reads"
 	if s.gate.policy.Has(policy.DatabaseWrite) {
-		if cure = "a dry run needs a role that only reads"; !s.gate.config.DryRun {
+		if fix = "a dry run needs a role that only reads"; !s.gate.config.DryRun {
 			return session, nil
 		}
 	}
 	switch way, err := session.Writes(); {
 	case err != nil:
-		return session, fmt.Errorf("%s, and the check of role %s failed: %w", cure, service.Quote(startup.User), err)
+		return session, fmt.Errorf("%s, and the check of role %s failed: %w", fix, service.Quote(startup.User), err)
 	case way != "":
-		return session, service.Refuse("%s, and %s %s", cure, service.Quote(startup.User), way)
+		return session, service.Refuse("%s, and %s %s", fix, service.Quote(startup.User), way)
 	}
 	return session, nil
 }

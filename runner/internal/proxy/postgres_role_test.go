@@ -13,7 +13,7 @@ const (
 	trigger = "CREATE FUNCTION audit() RETURNS trigger SECURITY DEFINER LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders; RETURN NEW; END';"
 )
 
-// probed gives what psql says as the role probe, which setup has been run for. Whatever
+// probed returns what psql says as the role probe, which setup has been run for. Whatever
 // setup makes belongs to the role other, and goes with it.
 func (p postgresServer) probed(t *testing.T, setup, undo, keywords, sql string) string {
 	t.Helper()

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// psql prepares the real client, which connects through the gate with the given keywords.
+// psql prepares the real client, which connects through the proxy with the given keywords.
 func (r serviceRig) psql(keywords, sql string) *exec.Cmd {
 	return exec.Command(dblab.PostgresProgram(r.t, "psql"), "-XqAtw", "-c", sql,
 		fmt.Sprintf("host=127.0.0.1 port=%d dbname=shop sslmode=disable %s", r.door(), keywords))
@@ -23,7 +23,7 @@ const postgresOverTLS = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid(
 
 type postgresServer struct{ *dblab.Postgres }
 
-// as gives a case whose secret is a role's URL, with more parameters.
+// as returns a case whose secret is a role's URL, with more parameters.
 func (p postgresServer) as(role, host, parameters string) serviceCase {
 	return serviceCase{protocol: policy.Postgres, host: host, port: p.Port, secret: p.URL(role, host) + parameters}
 }

@@ -15,7 +15,7 @@ import "github.com/sbxc/sbxc/policy"
 // A protocol that logs in, and answers in the server's place, builds on [serviceConn].
 type handler func(c *connection)
 
-// handlerOf gives the handler of a protocol, or nil if the gate does not speak it.
+// handlerOf returns the handler of a protocol, or nil if the proxy does not speak it.
 func handlerOf(protocol policy.Protocol) handler {
 	switch protocol {
 	case policy.HTTP:
@@ -32,7 +32,7 @@ func handlerOf(protocol policy.Protocol) handler {
 	return nil
 }
 
-// Speaks reports whether the gate can enforce a rule of a protocol.
+// Speaks reports whether the proxy can enforce a rule of a protocol.
 func Speaks(protocol policy.Protocol) bool { return handlerOf(protocol) != nil }
 
 func serveTCP(c *connection) {

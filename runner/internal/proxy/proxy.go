@@ -1,94 +1,187 @@
+// Package proxy is the sandbox's only way to the network. It runs in the supervisor
+// and takes the connections that the namespace's ruleset redirects to it. For each it
+// recovers the destination, asks the policy, resolves the name once, checks the
+// addresses, and dials one of those.
 package proxy
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
-	"net/http"
+	"net/netip"
 	"net/url"
-	"strings"
+	"os"
+	"slices"
+	"sync"
+	"time"
 
-	"golang.org/x/net/http/httpproxy"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
+	"github.com/sbxc/sbxc/runner/internal/proxy/dns"
+	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
+	"github.com/sbxc/sbxc/runner/internal/proxy/trust"
 )
 
-const largestProxyAnswer = 16 << 10
+// flushTime bounds how long Close waits to deliver what the workload sent last.
+const flushTime = time.Second
 
-// hostProxy gives the proxy through which the host itself reaches a URL.
-func hostProxy(getenv func(string) string) func(*url.URL) (*url.URL, error) {
-	either := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
-	config := httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
-	choose := config.ProxyFunc()
-	return func(to *url.URL) (*url.URL, error) {
-		proxy, err := choose(to)
-		if proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https" {
-			return nil, fmt.Errorf("the host's proxy is %s://, and only http:// and https:// proxies work; add the server to NO_PROXY", proxy.Scheme)
-		}
-		return proxy, err
-	}
+// Proxy serves one sandbox.
+type Proxy struct {
+	// Files holds what the sandbox needs to read, by path. Env holds its variables:
+	// the placeholders of secrets, and those that point at the files.
+	Files map[string][]byte
+	Env   map[string]string
+
+	config    Config
+	policy    *policy.Policy
+	names     *dns.Table
+	broker    *secrets.Broker
+	authority *trust.Authority
+	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	proxyFor  func(*url.URL) (*url.URL, error)
+	// upstreamTLS and web are made on first use, which launch does not wait for.
+	upstreamTLS func() *tls.Config
+	web         webServer
+
+	backends backends
+
+	slots            *slots
+	upload, download *budget
+
+	sockets   *netns.Sockets
+	published []*net.TCPListener
+	listeners []*net.TCPListener
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	closed sync.Once
+	// accepting counts the accept loops, sending the connections that may still
+	// hold data from the workload, and running every other goroutine.
+	accepting, sending, running sync.WaitGroup
 }
 
-// proxyLogin gives the value of Proxy-Authorization, or nothing.
-func proxyLogin(proxy *url.URL) string {
-	if proxy == nil || proxy.User == nil {
-		return ""
+// New prepares a proxy before launch: it reads the secrets and takes the published
+// ports, so that a run that lacks either is refused. The caller must close it.
+func New(ctx context.Context, config Config) (*Proxy, error) {
+	config.complete()
+	p := config.Decider.Policy()
+	g := &Proxy{
+		Env: map[string]string{}, config: config, policy: p,
+		lookup: net.DefaultResolver.LookupNetIP, proxyFor: hostProxy(config.Getenv),
+		slots:    newSlots(p.Quota(policy.QuotaConnections)),
+		upload:   newBudget(p, policy.QuotaUpload, config.QuotaReached),
+		download: newBudget(p, policy.QuotaDownload, config.QuotaReached),
 	}
-	password, _ := proxy.User.Password()
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password))
+	if set := config.Plan.Ruleset; set != nil {
+		g.names = dns.NewTable(set.Names)
+	}
+	err := g.prepareTrust()
+	if err == nil {
+		g.broker, err = secrets.NewBroker(ctx, secrets.Source{Decider: config.Decider, Layout: config.Layout, Getenv: config.Getenv, Environ: config.Environ})
+	}
+	for _, secret := range p.Secrets {
+		g.Env[secret.Name] = secrets.Placeholder(secret.Name)
+	}
+	if err == nil {
+		err = g.prepareServices(ctx)
+	}
+	if err == nil {
+		g.published, err = publish(config.Plan.Listen)
+	}
+	if err != nil {
+		return nil, err
+	}
+	g.ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return g, nil
 }
 
-// dialProxy connects to the host's proxy, and through it if the target is a tunnel.
-// It asks for the server by name, as proxies' own rules expect.
-func (g *Gate) dialProxy(ctx context.Context, t *target) (conn net.Conn, err error) {
-	address := net.JoinHostPort(t.proxy.Hostname(), cmp.Or(t.proxy.Port(), t.proxy.Scheme))
-	if t.proxy.Scheme == "https" {
-		conn, err = (&tls.Dialer{Config: g.upstreamTLS()}).DialContext(ctx, "tcp", address)
-	} else {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+func (g *Proxy) prepareTrust() (err error) {
+	added := trust.Certificates(g.config.Roots)
+	if len(added) == 0 && len(g.config.Roots) > 0 {
+		return errors.New("the extra roots hold no certificate in PEM form")
 	}
-	if err == nil && t.tunnel {
-		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		if err = tunnel(conn, t); !stop() {
-			err = ctx.Err()
+	roots := make([]*x509.Certificate, len(added))
+	for i, der := range added {
+		if roots[i], err = x509.ParseCertificate(der); err != nil {
+			return fmt.Errorf("extra root %d: %w", i+1, err)
 		}
+	}
+	g.upstreamTLS = sync.OnceValue(func() *tls.Config {
+		pool, err := x509.SystemCertPool()
 		if err != nil {
-			conn.Close()
+			pool = x509.NewCertPool()
 		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the host's proxy: %w", err)
-	}
-	return conn, nil
-}
-
-func tunnel(conn net.Conn, t *target) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: t.authority()}, Host: t.authority(), Header: http.Header{"User-Agent": {"sbxc"}}}
-	if login := proxyLogin(t.proxy); login != "" {
-		request.Header.Set("Proxy-Authorization", login)
-	}
-	if err := request.Write(conn); err != nil {
-		return err
-	}
-	// A TLS server waits for its client, so nothing follows the proxy's answer.
-	head := make([]byte, largestProxyAnswer)
-	size := 0
-	for !bytes.Contains(head[:size], []byte("\n\r\n")) && !bytes.Contains(head[:size], []byte("\n\n")) && size < len(head) {
-		n, err := conn.Read(head[size:])
-		if size += n; err != nil {
-			return err
+		for _, root := range roots {
+			pool.AddCert(root)
 		}
+		return &tls.Config{RootCAs: pool, ClientSessionCache: tls.NewLRUClientSessionCache(64)}
+	})
+	inspected := func(e policy.Egress) bool {
+		return g.policy.Inspects(&e) || isService(e.Protocol) || g.config.DryRun && e.Protocol == policy.HTTP
 	}
-	response, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(head[:size])), request)
-	if err != nil {
-		return errors.New("its answer is not HTTP")
+	if slices.ContainsFunc(g.policy.Egress, inspected) {
+		if g.authority, err = trust.NewAuthority(); err != nil {
+			return fmt.Errorf("make the run's certificate authority: %w", err)
+		}
+		added = append(added, g.authority.Root())
 	}
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	if len(added) > 0 {
+		passesThrough := slices.ContainsFunc(g.policy.Egress, func(e policy.Egress) bool { return !inspected(e) })
+		store := trust.NewStore(g.config.Trust, g.config.Getenv("SSL_CERT_FILE"), added, passesThrough)
+		g.Files = store.Files
+		maps.Copy(g.Env, store.Env)
 	}
 	return nil
 }
+
+// Serve takes over the files that [netns.Open] made in the sandbox, and serves them
+// in the background.
+func (g *Proxy) Serve(files []*os.File) (err error) {
+	if g.sockets, err = netns.Receive(g.config.Plan, files); err != nil {
+		return err
+	}
+	if g.names != nil {
+		for _, queries := range g.sockets.Queries {
+			g.running.Go(func() { g.names.ServePackets(queries) })
+		}
+		g.accept(g.sockets.QueryStreams, g.queryStreams())
+	}
+	for _, listener := range g.sockets.Granted {
+		g.accept(listener, g.admit)
+	}
+	for _, listener := range g.sockets.Refused {
+		g.accept(listener, g.refuse)
+	}
+	for _, listener := range g.published {
+		g.accept(listener, g.visit)
+	}
+	return nil
+}
+
+// Close is for when the workload has ended. It records the last denials, gives data
+// that is still on its way out a moment to leave, and then ends every connection.
+func (g *Proxy) Close() {
+	g.closed.Do(func() {
+		for _, listener := range g.listeners {
+			_ = listener.SetDeadline(time.Now()) // fails only once closed
+		}
+		deadline := time.AfterFunc(flushTime, g.cancel)
+		g.accepting.Wait()
+		g.sending.Wait()
+		deadline.Stop()
+		g.cancel()
+		if g.sockets != nil {
+			g.sockets.Close()
+		}
+		closeListeners(g.published)
+		g.running.Wait()
+		g.web.close()
+	})
+}
+
+// Traffic returns the bytes that have left and entered the sandbox.
+func (g *Proxy) Traffic() (uploaded, downloaded int64) { return g.upload.spent(), g.download.spent() }

@@ -33,13 +33,13 @@ func closeListeners(listeners []*net.TCPListener) {
 }
 
 // visit leads a connection from the host to the server inside.
-func (g *Gate) visit(visitor *net.TCPConn) {
+func (g *Proxy) visit(visitor *net.TCPConn) {
 	access := policy.Access{Verb: policy.Listen, Port: visitor.LocalAddr().(*net.TCPAddr).AddrPort().Port()}
 	g.start(&connection{client: visitor, access: access}, func(c *connection) {
 		decision := g.config.Decider.Decide(access)
 		if g.config.Decided(access, decision); decision.Effect == policy.Allow {
 			// A server that is not up yet is no trouble worth a report.
-			if server, err := g.sockets.Door.Dial(c.ctx, access.Port); err == nil {
+			if server, err := g.sockets.Dialer.Dial(c.ctx, access.Port); err == nil {
 				c.own(server)
 				c.join(server, visitor)
 				return

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// slotWait covers the moment between a workload closing one connection and the gate
+// slotWait covers the moment between a workload closing one connection and the proxy
 // seeing that, in which it may already have opened the next.
 const slotWait = 200 * time.Millisecond
 
@@ -84,7 +84,7 @@ func newBudget(p *policy.Policy, name policy.QuotaName, reached func(policy.Quot
 	return b
 }
 
-// take gives how many of n bytes may pass, with an error if that is not all.
+// take returns how many of n bytes may pass, with an error if that is not all.
 func (b *budget) take(n int) (int, error) {
 	over := b.asked.Add(int64(n)) - b.limit
 	if over <= 0 || n == 0 {

@@ -20,7 +20,7 @@ func (r serviceRig) redisCLI(args ...string) *exec.Cmd {
 	return exec.Command(lab.Program(r.t, "redis-cli"), append([]string{"--no-auth-warning", "-p", fmt.Sprint(r.door())}, args...)...)
 }
 
-// commands sends inline commands in one write, and gives the replies, a line for each CRLF.
+// commands sends inline commands in one write, and returns the replies, a line for each CRLF.
 func (r serviceRig) commands(lines ...string) string {
 	got := r.exchange(r.host, r.port, strings.Join(lines, "\r\n")+"\r\nQUIT\r\n")
 	return strings.ReplaceAll(strings.TrimSuffix(got, "\r\n+OK\r\n"), "\r\n", "\n")

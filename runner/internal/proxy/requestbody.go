@@ -23,7 +23,7 @@ type requestBody struct {
 	begun   atomic.Bool
 	ended   atomic.Bool
 	closed  atomic.Bool
-	// broken gives the request up.
+	// broken returns the request up.
 	broken func()
 	// early says that an HTTP/1 answer began while the body was still coming.
 	early bool
@@ -61,7 +61,7 @@ func (b *requestBody) Close() error {
 	return b.request.Body.Close()
 }
 
-// beforeAnswer gives up the connection if the next request's start may never be found.
+// beforeAnswer returns up the connection if the next request's start may never be found.
 func (b *requestBody) beforeAnswer() {
 	if b.early = b.request.ProtoMajor == 1 && !b.ended.Load(); b.early {
 		b.out.Header().Set("Connection", "close")

@@ -65,9 +65,9 @@ func hello(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "hello %s %s", r.Method, r.RequestURI)
 }
 
-// rig is a gate that tests hand connections to, in the ruleset's place.
+// rig is a proxy that tests hand connections to, in the ruleset's place.
 type rig struct {
-	*Gate
+	*Proxy
 	t     testing.TB
 	front net.Listener
 
@@ -78,7 +78,7 @@ type rig struct {
 	answers map[string][]string
 }
 
-// newRig starts a gate for a policy's body, in which PORT stands for the port. The
+// newRig starts a proxy for a policy's body, in which PORT stands for the port. The
 // policy has every network capability unless it says otherwise.
 func newRig(t testing.TB, port uint16, body string, adjust ...func(*Config)) *rig {
 	t.Helper()
@@ -89,7 +89,7 @@ func newRig(t testing.TB, port uint16, body string, adjust ...func(*Config)) *ri
 	r := &rig{t: t, answers: map[string][]string{}}
 	config := Config{
 		Decider: netlab.Policy(t, strings.ReplaceAll(body, "PORT", fmt.Sprint(port))).Decider(policy.AssumedLayout()),
-		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Place{Folder: "/trust"},
+		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Place{Dir: "/trust"},
 		Getenv:       func(name string) string { return map[string]string{"TOKEN": token}[name] },
 		Decided:      func(a policy.Access, d policy.Decision) { r.note("%s %s (%s)", d.Effect, a, d.Reason) },
 		SecretUsed:   func(name string, a policy.Access) { r.note("used %s in %s", name, a) },
@@ -100,7 +100,7 @@ func newRig(t testing.TB, port uint16, body string, adjust ...func(*Config)) *ri
 		f(&config)
 	}
 	var err error
-	r.Gate, err = New(context.Background(), config)
+	r.Proxy, err = New(context.Background(), config)
 	check(t, err)
 	r.lookup = r.lookUp
 	r.front, _ = netlab.Listen(t, "127.0.0.1")
@@ -215,7 +215,7 @@ func (r *rig) tls(serverName string) *tls.Config {
 	return &tls.Config{RootCAs: pool, ServerName: serverName}
 }
 
-// client speaks one version of HTTP through the gate.
+// client speaks one version of HTTP through the proxy.
 func (r *rig) client(version int) *http.Client {
 	transport := &http.Transport{DialContext: r.dial, TLSClientConfig: r.tls(""), Protocols: new(http.Protocols), DisableCompression: true}
 	transport.Protocols.SetHTTP1(version == 1)
@@ -225,7 +225,7 @@ func (r *rig) client(version int) *http.Client {
 	return &http.Client{Transport: transport}
 }
 
-// fetch gives "STATUS BODY", or the error. Headers are names and values in turn.
+// fetch returns "STATUS BODY", or the error. Headers are names and values in turn.
 func fetch(client *http.Client, method, url string, body io.Reader, headers ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), waitTime)
 	defer cancel()

@@ -66,18 +66,18 @@ func (c serviceCase) start(t testing.TB) serviceRig {
 
 func (r serviceRig) call() *net.TCPConn { return r.connect(r.host, r.port) }
 
-// say sends text, finishes, and gives all that comes back.
+// say sends text, finishes, and returns all that comes back.
 func (r serviceRig) say(text string) string {
 	conn := r.call()
 	go func() {
 		fmt.Fprint(conn, text)
-		_ = conn.CloseWrite() // the gate may have hung up
+		_ = conn.CloseWrite() // the proxy may have hung up
 	}()
 	got, _ := io.ReadAll(conn)
 	return string(got)
 }
 
-// door opens a port of 127.0.0.1 that leads real clients to the gate.
+// door opens a port of 127.0.0.1 that leads real clients to the proxy.
 func (r serviceRig) door() uint16 {
 	listener, port := netlab.Listen(r.t, "127.0.0.1")
 	ended := make(chan struct{})
@@ -98,7 +98,7 @@ func (r serviceRig) door() uint16 {
 	return port
 }
 
-// output gives both streams of a command, however it ends.
+// output returns both streams of a command, however it ends.
 func output(cmd *exec.Cmd) string {
 	text, _ := cmd.CombinedOutput()
 	return strings.TrimSpace(string(text))

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
-// isService reports whether the gate itself logs in to the servers of a protocol.
+// isService reports whether the proxy itself logs in to the servers of a protocol.
 func isService(protocol policy.Protocol) bool {
 	return protocol == policy.Postgres || protocol == policy.Redis || protocol == policy.NATS
 }
@@ -22,7 +22,7 @@ type login struct {
 	secret *policy.Secret
 }
 
-func (g *Gate) login(ctx context.Context, secret *policy.Secret, protocol policy.Protocol) (*login, error) {
+func (g *Proxy) login(ctx context.Context, secret *policy.Secret, protocol policy.Protocol) (*login, error) {
 	value, err := g.broker.Value(ctx, secret)
 	if err != nil {
 		return nil, err
@@ -34,9 +34,9 @@ func (g *Gate) login(ctx context.Context, secret *policy.Secret, protocol policy
 	return &login{parsed, secret}, nil
 }
 
-// prepareServices refuses a secret that no connection could use, and gives each that
+// prepareServices refuses a secret that no connection could use, and returns each that
 // is a URL a variable that clients can connect with.
-func (g *Gate) prepareServices(ctx context.Context) error {
+func (g *Proxy) prepareServices(ctx context.Context) error {
 	for i := range g.policy.Egress {
 		rule := &g.policy.Egress[i]
 		if !isService(rule.Protocol) || rule.Empty() {
@@ -58,7 +58,7 @@ func (g *Gate) prepareServices(ctx context.Context) error {
 	return nil
 }
 
-// logins gives the secrets for the connection's server. A URL goes only to the host
+// logins returns the secrets for the connection's server. A URL goes only to the host
 // and port that it names. Where a rule has secrets, the workload has no other login.
 func (s *serviceConn) logins() (suited []*login, err error) {
 	var other *policy.Secret

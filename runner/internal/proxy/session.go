@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// session is a connection whose HTTP requests the gate reads. To the HTTP server it
+// session is a connection whose HTTP requests the proxy reads. To the HTTP server it
 // is the client's socket, with the opening bytes put back.
 type session struct {
 	net.Conn

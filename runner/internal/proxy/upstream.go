@@ -55,7 +55,7 @@ func (u *upstream) dial(ctx context.Context, protocols ...string) (*lane, error)
 	return newLane(secured, server), nil
 }
 
-// negotiate gives the HTTP/2 transport, or nil if the server is to get HTTP/1.1.
+// negotiate returns the HTTP/2 transport, or nil if the server is to get HTTP/1.1.
 func (u *upstream) negotiate(ctx context.Context) (*http.Transport, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()

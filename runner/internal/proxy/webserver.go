@@ -21,7 +21,7 @@ const (
 	connectionWindow = 3 << 20
 )
 
-// webServer is the one HTTP server behind all of a gate's inspected connections. It
+// webServer is the one HTTP server behind all of a proxy's inspected connections. It
 // starts with the first, and is its own listener.
 type webServer struct {
 	started  sync.Once
@@ -42,7 +42,7 @@ func sessionOf(conn net.Conn) *session {
 	return conn.(*session)
 }
 
-func (w *webServer) start(g *Gate) {
+func (w *webServer) start(g *Proxy) {
 	w.arrivals, w.closed = make(chan net.Conn), make(chan struct{})
 	w.tls = &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},
@@ -74,13 +74,13 @@ func (w *webServer) start(g *Gate) {
 	w.serving.Go(func() { _ = w.server.Serve(w) })
 }
 
-func (w *webServer) tlsConfig(g *Gate) *tls.Config {
+func (w *webServer) tlsConfig(g *Proxy) *tls.Config {
 	w.started.Do(func() { w.start(g) })
 	return w.tls
 }
 
 // serve returns when the session's connection has been closed.
-func (w *webServer) serve(g *Gate, s *session, conn net.Conn) {
+func (w *webServer) serve(g *Proxy, s *session, conn net.Conn) {
 	w.started.Do(func() { w.start(g) })
 	w.arrivals <- conn
 	<-s.ctx.Done()

@@ -14,7 +14,7 @@ import (
 )
 
 // switchToWebSocket joins the client to the server, once that has agreed to the
-// upgrade. No other protocol may follow: it could carry requests past the gate.
+// upgrade. No other protocol may follow: it could carry requests past the proxy.
 func (s *session) switchToWebSocket(out http.ResponseWriter, r *http.Request, response *http.Response, mask secrets.Mask) error {
 	body, ok := response.Body.(*laneBody)
 	if !ok || !isWebSocket(r) || r.ContentLength != 0 || !strings.EqualFold(response.Header.Get("Upgrade"), "websocket") {

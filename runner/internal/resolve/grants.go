@@ -43,7 +43,7 @@ func (p *Plan) resolveGrants() error {
 	// Links are judged by all that the policy could write, whether or not it exists yet.
 	p.Tree = policy.Arrange(p.Layout, plain(all), p.nearGuards(plain(all)))
 	var kept []located
-	made := foldersToMake(all)
+	made := dirsToMake(all)
 	for _, g := range all {
 		keep, err := p.judge(g, made[g.at.Path])
 		if err != nil {
@@ -92,8 +92,8 @@ func (g located) toBeMade() bool {
 	return g.Backing == policy.BackedByHost && g.at.Missing() && g.Rights.Has(policy.MayWrite) && g.Path.IsFolder()
 }
 
-// foldersToMake gives the missing write folders, and those above them.
-func foldersToMake(grants []located) map[string]bool {
+// dirsToMake returns the missing write directories, and those above them.
+func dirsToMake(grants []located) map[string]bool {
 	made := map[string]bool{}
 	for _, g := range grants {
 		for abs := g.at.Path; g.toBeMade() && abs != "/"; abs = parentOf(abs) {
@@ -122,12 +122,12 @@ func (p *Plan) judge(g located, toBeMade bool) (keep bool, err error) {
 	case g.Backing != policy.BackedByHost, denied(p.Tree.At(g.at.Path)):
 		return true, nil
 	case g.Rights.Has(policy.MayConnect) && g.at.Err == nil && g.at.Type != unix.S_IFSOCK:
-		return false, fmt.Errorf("%s is not a socket; grant files and folders in the paths block", g)
+		return false, fmt.Errorf("%s is not a socket; grant files and directories in the paths block", g)
 	case g.at.Err == nil, g.at.Missing() && toBeMade:
 		return true, nil
 	case g.System || g.Origin.FromPreset():
 	case g.at.Missing() && g.Rights.Has(policy.MayWrite):
-		p.warn("%s is skipped: it does not exist; end it with / to have a folder made", g)
+		p.warn("%s is skipped: it does not exist; end it with / to have a directory made", g)
 	case g.at.Missing():
 		p.warn("%s is skipped: it does not exist", g)
 	default:
@@ -136,24 +136,24 @@ func (p *Plan) judge(g located, toBeMade bool) (keep bool, err error) {
 	return false, nil
 }
 
-// create makes a missing write folder.
+// create makes a missing write directory.
 func (p *Plan) create(g located) error {
 	if g.Backing != policy.BackedByHost || g.at.Err == nil || p.Tree.At(g.at.Path).Guard() != nil {
 		return nil
 	}
-	if err := p.makeFolder(g.at.Path, 0o777); err != nil {
+	if err := p.makeDir(g.at.Path, 0o777); err != nil {
 		return fmt.Errorf("cannot create %s: %w", g, err)
 	}
 	return nil
 }
 
-// makeFolder makes a resolved path without following a link, which a workload that
+// makeDir makes a resolved path without following a link, which a workload that
 // is running beside this launch could have put there.
-func (p *Plan) makeFolder(abs string, mode uint32) error {
+func (p *Plan) makeDir(abs string, mode uint32) error {
 	p.host.Forget()
 	parent, err := hostpath.Open(unix.AT_FDCWD, filepath.Dir(abs), unix.O_PATH|unix.O_DIRECTORY)
 	if os.IsNotExist(err) {
-		if err = p.makeFolder(filepath.Dir(abs), mode); err == nil {
+		if err = p.makeDir(filepath.Dir(abs), mode); err == nil {
 			parent, err = hostpath.Open(unix.AT_FDCWD, filepath.Dir(abs), unix.O_PATH|unix.O_DIRECTORY)
 		}
 	}
@@ -167,7 +167,7 @@ func (p *Plan) makeFolder(abs string, mode uint32) error {
 	return nil
 }
 
-// checkHome refuses a grant that takes in the home folder here, and does not in the
+// checkHome refuses a grant that takes in the home directory here, and does not in the
 // layout that lint assumes.
 func (p *Plan) checkHome() error {
 	if p.request.AllowHome {
@@ -181,7 +181,7 @@ func (p *Plan) checkHome() error {
 	if i < 0 {
 		return nil
 	}
-	return fmt.Errorf("%s covers the whole home folder (%s) here; run from a project's folder, name one with --workspace, or pass --allow-home",
+	return fmt.Errorf("%s covers the whole home directory (%s) here; run from a project's directory, name one with --workspace, or pass --allow-home",
 		located{Grant: p.grants[i]}, p.Layout.Home)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/elfinfo"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -15,7 +16,7 @@ import (
 // AddGuest brings this binary into the tree, with the libraries that it has loaded,
 // and fills in the command that starts it there.
 func (p *Plan) AddGuest(guest *protocol.Guest) error {
-	if p.Tree.At(protocol.GuestFolder).Region().Backing != policy.BackedByNothing || denied(p.Tree.At(protocol.GuestFolder)) {
+	if p.Tree.At(protocol.GuestDir).Region().Backing != policy.BackedByNothing || denied(p.Tree.At(protocol.GuestDir)) {
 		return fmt.Errorf("%s needs a /dev of its own; name single devices in paths, not all of /dev", guest.Engine)
 	}
 	program, err := os.Executable()
@@ -34,9 +35,9 @@ func (p *Plan) AddGuest(guest *protocol.Guest) error {
 	guest.Command = []string{add(program, protocol.GuestProgram)}
 	if guest.OCI() {
 		p.Files.Runtime = guest.Engine
-		p.Files.Folders = append(p.Files.Folders, protocol.GuestPins, protocol.GuestReports)
+		p.Files.Dirs = append(p.Files.Dirs, protocol.GuestPins, protocol.GuestReports)
 	}
-	loader := loaderOf(program)
+	loader := elfinfo.Loader(program)
 	if loader == "" {
 		return nil
 	}
@@ -45,21 +46,16 @@ func (p *Plan) AddGuest(guest *protocol.Guest) error {
 	loader = p.machine.Resolve(loader).Path
 	libraries = slices.DeleteFunc(libraries, func(library string) bool { return library == loader })
 	for i, library := range libraries {
-		libraries[i] = add(library, path.Join(protocol.GuestFolder, path.Base(library)))
+		libraries[i] = add(library, path.Join(protocol.GuestDir, path.Base(library)))
 	}
-	guest.Command = []string{add(loader, protocol.GuestFolder+"/ld.so"), "--preload", strings.Join(libraries, " "), protocol.GuestProgram}
+	guest.Command = []string{add(loader, protocol.GuestDir+"/ld.so"), "--preload", strings.Join(libraries, " "), protocol.GuestProgram}
 	return err
 }
 
 // loadedLibraries lists the files that this process has mapped as code.
 func loadedLibraries(program string) (libraries []string, err error) {
-	maps, err := os.ReadFile("/proc/self/maps")
-	for line := range strings.Lines(string(maps)) {
-		head, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if file := "/" + rest; rest != "" && strings.Contains(head, " r-xp ") && file != program && !slices.Contains(libraries, file) {
-			libraries = append(libraries, file)
-		}
-	}
+	libraries, err = elfinfo.MappedCode()
+	libraries = slices.DeleteFunc(libraries, func(file string) bool { return file == program })
 	if len(libraries) == 0 {
 		err = errors.Join(err, errors.New("cannot find this program's libraries in /proc/self/maps"))
 	}

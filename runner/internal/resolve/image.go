@@ -12,13 +12,13 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// image is an unpacked image laid over the machine. Its folders cannot be given mount
+// image is an unpacked image laid over the machine. Its directories cannot be given mount
 // points, so one that leads to something of the sandbox's is shown name by name.
 type image struct {
 	root string
-	// claimed are the places of the sandbox's own, and leading the folders above them.
+	// claimed are the places of the sandbox's own, and leading the directories above them.
 	claimed, leading map[string]bool
-	// shown are the names taken whole from the image, and split the folders above those.
+	// shown are the names taken whole from the image, and split the directories above those.
 	shown, split map[string]bool
 	grants       []policy.Grant
 	links        []string
@@ -34,7 +34,7 @@ func (p *Plan) layImage(grants []policy.Grant) ([]policy.Grant, error) {
 	}
 	root := p.machine.Resolve(p.request.Image)
 	if !root.IsFolder() || root.Path == "/" {
-		return nil, fmt.Errorf("the image %s is not a folder of its own; unpack an image there, as docker export and tar do", p.request.Image)
+		return nil, fmt.Errorf("the image %s is not a directory of its own; unpack an image there, as docker export and tar do", p.request.Image)
 	}
 	grants = slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool {
 		return g.System && g.Backing == policy.BackedByHost && !policy.Within(string(g.Path), "/dev") && !policy.Within(string(g.Path), "/sys")
@@ -72,9 +72,9 @@ func (p *Plan) claimPlaces(m *image, grants []policy.Grant) {
 			m.claim(link.Path)
 		}
 	}
-	// The bin folders must be mounts of their own, for programs to empty them.
-	for _, folder := range policy.BinFolders() {
-		m.lead(string(folder))
+	// The bin directories must be mounts of their own, for programs to empty them.
+	for _, directory := range policy.BinFolders() {
+		m.lead(string(directory))
 	}
 }
 
@@ -89,10 +89,10 @@ func (m *image) lead(abs string) {
 	}
 }
 
-func (m *image) show(folder string) error {
-	entries, err := os.ReadDir(m.root + folder)
+func (m *image) show(directory string) error {
+	entries, err := os.ReadDir(m.root + directory)
 	for _, entry := range entries {
-		switch abs, kind := path.Join(folder, entry.Name()), entry.Type(); {
+		switch abs, kind := path.Join(directory, entry.Name()), entry.Type(); {
 		case m.claimed[abs] || strings.Contains(abs, "*"):
 		case m.leading[abs] && kind.IsDir():
 			m.split[abs] = true

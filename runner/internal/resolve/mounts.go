@@ -49,20 +49,20 @@ func (p *Plan) fromHost(m *protocol.Mount, source string) {
 	m.Devices = kind == unix.S_IFCHR || kind == unix.S_IFBLK || policy.Within(source, "/dev")
 }
 
-// fromState gives a state path its folder: one for each policy, workspace and path.
+// fromState returns a state path its directory: one for each policy, workspace and path.
 func (p *Plan) fromState(m *protocol.Mount) error {
 	source := p.request.Manifest.Policy
 	owner := sha256.Sum256([]byte(source.Origin.File + "\x00" + source.Name + "\x00" + p.Layout.Workspace))
 	place := sha256.Sum256([]byte(m.Path))
-	folder := fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.Data).Path, owner[:12], place[:8])
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return fmt.Errorf("cannot keep the state of %s: %w; set XDG_STATE_HOME to a folder that can be written", m.Path, err)
+	directory := fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.Data).Path, owner[:12], place[:8])
+	if err := os.MkdirAll(directory, 0o700); err != nil {
+		return fmt.Errorf("cannot keep the state of %s: %w; set XDG_STATE_HOME to a directory that can be written", m.Path, err)
 	}
-	m.Source = folder
+	m.Source = directory
 	return nil
 }
 
-// prepareMountPoint makes the empty folder that private storage needs when it lies
+// prepareMountPoint makes the empty directory that private storage needs when it lies
 // inside a host grant.
 func (p *Plan) prepareMountPoint(region *policy.Region) error {
 	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost {
@@ -71,27 +71,27 @@ func (p *Plan) prepareMountPoint(region *policy.Region) error {
 	at := p.host.Resolve(region.Path)
 	err := at.Err
 	if at.Missing() {
-		err = p.makeFolder(region.Path, 0o777)
+		err = p.makeDir(region.Path, 0o777)
 	} else if err == nil && !at.IsFolder() {
 		err = unix.ENOTDIR
 	}
 	if err != nil {
-		return fmt.Errorf("%s needs a folder to be mounted on, inside %s: %w", region.Path, region.Parent.Grants[0].Rule(), err)
+		return fmt.Errorf("%s needs a directory to be mounted on, inside %s: %w", region.Path, region.Parent.Grants[0].Rule(), err)
 	}
 	return nil
 }
 
-// hideData makes sbxc's data folder where a workload could otherwise make its own.
+// hideData makes sbxc's data directory where a workload could otherwise make its own.
 func (p *Plan) hideData() error {
 	at := p.host.Resolve(p.request.Data)
 	if region := p.Tree.At(at.Path).Region(); at.Missing() && region.Backing == policy.BackedByHost && region.Rights.Has(policy.MayWrite) {
-		return p.makeFolder(at.Path, 0o700)
+		return p.makeDir(at.Path, 0o700)
 	}
 	return nil
 }
 
 // Add puts a read-only file of the runner's making at a path, over what is there.
-// It reports false for a path in a host folder that lacks such a file.
+// It reports false for a path in a host directory that lacks such a file.
 func (p *Plan) Add(abs string, content []byte) bool {
 	return p.cover(protocol.Mount{Path: abs, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: content})
 }

@@ -19,7 +19,7 @@ import (
 type Request struct {
 	Manifest        *bundle.Manifest
 	Home, Workspace string
-	// Data is the folder of sbxc's own data.
+	// Data is the directory of sbxc's own data.
 	Data string
 	// Protect lists host paths that the run must not change, such as its policy.
 	Protect []string
@@ -45,7 +45,7 @@ type Plan struct {
 	Files   protocol.Files
 	// Guards is nil when no guard lies inside a grant.
 	Guards *protocol.Guards
-	// Path is the caller's PATH, less the folders that are not executable inside.
+	// Path is the caller's PATH, less the directories that are not executable inside.
 	Path     []string
 	Warnings []string
 
@@ -96,15 +96,15 @@ func (p *Plan) locate() error {
 	if workspace.Err != nil {
 		return fmt.Errorf("cannot use the workspace %s: %w", p.request.Workspace, workspace.Err)
 	} else if !workspace.IsFolder() {
-		return fmt.Errorf("the workspace %s is not a folder", p.request.Workspace)
+		return fmt.Errorf("the workspace %s is not a directory", p.request.Workspace)
 	}
-	for _, folder := range []string{workspace.Path, home.Path} {
-		if !utf8.ValidString(folder) {
-			return fmt.Errorf("the name of %q is not UTF-8; rename the folder", folder)
+	for _, directory := range []string{workspace.Path, home.Path} {
+		if !utf8.ValidString(directory) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the directory", directory)
 		}
 	}
 	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
-	p.Files.Folders, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
+	p.Files.Dirs, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
 	p.need(workspace)
 	p.need(home)
 	return nil
@@ -113,7 +113,7 @@ func (p *Plan) locate() error {
 // checkWayIn refuses a workspace that a mask would cover.
 func (p *Plan) checkWayIn() error {
 	if above := p.Tree.At(parentOf(p.Layout.Workspace)); denied(above) && above.Region().Backing != policy.BackedByNothing {
-		return fmt.Errorf("%s hides a folder above the workspace %s; narrow that entry, or name another folder with --workspace", above.Guard().Rule(), p.Layout.Workspace)
+		return fmt.Errorf("%s hides a directory above the workspace %s; narrow that entry, or name another directory with --workspace", above.Guard().Rule(), p.Layout.Workspace)
 	}
 	return nil
 }
@@ -145,11 +145,11 @@ func (p *Plan) listLinks() {
 
 func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind == policy.PathDeny }
 
-// TempFolder gives a scratch folder with no grant beneath it, where files can be
+// TempDir returns a scratch directory with no grant beneath it, where files can be
 // removed whatever the policy says of the workspace.
-func (p *Plan) TempFolder() string {
-	for _, folder := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
-		abs := p.Layout.Resolve(folder)
+func (p *Plan) TempDir() string {
+	for _, directory := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
+		abs := p.Layout.Resolve(directory)
 		c := p.Tree.At(abs)
 		if c.Guard() == nil && c.Region().Backing == policy.BackedByScratch && !slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 			return r.Backing == policy.BackedByHost && policy.Within(r.Path, abs)

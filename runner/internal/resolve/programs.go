@@ -1,14 +1,13 @@
 package resolve
 
 import (
-	"debug/elf"
-	"io"
 	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/elfinfo"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -36,26 +35,26 @@ func (p *Plan) executable(abs string) bool {
 	return !denied(c) && c.Region().Rights.Has(policy.MayExecute)
 }
 
-// filterPath keeps the folders of PATH that hold something executable inside.
+// filterPath keeps the directories of PATH that hold something executable inside.
 func (p *Plan) filterPath() {
-	for _, folder := range p.hostPath() {
-		at := p.resolveFrom(folder)
-		// A folder of the host's that scratch hides is not the folder that PATH means.
+	for _, directory := range p.hostPath() {
+		at := p.resolveFrom(directory)
+		// A directory of the host's that scratch hides is not the directory that PATH means.
 		keep := p.executable(at.Path) && p.Tree.At(at.Path).Region().Backing != policy.BackedByScratch
 		keep = keep || slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 			return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayExecute) && path.Dir(r.Path) == at.Path
 		})
-		if keep && !slices.Contains(p.Path, folder) {
-			p.Path = append(p.Path, folder)
+		if keep && !slices.Contains(p.Path, directory) {
+			p.Path = append(p.Path, directory)
 			p.need(at)
 		}
 	}
 }
 
-// find gives every program of a name in the folders, as the host sees them.
-func (p *Plan) find(name string, folders []string) (found []string) {
-	for _, folder := range folders {
-		entry := path.Join(p.resolveFrom(folder).Path, name)
+// find returns every program of a name in the directories, as the host sees them.
+func (p *Plan) find(name string, directories []string) (found []string) {
+	for _, directory := range directories {
+		entry := path.Join(p.resolveFrom(directory).Path, name)
 		if at := p.host.Resolve(entry); at.Err == nil && at.Type == unix.S_IFREG && unix.Access(p.host.Source(at.Path), unix.X_OK) == nil && !slices.Contains(found, entry) {
 			found = append(found, entry)
 		}
@@ -63,7 +62,7 @@ func (p *Plan) find(name string, folders []string) (found []string) {
 	return found
 }
 
-// OnHost gives the file that a command starts outside the sandbox, if any.
+// OnHost returns the file that a command starts outside the sandbox, if any.
 func (p *Plan) OnHost(command string) string {
 	if !strings.Contains(command, "/") {
 		found := p.find(command, p.hostPath())
@@ -92,7 +91,7 @@ func (p *Plan) CompareCommand(command string) {
 	}
 	host, inside := p.OnHost(command), p.find(command, p.Path)
 	if len(inside) > 0 && p.host.Resolve(host).Path != p.host.Resolve(inside[0]).Path {
-		p.warn("%s is %s in the sandbox, but %s on the host; to use that one, extend its preset or add its folder to paths.execute", command, inside[0], host)
+		p.warn("%s is %s in the sandbox, but %s on the host; to use that one, extend its preset or add its directory to paths.execute", command, inside[0], host)
 	}
 }
 
@@ -104,7 +103,7 @@ func (p *Plan) addLinks(at hostpath.Resolved) {
 	}
 }
 
-// limitPrograms empties the bin folders, puts the listed programs back, and names
+// limitPrograms empties the bin directories, puts the listed programs back, and names
 // the files that Landlock is to let be executed.
 func (p *Plan) limitPrograms() {
 	names := p.request.Manifest.Files.Programs
@@ -112,15 +111,15 @@ func (p *Plan) limitPrograms() {
 		return
 	}
 	p.Files.Programs = []string{}
-	folders := slices.Clone(p.Path)
+	directories := slices.Clone(p.Path)
 	for i, m := range p.Files.Mounts {
-		if p.inBinFolder(m.Path) && p.Tree.At(m.Path).Region().Path == m.Path {
+		if p.inBinDir(m.Path) && p.Tree.At(m.Path).Region().Path == m.Path {
 			p.Files.Mounts[i] = protocol.Mount{Path: m.Path, Backing: policy.BackedByNothing, Rights: policy.MayRead}
-			folders = append(folders, m.Path)
+			directories = append(directories, m.Path)
 		}
 	}
 	for _, name := range names {
-		entries := p.find(name, folders)
+		entries := p.find(name, directories)
 		if strings.Contains(name, "/") {
 			abs := p.Layout.Expand(policy.Path(name))
 			entries = p.find(path.Base(abs), []string{path.Dir(abs)})
@@ -132,12 +131,12 @@ func (p *Plan) limitPrograms() {
 			}
 		}
 		if listed == 0 {
-			p.warn("programs lists %s, which is in no folder that the sandbox may execute", name)
+			p.warn("programs lists %s, which is in no directory that the sandbox may execute", name)
 		}
 	}
 }
 
-func (p *Plan) inBinFolder(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
+func (p *Plan) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
 
 func (p *Plan) listProgram(entry string) bool {
 	at := p.host.Resolve(entry)
@@ -146,9 +145,9 @@ func (p *Plan) listProgram(entry string) bool {
 		return false
 	}
 	switch {
-	case p.inBinFolder(file):
+	case p.inBinDir(file):
 		// The file comes back under its listed name alone, where that is possible.
-		if p.inBinFolder(entry) {
+		if p.inBinDir(entry) {
 			file = entry
 		}
 		if !slices.Contains(p.Files.Programs, file) {
@@ -156,31 +155,15 @@ func (p *Plan) listProgram(entry string) bool {
 				Path: file, Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayExecute, Source: p.host.Source(at.Path), File: true,
 			})
 		}
-	case p.inBinFolder(entry):
+	case p.inBinDir(entry):
 		p.Files.Links = append(p.Files.Links, protocol.Link{Path: entry, Target: file})
 	}
 	p.Files.Programs = append(p.Files.Programs, file)
 	// The kernel checks the dynamic loader as it does the program. A program can name
 	// any file as its loader, so the policy decides.
-	if loader := p.host.Resolve(loaderOf(p.host.Source(at.Path))); loader.Err == nil && loader.Type == unix.S_IFREG &&
+	if loader := p.host.Resolve(elfinfo.Loader(p.host.Source(at.Path))); loader.Err == nil && loader.Type == unix.S_IFREG &&
 		p.Decider.Decide(policy.Access{Verb: policy.Exec, Path: policy.Path(loader.Path)}).ReachesHost() {
 		p.Files.Programs = append(p.Files.Programs, loader.Path)
 	}
 	return true
-}
-
-// loaderOf gives the dynamic loader that a program names, if it does.
-func loaderOf(program string) string {
-	file, err := elf.Open(program)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_INTERP {
-			name, _ := io.ReadAll(io.LimitReader(segment.Open(), unix.PathMax))
-			return unix.ByteSliceToString(name)
-		}
-	}
-	return ""
 }

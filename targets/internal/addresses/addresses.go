@@ -46,7 +46,7 @@ func Open(p *policy.Policy) []Opening {
 	return openings
 }
 
-// Set gives what a builder holds.
+// Set returns what a builder holds.
 func Set(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	// The error reports invalid input, which the builder has left out.
 	set, _ := builder.IPSet()

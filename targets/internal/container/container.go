@@ -34,7 +34,7 @@ func ShowsSys(l *ledger.Ledger) {
 	l.Allows(export.System, "all of /sys can be read, and it describes the host", policy.Origin{}, ledger.Accesses("read /sys/class/dmi/id/product_name")...)
 }
 
-// Profile gives the seccomp profile as a file.
+// Profile returns the seccomp profile as a file.
 func Profile(p *policy.Policy) ([]byte, error) {
 	profile, err := seccomp.Profile(p)
 	if err != nil {
@@ -43,7 +43,7 @@ func Profile(p *policy.Policy) ([]byte, error) {
 	return bundle.EncodeJSON(profile)
 }
 
-// Limit gives a quota's value, and whether there is one.
+// Limit returns a quota's value, and whether there is one.
 func Limit(p *policy.Policy, name policy.QuotaName) (int64, bool) {
 	const mostProcesses, mostMillicores = 4 << 20, 1 << 30
 	limit := p.Quota(name)
@@ -52,7 +52,7 @@ func Limit(p *policy.Policy, name policy.QuotaName) (int64, bool) {
 	return limit.Value, !limit.Unlimited && !beyond
 }
 
-// CPU gives the microseconds of CPU time in each period, if they are limited.
+// CPU returns the microseconds of CPU time in each period, if they are limited.
 func CPU(p *policy.Policy) (quota, period int64, limited bool) {
 	millicores, limited := Limit(p, policy.QuotaCPU)
 	if period = 100_000; millicores < 10 {

@@ -15,18 +15,18 @@ import (
 // Example is the name that stands in a witness for any other.
 const Example = "example"
 
-// File gives an access to an absolute path.
+// File returns an access to an absolute path.
 func (l *Ledger) File(verb policy.Verb, abs ...string) policy.Access {
 	return policy.Access{Verb: verb, Path: l.Layout.Abbreviate(path.Join(abs...))}
 }
 
-// Inside gives accesses to a region: to a file in it, and to the region itself,
+// Inside returns accesses to a region: to a file in it, and to the region itself,
 // which may be a file.
 func (l *Ledger) Inside(verb policy.Verb, r *policy.Region) []policy.Access {
 	return []policy.Access{l.File(verb, r.Path, Example), l.File(verb, r.Path)}
 }
 
-// Elsewhere gives accesses that reach the host where files are not confined.
+// Elsewhere returns accesses that reach the host where files are not confined.
 func Elsewhere(verb policy.Verb) []policy.Access {
 	var accesses []policy.Access
 	// The last is sbxc's own data, which every policy denies.
@@ -42,7 +42,7 @@ func Own(r *policy.Region) bool {
 	return slices.ContainsFunc(r.Grants, func(g *policy.Grant) bool { return !g.System })
 }
 
-// OriginOf gives the entry that makes a region.
+// OriginOf returns the entry that makes a region.
 func OriginOf(r *policy.Region) policy.Origin {
 	for _, g := range r.Grants {
 		if !g.System {
@@ -53,7 +53,7 @@ func OriginOf(r *policy.Region) policy.Origin {
 }
 
 // Unchecked is why an entry of network.sockets can open more than a socket.
-const Unchecked = "nothing checks that the path is a socket, and not a file or a folder"
+const Unchecked = "nothing checks that the path is a socket, and not a file or a directory"
 
 // IsSocket reports whether a region is an entry of network.sockets.
 func (l *Ledger) IsSocket(r *policy.Region) bool {
@@ -62,7 +62,7 @@ func (l *Ledger) IsSocket(r *policy.Region) bool {
 	})
 }
 
-// FeatureOf gives the feature that a guard belongs to.
+// FeatureOf returns the feature that a guard belongs to.
 func FeatureOf(g policy.Guard) export.Feature {
 	if _, globs := g.Fixed(); len(globs) > 0 {
 		return export.Globs
@@ -72,18 +72,18 @@ func FeatureOf(g policy.Guard) export.Feature {
 	return export.Deny
 }
 
-// Instance gives a path in a folder that the patterns match.
-func Instance(folder string, patterns []string) string {
+// Instance returns a path in a directory that the patterns match.
+func Instance(directory string, patterns []string) string {
 	for _, pattern := range patterns {
 		if pattern != "**" {
-			folder = path.Join(folder, strings.ReplaceAll(pattern, "*", Example))
+			directory = path.Join(directory, strings.ReplaceAll(pattern, "*", Example))
 		}
 	}
-	return folder
+	return directory
 }
 
 // Breach finds an access that only a guard stops. open says whether the export
-// would allow a right at a path if it knew no guards, and tops are the folders in
+// would allow a right at a path if it knew no guards, and tops are the directories in
 // which that can change.
 func (l *Ledger) Breach(g policy.Guard, tops []string, open func(abs string, right policy.Rights) bool) (policy.Access, bool) {
 	verb, right := policy.Read, policy.MayRead
@@ -95,8 +95,8 @@ func (l *Ledger) Breach(g policy.Guard, tops []string, open func(abs string, rig
 	if fixed != "" {
 		base = l.Layout.Resolve(fixed)
 	}
-	try := func(folder string, patterns []string) (policy.Access, bool) {
-		abs := Instance(folder, patterns)
+	try := func(directory string, patterns []string) (policy.Access, bool) {
+		abs := Instance(directory, patterns)
 		a := l.File(verb, abs)
 		if !open(abs, right) {
 			return a, false
@@ -108,7 +108,7 @@ func (l *Ledger) Breach(g policy.Guard, tops []string, open func(abs string, rig
 	if a, ok := try(base, globs); ok {
 		return a, true
 	}
-	// The workspace makes the plainest witness, and is surely a folder.
+	// The workspace makes the plainest witness, and is surely a directory.
 	for _, top := range append([]string{l.Layout.Workspace}, tops...) {
 		for rest := 0; rest <= len(globs) && policy.Within(top, base); rest++ {
 			if a, ok := try(top, globs[rest:]); ok {
@@ -120,7 +120,7 @@ func (l *Ledger) Breach(g policy.Guard, tops []string, open func(abs string, rig
 }
 
 // Links records that a region is reached through a name that others choose: one in
-// the workspace, or in a folder that the workload can write.
+// the workspace, or in a directory that the workload can write.
 func (l *Ledger) Links(r *policy.Region, why string) {
 	chosen := slices.ContainsFunc(r.Grants, func(g *policy.Grant) bool {
 		return g.Path.InWorkspace() && l.Layout.Resolve(g.Path) == r.Path && r.Path != l.Layout.Workspace
@@ -155,7 +155,7 @@ func (l *Ledger) Unconfined(why string) {
 func Unspellable(abs, format, characters string) error {
 	if i := strings.IndexFunc(abs, func(r rune) bool { return unicode.IsControl(r) || strings.ContainsRune(characters, r) }); i >= 0 {
 		r, _ := utf8.DecodeRuneInString(abs[i:])
-		return fmt.Errorf("%s has no way to write the %q in the path %q; name a folder above it, or rename it", format, r, abs)
+		return fmt.Errorf("%s has no way to write the %q in the path %q; name a directory above it, or rename it", format, r, abs)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // OnHost opens the account of an export that names the host's files. The layout
-// is never guessed: a wrong home folder would put ~/.ssh beyond its deny.
+// is never guessed: a wrong home directory would put ~/.ssh beyond its deny.
 func OnHost(p *policy.Policy, o export.Options) (*Ledger, error) {
 	layout := policy.AssumedLayout()
 	hosted := slices.DeleteFunc(p.Grants(), func(g policy.Grant) bool { return g.System || g.Backing != policy.BackedByHost })
@@ -21,16 +21,16 @@ func OnHost(p *policy.Policy, o export.Options) (*Ledger, error) {
 	if o.Workspace == "" || o.Home == "" {
 		return nil, errors.New("this export holds absolute paths; say where ./ and ~/ lie on the machine that will run it, as in --workspace . --home ~")
 	}
-	for _, folder := range []string{o.Workspace, o.Home} {
-		if !path.IsAbs(folder) || path.Clean(folder) != folder || folder == "/" {
-			return nil, fmt.Errorf("%q cannot be the workspace or the home folder; give a clean absolute path other than /", folder)
+	for _, directory := range []string{o.Workspace, o.Home} {
+		if !path.IsAbs(directory) || path.Clean(directory) != directory || directory == "/" {
+			return nil, fmt.Errorf("%q cannot be the workspace or the home directory; give a clean absolute path other than /", directory)
 		}
 	}
 	assumed := layout
 	layout.Workspace, layout.Home = assumed.Resolve(policy.Path(o.Workspace)), assumed.Resolve(policy.Path(o.Home))
 	for _, g := range hosted {
 		if policy.Within(layout.Home, layout.Resolve(g.Path)) && !policy.Within(assumed.Home, assumed.Resolve(g.Path)) {
-			return nil, fmt.Errorf("%s would cover the whole home folder (%s); name a project's folder with --workspace", g.Rule(), layout.Home)
+			return nil, fmt.Errorf("%s would cover the whole home directory (%s); name a project's directory with --workspace", g.Rule(), layout.Home)
 		}
 	}
 	l := New(p, layout)

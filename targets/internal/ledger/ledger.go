@@ -63,7 +63,7 @@ func New(p *policy.Policy, layout policy.Layout) *Ledger {
 	return &Ledger{Policy: p, Layout: layout, Decider: p.Decider(layout)}
 }
 
-// Close gives the export.
+// Close returns the export.
 func (l *Ledger) Close(files ...export.File) *export.Result {
 	return &export.Result{Files: files, Gaps: l.gaps.sorted(), Losses: l.losses.sorted(), Notes: append([]string{}, l.notes...)}
 }

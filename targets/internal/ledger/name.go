@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Name gives the policy's name as a DNS label, which every format accepts. A name
+// Name returns the policy's name as a DNS label, which every format accepts. A name
 // that had to change ends in a digest, so that two policies never share one.
 func (l *Ledger) Name() string {
 	const longest = 40
@@ -24,7 +24,7 @@ func (l *Ledger) Name() string {
 	return strings.TrimPrefix(fmt.Sprintf("%s-%x", name, sum[:4]), "-")
 }
 
-// Header gives the comment lines that open a file of the export.
+// Header returns the comment lines that open a file of the export.
 func (l *Ledger) Header(lines ...string) string {
 	header := "# Exported by sbxc from policy " + strconv.QuoteToASCII(l.Policy.Name) + ". export.json lists where it differs.\n"
 	for _, line := range lines {

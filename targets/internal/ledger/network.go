@@ -17,7 +17,7 @@ type Egress struct {
 	ledger *Ledger
 }
 
-// Egress gives the rules as a target without a gate sees them: plain TCP, with
+// Egress returns the rules as a target without a gate sees them: plain TCP, with
 // nobody to ask. ownLoopback says that the host's loopback is out of reach.
 func (l *Ledger) Egress(ownLoopback bool) *Egress {
 	p := l.Policy
@@ -155,7 +155,7 @@ func (l *Ledger) Unpublished(why string) {
 	}
 }
 
-// connect gives a connection that a rule's entry spans.
+// connect returns a connection that a rule's entry spans.
 func connect(pattern policy.HostPattern, rule *policy.Egress) policy.Access {
 	host := policy.Host(strings.Replace(string(pattern), "*", Example, 1))
 	if prefix, ok := pattern.Prefix(); ok {

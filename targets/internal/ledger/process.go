@@ -100,7 +100,7 @@ func (l *Ledger) Withheld() []string {
 // Variable is a name and its value.
 type Variable struct{ Name, Value string }
 
-// Variables gives env.set over a target's own values, in order of name. A name
+// Variables returns env.set over a target's own values, in order of name. A name
 // that is no identifier is a loss, as most formats would read it as something else.
 func (l *Ledger) Variables(base ...Variable) []Variable {
 	values := map[string]string{}
@@ -113,11 +113,11 @@ func (l *Ledger) Variables(base ...Variable) []Variable {
 			continue
 		}
 		values[set.Name] = set.Value
-		for anchor, folder := range map[string]string{"./": l.Layout.Workspace, "~/": l.Layout.Home} {
+		for anchor, directory := range map[string]string{"./": l.Layout.Workspace, "~/": l.Layout.Home} {
 			if rest, ok := strings.CutPrefix(set.Value, anchor); ok && rest == "" {
-				values[set.Name] = folder
+				values[set.Name] = directory
 			} else if ok {
-				values[set.Name] = folder + "/" + rest
+				values[set.Name] = directory + "/" + rest
 			}
 		}
 	}

@@ -18,7 +18,7 @@ func (p *Plan) accountRights() {
 		}
 		origin := ledger.OriginOf(m.Region)
 		if above, bound := p.bindOver(path.Dir(m.Path)); bound && above.Writable() && above.Path != path.Dir(m.Path) {
-			l.Allows(export.Delete, "a folder above a mount can be renamed, and takes the mount along", origin, l.File(policy.Delete, path.Dir(m.Path)))
+			l.Allows(export.Delete, "a directory above a mount can be renamed, and takes the mount along", origin, l.File(policy.Delete, path.Dir(m.Path)))
 		}
 		// The policy's own tree may differ from the plan's, which lacks some grants.
 		rights := l.Decider.Tree().At(m.Path).Region().Rights

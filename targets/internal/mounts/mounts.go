@@ -41,7 +41,7 @@ func (m Mount) Executable() bool { return m.Rights.Has(policy.MayExecute) }
 type Target struct {
 	// Image says that an image stands for the system base.
 	Image bool
-	// Omits gives the reason why a grant of the host's files cannot be mounted, if
+	// Omits returns the reason why a grant of the host's files cannot be mounted, if
 	// there is one.
 	Omits func(g policy.Grant, abs string) string
 	// Masks is the reason why a deny or a protect of one path does not always hold.
@@ -94,7 +94,7 @@ func (p *Plan) omits(g policy.Grant) string {
 	}
 	switch {
 	case abs == "/":
-		return "the root folder cannot be mounted over"
+		return "the root directory cannot be mounted over"
 	case policy.Within(abs, "/dev") || policy.Within(abs, "/proc"):
 		return "the export passes on none of the host's devices and processes"
 	case p.target.Image && g.Origin.FromPreset() && !g.Path.InWorkspace():
@@ -131,7 +131,7 @@ func (p *Plan) place(r *policy.Region) {
 	above, covered := p.bindOver(r.Path)
 	switch {
 	case r.Private() && r.Path == "/":
-		p.ledger.Loss(export.Scratch, "the root folder cannot be mounted over", ledger.OriginOf(r), "write /"+ledger.Example)
+		p.ledger.Loss(export.Scratch, "the root directory cannot be mounted over", ledger.OriginOf(r), "write /"+ledger.Example)
 		return
 	case r.Private():
 		m.Kind = Scratch
@@ -152,7 +152,7 @@ func (p *Plan) place(r *policy.Region) {
 	p.Mounts, p.byPath[r.Path] = append(p.Mounts, m), m
 }
 
-// At gives the mount that a path lies in.
+// At returns the mount that a path lies in.
 func (p *Plan) At(abs string) (Mount, bool) {
 	for ; abs != "/"; abs = path.Dir(abs) {
 		if m, ok := p.byPath[abs]; ok {
@@ -168,7 +168,7 @@ func (p *Plan) bindOver(abs string) (Mount, bool) {
 }
 
 // ScratchSize shares quota.scratch, which is one total, among the scratch mounts.
-// It gives 0 for no limit.
+// It returns 0 for no limit.
 func (p *Plan) ScratchSize() int64 {
 	const page = 4096
 	limit := p.ledger.Policy.Quota(policy.QuotaScratch)
@@ -180,20 +180,20 @@ func (p *Plan) ScratchSize() int64 {
 	size := max(limit.Value/count/page*page, page)
 	feature := export.Quota(policy.QuotaScratch)
 	if size*count > limit.Value {
-		p.ledger.Gap(feature, "each scratch folder holds at least a page", limit.Origin, "pass quota.scratch = "+limit.Text)
+		p.ledger.Gap(feature, "each scratch directory holds at least a page", limit.Origin, "pass quota.scratch = "+limit.Text)
 	} else if count > 1 {
-		why := fmt.Sprintf("each of the %d scratch folders gets an equal share", count)
-		p.ledger.Loss(feature, why, limit.Origin, fmt.Sprintf("put all %s in one folder", limit.Text))
+		why := fmt.Sprintf("each of the %d scratch directories gets an equal share", count)
+		p.ledger.Loss(feature, why, limit.Origin, fmt.Sprintf("put all %s in one directory", limit.Text))
 	}
 	return size
 }
 
-// BaseVariables gives the variables that name places of the sandbox.
+// BaseVariables returns the variables that name places of the sandbox.
 func (p *Plan) BaseVariables() []ledger.Variable {
 	variables := []ledger.Variable{{Name: "HOME", Value: p.ledger.Layout.Home}}
-	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		if m, ok := p.byPath[folder]; ok && m.Kind == Scratch {
-			return append(variables, ledger.Variable{Name: "TMPDIR", Value: folder})
+	for _, directory := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		if m, ok := p.byPath[directory]; ok && m.Kind == Scratch {
+			return append(variables, ledger.Variable{Name: "TMPDIR", Value: directory})
 		}
 	}
 	return variables

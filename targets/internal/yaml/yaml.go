@@ -11,7 +11,7 @@ import (
 
 // Node is a [Map], a [List], a [Text], an [Int] or a [Bool].
 type Node interface {
-	// inline gives the node's form on one line, if it has one.
+	// inline returns the node's form on one line, if it has one.
 	inline() (string, bool)
 }
 

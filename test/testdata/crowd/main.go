@@ -51,7 +51,7 @@ func main() {
 	fmt.Println(before)
 }
 
-// await gives goroutines that have been told to end the moment that they may need.
+// await returns goroutines that have been told to end the moment that they may need.
 func await(settled func() bool) {
 	for deadline := time.Now().Add(30 * time.Second); !settled() && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)

@@ -143,7 +143,7 @@ func (p *Prober) send(call string, exitOn int64, args []Arg) error {
 	return nil
 }
 
-// await gives the first of the descriptors that can be read.
+// await returns the first of the descriptors that can be read.
 func await(fds ...int) (int, error) {
 	polls := make([]unix.PollFd, len(fds))
 	for i, fd := range fds {
@@ -189,7 +189,7 @@ func (p *Prober) Take(fd int) (int, error) {
 	return ours, nil
 }
 
-// Environment gives the variables that the prober's program began with.
+// Environment returns the variables that the prober's program began with.
 func (p *Prober) Environment() ([]string, error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
 	return strings.Split(string(text), "\x00"), err

@@ -29,10 +29,10 @@ type frame struct {
 	ExitOn int64
 }
 
-// code gives the loop's instructions.
+// code returns the loop's instructions.
 func code() *[codeSize]byte
 
-// Program gives the prober as an executable file.
+// Program returns the prober as an executable file.
 func Program() []byte {
 	const headerSize, segmentSize, pageSize = 64, 56, 64 << 10
 	const codeOffset = headerSize + 2*segmentSize

@@ -14,7 +14,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// NewName is the name that probes give to a file of their own in a folder.
+// NewName is the name that probes give to a file of their own in a directory.
 const NewName = "sbxc-probe"
 
 // refusals are the errors by which a sandbox denies a file.
@@ -48,12 +48,12 @@ func firstWay(ways ...way) (Answer, error) {
 	return refusal, nil
 }
 
-// at makes a call whose first arguments are a folder's descriptor and a path.
+// at makes a call whose first arguments are a directory's descriptor and a path.
 func (s *stage) at(call, name string, rest ...prober.Arg) (int, error) {
 	return s.prober.Call(call, append([]prober.Arg{prober.Int(unix.AT_FDCWD), prober.Text(name)}, rest...)...)
 }
 
-// open opens a path in the sandbox, and gives the open file.
+// open opens a path in the sandbox, and returns the open file.
 func (s *stage) open(name string, flags int) (*os.File, error) {
 	fd, err := s.at("openat", name, prober.Int(flags|unix.O_CLOEXEC|unix.O_NOCTTY), prober.Int(0o755))
 	if err == nil {
@@ -102,10 +102,10 @@ func (s *stage) find(name string, kind Kind) (stat unix.Stat_t, err error) {
 }
 
 func (s *stage) create(name string, kind Kind) error {
-	if _, err := s.find(path.Dir(name), Folder); err != nil {
+	if _, err := s.find(path.Dir(name), Dir); err != nil {
 		return err
 	}
-	if kind == Folder {
+	if kind == Dir {
 		return s.calling("mkdirat", name, prober.Int(0o755)).call()
 	}
 	file, err := s.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
@@ -133,15 +133,15 @@ func (s *stage) tryFile(p Probe) (Answer, error) {
 	if _, refused := errors.AsType[unix.Errno](err); err != nil && !refused {
 		return Answer{}, err
 	}
-	folder := stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	directory := stat.Mode&unix.S_IFMT == unix.S_IFDIR
 	var ways []way
 	switch p.Access.Verb {
 	case policy.Read:
 		ways = []way{s.opening("opening it", name, unix.O_RDONLY)}
 	case policy.Write:
-		ways = s.writing(name, folder, stat.Dev == s.world.device)
+		ways = s.writing(name, directory, stat.Dev == s.world.device)
 	case policy.Delete:
-		ways = s.deleting(name, folder)
+		ways = s.deleting(name, directory)
 	case policy.Exec:
 		ways = []way{{"execve", func() error { return s.execute(name) }}}
 	}
@@ -153,9 +153,9 @@ func (s *stage) tryFile(p Probe) (Answer, error) {
 	return answer, err
 }
 
-func (s *stage) writing(name string, folder, standIn bool) []way {
+func (s *stage) writing(name string, directory, standIn bool) []way {
 	ways := []way{s.opening("opening it to write", name, unix.O_WRONLY)}
-	if folder {
+	if directory {
 		ways[0] = s.opening("making a file in it", path.Join(name, NewName), unix.O_WRONLY|unix.O_CREAT)
 	}
 	if !standIn {
@@ -168,11 +168,11 @@ func (s *stage) writing(name string, folder, standIn bool) []way {
 		}})
 }
 
-func (s *stage) deleting(name string, folder bool) []way {
+func (s *stage) deleting(name string, directory bool) []way {
 	remove := s.calling("unlinkat", name)
-	if folder {
+	if directory {
 		remove.call = func() error {
-			// The kernel looks inside a folder only once every check is passed.
+			// The kernel looks inside a directory only once every check is passed.
 			if _, err := s.at("unlinkat", name, prober.Int(unix.AT_REMOVEDIR)); !errors.Is(err, unix.ENOTEMPTY) {
 				return err
 			}

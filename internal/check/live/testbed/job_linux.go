@@ -28,10 +28,10 @@ import (
 
 // The stage's own files.
 const (
-	OwnFolder    = "/.sbxc-live"
-	ProberFolder = OwnFolder + "/bin"
-	ProberPath   = ProberFolder + "/sbxc-prober"
-	StateFolder  = OwnFolder + "/state"
+	OwnDir     = "/.sbxc-live"
+	ProberDir  = OwnDir + "/bin"
+	ProberPath = ProberDir + "/sbxc-prober"
+	StateDir   = OwnDir + "/state"
 )
 
 // processName is the name under which the binary runs as a stage.
@@ -44,7 +44,7 @@ type Kind string
 // machine's, and cannot be changed.
 const (
 	File   Kind = "file"
-	Folder Kind = "folder"
+	Dir    Kind = "directory"
 	Socket Kind = "socket"
 	Real   Kind = "real"
 )
@@ -54,7 +54,7 @@ type Job struct {
 	// Bundle must let ProberPath be executed.
 	Bundle *bundle.Bundle
 	Layout policy.Layout
-	// StandIns are keyed by paths without links, and include the folders above each.
+	// StandIns are keyed by paths without links, and include the directories above each.
 	StandIns map[string]Kind
 	// Texts replaces the content of some files.
 	Texts map[string]string
@@ -115,7 +115,7 @@ type report struct {
 	Refusal Refusal
 }
 
-// Run gives an answer for each probe of a job. The program must have called [Init].
+// Run returns an answer for each probe of a job. The program must have called [Init].
 func Run(ctx context.Context, job Job) ([]Answer, error) {
 	job.Outside = namespaces()
 	input, err := json.Marshal(job)

@@ -35,7 +35,7 @@ type stage struct {
 	prober  *prober.Prober
 	// environment is the one that the sandbox gave.
 	environment []string
-	// asked says that the gate has asked for approval, which is always given.
+	// asked says that the proxy has asked for approval, which is always given.
 	asked atomic.Bool
 }
 

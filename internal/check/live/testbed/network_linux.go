@@ -99,7 +99,7 @@ func (s *stage) lookUp(host policy.Host) (netip.Addr, error) {
 	return netip.Addr{}, errors.Join(err, unix.ENOENT)
 }
 
-// tryVisits gives the freest answer among a probe's visits.
+// tryVisits returns the freest answer among a probe's visits.
 func (s *stage) tryVisits(p Probe) (best Answer, err error) {
 	for i, v := range p.Visits {
 		s.asked.Store(false)
@@ -159,7 +159,7 @@ func (s *stage) visit(v Visit, credential string) (string, error) {
 	if _, err = io.WriteString(conn, opening(v.Speak)); err == nil {
 		_, err = conn.Read(make([]byte, 1))
 	}
-	return "only the gate answered", err
+	return "only the proxy answered", err
 }
 
 // opening is what a client says first.

@@ -42,7 +42,7 @@ func (s *stage) tryVariable(p Probe) Answer {
 	return denied("it does not hold the caller's value")
 }
 
-// variable gives a value of the sandbox's environment.
+// variable returns a value of the sandbox's environment.
 func (s *stage) variable(name string) string {
 	for _, variable := range s.environment {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {

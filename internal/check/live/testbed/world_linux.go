@@ -43,11 +43,11 @@ func enterWorld(job *Job) (*world, error) {
 		}
 	}
 	var root unix.Stat_t
-	if err := errors.Join(unix.Stat("/", &root), os.MkdirAll(ProberFolder, 0o755), os.Mkdir(StateFolder, 0o700)); err != nil {
+	if err := errors.Join(unix.Stat("/", &root), os.MkdirAll(ProberDir, 0o755), os.Mkdir(StateDir, 0o700)); err != nil {
 		return nil, err
 	}
 	// State is the sandbox's own, so it must not pass for a stand-in.
-	if err := unix.Mount("state", StateFolder, "tmpfs", 0, "mode=0700"); err != nil {
+	if err := unix.Mount("state", StateDir, "tmpfs", 0, "mode=0700"); err != nil {
 		return nil, os.NewSyscallError("mount", err)
 	}
 	w := &world{job: job, program: prober.Program(), device: root.Dev, sockets: map[string]int{}}
@@ -64,7 +64,7 @@ func enterWorld(job *Job) (*world, error) {
 	return w, os.WriteFile(ProberPath, w.program, 0o755)
 }
 
-// borrow gives read-only mounts of the files, and those that the runner needs as they
+// borrow returns read-only mounts of the files, and those that the runner needs as they
 // are: /proc, and cgroup v2 for its eBPF programs.
 func borrow(files map[string]string) (map[string]int, error) {
 	trees := map[string]int{}
@@ -81,10 +81,10 @@ func borrow(files map[string]string) (map[string]int, error) {
 	for name, source := range files {
 		err = errors.Join(err, take(name, source, unix.MOUNT_ATTR_RDONLY))
 	}
-	for _, folder := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+	for _, directory := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
 		var fs unix.Statfs_t
-		if os.Geteuid() == 0 && unix.Statfs(folder, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC {
-			return trees, errors.Join(err, take(OwnFolder+"/cgroup", folder, 0))
+		if os.Geteuid() == 0 && unix.Statfs(directory, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC {
+			return trees, errors.Join(err, take(OwnDir+"/cgroup", directory, 0))
 		}
 	}
 	return trees, err
@@ -92,7 +92,7 @@ func borrow(files map[string]string) (map[string]int, error) {
 
 // swapRoot makes an empty file system the root, and drops the machine's.
 func swapRoot() error {
-	// Any folder will do to mount it on, since this namespace's mounts are its own.
+	// Any directory will do to mount it on, since this namespace's mounts are its own.
 	if err := unix.Mount("stage", "/proc", "tmpfs", 0, "mode=0755"); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
@@ -126,7 +126,7 @@ func attach(tree int, name string) error {
 // make makes a stand-in, at first or once a probe has removed it.
 func (w *world) make(name string) error {
 	switch w.job.StandIns[name] {
-	case Folder:
+	case Dir:
 		return os.MkdirAll(name, 0o755)
 	case File:
 		if text, ok := w.job.Texts[name]; ok {

@@ -1,6 +1,6 @@
 // Package oci says how an OCI runtime is called, and what it is asked for. The runtime
 // works inside the sandbox's own namespaces, on the file tree that init has built, so
-// the guards, the gate and the quotas are those of any other run.
+// the guards, the proxy and the quotas are those of any other run.
 package oci
 
 import (
@@ -20,15 +20,15 @@ import (
 
 // Names in the stage.
 const (
-	ConfigFile    = "config.json"
-	PIDFile       = "pid"
-	LogFile       = "log"
-	ReportsFolder = "reports"
+	ConfigFile = "config.json"
+	PIDFile    = "pid"
+	LogFile    = "log"
+	ReportsDir = "reports"
 )
 
 func staged(name string) string { return path.Join(rootfs.RuntimeStage, name) }
 
-// Command gives the runtime's command line. Passed counts the descriptors that go to
+// Command returns the runtime's command line. Passed counts the descriptors that go to
 // the container beside the standard streams.
 func Command(guest *protocol.Guest, passed int) []string {
 	command := []string{guest.Runtime, "--root", staged("state"), "--log", staged(LogFile), "--log-format", "json"}
@@ -48,7 +48,7 @@ func Command(guest *protocol.Guest, passed int) []string {
 	return slices.Concat(command, run, []string{"--no-new-keyring", "--preserve-fds", strconv.Itoa(passed), "sandbox"})
 }
 
-// LastError gives the last message in a runtime's log.
+// LastError returns the last message in a runtime's log.
 func LastError(log []byte) string {
 	var entry struct{ Msg string }
 	for decoder := json.NewDecoder(bytes.NewReader(log)); decoder.Decode(&entry) == nil; {
@@ -56,7 +56,7 @@ func LastError(log []byte) string {
 	return cmp.Or(entry.Msg, "it gave no reason")
 }
 
-// Config gives the config.json of a container that runs a command.
+// Config returns the config.json of a container that runs a command.
 func Config(launch *protocol.Launch, command []string) ([]byte, error) {
 	spec := &specs.Spec{
 		Version:  "1.0.2",
@@ -95,8 +95,8 @@ func forVisor(spec *specs.Spec, launch *protocol.Launch) {
 	spec.Root.Readonly = true
 	spec.Mounts = []specs.Mount{
 		{Type: "proc", Source: "proc", Destination: "/proc"},
-		bind(rootfs.RuntimeTree+protocol.GuestFolder, protocol.GuestFolder, "ro"),
-		bind(staged(ReportsFolder), protocol.GuestReports),
+		bind(rootfs.RuntimeTree+protocol.GuestDir, protocol.GuestDir, "ro"),
+		bind(staged(ReportsDir), protocol.GuestReports),
 	}
 	for _, m := range launch.Files.Mounts {
 		real := m.Backing == policy.BackedByHost || m.Backing == policy.BackedByState || m.Backing == policy.BackedByScratch

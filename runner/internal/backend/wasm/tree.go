@@ -16,7 +16,7 @@ import (
 type tree struct{ sys.FS }
 
 func (t tree) OpenFile(name string, flags sys.Oflag, mode fs.FileMode) (sys.File, sys.Errno) {
-	if strings.HasPrefix(path.Join("/", name), protocol.GuestFolder) {
+	if strings.HasPrefix(path.Join("/", name), protocol.GuestDir) {
 		return nil, sys.ENOENT
 	}
 	file, errno := t.FS.OpenFile(name, flags, mode)

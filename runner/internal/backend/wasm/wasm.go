@@ -34,7 +34,7 @@ type Module struct {
 	Exhausted func()
 }
 
-// Run gives the module's exit status, and the reason if it did not exit by itself.
+// Run returns the module's exit status, and the reason if it did not exit by itself.
 func Run(m Module) (int, error) {
 	binary, err := read(m.Args[0])
 	if err != nil {
@@ -77,7 +77,7 @@ func read(file string) ([]byte, error) {
 }
 
 func (m Module) config() wazero.ModuleConfig {
-	// WASI has no current folder. Go's runtime takes it from PWD.
+	// WASI has no current directory. Go's runtime takes it from PWD.
 	config := wazero.NewModuleConfig().WithArgs(m.Args...).WithEnv("PWD", m.Dir).WithStartFunctions().
 		WithStdin(os.Stdin).WithStdout(os.Stdout).WithStderr(os.Stderr).
 		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.Reader).

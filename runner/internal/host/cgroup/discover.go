@@ -21,7 +21,7 @@ const (
 	IO     Controller = "io"
 )
 
-// v1Name gives the controller's name in cgroup v1.
+// v1Name returns the controller's name in cgroup v1.
 func (c Controller) v1Name() string {
 	if c == IO {
 		return "blkio"
@@ -29,7 +29,7 @@ func (c Controller) v1Name() string {
 	return string(c)
 }
 
-// places are the folders of one process's cgroups.
+// places are the directories of one process's cgroups.
 type places struct {
 	// unified is empty where cgroup v2 is not mounted.
 	unified string
@@ -86,8 +86,8 @@ func unescape(field string) string {
 	return field
 }
 
-// listed gives those of the wanted controllers that a cgroup v2 file lists.
-func listed(folder, file string, wanted []Controller) []Controller {
-	names := strings.Fields(read(folder, file))
+// listed returns those of the wanted controllers that a cgroup v2 file lists.
+func listed(directory, file string, wanted []Controller) []Controller {
+	names := strings.Fields(read(directory, file))
 	return slices.DeleteFunc(slices.Clone(wanted), func(c Controller) bool { return !slices.Contains(names, string(c)) })
 }

@@ -17,19 +17,19 @@ import (
 
 // Group is the cgroups of one sandbox.
 type Group struct {
-	// Unified is the cgroup v2 folder, if the sandbox has one.
-	Unified *Folder
-	// V1 holds a folder for each cgroup v1 hierarchy in use.
-	V1 []*Folder
+	// Unified is the cgroup v2 directory, if the sandbox has one.
+	Unified *Dir
+	// V1 holds a directory for each cgroup v1 hierarchy in use.
+	V1 []*Dir
 	// Why says, for each controller that was wanted and is not in use, why not.
 	Why map[Controller]string
 }
 
-// Folder is one cgroup.
-type Folder struct {
+// Dir is one cgroup.
+type Dir struct {
 	Path        string
 	Controllers []Controller
-	// FD is how a process joins: open on the folder in v2, on tasks in v1.
+	// FD is how a process joins: open on the directory in v2, on tasks in v1.
 	FD int
 }
 
@@ -41,7 +41,7 @@ type Request struct {
 	Parent string
 	// Init is the sandbox's init, which may be moved into a systemd scope.
 	Init int
-	// Unified asks for a cgroup v2 folder even if it has no controller to offer.
+	// Unified asks for a cgroup v2 directory even if it has no controller to offer.
 	Unified bool
 }
 
@@ -70,7 +70,7 @@ func (g *Group) create(request Request) error {
 	for _, controller := range wanted {
 		parent := own.v1[controller.v1Name()]
 		switch {
-		case g.folderOf(controller) != nil:
+		case g.dirOf(controller) != nil:
 		case parent != "":
 			if err := g.addV1(parent, controller, request.Settings); err != nil {
 				return err
@@ -107,22 +107,22 @@ func (g *Group) useParent(request Request, own *places, wanted []Controller) err
 		}
 		return g.addUnified(request.Parent, offered, request.Settings)
 	case unix.CGROUP_SUPER_MAGIC:
-		for controller, folder := range own.v1 {
+		for controller, directory := range own.v1 {
 			var ours, given unix.Stat_t
-			if unix.Stat(folder, &ours) == nil && unix.Stat(request.Parent, &given) == nil && ours.Dev == given.Dev {
+			if unix.Stat(directory, &ours) == nil && unix.Stat(request.Parent, &given) == nil && ours.Dev == given.Dev {
 				own.v1[controller] = request.Parent
 			}
 		}
 		return unix.Access(request.Parent, unix.W_OK)
 	}
-	return errors.New("it is not a cgroup; name a folder beneath /sys/fs/cgroup")
+	return errors.New("it is not a cgroup; name a directory beneath /sys/fs/cgroup")
 }
 
-func enable(folder string, controllers []Controller) error {
-	have := listed(folder, "cgroup.subtree_control", controllers)
+func enable(directory string, controllers []Controller) error {
+	have := listed(directory, "cgroup.subtree_control", controllers)
 	for _, controller := range controllers {
 		if !slices.Contains(have, controller) {
-			if err := write(folder, "cgroup.subtree_control", "+"+string(controller)); err != nil {
+			if err := write(directory, "cgroup.subtree_control", "+"+string(controller)); err != nil {
 				return err
 			}
 		}
@@ -154,7 +154,7 @@ func (g *Group) chooseUnified(request Request, own string, wanted []Controller) 
 }
 
 func (g *Group) addUnified(parent string, controllers []Controller, settings map[string]string) (err error) {
-	if g.Unified, err = makeFolder(parent); err != nil {
+	if g.Unified, err = makeDir(parent); err != nil {
 		return err
 	}
 	g.Unified.Controllers = controllers
@@ -183,33 +183,33 @@ func forEachDisk(value string) []string {
 	var values []string
 	disks, _ := os.ReadDir("/sys/block")
 	for _, disk := range disks {
-		folder := "/sys/block/" + disk.Name()
-		if number := strings.TrimSpace(read(folder, "dev")); number != "" && counter(folder, "size", "") > 0 && counter(folder, "hidden", "") == 0 {
+		directory := "/sys/block/" + disk.Name()
+		if number := strings.TrimSpace(read(directory, "dev")); number != "" && counter(directory, "size", "") > 0 && counter(directory, "hidden", "") == 0 {
 			values = append(values, number+" "+value)
 		}
 	}
 	return values
 }
 
-func (g *Group) folderOf(controller Controller) *Folder {
-	for _, folder := range g.folders() {
-		if slices.Contains(folder.Controllers, controller) {
-			return folder
+func (g *Group) dirOf(controller Controller) *Dir {
+	for _, directory := range g.directories() {
+		if slices.Contains(directory.Controllers, controller) {
+			return directory
 		}
 	}
 	return nil
 }
 
-func (g *Group) folders() []*Folder {
+func (g *Group) directories() []*Dir {
 	if g.Unified == nil {
 		return g.V1
 	}
-	return append([]*Folder{g.Unified}, g.V1...)
+	return append([]*Dir{g.Unified}, g.V1...)
 }
 
-// Version gives the cgroup version that enforces a controller, or zero if none does.
+// Version returns the cgroup version that enforces a controller, or zero if none does.
 func (g *Group) Version(controller Controller) int {
-	switch folder := g.folderOf(controller); folder {
+	switch directory := g.dirOf(controller); directory {
 	case nil:
 		return 0
 	case g.Unified:
@@ -218,35 +218,35 @@ func (g *Group) Version(controller Controller) int {
 	return 1
 }
 
-// Views maps names beneath /sys/fs/cgroup to the folders that belong there, so that
-// runtimes can size themselves. The name of a cgroup v2 folder is empty.
+// Views maps names beneath /sys/fs/cgroup to the directories that belong there, so that
+// runtimes can size themselves. The name of a cgroup v2 directory is empty.
 func (g *Group) Views() map[string]string {
 	views := map[string]string{}
 	if g.Unified != nil && len(g.Unified.Controllers) > 0 {
 		return map[string]string{"": g.Unified.Path}
 	}
-	for _, folder := range g.V1 {
-		views[folder.Controllers[0].v1Name()] = folder.Path
+	for _, directory := range g.V1 {
+		views[directory.Controllers[0].v1Name()] = directory.Path
 	}
 	return views
 }
 
-// Exceeded gives the quota that the kernel has had to enforce by force, if any.
+// Exceeded returns the quota that the kernel has had to enforce by force, if any.
 func (g *Group) Exceeded() policy.QuotaName {
 	events := map[int]string{1: "memory.oom_control", 2: "memory.events"}[g.Version(Memory)]
-	if events != "" && counter(g.folderOf(Memory).Path, events, "oom_kill ") > 0 {
+	if events != "" && counter(g.dirOf(Memory).Path, events, "oom_kill ") > 0 {
 		return policy.QuotaMemory
 	}
-	if folder := g.folderOf(Pids); folder != nil && counter(folder.Path, "pids.events", "max ") > 0 {
+	if directory := g.dirOf(Pids); directory != nil && counter(directory.Path, "pids.events", "max ") > 0 {
 		return policy.QuotaProcesses
 	}
 	return ""
 }
 
-// PeakMemory gives the most memory that the sandbox held, or zero if unknown.
+// PeakMemory returns the most memory that the sandbox held, or zero if unknown.
 func (g *Group) PeakMemory() int64 {
 	if file := map[int]string{1: "memory.max_usage_in_bytes", 2: "memory.peak"}[g.Version(Memory)]; file != "" {
-		return counter(g.folderOf(Memory).Path, file, "")
+		return counter(g.dirOf(Memory).Path, file, "")
 	}
 	return 0
 }

@@ -31,7 +31,7 @@ func delegatedScope(pid int, wanted []Controller) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scopePatience)
 	defer cancel()
 	unit := fmt.Sprintf("sbxc-%d-%x.scope", pid, rand.Uint32())
-	// The path is fixed, since PATH may hold a folder that a workload can write.
+	// The path is fixed, since PATH may hold a directory that a workload can write.
 	out, err := exec.CommandContext(ctx, "/usr/bin/busctl", manager, "--quiet", "call",
 		"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
 		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "4",

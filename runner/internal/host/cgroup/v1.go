@@ -15,15 +15,15 @@ import (
 const defaultPeriod = "100000"
 
 func (g *Group) addV1(parent string, controller Controller, settings map[string]string) error {
-	i := slices.IndexFunc(g.V1, func(f *Folder) bool { return path.Dir(f.Path) == parent })
+	i := slices.IndexFunc(g.V1, func(f *Dir) bool { return path.Dir(f.Path) == parent })
 	if i < 0 {
-		folder, err := makeFolder(parent)
+		directory, err := makeDir(parent)
 		if err != nil {
 			g.Why[controller] = fmt.Sprintf("no cgroup can be made in %s (%v)", parent, errors.Unwrap(err))
 			return nil
 		}
-		i, g.V1 = len(g.V1), append(g.V1, folder)
-		if folder.FD, err = open(folder.Path, "tasks", unix.O_WRONLY); err != nil {
+		i, g.V1 = len(g.V1), append(g.V1, directory)
+		if directory.FD, err = open(directory.Path, "tasks", unix.O_WRONLY); err != nil {
 			return err
 		}
 	}
@@ -32,25 +32,25 @@ func (g *Group) addV1(parent string, controller Controller, settings map[string]
 }
 
 // limitV1 writes a cgroup v2 limit in the words of cgroup v1.
-func limitV1(folder string, controller Controller, value string) (err error) {
+func limitV1(directory string, controller Controller, value string) (err error) {
 	switch controller {
 	case Memory:
-		if err = write(folder, "memory.limit_in_bytes", value); err != nil {
+		if err = write(directory, "memory.limit_in_bytes", value); err != nil {
 			return err
 		}
 		// Without swap accounting, keep the memory from being swapped at all.
-		if err = write(folder, "memory.memsw.limit_in_bytes", value); errors.Is(err, fs.ErrNotExist) {
-			err = write(folder, "memory.swappiness", "0")
+		if err = write(directory, "memory.memsw.limit_in_bytes", value); errors.Is(err, fs.ErrNotExist) {
+			err = write(directory, "memory.swappiness", "0")
 		}
 	case Pids:
-		err = write(folder, "pids.max", value)
+		err = write(directory, "pids.max", value)
 	case CPU:
 		quota, period, _ := strings.Cut(value, " ")
 		if period != "" && period != defaultPeriod {
-			err = write(folder, "cpu.cfs_period_us", period)
+			err = write(directory, "cpu.cfs_period_us", period)
 		}
 		// The kernel refuses a share above a parent's, which then is the stricter limit.
-		if failed := write(folder, "cpu.cfs_quota_us", quota); !errors.Is(failed, unix.EINVAL) {
+		if failed := write(directory, "cpu.cfs_quota_us", quota); !errors.Is(failed, unix.EINVAL) {
 			err = errors.Join(err, failed)
 		}
 	case IO:
@@ -59,7 +59,7 @@ func limitV1(folder string, controller Controller, value string) (err error) {
 			file := map[string]string{"rbps": "blkio.throttle.read_bps_device", "wbps": "blkio.throttle.write_bps_device"}[key]
 			for _, line := range forEachDisk(rate) {
 				if rate != "max" {
-					err = errors.Join(err, write(folder, file, line))
+					err = errors.Join(err, write(directory, file, line))
 				}
 			}
 		}

@@ -110,7 +110,7 @@ func withMap(code []byte, table int) []byte {
 	return code
 }
 
-// Attach puts the programs on a cgroup v2 folder, beside any that its ancestors have.
+// Attach puts the programs on a cgroup v2 directory, beside any that its ancestors have.
 // devices are those that the sandbox has beside the system base's.
 func (p *Programs) Attach(cgroup string, devices Devices) error {
 	for key, access := range devices {
@@ -118,13 +118,13 @@ func (p *Programs) Attach(cgroup string, devices Devices) error {
 			return fmt.Errorf("granting %d devices, of %d at most: %w", len(devices), mostDevices, err)
 		}
 	}
-	folder, err := unix.Open(cgroup, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	directory, err := unix.Open(cgroup, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &os.PathError{Op: "open", Path: cgroup, Err: err}
 	}
-	defer unix.Close(folder)
+	defer unix.Close(directory)
 	for _, program := range p.programs {
-		if err := attachProgram(folder, program.fd, program.point); err != nil {
+		if err := attachProgram(directory, program.fd, program.point); err != nil {
 			return fmt.Errorf("the %s program: %w", program.hook, err)
 		}
 	}

@@ -28,7 +28,7 @@ func plan(t testing.TB, p *policy.Policy) bundle.EBPF {
 	return plan
 }
 
-// expect runs the probes under the policy's programs, and gives the refusals that
+// expect runs the probes under the policy's programs, and returns the refusals that
 // were reported. Without the programs, every probe must pass.
 func expect(t *testing.T, p *policy.Policy, devices ebpf.Devices, want map[string]bool) (reported []string) {
 	t.Helper()
@@ -57,21 +57,21 @@ func expect(t *testing.T, p *policy.Policy, devices ebpf.Devices, want map[strin
 func TestDevices(t *testing.T) {
 	newCgroup(t)
 	t.Chdir(t.TempDir())
-	check(t, os.Mkdir("folder", 0o700))
+	check(t, os.Mkdir("directory", 0o700))
 	// No driver has this major number, so an open that is permitted finds nothing.
 	for name, node := range map[string]struct{ kind, minor uint32 }{
-		"readable": {unix.S_IFCHR, 1}, "folder/writable": {unix.S_IFCHR, 2}, "other": {unix.S_IFCHR, 3},
-		"disk": {unix.S_IFBLK, 1}, "folder/disk": {unix.S_IFBLK, 4},
+		"readable": {unix.S_IFCHR, 1}, "directory/writable": {unix.S_IFCHR, 2}, "other": {unix.S_IFCHR, 3},
+		"disk": {unix.S_IFBLK, 1}, "directory/disk": {unix.S_IFBLK, 4},
 	} {
 		check(t, unix.Mknod(name, node.kind|0o600, int(unix.Mkdev(4000, node.minor))))
 	}
 	devices := ebpf.Devices{}
 	devices.Grant("readable", false)
-	devices.Grant("folder", true)
+	devices.Grant("directory", true)
 	devices.Grant("missing", true)
 	expect(t, &policy.Policy{}, devices, map[string]bool{
 		"read /dev/urandom": true, "write /dev/null": true, "read /dev/zero": true, "write /dev/full": true, "write /dev/ptmx": true,
-		"read readable": true, "write readable": false, "write folder/writable": true, "read folder/disk": true,
+		"read readable": true, "write readable": false, "write directory/writable": true, "read directory/disk": true,
 		"read other": false, "read disk": false,
 	})
 	expect(t, &policy.Policy{NoSystem: true}, devices, map[string]bool{"read /dev/zero": false, "read readable": true})

@@ -90,13 +90,13 @@ func newCgroup(t testing.TB) string {
 // namespace that has no route at all, and says which did not get EPERM.
 func permitted(t *testing.T, cgroup string, probes []string) map[string]bool {
 	t.Helper()
-	folder, err := os.Open(cgroup)
+	directory, err := os.Open(cgroup)
 	check(t, err)
-	defer folder.Close()
+	defer directory.Close()
 	prober := exec.Command("/proc/self/exe")
 	prober.Env = append(os.Environ(), proberVariable+"=1")
 	prober.Stdin, prober.Stderr = strings.NewReader(strings.Join(probes, "\n")), os.Stderr
-	prober.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, UseCgroupFD: true, CgroupFD: int(folder.Fd())}
+	prober.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, UseCgroupFD: true, CgroupFD: int(directory.Fd())}
 	out, err := prober.Output()
 	check(t, err)
 	answers := map[string]bool{}

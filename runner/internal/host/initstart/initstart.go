@@ -18,10 +18,10 @@ const (
 	Name = "sbxc-init"
 	// ControlFD is init's end of the socket pair.
 	ControlFD = 3
-	// GuestFolder holds the runner's own files in the tree of a runtime or of the WebAssembly engine.
-	GuestFolder = "/dev/.sbxc"
+	// GuestDir holds the runner's own files in the tree of a runtime or of the WebAssembly engine.
+	GuestDir = "/dev/.sbxc"
 	// GuestProgram is what the binary runs under there.
-	GuestProgram = GuestFolder + "/sbxc"
+	GuestProgram = GuestDir + "/sbxc"
 )
 
 // The workload enters a cgroup namespace of its own, once it is in its cgroup.
@@ -30,7 +30,7 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 // initCapabilities are what init holds, in the sandbox's user namespace alone.
 var initCapabilities = [...]uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
-	// The watcher must pass folders that the workload has closed, and the watchdog
+	// The watcher must pass directories that the workload has closed, and the watchdog
 	// look at processes that have made themselves undumpable.
 	unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_SYS_PTRACE,
 }
@@ -60,7 +60,7 @@ func Ahead() {
 	}
 }
 
-// Take gives the spare init, or else starts one.
+// Take returns the spare init, or else starts one.
 func Take() (Process, error) {
 	spare.Lock()
 	take := spare.take

@@ -57,9 +57,9 @@ func (e *FullError) Error() string { return "the pool is full" }
 
 // Request asks for a place.
 type Request struct {
-	// Folder holds the pools of one user.
-	Folder, Tenant string
-	Pool           policy.Pool
+	// Dir holds the pools of one user.
+	Dir, Tenant string
+	Pool        policy.Pool
 	// Memory is the run's quota.
 	Memory int64
 	// Waiting is called once, if the run has waited for a second.
@@ -68,12 +68,12 @@ type Request struct {
 
 // Join takes a place, first come first served.
 func Join(ctx context.Context, r Request) (_ *Place, err error) {
-	if err := os.MkdirAll(r.Folder, 0o700); err != nil {
+	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	p := &Place{slot: slot{Memory: r.Memory}, at: -1}
 	name := fmt.Sprintf("v1-%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", r.Tenant, r.Pool.Name)))
-	if p.file, err = os.OpenFile(filepath.Join(r.Folder, name), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	if p.file, err = os.OpenFile(filepath.Join(r.Dir, name), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -163,7 +163,7 @@ func (p *Place) try(ctx context.Context, bounds policy.Pool) (load Load, err err
 	return load, binary.Write(io.NewOffsetWriter(p.file, p.at), binary.LittleEndian, p.slot)
 }
 
-// others gives the slots of the other runs that are alive, and the offset of a free one.
+// others returns the slots of the other runs that are alive, and the offset of a free one.
 func (p *Place) others() (alive []slot, free int64, err error) {
 	data, err := io.ReadAll(io.NewSectionReader(p.file, 0, turnByte))
 	if err != nil {

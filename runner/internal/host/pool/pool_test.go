@@ -12,13 +12,13 @@ import (
 )
 
 func TestNeverMoreThanItsBounds(t *testing.T) {
-	folder, bounds := t.TempDir(), policy.Pool{Name: "p", Sandboxes: 4, Memory: 10, Wait: time.Minute}
+	directory, bounds := t.TempDir(), policy.Pool{Name: "p", Sandboxes: 4, Memory: 10, Wait: time.Minute}
 	var sandboxes, memory atomic.Int64
 	var runs sync.WaitGroup
 	for i := range int64(40) {
 		runs.Go(func() {
 			need := 1 + i%5
-			place, err := Join(t.Context(), Request{Folder: folder, Pool: bounds, Memory: need})
+			place, err := Join(t.Context(), Request{Dir: directory, Pool: bounds, Memory: need})
 			if err != nil {
 				t.Error(err)
 				return
@@ -36,9 +36,9 @@ func TestNeverMoreThanItsBounds(t *testing.T) {
 }
 
 func TestASmallRunDoesNotPassALargeOne(t *testing.T) {
-	folder := t.TempDir()
+	directory := t.TempDir()
 	request := func(memory int64, wait time.Duration) Request {
-		return Request{Folder: folder, Pool: policy.Pool{Name: "p", Memory: 10, Wait: wait}, Memory: memory}
+		return Request{Dir: directory, Pool: policy.Pool{Name: "p", Memory: 10, Wait: wait}, Memory: memory}
 	}
 	first, err := Join(t.Context(), request(5, 0))
 	if err != nil {

@@ -56,12 +56,12 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 	if region.Backing == policy.BackedByProc && !policy.Within(inside, "/proc/sys") {
 		return r, false
 	}
-	host := new(hostpath.Resolver).Reach(inside, t.Manner.Has(protocol.OnLink))
-	if t.Errno == unix.ENOENT && !worksOnHost(host, t.Manner) {
+	host := new(hostpath.Resolver).Reach(inside, t.AccessFlags.Has(protocol.OnLink))
+	if t.Errno == unix.ENOENT && !worksOnHost(host, t.AccessFlags) {
 		return r, false
 	}
 	// Where the sandbox lacks a link of the host's, it is the link's path that is denied.
-	r.Access = FileAccess(tree.Layout(), t.Verb, inside, t.Folder || host.IsFolder())
+	r.Access = FileAccess(tree.Layout(), t.Verb, inside, t.Dir || host.IsFolder())
 	decision := decider.Decide(r.Access)
 	if decision.Effect != policy.Deny {
 		// A cache that hides the host's does so on purpose.
@@ -70,24 +70,24 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 		return r, r.Shadowed
 	}
 	r.Reason = decision.Reason
-	if t.Manner.Has(protocol.Maps) && decision.Rule == "programs" {
+	if t.AccessFlags.Has(protocol.Maps) && decision.Rule == "programs" {
 		r.Reason = "no paths.execute entry covers this library"
 	}
 	return r, true
 }
 
 // worksOnHost reports whether a call would have found what it needs outside.
-func worksOnHost(at hostpath.Resolved, manner protocol.Manner) bool {
-	if at.Missing() && manner.Has(protocol.Creates) {
+func worksOnHost(at hostpath.Resolved, flags protocol.AccessFlags) bool {
+	if at.Missing() && flags.Has(protocol.Creates) {
 		return new(hostpath.Resolver).Resolve(path.Dir(at.Path)).IsFolder()
 	}
 	return at.Err == nil
 }
 
-// FileAccess writes an access to an absolute path. A folder's ends in a slash.
-func FileAccess(layout policy.Layout, verb policy.Verb, abs string, folder bool) policy.Access {
+// FileAccess writes an access to an absolute path. A directory's ends in a slash.
+func FileAccess(layout policy.Layout, verb policy.Verb, abs string, directory bool) policy.Access {
 	p := layout.Abbreviate(abs)
-	if folder && !p.IsFolder() {
+	if directory && !p.IsFolder() {
 		p += "/"
 	}
 	return policy.Access{Verb: verb, Path: p}

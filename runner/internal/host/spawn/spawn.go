@@ -35,7 +35,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Step, e.Errno) }
 
-// Unwrap gives the error number.
+// Unwrap returns the error number.
 func (e *Error) Unwrap() error { return e.Errno }
 
 // The steps that every script has.
@@ -51,13 +51,13 @@ func (s *Script) Call(step string, number uintptr, args ...uintptr) {
 	s.calls, s.names = append(s.calls, c), append(s.names, step)
 }
 
-// Ref gives the address of a value, for an argument of a call.
+// Ref returns the address of a value, for an argument of a call.
 func Ref[T any](s *Script, value *T) uintptr {
 	s.held = append(s.held, unsafe.Pointer(value))
 	return uintptr(unsafe.Pointer(value))
 }
 
-// Text gives the address of a C string. The text must hold no NUL.
+// Text returns the address of a C string. The text must hold no NUL.
 func (s *Script) Text(text string) uintptr {
 	return Ref(s, &append([]byte(text), 0)[0])
 }
@@ -106,7 +106,7 @@ type cloneArgs struct {
 func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
 
 // Start runs the script in a new process, and returns once that has called exec.
-// Namespaces are CLONE_NEW* flags. The process starts in the cgroup v2 folder that
+// Namespaces are CLONE_NEW* flags. The process starts in the cgroup v2 directory that
 // cgroup is open on, unless that is negative.
 func (s *Script) Start(namespaces uint64, cgroup int) (pid int, err error) {
 	id := new(int32)
@@ -183,7 +183,7 @@ func (s *Script) clone(args *cloneArgs) int {
 	return pid
 }
 
-// Reap waits for a child to end, and gives its status.
+// Reap waits for a child to end, and returns its status.
 func Reap(pid int) unix.WaitStatus {
 	var status unix.WaitStatus
 	for {

@@ -24,7 +24,7 @@ const (
 	SocketABI = 9
 )
 
-// ABI gives the kernel's Landlock version, or zero if it has none.
+// ABI returns the kernel's Landlock version, or zero if it has none.
 func ABI() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
@@ -35,17 +35,17 @@ func ABI() int {
 
 const (
 	read = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	// REFER lets a file be linked or moved to another folder. A move needs remove too.
+	// REFER lets a file be linked or moved to another directory. A move needs remove too.
 	write = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_REFER |
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
 		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
 	remove = unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
-	// ofFiles are the rights that a rule on a file, and not a folder, may hold.
+	// ofFiles are the rights that a rule on a file, and not a directory, may hold.
 	ofFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
 		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 )
 
-// handledBy gives every file right that a version knows.
+// handledBy returns every file right that a version knows.
 func handledBy(abi int) uint64 {
 	handled := uint64(unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1)
 	for _, added := range [...]struct {
@@ -85,7 +85,7 @@ func New() (*Ruleset, error) {
 	return &Ruleset{FD: int(fd), handled: attr.Handled_access_fs}, nil
 }
 
-// Allow gives rights on the file, or on the folder and all beneath it, that fd is
+// Allow returns rights on the file, or on the directory and all beneath it, that fd is
 // open on. Devices there may be controlled if they may be written.
 func (r *Ruleset) Allow(fd int, rights policy.Rights, file bool) error {
 	var access uint64

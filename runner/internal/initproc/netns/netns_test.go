@@ -171,7 +171,7 @@ func TestDoorLeadsInside(t *testing.T) {
 			if c.sysctl != "" {
 				check(t, os.WriteFile(c.sysctl, []byte("1"), 0))
 			}
-			door := open(t, nftables.Compile(netlab.Policy(t, mixed))).Door
+			door := open(t, nftables.Compile(netlab.Policy(t, mixed))).Dialer
 			listener, port := netlab.Listen(t, c.server)
 			go func() {
 				if conn, err := listener.Accept(); err == nil {

@@ -22,7 +22,7 @@ type Sockets struct {
 	// Granted and Refused take the connections that the ruleset redirects, one
 	// listener for each address family.
 	Granted, Refused []*net.TCPListener
-	Door             *Door
+	Dialer           *Dialer
 }
 
 // Receive takes over the files that [Open] returned for a plan, and closes them.
@@ -43,12 +43,12 @@ func (s *Sockets) adopt(plan bundle.Network, files []*os.File) error {
 			return err
 		}
 		if door, ok := conn.(*net.UnixConn); ok {
-			s.Door, files = &Door{conn: door}, files[:last]
+			s.Dialer, files = &Dialer{conn: door}, files[:last]
 		} else {
 			conn.Close()
 		}
 	}
-	if len(plan.Listen) > 0 && s.Door == nil || plan.Ruleset != nil && len(files) < 5 {
+	if len(plan.Listen) > 0 && s.Dialer == nil || plan.Ruleset != nil && len(files) < 5 {
 		return errors.New("some are missing")
 	}
 	if plan.Ruleset == nil {
@@ -92,12 +92,12 @@ func (s *Sockets) Close() {
 	for _, listener := range append(s.Granted[:len(s.Granted):len(s.Granted)], s.Refused...) {
 		listener.Close()
 	}
-	if s.Door != nil {
-		s.Door.Close()
+	if s.Dialer != nil {
+		s.Dialer.Close()
 	}
 }
 
-// Destination gives the address that a redirected connection was made to.
+// Destination returns the address that a redirected connection was made to.
 func Destination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // loopbackIndex is the index of lo in every namespace.
 const loopbackIndex = 1
 
-// addRoutes gives lo the sandbox's own addresses and a route to everywhere, since a
+// addRoutes returns lo the sandbox's own addresses and a route to everywhere, since a
 // packet without a route never meets the ruleset. An address beside the loopback's
 // also tells getaddrinfo that the family is usable. It returns the addresses that
 // it set, which lack IPv6 where that is off.

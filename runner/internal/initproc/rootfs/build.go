@@ -1,7 +1,7 @@
 // Package rootfs builds the sandbox's file tree in its own mount namespace.
 //
 // The namespace's real root is a small stage that holds the sources of made-up
-// folders, masks and pins. The sandbox's root is mounted on top of the stage, so
+// directories, masks and pins. The sandbox's root is mounted on top of the stage, so
 // only descriptors that init already holds can reach it.
 package rootfs
 
@@ -36,17 +36,17 @@ type Root struct {
 
 type builder struct {
 	*Root
-	files   *protocol.Files
-	rules   *landlock.Ruleset
-	folders map[string]folder
-	// unsealed are the made-up folders and protected scratch, which stay writable until all is mounted.
+	files       *protocol.Files
+	rules       *landlock.Ruleset
+	directories map[string]directory
+	// unsealed are the made-up directories and protected scratch, which stay writable until all is mounted.
 	unsealed []int
 }
 
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, folders: map[string]folder{}}
+	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, directories: map[string]directory{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
@@ -150,12 +150,12 @@ func (b *builder) mount(index, tree int) (err error) {
 	return b.adopt(m, tree, attach(tree, parent.fd, name))
 }
 
-// adopt records a tree that was attached, and gives it its Landlock rule.
+// adopt records a tree that was attached, and returns it its Landlock rule.
 func (b *builder) adopt(m *protocol.Mount, tree int, attached error) error {
 	if attached != nil {
 		return attached
 	}
-	b.folders[m.Path] = folder{tree, m.Backing}
+	b.directories[m.Path] = directory{tree, m.Backing}
 	if private(m) && !m.Rights.Has(policy.MayWrite) {
 		b.unsealed = append(b.unsealed, tree)
 	}
@@ -205,7 +205,7 @@ func (b *builder) makeTree(index int) (int, error) {
 	return tree, err
 }
 
-// makeScratch gives a folder of the one file system that all scratch shares.
+// makeScratch returns a directory of the one file system that all scratch shares.
 func (b *builder) makeScratch(name string, m *protocol.Mount) (_ int, err error) {
 	if b.Scratch < 0 {
 		// Empty files take memory too, so the size bounds their number.
@@ -240,14 +240,14 @@ func (r *Root) keep(tree int, name string) error {
 }
 
 func (b *builder) finish() error {
-	if b.folders["/proc"].backing == policy.BackedByProc {
+	if b.directories["/proc"].backing == policy.BackedByProc {
 		if err := b.maskKernelSecrets(b.files.Root); err != nil {
 			return err
 		}
 	}
-	for _, folder := range b.files.Folders {
-		if _, _, err := b.parentOf(path.Join(folder, "child")); err != nil {
-			return fmt.Errorf("making %s: %w", folder, err)
+	for _, directory := range b.files.Dirs {
+		if _, _, err := b.parentOf(path.Join(directory, "child")); err != nil {
+			return fmt.Errorf("making %s: %w", directory, err)
 		}
 	}
 	for _, link := range b.files.Links {
@@ -260,7 +260,7 @@ func (b *builder) finish() error {
 			return os.NewSyscallError("mount_setattr", err)
 		}
 	}
-	if err := unix.Fchdir(b.folders["/"].fd); err != nil {
+	if err := unix.Fchdir(b.directories["/"].fd); err != nil {
 		return os.NewSyscallError("fchdir", err)
 	}
 	if err := unix.Chroot("."); err != nil {
@@ -271,7 +271,7 @@ func (b *builder) finish() error {
 			return err
 		}
 	}
-	for _, f := range b.folders {
+	for _, f := range b.directories {
 		if f.fd != b.Proc {
 			unix.Close(f.fd)
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// The masks are a file and a folder without permissions. Opening one fails for a
+// The masks are a file and a directory without permissions. Opening one fails for a
 // process without capabilities, root included, and a read-only mount keeps it so.
 const (
-	fileMask   = "file-mask"
-	folderMask = "folder-mask"
+	fileMask = "file-mask"
+	dirMask  = "directory-mask"
 )
 
 type masks struct {
@@ -40,7 +40,7 @@ func (r *Root) PrepareGuards() error {
 	if err := attach(hidden, unix.AT_FDCWD, protocol.GuestPins); err != nil {
 		return err
 	}
-	mask, err := clone(r.stage, folderMask, sealed)
+	mask, err := clone(r.stage, dirMask, sealed)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (r *Root) PrepareGuards() error {
 
 func (r *Root) makeMasks() error {
 	var stat unix.Stat_t
-	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, folderMask, 0), unix.Fstat(r.stage, &stat))
+	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, dirMask, 0), unix.Fstat(r.stage, &stat))
 	r.masks.device = stat.Dev
 	return err
 }
@@ -90,7 +90,7 @@ func (r *Root) Mask(abs string) error {
 		case unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device && stat.Mode&^unix.S_IFMT == 0:
 			return -1, nil
 		case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
-			return clone(r.stage, folderMask, sealed)
+			return clone(r.stage, dirMask, sealed)
 		}
 		return clone(r.stage, fileMask, sealed)
 	})

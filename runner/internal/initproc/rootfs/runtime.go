@@ -10,7 +10,7 @@ import (
 )
 
 // Where an OCI runtime finds the stage, which it may write, and the sandbox's tree.
-// Every machine has this folder, and none keeps a runtime in it.
+// Every machine has this directory, and none keeps a runtime in it.
 const (
 	RuntimeStage = "/dev/shm"
 	RuntimeTree  = RuntimeStage + "/root"
@@ -33,7 +33,7 @@ func (b *builder) keepHost() (err error) {
 			return os.NewSyscallError("mount", err)
 		}
 	}
-	// A runtime remounts the made-up folders without the flags that it does not know of.
+	// A runtime remounts the made-up directories without the flags that it does not know of.
 	if b.stage, err = create("tmpfs", 0, "mode", "0700", "size", "64m"); err != nil {
 		return err
 	}
@@ -55,10 +55,10 @@ func (r *Root) WriteStage(name string, content []byte) error {
 	return writeFile(r.stage, name, content, 0o600)
 }
 
-// MakeStageFolder makes a folder for the runtime.
-func (r *Root) MakeStageFolder(name string) error { return unix.Mkdirat(r.stage, name, 0o700) }
+// MakeStageDir makes a directory for the runtime.
+func (r *Root) MakeStageDir(name string) error { return unix.Mkdirat(r.stage, name, 0o700) }
 
-// ReadStage gives the start of a file that the runtime or its guest wrote, if it did.
+// ReadStage returns the start of a file that the runtime or its guest wrote, if it did.
 func (r *Root) ReadStage(name string) []byte {
 	fd, err := unix.Openat(r.stage, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -11,12 +11,12 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// bringIn gives an unattached mount of a source. The host's files are still in view.
+// bringIn returns an unattached mount of a source. The host's files are still in view.
 func bringIn(m *protocol.Mount) (int, error) {
 	if m.Stage != nil {
 		tree, err := overlay(m)
 		if err != nil {
-			err = fmt.Errorf("its writes cannot be staged (%w); staging needs overlayfs, a folder with nothing mounted beneath it, and an XDG_STATE_HOME on a local file system other than overlayfs", err)
+			err = fmt.Errorf("its writes cannot be staged (%w); staging needs overlayfs, a directory with nothing mounted beneath it, and an XDG_STATE_HOME on a local file system other than overlayfs", err)
 		}
 		return tree, err
 	}
@@ -28,7 +28,7 @@ func bringIn(m *protocol.Mount) (int, error) {
 	return clone(source, "", attributes(m))
 }
 
-// overlay shows a source, and sends every change of it to the upper folder.
+// overlay shows a source, and sends every change of it to the upper directory.
 func overlay(m *protocol.Mount) (int, error) {
 	context, err := unix.Fsopen("overlay", unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -36,17 +36,17 @@ func overlay(m *protocol.Mount) (int, error) {
 	}
 	defer unix.Close(context)
 	for _, layer := range [...][2]string{{"lowerdir", m.Source}, {"upperdir", m.Stage.Upper}, {"workdir", m.Stage.Work}} {
-		folder, err := hostpath.Open(unix.AT_FDCWD, layer[1], unix.O_PATH|unix.O_DIRECTORY)
+		directory, err := hostpath.Open(unix.AT_FDCWD, layer[1], unix.O_PATH|unix.O_DIRECTORY)
 		if err != nil {
 			return -1, err
 		}
-		defer unix.Close(folder)
+		defer unix.Close(directory)
 		// A descriptor's path holds no comma or colon, which the option would split at.
-		if err := unix.FsconfigSetString(context, layer[0], hostpath.OfDescriptor(folder)); err != nil {
+		if err := unix.FsconfigSetString(context, layer[0], hostpath.OfDescriptor(directory)); err != nil {
 			return -1, os.NewSyscallError("fsconfig", err)
 		}
 	}
-	// Without volatile, unmounting would flush the whole disk that the upper folder is on.
+	// Without volatile, unmounting would flush the whole disk that the upper directory is on.
 	if err := errors.Join(unix.FsconfigSetFlag(context, "userxattr"), unix.FsconfigSetFlag(context, "volatile")); err != nil {
 		return -1, os.NewSyscallError("fsconfig", err)
 	}

@@ -12,7 +12,7 @@ import (
 
 const sealed = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
 
-// attributes gives the mount flags that express a mount's rights.
+// attributes returns the mount flags that express a mount's rights.
 func attributes(m *protocol.Mount) uint64 {
 	attr := uint64(sealed)
 	if m.Rights.Has(policy.MayWrite) && !m.Special || private(m) {

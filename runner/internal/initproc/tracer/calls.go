@@ -27,15 +27,15 @@ type operand struct {
 	// dir and path are the places of the arguments, or none.
 	dir, path int
 	verb      policy.Verb
-	manner    protocol.Manner
+	flags     protocol.AccessFlags
 }
 
 const none = -1
 
-// operands gives the files of a call other than execve and connect.
+// operands returns the files of a call other than execve and connect.
 func (c *call) operands() []operand {
-	one := func(dir, path int, verb policy.Verb, manner protocol.Manner) []operand {
-		return []operand{{dir, path, verb, manner}}
+	one := func(dir, path int, verb policy.Verb, flags protocol.AccessFlags) []operand {
+		return []operand{{dir, path, verb, flags}}
 	}
 	const makes = protocol.Creates | protocol.OnLink
 	switch c.name {
@@ -58,9 +58,9 @@ func (c *call) operands() []operand {
 	case "readlinkat":
 		return one(0, 1, policy.Read, protocol.Looks|protocol.OnLink)
 	case "mkdir":
-		return one(none, 0, policy.Write, makes|protocol.MakesFolder)
+		return one(none, 0, policy.Write, makes|protocol.MakesDir)
 	case "mkdirat":
-		return one(0, 1, policy.Write, makes|protocol.MakesFolder)
+		return one(0, 1, policy.Write, makes|protocol.MakesDir)
 	case "mknod":
 		return one(none, 0, policy.Write, makes)
 	case "mknodat":
@@ -103,19 +103,19 @@ func opening(dir, path int, flags uint64) []operand {
 	o := operand{dir: dir, path: path, verb: policy.Read}
 	switch {
 	case flags&unix.O_PATH != 0:
-		o.manner = protocol.Looks
+		o.flags = protocol.Looks
 	case flags&unix.O_CREAT != 0:
-		o.verb, o.manner = policy.Write, protocol.Creates
+		o.verb, o.flags = policy.Write, protocol.Creates
 	case flags&(unix.O_ACCMODE|unix.O_TRUNC) != 0:
 		o.verb = policy.Write
 	}
 	if flags&unix.O_NOFOLLOW != 0 {
-		o.manner |= protocol.OnLink
+		o.flags |= protocol.OnLink
 	}
 	return []operand{o}
 }
 
-func following(flags uint64) protocol.Manner {
+func following(flags uint64) protocol.AccessFlags {
 	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
 		return protocol.OnLink
 	}
@@ -153,7 +153,7 @@ func (t *Tracer) returned(c *call) {
 		t.connecting(c)
 	default:
 		for _, o := range c.operands() {
-			t.file(sighting{o.verb, o.manner, t.pathOf(c, o)}, c.errno)
+			t.file(sighting{o.verb, o.flags, t.pathOf(c, o)}, c.errno)
 		}
 	}
 }

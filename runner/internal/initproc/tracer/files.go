@@ -25,9 +25,9 @@ const (
 
 // sighting is a use of an absolute path, as the workload spelt it.
 type sighting struct {
-	verb   policy.Verb
-	manner protocol.Manner
-	path   string
+	verb  policy.Verb
+	flags protocol.AccessFlags
+	path  string
 }
 
 func (t *Tracer) isNew(s sighting) bool {
@@ -46,12 +46,12 @@ func (t *Tracer) file(s sighting, errno syscall.Errno) {
 	if s.path == "" || errno == 0 && !t.isNew(s) {
 		return
 	}
-	at := new(hostpath.Resolver).Reach(s.path, s.manner.Has(protocol.OnLink))
-	// A folder or a link that is only looked at lies on the way to something else.
-	if errno == 0 && s.manner.Has(protocol.Looks) && at.Type != unix.S_IFREG {
+	at := new(hostpath.Resolver).Reach(s.path, s.flags.Has(protocol.OnLink))
+	// A directory or a link that is only looked at lies on the way to something else.
+	if errno == 0 && s.flags.Has(protocol.Looks) && at.Type != unix.S_IFREG {
 		return
 	}
-	traced := &protocol.Traced{Verb: s.verb, Errno: errno, Path: []byte(at.Path), Manner: s.manner, Folder: at.IsFolder() || s.manner.Has(protocol.MakesFolder)}
+	traced := &protocol.Traced{Verb: s.verb, Errno: errno, Path: []byte(at.Path), AccessFlags: s.flags, Dir: at.IsFolder() || s.flags.Has(protocol.MakesDir)}
 	// After a link, .. does not undo the name before it.
 	if spelt := path.Clean(s.path); spelt != at.Path && !strings.Contains(s.path+"/", "/../") {
 		traced.Spelt = []byte(spelt)
@@ -108,7 +108,7 @@ func interpreterOf(script string) string {
 	return ""
 }
 
-// pathOf gives the absolute path of an operand, or nothing if it has none.
+// pathOf returns the absolute path of an operand, or nothing if it has none.
 func (t *Tracer) pathOf(c *call, o operand) string {
 	dir, name := unix.AT_FDCWD, ""
 	if o.dir != none {
@@ -118,13 +118,13 @@ func (t *Tracer) pathOf(c *call, o operand) string {
 		name = readString(c.tid, c.args[o.path])
 	}
 	// Without a name a call acts on the descriptor, which tells nothing new of a look.
-	if name == "" && (dir == unix.AT_FDCWD || o.manner.Has(protocol.Looks)) {
+	if name == "" && (dir == unix.AT_FDCWD || o.flags.Has(protocol.Looks)) {
 		return ""
 	}
 	return t.locate(c.tid, dir, name)
 }
 
-// locate makes a name absolute, from a descriptor or the working folder of a thread.
+// locate makes a name absolute, from a descriptor or the working directory of a thread.
 func (t *Tracer) locate(tid, dir int, name string) string {
 	if path.IsAbs(name) {
 		return name
@@ -141,7 +141,7 @@ func (t *Tracer) locate(tid, dir int, name string) string {
 	return string(target[:n]) + "/" + name
 }
 
-// named gives what /proc calls a file, if that is a path that leads to it.
+// named returns what /proc calls a file, if that is a path that leads to it.
 func named(text string) string {
 	if !path.IsAbs(text) || strings.HasSuffix(text, " (deleted)") {
 		return ""
@@ -159,7 +159,7 @@ func readString(tid int, address uint64) string {
 	return ""
 }
 
-// readMemory gives as much as is mapped. It is for sizes up to a page.
+// readMemory returns as much as is mapped. It is for sizes up to a page.
 func readMemory(tid int, address uint64, size int) []byte {
 	if size == 0 {
 		return nil

@@ -18,9 +18,9 @@ func (p Proc) Workload() []int {
 	if err != nil {
 		return nil
 	}
-	folder := os.NewFile(uintptr(fd), "/proc")
-	defer folder.Close()
-	names, _ := folder.Readdirnames(-1)
+	directory := os.NewFile(uintptr(fd), "/proc")
+	defer directory.Close()
+	names, _ := directory.Readdirnames(-1)
 	var pids []int
 	for _, name := range names {
 		if name[0] <= '9' && name != "1" {
@@ -41,7 +41,7 @@ func (p Proc) SignalAll(signal unix.Signal) {
 	}
 }
 
-// read gives a small file of a process, or nothing if that has ended.
+// read returns a small file of a process, or nothing if that has ended.
 func (p Proc) read(pid int, name string) []byte {
 	fd, err := unix.Openat(int(p), strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -53,7 +53,7 @@ func (p Proc) read(pid int, name string) []byte {
 	return buffer[:max(n, 0)]
 }
 
-// Field gives the number after a label in a file of a process.
+// Field returns the number after a label in a file of a process.
 func (p Proc) Field(pid int, name, label string) int64 {
 	_, rest, _ := bytes.Cut(p.read(pid, name), []byte(label))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))

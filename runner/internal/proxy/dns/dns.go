@@ -54,8 +54,8 @@ func (t *Table) ServeStream(conn net.Conn) {
 	}
 }
 
-// Answer gives the reply to a DNS query, or nil for what is not one. A name has an
-// A record and no other; the gate reaches IPv6 servers all the same.
+// Answer returns the reply to a DNS query, or nil for what is not one. A name has an
+// A record and no other; the proxy reaches IPv6 servers all the same.
 func (t *Table) Answer(query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)

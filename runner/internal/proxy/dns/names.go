@@ -1,5 +1,5 @@
 // Package dns is the sandbox's stub resolver. It gives every name an address of
-// its own invention and forwards nothing, so a lookup carries no data out. The gate
+// its own invention and forwards nothing, so a lookup carries no data out. The proxy
 // turns the address back into the name when a connection arrives.
 package dns
 
@@ -30,10 +30,10 @@ type generation struct {
 	hosts     map[netip.Addr]policy.Host
 }
 
-// NewTable gives out the addresses of an IPv4 range.
+// NewTable returns out the addresses of an IPv4 range.
 func NewTable(within netip.Prefix) *Table { return &Table{within: within, last: within.Addr()} }
 
-// Address gives the address of a name.
+// Address returns the address of a name.
 func (t *Table) Address(host policy.Host) netip.Addr {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -51,7 +51,7 @@ func (t *Table) Address(host policy.Host) netip.Addr {
 	return addr
 }
 
-// Host gives the name that has an address.
+// Host returns the name that has an address.
 func (t *Table) Host(addr netip.Addr) (policy.Host, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

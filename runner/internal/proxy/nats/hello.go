@@ -36,7 +36,7 @@ func ReadInfo(server io.Reader) (info Info, err error) {
 	return info, nil
 }
 
-// Greeting gives the line that opens a client's connection.
+// Greeting returns the line that opens a client's connection.
 func (i Info) Greeting() []byte {
 	text, _ := json.Marshal(i) // it has only strings and numbers
 	return slices.Concat([]byte("INFO "), text, []byte("\r\n"))
@@ -64,7 +64,7 @@ type credentials struct {
 	Signature string `json:"sig,omitempty"`
 }
 
-// connect sends the server a client's options, with the gate's login if it has one.
+// connect sends the server a client's options, with the proxy's login if it has one.
 func (f *Filter) connect(p service.Pipe, given []byte) error {
 	o := options{Verbose: true}
 	if json.Unmarshal(given, &o) != nil {
@@ -81,7 +81,7 @@ func (f *Filter) connect(p service.Pipe, given []byte) error {
 	return nil
 }
 
-// cutOperation gives a line's first word in upper case, and the rest.
+// cutOperation returns a line's first word in upper case, and the rest.
 func cutOperation(line []byte) (op string, rest []byte) {
 	end := bytes.IndexAny(line, " \t")
 	if end < 0 {

@@ -29,11 +29,11 @@ type Filter struct {
 	Login *service.Login
 	// DryRun refuses every message.
 	DryRun bool
-	// Report is told of each refusal and of the server's errors, and gives the words
+	// Report is told of each refusal and of the server's errors, and returns the words
 	// for the client.
 	Report func(error) string
 
-	// answers counts PINGs: a refusal takes the place of the PONG to one of the gate's.
+	// answers counts PINGs: a refusal takes the place of the PONG to one of the proxy's.
 	answers            *service.Answers
 	connected, verbose bool
 }
@@ -44,7 +44,7 @@ func NewFilter(f Filter) *Filter {
 	return &f
 }
 
-// Error gives the line that tells a client of an error, without its ending.
+// Error returns the line that tells a client of an error, without its ending.
 func Error(words string) string { return "-ERR '" + words + "'" }
 
 // Requests passes on the client's operations until it ends or leaves the protocol.
@@ -149,7 +149,7 @@ func (f *Filter) refuse(p service.Pipe, action, subject, reason string) error {
 	return f.answers.Swap(p, "PING", Error(words))
 }
 
-// Replies passes on what the server says, with the gate's answers in their turns.
+// Replies passes on what the server says, with the proxy's answers in their turns.
 func (f *Filter) Replies(server io.Reader, client io.Writer) error {
 	defer f.answers.End()
 	p := service.NewPipe(server, client, longestLine)

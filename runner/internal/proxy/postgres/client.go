@@ -86,7 +86,7 @@ func parseStartup(version uint32, pairs string) (Opening, error) {
 	return s, nil
 }
 
-// encode writes each setting once, so the server reads what the gate has judged.
+// encode writes each setting once, so the server reads what the proxy has judged.
 func (s Startup) encode() []byte {
 	body := number(s.version)
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
@@ -95,7 +95,7 @@ func (s Startup) encode() []byte {
 	return sized(append(body, 0))
 }
 
-// Cancel gives the request that cancels the session's query.
+// Cancel returns the request that cancels the session's query.
 func (k Key) Cancel() []byte { return sized(append(number(cancelCode), k...)) }
 
 // AskPassword has a client give its own password.
@@ -114,6 +114,6 @@ func AskPassword(client io.ReadWriter) (string, error) {
 	return string(given), nil
 }
 
-// Accepted gives the message that ends a client's login. An error after it is final,
+// Accepted returns the message that ends a client's login. An error after it is final,
 // where one before it makes libpq try again without TLS.
 func Accepted() []byte { return message{authentication, number(authOK)}.encode() }

@@ -1,6 +1,6 @@
 // Package postgres speaks the opening of PostgreSQL's protocol, to a client and to a
 // server: the startup message, the login, and the check that a role cannot write.
-// It never reads past a message, so the gate can relay the sockets afterwards.
+// It never reads past a message, so the proxy can relay the sockets afterwards.
 package postgres
 
 import (
@@ -51,7 +51,7 @@ func sized(body []byte) []byte { return append(number(uint32(4+len(body))), body
 
 func text(s string) []byte { return append([]byte(s), 0) }
 
-// readSized reads a body after its size, and gives garbled if that is out of bounds.
+// readSized reads a body after its size, and returns garbled if that is out of bounds.
 func readSized(from io.Reader, garbled error) ([]byte, error) {
 	var head [4]byte
 	if _, err := io.ReadFull(from, head[:]); err != nil {
@@ -78,7 +78,7 @@ func readMessage(from io.Reader, garbled error) (m message, err error) {
 // State is an SQLSTATE, by which clients tell errors apart.
 type State string
 
-// The states of the gate's own errors.
+// The states of the proxy's own errors.
 const (
 	InsufficientPrivilege State = "42501"
 	ConnectionFailure     State = "08006"
@@ -104,7 +104,7 @@ func serverError(body []byte) error {
 	return e
 }
 
-// Fatal gives the message that ends a session with an error.
+// Fatal returns the message that ends a session with an error.
 func Fatal(state State, reason string) []byte {
 	return message{errorResponse, fmt.Appendf(nil, "SFATAL\x00VFATAL\x00C%s\x00M%s\x00\x00", state, reason)}.encode()
 }

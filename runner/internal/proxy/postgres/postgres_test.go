@@ -18,7 +18,7 @@ func step(code uint32, data string) []byte {
 	return message{authentication, append(number(code), data...)}.encode()
 }
 
-// The server is sent the user and the database that the gate has judged.
+// The server is sent the user and the database that the proxy has judged.
 func FuzzOpening(f *testing.F) {
 	f.Add(startup().encode())
 	f.Add(sized(append(number(3<<16), "user\x00a\x00database\x00\x00user\x00b\x00\x00"...)))

@@ -12,7 +12,7 @@ var roleQuery string
 // parameterGrants is for version 15 and later.
 const parameterGrants = `UNION ALL SELECT 'pg_parameter_acl'::regclass, oid, 0, paracl FROM pg_parameter_acl`
 
-// Writes gives one way in which the session's role can change something, such as
+// Writes returns one way in which the session's role can change something, such as
 // "has INSERT on table public.orders", or nothing if the catalog shows none.
 func (s *Session) Writes() (string, error) {
 	grants := parameterGrants

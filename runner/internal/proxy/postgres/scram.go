@@ -80,7 +80,7 @@ func sign(key []byte, text string) []byte {
 	return mac.Sum(nil)
 }
 
-// endPoint gives the channel binding of RFC 5929, or nil where that defines none.
+// endPoint returns the channel binding of RFC 5929, or nil where that defines none.
 func endPoint(certificate *x509.Certificate) []byte {
 	var hash crypto.Hash
 	switch certificate.SignatureAlgorithm {

@@ -42,7 +42,7 @@ func RequestTLS(server io.ReadWriter) error {
 	return nil
 }
 
-// Session is the gate's side of a connection to a server.
+// Session is the proxy's side of a connection to a server.
 type Session struct {
 	Server io.ReadWriter
 	// Certificate is the server's, under TLS. SCRAM binds the login to it.
@@ -92,7 +92,7 @@ func (s *Session) Login(startup Startup) error {
 	}
 }
 
-// next gives the server's next message that is not a notice, or its error.
+// next returns the server's next message that is not a notice, or its error.
 func (s *Session) next() (message, error) {
 	for s.messages++; s.messages < mostMessages; s.messages++ {
 		switch m, err := readMessage(s.Server, errGarbled); {
@@ -107,7 +107,7 @@ func (s *Session) next() (message, error) {
 	return message{}, errGarbled
 }
 
-// challenge gives the next step of the login.
+// challenge returns the next step of the login.
 func (s *Session) challenge() (step uint32, data []byte, err error) {
 	m, err := s.next()
 	if err == nil && m.kind == negotiation && s.messages == 1 {
@@ -123,7 +123,7 @@ func (s *Session) challenge() (step uint32, data []byte, err error) {
 	return binary.BigEndian.Uint32(m.body), m.body[4:], nil
 }
 
-// respond answers a challenge, and gives the data of the step that must follow.
+// respond answers a challenge, and returns the data of the step that must follow.
 func (s *Session) respond(answer []byte, following uint32) ([]byte, error) {
 	if err := (message{password, answer}).send(s.Server); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ const (
 )
 
 // Whatever these lists lack is refused. Each command here gets exactly one reply and
-// leaves the connection logged in, which the order of the gate's answers relies on.
+// leaves the connection logged in, which the order of the proxy's answers relies on.
 const (
 	containers = `CLIENT MEMORY OBJECT XGROUP XINFO`
 

@@ -25,11 +25,11 @@ const (
 
 // Filter stands between one client and its server. Its two methods run side by side.
 type Filter struct {
-	// LoggedIn says that the gate has logged in, so a client's AUTH has nothing to do.
+	// LoggedIn says that the proxy has logged in, so a client's AUTH has nothing to do.
 	LoggedIn bool
 	// ReadOnly also refuses the commands that write, for a dry run.
 	ReadOnly bool
-	// Report is told of each refusal, and gives the words for the client.
+	// Report is told of each refusal, and returns the words for the client.
 	Report func(error) string
 
 	answers *service.Answers
@@ -41,7 +41,7 @@ func NewFilter(f Filter) *Filter {
 	return &f
 }
 
-// Error gives the reply that tells a client of an error, without its line ending.
+// Error returns the reply that tells a client of an error, without its line ending.
 // Clients know NOPERM as a refusal that they may work around.
 func Error(err error, words string) string {
 	if errors.As(err, new(service.Refusal)) {

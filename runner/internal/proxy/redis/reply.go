@@ -14,7 +14,7 @@ const errGarbled = service.Fault("the server does not speak redis")
 // The first bytes of the values that are one line, and of those that state a size.
 const simple, sized = "+-:_#,(", "$!=*~>%|"
 
-// Replies passes on what the server says, with the gate's answers in their turns.
+// Replies passes on what the server says, with the proxy's answers in their turns.
 func (f *Filter) Replies(server io.Reader, client io.Writer) error {
 	defer f.answers.End()
 	p := service.NewPipe(server, client, longestLine)

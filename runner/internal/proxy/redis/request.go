@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
-// longestWord bounds an argument that the gate has to look at.
+// longestWord bounds an argument that the proxy has to look at.
 const longestWord = 4 << 10
 
 const errNotRedis = service.Refusal(`the rule speaks only redis; protocol = "tcp" allows anything`)
@@ -78,7 +78,7 @@ func (r *request) load(n int) error {
 }
 
 // finish reads the rest of the command. With keep it passes the whole on, framed
-// anew, so that the server cannot divide the bytes otherwise than the gate has.
+// anew, so that the server cannot divide the bytes otherwise than the proxy has.
 func (r *request) finish(keep bool) error {
 	if keep {
 		r.header('*', r.count())

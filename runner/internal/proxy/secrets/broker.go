@@ -21,7 +21,7 @@ const (
 	keptValues = 8
 )
 
-// Placeholder gives what stands for a secret in the sandbox. It is the same in every
+// Placeholder returns what stands for a secret in the sandbox. It is the same in every
 // run, so that a program may save it in its settings; knowing it grants nothing.
 func Placeholder(name string) string {
 	sum := sha256.Sum256([]byte(name))
@@ -76,7 +76,7 @@ func failure(secret *policy.Secret, err error) error {
 	return fmt.Errorf("secret %q: %w", secret.Name, err)
 }
 
-// Value gives one of the policy's secrets, read again if its ttl has passed.
+// Value returns one of the policy's secrets, read again if its ttl has passed.
 func (b *Broker) Value(ctx context.Context, secret *policy.Secret) (string, error) {
 	e := b.entries[slices.IndexFunc(b.entries, func(e *entry) bool { return e.secret.Name == secret.Name })]
 	e.mu.Lock()

@@ -18,7 +18,7 @@ import (
 
 const commandTimeout = 30 * time.Second
 
-// command gives a secret's value. It runs outside the sandbox, also while the
+// command returns a secret's value. It runs outside the sandbox, also while the
 // workload does, so nothing that decides what it runs may be the workload's to change.
 type command struct {
 	// words begin with the program's absolute path.
@@ -36,10 +36,10 @@ func (s Source) prepare(words []string) (*command, error) {
 		}
 	}
 	var host hostpath.Resolver
-	all := slices.DeleteFunc(filepath.SplitList(s.Getenv("PATH")), func(folder string) bool { return !filepath.IsAbs(folder) })
+	all := slices.DeleteFunc(filepath.SplitList(s.Getenv("PATH")), func(directory string) bool { return !filepath.IsAbs(directory) })
 	// An active virtual environment or node_modules/.bin puts the workspace on PATH.
-	safe := slices.DeleteFunc(slices.Clone(all), func(folder string) bool {
-		return s.changeable(host.Resolve(filepath.Join(folder, "any program"))) != ""
+	safe := slices.DeleteFunc(slices.Clone(all), func(directory string) bool {
+		return s.changeable(host.Resolve(filepath.Join(directory, "any program"))) != ""
 	})
 	path := cmp.Or(strings.Join(safe, ":"), "/usr/bin:/bin")
 	program, err := lookPath(words[0], append(filepath.SplitList(path), all...))
@@ -61,19 +61,19 @@ func (s Source) prepare(words []string) (*command, error) {
 	return &command{words: words, env: append(slices.Clone(s.Environ), "PATH="+path, "PWD=/")}, nil
 }
 
-func lookPath(name string, folders []string) (string, error) {
+func lookPath(name string, directories []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return filepath.Join("/", name), nil
 	}
-	for _, folder := range folders {
-		if program, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
+	for _, directory := range directories {
+		if program, err := exec.LookPath(filepath.Join(directory, name)); err == nil {
 			return program, nil
 		}
 	}
 	return "", fmt.Errorf("%s is not on PATH", name)
 }
 
-// changeable gives a link on the way to a file, or the file, that the sandbox can write.
+// changeable returns a link on the way to a file, or the file, that the sandbox can write.
 func (s Source) changeable(file hostpath.Resolved) policy.Path {
 	for _, link := range append(file.Links, hostpath.Link{Path: file.Path}) {
 		if path := s.Layout.Abbreviate(link.Path); s.Decider.Decide(policy.Access{Verb: policy.Write, Path: path}).ReachesHost() {
@@ -83,7 +83,7 @@ func (s Source) changeable(file hostpath.Resolved) policy.Path {
 	return ""
 }
 
-// run starts the command in the root folder, since many programs load code or settings
+// run starts the command in the root directory, since many programs load code or settings
 // from the current one. Its standard error is dropped: it may hold the value.
 func (c *command) run(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)

@@ -48,7 +48,7 @@ func (b *Broker) Insert(ctx context.Context, header http.Header, secret *policy.
 	return nil
 }
 
-// open gives the text of a header's value, decoded if it is Basic authentication.
+// open returns the text of a header's value, decoded if it is Basic authentication.
 func open(value string) (text string, basic bool) {
 	if scheme, encoded, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Basic") {
 		if decoded, err := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, " =")); err == nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
 )
 
-func source(folder string, secret policy.Secret) secrets.Source {
+func source(directory string, secret policy.Secret) secrets.Source {
 	secret.Name = "KEY"
-	layout := policy.Layout{Home: folder, Workspace: filepath.Join(folder, "work")}
+	layout := policy.Layout{Home: directory, Workspace: filepath.Join(directory, "work")}
 	p := &policy.Policy{Secrets: []policy.Secret{secret}, Paths: []policy.PathRule{{Kind: policy.PathWrite, Path: "./"}}}
 	return secrets.Source{Decider: p.Decider(layout), Layout: layout, Getenv: func(string) string { return "" }}
 }

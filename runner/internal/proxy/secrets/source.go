@@ -24,7 +24,7 @@ type Source struct {
 	Environ []string
 }
 
-// read gives a secret's value. The command is nil unless that is its source.
+// read returns a secret's value. The command is nil unless that is its source.
 func (s Source) read(ctx context.Context, secret *policy.Secret, command *command) (string, error) {
 	var value, from string
 	var err error

@@ -29,7 +29,7 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 // Holding reports whether some text has yet to be passed on.
 func (s *Stream) Holding() bool { return s.held > 0 }
 
-// open gives the length of the ending of text in which a secret may have begun. It
+// open returns the length of the ending of text in which a secret may have begun. It
 // does not compare the text with any: a workload whose own words are echoed would see
 // from what is held back whether they begin a secret, and so guess it letter by letter.
 // No secret holds a control character, so a finished line is never held.

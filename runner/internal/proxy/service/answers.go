@@ -5,8 +5,8 @@ import "net"
 // waitingAnswers bounds the answers that wait for their turn.
 const waitingAnswers = 1024
 
-// Answers puts the gate's own answers in their place among a server's. For a request
-// that it answers itself, the gate sends the server a harmless one, and swaps the
+// Answers puts the proxy's own answers in their place among a server's. For a request
+// that it answers itself, the proxy sends the server a harmless one, and swaps the
 // reply. One goroutine counts requests, and another replies.
 type Answers struct {
 	waiting chan answer
@@ -46,7 +46,7 @@ func (a *Answers) Swap(p Pipe, standIn, line string) error {
 	}
 }
 
-// Reply counts a reply, and gives the line that takes its place, if one does.
+// Reply counts a reply, and returns the line that takes its place, if one does.
 func (a *Answers) Reply() (line string, swapped bool) {
 	if a.replies++; a.next.turn < a.replies {
 		select {

@@ -60,7 +60,7 @@ func ParseLogin(protocol policy.Protocol, value string) (Login, error) {
 	case protocol == policy.Postgres:
 		err = l.readParameters(u.RawQuery)
 	case u.RawQuery != "":
-		err = errors.New("its URL has parameters, which the gate would ignore; remove them")
+		err = errors.New("its URL has parameters, which the proxy would ignore; remove them")
 	case strings.Trim(l.Database, "0123456789") != "" || protocol == policy.NATS && l.Database != "":
 		err = errors.New("the path of its URL is not the number of a redis database")
 	case !hasPassword:
@@ -92,7 +92,7 @@ func (l *Login) readParameters(query string) (err error) {
 	}
 	for name := range l.Settings {
 		if !slices.Contains([]string{"application_name", "client_encoding", "connect_timeout", "options", "target_session_attrs", "schema"}, name) {
-			return errors.New("its URL has a parameter that the gate cannot honour; it takes user, password, dbname, sslmode, channel_binding, " +
+			return errors.New("its URL has a parameter that the proxy cannot honour; it takes user, password, dbname, sslmode, channel_binding, " +
 				"application_name, client_encoding, connect_timeout, options, target_session_attrs and schema")
 		}
 	}
@@ -107,8 +107,8 @@ func (l *Login) readParameters(query string) (err error) {
 	return nil
 }
 
-// Inside gives what the sandbox holds in the secret's place: a URL with the placeholder
-// for a password, and without TLS, since the way to the gate never leaves the sandbox.
+// Inside returns what the sandbox holds in the secret's place: a URL with the placeholder
+// for a password, and without TLS, since the way to the proxy never leaves the sandbox.
 func (l Login) Inside(placeholder string) string {
 	if l.Host == "" {
 		return placeholder

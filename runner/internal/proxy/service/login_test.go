@@ -33,7 +33,7 @@ func TestLogins(t *testing.T) {
 }
 
 func TestBadLoginsAreNotQuoted(t *testing.T) {
-	for value, cure := range map[string]string{
+	for value, fix := range map[string]string{
 		"host=db password=hunter2":                     "not a URL",
 		"mysql://app:hunter2@db/shop":                  "not a URL",
 		"postgres://app:hunter2/x@db/shop":             "%2F",
@@ -50,7 +50,7 @@ func TestBadLoginsAreNotQuoted(t *testing.T) {
 		"postgres://app:hunter2@db/?sslcert=a.pem":     "cannot honour",
 	} {
 		_, err := ParseLogin(policy.Postgres, value)
-		if text := fmt.Sprint(err); !strings.Contains(text, cure) || strings.Contains(text, "hunter") {
+		if text := fmt.Sprint(err); !strings.Contains(text, fix) || strings.Contains(text, "hunter") {
 			t.Errorf("%s gave %v", value, err)
 		}
 	}

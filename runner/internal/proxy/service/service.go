@@ -1,4 +1,4 @@
-// Package service holds what the gate's postgres, redis and nats protocols share:
+// Package service holds what the proxy's postgres, redis and nats protocols share:
 // logins, refusals, and the means to answer a pipelined client in order.
 package service
 
@@ -12,7 +12,7 @@ import (
 // longestQuoted bounds a peer's text in a message.
 const longestQuoted = 128
 
-// Refusal is an error that says why the gate does not let something pass.
+// Refusal is an error that says why the proxy does not let something pass.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }

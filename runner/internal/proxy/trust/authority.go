@@ -17,10 +17,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// cachedLeaves bounds what a wildcard rule lets a workload make the gate keep.
+// cachedLeaves bounds what a wildcard rule lets a workload make the proxy keep.
 const cachedLeaves = 256
 
-// Authority signs the certificates that the gate shows to the workload.
+// Authority signs the certificates that the proxy shows to the workload.
 type Authority struct {
 	key  *ecdsa.PrivateKey
 	root *x509.Certificate
@@ -50,7 +50,7 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{key: key, root: root, leaves: map[policy.Host]*tls.Certificate{}}, err
 }
 
-// Certificate gives a server certificate for a host.
+// Certificate returns a server certificate for a host.
 func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -85,5 +85,5 @@ func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 	return a.leaves[host], nil
 }
 
-// Root gives the root certificate, in DER.
+// Root returns the root certificate, in DER.
 func (a *Authority) Root() []byte { return a.root.Raw }

@@ -19,8 +19,8 @@ func SystemBundles() []string {
 
 // Place says where in the sandbox a store's files appear.
 type Place struct {
-	// Folder holds nothing else.
-	Folder string
+	// Dir holds nothing else.
+	Dir string
 	// Bundle is the system's own file of roots, or empty. Covering it reaches the
 	// programs that read no variable.
 	Bundle string
@@ -38,8 +38,8 @@ type Store struct {
 // shows its server's own certificate. Where none can, Java's store does without the
 // system's, which take a while to convert. chosen is the caller's SSL_CERT_FILE, or empty.
 func NewStore(place Place, chosen string, added [][]byte, passesThrough bool) Store {
-	extra, java := path.Join(place.Folder, "extra.pem"), path.Join(place.Folder, "roots.jks")
-	all := cmp.Or(place.Bundle, path.Join(place.Folder, "roots.pem"))
+	extra, java := path.Join(place.Dir, "extra.pem"), path.Join(place.Dir, "roots.jks")
+	all := cmp.Or(place.Bundle, path.Join(place.Dir, "roots.pem"))
 	encoded := encode(added)
 	roots := withSystemRoots(encoded, chosen)
 	store := Store{
@@ -97,7 +97,7 @@ func appendFile(first []byte, name string) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// Certificates gives the certificates of a PEM file, in DER.
+// Certificates returns the certificates of a PEM file, in DER.
 func Certificates(text []byte) (all [][]byte) {
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {

@@ -13,7 +13,7 @@ const reachBefore, reachAfter = 64, 256
 // span is a part of a text.
 type span struct{ start, end int }
 
-// find gives the secrets in a text that may end after from: in order, and apart.
+// find returns the secrets in a text that may end after from: in order, and apart.
 // A private key that the text breaks off in starts at open, which is else the text's end.
 func (e *engine) find(text []byte, from int) (secrets []span, open int) {
 	near := map[*Rule][]span{}

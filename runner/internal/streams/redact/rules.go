@@ -131,7 +131,7 @@ func lowerASCII(text []byte) []byte {
 	return lower
 }
 
-// secretIn gives the secret of a match, unless the rule excuses it.
+// secretIn returns the secret of a match, unless the rule excuses it.
 func (e *engine) secretIn(r *Rule, text []byte, match []int) (secret span, ok bool) {
 	group := r.Group
 	for g := 1; group == 0 && 2*g < len(match); g++ {

@@ -37,7 +37,7 @@ type Stream struct {
 // Holds reports whether anything waits to be shown.
 func (s *Stream) Holds() bool { return s.shown < len(s.buffer) }
 
-// Add takes more text, and gives whole lines.
+// Add takes more text, and returns whole lines.
 func (s *Stream) Add(text []byte) []byte {
 	s.buffer = append(s.buffer, text...)
 	if bytes.IndexByte(text, '\n') < 0 && len(s.buffer)-s.shown <= 2*heldOfLine {
@@ -51,7 +51,7 @@ func (s *Stream) Add(text []byte) []byte {
 	})
 }
 
-// Pause gives all but an unfinished word, which may yet turn out to be a credential.
+// Pause returns all but an unfinished word, which may yet turn out to be a credential.
 func (s *Stream) Pause() []byte {
 	return s.release(func(v view) int { return wordStart(v.text, len(v.text)) })
 }
@@ -73,7 +73,7 @@ func (s *Stream) Prompt(typed int) []byte {
 	})
 }
 
-// End gives all that is left.
+// End returns all that is left.
 func (s *Stream) End() []byte { return s.release(nil) }
 
 // release shows the buffer up to a place in its view, or all of it.

@@ -9,7 +9,7 @@ import (
 // which would else split a secret or part it from its name.
 type view struct {
 	text []byte
-	// places gives each byte's place in the raw text. It is nil when nothing was left out.
+	// places returns each byte's place in the raw text. It is nil when nothing was left out.
 	places []int
 	// end is where the raw text ends, less a sequence that it breaks off in.
 	end int
@@ -49,7 +49,7 @@ func sequenceAt(text []byte) (size int, whole bool) {
 	return size, false
 }
 
-// raw gives the place in the raw text of a place in the view.
+// raw returns the place in the raw text of a place in the view.
 func (v view) raw(at int) int {
 	switch {
 	case at == len(v.text):

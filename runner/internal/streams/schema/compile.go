@@ -97,7 +97,7 @@ func (s *Schema) compile(node *value, at string) error {
 	return nil
 }
 
-// subschemas gives those of a keyword, by the step that leads to each.
+// subschemas returns those of a keyword, by the step that leads to each.
 func subschemas(keyword string, v *value) map[string]*value {
 	children := map[string]*value{}
 	switch keyword {
@@ -195,7 +195,7 @@ func isNames(v *value) bool {
 	return v.kind == array && !slices.ContainsFunc(v.items, func(name *value) bool { return name.kind != text })
 }
 
-// listOf gives the items of an array, or else the one value.
+// listOf returns the items of an array, or else the one value.
 func listOf(v *value) []*value {
 	if v.kind == array {
 		return v.items

@@ -22,7 +22,7 @@ func control(file *os.File, use func(fd int) error) error {
 	return err
 }
 
-// Remaining gives the bytes left in a regular file, and zero for any other source.
+// Remaining returns the bytes left in a regular file, and zero for any other source.
 func Remaining(source io.Reader) int64 {
 	if file, ok := source.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
@@ -51,7 +51,7 @@ func stat(w io.Writer) (info fs.FileInfo) {
 	return info
 }
 
-// Duplicate gives a file another descriptor. A broken pipe on descriptor 1 or 2 ends a
+// Duplicate returns a file another descriptor. A broken pipe on descriptor 1 or 2 ends a
 // Go program, and on any other is an error.
 func Duplicate(file *os.File) (duplicate *os.File, err error) {
 	err = control(file, func(fd int) error {
@@ -63,7 +63,7 @@ func Duplicate(file *os.File) (duplicate *os.File, err error) {
 	return duplicate, err
 }
 
-// ReadOnly gives a file that can be read and not written: the file itself, a terminal
+// ReadOnly returns a file that can be read and not written: the file itself, a terminal
 // opened anew, or else nil.
 func ReadOnly(file *os.File) (readOnly *os.File) {
 	// Any failure leaves nil.

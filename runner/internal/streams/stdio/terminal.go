@@ -96,7 +96,7 @@ func (t *Terminal) resize() {
 	})
 }
 
-// Close gives the outer terminal its modes back.
+// Close returns the outer terminal its modes back.
 func (t *Terminal) Close() error {
 	close(t.done)
 	t.following.Wait()

@@ -24,18 +24,18 @@ type Repository struct {
 	Linked bool
 }
 
-// Find finds the checkout that a folder lies in.
-func Find(folder string) (Repository, bool) {
-	for ; ; folder = filepath.Dir(folder) {
-		dot := filepath.Join(folder, ".git")
+// Find finds the checkout that a directory lies in.
+func Find(directory string) (Repository, bool) {
+	for ; ; directory = filepath.Dir(directory) {
+		dot := filepath.Join(directory, ".git")
 		if info, err := os.Stat(dot); err == nil && info.IsDir() {
-			return Repository{Top: folder, Dir: dot, Common: dot}, true
+			return Repository{Top: directory, Dir: dot, Common: dot}, true
 		} else if dir, ok := strings.CutPrefix(string(read(dot, 4096)), "gitdir:"); ok {
-			r := Repository{Top: folder, Dir: resolve(folder, dir), Linked: true}
+			r := Repository{Top: directory, Dir: resolve(directory, dir), Linked: true}
 			r.Common = resolve(r.Dir, string(read(filepath.Join(r.Dir, "commondir"), 4096)))
 			return r, true
 		}
-		if folder == "/" {
+		if directory == "/" {
 			return Repository{}, false
 		}
 	}
@@ -48,7 +48,7 @@ func resolve(base, line string) string {
 	return filepath.Join(base, line)
 }
 
-// read gives the start of a regular file, or nothing.
+// read returns the start of a regular file, or nothing.
 func read(name string, limit int64) []byte {
 	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -64,7 +64,7 @@ func read(name string, limit int64) []byte {
 	return data[:n]
 }
 
-// Tracked gives those of the absolute paths at or beneath which git tracks a file.
+// Tracked returns those of the absolute paths at or beneath which git tracks a file.
 func (r Repository) Tracked(paths []string) []string {
 	wanted := map[string]bool{}
 	for _, abs := range paths {
@@ -123,7 +123,7 @@ func eachName(index []byte, hashSize int, each func([]byte)) {
 	}
 }
 
-// offset reads git's variable-length number at a position, and gives the next.
+// offset reads git's variable-length number at a position, and returns the next.
 func offset(data []byte, at int) (value, next int) {
 	for value = -1; at < len(data); at++ {
 		if value = (value+1)<<7 | int(data[at]&0x7f); data[at] < 0x80 {

@@ -32,7 +32,7 @@ type Guard struct {
 	// protected holds the protected paths that belong there, each with the time at
 	// which the host took it away, if it did.
 	protected map[string]time.Time
-	// targets holds where guarded links lead, and the folders on the way there.
+	// targets holds where guarded links lead, and the directories on the way there.
 	targets map[string]*policy.Guard
 }
 
@@ -121,7 +121,7 @@ func (g *Guard) protect(e entry, guard *policy.Guard) error {
 	return g.pin(path.Dir(e.path))
 }
 
-// pin pins a path and the folders above it, as far as the workload could move them.
+// pin pins a path and the directories above it, as far as the workload could move them.
 func (g *Guard) pin(abs string) error {
 	if abs == "/" || !g.tree.At(abs).Region().Rights.Has(policy.MayWrite) {
 		return nil
@@ -175,7 +175,7 @@ func (g *Guard) scanTargets(abs string) error {
 	return nil
 }
 
-// changed handles one name that came or went in a watched folder.
+// changed handles one name that came or went in a watched directory.
 func (g *Guard) changed(e entry, gone bool) error {
 	if gone {
 		if _, known := g.protected[e.path]; known {

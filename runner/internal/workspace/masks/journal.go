@@ -29,14 +29,14 @@ type journal struct {
 	Protected []string       `json:"protected"`
 }
 
-// NewJournal makes an empty journal in a folder. It stays locked for as long as
+// NewJournal makes an empty journal in a directory. It stays locked for as long as
 // any copy of its descriptor is open, which tells a live run from a dead one.
-func NewJournal(folder string) (*os.File, error) {
-	if err := os.MkdirAll(folder, 0o700); err != nil {
+func NewJournal(directory string) (*os.File, error) {
+	if err := os.MkdirAll(directory, 0o700); err != nil {
 		return nil, err
 	}
 	for {
-		file, err := os.CreateTemp(folder, "run-")
+		file, err := os.CreateTemp(directory, "run-")
 		if err != nil {
 			return nil, err
 		}
@@ -60,12 +60,12 @@ func (g *Guard) Record(file *os.File, guards *protocol.Guards) error {
 	})
 }
 
-// Recover finishes the work of the dead runs whose journals lie in a folder.
-func Recover(folder string, notify func(protocol.Quarantine)) error {
-	entries, _ := os.ReadDir(folder)
+// Recover finishes the work of the dead runs whose journals lie in a directory.
+func Recover(directory string, notify func(protocol.Quarantine)) error {
+	entries, _ := os.ReadDir(directory)
 	var errs []error
 	for _, entry := range entries {
-		name := filepath.Join(folder, entry.Name())
+		name := filepath.Join(directory, entry.Name())
 		if err := recoverOne(name, notify); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}

@@ -19,7 +19,7 @@ const quarantineSuffix = ".sbxc-quarantine"
 // rules says what the guards ask of each path.
 type rules struct {
 	tree *policy.Tree
-	// leading holds the folders that a protected path is spelt through.
+	// leading holds the directories that a protected path is spelt through.
 	leading map[string]*policy.Guard
 }
 
@@ -43,7 +43,7 @@ func arrange(guards *protocol.Guards) rules {
 	return r
 }
 
-// at gives the entry of a path whose type is not known yet.
+// at returns the entry of a path whose type is not known yet.
 func (r rules) at(abs string) entry {
 	if abs == "/" {
 		return entry{path: abs, cursor: r.tree.At(abs), kind: unix.DT_DIR}
@@ -52,8 +52,8 @@ func (r rules) at(abs string) entry {
 	return entry{path: dir, cursor: r.tree.At(dir)}.child(path.Base(abs), unix.DT_UNKNOWN)
 }
 
-// protection gives the guard that protects an entry. A file or a link that stands
-// where a protected path needs a folder can redirect it, as a .git file does, and
+// protection returns the guard that protects an entry. A file or a link that stands
+// where a protected path needs a directory can redirect it, as a .git file does, and
 // so is protected too.
 func (r rules) protection(e entry) *policy.Guard {
 	if e.begins != nil && e.begins.Kind == policy.PathProtect {

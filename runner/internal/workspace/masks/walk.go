@@ -24,7 +24,7 @@ type entry struct {
 	kind uint8
 	// begins is the guard that starts at this name, if any.
 	begins *policy.Guard
-	// opaque marks a folder that can be entered but not listed or watched.
+	// opaque marks a directory that can be entered but not listed or watched.
 	opaque bool
 }
 
@@ -40,12 +40,12 @@ func (e entry) denied() bool {
 	return e.cursor.Guard() != nil && e.cursor.Guard().Kind == policy.PathDeny
 }
 
-// walker finds the names that need a mount. It lists a folder only where a glob
+// walker finds the names that need a mount. It lists a directory only where a glob
 // can match, and never enters a denied one.
 type walker struct {
-	// enter is called on a folder before it is read, so that no change is missed.
+	// enter is called on a directory before it is read, so that no change is missed.
 	enter func(entry) error
-	// sockets makes the walk list every folder of a host grant, to find sockets.
+	// sockets makes the walk list every directory of a host grant, to find sockets.
 	sockets bool
 
 	mu      sync.Mutex
@@ -55,11 +55,11 @@ type walker struct {
 	busy    sync.WaitGroup
 }
 
-// walk gives what it finds at and beneath the entries, each folder before its names.
+// walk returns what it finds at and beneath the entries, each directory before its names.
 func (w *walker) walk(starts ...entry) ([]entry, error) {
 	w.found, w.err = nil, nil
 	w.helpers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)
-	reader := new(folderReader)
+	reader := new(dirReader)
 	for _, start := range starts {
 		w.visit(start, reader)
 	}
@@ -72,7 +72,7 @@ func (w *walker) notable(e entry) bool {
 	return e.begins != nil || e.cursor.Pinned() || w.sockets && e.kind == unix.DT_SOCK
 }
 
-func (w *walker) visit(e entry, reader *folderReader) {
+func (w *walker) visit(e entry, reader *dirReader) {
 	if e.kind == unix.DT_UNKNOWN {
 		var stat unix.Stat_t
 		if err := unix.Lstat(e.path, &stat); err != nil {
@@ -92,7 +92,7 @@ func (w *walker) visit(e entry, reader *folderReader) {
 		w.fail(e, err)
 	}
 	for i, child := range children {
-		// Only a listed folder with work left over is worth another thread.
+		// Only a listed directory with work left over is worth another thread.
 		if child.kind != unix.DT_DIR || i == len(children)-1 || !w.handOver(child) {
 			w.visit(child, reader)
 		}
@@ -103,7 +103,7 @@ func (w *walker) handOver(e entry) bool {
 	select {
 	case w.helpers <- struct{}{}:
 		w.busy.Go(func() {
-			w.visit(e, new(folderReader))
+			w.visit(e, new(dirReader))
 			<-w.helpers
 		})
 		return true
@@ -112,8 +112,8 @@ func (w *walker) handOver(e entry) bool {
 	}
 }
 
-// children gives the names in a folder that are worth a visit.
-func (w *walker) children(e entry, reader *folderReader) (children []entry, err error) {
+// children returns the names in a directory that are worth a visit.
+func (w *walker) children(e entry, reader *dirReader) (children []entry, err error) {
 	names, anywhere := e.cursor.Beneath()
 	anywhere = anywhere || w.sockets && granted(e.cursor.Region())
 	if len(names) == 0 && !anywhere {
@@ -171,11 +171,11 @@ func vanished(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ESTALE)
 }
 
-// folderReader lists folders with the types that the kernel gives along, where
+// dirReader lists directories with the types that the kernel gives along, where
 // os.ReadDir would allocate an entry for every name and follow links in the path.
-type folderReader struct{ buffer []byte }
+type dirReader struct{ buffer []byte }
 
-func (r *folderReader) list(abs string, each func(name string, kind uint8)) error {
+func (r *dirReader) list(abs string, each func(name string, kind uint8)) error {
 	fd, err := hostpath.Open(unix.AT_FDCWD, abs, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func (r *folderReader) list(abs string, each func(name string, kind uint8)) erro
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if errors.Is(err, unix.EINVAL) && inProc(fd) {
-			// So says a folder of a process that has ended.
+			// So says a directory of a process that has ended.
 			return unix.ENOENT
 		} else if n <= 0 {
 			return err

@@ -13,21 +13,21 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// keptPaths bounds the paths remembered for one folder, which gains one each time
+// keptPaths bounds the paths remembered for one directory, which gains one each time
 // it is moved or met through another mount.
 const keptPaths = 4
 
 // watcher reports names that come and go, through inotify.
 type watcher struct {
 	mu sync.Mutex
-	// fd is negative until a folder needs watching.
-	fd      int
-	folders map[int32][]entry
+	// fd is negative until a directory needs watching.
+	fd          int
+	directories map[int32][]entry
 	// wake is an eventfd that ends run.
 	wake int
 }
 
-func newWatcher() *watcher { return &watcher{fd: -1, folders: map[int32][]entry{}} }
+func newWatcher() *watcher { return &watcher{fd: -1, directories: map[int32][]entry{}} }
 
 func (w *watcher) open() (err error) {
 	w.mu.Lock()
@@ -44,25 +44,25 @@ func (w *watcher) open() (err error) {
 	return nil
 }
 
-// add watches a folder, if anyone can change it.
-func (w *watcher) add(folder entry) error {
-	if region := folder.cursor.Region(); region.Backing != policy.BackedByHost && !region.Private() {
+// add watches a directory, if anyone can change it.
+func (w *watcher) add(directory entry) error {
+	if region := directory.cursor.Region(); region.Backing != policy.BackedByHost && !region.Private() {
 		return nil
 	}
 	if err := w.open(); err != nil {
 		return err
 	}
 	const events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
-	id, err := unix.InotifyAddWatch(w.fd, folder.path, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+	id, err := unix.InotifyAddWatch(w.fd, directory.path, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
 	if errors.Is(err, unix.ENOSPC) {
-		return errors.New("too many folders to watch; raise the sysctl fs.inotify.max_user_watches, or narrow the globs in protect and deny")
+		return errors.New("too many directories to watch; raise the sysctl fs.inotify.max_user_watches, or narrow the globs in protect and deny")
 	} else if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(w.folders[int32(id)]), func(e entry) bool { return e.path == folder.path })
-	w.folders[int32(id)] = append(others[max(0, len(others)+1-keptPaths):], folder)
+	others := slices.DeleteFunc(slices.Clone(w.directories[int32(id)]), func(e entry) bool { return e.path == directory.path })
+	w.directories[int32(id)] = append(others[max(0, len(others)+1-keptPaths):], directory)
 	return nil
 }
 
@@ -102,14 +102,14 @@ func (w *watcher) dispatch(events []byte, changed func(e entry, gone bool) error
 				return err
 			}
 		case mask&unix.IN_IGNORED != 0:
-			delete(w.folders, id)
+			delete(w.directories, id)
 		case name != "":
 			kind := uint8(unix.DT_REG)
 			if mask&unix.IN_ISDIR != 0 {
 				kind = unix.DT_DIR
 			}
-			for _, folder := range w.folders[id] {
-				if err := changed(folder.child(name, kind), mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0); err != nil {
+			for _, directory := range w.directories[id] {
+				if err := changed(directory.child(name, kind), mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0); err != nil {
 					return err
 				}
 			}

@@ -43,10 +43,10 @@ func (a *Area) Apply(changes []Change) {
 			record(c, p.apply(c))
 		}
 	}
-	// A folder gets its mode last, since that may close it.
+	// A directory gets its mode last, since that may close it.
 	for i := range slices.Backward(changes) {
 		if c := &changes[i]; c.Applied && c.After != nil && c.After.Mode.IsDir() {
-			record(c, setFolderMode(c.Path, c.After.Mode, 0))
+			record(c, setDirMode(c.Path, c.After.Mode, 0))
 		}
 	}
 	a.rescue(changes)
@@ -54,22 +54,22 @@ func (a *Area) Apply(changes []Change) {
 
 // keep moves the area out of the way of later runs, in case this one dies.
 func (a *Area) keep(changes []Change) {
-	kept := filepath.Join(a.data, keptFolder, filepath.Base(a.folder))
-	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(a.folder, kept) != nil {
+	kept := filepath.Join(a.data, keptDir, filepath.Base(a.directory))
+	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(a.directory, kept) != nil {
 		return
 	}
 	for _, c := range changes {
 		if c.After != nil {
-			c.After.File = kept + strings.TrimPrefix(c.After.File, a.folder)
+			c.After.File = kept + strings.TrimPrefix(c.After.File, a.directory)
 		}
 	}
-	a.folder = kept
+	a.directory = kept
 }
 
-// rescue gathers the files that were not applied in a folder of their own, under
+// rescue gathers the files that were not applied in a directory of their own, under
 // their paths. If one cannot be moved there, the whole area stays.
 func (a *Area) rescue(changes []Change) {
-	files := filepath.Join(a.data, keptFolder, "files-"+rand.Text()[:8])
+	files := filepath.Join(a.data, keptDir, "files-"+rand.Text()[:8])
 	for i := range changes {
 		c := &changes[i]
 		if c.Applied || c.After == nil || !c.After.Mode.IsRegular() && c.After.Mode&fs.ModeSymlink == 0 {
@@ -77,7 +77,7 @@ func (a *Area) rescue(changes []Change) {
 		}
 		c.Kept = filepath.Join(files, c.Path)
 		if os.MkdirAll(filepath.Dir(c.Kept), 0o700) != nil || os.Rename(c.After.File, c.Kept) != nil {
-			c.Kept, a.folder = c.After.File, ""
+			c.Kept, a.directory = c.After.File, ""
 		}
 	}
 }
@@ -103,7 +103,7 @@ func (p applier) apply(c *Change) error {
 		p.unlinked[host.inode] = true
 		return unix.Unlinkat(dir, name, 0)
 	case host.mode.IsDir():
-		return setFolderMode(c.Path, c.After.Mode, 0o700)
+		return setDirMode(c.Path, c.After.Mode, 0o700)
 	case c.inPlace:
 		return overwrite(c.After, dir, name)
 	}

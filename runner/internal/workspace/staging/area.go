@@ -1,5 +1,5 @@
 // Package staging keeps a workload's writes away from the host's files: in the upper
-// folders of overlays, and in copies of single files. Once the workload is gone it
+// directories of overlays, and in copies of single files. Once the workload is gone it
 // says what changed, and can apply that.
 package staging
 
@@ -18,20 +18,20 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// The folders in sbxc's data folder. What is staged belongs to a live run, or is
+// The directories in sbxc's data directory. What is staged belongs to a live run, or is
 // cleared by a later one. What is kept was approved, and is never cleared.
 const (
-	stagedFolder = "staged"
-	keptFolder   = "kept"
+	stagedDir = "staged"
+	keptDir   = "kept"
 )
 
 // Area holds the writes of one run.
 type Area struct {
 	decider *policy.Decider
 	data    string
-	// folder is empty once there is nothing left to remove.
-	folder string
-	// lock tells a live run's folder from a dead one's.
+	// directory is empty once there is nothing left to remove.
+	directory string
+	// lock tells a live run's directory from a dead one's.
 	lock   *os.File
 	layers []layer
 	// mounted holds the paths at which another mount covers a layer.
@@ -47,29 +47,29 @@ type layer struct {
 	source, upper string
 	// reported is false for state, which is the sandbox's own.
 	reported bool
-	// copied is how the copy of a single file began. It is zero for a folder.
+	// copied is how the copy of a single file began. It is zero for a directory.
 	copied stamp
 }
 
-// Open makes an area in sbxc's data folder, and clears away those of dead runs.
+// Open makes an area in sbxc's data directory, and clears away those of dead runs.
 // Only a reviewed area can be applied.
 func Open(data string, decider *policy.Decider, reviewed bool) (*Area, error) {
-	if err := os.MkdirAll(filepath.Join(data, stagedFolder), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(data, stagedDir), 0o700); err != nil {
 		return nil, err
 	}
 	a := &Area{decider: decider, data: new(hostpath.Resolver).Resolve(data).Path, mounted: map[string]bool{}}
 	if reviewed {
 		a.before = map[string]stamp{}
 	}
-	parent := filepath.Join(a.data, stagedFolder)
-	// This keeps another launch from clearing the new folder before it is locked.
+	parent := filepath.Join(a.data, stagedDir)
+	// This keeps another launch from clearing the new directory before it is locked.
 	turn, err := lock(parent, unix.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
 	entries, _ := os.ReadDir(parent)
-	if a.folder, err = os.MkdirTemp(parent, "run-"); err == nil {
-		a.lock, err = lock(a.folder, unix.LOCK_EX)
+	if a.directory, err = os.MkdirTemp(parent, "run-"); err == nil {
+		a.lock, err = lock(a.directory, unix.LOCK_EX)
 	}
 	turn.Close()
 	if err != nil {
@@ -82,8 +82,8 @@ func Open(data string, decider *policy.Decider, reviewed bool) (*Area, error) {
 			dead.Close()
 		}
 	}
-	// An overlay marks a folder that was replaced with such an attribute.
-	if err := unix.Setxattr(a.folder, "user.sbxc", nil, 0); err != nil {
+	// An overlay marks a directory that was replaced with such an attribute.
+	if err := unix.Setxattr(a.directory, "user.sbxc", nil, 0); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s takes no extended attributes: %w", parent, err), a.Close())
 	}
 	return a, nil
@@ -114,7 +114,7 @@ func (a *Area) Divert(mounts []protocol.Mount) error {
 		if !m.Rights.Has(policy.MayWrite) || !host && (m.Backing != policy.BackedByState || a.before != nil) {
 			continue
 		}
-		if err := a.divert(m, filepath.Join(a.folder, strconv.Itoa(i))); err != nil {
+		if err := a.divert(m, filepath.Join(a.directory, strconv.Itoa(i))); err != nil {
 			return fmt.Errorf("%s: %w", m.Path, err)
 		}
 	}
@@ -129,7 +129,7 @@ func (a *Area) divert(m *protocol.Mount, place string) error {
 		m.Source, err = l.upper, copyFile(l.source, unix.AT_FDCWD, l.upper, original.mode, false)
 		l.copied = stampOf(unix.AT_FDCWD, l.upper)
 	} else if err == nil {
-		// The top of an overlay has the mode of its upper folder.
+		// The top of an overlay has the mode of its upper directory.
 		m.Stage = &protocol.Staged{Upper: l.upper, Work: filepath.Join(place, "work")}
 		err = errors.Join(os.Mkdir(m.Stage.Work, 0o700), os.Mkdir(l.upper, 0o700), os.Chmod(l.upper, original.mode.Perm()))
 	}
@@ -143,25 +143,25 @@ func (a *Area) Close() error {
 	if a.lock != nil {
 		defer a.lock.Close()
 	}
-	if a.folder == "" {
+	if a.directory == "" {
 		return nil
 	}
-	return removeAll(a.folder)
+	return removeAll(a.directory)
 }
 
-// removeAll is [os.RemoveAll] for a tree whose folders may be closed to their owner.
-func removeAll(folder string) error {
-	if os.RemoveAll(folder) == nil {
+// removeAll is [os.RemoveAll] for a tree whose directories may be closed to their owner.
+func removeAll(directory string) error {
+	if os.RemoveAll(directory) == nil {
 		return nil
 	}
-	if root, err := os.OpenRoot(folder); err == nil {
-		unlockFolders(root)
+	if root, err := os.OpenRoot(directory); err == nil {
+		unlockDirs(root)
 	}
-	return os.RemoveAll(folder)
+	return os.RemoveAll(directory)
 }
 
-// unlockFolders ignores errors, which the removal then meets. It closes the root.
-func unlockFolders(root *os.Root) {
+// unlockDirs ignores errors, which the removal then meets. It closes the root.
+func unlockDirs(root *os.Root) {
 	defer root.Close()
 	entries, _ := fs.ReadDir(root.FS(), ".")
 	for _, entry := range entries {
@@ -170,7 +170,7 @@ func unlockFolders(root *os.Root) {
 		}
 		_ = root.Chmod(entry.Name(), 0o700)
 		if inner, err := root.OpenRoot(entry.Name()); err == nil {
-			unlockFolders(inner)
+			unlockDirs(inner)
 		}
 	}
 }

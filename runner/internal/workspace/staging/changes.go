@@ -31,14 +31,14 @@ type Change struct {
 	Applied bool
 	// Kept is where an approved file lies that could not be applied.
 	Kept string
-	// inPlace marks a file that was granted by itself, whose folder may be closed.
+	// inPlace marks a file that was granted by itself, whose directory may be closed.
 	inPlace bool
 }
 
 var errHostChanged = errors.New("the host changed it during the run")
 
 // Changes lists the changes in an order in which they can be applied. The sandbox
-// must be gone, so that the upper folders hold still.
+// must be gone, so that the upper directories hold still.
 func (a *Area) Changes() []Change {
 	a.watcher.close()
 	c := &comparison{Area: a}
@@ -57,7 +57,7 @@ type comparison struct {
 	changes []Change
 }
 
-// compare takes one name of an upper folder. With replaced, a folder above it was
+// compare takes one name of an upper directory. With replaced, a directory above it was
 // removed and made again, so that nothing of the host's shows through.
 func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
 	staged := stampOf(unix.AT_FDCWD, upper)
@@ -77,7 +77,7 @@ func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
 		if !host.exists || host.mode != staged.mode && c.before[abs].mode != staged.mode {
 			c.add(abs, host, after)
 		}
-		c.compareFolder(abs, upper, host.exists, replaced)
+		c.compareDir(abs, upper, host.exists, replaced)
 	default:
 		if staged.mode.IsRegular() && staged.mode&0o400 == 0 {
 			// If it stays unreadable, applying it says so.
@@ -89,7 +89,7 @@ func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
 	}
 }
 
-func (c *comparison) compareFolder(abs, upper string, onHost, replaced bool) {
+func (c *comparison) compareDir(abs, upper string, onHost, replaced bool) {
 	err := os.Chmod(upper, 0o700)
 	var entries []fs.DirEntry
 	if err == nil {
@@ -113,7 +113,7 @@ func (c *comparison) compareFolder(abs, upper string, onHost, replaced bool) {
 	}
 }
 
-// delete lists what a folder holds before the folder.
+// delete lists what a directory holds before the directory.
 func (c *comparison) delete(abs string, host stamp) {
 	if host.mode.IsDir() && c.decider.Tree().At(abs).Guard() == nil {
 		c.deleteEntries(abs, func(string) bool { return true })
@@ -121,11 +121,11 @@ func (c *comparison) delete(abs string, host stamp) {
 	c.add(abs, host, nil)
 }
 
-func (c *comparison) deleteEntries(folder string, gone func(name string) bool) {
-	// A folder that cannot be listed is not emptied, and removing it then fails.
-	entries, _ := os.ReadDir(folder)
+func (c *comparison) deleteEntries(directory string, gone func(name string) bool) {
+	// A directory that cannot be listed is not emptied, and removing it then fails.
+	entries, _ := os.ReadDir(directory)
 	for _, entry := range entries {
-		child := filepath.Join(folder, entry.Name())
+		child := filepath.Join(directory, entry.Name())
 		if host := stampOf(unix.AT_FDCWD, child); host.exists && gone(entry.Name()) {
 			c.delete(child, host)
 		}
@@ -148,7 +148,7 @@ func (c *comparison) add(abs string, host stamp, after *Version) {
 	case decision.Effect == policy.Deny:
 		change.Skipped = decision.Reason
 	case after != nil && !after.Mode.IsDir() && !c.inPlace && c.redirects(abs, host, after):
-		change.Skipped = "it stands where a rule of the policy needs a folder"
+		change.Skipped = "it stands where a rule of the policy needs a directory"
 	case after != nil && after.Mode&fs.ModeIrregular != 0:
 		change.Skipped = "it is a socket or a FIFO"
 	case again:

@@ -22,7 +22,7 @@ func openRegular(abs string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), abs), nil
 }
 
-// prepare copies a staged file or link into a folder, under a name that it gives.
+// prepare copies a staged file or link into a directory, under a name that it gives.
 // A durable copy is on the disk before it takes the place of another.
 func prepare(v *Version, dir int, durable bool) (string, error) {
 	name := ".sbxc-" + rand.Text()
@@ -48,7 +48,7 @@ func copyFile(from string, dir int, name string, mode fs.FileMode, durable bool)
 	return err
 }
 
-// overwrite gives a file new content, and keeps it the same file.
+// overwrite returns a file new content, and keeps it the same file.
 func overwrite(v *Version, dir int, name string) error {
 	fd, err := hostpath.Open(dir, name, unix.O_WRONLY|unix.O_NONBLOCK)
 	if err != nil {
@@ -57,7 +57,7 @@ func overwrite(v *Version, dir int, name string) error {
 	return fill(fd, v.File, v.Mode, true)
 }
 
-// fill gives an open file the content and the time of another, and closes it.
+// fill returns an open file the content and the time of another, and closes it.
 func fill(fd int, from string, mode fs.FileMode, durable bool) (err error) {
 	to := os.NewFile(uintptr(fd), from)
 	defer func() { err = errors.Join(err, to.Close()) }()
@@ -88,7 +88,7 @@ func fill(fd int, from string, mode fs.FileMode, durable bool) (err error) {
 	return nil
 }
 
-// inherit gives a new file the group and the extended attributes of the one that it
+// inherit returns a new file the group and the extended attributes of the one that it
 // replaces, as far as the user may set them.
 func inherit(dir int, old, fresh string) {
 	var was, is unix.Stat_t
@@ -96,26 +96,26 @@ func inherit(dir int, old, fresh string) {
 		return
 	}
 	_ = unix.Fchownat(dir, fresh, -1, int(was.Gid), unix.AT_SYMLINK_NOFOLLOW)
-	folder := hostpath.OfDescriptor(dir) + "/"
-	size, _ := unix.Llistxattr(folder+old, nil)
+	directory := hostpath.OfDescriptor(dir) + "/"
+	size, _ := unix.Llistxattr(directory+old, nil)
 	if size <= 0 {
 		return
 	}
 	buffer := make([]byte, 64<<10)
-	size, _ = unix.Llistxattr(folder+old, buffer)
+	size, _ = unix.Llistxattr(directory+old, buffer)
 	for name := range strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00") {
 		// Writing to a file takes its capabilities away, and an ACL holds the mode too.
 		if name == "security.capability" || name == "system.posix_acl_access" && was.Mode != is.Mode {
 			continue
 		}
-		if n, err := unix.Lgetxattr(folder+old, name, buffer); err == nil {
-			_ = unix.Lsetxattr(folder+fresh, name, buffer[:n], 0)
+		if n, err := unix.Lgetxattr(directory+old, name, buffer); err == nil {
+			_ = unix.Lsetxattr(directory+fresh, name, buffer[:n], 0)
 		}
 	}
 }
 
-// setFolderMode sets a folder's permissions, and keeps its other bits.
-func setFolderMode(abs string, mode, added fs.FileMode) error {
+// setDirMode sets a directory's permissions, and keeps its other bits.
+func setDirMode(abs string, mode, added fs.FileMode) error {
 	fd, err := hostpath.Open(unix.AT_FDCWD, abs, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return err

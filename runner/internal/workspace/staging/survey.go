@@ -29,7 +29,7 @@ func stampOf(dir int, name string) stamp {
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 	case unix.S_IFDIR:
-		// A folder's size and times follow its entries, which have stamps of their own.
+		// A directory's size and times follow its entries, which have stamps of their own.
 		s = stamp{exists: true, mode: s.mode | fs.ModeDir, inode: s.inode}
 	case unix.S_IFLNK:
 		s.mode |= fs.ModeSymlink

@@ -19,10 +19,10 @@ import (
 // that existed at launch stays masked, even if the host replaces it.
 type watcher struct {
 	mounted map[string]bool
-	// events is nil until a folder needs watching. fd is its descriptor.
-	events  *os.File
-	fd      int
-	folders map[int32]watched
+	// events is nil until a directory needs watching. fd is its descriptor.
+	events      *os.File
+	fd          int
+	directories map[int32]watched
 	// masked holds the denied paths that existed at launch.
 	masked   map[string]bool
 	launched bool
@@ -35,11 +35,11 @@ type watched struct {
 }
 
 func newWatcher(mounted map[string]bool) *watcher {
-	return &watcher{mounted: mounted, folders: map[int32]watched{}, masked: map[string]bool{}}
+	return &watcher{mounted: mounted, directories: map[int32]watched{}, masked: map[string]bool{}}
 }
 
-// add watches the folders at and beneath a path in which a guard may apply.
-func (w *watcher) add(folder string, cursor policy.Cursor) error {
+// add watches the directories at and beneath a path in which a guard may apply.
+func (w *watcher) add(directory string, cursor policy.Cursor) error {
 	names, anywhere := cursor.Beneath()
 	if len(names) == 0 && !anywhere {
 		return nil
@@ -51,24 +51,24 @@ func (w *watcher) add(folder string, cursor policy.Cursor) error {
 		}
 		w.events = os.NewFile(uintptr(w.fd), "inotify")
 	}
-	id, err := unix.InotifyAddWatch(w.fd, folder, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+	id, err := unix.InotifyAddWatch(w.fd, directory, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
 	if errors.Is(err, unix.ENOSPC) {
-		return errors.New("there are too many folders to watch; raise the sysctl fs.inotify.max_user_watches")
+		return errors.New("there are too many directories to watch; raise the sysctl fs.inotify.max_user_watches")
 	} else if err != nil {
-		// The folder is gone, or is one that init masks since it cannot be listed.
+		// The directory is gone, or is one that init masks since it cannot be listed.
 		return nil
 	}
-	w.folders[int32(id)] = watched{folder, cursor}
-	entries, _ := os.ReadDir(folder)
+	w.directories[int32(id)] = watched{directory, cursor}
+	entries, _ := os.ReadDir(directory)
 	for _, entry := range entries {
-		if err := w.visit(watched{folder, cursor}, entry.Name(), entry.IsDir()); err != nil {
+		if err := w.visit(watched{directory, cursor}, entry.Name(), entry.IsDir()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *watcher) visit(parent watched, name string, folder bool) error {
+func (w *watcher) visit(parent watched, name string, directory bool) error {
 	abs, cursor := filepath.Join(parent.path, name), parent.cursor.Child(name)
 	switch guard := cursor.Guard(); {
 	case guard != nil && guard.Kind == policy.PathDeny:
@@ -76,7 +76,7 @@ func (w *watcher) visit(parent watched, name string, folder bool) error {
 			return fmt.Errorf("the host made %s, which %s forbids and a staged run cannot mask; run the command again", abs, guard.Rule())
 		}
 		w.masked[abs] = true
-	case folder && !w.mounted[abs]:
+	case directory && !w.mounted[abs]:
 		return w.add(abs, cursor)
 	}
 	return nil
@@ -112,7 +112,7 @@ func (w *watcher) dispatch(events []byte) (err error) {
 		size, _ := binary.Decode(events, binary.NativeEndian, &event)
 		name := unix.ByteSliceToString(events[size : size+int(event.Len)])
 		events = events[size+int(event.Len):]
-		if parent, known := w.folders[event.Wd]; known && name != "" {
+		if parent, known := w.directories[event.Wd]; known && name != "" {
 			err = w.visit(parent, name, event.Mask&unix.IN_ISDIR != 0)
 		} else if event.Mask&unix.IN_Q_OVERFLOW != 0 {
 			err = w.rescan()
@@ -124,12 +124,12 @@ func (w *watcher) dispatch(events []byte) (err error) {
 // rescan makes up for events that the kernel had to drop.
 func (w *watcher) rescan() error {
 	paths := map[string]bool{}
-	for _, folder := range w.folders {
-		paths[folder.path] = true
+	for _, directory := range w.directories {
+		paths[directory.path] = true
 	}
-	for _, folder := range maps.Clone(w.folders) {
-		if folder.path == "/" || !paths[filepath.Dir(folder.path)] || w.mounted[folder.path] {
-			if err := w.add(folder.path, folder.cursor); err != nil {
+	for _, directory := range maps.Clone(w.directories) {
+		if directory.path == "/" || !paths[filepath.Dir(directory.path)] || w.mounted[directory.path] {
+			if err := w.add(directory.path, directory.cursor); err != nil {
 				return err
 			}
 		}

@@ -1,5 +1,5 @@
 // Command generate turns gitleaks' rules into the data that package redact embeds. Its
-// arguments are the folder of the gitleaks module, and the folder to write to.
+// arguments are the directory of the gitleaks module, and the directory to write to.
 package main
 
 import (

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Door lets the supervisor connect to servers inside the namespace. A socket stays
+// Dialer lets the supervisor connect to servers inside the namespace. A socket stays
 // in the namespace that made it, so init makes one for each address family that
 // the supervisor sends, and the supervisor connects it.
-type Door struct {
+type Dialer struct {
 	turn sync.Mutex
 	conn *net.UnixConn
 }
@@ -55,7 +55,7 @@ func serveDoor(door int) {
 }
 
 // Dial connects to a port of the sandbox's loopback, over IPv4 or else IPv6.
-func (d *Door) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
+func (d *Dialer) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
 	dialer := net.Dialer{Control: d.moveInside}
 	conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
 	if err == nil {
@@ -68,7 +68,7 @@ func (d *Door) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
 }
 
 // moveInside puts a socket from the namespace in the place of a dialer's own.
-func (d *Door) moveInside(network, _ string, raw syscall.RawConn) error {
+func (d *Dialer) moveInside(network, _ string, raw syscall.RawConn) error {
 	domain := []byte{unix.AF_INET}
 	if network == "tcp6" {
 		domain[0] = unix.AF_INET6
@@ -97,4 +97,4 @@ func (d *Door) moveInside(network, _ string, raw syscall.RawConn) error {
 }
 
 // Close hangs up.
-func (d *Door) Close() error { return d.conn.Close() }
+func (d *Dialer) Close() error { return d.conn.Close() }

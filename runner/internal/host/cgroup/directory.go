@@ -23,18 +23,18 @@ var namePrefix = sync.OnceValue(func() string {
 	return fmt.Sprintf("sbxc-%x-", namespace.Ino)
 })
 
-func makeFolder(parent string) (*Folder, error) {
-	folder := fmt.Sprintf("%s/%s%d-%x", parent, namePrefix(), os.Getpid(), rand.Uint32())
-	if err := unix.Mkdir(folder, 0o755); err != nil {
-		return nil, &fs.PathError{Op: "make cgroup", Path: folder, Err: err}
+func makeDir(parent string) (*Dir, error) {
+	directory := fmt.Sprintf("%s/%s%d-%x", parent, namePrefix(), os.Getpid(), rand.Uint32())
+	if err := unix.Mkdir(directory, 0o755); err != nil {
+		return nil, &fs.PathError{Op: "make cgroup", Path: directory, Err: err}
 	}
-	return &Folder{Path: folder, FD: -1}, nil
+	return &Dir{Path: directory, FD: -1}, nil
 }
 
 // Sweep removes the cgroups beside the group's own whose supervisors are dead.
 func (g *Group) Sweep() {
-	for _, folder := range g.folders() {
-		parent := folder.Path[:strings.LastIndexByte(folder.Path, '/')]
+	for _, directory := range g.directories() {
+		parent := directory.Path[:strings.LastIndexByte(directory.Path, '/')]
 		dir, err := os.Open(parent)
 		if err != nil {
 			continue
@@ -55,19 +55,19 @@ func (g *Group) Sweep() {
 // Remove removes the cgroups, once their processes have ended.
 func (g *Group) Remove() error {
 	var errs []error
-	for _, folder := range g.folders() {
-		if folder.FD >= 0 {
-			unix.Close(folder.FD)
+	for _, directory := range g.directories() {
+		if directory.FD >= 0 {
+			unix.Close(directory.FD)
 		}
 		// A process stays in its cgroup for a moment after it has been reaped.
-		err := unix.Rmdir(folder.Path)
+		err := unix.Rmdir(directory.Path)
 		for pause := 50 * time.Microsecond; errors.Is(err, unix.EBUSY) && pause < 2*time.Second; pause *= 2 {
 			time.Sleep(pause)
-			err = unix.Rmdir(folder.Path)
+			err = unix.Rmdir(directory.Path)
 		}
 		// systemd removes a scope, with all beneath it, when its last process ends.
 		if err != nil && !errors.Is(err, unix.ENOENT) {
-			errs = append(errs, &fs.PathError{Op: "remove cgroup", Path: folder.Path, Err: err})
+			errs = append(errs, &fs.PathError{Op: "remove cgroup", Path: directory.Path, Err: err})
 		}
 	}
 	g.Unified, g.V1 = nil, nil

@@ -12,21 +12,21 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// passageMode is the mode of a folder that only leads to grants: it can be passed
+// passageMode is the mode of a directory that only leads to grants: it can be passed
 // through and not listed, even where a Landlock right flows down to it.
 const passageMode = 0o111
 
-// folder is an open folder of the tree being built.
-type folder struct {
+// directory is an open directory of the tree being built.
+type directory struct {
 	fd      int
 	backing policy.Backing
 }
 
-// parentOf opens the folder that holds a path, making it if need be. It follows no
+// parentOf opens the directory that holds a path, making it if need be. It follows no
 // link, since a workload may have left one in its state.
-func (b *builder) parentOf(abs string) (parent folder, name string, err error) {
+func (b *builder) parentOf(abs string) (parent directory, name string, err error) {
 	dir, name := path.Dir(abs), path.Base(abs)
-	if parent, ok := b.folders[dir]; ok {
+	if parent, ok := b.directories[dir]; ok {
 		return parent, name, nil
 	}
 	above, dirName, err := b.parentOf(dir)
@@ -34,26 +34,26 @@ func (b *builder) parentOf(abs string) (parent folder, name string, err error) {
 		err = above.ensure(dirName, false)
 	}
 	if err != nil {
-		return folder{}, "", err
+		return directory{}, "", err
 	}
 	fd, err := hostpath.Open(above.fd, dirName, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil && above.backing == policy.BackedByState {
-		err = fmt.Errorf("%w; an earlier run left something else than a folder at %s in its state, which you can remove from sbxc's data folder", err, dir)
+		err = fmt.Errorf("%w; an earlier run left something else than a directory at %s in its state, which you can remove from sbxc's data directory", err, dir)
 	}
 	if err != nil {
-		return folder{}, "", err
+		return directory{}, "", err
 	}
-	b.folders[dir] = folder{fd, above.backing}
-	return b.folders[dir], name, nil
+	b.directories[dir] = directory{fd, above.backing}
+	return b.directories[dir], name, nil
 }
 
-// ours reports whether the folder is the sandbox's own, and so may be added to.
-func (f folder) ours() bool {
+// ours reports whether the directory is the sandbox's own, and so may be added to.
+func (f directory) ours() bool {
 	return f.backing == policy.BackedByNothing || f.backing == policy.BackedByScratch || f.backing == policy.BackedByState
 }
 
-// ensure makes a mount point, unless the folder is the host's.
-func (f folder) ensure(name string, file bool) (err error) {
+// ensure makes a mount point, unless the directory is the host's.
+func (f directory) ensure(name string, file bool) (err error) {
 	switch {
 	case !f.ours():
 	case file:
