@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -62,5 +63,5 @@ func (all *waivers) apply(f *Finding) {
 const unwrittenReason = "Say why this is needed."
 
 func waiveBlock(rule, match string) string {
-	return fmt.Sprintf("waive %q {\n  match  = %s\n  reason = %q\n}", rule, quoteHCL(match), unwrittenReason)
+	return fmt.Sprintf("waive %q {\n  match  = %s\n  reason = %q\n}", rule, hclquote.Quote(match), unwrittenReason)
 }

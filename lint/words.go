@@ -3,7 +3,6 @@ package lint
 import (
 	"fmt"
 	"strings"
-	"unicode"
 )
 
 // some lists about limit items in prose, and counts the rest.
@@ -51,23 +50,4 @@ func describe[T any](items []T, text func(T) string) []string {
 		}
 	}
 	return texts
-}
-
-// quoteHCL writes a string literal that HCL reads back as the same text.
-func quoteHCL(text string) string {
-	var b strings.Builder
-	b.WriteByte('"')
-	for i, c := range text {
-		switch {
-		case c == '"' || c == '\\':
-			b.WriteString(`\` + string(c))
-		case (c == '$' || c == '%') && strings.HasPrefix(strings.TrimLeft(text[i:], "$%"), "{"), !unicode.IsPrint(c) && c <= 0xffff:
-			fmt.Fprintf(&b, `\u%04x`, c)
-		case !unicode.IsPrint(c):
-			fmt.Fprintf(&b, `\U%08x`, c)
-		default:
-			b.WriteRune(c)
-		}
-	}
-	return b.String() + `"`
 }
