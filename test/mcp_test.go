@@ -84,7 +84,7 @@ func TestMCPTools(t *testing.T) {
 			t.Error("an unknown tool gave no error")
 		}
 
-		// Other calls go on beside one that waits, and cancelling it ends its sandbox.
+		// A long call does not block others, and cancelling it stops its sandbox.
 		ctx, cancel := context.WithCancel(t.Context())
 		ended := make(chan error)
 		go func() {
@@ -99,7 +99,7 @@ func TestMCPTools(t *testing.T) {
 		lab.Await(t, "the run is stopped", func() bool { return strings.Contains(b.Read(auditLog), "the client cancelled the call") })
 		lab.Check(t, a.Close())
 		if runs := auditRecords(b, "--tenant", "acme", "--event", "completed,failed"); len(runs) != 10 || runs[0].End.StdinHash != digestOf("héllo") {
-			t.Errorf("the log holds %+v", runs)
+			t.Errorf("the log contains %+v", runs)
 		}
 	})
 }
@@ -119,7 +119,7 @@ func TestMCPAsksItsApprover(t *testing.T) {
 	})
 }
 
-func TestMCPOutlivesBadMessagesAndEndsItsRuns(t *testing.T) {
+func TestMCPSurvivesBadMessagesAndStopsRunsAtShutdown(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Sbxc("mcp", "absent.sbx").Exits(2).Says("absent.sbx")
 		for name, end := range map[string]func(*talk) error{
@@ -149,7 +149,7 @@ func TestAnMCPFileServerRunsUnderTheExamplePolicy(t *testing.T) {
 	packages := t.TempDir()
 	install := exec.Command(lab.Program(t, "npm"), "install", "--prefix", packages, "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund",
 		"@modelcontextprotocol/server-filesystem@2026.8.31")
-	// The install mostly waits, so it goes on beside the other tests.
+	// The install mostly waits, so it runs in the background during other tests.
 	install.Stderr = t.Output()
 	lab.Check(t, install.Start())
 	installed := sync.OnceValue(install.Wait)
@@ -161,7 +161,7 @@ func TestAnMCPFileServerRunsUnderTheExamplePolicy(t *testing.T) {
 		lab.Check(t, exec.Command("cp", "-a", filepath.Join(packages, "node_modules"), b.Workspace).Run())
 		b.Write("docs/guide.md", "the guide")
 		b.Write("docs/.env", "the settings")
-		// The server is told to serve both directories in full, so each refusal is the sandbox's.
+		// The server is configured to allow everything in both directories, so every denial comes from the sandbox.
 		command := []string{"node", "node_modules/.bin/mcp-server-filesystem", "docs", "notes"}
 		path := func(name string) string { return `{"content": "new", "path": "` + b.Path(name) + `"}` }
 
@@ -171,7 +171,7 @@ func TestAnMCPFileServerRunsUnderTheExamplePolicy(t *testing.T) {
 		a.expect("read_text_file", path("docs/.env"), true, "EACCES")
 		a.expect("write_file", path("docs/guide.md"), true, "EROFS")
 		if b.Read("notes/today.md") != "new" || b.Read("docs/guide.md") != "the guide" {
-			t.Error("the files are not as the calls left them")
+			t.Error("the files do not have the expected contents")
 		}
 
 		bare := connectAgent(t, b.Command(lab.Program(t, "node"), command[1:]...))

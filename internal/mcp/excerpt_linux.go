@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// keptOutput is how much of each end of a stream goes back to the model.
+// keptOutput is the number of bytes returned from each end of an output stream.
 const keptOutput = 32 << 10
 
 // excerpt keeps the start and the end of what is written to it.
@@ -16,9 +16,9 @@ type excerpt struct {
 
 func (e *excerpt) Write(p []byte) (int, error) {
 	e.size += int64(len(p))
-	room := min(keptOutput-len(e.head), len(p))
-	e.head = append(e.head, p[:room]...)
-	e.tail = append(e.tail, p[room:]...)
+	n := min(keptOutput-len(e.head), len(p))
+	e.head = append(e.head, p[:n]...)
+	e.tail = append(e.tail, p[n:]...)
 	e.tail = e.tail[max(len(e.tail)-keptOutput, 0):]
 	return len(p), nil
 }

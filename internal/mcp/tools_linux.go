@@ -8,6 +8,8 @@ import (
 	"io"
 	"strings"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
@@ -17,47 +19,50 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// mostRuns bounds the sandboxes of one server. Further calls wait.
-const mostRuns = 16
+// maxRuns bounds the sandboxes that one server runs at once. Further calls wait.
+const maxRuns = 16
 
 // Server runs each call in a new sandbox of one policy.
 type Server struct {
 	Bundle *bundle.Bundle
-	// Options are those of every run, but for the command and its streams.
+	// Options apply to every run. Each call sets its own command and streams.
 	Options runner.Options
 	Layout  policy.Layout
 	Audit   audit.Config
-	// Approver answers for the rules that ask, if it has a command. Else the answer is no.
+	// Approver decides on accesses that need approval. If it has no command, they are denied.
 	Approver review.Approver
 	Version  string
 
 	decider *policy.Decider
-	places  chan struct{}
+	slots   chan struct{}
 }
 
 // Serve answers one client until its input or the context ends.
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	p := s.Bundle.Manifest.Policy
-	s.decider, s.places = p.Decider(s.Layout), make(chan struct{}, mostRuns)
+	s.decider, s.slots = p.Decider(s.Layout), make(chan struct{}, maxRuns)
 	if s.Approver.Command != "" {
 		s.Approver.Policy, s.Approver.Workspace = p.Name, s.Layout.Workspace
 		s.Options.Protect = append(s.Options.Protect, s.Approver.Shield(s.decider)...)
 	}
-	return serve(ctx, in, out, s.Version, []tool{{
+	run := sdk.Tool{
 		Name: "run",
 		Description: strings.TrimSpace(fmt.Sprintf("Run a program in a new sandbox, starting in %s, and get its exit status and output. "+
-			"There is no shell unless you name one. Nothing lasts from one call to the next but files in the directories that the policy keeps. "+
-			"The time limit is %s. If something is refused, the explain tool says why. The policy is %q. %s",
+			"There is no shell unless you name one. Only files in the policy's writable and state directories persist between calls. "+
+			"The time limit is %s. If something is denied, the explain tool says why. The policy is %q. %s",
 			s.Layout.Workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
-		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput), call: s.run,
-	}, {
+		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput),
+	}
+	explain := sdk.Tool{
 		Name:        "explain",
 		Description: "Say whether the sandbox allows an access, and which rule decides. It runs nothing.",
-		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput), call: s.explain,
-		Annotations: map[string]bool{"readOnlyHint": true, "openWorldHint": false},
-	}})
+		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput),
+		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
+	}
+	return serve(ctx, in, out, s.Version, []tool{{run, s.run}, {explain, s.explain}})
 }
 
+// decodeStrictly decodes a tool's arguments, and rejects unknown keys.
 func decodeStrictly[T any](arguments json.RawMessage) (decoded T, ok bool) {
 	decoder := json.NewDecoder(bytes.NewReader(arguments))
 	decoder.DisallowUnknownFields()
@@ -81,7 +86,7 @@ type runArguments struct {
 	Stdin   string
 }
 
-type ran struct {
+type runResult struct {
 	Version   int              `json:"version"`
 	Exit      int              `json:"exit"`
 	Cause     runner.Cause     `json:"cause"`
@@ -94,15 +99,15 @@ type ran struct {
 	Warnings  []string         `json:"warnings"`
 }
 
-func (s *Server) run(ctx context.Context, raw json.RawMessage) toolResult {
+func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResult {
 	arguments, ok := decodeStrictly[runArguments](raw)
 	if !ok || len(arguments.Command) == 0 {
 		return textResult(`run takes "command", a list such as ["sh", "-c", "make test"], and may take "stdin", a string`, nil, true)
 	}
 	select {
-	case s.places <- struct{}{}:
-		defer func() { <-s.places }()
-	// The runner then refuses the run, and that is recorded.
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+	// With a cancelled context the runner refuses to start, and the audit log records that.
 	case <-ctx.Done():
 	}
 	var stdout, stderr excerpt
@@ -117,15 +122,15 @@ func (s *Server) run(ctx context.Context, raw json.RawMessage) toolResult {
 	} else if err != nil {
 		result.Warnings = append(result.Warnings, err.Error())
 	}
-	r := ran{
+	r := runResult{
 		Version: 1, Exit: result.Exit, Cause: result.Cause, Quota: result.Quota, Message: result.Message, Denials: result.Denials, Warnings: result.Warnings,
 		Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.truncated() || stderr.truncated(),
 	}
 	return textResult(r.text(), r, r.Exit != 0)
 }
 
-// text puts the sandbox's own words first, where the workload cannot forge them.
-func (r *ran) text() string {
+// text formats the result for the model. The sandbox's messages come first, where the workload cannot forge them.
+func (r *runResult) text() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "exit status %d\n", r.Exit)
 	if r.Message != "" {
@@ -152,7 +157,7 @@ const explainOutput = `{"type": "object", "required": ["version", "access", "eff
 	"version": {"type": "integer"}, "access": {"type": "string"}, "effect": {"type": "string", "enum": ["allow", "deny", "ask"]},
 	"reason": {"type": "string"}, "fix": {"type": "string"}}}`
 
-type explained struct {
+type explainResult struct {
 	Version int           `json:"version"`
 	Access  policy.Access `json:"access"`
 	Effect  policy.Effect `json:"effect"`
@@ -160,7 +165,7 @@ type explained struct {
 	Fix     string        `json:"fix,omitempty"`
 }
 
-func (s *Server) explain(_ context.Context, raw json.RawMessage) toolResult {
+func (s *Server) explain(_ context.Context, raw json.RawMessage) *sdk.CallToolResult {
 	arguments, ok := decodeStrictly[struct{ Access string }](raw)
 	if !ok {
 		return textResult(`explain takes "access", a string such as "read ./notes.txt"`, nil, true)
@@ -170,7 +175,7 @@ func (s *Server) explain(_ context.Context, raw json.RawMessage) toolResult {
 		return textResult(err.Error(), nil, true)
 	}
 	var text strings.Builder
-	answer := explained{Version: 1, Access: access, Effect: suggest.Explain(&text, s.decider, access), Reason: s.decider.Decide(access).Reason}
+	answer := explainResult{Version: 1, Access: access, Effect: suggest.Explain(&text, s.decider, access), Reason: s.decider.Decide(access).Reason}
 	if edit, err := suggest.For(s.decider, access); err == nil {
 		answer.Fix = edit.String()
 	}
