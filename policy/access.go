@@ -27,6 +27,7 @@ const (
 	Syscall     Verb = "syscall"
 	ReadEnv     Verb = "env"
 	SendSecret  Verb = "secret"
+	Publish     Verb = "publish"
 )
 
 // Access is one thing that a workload may try. Its text is the access notation.
@@ -35,11 +36,11 @@ type Access struct {
 	// Path is set for Read, Write, Delete, ConnectUnix, and Exec of a path. A * in
 	// it is part of a name.
 	Path Path
-	// Name is the program of Exec, or the system call, variable or secret.
+	// Name is the program of Exec, or the system call, variable, secret or NATS subject.
 	Name string
-	// Host is set for Connect, Request and SendSecret.
+	// Host is set for Connect, Request, SendSecret and Publish.
 	Host Host
-	// Port is set for Connect, Request and Listen.
+	// Port is set for Connect, Request, Listen and Publish.
 	Port uint16
 	// Method, TLS and URLPath are set for Request. URLPath is escaped as on the
 	// wire, and has no query.
@@ -49,7 +50,7 @@ type Access struct {
 }
 
 const notationHint = `write one of "read PATH", "write PATH", "delete PATH", "exec PROGRAM", "spawn", "connect HOST:PORT", ` +
-	`"connect unix:PATH", "GET URL", "listen PORT", "syscall NAME", "env NAME" or "secret NAME HOST"`
+	`"connect unix:PATH", "GET URL", "publish SUBJECT HOST:PORT", "listen PORT", "syscall NAME", "env NAME" or "secret NAME HOST"`
 
 // ParseAccess reads the access notation.
 func ParseAccess(text string) (Access, error) {
@@ -67,12 +68,13 @@ func parseAccess(word, rest string) (a Access, err error) {
 		return parseRequest(word, fields[0])
 	}
 	a.Verb = Verb(strings.ToLower(word))
-	want, known := map[Verb]string{
-		Read: "PATH", Write: "PATH", Delete: "PATH", Exec: "PROGRAM", Spawn: "", Connect: "HOST:PORT",
-		Listen: "PORT", Syscall: "NAME", ReadEnv: "NAME", SendSecret: "NAME HOST",
-	}[a.Verb]
+	want, known := a.Verb.operands()
 	if !known {
 		return a, errors.New(notationHint)
+	}
+	if a.Verb == Publish {
+		// NATS separates words with ASCII blanks only, so a subject may contain other spaces.
+		fields = strings.FieldsFunc(rest, func(r rune) bool { return r == ' ' || r == '\t' })
 	}
 	socket, unix := strings.CutPrefix(rest, "unix:")
 	switch {
@@ -84,7 +86,10 @@ func parseAccess(word, rest string) (a Access, err error) {
 	case len(fields) != len(strings.Fields(want)):
 		err = fmt.Errorf("write %q", strings.TrimSpace(string(a.Verb)+" "+want))
 	case a.Verb == Connect:
-		a.Host, a.Port, err = parseHostPort(fields[0])
+		a.Host, a.Port, err = parseHostPort(fields[0], "connect HOST:PORT")
+	case a.Verb == Publish:
+		a.Name = fields[0]
+		a.Host, a.Port, err = parseHostPort(fields[1], "publish SUBJECT HOST:PORT")
 	case a.Verb == Listen:
 		a.Port, err = ParsePort(fields[0])
 	case a.Verb == SendSecret:
@@ -98,6 +103,30 @@ func parseAccess(word, rest string) (a Access, err error) {
 	return a, err
 }
 
+// operands returns what follows the verb in the access notation. It returns false
+// for a verb that is not written as its own name.
+func (v Verb) operands() (string, bool) {
+	switch v {
+	case Read, Write, Delete:
+		return "PATH", true
+	case Exec:
+		return "PROGRAM", true
+	case Spawn:
+		return "", true
+	case Connect:
+		return "HOST:PORT", true
+	case Publish:
+		return "SUBJECT HOST:PORT", true
+	case Listen:
+		return "PORT", true
+	case Syscall, ReadEnv:
+		return "NAME", true
+	case SendSecret:
+		return "NAME HOST", true
+	}
+	return "", false
+}
+
 func parseOnePath(text string) (Path, error) {
 	if strings.HasPrefix(text, floatingAnchor) {
 		return "", errors.New("an access names one path, which starts with ./, ~/ or /")
@@ -105,10 +134,10 @@ func parseOnePath(text string) (Path, error) {
 	return ParsePath(text)
 }
 
-func parseHostPort(text string) (Host, uint16, error) {
+func parseHostPort(text, form string) (Host, uint16, error) {
 	name, number, err := net.SplitHostPort(text)
 	if err != nil || strings.Contains(text, "/") {
-		return "", 0, errors.New(`write "connect HOST:PORT", with an IPv6 address in brackets`)
+		return "", 0, fmt.Errorf("write %q, with an IPv6 address in brackets", form)
 	}
 	host, err := ParseHost(name)
 	if err != nil {
@@ -169,6 +198,8 @@ func (a Access) String() string {
 			authority = strings.TrimSuffix(authority, ":"+port)
 		}
 		return fmt.Sprintf("%s %s://%s%s", a.Method, scheme, authority, a.URLPath)
+	case Publish:
+		return "publish " + a.Name + " " + net.JoinHostPort(string(a.Host), port)
 	case Listen:
 		return "listen " + port
 	case SendSecret:

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // anyName stands for every name that no rule spells. Only a * in a pattern matches
@@ -150,7 +152,7 @@ func (f *fileSearch) namesWithin(at spot, pattern string) []string {
 			continue
 		}
 		for name := range n.named {
-			if matchStars(pattern, name) {
+			if wildcard.Match(pattern, name) {
 				names = append(names, name)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // globSearch looks for paths that a glob of the old policy guards and the new
@@ -113,7 +115,7 @@ func (f *fileSearch) follow(at spot, thread *node) {
 func (at spot) leavesRegion(name string) bool {
 	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact}, func(n *node) bool {
 		return n != nil && n.stars != nil && slices.ContainsFunc(n.stars.candidates(nil, name), func(i int) bool {
-			return n.starred[i].region != nil && matchStars(n.starred[i].pattern, name)
+			return n.starred[i].region != nil && wildcard.Match(n.starred[i].pattern, name)
 		})
 	})
 }
@@ -149,7 +151,7 @@ func (f *fileSearch) movesOf(thread *node, c Cursor, hides bool) []move {
 		// In a bin directory a pattern shows only under the name of a listed program.
 		for _, m := range moves {
 			for _, name := range f.programs.names {
-				if f.spend(1) && name != m.name && matchStars(m.name, name) {
+				if f.spend(1) && name != m.name && wildcard.Match(m.name, name) {
 					moves = append(slices.Clip(moves), move{name, m.to})
 				}
 			}

@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // meet returns patterns that together match just what both a and b match. An item
@@ -46,9 +48,9 @@ func meet(s *search, a, b []string, star string, both func(x, y string) []string
 // meetStars is meet for two names in which * matches any text.
 func (s *search) meetStars(a, b string) []string {
 	switch {
-	case matchStars(a, b):
+	case wildcard.Match(a, b):
 		return []string{b}
-	case matchStars(b, a):
+	case wildcard.Match(b, a):
 		return []string{a}
 	case !strings.Contains(a, "*") || !strings.Contains(b, "*"):
 		return nil

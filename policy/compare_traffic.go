@@ -98,18 +98,16 @@ func (t trafficSearch) webSocket() {
 
 // subjects tries each NATS subject pattern as a subject, with > made each length.
 func (t trafficSearch) subjects(connect Access) {
-	var known [][]string
+	var known []string
 	for _, rule := range t.before.Rules {
 		if rule.Subjects == nil {
 			return
 		}
-		for _, subject := range rule.Subjects {
-			known = append(known, strings.Split(subject, "."))
-		}
+		known = append(known, rule.Subjects...)
 	}
 	longest, spelt := 1, map[string]bool{}
-	for _, tokens := range known {
-		longest, spelt[strings.Join(tokens, ".")] = max(longest, len(tokens)), true
+	for _, pattern := range known {
+		longest, spelt[pattern] = max(longest, strings.Count(pattern, ".")+1), true
 	}
 	for _, entry := range t.after.entries {
 		subjects := entry.rule.Subjects
@@ -124,19 +122,11 @@ func (t trafficSearch) subjects(connect Access) {
 				tokens = append(tokens[:last], "*", "**")
 			}
 			if !spelt[subject] && t.instances(tokens, longest, func(tokens []string) bool {
-				return t.spend(len(known)/8) && !slices.ContainsFunc(known, func(pattern []string) bool { return matchTokens(pattern, tokens) })
+				example := strings.Join(tokens, ".")
+				return t.spend(len(known)/8) && !slices.ContainsFunc(known, func(pattern string) bool { return matchSubject(pattern, example) })
 			}) {
 				t.gain(entry, Deny).part("publish", subject, connect, strings.TrimSpace(t.qualifier+" to publish "+subject))
 			}
 		}
 	}
-}
-
-func matchTokens(pattern, tokens []string) bool {
-	for i, token := range pattern {
-		if i == len(tokens) || token != ">" && token != "*" && token != tokens[i] {
-			return false
-		}
-	}
-	return len(tokens) == len(pattern) || pattern[len(pattern)-1] == ">"
 }

@@ -1,6 +1,10 @@
 package policy
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
+)
 
 // Cursor is a place in a [Tree]. It moves one name at a time, so a walk of a
 // large directory pays for each name once.
@@ -55,7 +59,7 @@ func (c *Cursor) addStarred(n *node, name string) {
 		return
 	}
 	for _, i := range n.stars.candidates(make([]int, 0, 8), name) {
-		if s := n.starred[i]; matchStars(s.pattern, name) {
+		if s := n.starred[i]; wildcard.Match(s.pattern, name) {
 			c.add(s.node)
 			if s.region != nil {
 				c.arrive(s.region)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // Effect is the answer to an access.
@@ -35,6 +37,11 @@ const (
 // Decision is the answer to an access, and why.
 type Decision struct {
 	Effect Effect `json:"effect"`
+	// Cause is the kind of rule that decided. A [Decider] always sets it.
+	Cause Cause `json:"cause,omitempty"`
+	// DeniedBy is the entry that forbids the access, which is written at Origin. It is
+	// zero unless removing an entry from a list would lift the denial.
+	DeniedBy Entry `json:"denied_by,omitzero"`
 	// Guarded marks a denial inside a grant. It holds by mount for what exists at
 	// launch, and a moment late for what appears afterwards.
 	Guarded bool `json:"guarded,omitempty"`
@@ -53,15 +60,21 @@ type Decision struct {
 func (d Decision) ReachesHost() bool { return d.Effect != Deny && !d.Private }
 
 func allowedBy(rule string, origin Origin, layers ...Layer) Decision {
-	return Decision{Effect: Allow, Rule: rule, Reason: rule + " grants it", Origin: origin, Layers: layers}
+	return Decision{Effect: Allow, Cause: CauseGranted, Rule: rule, Reason: rule + " grants it", Origin: origin, Layers: layers}
 }
 
-func deniedBy(rule string, origin Origin, layers ...Layer) Decision {
-	return Decision{Effect: Deny, Rule: rule, Reason: rule + " forbids it", Origin: origin, Layers: layers}
+func deniedBy(cause Cause, rule string, origin Origin, layers ...Layer) Decision {
+	return Decision{Effect: Deny, Cause: cause, Rule: rule, Reason: rule + " forbids it", Origin: origin, Layers: layers}
+}
+
+func deniedByEntry(cause Cause, entry Entry, origin Origin, layers ...Layer) Decision {
+	decision := deniedBy(cause, fmt.Sprintf("%s %q", entry.List, entry.Value), origin, layers...)
+	decision.DeniedBy = entry
+	return decision
 }
 
 func ungranted(reason string, layers ...Layer) Decision {
-	return Decision{Effect: Deny, Reason: reason, Layers: layers}
+	return Decision{Effect: Deny, Cause: CauseUngranted, Reason: reason, Layers: layers}
 }
 
 // Decider answers accesses for one policy on one layout. It is safe for
@@ -118,6 +131,8 @@ func (d *Decider) Decide(a Access) Decision {
 	case Request:
 		decision, _ := d.Route(a.Host, a.Port).Request(a.Method, a.URLPath)
 		return decision
+	case Publish:
+		return d.Route(a.Host, a.Port).Publish(a.Name)
 	case SendSecret:
 		return d.decideSecret(a.Name, a.Host)
 	case Listen:
@@ -143,10 +158,11 @@ func (d *Decider) decideListen(port uint16) Decision {
 func (d *Decider) decideEnv(name string) Decision {
 	index := d.entries()
 	if secret := index.secrets[name]; secret != nil {
-		return deniedBy(fmt.Sprintf("secret %q", secret.Name), secret.Origin, LayerEnvironment)
+		return deniedBy(CauseSecret, fmt.Sprintf("secret %q", secret.Name), secret.Origin, LayerEnvironment)
 	}
 	if set := index.set[name]; set != nil {
-		decision := deniedBy("env.set "+name, set.Origin, LayerEnvironment)
+		decision := deniedBy(CauseEnvSet, "env.set "+name, set.Origin, LayerEnvironment)
+		decision.DeniedBy = Entry{List: "env.set", Value: set.Name}
 		decision.Reason = "env.set replaces the caller's value"
 		return decision
 	}
@@ -154,7 +170,7 @@ func (d *Decider) decideEnv(name string) Decision {
 		return allowedBy("the base environment", Origin{}, LayerEnvironment)
 	}
 	for _, i := range index.patterns.candidates(nil, name) {
-		if pass := index.pass[i]; matchStars(pass.Pattern, name) {
+		if pass := index.pass[i]; wildcard.Match(pass.Pattern, name) {
 			return allowedBy(fmt.Sprintf("env.pass %q", pass.Pattern), pass.Origin, LayerEnvironment)
 		}
 	}

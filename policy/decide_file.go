@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 func (d *Decider) decideFile(p Path, right Rights) Decision {
@@ -13,7 +15,7 @@ func (d *Decider) decideFile(p Path, right Rights) Decision {
 	abs := tree.layout.Resolve(p)
 	c := tree.At(abs)
 	if d.hiddenProgram(abs, c.region) {
-		return deniedBy("programs", d.policy.programsOrigin(), LayerMounts)
+		return deniedBy(CausePrograms, "programs", d.policy.programsOrigin(), LayerMounts)
 	}
 	decision := c.decide(abs, right)
 	decision.Private = c.region.Backing != BackedByHost && c.region.Backing != BackedByNothing
@@ -23,7 +25,7 @@ func (d *Decider) decideFile(p Path, right Rights) Decision {
 func (c Cursor) decide(abs string, right Rights) Decision {
 	region, granted := c.region, c.region.Rights.Has(right)
 	if c.guard.stops(right) {
-		decision := deniedBy(c.guard.Rule(), c.guard.Origin, LayerMounts)
+		decision := c.guard.decision()
 		if granted {
 			decision.Guarded, decision.Layers = true, append(decision.Layers, LayerWatcher)
 		}
@@ -37,6 +39,26 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 	}
 	grant := region.grantOf(right)
 	return allowedBy(grant.Rule(), grant.Origin, LayerMounts, LayerLandlock)
+}
+
+func (g *Guard) decision() Decision {
+	cause := CausePathDeny
+	if g.Why != "" {
+		cause = CauseImplicitGuard
+	} else if g.Kind == PathProtect {
+		cause = CausePathProtect
+	}
+	decision := deniedBy(cause, g.Rule(), g.Origin, LayerMounts)
+	decision.DeniedBy = g.entry()
+	return decision
+}
+
+// entry returns the guard's entry in the paths block. It is zero for an implicit guard.
+func (g *Guard) entry() Entry {
+	if g.Why != "" {
+		return Entry{}
+	}
+	return Entry{List: "paths." + string(g.Kind), Value: string(g.Path)}
 }
 
 func (r *Region) lacks(right Rights) Decision {
@@ -66,13 +88,13 @@ func (p *pin) rule() string {
 }
 
 func (p *pin) decision(abs string) Decision {
-	rule, origin := p.rule(), Origin{}
+	rule := p.rule()
+	decision := deniedBy(CausePinned, rule, Origin{}, LayerMounts, LayerWatcher)
 	if p.guard != nil {
-		origin = p.guard.Origin
+		decision.Origin, decision.DeniedBy = p.guard.Origin, p.guard.entry()
 	} else if p.grant != nil {
-		origin = p.grant.Origin
+		decision.Origin = p.grant.Origin
 	}
-	decision := deniedBy(rule, origin, LayerMounts, LayerWatcher)
 	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would move %s aside", path.Base(abs), rule)
 	return decision
 }
@@ -99,7 +121,7 @@ func (d *Decider) withholds(abs string, region *Region, right Rights) bool {
 var loaderNames = []string{"ld-*.so*", "ld.so"}
 
 func (d *Decider) isLoader(abs string) bool {
-	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return matchStars(name, path.Base(abs)) })
+	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return wildcard.Match(name, path.Base(abs)) })
 }
 
 // IsBinFolder reports whether a region is one of the system's bin directories, which
@@ -143,7 +165,7 @@ func (d *Decider) decideExec(a Access) Decision {
 }
 
 func (d *Decider) unlisted(name string) Decision {
-	decision := deniedBy("programs", d.policy.programsOrigin(), LayerMounts, LayerLandlock)
+	decision := deniedBy(CausePrograms, "programs", d.policy.programsOrigin(), LayerMounts, LayerLandlock)
 	decision.Reason = "programs does not list " + name
 	return decision
 }
@@ -185,7 +207,7 @@ func (d *Decider) decideProgramName(name string) Decision {
 			refusal = decision
 		}
 	}
-	if refusal.Rule == "programs" {
+	if refusal.Cause == CausePrograms {
 		return d.unlisted(name)
 	}
 	return refusal

@@ -53,7 +53,7 @@ func (d *Decider) routeOver(host Host, port uint16, rules []egressHost) Route {
 }
 
 func blockedBy(rule *HostRule) Decision {
-	return deniedBy(fmt.Sprintf("network.deny %q", rule.Pattern), rule.Origin, LayerGate)
+	return deniedByEntry(CauseNetworkDeny, Entry{List: "network.deny", Value: string(rule.Pattern)}, rule.Origin, LayerGate)
 }
 
 // through completes a route with the rules that grant it. A connection opens
@@ -80,7 +80,7 @@ func (r Route) through(entries []egressHost) Route {
 func (e egressHost) decision() Decision {
 	decision := allowedBy(e.rule.String(), e.host.Origin, LayerNftables, LayerGate)
 	if e.rule.Approve {
-		decision.Effect, decision.Reason = Ask, e.rule.String()+" asks for approval"
+		decision.Effect, decision.Cause, decision.Reason = Ask, CauseApproval, e.rule.String()+" asks for approval"
 	}
 	return decision
 }
@@ -125,7 +125,7 @@ func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) 
 	case r.Decision.Effect == Deny || r.Protocol == TCP:
 		return r.Decision, r.Rules
 	case r.Protocol != HTTP:
-		return ungranted(fmt.Sprintf("%s speaks only %s there", r.Rules[0], r.Protocol), LayerGate), nil
+		return r.wrongProtocol(), nil
 	}
 	chosen, matched := r.match(method, escapedPath)
 	switch {
@@ -135,6 +135,10 @@ func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) 
 		return ungranted(fmt.Sprintf("no egress rule for %s grants %s on that path", r.Host, method), LayerGate), nil
 	}
 	return ungranted(fmt.Sprintf("no egress rule for %s grants %s", r.Host, method), LayerGate), nil
+}
+
+func (r Route) wrongProtocol() Decision {
+	return ungranted(fmt.Sprintf("%s speaks only %s there", r.Rules[0], r.Protocol), LayerGate)
 }
 
 // effect is [Route.Request] without the words, on an open route that speaks HTTP or anything.

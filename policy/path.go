@@ -150,20 +150,3 @@ func Within(abs, directory string) bool {
 	rest, ok := strings.CutPrefix(abs, directory)
 	return ok && (rest == "" || rest[0] == '/' || directory == "/")
 }
-
-// matchStars matches text against a pattern in which * stands for any text.
-func matchStars(pattern, text string) bool {
-	head, pattern, starred := strings.Cut(pattern, "*")
-	if !starred {
-		return head == text
-	}
-	text, ok := strings.CutPrefix(text, head)
-	for ok {
-		var part string
-		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
-			return strings.HasSuffix(text, part)
-		}
-		_, text, ok = strings.Cut(text, part)
-	}
-	return false
-}

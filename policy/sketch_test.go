@@ -112,7 +112,7 @@ func (want answers) check(t *testing.T, d *policy.Decider) {
 		} else if decision.Private && decision.Effect == policy.Allow {
 			got = "private"
 		}
-		if got != answer || decision.Reason == "" {
+		if got != answer || decision.Reason == "" || decision.Cause == "" {
 			t.Errorf("%s: %s (%s), want %s", text, got, decision.Reason, answer)
 		}
 	}

@@ -107,7 +107,7 @@ func (p *Policy) decideDirectSyscall(name string) Decision {
 }
 
 func syscallDeniedBy(rule SyscallRule) Decision {
-	return deniedBy(fmt.Sprintf("syscalls.deny %q", rule.Name), rule.Origin, LayerSeccomp)
+	return deniedByEntry(CauseSyscallDeny, Entry{List: "syscalls.deny", Value: rule.Name}, rule.Origin, LayerSeccomp)
 }
 
 func (p *Policy) decideSyscall(name string) Decision {
@@ -119,6 +119,7 @@ func (p *Policy) decideSyscall(name string) Decision {
 		return decision
 	}
 	if ring := p.decideDirectSyscall("io_uring_setup"); ring.Effect == Allow && ringCanDo(name) {
+		ring.Cause = CauseIOUring
 		ring.Reason = fmt.Sprintf("%s grants io_uring, which does the work of %s where no filter sees it", ring.Rule, name)
 		return ring
 	}

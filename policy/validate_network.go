@@ -57,24 +57,13 @@ func (v *validation) checkEgress(e *Egress) {
 	for _, subject := range e.Subjects {
 		if !isSubjectPattern(subject) {
 			v.fault(e.Origin, "%q is not a NATS subject: tokens joined by dots, where * stands for one token and a final > for the rest", subject)
-		} else if first, _, _ := strings.Cut(subject, "."); strings.HasPrefix(first, "$") && first != "$KV" && first != "$O" || first == "_GR_" || first == "_R_" {
+		} else if isReservedSubject(subject) {
 			v.fault(e.Origin, "%q belongs to the NATS server's own API, and protocol \"nats\" only publishes; protocol \"tcp\" allows anything", subject)
 		}
 	}
 	if !e.Empty() {
 		v.checkEgressCapability(e)
 	}
-}
-
-func isSubjectPattern(subject string) bool {
-	tokens := strings.Split(subject, ".")
-	for i, token := range tokens {
-		wildcard := token == "*" || token == ">" && i == len(tokens)-1
-		if !wildcard && (token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r == '*' || r == '>' })) {
-			return false
-		}
-	}
-	return true
 }
 
 func (v *validation) checkEgressCapability(e *Egress) {
