@@ -6,35 +6,35 @@ import (
 	"slices"
 )
 
-// A rule is tried on the text around each of its keywords: this far each way, and on to
-// the end of a word.
-const reachBefore, reachAfter = 64, 256
+// A rule is tried on a window around each of its keywords. The window extends this many
+// bytes in each direction, and then to a word boundary.
+const windowBefore, windowAfter = 64, 256
 
 // span is a part of a text.
 type span struct{ start, end int }
 
-// find returns the secrets in a text that may end after from: in order, and apart.
-// A private key that the text breaks off in starts at open, which is else the text's end.
+// find returns the secrets in a text that may end after from, sorted and without overlaps.
+// If the text ends inside a private key, open is the start of that key. Otherwise it is len(text).
 func (e *engine) find(text []byte, from int) (secrets []span, open int) {
-	near := map[*Rule][]span{}
-	e.eachKeyword(text, func(rule *Rule, at int) {
-		windows := near[rule]
-		if last := len(windows) - 1; last >= 0 && at-reachBefore <= windows[last].end {
-			if at+reachAfter > windows[last].end {
-				windows[last].end = wordEnd(text, at+reachAfter)
+	near := map[*rule][]span{}
+	e.eachKeyword(text, func(r *rule, at int) {
+		windows := near[r]
+		if last := len(windows) - 1; last >= 0 && at-windowBefore <= windows[last].end {
+			if at+windowAfter > windows[last].end {
+				windows[last].end = wordEnd(text, at+windowAfter)
 			}
 			return
 		}
-		near[rule] = append(windows, span{wordStart(text, at-reachBefore), wordEnd(text, at+reachAfter)})
+		near[r] = append(windows, span{wordStart(text, at-windowBefore), wordEnd(text, at+windowAfter)})
 	})
-	for rule, windows := range near {
+	for r, windows := range near {
 		for _, w := range windows {
 			if w.end <= from {
 				continue
 			}
 			part := text[w.start:w.end]
-			for _, match := range rule.Pattern.regexp().FindAllSubmatchIndex(part, -1) {
-				if secret, ok := e.secretIn(rule, part, match); ok {
+			for _, match := range r.pattern.regexp().FindAllSubmatchIndex(part, -1) {
+				if secret, ok := e.secretIn(r, part, match); ok {
 					secrets = append(secrets, span{w.start + secret.start, w.start + secret.end})
 				}
 			}
@@ -77,16 +77,16 @@ func merge(spans []span) (merged []span) {
 	return merged
 }
 
-// findKeys finds private keys. The rule's own pattern needs the whole key, and so would
-// show one that is cut short, and make a stream wait for ever after a header alone.
+// findKeys finds private keys. The pattern in gitleaks needs the whole key, so it would
+// miss a truncated key, and make a stream wait forever after a header with no key.
 func (e *engine) findKeys(text []byte) (keys []span, open int) {
 	if !bytes.Contains(text, []byte("-----")) {
 		return nil, len(text)
 	}
 	for at := 0; ; {
-		header := e.header.regexp().FindIndex(text[at:])
+		header := e.keyHeader.regexp().FindIndex(text[at:])
 		if header == nil {
-			// The text may break off within a header.
+			// The text may end inside a header.
 			if last := bytes.LastIndex(text, []byte("-----BEGIN ")); last >= at && !bytes.ContainsAny(text[last:], "\n\\") {
 				return keys, last
 			}
@@ -107,11 +107,11 @@ func (e *engine) findKeys(text []byte) (keys []span, open int) {
 // base64. It is zero if there is no such line.
 func keySize(text []byte) (size int, unfinished bool) {
 	// Lines such as Proc-Type and Comment, and a blank one, may come first.
-	const mostOtherLines = 5
+	const maxOtherLines = 5
 	at, others := 0, 0
 	for line := range bytes.Lines(text) {
 		before, footer, closed := bytes.Cut(line, []byte("-----END"))
-		if holdsBase64(before) {
+		if containsBase64(before) {
 			size, others = at+len(bytes.TrimRight(line, "\r\n")), 0
 		} else if line[len(line)-1] == '\n' {
 			others++
@@ -121,7 +121,7 @@ func keySize(text []byte) (size int, unfinished bool) {
 				return 0, false
 			}
 			return at + len(line) - len(footer) + end + len("-----"), false
-		} else if others > mostOtherLines {
+		} else if others > maxOtherLines {
 			return size, false
 		}
 		at += len(line)
@@ -129,13 +129,13 @@ func keySize(text []byte) (size int, unfinished bool) {
 	return size, true
 }
 
-func holdsBase64(line []byte) bool {
-	const enough = 24
+func containsBase64(line []byte) bool {
+	const minRun = 24
 	run := 0
 	for _, c := range line {
 		if run++; !isBase64(c) {
 			run = 0
-		} else if run == enough {
+		} else if run == minRun {
 			return true
 		}
 	}

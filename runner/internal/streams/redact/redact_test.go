@@ -14,8 +14,8 @@ import (
 
 const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-// The credentials are drawn here, so that the source holds nothing for a scanner to find.
-func draw(r *rand.Rand, alphabet string, size int) string {
+// The credentials are generated, so that the source contains nothing for a scanner to find.
+func randomString(r *rand.Rand, alphabet string, size int) string {
 	out := make([]byte, size)
 	for i := range out {
 		out[i] = alphabet[r.IntN(len(alphabet))]
@@ -26,21 +26,21 @@ func draw(r *rand.Rand, alphabet string, size int) string {
 func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func privateKey(r *rand.Rand) string {
-	der, _ := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed([]byte(draw(r, alphanumeric, ed25519.SeedSize))))
+	der, _ := x509.MarshalPKCS8PrivateKey(ed25519.NewKeyFromSeed([]byte(randomString(r, alphanumeric, ed25519.SeedSize))))
 	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: slices.Repeat(der, 4)[:150]}))
 }
 
-// cases pairs a text with what is to be shown of it.
+// cases pairs a text with its redacted form.
 func cases() [][2]string {
 	r := seeded()
-	token, key := "ghp_"+draw(r, alphanumeric, 36), privateKey(r)
-	password := draw(r, alphanumeric, 30)
+	token, key := "ghp_"+randomString(r, alphanumeric, 36), privateKey(r)
+	password := randomString(r, alphanumeric, 30)
 	same := func(text string) [2]string { return [2]string{text, text} }
 	return [][2]string{
 		{"a " + token + " b\n", "a [REDACTED] b\n"},
 		{token, Mask},
 		{token + " " + token + "\r\n", Mask + " " + Mask + "\r\n"},
-		{"id=AKIA" + draw(r, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", 16) + ".", "id=[REDACTED]."},
+		{"id=AKIA" + randomString(r, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", 16) + ".", "id=[REDACTED]."},
 		{`{"password": "` + password + `"}`, `{"password": "[REDACTED]"}`},
 		{"client_secret:\n  " + password + "\n", "client_secret:\n  [REDACTED]\n"},
 		{"\x1b[1m\"token\"\x1b[0m: \x1b[32m\"" + password + "\"\x1b[0m", "\x1b[1m\"token\"\x1b[0m: \x1b[32m\"[REDACTED]\"\x1b[0m"},
@@ -51,7 +51,7 @@ func cases() [][2]string {
 		{fmt.Sprintf("{%q}", key), `{"[REDACTED]\n"}`},
 		{key[:28+2*65], "[REDACTED]\n"},
 		same("grep: " + key[:28] + strings.Repeat("another line\n", 9)),
-		same("commit " + draw(r, "0123456789abcdef", 40) + "\napi_key = ${API_KEY}\nsecret = example_value_here\n"),
+		same("commit " + randomString(r, "0123456789abcdef", 40) + "\napi_key = ${API_KEY}\nsecret = example_value_here\n"),
 		same("\xff\x00\x1b\x1b[\x1b]0;title\a é \x1b["),
 	}
 }
@@ -75,7 +75,7 @@ func stream(pause bool, pieces ...string) string {
 	return string(append(out, s.End()...))
 }
 
-func TestEverySplitGivesTheSame(t *testing.T) {
+func TestTheResultDoesNotDependOnHowInputIsSplit(t *testing.T) {
 	for _, c := range cases() {
 		for _, pause := range []bool{false, true} {
 			for at := range len(c[0]) {
@@ -90,8 +90,8 @@ func TestEverySplitGivesTheSame(t *testing.T) {
 	}
 }
 
-// instance draws a text that an expression is likely to match.
-func instance(r *rand.Rand, re *syntax.Regexp) (out string) {
+// sampleMatch generates a text that an expression is likely to match.
+func sampleMatch(r *rand.Rand, re *syntax.Regexp) (out string) {
 	least, most := 1, 1
 	switch re.Op {
 	case syntax.OpLiteral:
@@ -105,17 +105,17 @@ func instance(r *rand.Rand, re *syntax.Regexp) (out string) {
 				ascii = append(ascii, byte(c))
 			}
 		}
-		return draw(r, string(ascii)+"\n"[:max(1-len(ascii), 0)], 1)
+		return randomString(r, string(ascii)+"\n"[:max(1-len(ascii), 0)], 1)
 	case syntax.OpAlternate:
-		return instance(r, re.Sub[r.IntN(len(re.Sub))])
-	case syntax.OpStar, syntax.OpPlus, syntax.OpQuest:
-		least, most = 1, map[bool]int{true: 1, false: 12}[re.Op == syntax.OpQuest]
+		return sampleMatch(r, re.Sub[r.IntN(len(re.Sub))])
+	case syntax.OpStar, syntax.OpPlus:
+		most = 12
 	case syntax.OpRepeat:
 		least, most = re.Min, max(re.Max, re.Min)
 	}
 	for range least + r.IntN(most-least+1) {
 		for _, sub := range re.Sub {
-			out += instance(r, sub)
+			out += sampleMatch(r, sub)
 		}
 	}
 	return out
@@ -123,20 +123,20 @@ func instance(r *rand.Rand, re *syntax.Regexp) (out string) {
 
 func TestEveryRuleMasksAcrossWrites(t *testing.T) {
 	r, e := seeded(), load()
-	for _, rule := range e.Rules {
-		for _, x := range slices.Concat(rule.Except, e.Except) {
-			for _, pattern := range x.Patterns {
+	for _, rule := range e.rules {
+		for _, x := range slices.Concat(rule.exceptions, e.exceptions) {
+			for _, pattern := range x.patterns {
 				pattern.regexp()
 			}
 		}
-		re, err := syntax.Parse(rule.Pattern.Text, syntax.Perl)
+		re, err := syntax.Parse(rule.pattern.text, syntax.Perl)
 		if err != nil {
 			t.Fatal(err)
 		}
 		found := 0
 		for try := 0; try < 200 && found < 3; try++ {
-			text := []byte(rule.Keywords[0] + " " + instance(r, re) + "\n")
-			match := rule.Pattern.regexp().FindSubmatchIndex(text)
+			text := []byte(rule.keywords[0] + " " + sampleMatch(r, re) + "\n")
+			match := rule.pattern.regexp().FindSubmatchIndex(text)
 			if match == nil {
 				continue
 			}
@@ -147,28 +147,45 @@ func TestEveryRuleMasksAcrossWrites(t *testing.T) {
 			found++
 			whole, at := Text(string(text)), secret.start+r.IntN(secret.end-secret.start)
 			if len(whole) > len(text)-(secret.end-secret.start)+2*len(Mask) || strings.Contains(whole, string(text[secret.start:secret.end])) {
-				t.Errorf("%s: %q became %q", rule.ID, text, whole)
+				t.Errorf("%s: %q became %q", rule.id, text, whole)
 			}
-			// A password in curl's quotes may hold spaces, at which a pause lets text out.
-			if got := stream(rule.ID != "curl-auth-user", string(text[:at]), string(text[at:])); got != whole {
-				t.Errorf("%s: %q then %q became %q, and whole %q", rule.ID, text[:at], text[at:], got, whole)
+			// A password in curl's quotes may contain spaces, and a pause emits the text before a space.
+			if got := stream(rule.id != "curl-auth-user", string(text[:at]), string(text[at:])); got != whole {
+				t.Errorf("%s: %q then %q became %q, and whole %q", rule.id, text[:at], text[at:], got, whole)
 			}
 		}
 		if found == 0 {
-			t.Errorf("%s never matched", rule.ID)
+			t.Errorf("%s never matched", rule.id)
 		}
 	}
-	if len(e.Rules) < 200 {
-		t.Errorf("there are only %d rules", len(e.Rules))
+	if len(e.rules) < 200 {
+		t.Errorf("there are only %d rules", len(e.rules))
 	}
 }
 
-func TestLongOutputIsNotKept(t *testing.T) {
+// These are the properties of gitleaks' rules that the engine depends on. A new version of the module could change them.
+func TestTheImportedRulesFitTheEngine(t *testing.T) {
+	set, err := gitleaksRules()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const header = "-----BEGIN PRIVATE KEY-----"
+	if set.keyHeader.regexp().FindString(header+"\n") != header {
+		t.Errorf("%q does not match exactly the header of a key", set.keyHeader.text)
+	}
+	for _, r := range set.rules {
+		if len(r.keywords) == 0 || slices.ContainsFunc(r.keywords, func(keyword string) bool { return len(keyword) < 2 }) {
+			t.Errorf("%s has the keywords %q; the index needs at least one, of two bytes or more", r.id, r.keywords)
+		}
+	}
+}
+
+func TestTheBufferIsBounded(t *testing.T) {
 	r := seeded()
-	token := "ghp_" + draw(r, alphanumeric, 36)
+	token := "ghp_" + randomString(r, alphanumeric, 36)
 	for name, filler := range map[string]string{"lines": "0 1 2\n", "one line": "0 1 2 ", "one word": "012345"} {
 		var in, want strings.Builder
-		for in.Len() < 4*mostHeld {
+		for in.Len() < 4*maxBuffered {
 			gap := strings.Repeat(filler, 1+r.IntN(2000))
 			in.WriteString(gap + token)
 			want.WriteString(gap + Mask)
@@ -176,7 +193,7 @@ func TestLongOutputIsNotKept(t *testing.T) {
 		var s Stream
 		var out []byte
 		for piece := range slices.Chunk([]byte(in.String()), 30011) {
-			if out = append(out, s.Add(piece)...); len(s.buffer) > mostHeld+2*remembered {
+			if out = append(out, s.Add(piece)...); len(s.buffer) > maxBuffered+2*historySize {
 				t.Fatalf("%s: %d bytes are kept", name, len(s.buffer))
 			}
 		}

@@ -1,11 +1,9 @@
-// Package redact masks credentials in text and in streams. The rules are those of
-// gitleaks, by Zachary Rice and its contributors; see LICENSE.gitleaks.
+// Package redact masks credentials in text and in streams. It uses the default rules of
+// gitleaks, by Zachary Rice and its contributors, which it imports from that project's module.
 package redact
 
 import (
 	"bytes"
-	_ "embed"
-	"encoding/json"
 	"math"
 	"regexp"
 	"slices"
@@ -14,62 +12,52 @@ import (
 	"unicode"
 )
 
-//go:embed rules.json
-var rulesJSON []byte
-
-// Set is the content of rules.json.
-type Set struct {
-	Source string `json:"source"`
-	// KeyHeader matches the line that opens a private key.
-	KeyHeader string       `json:"key_header"`
-	Except    []*Exception `json:"except"`
-	Rules     []*Rule      `json:"rules"`
+// ruleSet holds everything that describes credentials.
+type ruleSet struct {
+	rules []*rule
+	// exceptions apply to every rule.
+	exceptions []*exception
+	// keyHeader matches the first line of a private key.
+	keyHeader lazyRegexp
 }
 
-// Rule finds one kind of credential.
-type Rule struct {
-	ID string `json:"id"`
-	// Keywords are in lower case. The pattern is tried only near one of them.
-	Keywords []string `json:"keywords"`
-	Pattern  Pattern  `json:"pattern"`
-	// Group holds the secret. Zero means the first that matched, or else the whole match.
-	Group int `json:"group,omitempty"`
-	// Entropy is what a secret must exceed, in bits a byte.
-	Entropy float64      `json:"entropy,omitempty"`
-	Except  []*Exception `json:"except,omitempty"`
+// rule finds one kind of credential.
+type rule struct {
+	id string
+	// keywords are in lower case. The pattern is tried only near one of them.
+	keywords []string
+	pattern  lazyRegexp
+	// group is the capture group of the secret. Zero means the first that matched, or else the whole match.
+	group int
+	// minEntropy is the entropy that a secret must exceed, in bits per byte.
+	minEntropy float64
+	exceptions []*exception
 }
 
-// Exception describes what only looks like a secret.
-type Exception struct {
-	// WholeMatch tries the patterns on all that the rule matched, and not just the secret.
-	WholeMatch bool       `json:"whole_match,omitempty"`
-	Patterns   []*Pattern `json:"patterns,omitempty"`
-	Words      []string   `json:"words,omitempty"`
+// exception describes false positives of a rule.
+type exception struct {
+	// wholeMatch applies the patterns to all that the rule matched, and not just to the secret.
+	wholeMatch bool
+	patterns   []*lazyRegexp
+	words      []string
 }
 
-// Pattern is a regular expression that is compiled when it is first needed.
-type Pattern struct {
-	Text string
+// lazyRegexp is a regular expression that is compiled on first use.
+type lazyRegexp struct {
+	text string
 
 	once     sync.Once
 	compiled *regexp.Regexp
 }
 
-// MarshalText implements [encoding.TextMarshaler].
-func (p *Pattern) MarshalText() ([]byte, error) { return []byte(p.Text), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (p *Pattern) UnmarshalText(text []byte) error { p.Text = string(text); return nil }
-
-func (p *Pattern) regexp() *regexp.Regexp {
-	p.once.Do(func() { p.compiled = regexp.MustCompile(p.Text) })
+func (p *lazyRegexp) regexp() *regexp.Regexp {
+	p.once.Do(func() { p.compiled = regexp.MustCompile(p.text) })
 	return p.compiled
 }
 
-// engine is the set, with its keywords indexed.
+// engine is a rule set with an index of its keywords.
 type engine struct {
-	Set
-	header Pattern
+	*ruleSet
 	// starts has a bit for each pair of bytes that starts a keyword.
 	starts   [1 << 16 / 64]uint64
 	keywords map[uint16][]keyword
@@ -77,35 +65,28 @@ type engine struct {
 
 type keyword struct {
 	text string
-	rule *Rule
+	rule *rule
 }
 
-var loaded struct {
-	sync.Once
-	*engine
-}
-
-func load() *engine {
-	loaded.Do(func() {
-		e := &engine{keywords: map[uint16][]keyword{}}
-		if err := json.Unmarshal(rulesJSON, &e.Set); err != nil {
-			panic("the embedded rules are damaged: " + err.Error())
+// load returns the engine. It parses the rules on first use, so that a process that redacts nothing does not pay for it.
+var load = sync.OnceValue(func() *engine {
+	set, err := gitleaksRules()
+	if err != nil {
+		panic("this build links a version of gitleaks whose rules sbxc cannot read: " + err.Error())
+	}
+	e := &engine{ruleSet: set, keywords: map[uint16][]keyword{}}
+	for _, r := range e.rules {
+		for _, text := range r.keywords {
+			pair := uint16(text[0])<<8 | uint16(text[1])
+			e.starts[pair/64] |= 1 << (pair % 64)
+			e.keywords[pair] = append(e.keywords[pair], keyword{text, r})
 		}
-		e.header.Text = e.KeyHeader
-		for _, rule := range e.Rules {
-			for _, text := range rule.Keywords {
-				pair := uint16(text[0])<<8 | uint16(text[1])
-				e.starts[pair/64] |= 1 << (pair % 64)
-				e.keywords[pair] = append(e.keywords[pair], keyword{text, rule})
-			}
-		}
-		loaded.engine = e
-	})
-	return loaded.engine
-}
+	}
+	return e
+})
 
 // eachKeyword visits the keywords in a text, in order.
-func (e *engine) eachKeyword(text []byte, visit func(rule *Rule, at int)) {
+func (e *engine) eachKeyword(text []byte, visit func(r *rule, at int)) {
 	lower := lowerASCII(text)
 	for at := 0; at+1 < len(lower); at++ {
 		pair := uint16(lower[at])<<8 | uint16(lower[at+1])
@@ -120,7 +101,7 @@ func (e *engine) eachKeyword(text []byte, visit func(rule *Rule, at int)) {
 	}
 }
 
-// lowerASCII keeps every byte in its place, which bytes.ToLower does not.
+// lowerASCII preserves every byte's offset, which bytes.ToLower does not.
 func lowerASCII(text []byte) []byte {
 	lower := bytes.Clone(text)
 	for i, c := range lower {
@@ -131,9 +112,9 @@ func lowerASCII(text []byte) []byte {
 	return lower
 }
 
-// secretIn returns the secret of a match, unless the rule excuses it.
-func (e *engine) secretIn(r *Rule, text []byte, match []int) (secret span, ok bool) {
-	group := r.Group
+// secretIn returns the secret of a match, unless its entropy is too low or an exception applies.
+func (e *engine) secretIn(r *rule, text []byte, match []int) (secret span, ok bool) {
+	group := r.group
 	for g := 1; group == 0 && 2*g < len(match); g++ {
 		if match[2*g+1] > match[2*g] {
 			group = g
@@ -143,23 +124,23 @@ func (e *engine) secretIn(r *Rule, text []byte, match []int) (secret span, ok bo
 		return secret, false
 	}
 	// The exceptions expect a match to start with the whole of a variable's name.
-	lead := max(match[0]-reachBefore, 0)
+	lead := max(match[0]-windowBefore, 0)
 	lead += len(bytes.TrimRightFunc(text[lead:match[0]], func(c rune) bool { return unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("_.-", c) }))
 	value, whole := text[secret.start:secret.end], text[lead:match[1]]
-	excuses := func(x *Exception) bool { return x.excuses(value, whole) }
-	return secret, entropy(value) > r.Entropy && !slices.ContainsFunc(e.Except, excuses) && !slices.ContainsFunc(r.Except, excuses)
+	applies := func(x *exception) bool { return x.applies(value, whole) }
+	return secret, entropy(value) > r.minEntropy && !slices.ContainsFunc(e.exceptions, applies) && !slices.ContainsFunc(r.exceptions, applies)
 }
 
-func (x *Exception) excuses(secret, whole []byte) bool {
+func (x *exception) applies(secret, whole []byte) bool {
 	target, lower := secret, lowerASCII(secret)
-	if x.WholeMatch {
+	if x.wholeMatch {
 		target = whole
 	}
-	return slices.ContainsFunc(x.Words, func(word string) bool { return bytes.Contains(lower, []byte(word)) }) ||
-		slices.ContainsFunc(x.Patterns, func(p *Pattern) bool { return p.regexp().Match(target) })
+	return slices.ContainsFunc(x.words, func(word string) bool { return bytes.Contains(lower, []byte(word)) }) ||
+		slices.ContainsFunc(x.patterns, func(p *lazyRegexp) bool { return p.regexp().Match(target) })
 }
 
-// entropy is Shannon's, in bits a byte.
+// entropy returns the Shannon entropy of text, in bits per byte.
 func entropy(text []byte) (bits float64) {
 	var counts [256]int
 	for _, c := range text {

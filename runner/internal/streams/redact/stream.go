@@ -5,16 +5,16 @@ import (
 	"slices"
 )
 
-// Mask stands in for a credential.
+// Mask replaces a credential.
 const Mask = "[REDACTED]"
 
 const (
-	// remembered is how much of what was shown is kept, since it may name a secret to come.
-	remembered = 2 * reachAfter
-	// Of a line longer than twice this, only this much is held back.
-	heldOfLine = 8 << 10
-	// mostHeld bounds a word or a private key that never ends.
-	mostHeld = 256 << 10
+	// historySize is how much emitted text is kept, because it may contain the keyword of a later secret.
+	historySize = 2 * windowAfter
+	// lineTailSize is how much of an unfinished line stays buffered once the line exceeds twice this size.
+	lineTailSize = 8 << 10
+	// maxBuffered bounds a word or a private key that never ends.
+	maxBuffered = 256 << 10
 )
 
 // Text masks the credentials in a whole text.
@@ -23,31 +23,31 @@ func Text(text string) string {
 	return string(s.End())
 }
 
-// Stream masks credentials in text that comes in pieces. Each method gives what may be
-// shown now, which is good until the next call. The zero value is ready.
+// Stream masks credentials in text that arrives in pieces. Each method returns the text that is safe
+// to output now, in a slice that is valid until the next call. The zero value is ready to use.
 type Stream struct {
-	// buffer is the end of what was shown, and then what is held.
-	buffer []byte
-	shown  int
-	// masked says that what was shown ends in a mask.
+	// buffer contains the end of the emitted text, buffer[:emitted], followed by the pending text.
+	buffer  []byte
+	emitted int
+	// masked is true if the emitted text ends in a mask.
 	masked bool
 	out    []byte
 }
 
-// Holds reports whether anything waits to be shown.
-func (s *Stream) Holds() bool { return s.shown < len(s.buffer) }
+// Holds reports whether any text is pending.
+func (s *Stream) Holds() bool { return s.emitted < len(s.buffer) }
 
-// Add takes more text, and returns whole lines.
+// Add appends text, and returns the complete lines.
 func (s *Stream) Add(text []byte) []byte {
 	s.buffer = append(s.buffer, text...)
-	if bytes.IndexByte(text, '\n') < 0 && len(s.buffer)-s.shown <= 2*heldOfLine {
+	if bytes.IndexByte(text, '\n') < 0 && len(s.buffer)-s.emitted <= 2*lineTailSize {
 		return nil
 	}
 	return s.release(func(v view) int {
-		if cut := bytes.LastIndexByte(v.text, '\n') + 1; len(v.text)-cut <= 2*heldOfLine {
+		if cut := bytes.LastIndexByte(v.text, '\n') + 1; len(v.text)-cut <= 2*lineTailSize {
 			return cut
 		}
-		return wordStart(v.text, len(v.text)-heldOfLine)
+		return wordStart(v.text, len(v.text)-lineTailSize)
 	})
 }
 
@@ -56,17 +56,17 @@ func (s *Stream) Pause() []byte {
 	return s.release(func(v view) int { return wordStart(v.text, len(v.text)) })
 }
 
-// Prompt is Pause for a terminal, where someone waits to see the last word too. That is
-// held only if a rule's keyword is in it or just before it, and even then not if it ends
-// in a colon, or is no longer than the typed bytes that it may echo.
+// Prompt is Pause for a terminal, where the user needs to see the last word too. That word is
+// withheld only if a rule's keyword is in it or just before it. Even then it is returned if it
+// ends in a colon, or is no longer than the typed bytes that it may echo.
 func (s *Stream) Prompt(typed int) []byte {
 	return s.release(func(v view) int {
 		end := len(v.text)
 		word := wordStart(v.text, end)
 		line := bytes.LastIndexAny(v.text, "\r\n") + 1
 		suspect := false
-		load().eachKeyword(v.text[max(line, word-reachBefore/2):], func(*Rule, int) { suspect = true })
-		if suspect && v.text[end-1] != ':' && end-max(word, v.at(s.shown)) > typed {
+		load().eachKeyword(v.text[max(line, word-windowBefore/2):], func(*rule, int) { suspect = true })
+		if suspect && v.text[end-1] != ':' && end-max(word, v.at(s.emitted)) > typed {
 			return word
 		}
 		return end
@@ -76,13 +76,13 @@ func (s *Stream) Prompt(typed int) []byte {
 // End returns all that is left.
 func (s *Stream) End() []byte { return s.release(nil) }
 
-// release shows the buffer up to a place in its view, or all of it.
+// release emits the buffer up to the offset in its view that upTo returns, or all of it if upTo is nil.
 func (s *Stream) release(upTo func(view) int) []byte {
 	if s.out = s.out[:0]; !s.Holds() {
 		return nil
 	}
 	v := viewOf(s.buffer)
-	secrets, open := load().find(v.text, v.at(s.shown))
+	secrets, open := load().find(v.text, v.at(s.emitted))
 	cut := len(s.buffer)
 	if upTo != nil {
 		at := min(upTo(v), open)
@@ -91,33 +91,33 @@ func (s *Stream) release(upTo func(view) int) []byte {
 				at = secret.start
 			}
 		}
-		if cut = v.raw(at); len(s.buffer)-cut > mostHeld {
-			cut = len(s.buffer) - heldOfLine
+		if cut = v.raw(at); len(s.buffer)-cut > maxBuffered {
+			cut = len(s.buffer) - lineTailSize
 		}
 	}
 	for _, secret := range secrets {
-		if start, end := v.raw(secret.start), v.raw(secret.end-1)+1; start < cut && end > s.shown {
-			// A secret whose start is already under a mask goes on under the same one.
-			if s.show(start); start >= s.shown || !s.masked {
+		if start, end := v.raw(secret.start), v.raw(secret.end-1)+1; start < cut && end > s.emitted {
+			// A secret whose start is already masked needs no second mask.
+			if s.emit(start); start >= s.emitted || !s.masked {
 				s.out = append(s.out, Mask...)
 			}
-			s.shown, s.masked = end, true
+			s.emitted, s.masked = end, true
 		}
 	}
-	s.show(cut)
-	if drop := s.shown - remembered; drop > 0 {
+	s.emit(cut)
+	if drop := s.emitted - historySize; drop > 0 {
 		// Half a word could look like a token that the whole does not.
-		if start := wordStart(s.buffer, drop); drop-start < remembered {
+		if start := wordStart(s.buffer, drop); drop-start < historySize {
 			drop = start
 		}
-		s.buffer, s.shown = slices.Delete(s.buffer, 0, drop), s.shown-drop
+		s.buffer, s.emitted = slices.Delete(s.buffer, 0, drop), s.emitted-drop
 	}
 	return s.out
 }
 
-func (s *Stream) show(upTo int) {
-	if upTo > s.shown {
-		s.out = append(s.out, s.buffer[s.shown:upTo]...)
-		s.shown, s.masked = upTo, false
+func (s *Stream) emit(upTo int) {
+	if upTo > s.emitted {
+		s.out = append(s.out, s.buffer[s.emitted:upTo]...)
+		s.emitted, s.masked = upTo, false
 	}
 }
