@@ -1,48 +1,79 @@
 package docker
 
-import (
-	"github.com/sbxc/sbxc/targets/internal/yaml"
-)
+import "github.com/sbxc/sbxc/targets/internal/yamldoc"
 
-func (s *service) compose() []byte {
-	text := func(value string) yaml.Node { return yaml.Text(yaml.Dollars(value)[0]) }
-	texts := func(values ...string) yaml.Node { return yaml.Texts(yaml.Dollars(values...)...) }
-	body := yaml.Map{
-		yaml.Of("image", text(s.image)),
-		yaml.Of("command", texts(s.command...)),
-		yaml.Of("user", text(s.user)),
-		yaml.Of("working_dir", text(s.Layout.Workspace)),
-		yaml.Of("read_only", yaml.Bool(true)),
-		yaml.Of("cap_drop", texts("ALL")),
-		yaml.Of("security_opt", texts("no-new-privileges:true", "seccomp=./"+profileFile)),
-		yaml.Of("ipc", text("private")),
-		yaml.Of("cgroup", text("private")),
-		yaml.Of("ports", texts(s.published...)),
-	}
-	if s.runtime != "" {
-		body = append(body, yaml.Of("runtime", text(s.runtime)))
+type text = yamldoc.Text
+
+// composeService has the fields of a Compose service that the export sets.
+type composeService struct {
+	Image        text              `yaml:"image"`
+	Command      []text            `yaml:"command,omitempty"`
+	User         text              `yaml:"user"`
+	WorkingDir   text              `yaml:"working_dir"`
+	ReadOnly     bool              `yaml:"read_only"`
+	CapDrop      []text            `yaml:"cap_drop"`
+	SecurityOpt  []text            `yaml:"security_opt"`
+	IPC          text              `yaml:"ipc"`
+	Cgroup       text              `yaml:"cgroup"`
+	Ports        []text            `yaml:"ports,omitempty"`
+	Runtime      text              `yaml:"runtime,omitempty"`
+	NetworkMode  text              `yaml:"network_mode,omitempty"`
+	CgroupLimits map[string]int64  `yaml:",inline"`
+	Ulimits      map[string]ulimit `yaml:"ulimits"`
+	Volumes      []composeVolume   `yaml:"volumes"`
+	Tmpfs        []text            `yaml:"tmpfs,omitempty"`
+	Environment  []text            `yaml:"environment,omitempty"`
+}
+
+type ulimit struct {
+	Soft int64 `yaml:"soft"`
+	Hard int64 `yaml:"hard"`
+}
+
+type composeVolume struct {
+	Type     text `yaml:"type"`
+	Source   text `yaml:"source"`
+	Target   text `yaml:"target"`
+	ReadOnly bool `yaml:"read_only"`
+	Bind     struct {
+		CreateHostPath bool `yaml:"create_host_path"`
+	} `yaml:"bind"`
+}
+
+// compose returns compose.yaml. Compose expands variables in every value, so each one
+// that can contain user text is a literal.
+func (s *service) compose() ([]byte, error) {
+	body := composeService{
+		Image:        yamldoc.Literal(s.image),
+		Command:      yamldoc.Literals(s.command),
+		User:         text(s.user),
+		WorkingDir:   yamldoc.Literal(s.Layout.Workspace),
+		ReadOnly:     true,
+		CapDrop:      []text{"ALL"},
+		SecurityOpt:  []text{"no-new-privileges:true", "seccomp=./" + profileFile},
+		IPC:          "private",
+		Cgroup:       "private",
+		Ports:        yamldoc.Literals(s.published),
+		Runtime:      text(s.runtime),
+		CgroupLimits: map[string]int64{},
+		Ulimits:      map[string]ulimit{},
+		Tmpfs:        yamldoc.Literals(s.tmpfs),
+		Environment:  yamldoc.Literals(s.variables),
 	}
 	if !s.connected {
-		body = append(body, yaml.Of("network_mode", text("none")))
+		body.NetworkMode = "none"
 	}
 	cgroup, ulimits := s.limits()
-	for _, l := range cgroup {
-		body = append(body, yaml.Of(l.key, yaml.Int(l.value)))
+	for _, limit := range cgroup {
+		body.CgroupLimits[limit.key] = limit.value
 	}
-	var rlimits yaml.Map
-	for _, l := range ulimits {
-		rlimits = append(rlimits, yaml.Of(l.key, yaml.Map{yaml.Of("soft", yaml.Int(l.value)), yaml.Of("hard", yaml.Int(l.value))}))
+	for _, limit := range ulimits {
+		body.Ulimits[limit.key] = ulimit{Soft: limit.value, Hard: limit.value}
 	}
-	var volumes yaml.List
 	for _, m := range s.binds {
-		volumes = append(volumes, yaml.Map{
-			yaml.Of("type", text("bind")), yaml.Of("source", text(m.Path)), yaml.Of("target", text(m.Path)),
-			yaml.Of("read_only", yaml.Bool(!m.Writable())),
-			yaml.Of("bind", yaml.Map{yaml.Of("create_host_path", yaml.Bool(false))}),
-		})
+		path := yamldoc.Literal(m.Path)
+		body.Volumes = append(body.Volumes, composeVolume{Type: "bind", Source: path, Target: path, ReadOnly: !m.Writable()})
 	}
-	body = append(body, yaml.Of("ulimits", rlimits), yaml.Of("volumes", volumes), yaml.Of("tmpfs", texts(s.tmpfs...)), yaml.Of("environment", texts(s.variables...)))
-	// A name such as 123 or null would not be text as a bare key.
-	name := `"` + s.Name() + `"`
-	return yaml.Encode(s.Header("Usage: docker compose run --rm "+s.Name()+" [COMMAND...]"), yaml.Map{yaml.Of("services", yaml.Map{yaml.Of(name, body)})})
+	header := s.Header("Usage: docker compose run --rm " + s.Name() + " [COMMAND...]")
+	return yamldoc.Encode(header, map[string]map[text]composeService{"services": {text(s.Name()): body}})
 }

@@ -24,9 +24,9 @@ type service struct {
 	image, user, runtime string
 	command              []string
 	binds                []mounts.Mount
-	// tmpfs holds PATH:OPTIONS, and published ADDRESS:PORT:PORT.
+	// tmpfs entries are PATH:OPTIONS, and published entries are ADDRESS:PORT:PORT.
 	tmpfs, published []string
-	// variables holds NAME=VALUE, or NAME for the caller's value.
+	// variables entries are NAME=VALUE, or NAME alone to pass the caller's value.
 	variables []string
 	connected bool
 }
@@ -59,9 +59,13 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	container.ShowsSys(l)
 	l.Quotas(s.connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
 	l.Note("the image is %s, and user %s runs the workload; a VOLUME of the image is writable", s.image, s.user)
+	compose, err := s.compose()
+	if err != nil {
+		return nil, err
+	}
 	return l.Close(
 		export.File{Name: "run.sh", Content: s.script(), Executable: true},
-		export.File{Name: "compose.yaml", Content: s.compose()},
+		export.File{Name: "compose.yaml", Content: compose},
 		export.File{Name: profileFile, Content: profile},
 	), nil
 }
@@ -69,8 +73,8 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 func (s *service) planFiles() error {
 	s.plan = mounts.Arrange(s.Ledger, mounts.Target{
 		Image: true, BindsExecute: true,
-		Masks:   "run.sh covers it only if it exists at the start, and compose.yaml does not cover it",
-		Follows: "Compose follows a link at a granted path, which run.sh refuses",
+		Masks:   "run.sh masks the path only if it exists at launch, and compose.yaml does not mask it",
+		Follows: "Compose follows a symbolic link at a granted path; run.sh refuses it",
 	})
 	size := s.plan.ScratchSize()
 	for _, abs := range slices.Concat(s.plan.Denied, s.plan.Protected) {
@@ -112,10 +116,10 @@ func (s *service) planNetwork() {
 	for _, rule := range s.Policy.Network.Listen {
 		s.published = append(s.published, fmt.Sprintf("127.0.0.1:%d:%[1]d", rule.Port))
 	}
-	s.Gap(export.Listen, "the host, and the other containers of the network, reach every port", policy.Origin{}, "listen on any port")
+	s.Gap(export.Listen, "the host and the other containers on the network can reach every port", policy.Origin{}, "listen on any port")
 }
 
-// limit is a quota under its name in each file.
+// limit is a quota, with its docker run flag and its Compose key.
 type limit struct {
 	flag, key string
 	value     int64

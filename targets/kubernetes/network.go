@@ -8,20 +8,19 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/addresses"
-	"github.com/sbxc/sbxc/targets/internal/yaml"
 )
 
-func (w *pod) networkPolicy() yaml.Map {
+func (w *pod) networkPolicy() object {
 	egress := w.Egress(true)
 	named := egress.Named()
-	egress.Nameless("a NetworkPolicy has no host names, so the port opens to every address that a name could have")
-	rules := yaml.List{}
+	egress.Nameless("a NetworkPolicy cannot match host names, so the port is open to every address that a name could resolve to")
+	var rules []egressRule
 	for _, opening := range addresses.Open(egress.Policy) {
-		var ports yaml.List
+		var ports []policyPort
 		for _, r := range opening.Ports {
 			ports = append(ports, port("TCP", r))
 		}
-		rules = append(rules, yaml.Map{yaml.Of("to", blocks(opening)), yaml.Of("ports", ports)})
+		rules = append(rules, egressRule{To: blocks(opening), Ports: ports})
 	}
 	if named {
 		w.Lookups()
@@ -29,27 +28,24 @@ func (w *pod) networkPolicy() yaml.Map {
 	}
 	w.Unpublished("no port of the pod is opened to the cluster; kubectl port-forward still reaches it")
 	w.Gap(export.Localhost, "a NetworkPolicy cannot block traffic between a pod and its own node", policy.Origin{}, "connect to any port of the pod's node")
-	w.Note("the cluster's network plugin enforces NetworkPolicy, and no other policy selects the pod, since they add up")
-	return append(object("networking.k8s.io/v1", "NetworkPolicy", w.Name()), yaml.Of("spec", yaml.Map{
-		yaml.Of("podSelector", yaml.Map{yaml.Of("matchLabels", w.labels())}),
-		yaml.Of("policyTypes", yaml.Texts("Ingress", "Egress")),
-		yaml.Of("egress", rules),
-	}))
+	w.Note("the cluster's network plugin must enforce NetworkPolicy, and no other NetworkPolicy may select the pod, because they are additive")
+	return object{
+		APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy", Metadata: metadata{Name: text(w.Name())},
+		Spec: networkPolicySpec{PodSelector: labelSelector{w.labels()}, PolicyTypes: []text{"Ingress", "Egress"}, Egress: rules},
+	}
 }
 
-func port(protocol string, r policy.PortRange) yaml.Map {
-	entry := yaml.Map{yaml.Of("protocol", yaml.Text(protocol)), yaml.Of("port", yaml.Int(r.First))}
+func port(protocol text, r policy.PortRange) policyPort {
+	entry := policyPort{Protocol: protocol, Port: r.First}
 	if r.Last != r.First {
-		entry = append(entry, yaml.Of("endPort", yaml.Int(r.Last)))
+		entry.EndPort = r.Last
 	}
 	return entry
 }
 
-// blocks lists the addresses, or all but the others where that is shorter.
-func blocks(opening addresses.Opening) yaml.List {
-	block := func(prefix netip.Prefix, except ...string) yaml.Node {
-		return yaml.Map{yaml.Of("ipBlock", yaml.Map{yaml.Of("cidr", yaml.Text(prefix.String())), yaml.Of("except", yaml.Texts(except...))})}
-	}
+// blocks lists the allowed addresses. Where it is shorter, it returns one block of all
+// addresses with exceptions instead.
+func blocks(opening addresses.Opening) []peer {
 	all := netip.PrefixFrom(netip.IPv6Unspecified(), 0)
 	if opening.IPv4 {
 		all = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
@@ -57,31 +53,28 @@ func blocks(opening addresses.Opening) yaml.List {
 	var others netipx.IPSetBuilder
 	others.AddPrefix(all)
 	others.RemoveSet(opening.Addresses)
-	var except []string
+	var except []text
 	for _, prefix := range addresses.Set(&others).Prefixes() {
-		except = append(except, prefix.String())
+		except = append(except, text(prefix.String()))
 	}
 	prefixes := opening.Addresses.Prefixes()
 	if len(except) < len(prefixes) {
-		return yaml.List{block(all, except...)}
+		return []peer{{IPBlock: &ipBlock{CIDR: text(all.String()), Except: except}}}
 	}
-	list := make(yaml.List, len(prefixes))
+	peers := make([]peer, len(prefixes))
 	for i, prefix := range prefixes {
-		list[i] = block(prefix)
+		peers[i].IPBlock = &ipBlock{CIDR: text(prefix.String())}
 	}
-	return list
+	return peers
 }
 
-func clusterDNS() yaml.Map {
-	labelled := func(key, value string) yaml.Map {
-		return yaml.Map{yaml.Of("matchLabels", yaml.Map{yaml.Of(key, yaml.Text(value))})}
-	}
+func clusterDNS() egressRule {
 	dns := policy.PortRange{First: 53, Last: 53}
-	return yaml.Map{
-		yaml.Of("to", yaml.List{yaml.Map{
-			yaml.Of("namespaceSelector", labelled("kubernetes.io/metadata.name", "kube-system")),
-			yaml.Of("podSelector", labelled("k8s-app", "kube-dns")),
-		}}),
-		yaml.Of("ports", yaml.List{port("UDP", dns), port("TCP", dns)}),
+	return egressRule{
+		To: []peer{{
+			NamespaceSelector: &labelSelector{map[string]text{"kubernetes.io/metadata.name": "kube-system"}},
+			PodSelector:       &labelSelector{map[string]text{"k8s-app": "kube-dns"}},
+		}},
+		Ports: []policyPort{port("UDP", dns), port("TCP", dns)},
 	}
 }
