@@ -201,7 +201,7 @@ if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc
 		run.send("\n")
 		run.await("Permission denied\nagain")
 		b.Host("mkdir -p a/b; echo secret > a/b/.env")
-		run.ends(125, "stopped: the host made "+b.Path("./a/b/.env"))
+		run.ends(125, "stopped: the host created "+b.Path("./a/b/.env"))
 	})
 }
 

@@ -207,4 +207,4 @@ func (g *Guard) Watch() error {
 }
 
 // Finish makes Watch return once it has handled every change made so far.
-func (g *Guard) Finish() { g.watcher.finish() }
+func (g *Guard) Finish() { g.watcher.events.Finish() }

@@ -1,128 +1,69 @@
 package masks
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/workspace/inotify"
 )
 
-// keptPaths bounds the paths remembered for one directory, which gains one each time
-// it is moved or met through another mount.
-const keptPaths = 4
+// maxPathsPerWatch limits the paths that are remembered for one directory. A directory
+// gains a path each time it is moved, or reached through another mount.
+const maxPathsPerWatch = 4
 
-// watcher reports names that come and go, through inotify.
+// watcher turns inotify events into entries. It is never closed: it is needed until
+// init exits.
 type watcher struct {
-	mu sync.Mutex
-	// fd is negative until a directory needs watching.
-	fd          int
-	directories map[int32][]entry
-	// wake is an eventfd that ends run.
-	wake int
+	events *inotify.Watcher
+	// mu guards dirs against the goroutines of a walk. run does not take it, because
+	// every walk has ended before the next event is handled.
+	mu   sync.Mutex
+	dirs map[inotify.WatchID][]entry
 }
 
-func newWatcher() *watcher { return &watcher{fd: -1, directories: map[int32][]entry{}} }
-
-func (w *watcher) open() (err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.fd >= 0 {
-		return nil
-	}
-	if w.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
-		return os.NewSyscallError("eventfd", err)
-	}
-	if w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
-		return fmt.Errorf("cannot start the watcher (%w); raise the sysctl fs.inotify.max_user_instances", err)
-	}
-	return nil
+func newWatcher() *watcher {
+	return &watcher{events: inotify.New(inotify.Added | inotify.Removed), dirs: map[inotify.WatchID][]entry{}}
 }
 
-// add watches a directory, if anyone can change it.
-func (w *watcher) add(directory entry) error {
-	if region := directory.cursor.Region(); region.Backing != policy.BackedByHost && !region.Private() {
+// add watches a directory, unless neither the host nor the workload can change it.
+func (w *watcher) add(dir entry) error {
+	if region := dir.cursor.Region(); region.Backing != policy.BackedByHost && !region.Private() {
 		return nil
 	}
-	if err := w.open(); err != nil {
-		return err
-	}
-	const events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
-	id, err := unix.InotifyAddWatch(w.fd, directory.path, events|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
-	if errors.Is(err, unix.ENOSPC) {
-		return errors.New("too many directories to watch; raise the sysctl fs.inotify.max_user_watches, or narrow the globs in protect and deny")
-	} else if err != nil {
+	id, err := w.events.Add(dir.path)
+	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(w.directories[int32(id)]), func(e entry) bool { return e.path == directory.path })
-	w.directories[int32(id)] = append(others[max(0, len(others)+1-keptPaths):], directory)
+	others := slices.DeleteFunc(slices.Clone(w.dirs[id]), func(e entry) bool { return e.path == dir.path })
+	w.dirs[id] = append(others[max(0, len(others)+1-maxPathsPerWatch):], dir)
 	return nil
 }
 
-// run calls changed for each event, and lost when the kernel had to drop some.
-func (w *watcher) run(changed func(e entry, gone bool) error, lost func() error) error {
-	if w.fd < 0 {
-		return nil
-	}
-	buffer := make([]byte, 64<<10)
-	waits := []unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}, {Fd: int32(w.wake), Events: unix.POLLIN}}
-	for {
-		if _, err := unix.Poll(waits, -1); errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil {
-			return os.NewSyscallError("poll", err)
-		}
-		n, err := unix.Read(w.fd, buffer)
-		if errors.Is(err, unix.EAGAIN) && waits[1].Revents != 0 {
+// run calls changed for each name that is added or removed, once for each known path of
+// its directory. It calls rescan when the kernel has dropped events.
+func (w *watcher) run(changed func(e entry, removed bool) error, rescan func() error) error {
+	return w.events.Run(func(event inotify.Event) error {
+		switch event.Kind {
+		case inotify.Overflow:
+			return rescan()
+		case inotify.Unwatched:
+			delete(w.dirs, event.Watch)
 			return nil
 		}
-		if err := w.dispatch(buffer[:max(n, 0)], changed, lost); err != nil {
-			return err
+		kind := uint8(unix.DT_REG)
+		if event.IsDir {
+			kind = unix.DT_DIR
 		}
-	}
-}
-
-func (w *watcher) dispatch(events []byte, changed func(e entry, gone bool) error, lost func() error) error {
-	// struct inotify_event: watch, mask, cookie, length of the name, name.
-	for len(events) > 0 {
-		id, mask := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
-		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-		name := unix.ByteSliceToString(events[unix.SizeofInotifyEvent:end])
-		events = events[end:]
-		switch {
-		case mask&unix.IN_Q_OVERFLOW != 0:
-			if err := lost(); err != nil {
+		for _, dir := range w.dirs[event.Watch] {
+			if err := changed(dir.child(event.Name, kind), event.Kind == inotify.Removed); err != nil {
 				return err
 			}
-		case mask&unix.IN_IGNORED != 0:
-			delete(w.directories, id)
-		case name != "":
-			kind := uint8(unix.DT_REG)
-			if mask&unix.IN_ISDIR != 0 {
-				kind = unix.DT_DIR
-			}
-			for _, directory := range w.directories[id] {
-				if err := changed(directory.child(name, kind), mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0); err != nil {
-					return err
-				}
-			}
 		}
-	}
-	return nil
-}
-
-func (w *watcher) finish() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.fd >= 0 {
-		// An eventfd takes any count below its maximum.
-		_, _ = unix.Write(w.wake, binary.NativeEndian.AppendUint64(nil, 1))
-	}
+		return nil
+	})
 }

@@ -58,6 +58,7 @@ func Open(data string, decider *policy.Decider, reviewed bool) (*Area, error) {
 		return nil, err
 	}
 	a := &Area{decider: decider, data: new(hostpath.Resolver).Resolve(data).Path, mounted: map[string]bool{}}
+	a.watcher = newWatcher(a.mounted)
 	if reviewed {
 		a.before = map[string]stamp{}
 	}

@@ -43,7 +43,6 @@ func stampOf(dir int, name string) stamp {
 
 // survey looks over the host's side of the layers before the workload starts.
 func (a *Area) survey() error {
-	a.watcher = newWatcher(a.mounted)
 	for _, l := range a.layers {
 		if !l.reported {
 			continue
@@ -53,7 +52,7 @@ func (a *Area) survey() error {
 			a.remember(l.source, cursor)
 		}
 		if !l.copied.exists {
-			if err := a.watcher.add(l.source, cursor); err != nil {
+			if err := a.watcher.add(watchedDir{l.source, cursor}); err != nil {
 				return err
 			}
 		}
