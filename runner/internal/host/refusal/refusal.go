@@ -70,7 +70,7 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 		return r, r.Shadowed
 	}
 	r.Reason = decision.Reason
-	if t.AccessFlags.Has(protocol.Maps) && decision.Rule == "programs" {
+	if t.AccessFlags.Has(protocol.Maps) && decision.Cause == policy.CausePrograms {
 		r.Reason = "no paths.execute entry covers this library"
 	}
 	return r, true
