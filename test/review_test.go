@@ -58,9 +58,9 @@ func TestADryRunListsItsWritesAndChangesNothing(t *testing.T) {
 		outcome.Prints("one\ntwo\ndry\nkept\ndry\n").Says("sbxc: dry run: threw away").Says("  modified ./edited\n").Says("  deleted  ./gone/deep/x\n")
 		want := []string{
 			"created ./closed/", "created ./closed/c", "created ./moved", "created ./new/", "created ./new/a b", "created ./new/empty/", "created ./new/zeros",
-			"created ./remade/new", "created ./to-file", "created ./to-directory/", "created ./to-directory/x",
+			"created ./remade/new", "created ./to-directory/", "created ./to-directory/x", "created ./to-file",
 			"deleted ./gone/", "deleted ./gone/deep/", "deleted ./gone/deep/x", "deleted ./gone/hard", "deleted ./remade/old/x", "deleted ./renamed",
-			"deleted ./to-file/", "deleted ./to-file/x", "deleted ./to-directory",
+			"deleted ./to-directory", "deleted ./to-file/", "deleted ./to-file/x",
 			"modified ./edited", "modified ./link", "modified ./mode", "modified ./to-link", "modified ~/single",
 		}
 		if got := changesOf(report); !slices.Equal(got, want) {
