@@ -2,38 +2,28 @@ package lang
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// toUTF8 undoes what editors do to a file: a byte order mark, UTF-16, and CRLF.
+// toUTF8 returns text as UTF-8 with LF line endings and no byte order mark.
 func toUTF8(text []byte) ([]byte, error) {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(text, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(text, []byte("\x00\x00\xfe\xff")):
-		return nil, errors.New("the file is UTF-32; save it as UTF-8")
-	case bytes.HasPrefix(text, []byte("\xff\xfe")):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(text, []byte("\xfe\xff")):
-		order = binary.BigEndian
-	case bytes.IndexByte(text, 0) >= 0:
-		return nil, errors.New("the file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
+	// With Nop, invalid UTF-8 is kept and reported later. A UTF-8 decoder would replace
+	// it with U+FFFD, and a deny entry would then match nothing.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
 	}
-	if order != nil {
-		if len(text)%2 != 0 {
-			return nil, errors.New("the file is UTF-16 that ends in mid-character; save it as UTF-8")
-		}
-		units := make([]uint16, len(text)/2)
-		for i := range units {
-			units[i] = order.Uint16(text[2*i:])
-		}
-		text = []byte(string(utf16.Decode(units)))
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("the file contains NUL bytes, so it is binary, UTF-32, or UTF-16 without a byte order mark; save it as UTF-8")
 	}
+	// Some tools add a mark to a file that already has one.
 	text = bytes.TrimLeft(text, "\ufeff")
 	if bytes.IndexByte(text, '\r') >= 0 {
 		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-		// An editor shows a lone CR as the end of a comment, so it must be one.
+		// An editor shows a lone CR as the end of a comment, so the parser must too.
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	return text, nil

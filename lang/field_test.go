@@ -35,6 +35,7 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 	}
 	for name, saved := range map[string]string{
 		"BOM":              "\ufeff" + plain,
+		"two BOMs":         "\ufeff\ufeff" + plain,
 		"CRLF":             strings.ReplaceAll(plain, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(plain, "\n", "\r"),
 		"no final newline": strings.TrimSpace(plain),
@@ -55,6 +56,10 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 	wantError(t, err, "UTF-16")
 	_, err = text(strings.Replace(plain, "é", "\xe9", 1)).load()
 	wantError(t, err, "a.sbx:1:6: the file is not UTF-8")
+	_, err = text("\ufeff" + strings.Replace(plain, "é", "\xe9", 1)).load()
+	wantError(t, err, "a.sbx:1:6: the file is not UTF-8")
+	_, err = text("\xff\xfe\x00\x00#\x00\x00\x00").load()
+	wantError(t, err, "UTF-32")
 }
 
 func TestSpellingsWithOneMeaningAreAccepted(t *testing.T) {
