@@ -1,13 +1,8 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"path"
-	"slices"
-	"strings"
-
-	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 func (d *Decider) decideFile(p Path, right Rights) Decision {
@@ -97,120 +92,6 @@ func (p *pin) decision(abs string) Decision {
 	}
 	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would move %s aside", path.Base(abs), rule)
 	return decision
-}
-
-// hiddenProgram reports whether a path is absent from a bin directory because
-// programs does not list it. A grant of the policy's own shows the whole directory.
-func (d *Decider) hiddenProgram(abs string, region *Region) bool {
-	if d.policy.Programs == nil || !d.tree().IsBinFolder(region) || abs == region.Path {
-		return false
-	}
-	return d.listed(abs) == nil
-}
-
-// withholds reports whether programs alone takes a right away.
-func (d *Decider) withholds(abs string, region *Region, right Rights) bool {
-	if right == MayExecute && d.policy.Programs != nil && d.listed(abs) == nil && !d.isLoader(abs) {
-		return true
-	}
-	return d.hiddenProgram(abs, region)
-}
-
-// loaderNames are the names of the dynamic loader, which the kernel starts on a
-// program's behalf, with the same check.
-var loaderNames = []string{"ld-*.so*", "ld.so"}
-
-func (d *Decider) isLoader(abs string) bool {
-	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return wildcard.Match(name, path.Base(abs)) })
-}
-
-// IsBinFolder reports whether a region is one of the system's bin directories, which
-// only the system base grants.
-func (t *Tree) IsBinFolder(r *Region) bool {
-	return r.Backing == BackedByHost && !slices.ContainsFunc(r.Grants, func(g *Grant) bool { return !g.System }) &&
-		slices.ContainsFunc(r.Grants, func(g *Grant) bool { return slices.Contains(binDirs, g.Path) && t.layout.Resolve(g.Path) == r.Path })
-}
-
-// listed finds the entry of programs that may stand for a file. A bare name is
-// looked up on the PATH of the launch, so it may stand for any file of that name.
-func (d *Decider) listed(abs string) *Program {
-	index := d.programs()
-	return cmp.Or(index.names[path.Base(abs)], index.paths[abs])
-}
-
-func (p *Policy) programsOrigin() Origin {
-	if len(p.Programs) == 0 {
-		return p.Origin
-	}
-	return p.Programs[0].Origin
-}
-
-func (d *Decider) decideExec(a Access) Decision {
-	if a.Path == "" {
-		return d.decideProgramName(a.Name)
-	}
-	abs := d.tree().layout.Resolve(a.Path)
-	if d.policy.Programs == nil {
-		return d.decideFile(a.Path, MayExecute)
-	}
-	program := d.listed(abs)
-	if program == nil && !d.isLoader(abs) {
-		return d.unlisted(string(a.Path))
-	}
-	decision := d.decideFile(a.Path, MayExecute)
-	if decision.Effect == Allow && program != nil {
-		return allowedBy(fmt.Sprintf("programs %q", program.Name), program.Origin, LayerMounts, LayerLandlock)
-	}
-	return decision
-}
-
-func (d *Decider) unlisted(name string) Decision {
-	decision := deniedBy(CausePrograms, "programs", d.policy.programsOrigin(), LayerMounts, LayerLandlock)
-	decision.Reason = "programs does not list " + name
-	return decision
-}
-
-// decideProgramName answers for a name on PATH, which may lead to any directory that
-// is executable inside. A denial of the name in a bin directory is taken to mean the
-// system's program of that name.
-func (d *Decider) decideProgramName(name string) Decision {
-	if index := d.programs(); d.policy.Programs != nil && index.names[name] == nil && index.byBase[name] == nil && !d.isLoader(name) {
-		return d.unlisted(name)
-	}
-	var directories []Path
-	if !d.policy.NoSystem {
-		directories = binDirs
-	}
-	for _, directory := range directories {
-		file := directory + "/" + Path(name)
-		if c := d.tree().At(d.tree().layout.Resolve(file)); c.guard != nil && c.guard.Kind == PathDeny && !c.covers && c.exact != nil && c.exact.guard != nil {
-			return d.decideFile(file, MayExecute)
-		}
-	}
-	candidates := slices.Clone(d.programs().byBase[name])
-	for _, directory := range directories {
-		candidates = append(candidates, directory+"/"+Path(name))
-	}
-	for _, rule := range d.programs().executable {
-		if path.Base(string(rule)) == name {
-			candidates = append(candidates, rule)
-		} else {
-			candidates = append(candidates, Path(strings.TrimSuffix(string(rule), "/")+"/"+name))
-		}
-	}
-	refusal := ungranted("no directory is executable", LayerMounts, LayerLandlock)
-	for i, candidate := range candidates {
-		decision := d.decideExec(Access{Verb: Exec, Path: candidate})
-		if decision.Effect == Allow {
-			return decision
-		} else if i == 0 {
-			refusal = decision
-		}
-	}
-	if refusal.Cause == CausePrograms {
-		return d.unlisted(name)
-	}
-	return refusal
 }
 
 // decideSocket answers for a Unix socket. One that the sandbox itself listens on

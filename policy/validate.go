@@ -47,6 +47,7 @@ func (p *Policy) Validate() []Problem {
 	v.checkInput()
 	unique(v, "pool", p.Pools, func(x Pool) (string, Origin) { return x.Name, x.Origin })
 	unique(v, "test", p.Tests, func(x Test) (string, Origin) { return x.Name, x.Origin })
+	v.checkClaims()
 	for _, waiver := range p.Waivers {
 		if strings.TrimSpace(waiver.Reason) == "" {
 			v.lack(waiver.Origin, "waive %q needs a reason", waiver.Rule)
@@ -95,6 +96,18 @@ func unique[T any](v *validation, kind string, blocks []T, label func(T) (string
 
 func isVariableName(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r == '=' || r <= ' ' })
+}
+
+// checkClaims rejects a claim about a subject pattern. No message has a wildcard in its
+// subject, so a claim that one is denied would hold while matching subjects are allowed.
+func (v *validation) checkClaims() {
+	for _, test := range v.Tests {
+		for _, claim := range test.Claims {
+			if a := claim.Access; a.Verb == Publish && !isLiteralSubject(a.Name) {
+				v.fault(claim.Origin, "%q is not one literal subject; a test names a subject without wildcards, such as \"jobs.build\"", a.Name)
+			}
+		}
+	}
 }
 
 func (v *validation) checkEnv() {
