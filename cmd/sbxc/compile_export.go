@@ -17,9 +17,9 @@ import (
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-const everyGap = "all"
+const allGaps = "all"
 
-// exportFlags are the flags of compile that make it export.
+// exportFlags are the flags of sbxc compile that apply to exports.
 type exportFlags struct {
 	target, user string
 	accept       []string
@@ -29,13 +29,13 @@ type exportFlags struct {
 func (f *exportFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.target, "target", "", "export to `NAME`: oci, docker, kubernetes, systemd, apparmor, deno or nftables")
-	flags.StringSliceVar(&f.accept, "accept-gaps", nil, "export despite the gaps of these `FEATURES`, or of all")
-	flags.Lookup("accept-gaps").NoOptDefVal = everyGap
-	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ stands for where the export runs")
-	flags.StringVar(&f.options.Home, "home", "", "the `DIR` that ~/ stands for where the export runs")
+	flags.StringSliceVar(&f.accept, "accept-gaps", nil, "export even though these `FEATURES` have gaps; with no value, accept all gaps")
+	flags.Lookup("accept-gaps").NoOptDefVal = allGaps
+	flags.StringVar(&f.options.Workspace, "workspace", "", "the `DIR` that ./ means on the machine that runs the export")
+	flags.StringVar(&f.options.Home, "home", "", "the `DIR` that ~/ means on the machine that runs the export")
 	flags.StringVar(&f.options.Image, "image", "", "the container's `IMAGE` (docker, kubernetes; default debian:stable-slim)")
 	flags.StringVar(&f.options.Rootfs, "rootfs", "", "the `DIR` of an unpacked image (oci; default rootfs, in the export)")
-	flags.StringVar(&f.options.Claim, "claim", "", "the PersistentVolumeClaim `NAME` that holds ./ (kubernetes)")
+	flags.StringVar(&f.options.Claim, "claim", "", "the `NAME` of the PersistentVolumeClaim that contains ./ (kubernetes)")
 	flags.StringVar(&f.user, "user", "", "the `UID[:GID]` that runs a container (default 1000:1000)")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("target", func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
 		for _, target := range compile.Targets() {
@@ -45,11 +45,11 @@ func (f *exportFlags) register(cmd *cobra.Command) {
 	}))
 }
 
-// check keeps a flag of exports from being passed over in silence.
+// check rejects an export flag without --target, which would otherwise be ignored silently.
 func (f *exportFlags) check(cmd *cobra.Command) error {
 	for _, name := range []string{"target", "accept-gaps", "workspace", "home", "image", "rootfs", "claim", "user"} {
 		if f.target == "" && cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s is for exports; name a target with --target", name)
+			return fmt.Errorf("--%s applies only to exports; name a target with --target", name)
 		}
 	}
 	return nil
@@ -74,7 +74,7 @@ func (f *exportFlags) run(cmd *cobra.Command, p *policy.Policy, dir string, comm
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", plain.Line(note))
 	}
 	if open := result.Unaccepted(accepted); len(open) > 0 {
-		return fmt.Errorf("the %s export would allow more than policy %q, so nothing is written; to export all the same, pass --accept-gaps=%s\n"+
+		return fmt.Errorf("the %s export would allow more than policy %q, so nothing is written; to export anyway, pass --accept-gaps=%s\n"+
 			"(these are not yet accepted: %s)", f.target, p.Name, featureList(result.Gaps), featureList(open))
 	}
 	if err := compile.WriteExport(result, dir); err != nil {
@@ -83,7 +83,7 @@ func (f *exportFlags) run(cmd *cobra.Command, p *policy.Policy, dir string, comm
 	if abs, err := filepath.Abs(dir); err == nil && options.Workspace != "" {
 		layout := policy.Layout{Workspace: options.Workspace, Home: options.Home}
 		if p.Decider(layout).Decide(policy.Access{Verb: policy.Write, Path: policy.Path(abs + "/" + export.RecordFile)}).ReachesHost() {
-			fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: warning: the workload can rewrite %s; keep the export, and the policy, outside what it may write\n", plain.Line(dir))
+			fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: warning: the workload can rewrite %s; keep the export and the policy outside the paths that it can write\n", plain.Line(dir))
 		}
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "exported %q for %s to %s (gaps: %d)\n", p.Name, f.target, plain.Line(dir), len(result.Gaps))
@@ -93,11 +93,14 @@ func (f *exportFlags) run(cmd *cobra.Command, p *policy.Policy, dir string, comm
 func (f *exportFlags) accepted() ([]export.Feature, error) {
 	var features []export.Feature
 	for _, name := range f.accept {
-		if name == everyGap {
+		if name == allGaps {
 			features = append(features, export.Features()...)
-		} else if features = append(features, export.Feature(name)); !slices.Contains(export.Features(), export.Feature(name)) {
-			return nil, fmt.Errorf("--accept-gaps names %q, which is no feature; the features are %s", name, strings.Trim(fmt.Sprint(export.Features()), "[]"))
+			continue
 		}
+		if !slices.Contains(export.Features(), export.Feature(name)) {
+			return nil, fmt.Errorf("--accept-gaps: unknown feature %q; the features are %s", name, strings.Trim(fmt.Sprint(export.Features()), "[]"))
+		}
+		features = append(features, export.Feature(name))
 	}
 	return features, nil
 }
@@ -105,11 +108,11 @@ func (f *exportFlags) accepted() ([]export.Feature, error) {
 func (f *exportFlags) resolve(command []string) (o export.Options, err error) {
 	o = f.options
 	o.Command = command
-	for _, directory := range []*string{&o.Workspace, &o.Home, &o.Rootfs} {
-		if strings.HasPrefix(*directory, "~") {
-			return o, fmt.Errorf("the shell did not expand %q; part a flag from its value with a space, or use $HOME", *directory)
-		} else if *directory != "" {
-			if *directory, err = filepath.Abs(*directory); err != nil {
+	for _, dir := range []*string{&o.Workspace, &o.Home, &o.Rootfs} {
+		if strings.HasPrefix(*dir, "~") {
+			return o, fmt.Errorf("the shell did not expand %q; separate the flag from its value with a space, or use $HOME", *dir)
+		} else if *dir != "" {
+			if *dir, err = filepath.Abs(*dir); err != nil {
 				return o, err
 			}
 		}
@@ -122,7 +125,7 @@ func (f *exportFlags) resolve(command []string) (o export.Options, err error) {
 		uid, err1 := strconv.ParseUint(user, 10, 31)
 		gid, err2 := strconv.ParseUint(group, 10, 31)
 		if errors.Join(err1, err2) != nil {
-			return o, fmt.Errorf("--user takes numbers, as in 1000 or 1000:1000, and not %q", f.user)
+			return o, fmt.Errorf("--user takes numbers, as in 1000 or 1000:1000, not %q", f.user)
 		}
 		o.User = &export.User{UID: uint32(uid), GID: uint32(gid)}
 	}
@@ -137,7 +140,7 @@ func featureList(differences []export.Difference) string {
 	return strings.Join(slices.Compact(names), ",")
 }
 
-// printDifferences returns each cause once, with its witnesses beneath it.
+// printDifferences prints each cause once, with its witnesses beneath it.
 func printDifferences(w io.Writer, title string, differences []export.Difference) {
 	for i, d := range differences {
 		if i == 0 {

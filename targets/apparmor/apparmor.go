@@ -8,25 +8,25 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// profile is a profile that is being written.
+// profile builds the text of an AppArmor profile.
 type profile struct {
-	*ledger.Ledger
+	*gaps.Recorder
 	text    *bytes.Buffer
 	written map[string]bool
 }
 
-// Export returns the profile, as sbxc-NAME.
+// Export returns one file, the profile sbxc-NAME.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
-	l, err := ledger.OnHost(p, o)
+	rec, err := gaps.NewForHost(p, o)
 	if err != nil {
 		return nil, err
 	}
-	name := "sbxc-" + l.Name()
-	a := &profile{l, bytes.NewBufferString(l.Header("Usage: apparmor_parser -r " + name + ", then aa-exec -p " + name + " -- COMMAND")), map[string]bool{}}
-	// Without the abi line the kernel would not judge the network at all.
+	name := "sbxc-" + rec.Name()
+	a := &profile{rec, bytes.NewBufferString(rec.Header("Usage: apparmor_parser -r " + name + ", then aa-exec -p " + name + " -- COMMAND")), map[string]bool{}}
+	// Without the abi line the kernel would not mediate network access at all.
 	fmt.Fprintf(a.text, "abi <abi/3.0>,\n\nprofile %s {\n", name)
 	a.rule("signal (receive)")
 	a.rule("signal (send) peer=" + name)
@@ -37,14 +37,14 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	a.files()
 	a.text.WriteString("}\n")
 
-	l.Unfiltered("AppArmor has no filter for system calls")
-	l.Inherits("AppArmor does not clear the environment")
-	l.Gap(export.Processes, "a profile has no process namespace", policy.Origin{}, "read the command lines of the user's other processes")
-	l.Isolation(policy.Process)
-	l.Supervisor()
-	l.Quotas(connected, policy.QuotaOpenFiles, policy.QuotaFileSize)
-	l.Note("it takes AppArmor 3 and Linux 4.17 or later, and a host whose /bin and /lib lead into /usr")
-	return l.Close(export.File{Name: name, Content: a.text.Bytes()}), nil
+	rec.SyscallsUnrestricted("AppArmor has no filter for system calls")
+	rec.EnvInherited("AppArmor does not clear the environment")
+	rec.Gap(export.Processes, "a profile has no process namespace", policy.Origin{}, "read the command lines of the user's other processes")
+	rec.Isolation(policy.Process)
+	rec.SupervisorFeatures()
+	rec.Quotas(connected, policy.QuotaOpenFiles, policy.QuotaFileSize)
+	rec.Note("the host must have AppArmor 3 and Linux 4.17 or later, and /bin and /lib must be links into /usr")
+	return rec.Result(export.File{Name: name, Content: a.text.Bytes()}), nil
 }
 
 func (a *profile) rule(text string) {
@@ -56,22 +56,22 @@ func (a *profile) rule(text string) {
 
 func (a *profile) section(title string) { fmt.Fprintf(a.text, "\n  # %s\n", title) }
 
-// network reports whether anything can connect.
+// network writes the network rules, and reports whether they allow any IP traffic.
 func (a *profile) network() bool {
 	a.section("Network")
-	// socketpair must work, and not every kernel can tell it from other Unix sockets.
+	// socketpair must work, and not every kernel can distinguish it from other Unix sockets.
 	a.rule("network unix")
-	a.Gap(export.Sockets, "not every kernel judges a Unix socket by its address", policy.Origin{}, "connect to the host's abstract Unix sockets")
+	a.Gap(export.Sockets, "not every kernel filters Unix sockets by address", policy.Origin{}, "connect to the host's abstract Unix sockets")
 	if !a.Egress(false).Open() && len(a.Policy.Network.Listen) == 0 {
-		a.Loss(export.Localhost, "the loopback is the host's, so it is closed", policy.Origin{}, "connect to its own servers")
+		a.Loss(export.Localhost, "the workload shares the host's loopback, so loopback is blocked", policy.Origin{}, "connect to its own servers")
 		return false
 	}
 	for _, kind := range []string{"inet stream", "inet6 stream", "inet dgram", "inet6 dgram", "netlink raw"} {
 		a.rule("network " + kind)
 	}
-	const why = "AppArmor's network is all or nothing"
-	a.Unbounded(why)
-	a.Allows(export.Localhost, why, policy.Origin{}, ledger.Accesses("connect localhost:22", "connect 127.0.0.2:22")...)
+	const why = "AppArmor allows either all IP traffic or none"
+	a.NetworkUnrestricted(why)
+	a.GapIfDenied(export.Localhost, why, policy.Origin{}, gaps.Accesses("connect localhost:22", "connect 127.0.0.2:22")...)
 	a.Gap(export.Listen, why, policy.Origin{}, "listen on any port")
 	return true
 }

@@ -8,15 +8,16 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// guards denies what each guard covers, and pins the directories that lead to it.
+// guards writes a deny rule for each guard. It also denies writes to the guard's parent
+// directories themselves, so that they cannot be renamed.
 func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rights) {
 	a.section("Denied and protected")
-	var tops []string
+	var roots []string
 	for _, r := range open {
-		tops = append(tops, r.Path)
+		roots = append(roots, r.Path)
 	}
 	pins := map[string]bool{}
 	for _, g := range a.Policy.Guards() {
@@ -26,29 +27,31 @@ func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rig
 		}
 		fixed, globs := g.Fixed()
 		if bases := a.bases(g, open); len(bases) > 0 {
-			a.rule("deny " + tree(anyOf(bases)+globbed(globs)) + taken)
+			a.rule("deny " + tree(anyOf(bases)+globPattern(globs)) + taken)
 		}
 		if fixed != "" {
-			for directory := a.Layout.Resolve(fixed); directory != "/"; directory = path.Dir(directory) {
-				pins[directory] = pins[directory] || rightsAt(directory).Has(policy.MayWrite)
+			for dir := a.Layout.Resolve(fixed); dir != "/"; dir = path.Dir(dir) {
+				pins[dir] = pins[dir] || rightsAt(dir).Has(policy.MayWrite)
 			}
 		}
-		// What matches in a directory of any name is out of reach of the rule once that directory moves.
+		// If a glob matches a parent directory, renaming that directory moves the file out
+		// of the rule's reach.
 		if len(globs) > 2 || len(globs) == 2 && (fixed != "" || globs[0] != "**") {
-			if witness, found := a.Breach(g, tops, func(abs string, _ policy.Rights) bool { return rightsAt(path.Dir(abs)).Has(policy.MayWrite) }); found {
-				a.Gap(export.Globs, "a rule follows the path, and not the file", g.Origin, witness.String()+" after renaming its directory")
+			if witness, found := a.GuardedAccess(g, roots, func(abs string, _ policy.Rights) bool { return rightsAt(path.Dir(abs)).Has(policy.MayWrite) }); found {
+				a.Gap(export.Globs, "a rule applies to the path, not to the file", g.Origin, witness.String()+" after renaming its directory")
 			}
 		}
 	}
-	for _, directory := range slices.Sorted(maps.Keys(pins)) {
-		if pins[directory] {
-			a.rule("deny " + literal(directory) + "{,/} w")
+	for _, dir := range slices.Sorted(maps.Keys(pins)) {
+		if pins[dir] {
+			a.rule("deny " + literal(dir) + "{,/} w")
 		}
 	}
 }
 
-// bases returns the directories in which a guard holds. One that starts with **/ sees a
-// grant's names from its anchor on, and must also hold where a directory can be moved.
+// bases returns the directories in which a guard applies. A guard that starts with **/
+// matches a grant's path from its anchor (./, ~/ or /) on. It must also apply in private
+// directories, because a directory can be moved there.
 func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 	fixed, globs := g.Fixed()
 	if fixed != "" {
@@ -60,7 +63,7 @@ func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 			continue
 		}
 		base := a.Layout.Resolve(grant.Path)
-		// The anchor / would take in the system's files, so it is kept for a match that needs it.
+		// The anchor / would include the system's files, so it is used only when a match needs it.
 		anchor, _, _ := strings.Cut(string(grant.Path), "/")
 		if anchor != "" || len(globs) > 2 || a.Decider.Tree().At(base).Guard() != nil {
 			base = a.Layout.Resolve(policy.Path(anchor + "/"))
@@ -83,9 +86,9 @@ func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 	if g.Kind == policy.PathProtect {
 		verb = policy.Write
 	}
-	for _, directory := range []string{"/usr/share", "/tmp"} {
-		if slices.ContainsFunc(outermost, func(base string) bool { return policy.Within(directory, base) }) {
-			a.Refuses(export.Globs, "the rule also holds outside the policy's own grants", g.Origin, a.File(verb, ledger.Instance(directory, globs)))
+	for _, dir := range []string{"/usr/share", "/tmp"} {
+		if slices.ContainsFunc(outermost, func(base string) bool { return policy.Within(dir, base) }) {
+			a.LossIfAllowed(export.Globs, "the rule also applies outside the policy's own grants", g.Origin, a.File(verb, gaps.ExamplePath(dir, globs)))
 		}
 	}
 	return outermost

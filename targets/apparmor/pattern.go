@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// beneath ends a pattern that takes in a file or a directory, and all that is in it.
-// AppArmor writes a directory with a final slash.
+// beneath is a pattern suffix that matches a file, or a directory and everything in it.
+// AppArmor writes a directory with a trailing slash.
 const beneath = "{,/,/**}"
 
-// literal writes a path so that it matches only itself. An octal escape is the one
-// form that neither the lexer nor the pattern compiler reads as syntax.
+// literal escapes a path so that it matches only itself. An octal escape is the only form
+// that neither the lexer nor the pattern compiler reads as syntax.
 func literal(abs string) string {
 	var out strings.Builder
 	for _, c := range []byte(strings.TrimSuffix(abs, "/")) {
@@ -23,8 +23,8 @@ func literal(abs string) string {
 	return out.String()
 }
 
-// anyOf is literal for several paths. With a rule for each, the parser would
-// multiply the states of whatever follows them.
+// anyOf returns a pattern that matches any of the paths. With one rule per path, the
+// parser would multiply the automaton states of whatever follows them.
 func anyOf(paths []string) string {
 	if len(paths) == 1 {
 		return literal(paths[0])
@@ -36,11 +36,11 @@ func anyOf(paths []string) string {
 	return "/{" + strings.Join(choices, ",") + "}"
 }
 
-// starred is literal for a pattern in which * stands for any text of one name.
-func starred(pattern string) string {
+// starPattern is like literal, except that * matches any text within one path component.
+func starPattern(pattern string) string {
 	var out strings.Builder
 	for i, part := range strings.Split(pattern, "*") {
-		// Two in a row would reach into directories.
+		// Two stars in a row would match across directories.
 		if i > 0 && !strings.HasSuffix(out.String(), "*") {
 			out.WriteByte('*')
 		}
@@ -49,23 +49,24 @@ func starred(pattern string) string {
 	return out.String()
 }
 
-// globbed writes the names that follow a directory, of which ** is any number.
-func globbed(names []string) string {
+// globPattern converts the glob components that follow a directory. ** matches any number of
+// components.
+func globPattern(names []string) string {
 	var out strings.Builder
 	for _, name := range names {
 		if name == "**" {
 			out.WriteString("{,/**}")
 		} else if strings.Trim(name, "*") == "" {
-			// A * alone would match the directory itself, by its final slash.
+			// A * alone would also match the directory itself, because of its trailing slash.
 			out.WriteString("/?*")
 		} else {
-			out.WriteString("/" + starred(name))
+			out.WriteString("/" + starPattern(name))
 		}
 	}
 	return out.String()
 }
 
-// tree returns the pattern for a path and all beneath it. A rule must start with a slash.
+// tree returns the pattern for a path and everything beneath it. A rule must start with a slash.
 func tree(pattern string) string {
 	if !strings.HasPrefix(pattern, "/") {
 		rest, deep := strings.CutPrefix(pattern, "{,/**}")

@@ -9,20 +9,23 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// The kernel's bounds. A quota beyond one could never be reached.
+// These are the kernel's upper bounds. A larger quota could never be reached.
 const (
-	mostProcesses  = 4 << 20
-	mostMillicores = 1 << 30
+	maxProcesses  = 4 << 20
+	maxMillicores = 1 << 30
 )
 
-// Settings returns the files to write in the sandbox's cgroup. It holds io.max only
-// when the policy limits the disk, as few machines delegate that controller.
+// Settings returns the files to write in the sandbox's cgroup. It includes io.max only
+// when the policy limits disk I/O, because few machines delegate that controller.
+//
+// Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's Cgroup
+// field.
 func Settings(p *policy.Policy) bundle.Cgroup {
 	memory, processes := p.Quota(policy.QuotaMemory), p.Quota(policy.QuotaProcesses)
-	processes.Unlimited = processes.Unlimited || processes.Value > mostProcesses
+	processes.Unlimited = processes.Unlimited || processes.Value > maxProcesses
 	files := map[string]string{
 		"memory.max": value(memory),
-		// Swap would let a workload hold more than its quota.
+		// Swap would let a workload use more memory than its quota.
 		"memory.swap.max":  "0",
 		"memory.oom.group": "1",
 		"pids.max":         value(processes),
@@ -44,14 +47,14 @@ func value(limit policy.Limit) string {
 	return strconv.FormatInt(limit.Value, 10)
 }
 
-// cpuMax returns microseconds of CPU time, then the period that they are for.
+// cpuMax returns the value of cpu.max: the CPU time and the period, in microseconds.
 func cpuMax(cores policy.Limit) string {
-	if cores.Unlimited || cores.Value > mostMillicores {
+	if cores.Unlimited || cores.Value > maxMillicores {
 		return "max 100000"
 	}
 	period := int64(100_000)
 	if cores.Value < 10 {
-		// The kernel takes no less than 1 ms a period.
+		// The kernel's minimum is 1 ms per period.
 		period = 1_000_000
 	}
 	return fmt.Sprintf("%d %d", cores.Value*period/1000, period)

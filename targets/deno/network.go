@@ -10,19 +10,19 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/addresses"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// mostPorts is the widest range that is spelt out port by port, as Deno has no ranges.
-const mostPorts = 256
+// maxListedPorts is the widest range that is listed port by port. Deno has no port ranges.
+const maxListedPorts = 256
 
 var everyPort = policy.PortRange{First: 1, Last: 65535}
 
-// network reports whether anything can connect.
+// network adds the network flags, and reports whether any egress is allowed.
 func (c *command) network() (bool, error) {
 	egress := c.Egress(false)
-	egress.Widen(export.Ports, "Deno has no ranges of ports, so a wide one opens them all", func(rule *policy.Egress) {
-		if slices.ContainsFunc(rule.Ports, func(r policy.PortRange) bool { return r.Last-r.First >= mostPorts }) {
+	egress.Widen(export.Ports, "Deno has no port ranges, so a wide range opens every port", func(rule *policy.Egress) {
+		if slices.ContainsFunc(rule.Ports, func(r policy.PortRange) bool { return r.Last-r.First >= maxListedPorts }) {
 			rule.Ports = []policy.PortRange{everyPort}
 		}
 	})
@@ -35,10 +35,10 @@ func (c *command) network() (bool, error) {
 	})
 	allowed, unbounded := c.names(egress.Policy)
 	if unbounded {
-		const why = "Deno's * is the whole network"
+		const why = "in Deno, * allows the whole network"
 		c.flags = append(c.flags, "--allow-net")
-		c.Unbounded(why)
-		c.Allows(export.Localhost, why, policy.Origin{}, ledger.Accesses("connect localhost:22", "connect 127.0.0.2:22")...)
+		c.NetworkUnrestricted(why)
+		c.GapIfDenied(export.Localhost, why, policy.Origin{}, gaps.Accesses("connect localhost:22", "connect 127.0.0.2:22")...)
 		c.Gap(export.Listen, why, policy.Origin{}, "listen on any port")
 		c.Gap(export.Sockets, why, policy.Origin{}, "connect to any socket in a writable directory")
 	} else {
@@ -50,16 +50,16 @@ func (c *command) network() (bool, error) {
 	}
 	if egress.Open() {
 		c.list("--deny-net", c.blocked(egress.Policy))
-		c.Gap(export.Protocols, "Deno's permission is for a place, whatever is done there", policy.Origin{}, "send UDP to any open address")
+		c.Gap(export.Protocols, "Deno's permission covers a host and port, for any protocol", policy.Origin{}, "send UDP to any open address")
 	}
 	return egress.Open(), nil
 }
 
-func places(host string, ports []policy.PortRange) (list []string) {
+func endpoints(host string, ports []policy.PortRange) (list []string) {
 	for _, r := range ports {
 		if r == everyPort {
-			place, _ := strings.CutSuffix(net.JoinHostPort(host, ""), ":")
-			return []string{place}
+			endpoint, _ := strings.CutSuffix(net.JoinHostPort(host, ""), ":")
+			return []string{endpoint}
 		}
 		for port := int(r.First); port <= int(r.Last); port++ {
 			list = append(list, net.JoinHostPort(host, fmt.Sprint(port)))
@@ -68,7 +68,7 @@ func places(host string, ports []policy.PortRange) (list []string) {
 	return list
 }
 
-// names lists the granted names with their ports, unless some rule grants them all.
+// names lists the granted names with their ports. unbounded is true if a rule grants every host.
 func (c *command) names(p *policy.Policy) (allowed []string, unbounded bool) {
 	decider := p.Decider(c.Layout)
 	for _, rule := range p.Egress {
@@ -78,14 +78,14 @@ func (c *command) names(p *policy.Policy) (allowed []string, unbounded bool) {
 				continue
 			}
 			unbounded = unbounded || host.Pattern == policy.AnyHost
-			allowed = append(allowed, places(string(name), rule.Ports)...)
+			allowed = append(allowed, endpoints(string(name), rule.Ports)...)
 			if name == policy.Localhost {
-				allowed = slices.Concat(allowed, places("127.0.0.1", rule.Ports), places("::1", rule.Ports))
-				c.Allows(export.Listen, "one permission is to connect and to listen", host.Origin, policy.Access{Verb: policy.Listen, Port: rule.Ports[0].First})
+				allowed = slices.Concat(allowed, endpoints("127.0.0.1", rule.Ports), endpoints("::1", rule.Ports))
+				c.GapIfDenied(export.Listen, "one permission covers both connecting and listening", host.Origin, policy.Access{Verb: policy.Listen, Port: rule.Ports[0].First})
 				continue
 			}
-			connect := policy.Access{Verb: policy.Connect, Host: policy.Host(strings.Replace(string(name), "*", ledger.Example, 1)), Port: rule.Ports[0].First}
-			c.Gap(export.Addresses, "a granted name may lead to any address", host.Origin, connect.String()+" at fd00:ec2::254")
+			connect := policy.Access{Verb: policy.Connect, Host: policy.Host(strings.Replace(string(name), "*", gaps.Example, 1)), Port: rule.Ports[0].First}
+			c.Gap(export.Addresses, "a granted name may resolve to any address", host.Origin, connect.String()+" at fd00:ec2::254")
 			if _, wild := host.Pattern.Domain(); wild {
 				c.Gap(export.DNS, "a real resolver forwards every lookup in the domain, and a name can carry data", host.Origin, "look up "+string(connect.Host))
 			}
@@ -94,16 +94,16 @@ func (c *command) names(p *policy.Policy) (allowed []string, unbounded bool) {
 	return allowed, unbounded
 }
 
-// addresses lists the granted addresses, less what network.deny covers.
+// addresses lists the granted addresses that network.deny does not cover.
 func (c *command) addresses(p *policy.Policy) (allowed []string) {
 	for _, opening := range addresses.Open(p) {
 		for _, prefix := range opening.Addresses.Prefixes() {
 			if prefix.IsSingleIP() {
-				allowed = append(allowed, places(prefix.Addr().String(), opening.Ports)...)
+				allowed = append(allowed, endpoints(prefix.Addr().String(), opening.Ports)...)
 			} else if opening.IPv4 {
-				allowed = append(allowed, places(prefix.String(), opening.Ports)...)
+				allowed = append(allowed, endpoints(prefix.String(), opening.Ports)...)
 			} else {
-				c.Loss(export.Addresses, "Deno has no ranges of IPv6 addresses", policy.Origin{}, "connect to "+prefix.String())
+				c.Loss(export.Addresses, "Deno has no IPv6 address ranges", policy.Origin{}, "connect to "+prefix.String())
 			}
 		}
 	}
@@ -114,19 +114,19 @@ func (c *command) addresses(p *policy.Policy) (allowed []string) {
 func (c *command) sockets() (allowed []string, err error) {
 	for _, rule := range c.Policy.Network.Listen {
 		port := []policy.PortRange{{First: rule.Port, Last: rule.Port}}
-		allowed = slices.Concat(allowed, places("localhost", port), places("127.0.0.1", port), places("::1", port))
-		c.Allows(export.Localhost, "one permission is to connect and to listen", rule.Origin, policy.Access{Verb: policy.Connect, Host: policy.Localhost, Port: rule.Port})
+		allowed = slices.Concat(allowed, endpoints("localhost", port), endpoints("127.0.0.1", port), endpoints("::1", port))
+		c.GapIfDenied(export.Localhost, "one permission covers both connecting and listening", rule.Origin, policy.Access{Verb: policy.Connect, Host: policy.Localhost, Port: rule.Port})
 	}
 	for _, rule := range c.Policy.Network.Sockets {
 		if abs := c.Layout.Resolve(rule.Path); !c.Denies(policy.Access{Verb: policy.ConnectUnix, Path: rule.Path}) {
-			allowed, err = append(allowed, "unix:"+abs), cmp.Or(err, ledger.Unspellable(abs, "a flag of Deno", ","))
+			allowed, err = append(allowed, "unix:"+abs), cmp.Or(err, gaps.CheckEncodable(abs, "a Deno flag", ","))
 		}
 	}
 	return allowed, err
 }
 
-// blocked spells network.deny. An allow with a port beats a deny without one, so
-// each entry is also written with the ports of the rules.
+// blocked converts network.deny. In Deno an allow with a port overrides a deny without
+// one, so each entry is also written with the ports of the egress rules.
 func (c *command) blocked(p *policy.Policy) (denied []string) {
 	var ports []policy.PortRange
 	for _, rule := range p.Egress {
@@ -137,12 +137,13 @@ func (c *command) blocked(p *policy.Policy) (denied []string) {
 		prefix, address := host.Pattern.Prefix()
 		switch domain, wild := host.Pattern.Domain(); {
 		case host.Pattern == policy.AnyHost, address && !prefix.IsSingleIP() && !prefix.Addr().Is4():
-			// Such addresses are not in the allowed list, and the gaps cover a name that leads there.
+			// Such addresses are not in the allowed list, and a name that resolves to one
+			// is already recorded as a gap.
 			continue
 		case wild:
-			c.Refuses(export.Names, "in Deno a wildcard also matches the domain itself", host.Origin, firstConnection(p, domain))
+			c.LossIfAllowed(export.Names, "in Deno a wildcard also matches the domain itself", host.Origin, firstConnection(p, domain))
 		}
-		denied = slices.Concat(denied, places(name, []policy.PortRange{everyPort}), places(name, ports))
+		denied = slices.Concat(denied, endpoints(name, []policy.PortRange{everyPort}), endpoints(name, ports))
 	}
 	return denied
 }

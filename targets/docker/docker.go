@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 	"github.com/sbxc/sbxc/targets/internal/mounts"
 )
 
@@ -19,7 +19,7 @@ const profileFile = "seccomp.json"
 
 // service is the container that both files describe.
 type service struct {
-	*ledger.Ledger
+	*gaps.Recorder
 	plan                 *mounts.Plan
 	image, user, runtime string
 	command              []string
@@ -33,7 +33,7 @@ type service struct {
 
 // Export returns run.sh, compose.yaml and seccomp.json.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
-	l, err := ledger.OnHost(p, o)
+	rec, err := gaps.NewForHost(p, o)
 	if err != nil {
 		return nil, err
 	}
@@ -42,28 +42,28 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		return nil, err
 	}
 	user := o.RunAs()
-	s := &service{Ledger: l, image: cmp.Or(o.Image, container.DefaultImage), user: fmt.Sprintf("%d:%d", user.UID, user.GID), command: o.Command}
+	s := &service{Recorder: rec, image: cmp.Or(o.Image, container.DefaultImage), user: fmt.Sprintf("%d:%d", user.UID, user.GID), command: o.Command}
 	if err := s.planFiles(); err != nil {
 		return nil, err
 	}
 	s.planNetwork()
-	for _, v := range l.Variables(s.plan.BaseVariables()...) {
+	for _, v := range rec.Variables(s.plan.BaseVariables()...) {
 		s.variables = append(s.variables, v.Name+"="+v.Value)
 	}
-	s.variables = append(s.variables, l.Passed()...)
-	boundary := policy.Process
+	s.variables = append(s.variables, rec.PassedVariables()...)
+	isolation := policy.Process
 	if p.Isolation == policy.GVisor || p.Isolation == policy.MicroVM {
-		boundary, s.runtime = policy.GVisor, "runsc"
+		isolation, s.runtime = policy.GVisor, "runsc"
 	}
-	container.Account(l, boundary)
-	container.ShowsSys(l)
-	l.Quotas(s.connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
-	l.Note("the image is %s, and user %s runs the workload; a VOLUME of the image is writable", s.image, s.user)
+	container.RecordCommonGaps(rec, isolation)
+	container.RecordSysfsGap(rec)
+	rec.Quotas(s.connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
+	rec.Note("the image is %s, and user %s runs the workload; a VOLUME of the image is writable", s.image, s.user)
 	compose, err := s.compose()
 	if err != nil {
 		return nil, err
 	}
-	return l.Close(
+	return rec.Result(
 		export.File{Name: "run.sh", Content: s.script(), Executable: true},
 		export.File{Name: "compose.yaml", Content: compose},
 		export.File{Name: profileFile, Content: profile},
@@ -71,26 +71,26 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 }
 
 func (s *service) planFiles() error {
-	s.plan = mounts.Arrange(s.Ledger, mounts.Target{
+	s.plan = mounts.Arrange(s.Recorder, mounts.Target{
 		Image: true, BindsExecute: true,
-		Masks:   "run.sh masks the path only if it exists at launch, and compose.yaml does not mask it",
-		Follows: "Compose follows a symbolic link at a granted path; run.sh refuses it",
+		MaskGap: "run.sh masks the path only if it exists at launch, and compose.yaml does not mask it",
+		LinkGap: "Compose follows a symbolic link at a granted path; run.sh refuses it",
 	})
 	size := s.plan.ScratchSize()
 	for _, abs := range slices.Concat(s.plan.Denied, s.plan.Protected) {
-		if err := ledger.Unspellable(abs, "docker run", ""); err != nil {
+		if err := gaps.CheckEncodable(abs, "docker run", ""); err != nil {
 			return err
 		}
 	}
 	for _, m := range s.plan.Mounts {
-		if err := ledger.Unspellable(m.Path, "docker run", ""); err != nil {
+		if err := gaps.CheckEncodable(m.Path, "docker run", ""); err != nil {
 			return err
 		}
 		if m.Kind == mounts.Bind {
 			s.binds = append(s.binds, m)
 			continue
 		}
-		if err := ledger.Unspellable(m.Path, "Docker's tmpfs", ":"); err != nil {
+		if err := gaps.CheckEncodable(m.Path, "Docker's tmpfs", ":"); err != nil {
 			return err
 		}
 		options := "rw,noexec,nosuid,nodev,mode=1777"
@@ -109,10 +109,10 @@ func (s *service) planFiles() error {
 
 func (s *service) planNetwork() {
 	if s.connected = s.Egress(true).Open(); !s.connected {
-		s.Unpublished("Docker publishes no port of a container that has no network")
+		s.ListenDropped("Docker publishes no port of a container that has no network")
 		return
 	}
-	s.Unbounded("Docker's network is all or nothing")
+	s.NetworkUnrestricted("Docker's network is all or nothing")
 	for _, rule := range s.Policy.Network.Listen {
 		s.published = append(s.published, fmt.Sprintf("127.0.0.1:%d:%[1]d", rule.Port))
 	}

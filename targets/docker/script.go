@@ -9,8 +9,8 @@ import (
 	"github.com/sbxc/sbxc/targets/internal/shell"
 )
 
-// The daemon follows links on the host, so a link in the workspace could bring any
-// file in.
+// The Docker daemon follows symbolic links on the host, so a link in the workspace could
+// expose any file. The prologue defines a function that refuses such paths.
 const prologue = `set -eu
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 direct() {
@@ -20,7 +20,8 @@ direct() {
 }
 `
 
-// script builds the arguments from the back, as sh has only the one list.
+// script returns run.sh. It builds the arguments back to front, because "$@" is the only
+// array in POSIX sh.
 func (s *service) script() []byte {
 	out := bytes.NewBufferString("#!/bin/sh\n" + s.Header("Usage: run.sh [COMMAND...]") + prologue + "\n")
 	if len(s.command) > 0 {
@@ -31,10 +32,10 @@ func (s *service) script() []byte {
 	for _, m := range s.binds {
 		fmt.Fprintf(out, "direct %s\n", shell.Quote(m.Path))
 	}
-	for _, abs := range s.coverable(s.plan.Protected) {
+	for _, abs := range s.onHost(s.plan.Protected) {
 		fmt.Fprintf(out, "if [ -e %[1]s ]; then\n\tdirect %[1]s\n\t%s\nfi\n", shell.Quote(abs), prepend(bind(abs, abs, false)))
 	}
-	for _, abs := range s.coverable(s.plan.Denied) {
+	for _, abs := range s.onHost(s.plan.Denied) {
 		fmt.Fprintf(out, "if [ -d %[1]s ]; then\n\t%s\nelif [ -e %[1]s ]; then\n\t%[3]s\nfi\n",
 			shell.Quote(abs), prepend("type=tmpfs,"+field("target", abs)+",readonly"), prepend(bind("/dev/null", abs, false)))
 	}
@@ -46,8 +47,8 @@ func (s *service) script() []byte {
 	return out.Bytes()
 }
 
-// coverable keeps the paths that the script can look for on the host.
-func (s *service) coverable(paths []string) []string {
+// onHost returns the paths whose existence the script can check on the host.
+func (s *service) onHost(paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(abs string) bool { return !s.plan.OnHost(abs) })
 }
 
@@ -91,7 +92,7 @@ func bind(source, target string, writable bool) string {
 	return option
 }
 
-// field writes one field of --mount, which is a line of CSV.
+// field formats one field of --mount, whose value is a CSV record.
 func field(key, value string) string {
 	if text := key + "=" + value; strings.ContainsAny(value, ",\"") {
 		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`

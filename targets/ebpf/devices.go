@@ -7,8 +7,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Offsets in struct bpf_cgroup_dev_ctx, whose first field is access<<16 | type,
-// and the values of those two.
+// These are offsets in struct bpf_cgroup_dev_ctx, whose first field is access<<16 | type,
+// and values of type and access.
 const (
 	deviceAccessType = 0
 	deviceMajor      = 4
@@ -32,8 +32,8 @@ var fixedDevices = [...]struct{ major, minor int32 }{
 	{136, anyMinor}, // /dev/pts/*
 }
 
-// devices lets the system base's devices be opened, and those in the map. It lets
-// none be made.
+// devices returns a program that allows opening the system base's devices and the devices
+// in the map. It always denies mknod.
 func devices(source *policy.Policy) *program {
 	const access, kind, major, minor = asm.R7, asm.R2, asm.R3, asm.R4
 	p := newProgram(bundle.HookDevices)

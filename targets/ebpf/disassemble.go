@@ -8,7 +8,9 @@ import (
 	"github.com/cilium/ebpf/asm"
 )
 
-// Disassemble lists a program, an instruction a line.
+// Disassemble lists a program, one instruction per line.
+//
+// Deprecated: This formats the output of sbxc inspect, and is not meant for embedders.
 func Disassemble(code []byte) []string {
 	instructions, err := asm.AppendInstructions(nil, bytes.NewReader(code), binary.LittleEndian, "linux")
 	if err != nil {

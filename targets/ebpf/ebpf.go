@@ -13,12 +13,15 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Compile returns the programs for a policy and its network plan. The socket
-// programs are left out when there is no ruleset, as nothing then leads out of the
-// namespace, and when the ruleset is too long for the kernel to verify at each launch.
+// Compile returns the programs for a policy and its network plan. It omits the socket
+// programs when there is no ruleset, because then no traffic can leave the namespace, and
+// when the ruleset is too long for the kernel to verify at each launch.
+//
+// Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's EBPF
+// field.
 func Compile(p *policy.Policy, network bundle.Network) (bundle.EBPF, error) {
 	sources := []*program{devices(p)}
-	if set := network.Ruleset; set != nil && countRanges(set.Steer) <= mostRanges {
+	if set := network.Ruleset; set != nil && countRanges(set.Steer) <= maxRanges {
 		sources = append(sources,
 			connect(bundle.HookConnect4, set), connect(bundle.HookConnect6, set),
 			sendmsg(bundle.HookSendmsg4, set), sendmsg(bundle.HookSendmsg6, set))
@@ -40,15 +43,15 @@ const (
 	refuse = "refuse"
 )
 
-// context holds the program's argument throughout.
+// context is the register that keeps the program's argument.
 const context = asm.R6
 
 type program struct {
 	hook   bundle.Hook
 	code   asm.Instructions
 	labels int
-	// here is the label that the next instruction takes.
-	here string
+	// pendingLabel is the label to put on the next instruction.
+	pendingLabel string
 }
 
 func newProgram(hook bundle.Hook) *program {
@@ -56,8 +59,8 @@ func newProgram(hook bundle.Hook) *program {
 }
 
 func (p *program) emit(code ...asm.Instruction) {
-	if p.here != "" {
-		code[0], p.here = code[0].WithSymbol(p.here), ""
+	if p.pendingLabel != "" {
+		code[0], p.pendingLabel = code[0].WithSymbol(p.pendingLabel), ""
 	}
 	p.code = append(p.code, code...)
 }
@@ -69,14 +72,14 @@ func (p *program) newLabel() string {
 
 // place puts a label on the next instruction.
 func (p *program) place(label string) {
-	if p.here != "" {
-		// An instruction takes only one.
+	if p.pendingLabel != "" {
+		// An instruction can have only one label.
 		p.emit(asm.Ja.Label(label))
 	}
-	p.here = label
+	p.pendingLabel = label
 }
 
-// finish refuses whatever has not jumped to allow.
+// finish ends the program. Any path that has not jumped to allow is refused.
 func (p *program) finish() *program {
 	p.place(refuse)
 	p.emit(asm.Mov.Imm(asm.R0, 0), asm.Return())

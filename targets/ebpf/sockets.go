@@ -11,9 +11,9 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// mostRanges bounds the ranges of addresses and ports in a program. The kernel
-// verifies each at every launch.
-const mostRanges = 1000
+// maxRanges limits the number of address and port ranges in a program, because the kernel
+// verifies each one at every launch.
+const maxRanges = 1000
 
 // Offsets in struct bpf_sock_addr. Addresses and the port are in network order.
 const (
@@ -23,8 +23,8 @@ const (
 	socketType = 32
 
 	sockStream = 1
-	// mappedMark is the third word of ::ffff:a.b.c.d, as a little-endian load sees it.
-	mappedMark = -0x10000
+	// mappedPrefix is the third word of ::ffff:a.b.c.d, loaded as little-endian.
+	mappedPrefix = -0x10000
 )
 
 func countRanges(rules []bundle.NetworkRule) (n int) {
@@ -34,9 +34,9 @@ func countRanges(rules []bundle.NetworkRule) (n int) {
 	return n
 }
 
-// staying holds the destinations inside the sandbox. To connect and sendmsg, the
-// unspecified address means loopback.
-func staying(set *bundle.Ruleset) *netipx.IPSetBuilder {
+// localDestinations returns the destinations inside the sandbox. connect and sendmsg treat the
+// unspecified address as loopback.
+func localDestinations(set *bundle.Ruleset) *netipx.IPSetBuilder {
 	var inside netipx.IPSetBuilder
 	inside.Add(netip.IPv4Unspecified())
 	inside.Add(netip.IPv6Unspecified())
@@ -50,7 +50,7 @@ func staying(set *bundle.Ruleset) *netipx.IPSetBuilder {
 	return &inside
 }
 
-// allowAddresses jumps to allow for some addresses, whatever the port, and returns them.
+// allowAddresses jumps to allow for the addresses, on any port, and returns them as a set.
 func (p *program) allowAddresses(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	addresses, _ := builder.IPSet() // only an invalid range is an error
 	var v4, v6 bundle.NetworkRule
@@ -65,22 +65,23 @@ func (p *program) allowAddresses(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	return addresses
 }
 
-// sendmsg lets datagrams go only where they stay inside.
+// sendmsg allows datagrams only to destinations inside the sandbox.
 func sendmsg(hook bundle.Hook, set *bundle.Ruleset) *program {
 	p := newProgram(hook)
-	p.allowAddresses(staying(set))
+	p.allowAddresses(localDestinations(set))
 	return p.finish()
 }
 
-// connect adds the addresses of names, which only the gate can judge, and for TCP
-// the pairs of address and port that the ruleset leads to the gate.
+// connect allows the destinations inside the sandbox and the addresses that names resolve
+// to, which only the egress proxy can check. For TCP it also allows the addresses and
+// ports that the ruleset redirects to the proxy.
 func connect(hook bundle.Hook, set *bundle.Ruleset) *program {
 	p := newProgram(hook)
-	builder := staying(set)
+	builder := localDestinations(set)
 	builder.AddPrefix(set.Names)
 	allowed := p.allowAddresses(builder)
 	p.emit(asm.LoadMem(asm.R2, context, socketType, asm.Word), asm.JNE.Imm(asm.R2, sockStream, refuse))
-	// Each instruction costs every launch some time in the verifier.
+	// Redundant rules are dropped, because each instruction adds verifier time to every launch.
 	granted := slices.DeleteFunc(slices.Clone(set.Steer), func(r bundle.NetworkRule) bool {
 		return r.Verdict != bundle.Redirect || r.To.Port() != set.GatePort ||
 			len(r.Addresses) == 1 && allowed.ContainsRange(netipx.IPRangeFrom(r.Addresses[0].First, r.Addresses[0].Last))
@@ -96,8 +97,8 @@ func (p *program) isIPv4() bool {
 	return p.hook == bundle.HookConnect4 || p.hook == bundle.HookSendmsg4
 }
 
-// allowDestinations jumps to allow for a destination that a rule matches. On an
-// IPv6 socket a mapped address is IPv4, as it is on the wire.
+// allowDestinations jumps to allow for a destination that a rule matches. On an IPv6
+// socket an IPv4-mapped address is matched as IPv4, because it is sent as IPv4.
 func (p *program) allowDestinations(rules []bundle.NetworkRule) {
 	if p.isIPv4() {
 		p.allowFamily(rules, true, socketIPv4)
@@ -108,7 +109,7 @@ func (p *program) allowDestinations(rules []bundle.NetworkRule) {
 		asm.LoadMem(asm.R2, context, socketIPv6, asm.DWord),
 		asm.JNE.Imm(asm.R2, 0, native),
 		asm.LoadMem(asm.R2, context, socketIPv6+8, asm.Word),
-		asm.JNE.Imm32(asm.R2, mappedMark, native),
+		asm.JNE.Imm32(asm.R2, mappedPrefix, native),
 	)
 	p.allowFamily(rules, true, socketIPv6+12)
 	p.emit(asm.Ja.Label(done))
@@ -117,8 +118,8 @@ func (p *program) allowDestinations(rules []bundle.NetworkRule) {
 	p.place(done)
 }
 
-// allowFamily loads the destination afresh for every range. Were it kept in a
-// register, the verifier would track its bounds and walk each path anew.
+// allowFamily reloads the destination for every range. If it stayed in a register, the
+// verifier would track its bounds and explore each path separately.
 func (p *program) allowFamily(rules []bundle.NetworkRule, v4 bool, offset int16) {
 	for _, rule := range rules {
 		if len(rule.Addresses) == 0 || rule.Addresses[0].First.Is4() != v4 {
@@ -147,12 +148,12 @@ func (p *program) allowFamily(rules []bundle.NetworkRule, v4 bool, offset int16)
 	}
 }
 
-// load reads a field that is in network order, as a number.
+// load reads a field and converts it from network byte order.
 func (p *program) load(into asm.Register, offset int16, size asm.Size) {
 	p.emit(asm.LoadMem(into, context, offset, size), asm.HostTo(asm.BE, into, size))
 }
 
-// jumpIfBetween tests R2. Below first, the subtraction wraps to a large number.
+// jumpIfBetween jumps if first <= R2 <= last. Below first, the subtraction wraps to a large number.
 func (p *program) jumpIfBetween(first, last uint32, label string) {
 	p.emit(asm.Sub.Imm32(asm.R2, int32(first)), asm.JLE.Imm32(asm.R2, int32(last-first), label))
 }
@@ -185,8 +186,8 @@ func (p *program) allowIPv6(span bundle.AddressRange) {
 	p.place(outside)
 }
 
-// report sends the destination to the ring buffer. A refused connection never
-// reaches the listener that would record it.
+// report writes the destination to the ring buffer, because a connection refused here
+// never reaches the listener that would record it.
 func (p *program) report() {
 	const record = -24 // a bundle.RefusedConnect on the stack
 	move := func(to, from int16, size asm.Size) {
@@ -196,7 +197,7 @@ func (p *program) report() {
 		p.emit(
 			asm.StoreImm(asm.RFP, record, 0, asm.Word),
 			asm.StoreImm(asm.RFP, record+4, 0, asm.Word),
-			asm.StoreImm(asm.RFP, record+8, mappedMark, asm.Word),
+			asm.StoreImm(asm.RFP, record+8, mappedPrefix, asm.Word),
 		)
 		move(12, socketIPv4, asm.Word)
 	} else {

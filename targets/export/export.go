@@ -1,5 +1,9 @@
-// Package export holds what every export target takes and gives: the options, the
-// files, and the account of how those files differ from the policy.
+// Package export defines the input and output of every export target: the options, the
+// files, and the ways in which those files differ from the policy.
+//
+// Most programs call [github.com/sbxc/sbxc/compile.Export], which validates the policy
+// and the options and adds [RecordFile]. Each target's package also has an Export
+// function that does neither, for a program that needs only one target.
 package export
 
 import (
@@ -9,19 +13,19 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Options say what a policy leaves to the launch. A target reads those that it
-// needs, and nothing of the machine that it runs on.
+// Options supply what a policy leaves open until launch. A target reads only the options
+// that it needs, and nothing from the current machine.
 type Options struct {
-	// Workspace and Home are where ./ and ~/ lie on the machine that will run the
-	// export: absolute, clean and free of links.
+	// Workspace and Home are the directories that ./ and ~/ mean on the machine that will
+	// run the export. They must be absolute and clean, with no symbolic links.
 	Workspace, Home string
-	// Image is a container image, and Rootfs the directory of an unpacked one.
+	// Image is a container image. Rootfs is the directory of an unpacked image.
 	Image, Rootfs string
-	// Claim names the PersistentVolumeClaim that holds the workspace.
+	// Claim names the PersistentVolumeClaim that contains the workspace.
 	Claim string
-	// User runs the workload. If it is nil, that is 1000:1000.
+	// User runs the workload. The default is 1000:1000.
 	User *User
-	// Command is empty for the image's own.
+	// Command is the workload's command. If it is empty, the image's default is used.
 	Command []string
 }
 
@@ -50,7 +54,7 @@ type Result struct {
 	Gaps []Difference
 	// Losses are what the policy allows and the export does not.
 	Losses []Difference
-	// Notes are what the export relies on.
+	// Notes are assumptions that the export relies on, for the user to check.
 	Notes []string
 }
 
@@ -62,20 +66,20 @@ func (r *Result) Unaccepted(accepted []Feature) []Difference {
 // Difference is one thing on which an export and its policy disagree.
 type Difference struct {
 	Feature Feature `json:"feature"`
-	// Witness is one instance. Where the access notation cannot say it, it has a
-	// spelling of its own.
+	// Witness is one example of the difference. It uses the access notation where that can
+	// express it, and free text otherwise.
 	Witness string `json:"witness"`
-	// Access is the witness if the notation can say it.
+	// Access is the parsed witness, or nil if the witness is free text.
 	Access *policy.Access `json:"-"`
-	// Why is a clause that gives the cause.
+	// Why is a clause that states the cause.
 	Why string `json:"why"`
-	// Origin is the entry that is not honoured, if one is to blame.
+	// Origin is the policy entry that the export does not enforce as written, if there is one.
 	Origin policy.Origin `json:"origin,omitzero"`
 	// More counts the other entries of the same preset that differ in the same way.
 	More int `json:"more,omitempty"`
 }
 
-// RecordFile is the file in which an export keeps its account.
+// RecordFile is the file in which an export lists its gaps, losses and notes.
 const RecordFile = "export.json"
 
 // Record is the content of [RecordFile].
@@ -90,6 +94,9 @@ type Record struct {
 }
 
 // Encode returns the text of the file.
+//
+// Deprecated: [github.com/sbxc/sbxc/compile.Export] already returns the encoded record as
+// the last file of its result.
 func (r Record) Encode() ([]byte, error) {
 	text, err := json.MarshalIndent(r, "", "  ")
 	return append(text, '\n'), err

@@ -2,11 +2,11 @@ package export
 
 import "github.com/sbxc/sbxc/policy"
 
-// Feature is a part of the language that a target may fail to honour. Gaps are
-// accepted by feature.
+// Feature is a part of the policy language that a target may be unable to enforce. Gaps
+// are accepted by feature.
 type Feature string
 
-// The features, beside one for each quota.
+// These are the features other than quotas. [Quota] returns the feature of a quota.
 const (
 	Paths     Feature = "paths"
 	Delete    Feature = "delete"
@@ -44,7 +44,7 @@ const (
 // Quota returns the feature of one quota, such as quota.memory.
 func Quota(name policy.QuotaName) Feature { return Feature("quota." + name) }
 
-// Features lists them all, in the order of reports.
+// Features lists every feature, in the order in which differences are reported.
 func Features() []Feature {
 	features := []Feature{
 		Paths, Delete, Execute, Deny, Protect, Globs, Links, Scratch, State, Sockets, System, Imports,

@@ -1,5 +1,5 @@
-// Package firewall exports a policy as an nftables ruleset for a network namespace
-// that has no gate, and so judges by address and port.
+// Package firewall exports a policy as an nftables ruleset for a network namespace that
+// has no egress proxy. The ruleset filters by address and port only.
 package firewall
 
 import (
@@ -11,11 +11,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/addresses"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// The first two lines let the file be loaded again. Both chains pass the kernel's
-// neighbour discovery, without which IPv6 has no link.
+// ruleset is the template of the file. Its first two lines make it safe to load again. The
+// input and output chains accept neighbour discovery, without which IPv6 does not work.
 const ruleset = `table inet sbxc_export
 delete table inet sbxc_export
 table inet sbxc_export {
@@ -43,39 +43,39 @@ table inet sbxc_export {
 }
 `
 
-// Export returns ruleset.nft. It reads no option.
+// Export returns ruleset.nft. It uses none of the options.
 func Export(p *policy.Policy, _ export.Options) (*export.Result, error) {
-	l := ledger.New(p, policy.AssumedLayout())
-	egress := l.Egress(true)
-	named := egress.Named()
-	egress.Nameless("a packet has no host name, so the port opens to every address that a name could have")
+	rec := gaps.New(p, policy.AssumedLayout())
+	egress := rec.Egress(true)
+	named := egress.HasNames()
+	egress.WidenNames("a packet has no host name, so the port is open to every address that a name could resolve to")
 	var output, input bytes.Buffer
 	for _, opening := range addresses.Open(egress.Policy) {
 		fmt.Fprintf(&output, "\t\t%s accept\n", match(opening))
 	}
 	if named {
 		output.WriteString("\t\tmeta l4proto { tcp, udp } th dport 53 accept\n")
-		l.Lookups()
-		l.Allows(export.DNS, "the resolver could be anywhere, so port 53 opens to every address", policy.Origin{}, ledger.Accesses("connect 10.0.0.1:53", "connect 169.254.169.254:53", "connect 240.0.0.1:53")...)
+		rec.DNSUnrestricted()
+		rec.GapIfDenied(export.DNS, "the resolver could be anywhere, so port 53 is open to every address", policy.Origin{}, gaps.Accesses("connect 10.0.0.1:53", "connect 169.254.169.254:53", "connect 240.0.0.1:53")...)
 	}
 	for _, rule := range p.Network.Listen {
 		if line := fmt.Sprintf("\t\ttcp dport %d accept\n", rule.Port); !slices.Contains(strings.SplitAfter(input.String(), "\n"), line) {
 			input.WriteString(line)
-			l.Gap(export.Listen, "the port opens to all that can reach the namespace", rule.Origin, fmt.Sprintf("listen %d beyond the host's loopback", rule.Port))
+			rec.Gap(export.Listen, "the port is open to anything that can reach the namespace", rule.Origin, fmt.Sprintf("listen %d beyond the host's loopback", rule.Port))
 		}
 	}
 
-	const why = "a ruleset judges only packets"
-	l.Unconfined(why)
-	l.Unfiltered(why)
-	l.Inherits(why)
-	l.Gap(export.Processes, why, policy.Origin{}, "signal the user's other processes")
-	l.Isolation(policy.Process)
-	l.Supervisor()
-	l.Quotas(egress.Open())
-	l.Note("the workload has a network namespace of its own, and no capability in it")
-	header := l.Header("Usage: ip netns exec NAME nft -f ruleset.nft", "Never load it in the host's own namespace, which it would cut off.")
-	return l.Close(export.File{Name: "ruleset.nft", Content: fmt.Appendf([]byte(header), ruleset, &output, &input)}), nil
+	const why = "a ruleset filters only packets"
+	rec.FilesUnrestricted(why)
+	rec.SyscallsUnrestricted(why)
+	rec.EnvInherited(why)
+	rec.Gap(export.Processes, why, policy.Origin{}, "signal the user's other processes")
+	rec.Isolation(policy.Process)
+	rec.SupervisorFeatures()
+	rec.Quotas(egress.Open())
+	rec.Note("the workload must have its own network namespace, and no capabilities in it")
+	header := rec.Header("Usage: ip netns exec NAME nft -f ruleset.nft", "Never load it in the host's own namespace, which it would cut off.")
+	return rec.Result(export.File{Name: "ruleset.nft", Content: fmt.Appendf([]byte(header), ruleset, &output, &input)}), nil
 }
 
 func match(opening addresses.Opening) string {

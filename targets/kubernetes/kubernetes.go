@@ -11,14 +11,14 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 	"github.com/sbxc/sbxc/targets/internal/mounts"
 	"github.com/sbxc/sbxc/targets/internal/yamldoc"
 )
 
 // pod is the workload that the documents describe.
 type pod struct {
-	*ledger.Ledger
+	*gaps.Recorder
 	options export.Options
 	plan    *mounts.Plan
 	// profile is the seccomp profile's path beneath the kubelet's seccomp directory.
@@ -42,43 +42,43 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		return nil, err
 	}
 	// A pod has no host home directory or workspace, so it uses the layout that lint assumes.
-	l := ledger.New(p, policy.AssumedLayout())
+	rec := gaps.New(p, policy.AssumedLayout())
 	// The digest is in the file name so that a node cannot use an outdated profile.
 	digest := sha256.Sum256(profile)
-	w := &pod{Ledger: l, options: o, profile: fmt.Sprintf("sbxc/%x.json", digest[:8])}
-	w.plan = mounts.Arrange(l, mounts.Target{
+	w := &pod{Recorder: rec, options: o, profile: fmt.Sprintf("sbxc/%x.json", digest[:8])}
+	w.plan = mounts.Arrange(rec, mounts.Target{
 		Image: true, BindsExecute: true, ScratchExecutes: true,
-		Masks: "a pod cannot mask a path in a volume or in its image",
+		MaskGap: "a pod cannot mask a path in a volume or in its image",
 		Omits: func(g policy.Grant, abs string) string {
-			if g.Rights.Has(policy.MayConnect) || !policy.Within(abs, l.Layout.Workspace) {
+			if g.Rights.Has(policy.MayConnect) || !policy.Within(abs, rec.Layout.Workspace) {
 				return "a restricted pod cannot mount its node's files, and has a volume only for ./"
 			}
 			return ""
 		},
 	})
-	boundary := policy.Process
+	isolation := policy.Process
 	switch p.Isolation {
 	case policy.GVisor:
-		boundary, w.class = p.Isolation, runtimeClass{"gvisor", "runsc"}
+		isolation, w.class = p.Isolation, runtimeClass{"gvisor", "runsc"}
 	case policy.MicroVM:
-		boundary, w.class = p.Isolation, runtimeClass{"kata", "kata"}
+		isolation, w.class = p.Isolation, runtimeClass{"kata", "kata"}
 	}
-	container.Account(l, boundary)
-	container.ShowsSys(l)
-	l.NoCaller()
+	container.RecordCommonGaps(rec, isolation)
+	container.RecordSysfsGap(rec)
+	rec.EnvPassDropped()
 	// A pod can always reach its node, so the network quotas always apply.
-	l.Quotas(true, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaTimeout, policy.QuotaScratch)
-	l.Note("copy seccomp.json to /var/lib/kubelet/seccomp/%s on every node", w.profile)
+	rec.Quotas(true, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaTimeout, policy.QuotaScratch)
+	rec.Note("copy seccomp.json to /var/lib/kubelet/seccomp/%s on every node", w.profile)
 
 	// The NetworkPolicy comes first, so that it exists before the pod does.
-	job, err := yamldoc.Encode(l.Header("Usage: kubectl apply -f job.yaml"), w.networkPolicy(), w.job())
+	job, err := yamldoc.Encode(rec.Header("Usage: kubectl apply -f job.yaml"), w.networkPolicy(), w.job())
 	if err != nil {
 		return nil, err
 	}
 	files := []export.File{{Name: "job.yaml", Content: job}, {Name: "seccomp.json", Content: profile}}
 	if w.class.name != "" {
-		l.Note("the nodes' runtime must have the handler %s; apply runtimeclass.yaml unless the cluster has the class %s", w.class.handler, w.class.name)
-		class, err := yamldoc.Encode(l.Header(), object{
+		rec.Note("the nodes' runtime must have the handler %s; apply runtimeclass.yaml unless the cluster has the class %s", w.class.handler, w.class.name)
+		class, err := yamldoc.Encode(rec.Header(), object{
 			APIVersion: "node.k8s.io/v1", Kind: "RuntimeClass", Metadata: metadata{Name: w.class.name}, Handler: w.class.handler,
 		})
 		if err != nil {
@@ -86,7 +86,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		}
 		files = append(files, export.File{Name: "runtimeclass.yaml", Content: class})
 	}
-	return l.Close(files...), nil
+	return rec.Result(files...), nil
 }
 
 func (w *pod) labels() map[string]text { return map[string]text{"sbxc/policy": text(w.Name())} }

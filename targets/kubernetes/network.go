@@ -12,8 +12,8 @@ import (
 
 func (w *pod) networkPolicy() object {
 	egress := w.Egress(true)
-	named := egress.Named()
-	egress.Nameless("a NetworkPolicy cannot match host names, so the port is open to every address that a name could resolve to")
+	named := egress.HasNames()
+	egress.WidenNames("a NetworkPolicy cannot match host names, so the port is open to every address that a name could resolve to")
 	var rules []egressRule
 	for _, opening := range addresses.Open(egress.Policy) {
 		var ports []policyPort
@@ -23,10 +23,10 @@ func (w *pod) networkPolicy() object {
 		rules = append(rules, egressRule{To: blocks(opening), Ports: ports})
 	}
 	if named {
-		w.Lookups()
+		w.DNSUnrestricted()
 		rules = append(rules, clusterDNS())
 	}
-	w.Unpublished("no port of the pod is opened to the cluster; kubectl port-forward still reaches it")
+	w.ListenDropped("no port of the pod is opened to the cluster; kubectl port-forward still reaches it")
 	w.Gap(export.Localhost, "a NetworkPolicy cannot block traffic between a pod and its own node", policy.Origin{}, "connect to any port of the pod's node")
 	w.Note("the cluster's network plugin must enforce NetworkPolicy, and no other NetworkPolicy may select the pod, because they are additive")
 	return object{

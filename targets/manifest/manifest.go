@@ -8,6 +8,9 @@ import (
 )
 
 // Build returns the manifest, which refers to p and does not copy it.
+//
+// Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's Manifest
+// field.
 func Build(p *policy.Policy) bundle.Manifest {
 	files := bundle.FilePlan{Mounts: p.Grants(), Guards: p.Guards()}
 	if p.Programs != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// group holds the egress rules with the same ports, whose addresses can share a set.
+// group has the egress rules with the same ports, whose addresses can share a set.
 type group struct {
 	ports []policy.PortRange
 	rules []*policy.Egress
@@ -65,17 +65,17 @@ func (g *group) hasNames() bool {
 	return false
 }
 
-// addresses returns what the group grants by address. The decision is the same from
-// one cut to the next, so the decider is asked once for each such stretch.
+// addresses returns what the group grants by address. The decision is constant between
+// consecutive cut points, so the decider is called once per interval.
 func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle.AddressRange) {
 	var granted netipx.IPSetBuilder
-	for _, spelt := range g.spelt() {
-		next, _ := slices.BinarySearchFunc(cuts, spelt.From(), netip.Addr.Compare)
-		for first := spelt.From(); first.IsValid() && first.Compare(spelt.To()) <= 0; {
+	for _, covered := range g.covered() {
+		next, _ := slices.BinarySearchFunc(cuts, covered.From(), netip.Addr.Compare)
+		for first := covered.From(); first.IsValid() && first.Compare(covered.To()) <= 0; {
 			for next < len(cuts) && cuts[next].Compare(first) <= 0 {
 				next++
 			}
-			last := spelt.To()
+			last := covered.To()
 			if next < len(cuts) && cuts[next].Compare(last) <= 0 {
 				last = cuts[next].Prev()
 			}
@@ -95,9 +95,9 @@ func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle
 	return v4, v6
 }
 
-// spelt returns the addresses that the group's patterns span, less the loopback and
-// the mapped addresses, which travel as IPv4.
-func (g *group) spelt() []netipx.IPRange {
+// covered returns the addresses that the group's patterns cover, except loopback and the
+// IPv4-mapped addresses, which are sent as IPv4.
+func (g *group) covered() []netipx.IPRange {
 	var set netipx.IPSetBuilder
 	for _, rule := range g.rules {
 		for _, host := range rule.Hosts {
@@ -130,7 +130,7 @@ func cutPoints(p *policy.Policy) []netip.Addr {
 			cuts = append(cuts, after)
 		}
 	}
-	// An IPv4 range keeps its class and its block inside NAT64 and 6to4 addresses.
+	// An IPv4 range keeps its class, and any network.deny on it, inside NAT64 and 6to4 addresses.
 	cutWrapped := func(prefix netip.Prefix) {
 		cut(prefix)
 		if prefix.Addr().Is4() {

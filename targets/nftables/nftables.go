@@ -1,5 +1,5 @@
-// Package nftables turns a policy's egress rules into the ruleset of the sandbox's
-// network namespace, and renders that ruleset for people and for nft -f.
+// Package nftables turns a policy's egress rules into the ruleset of the sandbox's network
+// namespace, and renders that ruleset as text for nft -f.
 package nftables
 
 import (
@@ -13,13 +13,16 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// The workload holds no capability, so it could not bind these ports anyway.
+// The workload has no capabilities, so it could not bind these ports anyway.
 const (
 	proxyPort   = 1
 	refusalPort = 2
 )
 
 // Compile returns the network plan of a policy.
+//
+// Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's Network
+// field.
 func Compile(p *policy.Policy) bundle.Network {
 	plan := bundle.Network{Version: bundle.Format}
 	for _, rule := range p.Network.Listen {
@@ -33,8 +36,11 @@ func Compile(p *policy.Policy) bundle.Network {
 	return plan
 }
 
+// ruleset builds the rules. Their comments are part of a bundle's bytes, so rewording
+// one changes the digest of every bundle that has egress.
 func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
-	// These lie in 240.0.0.0/4 and 100::/64, where no server is, so they hide none.
+	// These addresses are in 240.0.0.0/4 and 100::/64, which no server uses, so they
+	// shadow nothing.
 	own4, own6 := netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")
 	set := &bundle.Ruleset{
 		Names: netip.MustParsePrefix("241.0.0.0/8"), Own: []netip.Addr{own4, own6},
@@ -89,20 +95,21 @@ func span(prefix string) []bundle.AddressRange {
 	return []bundle.AddressRange{{First: r.From(), Last: r.To()}}
 }
 
-// comment names rules in what nft accepts: 128 bytes, and no way to escape a quote.
+// comment names the rules within nft's limits on a comment: 128 bytes, and no way to
+// escape a quote.
 func comment(rules []*policy.Egress) string {
 	names := make([]string, len(rules))
 	for i, rule := range rules {
 		names[i] = rule.Name
 	}
-	text := inert("egress " + strings.Join(names, ", "))
+	text := sanitize("egress " + strings.Join(names, ", "))
 	if len(text) > 100 {
 		text = text[:97] + "..."
 	}
 	return text
 }
 
-func inert(text string) string {
+func sanitize(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' || strings.ContainsRune(`"\$`, r) {
 			return '?'

@@ -31,7 +31,7 @@ func TestRulesetAgreesWithDecide(t *testing.T) {
 		"192.0.0.0/8", "203.0.113.0/24", "203.0.113.128/25", "127.0.0.0/8", "240.0.0.0/4", "2001:db8::/32", "fc00::/7", "fd00:1::/32", "2002::/16", "64:ff9b::/96",
 	}
 	var edges []netip.Addr
-	note := func(prefix netip.Prefix) {
+	addEdges := func(prefix netip.Prefix) {
 		last := netipx.PrefixLastIP(prefix)
 		for _, addr := range []netip.Addr{prefix.Addr().Prev(), prefix.Addr(), last, last.Next()} {
 			if b := addr.AsSlice(); addr.Is4() {
@@ -43,11 +43,11 @@ func TestRulesetAgreesWithDecide(t *testing.T) {
 	}
 	for _, pattern := range patterns {
 		if prefix, ok := pattern.Prefix(); ok {
-			note(prefix)
+			addEdges(prefix)
 		}
 	}
 	for _, special := range policy.SpecialRanges() {
-		note(special.Prefix)
+		addEdges(special.Prefix)
 	}
 	edges = append(edges, netip.MustParseAddr("127.0.0.1"))
 	hosts := rapid.Map(rapid.SampledFrom(patterns), func(p policy.HostPattern) policy.HostRule { return policy.HostRule{Pattern: p} })
@@ -69,7 +69,7 @@ func TestRulesetAgreesWithDecide(t *testing.T) {
 				}
 			}
 			if decider.Route("a.example.com", port).Decision.Effect != policy.Deny && !reachesProxy(set, set.Names.Addr().Next(), port) {
-				t.Fatalf("a granted name does not reach the gate on port %d", port)
+				t.Fatalf("a granted name does not reach the egress proxy on port %d", port)
 			}
 		}
 	})

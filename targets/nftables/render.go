@@ -10,7 +10,10 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// Render writes a plan's ruleset in the language of nft -f.
+// Render returns a plan's ruleset in the syntax of nft -f.
+//
+// Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's
+// NetworkText field.
 func Render(plan bundle.Network) []byte {
 	if plan.Ruleset == nil {
 		return []byte("# No egress is granted. The sandbox has only its own loopback, and needs no rules.\n")
@@ -68,7 +71,7 @@ func renderRule(sets *bytes.Buffer, name string, rule bundle.NetworkRule) string
 	default:
 		words = append(words, "reject with icmpx admin-prohibited")
 	}
-	return fmt.Sprintf(`%s comment "%s"`, strings.Join(words, " "), inert(rule.Comment))
+	return fmt.Sprintf(`%s comment "%s"`, strings.Join(words, " "), sanitize(rule.Comment))
 }
 
 func renderRange(r bundle.AddressRange) string {

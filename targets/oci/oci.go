@@ -12,50 +12,50 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 	"github.com/sbxc/sbxc/targets/internal/mounts"
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
 // Export returns config.json.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
-	l, err := ledger.OnHost(p, o)
+	rec, err := gaps.NewForHost(p, o)
 	if err != nil {
 		return nil, err
 	}
 	rootfs := cmp.Or(o.Rootfs, "rootfs")
-	if path.IsAbs(rootfs) && (policy.Within(l.Layout.Home, path.Clean(rootfs)) || policy.Within(l.Layout.Workspace, path.Clean(rootfs))) {
-		return nil, fmt.Errorf("all of the root file system can be read, and %s holds the workspace or the home directory; name an unpacked image with --rootfs", rootfs)
+	if path.IsAbs(rootfs) && (policy.Within(rec.Layout.Home, path.Clean(rootfs)) || policy.Within(rec.Layout.Workspace, path.Clean(rootfs))) {
+		return nil, fmt.Errorf("the workload can read the whole root file system, and %s contains the workspace or the home directory; name an unpacked image instead", rootfs)
 	}
 	filter, err := seccomp.Profile(p)
 	if err != nil {
 		return nil, err
 	}
-	plan := mounts.Arrange(l, mounts.Target{
+	plan := mounts.Arrange(rec, mounts.Target{
 		Image:   true,
-		Masks:   "it holds only for what exists at the start, and not once a directory above it is renamed",
-		Follows: "the runtime follows a link at a granted path",
+		MaskGap: gaps.MasksOnlyAtLaunch,
+		LinkGap: "the runtime follows a symbolic link at a granted path",
 	})
-	container.Account(l, policy.Process)
-	l.Quotas(false, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
-	l.Sealed("the container has only its own loopback")
-	l.Unpublished("the container has only its own loopback")
-	l.NoCaller()
+	container.RecordCommonGaps(rec, policy.Process)
+	rec.Quotas(false, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
+	rec.EgressDropped("the container has only its own loopback")
+	rec.ListenDropped("the container has only its own loopback")
+	rec.EnvPassDropped()
 	user := o.RunAs()
-	l.Note("the image is unpacked in %s, and user %d:%d of the host runs the workload", rootfs, user.UID, user.GID)
+	rec.Note("the image is unpacked in %s, and user %d:%d of the host runs the workload", rootfs, user.UID, user.GID)
 
 	text, err := bundle.EncodeJSON(specs.Spec{
 		Version:  "1.0.2",
 		Hostname: "sandbox",
 		Root:     &specs.Root{Path: rootfs, Readonly: true},
-		Process:  process(l, plan, o.Command),
+		Process:  process(rec, plan, o.Command),
 		Mounts:   mountsOf(plan),
 		Linux: &specs.Linux{
 			Namespaces: []specs.LinuxNamespace{
 				{Type: specs.UserNamespace}, {Type: specs.MountNamespace}, {Type: specs.PIDNamespace}, {Type: specs.IPCNamespace},
 				{Type: specs.UTSNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.CgroupNamespace},
 			},
-			// runc needs a root in the mapping. This one holds no capability.
+			// runc requires root in the mapping. This root has no capabilities.
 			UIDMappings:   []specs.LinuxIDMapping{{HostID: user.UID, Size: 1}},
 			GIDMappings:   []specs.LinuxIDMapping{{HostID: user.GID, Size: 1}},
 			Resources:     resources(p),
@@ -67,19 +67,19 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.Close(export.File{Name: "config.json", Content: text}), nil
+	return rec.Result(export.File{Name: "config.json", Content: text}), nil
 }
 
-func process(l *ledger.Ledger, plan *mounts.Plan, command []string) *specs.Process {
+func process(rec *gaps.Recorder, plan *mounts.Plan, command []string) *specs.Process {
 	if len(command) == 0 {
 		command = []string{"sh"}
 	}
-	process := &specs.Process{Args: command, Cwd: l.Layout.Workspace, Capabilities: &specs.LinuxCapabilities{}, NoNewPrivileges: true}
-	for _, v := range l.Variables(append(plan.BaseVariables(), ledger.Variable{Name: "PATH", Value: container.Path})...) {
+	process := &specs.Process{Args: command, Cwd: rec.Layout.Workspace, Capabilities: &specs.LinuxCapabilities{}, NoNewPrivileges: true}
+	for _, v := range rec.Variables(append(plan.BaseVariables(), gaps.Variable{Name: "PATH", Value: container.Path})...) {
 		process.Env = append(process.Env, v.Name+"="+v.Value)
 	}
 	limit := func(kind string, name policy.QuotaName) {
-		if value, limited := container.Limit(l.Policy, name); limited {
+		if value, limited := container.Limit(rec.Policy, name); limited {
 			process.Rlimits = append(process.Rlimits, specs.POSIXRlimit{Type: kind, Hard: uint64(value), Soft: uint64(value)})
 		}
 	}
@@ -123,7 +123,7 @@ func mountsOf(plan *mounts.Plan) []specs.Mount {
 		switch {
 		case m.Kind == mounts.Bind:
 			entry.Type, entry.Source, entry.Options = "bind", m.Path, []string{"rbind"}
-			// The second form reaches the mounts that lie beneath the path.
+			// The form with an r prefix also applies to the mounts beneath the path.
 			for _, flag := range flags {
 				entry.Options = append(entry.Options, flag, "r"+flag)
 			}

@@ -11,13 +11,15 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// Disassemble lists a filter, an instruction a line, with the names of the calls,
-// fields and answers. Jumps show the line that they go to.
+// Disassemble lists a filter, one instruction per line, with the names of calls, fields
+// and return values. Jumps show their target line.
+//
+// Deprecated: This formats the output of sbxc inspect, and is not meant for embedders.
 func Disassemble(code []byte, arch bundle.Arch) []string {
-	facts, _ := architectureOf(arch)
+	constants, _ := architectureOf(arch)
 	raw := make([]bpf.RawInstruction, len(code)/8)
 	_, _ = binary.Decode(code, binary.LittleEndian, raw) // raw is sized to fit.
-	l := listing{arch: arch, audit: facts.audit, names: maps.Collect(facts.each), holds: map[int]string{}}
+	l := listing{arch: arch, audit: constants.audit, names: maps.Collect(constants.each), loaded: map[int]string{}}
 	lines := make([]string, len(raw))
 	for at, instruction := range raw {
 		lines[at] = fmt.Sprintf("%04d  %s", at, l.describe(at, instruction.Disassemble()))
@@ -29,28 +31,28 @@ type listing struct {
 	arch  bundle.Arch
 	audit uint32
 	names map[uint32]string
-	// holds says which field the accumulator holds on reaching each instruction; it
-	// is empty where paths disagree. Jumps go only forward, so one pass finds out.
-	holds map[int]string
+	// loaded names the field that is in the accumulator on reaching each instruction. It
+	// is empty where paths disagree. Jumps go only forward, so one pass is enough.
+	loaded map[int]string
 }
 
 // flow records that control passes to an instruction, and returns its line.
 func (l listing) flow(to int, field string) string {
-	if other, seen := l.holds[to]; seen && other != field {
+	if other, seen := l.loaded[to]; seen && other != field {
 		field = ""
 	}
-	l.holds[to] = field
+	l.loaded[to] = field
 	return fmt.Sprintf("%04d", to)
 }
 
 func (l listing) describe(at int, instruction bpf.Instruction) string {
-	field, next := l.holds[at], at+1
+	field, next := l.loaded[at], at+1
 	switch i := instruction.(type) {
 	case bpf.LoadAbsolute:
 		l.flow(next, fieldAt(i.Off))
 		return "load " + fieldAt(i.Off)
 	case bpf.RetConstant:
-		return "return " + answerName(i.Val)
+		return "return " + actionName(i.Val)
 	case bpf.Jump:
 		return "goto " + l.flow(next+int(i.Skip), field)
 	case bpf.JumpIf:
@@ -96,8 +98,8 @@ func fieldAt(offset uint32) string {
 	return fmt.Sprintf("[%d]", offset)
 }
 
-func answerName(answer uint32) string {
-	switch answer {
+func actionName(action uint32) string {
+	switch action {
 	case returnAllow:
 		return "ALLOW"
 	case returnKill:
@@ -107,5 +109,5 @@ func answerName(answer uint32) string {
 	case returnErrno | enosys:
 		return "ENOSYS"
 	}
-	return fmt.Sprintf("%#x", answer)
+	return fmt.Sprintf("%#x", action)
 }

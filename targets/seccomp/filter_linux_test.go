@@ -57,16 +57,17 @@ func TestFilterAgreesWithTheModel(t *testing.T) {
 				v := verdicts[names[number]]
 				if checks[v.Check] = true; v.Check == policy.AnyArguments {
 					want := expected(v, arguments{})
-					// Number -1 is no call: a tracer sets it to skip one.
+					// Number -1 is not a call: a tracer sets it to skip one.
 					if arch == bundle.AMD64 && number >= x32Bit && number != math.MaxUint32 {
 						want = killed
 					}
-					if got := m.whatever(audit, number); got != want {
-						t.Fatalf("%s: %d %s gives %#x, want %#x, under %+v", arch, number, v.Name, got, want, p.Syscalls)
+					if got := m.runWithoutArgs(audit, number); got != want {
+						t.Fatalf("%s: %d %s returns %#x, want %#x, under %+v", arch, number, v.Name, got, want, p.Syscalls)
 					}
 					continue
 				}
-				// A call meets every class the first time that it has a check, and then a sample.
+				// A call is tried with every argument class the first time that it has a
+				// check, and with a sample after that.
 				step := 1
 				if seen[checkedCall{arch, v}] {
 					step = 101
@@ -74,7 +75,7 @@ func TestFilterAgreesWithTheModel(t *testing.T) {
 				seen[checkedCall{arch, v}] = true
 				for i := r.IntN(step); i < len(classes); i += step {
 					if got, want := m.run(audit, number, classes[i]), expected(v, classes[i]); got != want {
-						t.Fatalf("%s: %d %s%#x gives %#x, want %#x, under %+v", arch, number, v.Name, classes[i], got, want, p.Syscalls)
+						t.Fatalf("%s: %d %s%#x returns %#x, want %#x, under %+v", arch, number, v.Name, classes[i], got, want, p.Syscalls)
 					}
 				}
 			}
@@ -96,15 +97,15 @@ func TestFilterAgreesWithDecide(t *testing.T) {
 			for number, name := range arch.Syscalls() {
 				can := slices.ContainsFunc([]arguments{{}, {unix.AF_UNIX, unix.MFD_NOEXEC_SEAL}, {unix.CLONE_THREAD}},
 					func(args arguments) bool { return run(audit, number, args) == allowed })
-				if says := decider.Decide(policy.Access{Verb: policy.Syscall, Name: name}); can != (says.Effect == policy.Allow) {
-					t.Fatalf("%s: %s passes: %v, but Decide says %+v", arch, name, can, says)
+				if decision := decider.Decide(policy.Access{Verb: policy.Syscall, Name: name}); can != (decision.Effect == policy.Allow) {
+					t.Fatalf("%s: %s passes: %v, but Decide returns %+v", arch, name, can, decision)
 				}
 				if name != "clone" && name != "fork" && name != "vfork" {
 					continue
 				}
 				can = run(audit, number, arguments{uint64(unix.SIGCHLD)}) == allowed
-				if says := decider.Decide(policy.Access{Verb: policy.Spawn}); can != (says.Effect == policy.Allow) {
-					t.Fatalf("%s: %s spawns: %v, but Decide says %+v", arch, name, can, says)
+				if decision := decider.Decide(policy.Access{Verb: policy.Spawn}); can != (decision.Effect == policy.Allow) {
+					t.Fatalf("%s: %s spawns: %v, but Decide returns %+v", arch, name, can, decision)
 				}
 			}
 		}
@@ -121,8 +122,8 @@ func TestForeignCallsKill(t *testing.T) {
 			}
 			for _, number := range m.numbers() {
 				for _, audit := range audits {
-					if got := m.whatever(audit, number); audit != own && got != killed {
-						t.Fatalf("%s: call %d of architecture %#x gives %#x", arch, number, audit, got)
+					if got := m.runWithoutArgs(audit, number); audit != own && got != killed {
+						t.Fatalf("%s: call %d of architecture %#x returns %#x", arch, number, audit, got)
 					}
 				}
 			}
@@ -130,8 +131,8 @@ func TestForeignCallsKill(t *testing.T) {
 	}
 }
 
-// Every request below 2^16 is tried, which holds both refused ones and all of the
-// terminal's. Above that, each bit has its own rule, which the classes try.
+// Every request below 2^16 is tried, which includes both refused requests and all terminal
+// requests. Above that, each bit has its own rule, which the argument classes cover.
 func TestOnlyTwoIoctlsAreRefused(t *testing.T) {
 	run := load(t, &policy.Policy{}, bundle.AMD64).run
 	const ioctl = 16
@@ -163,15 +164,15 @@ func TestProfileAgreesWithTheModel(t *testing.T) {
 				tried = classes[:1]
 			}
 			for _, args := range tried {
-				if got, want := answers(entries, args), expected(v, args); !slices.Equal(got, []uint32{want}) {
-					t.Fatalf("%s%#x gives %#x, want %#x", name, args, got, want)
+				if got, want := actions(entries, args), expected(v, args); !slices.Equal(got, []uint32{want}) {
+					t.Fatalf("%s%#x returns %#x, want %#x", name, args, got, want)
 				}
 			}
 		}
 	}
 }
 
-func answers(entries []specs.LinuxSyscall, args arguments) (all []uint32) {
+func actions(entries []specs.LinuxSyscall, args arguments) (all []uint32) {
 	fails := func(c specs.LinuxSeccompArg) bool {
 		switch arg := args[c.Index]; c.Op {
 		case specs.OpMaskedEqual:
@@ -200,7 +201,7 @@ func answers(entries []specs.LinuxSyscall, args arguments) (all []uint32) {
 	return slices.Compact(all)
 }
 
-func TestNumbersAreTheLibrarys(t *testing.T) {
+func TestNumbersMatchLibseccomp(t *testing.T) {
 	numbered := map[string]bool{}
 	for arch := range auditArches {
 		target, _ := libseccomp.GetArchFromString(string(arch))

@@ -15,8 +15,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// underBubblewrap runs a command with the filter, a read-only view of the machine
-// and no network, in a fresh /tmp.
+// underBubblewrap runs a command with the filter, a read-only view of the machine and no
+// network, in an empty /tmp.
 func underBubblewrap(t *testing.T, p *policy.Policy, command ...string) string {
 	t.Helper()
 	code, err := Filter(p, bundle.Arch(runtime.GOARCH))
@@ -90,9 +90,9 @@ func TestKernelEnforcesTheFilter(t *testing.T) {
 	}
 	for i, p := range policies {
 		out := underBubblewrap(t, p, "/usr/bin/python3", "-c", string(script))
-		for name, answers := range want {
-			if !strings.Contains("\n"+out, "\n"+name+" "+answers[i]+"\n") {
-				t.Errorf("policy %d: want %s %s, in\n%s", i, name, answers[i], out)
+		for name, actions := range want {
+			if !strings.Contains("\n"+out, "\n"+name+" "+actions[i]+"\n") {
+				t.Errorf("policy %d: want %s %s, in\n%s", i, name, actions[i], out)
 			}
 		}
 	}

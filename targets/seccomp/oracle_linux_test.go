@@ -20,8 +20,8 @@ const (
 	killed  = unix.SECCOMP_RET_KILL_PROCESS
 )
 
-// expected restates the manual in plain Go, with the constants of x/sys. It shares
-// nothing with rulesFor.
+// expected restates the manual in plain Go, with the constants of x/sys. It shares no code
+// with rulesFor.
 func expected(v policy.SyscallVerdict, args arguments) uint32 {
 	switch {
 	case v.Action == policy.SyscallAbsent:
@@ -78,9 +78,9 @@ func modeOf(name string, args arguments) uint64 {
 	return args[at]
 }
 
-// tellingValues holds a value of each class that some check tells apart, its
-// neighbours by one bit, and each of those with stray high bits.
-func tellingValues() (values []uint64) {
+// boundaryValues returns a value of each class that some check distinguishes, the values
+// that differ from it by one bit, and each of those with extra high bits.
+func boundaryValues() (values []uint64) {
 	for small := range uint64(48) {
 		values = append(values, small)
 	}
@@ -100,10 +100,10 @@ func tellingValues() (values []uint64) {
 	return values
 }
 
-// argumentClasses returns every telling value in every position that a check reads,
-// beside each value that steers a two-argument check.
+// argumentClasses returns every boundary value in every position that a check reads,
+// combined with each value that selects a branch of a two-argument check.
 func argumentClasses() (classes []arguments) {
-	for _, value := range tellingValues() {
+	for _, value := range boundaryValues() {
 		for at := range 4 {
 			for _, other := range []uint64{0, unix.AF_NETLINK, unix.O_CREAT, unix.O_TMPFILE, 0o4000, 0o2000} {
 				args := arguments{other, other, other, other}
@@ -130,8 +130,8 @@ func randomPolicy(r *rand.Rand) *policy.Policy {
 		case 0:
 			name = policy.SyscallGroup(name)
 		case 1:
-			steering := []string{"@namespaces", "unshare", "setns", "fork", "clone3", "fchmodat2", "openat2", "setxattr", "@mount"}
-			name = steering[r.IntN(len(steering))]
+			special := []string{"@namespaces", "unshare", "setns", "fork", "clone3", "fchmodat2", "openat2", "setxattr", "@mount"}
+			name = special[r.IntN(len(special))]
 		}
 		return policy.SyscallRule{Name: name}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// The kernel's constants, which are the same on both architectures. They are
-// spelt out so that any system can compile for Linux.
+// These kernel constants are the same on both architectures. They are defined here so that
+// the package builds on any operating system.
 const (
 	eperm  = 1
 	enosys = 38
@@ -17,7 +17,7 @@ const (
 	cloneThread = 0x10000
 	// cloneNamespaces is CLONE_NEWNS, NEWCGROUP, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET.
 	cloneNamespaces = 0x7e020000
-	// cloneNewTime is a flag only to unshare; to clone it is part of the exit signal.
+	// cloneNewTime is a flag only for unshare. For clone that bit is part of the exit signal.
 	cloneNewTime = 0x80
 
 	afUnix       = 1
@@ -38,8 +38,8 @@ const (
 	lowWord = 0xffffffff
 )
 
-// condition tests one argument. With specs.OpMaskedEqual, Value is the mask and
-// ValueTwo what must be left.
+// condition tests one argument. With specs.OpMaskedEqual, Value is the mask and ValueTwo
+// is the required result.
 type condition = specs.LinuxSeccompArg
 
 // rule allows or refuses a call whose arguments meet all of its conditions.
@@ -59,13 +59,13 @@ func compare(arg uint, op specs.LinuxSeccompOperator, value uint64) condition {
 	return condition{Index: arg, Op: op, Value: value}
 }
 
-// rulesFor returns rules that cover all arguments, and of which no two with
-// different answers overlap. libseccomp needs that: it keeps no order among rules,
-// tests an argument once in each, and has one default for all calls.
+// rulesFor returns rules that cover all arguments, and in which no two rules with
+// different results overlap. libseccomp needs that: it does not order rules, it tests an
+// argument only once per rule, and it has one default for all calls.
 //
-// The kernel reads only the low half of a register that holds an int. So a rule
-// that picks out bad values masks the high half off, and one that picks out good
-// values compares the whole register. Stray high bits can then only refuse.
+// The kernel reads only the low half of a register that holds an int. So a rule that
+// matches bad values masks off the high half, and a rule that matches good values compares
+// the whole register. Extra high bits can then only cause a refusal.
 func rulesFor(v policy.SyscallVerdict) []rule {
 	switch v.Action {
 	case policy.SyscallAbsent:
@@ -114,7 +114,7 @@ func eachBit(mask uint64) func(func(uint64) bool) {
 	}
 }
 
-// onlyBits allows the call when the argument's bits under mask are want.
+// onlyBits allows the call when arg&mask == want.
 func onlyBits(arg uint, mask, want uint64) []rule {
 	rules := []rule{allow(masked(arg, mask, want))}
 	for bit := range eachBit(mask) {
@@ -123,8 +123,8 @@ func onlyBits(arg uint, mask, want uint64) []rule {
 	return rules
 }
 
-// allButTwo refuses two values of an int. Any other value either departs from
-// both in a bit that they share, or is a third pattern of the bits that they do not.
+// allButTwo refuses two values of an int. Any other value either differs from both in a
+// bit that they share, or has a third pattern in the bits where they differ.
 func allButTwo(arg uint, a, b uint64) []rule {
 	rules := []rule{refuse(masked(arg, lowWord, a)), refuse(masked(arg, lowWord, b))}
 	differing := a ^ b
@@ -166,8 +166,8 @@ func modeRules(name string) []rule {
 	return onlyBits(1, setIDBits, 0)
 }
 
-// openRules checks the mode, which follows the flags, only when a file is
-// created: otherwise the register holds whatever it held.
+// openRules checks the mode, which is the argument after the flags, only when a file is
+// created. Otherwise that register has an arbitrary value.
 func openRules(flags uint) []rule {
 	rules := []rule{allow(masked(flags, creatingFlags, 0))}
 	for bit := range eachBit(creatingFlags) {

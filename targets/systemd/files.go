@@ -8,31 +8,31 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 	"github.com/sbxc/sbxc/targets/internal/mounts"
 )
 
-// files starts from an empty root, and binds into it what the policy grants. It
-// gives the variables that name places there.
-func (u *unit) files() ([]ledger.Variable, error) {
-	plan := mounts.Arrange(u.Ledger, mounts.Target{
-		Masks:   "it holds only for what exists at the start, and not once a directory above it is renamed",
-		Follows: "systemd follows a link at a granted path",
+// files starts from an empty root, and bind-mounts what the policy grants into it. It
+// returns the variables that name directories there.
+func (u *unit) files() ([]gaps.Variable, error) {
+	plan := mounts.Arrange(u.Recorder, mounts.Target{
+		MaskGap: gaps.MasksOnlyAtLaunch,
+		LinkGap: "systemd follows a symbolic link at a granted path",
 	})
 	paths := slices.Concat(plan.Denied, plan.Protected, []string{u.Layout.Workspace})
 	for _, m := range plan.Mounts {
 		paths = append(paths, m.Path)
 	}
 	for _, abs := range paths {
-		if err := ledger.Unspellable(abs, "a unit file", ""); err != nil {
+		if err := gaps.CheckEncodable(abs, "a unit file", ""); err != nil {
 			return nil, err
 		}
 	}
 
 	tmpfs, size := []string{"/:ro"}, plan.ScratchSize()
-	var readable, writable, executable, inert []string
+	var readable, writable, executable, noexec []string
 	for _, m := range plan.Mounts {
-		for _, abs := range u.spellings(m.Path) {
+		for _, abs := range u.aliases(m.Path) {
 			switch {
 			case m.Kind == mounts.Bind && m.Writable():
 				writable = append(writable, optional(abs))
@@ -50,24 +50,24 @@ func (u *unit) files() ([]ledger.Variable, error) {
 			if m.Executable() {
 				executable = append(executable, optional(abs))
 			} else {
-				inert = append(inert, optional(abs))
+				noexec = append(noexec, optional(abs))
 			}
 		}
 	}
 	if !u.Policy.NoSystem {
-		readable = append(readable, u.accounts(plan)...)
+		readable = append(readable, u.generatedFiles(plan)...)
 	}
 
 	u.section("Files")
-	// Each of these would bring back, or replace, a part of the root that follows.
+	// Each of these settings would restore or replace a part of the root that is built below.
 	u.set("ProtectSystem=no", "ProtectHome=no", "PrivateTmp=no", "ReadWritePaths=")
 	u.set("MountAPIVFS=yes", "PrivateDevices=yes")
 	u.list("TemporaryFileSystem", tmpfs...)
-	// An empty value of either clears both.
+	// An empty value for either BindPaths or BindReadOnlyPaths clears both.
 	u.list("BindPaths", writable...)
 	u.each("BindReadOnlyPaths", readable)
 	u.list("ExecPaths", executable...)
-	u.each("NoExecPaths", inert)
+	u.each("NoExecPaths", noexec)
 	u.each("ReadOnlyPaths", optionals(plan.Protected))
 	u.each("InaccessiblePaths", optionals(plan.Denied))
 	if strings.HasSuffix(u.Layout.Workspace, `\`) || strings.HasSuffix(u.Layout.Workspace, " ") {
@@ -75,14 +75,14 @@ func (u *unit) files() ([]ledger.Variable, error) {
 	}
 	u.set("WorkingDirectory=-" + strings.ReplaceAll(u.Layout.Workspace, "%", "%%"))
 
-	u.AnyProgram("systemd cannot tell the programs in a directory from its libraries")
-	container.ShowsSys(u.Ledger)
+	u.ProgramsUnrestricted("systemd cannot distinguish the programs in a directory from its libraries")
+	container.RecordSysfsGap(u.Recorder)
 	return plan.BaseVariables(), nil
 }
 
-// spellings adds the links to a directory of the system, such as /bin to /usr/bin.
-// The empty root has none, so each is bound too.
-func (u *unit) spellings(abs string) []string {
+// aliases returns a path and its aliases through system links, such as /bin for
+// /usr/bin. The empty root has no links, so each alias is bind-mounted too.
+func (u *unit) aliases(abs string) []string {
 	all := []string{abs}
 	for link, target := range u.Layout.Links {
 		if rest, ok := strings.CutPrefix(abs, target); ok && policy.Within(abs, target) {
@@ -93,8 +93,8 @@ func (u *unit) spellings(abs string) []string {
 	return all
 }
 
-// accounts binds the host's files where sbxc would make them up.
-func (u *unit) accounts(plan *mounts.Plan) (binds []string) {
+// generatedFiles bind-mounts the host's versions of the files that sbxc would generate.
+func (u *unit) generatedFiles(plan *mounts.Plan) (binds []string) {
 	files := []string{"/etc/passwd", "/etc/group"}
 	if len(u.Policy.Egress) > 0 {
 		files = append(files, "/etc/hosts", "/etc/resolv.conf")
@@ -102,7 +102,7 @@ func (u *unit) accounts(plan *mounts.Plan) (binds []string) {
 	for _, abs := range files {
 		if at := u.Decider.Tree().At(abs); at.Region().Backing == policy.BackedByRunner && at.Guard() == nil && !plan.OnHost(abs) {
 			binds = append(binds, optional(abs))
-			u.Allows(export.System, "the host's own file shows where sbxc makes one up", policy.Origin{}, u.File(policy.Read, abs))
+			u.GapIfDenied(export.System, gaps.HostFileVisible, policy.Origin{}, u.File(policy.Read, abs))
 		}
 	}
 	return binds
@@ -114,7 +114,7 @@ func (u *unit) each(key string, values []string) {
 	}
 }
 
-// word makes one word of a list. A backslash keeps the next character as it is.
+// word escapes text as one word of a list. A backslash makes the next character literal.
 func word(text string) string {
 	return strings.ReplaceAll(escape(text, ` "':\`), "%", "%%")
 }
@@ -130,8 +130,8 @@ func escape(text, special string) string {
 	return out.String()
 }
 
-// optional names a path that may be missing. One that ends in an escape is quoted,
-// as the end of a line is trimmed, and a backslash there joins the next line to it.
+// optional formats a path that may be missing. A path with an escape is quoted, because
+// systemd trims the end of a line, and a backslash there continues the line.
 func optional(abs string) string {
 	if text := word("-" + abs); strings.Contains(text, `\`) {
 		return `"` + text + `"`
@@ -147,5 +147,5 @@ func optionals(paths []string) []string {
 	return words
 }
 
-// temporary escapes twice: systemd cuts the word out, and then cuts it at a colon.
+// temporary escapes twice, because systemd first extracts the word and then splits it at a colon.
 func temporary(abs, options string) string { return word(escape(abs, `:\`)) + ":" + options }

@@ -9,10 +9,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/addresses"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// network reports whether the service shares the host's network.
+// network writes the network settings, and reports whether the service shares the host's network.
 func (u *unit) network() bool {
 	u.section("Network")
 	egress := u.Egress(false)
@@ -22,8 +22,8 @@ func (u *unit) network() bool {
 		u.list("IPAddressAllow", "localhost")
 		return false
 	}
-	named := egress.Named()
-	egress.Nameless("systemd has no host names, so every address that a name could have is opened")
+	named := egress.HasNames()
+	egress.WidenNames("systemd cannot match host names, so every address that a name could resolve to is open")
 	egress.Widen(export.Ports, "systemd filters by address alone", func(rule *policy.Egress) {
 		rule.Ports = []policy.PortRange{{First: 1, Last: 65535}}
 	})
@@ -37,17 +37,17 @@ func (u *unit) network() bool {
 	}
 	if named {
 		allowed = append(allowed, "127.0.0.53")
-		u.Lookups()
+		u.DNSUnrestricted()
 		u.Note("names resolve through systemd-resolved at 127.0.0.53, or a public resolver; add any other to IPAddressAllow=")
 	}
 	local := egress.Policy.Decider(u.Layout).Route(policy.Localhost, 1).Decision.Effect == policy.Allow
 	if local || len(u.Policy.Network.Listen) > 0 {
 		allowed = append(allowed, "127.0.0.1", "::1")
 	} else {
-		u.Loss(export.Localhost, "the loopback is the host's, so it is closed", policy.Origin{}, "connect to its own servers")
+		u.Loss(export.Localhost, "the service shares the host's loopback, so loopback is blocked", policy.Origin{}, "connect to its own servers")
 	}
 	if named || len(u.Policy.Network.Listen) > 0 {
-		u.Allows(export.Localhost, "an address of the host's loopback opens on every port", policy.Origin{}, u.loopback(len(u.Policy.Network.Listen) > 0)...)
+		u.GapIfDenied(export.Localhost, "an allowed address on the host's loopback is open on every port", policy.Origin{}, u.loopback(len(u.Policy.Network.Listen) > 0)...)
 	}
 	u.list("IPAddressDeny", "any")
 	u.list("IPAddressAllow", allowed...)
@@ -65,14 +65,15 @@ func (u *unit) network() bool {
 	if egress.Open() {
 		u.Gap(export.Protocols, "systemd filters by address alone", policy.Origin{}, "send UDP to any open address")
 	}
-	u.Note("the host has cgroup v2 with BPF, without which systemd only warns, and filters no address")
+	u.Note("the host must have cgroup v2 with BPF; otherwise systemd only warns, and does not filter addresses")
 	return true
 }
 
-// loopback returns connections to the addresses that listening, or else DNS, opens.
+// loopback returns connections to the loopback addresses that listening opens, or
+// otherwise to the one that DNS opens.
 func (u *unit) loopback(listens bool) []policy.Access {
 	if listens {
-		return ledger.Accesses("connect localhost:22", "connect localhost:1", "connect localhost:65535")
+		return gaps.Accesses("connect localhost:22", "connect localhost:1", "connect localhost:65535")
 	}
-	return ledger.Accesses("connect 127.0.0.53:22")
+	return gaps.Accesses("connect 127.0.0.53:22")
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-// recent are the calls that libseccomp 2.5.4 cannot name. systemd would warn of
-// each; without them programs get ENOSYS, as on an older kernel.
+// recent are the calls that libseccomp 2.5.4 has no name for. systemd would warn about
+// each one. Leaving them out makes them fail with ENOSYS, as on an older kernel.
 const recent = ` cachestat fchmodat2 file_getattr file_setattr futex_requeue futex_wait futex_wake getxattrat listmount listns
 	listxattrat lsm_get_self_attr lsm_list_modules lsm_set_self_attr map_shadow_stack mseal open_tree_attr removexattrat
 	rseq_slice_yield setxattrat statmount uprobe uretprobe `
@@ -29,14 +29,14 @@ func (u *unit) syscalls() error {
 	unknown, always := strings.Fields(recent), strings.Fields(implied)
 	var groups []string
 	allowed, checks := map[string][]string{}, map[string]policy.ArgumentCheck{}
-	var withdrawn []string
+	var removed []string
 	for _, v := range verdicts {
 		switch group := policy.SyscallGroup(v.Name); {
 		case v.Action != policy.SyscallAllowed && slices.Contains(always, v.Name):
-			withdrawn = append(withdrawn, v.Name)
+			removed = append(removed, v.Name)
 		case v.Action != policy.SyscallAllowed:
 		case slices.Contains(unknown, v.Name):
-			u.Loss(export.Syscalls, "older systemd cannot name them, so they get ENOSYS", policy.Origin{}, "make the system calls added since Linux 6.5")
+			u.Loss(export.Syscalls, "older versions of systemd do not know these calls, so they fail with ENOSYS", policy.Origin{}, "make the system calls added since Linux 6.5")
 		default:
 			if allowed[group] == nil {
 				groups = append(groups, group)
@@ -50,8 +50,8 @@ func (u *unit) syscalls() error {
 			lines = append(lines, strings.Join(names, " "))
 		}
 	}
-	if withdrawn != nil {
-		lines = append(lines, "~"+strings.Join(withdrawn, " "))
+	if removed != nil {
+		lines = append(lines, "~"+strings.Join(removed, " "))
 	}
 
 	u.section("System calls")
@@ -64,7 +64,7 @@ func (u *unit) syscalls() error {
 	if check, ok := checks["unshare"]; !ok || check != policy.AnyArguments {
 		u.set("RestrictNamespaces=yes")
 	}
-	u.Spawns("systemd cannot tell a thread from a process")
+	u.SpawnUnrestricted("systemd cannot distinguish a new thread from a new process")
 	const unchecked = "systemd does not check that argument"
 	for _, call := range [][2]string{{"socket", "for netlink beyond routes"}, {"prlimit64", "on another process"}, {"ioctl", "with TIOCSTI"}} {
 		if _, ok := checks[call[0]]; ok {

@@ -10,22 +10,22 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 	"github.com/sbxc/sbxc/targets/internal/container"
-	"github.com/sbxc/sbxc/targets/internal/ledger"
+	"github.com/sbxc/sbxc/targets/internal/gaps"
 )
 
-// unit is a drop-in that is being written.
+// unit builds the text of a drop-in.
 type unit struct {
-	*ledger.Ledger
+	*gaps.Recorder
 	text *bytes.Buffer
 }
 
 // Export returns sbxc.conf.
 func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
-	l, err := ledger.OnHost(p, o)
+	rec, err := gaps.NewForHost(p, o)
 	if err != nil {
 		return nil, err
 	}
-	u := &unit{l, bytes.NewBufferString(l.Header("Usage: copy it into /etc/systemd/system/NAME.service.d/") + "[Service]\n")}
+	u := &unit{rec, bytes.NewBufferString(rec.Header("Usage: copy it into /etc/systemd/system/NAME.service.d/") + "[Service]\n")}
 	u.privileges()
 	base, err := u.files()
 	if err != nil {
@@ -37,22 +37,23 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		return nil, err
 	}
 	u.quotas(connected)
-	l.Isolation(policy.Process)
-	l.Supervisor()
-	l.Note("it takes systemd 250 or later, and a system service that sets no RootDirectory= or RootImage=, and no + or ! before a command")
-	return l.Close(export.File{Name: "sbxc.conf", Content: u.text.Bytes()}), nil
+	rec.Isolation(policy.Process)
+	rec.SupervisorFeatures()
+	rec.Note("systemd must be 250 or later, and the service must be a system service with no RootDirectory=, no RootImage= and no + or ! before a command")
+	return rec.Result(export.File{Name: "sbxc.conf", Content: u.text.Bytes()}), nil
 }
 
 func (u *unit) section(title string) { fmt.Fprintf(u.text, "\n# %s\n", title) }
 
-// set writes settings whose values are spelt out.
+// set writes complete KEY=VALUE lines.
 func (u *unit) set(lines ...string) {
 	for _, line := range lines {
 		u.text.WriteString(line + "\n")
 	}
 }
 
-// list replaces a list, which would otherwise add to the service's own.
+// list clears a list setting and then sets it. Without the first step the values would be
+// added to the service's own.
 func (u *unit) list(key string, values ...string) {
 	u.set(key + "=")
 	for _, value := range values {
@@ -67,7 +68,7 @@ func (u *unit) privileges() {
 	u.Gap(export.Processes, "a service has no process namespace of its own", policy.Origin{}, "signal the user's other processes")
 }
 
-func (u *unit) environment(base []ledger.Variable) {
+func (u *unit) environment(base []gaps.Variable) {
 	u.section("Environment")
 	for _, v := range u.Variables(base...) {
 		var quoted strings.Builder
@@ -80,8 +81,8 @@ func (u *unit) environment(base []ledger.Variable) {
 		}
 		u.set(`Environment="` + strings.ReplaceAll(quoted.String(), "%", "%%") + `"`)
 	}
-	u.list("PassEnvironment", u.Passed()...)
-	u.Note("env.pass takes variables from the service manager, and the service keeps those that it sets itself")
+	u.list("PassEnvironment", u.PassedVariables()...)
+	u.Note("env.pass takes variables from the service manager, and the service keeps the variables that it sets itself")
 }
 
 func (u *unit) quotas(connected bool) {
@@ -99,7 +100,7 @@ func (u *unit) quotas(connected bool) {
 	limit(policy.QuotaOpenFiles, plain("LimitNOFILE=%d"))
 	limit(policy.QuotaFileSize, plain("LimitFSIZE=%d"))
 	limit(policy.QuotaCPU, func(millicores int64) string { return fmt.Sprintf("CPUQuota=%d.%d%%", millicores/10, millicores%10) })
-	// A service of Type=oneshot spends its whole run starting.
+	// A service of Type=oneshot is in the starting state for its whole run.
 	limit(policy.QuotaTimeout, func(nanoseconds int64) string {
 		return fmt.Sprintf("RuntimeMaxSec=%[1]dms\nTimeoutStartSec=%[1]dms\nTimeoutStopSec=1s", max(nanoseconds/int64(time.Millisecond), 1))
 	})

@@ -1,4 +1,4 @@
-// Package addresses gives the addresses and ports that egress rules open, for the
+// Package addresses computes the addresses and ports that egress rules allow, for the
 // targets that filter packets.
 package addresses
 
@@ -12,15 +12,15 @@ import (
 	"github.com/sbxc/sbxc/targets/nftables"
 )
 
-// Opening is some ports at some addresses of one family.
+// Opening is a set of ports at a set of addresses of one family.
 type Opening struct {
 	Addresses *netipx.IPSet
 	IPv4      bool
 	Ports     []policy.PortRange
 }
 
-// Open lists what a policy opens by address, without the loopback. It reads the
-// runner's own ruleset, so that both let the same packets through.
+// Open lists what a policy allows by address, except loopback. It reads the runner's own
+// ruleset, so that an export and the runner allow the same packets.
 func Open(p *policy.Policy) []Opening {
 	ruleset := nftables.Compile(p).Ruleset
 	if ruleset == nil {
@@ -37,7 +37,7 @@ func Open(p *policy.Policy) []Opening {
 		}
 		builder.RemovePrefix(ruleset.Names)
 		builder.RemovePrefix(netip.MustParsePrefix("127.0.0.0/8"))
-		// Nothing is routed here, and Kubernetes refuses the mapped addresses in it.
+		// This range is not routed, and Kubernetes rejects the IPv4-mapped addresses in it.
 		builder.RemovePrefix(netip.MustParsePrefix("::/64"))
 		if set := Set(&builder); len(set.Ranges()) > 0 {
 			openings = append(openings, Opening{Addresses: set, IPv4: rule.Addresses[0].First.Is4(), Ports: rule.Ports})
@@ -46,7 +46,7 @@ func Open(p *policy.Policy) []Opening {
 	return openings
 }
 
-// Set returns what a builder holds.
+// Set returns the builder's addresses.
 func Set(builder *netipx.IPSetBuilder) *netipx.IPSet {
 	// The error reports invalid input, which the builder has left out.
 	set, _ := builder.IPSet()

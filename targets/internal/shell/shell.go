@@ -1,11 +1,11 @@
-// Package shell writes text so that a POSIX shell takes it as text.
+// Package shell quotes text for a POSIX shell.
 package shell
 
 import (
 	"strings"
 )
 
-// Quote makes one word of any text.
+// Quote returns text as a single shell word.
 func Quote(text string) string {
 	bare := text != "" && !strings.ContainsFunc(text, func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_-./:,=", r)
@@ -16,7 +16,7 @@ func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// Join quotes each word, and parts them by spaces.
+// Join quotes each word, and joins them with spaces.
 func Join(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

@@ -1,4 +1,4 @@
-"""Tries calls that the filter judges, and prints each one's errno."""
+"""Makes calls that the filter checks, and prints each one's errno."""
 import ctypes, errno, os, resource, socket, termios, threading
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -46,7 +46,7 @@ for name, probe in {
     "limit-by-pid": lambda: resource.prlimit(os.getpid(), resource.RLIMIT_CORE, (0, 0)),
     "memfd": lambda: os.memfd_create("x"),
     "unshare": lambda: c(libc.unshare, CLONE_NEWUSER),
-    # Last: a joined thread lingers in the kernel, and unshare refuses a process that has one.
+    # This is last because a joined thread lingers in the kernel, and unshare fails in a process that has one.
     "thread": thread,
 }.items():
     try:

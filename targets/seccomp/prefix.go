@@ -9,7 +9,7 @@ import (
 	"golang.org/x/net/bpf"
 )
 
-// Offsets in struct seccomp_data, and a filter's return values.
+// These are offsets in struct seccomp_data, and a filter's return values.
 const (
 	offsetNumber = 0
 	offsetArch   = 4
@@ -20,12 +20,12 @@ const (
 	returnAllow = 0x7fff0000
 )
 
-// assembleFront returns code that answers for the calls, which are in rising order,
-// and otherwise runs off its end, into the filter that follows it.
-func assembleFront(audit uint32, calls []call) ([]byte, error) {
+// assemblePrefix returns code that decides the given calls, which are in ascending order.
+// Any other call falls through to the filter that follows the code.
+func assemblePrefix(audit uint32, calls []call) ([]byte, error) {
 	body := []bpf.Instruction{bpf.LoadAbsolute{Off: offsetNumber, Size: 4}}
 	for len(calls) > 0 {
-		answer, err := assembleRules(calls[0])
+		action, err := assembleRules(calls[0])
 		if err != nil {
 			return nil, err
 		}
@@ -33,7 +33,7 @@ func assembleFront(audit uint32, calls []call) ([]byte, error) {
 		for run < len(calls) && calls[run].continues(calls[run-1]) {
 			run++
 		}
-		first, last, skip := calls[0].number, calls[run-1].number, uint8(len(answer))
+		first, last, skip := calls[0].number, calls[run-1].number, uint8(len(action))
 		if first == last {
 			body = append(body, bpf.JumpIf{Cond: bpf.JumpEqual, Val: first, SkipFalse: skip})
 		} else {
@@ -41,7 +41,7 @@ func assembleFront(audit uint32, calls []call) ([]byte, error) {
 				bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: last, SkipTrue: skip + 1},
 				bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: first, SkipFalse: skip})
 		}
-		body, calls = append(body, answer...), calls[run:]
+		body, calls = append(body, action...), calls[run:]
 	}
 	code, err := bpf.Assemble(append([]bpf.Instruction{
 		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
@@ -54,13 +54,13 @@ func assembleFront(audit uint32, calls []call) ([]byte, error) {
 	return binary.Append(nil, binary.LittleEndian, code)
 }
 
-// continues reports whether one range of numbers can answer for both calls.
+// continues reports whether both calls can be decided by one range check.
 func (c call) continues(previous call) bool {
 	return c.number == previous.number+1 && c.unchecked() && previous.unchecked() && c.rules[0].allow == previous.rules[0].allow
 }
 
-// assembleRules always returns. It handles what the recent calls need: a mask on
-// the low half of one argument.
+// assembleRules returns code in which every path ends in a return. It supports only what
+// the recent calls need: a mask on the low half of one argument.
 func assembleRules(c call) (code []bpf.Instruction, err error) {
 	for _, r := range c.rules {
 		switch {

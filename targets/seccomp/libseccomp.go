@@ -14,7 +14,8 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// generate has libseccomp make a whole filter of the calls. Any other gets ENOSYS.
+// generate uses libseccomp to build a complete filter for the calls. Any other call fails
+// with ENOSYS.
 func generate(arch bundle.Arch, calls []call) ([]byte, error) {
 	filter, err := libseccomp.NewFilter(libseccomp.ActErrno.SetReturnCode(enosys))
 	if err != nil {
@@ -90,7 +91,8 @@ func operator(op specs.LinuxSeccompOperator) libseccomp.ScmpCompareOp {
 	return libseccomp.CompareInvalid
 }
 
-// export goes through a file, the only way out of libseccomp before 2.6.
+// export writes the filter to a file and reads it back, because libseccomp before 2.6
+// cannot export to memory.
 func export(filter *libseccomp.ScmpFilter) ([]byte, error) {
 	const name = "sbxc-seccomp"
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_NOEXEC_SEAL)

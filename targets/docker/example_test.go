@@ -1,0 +1,35 @@
+package docker_test
+
+import (
+	"fmt"
+	"log"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/targets/docker"
+	"github.com/sbxc/sbxc/targets/export"
+)
+
+func ExampleExport() {
+	p := &policy.Policy{
+		Name:         "report",
+		Isolation:    policy.Process,
+		Capabilities: []policy.CapabilityRule{{Name: policy.FileRead}},
+		Paths:        []policy.PathRule{{Kind: policy.PathRead, Path: "./data"}},
+	}
+	result, err := docker.Export(p, export.Options{Workspace: "/srv/app", Home: "/home/app"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	file := result.Files[0]
+	fmt.Println(file.Name)
+	for line := range strings.Lines(string(file.Content)) {
+		if strings.Contains(line, "--mount") || strings.Contains(line, "--network") {
+			fmt.Println(strings.TrimSpace(line))
+		}
+	}
+	// Output:
+	// run.sh
+	// --network none \
+	// --mount type=bind,source=/srv/app/data,target=/srv/app/data,readonly \
+}
