@@ -8,8 +8,9 @@ build: build-packages
 demo: build
 	@scripts/demo bin/sbxc
 
+# The test cache cannot see a change to code that a test builds with the go command, so it is not used.
 test: test-packages
-	go test ./...
+	go test -count 1 ./...
 
 lint: build-packages $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -1,9 +1,9 @@
-.PHONY: bench-gate fuzz-gate
+.PHONY: bench-proxy fuzz-proxy
 
-bench-gate: test-packages
+bench-proxy: test-packages
 	go test ./runner/internal/proxy -run '^$$' -bench . -count 5
 
-fuzz-gate:
+fuzz-proxy:
 	go test ./runner/internal/proxy -run '^$$' -fuzz FuzzOpening -fuzztime 2m -fuzzminimizetime 20x
 	go test ./runner/internal/proxy -run '^$$' -fuzz FuzzFrames -fuzztime 2m -fuzzminimizetime 20x
 	go test ./runner/internal/proxy/dns -run '^$$' -fuzz FuzzAnswer -fuzztime 2m -fuzzminimizetime 20x

@@ -1,0 +1,4 @@
+.PHONY: bench-audit
+
+bench-audit:
+	go test ./internal/audit -run '^$$' -bench . -benchmem

@@ -1,0 +1,4 @@
+.PHONY: bench-redaction
+
+bench-redaction:
+	go test ./runner/internal/streams/redact -run '^$$' -bench . -benchmem
