@@ -14,8 +14,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// initialised has init write a policy, which must pass lint and its own claims, and
-// gives the arguments with which init says to run the project's tests.
+// initialised runs init, and checks that the policy passes lint and its own tests. It
+// returns the arguments that init suggests for running the project's tests.
 func initialised(b *lab.Box) []string {
 	b.T.Helper()
 	_, advice, _ := strings.Cut(b.Sbxc("init").Exits(0).Stdout, "sbxc run ")
@@ -59,7 +59,7 @@ func TestInitRunsGoTests(t *testing.T) {
 	defer proxy.Close()
 	b := lab.NewBox(t, false)
 	b.Env = append(b.Env, "PATH=/usr/local/go/bin:/usr/bin:/bin", "GOPROXY="+proxy.URL, "GOSUMDB=off")
-	// Go's telemetry would go on writing to the home directory while it is removed.
+	// Go's telemetry would keep writing to the home directory while it is removed.
 	b.Write("~/.config/go/telemetry/mode", "off")
 	b.Write("./go.mod", "module example.com/sum\n\ngo 1.21\n\nrequire example.com/two v1.0.0\n")
 	b.Write("./sum_test.go", `package sum

@@ -46,7 +46,7 @@ func TestInitRunsPythonFromPyenv(t *testing.T) {
 	b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", "python3 -m venv .venv; .venv/bin/python -m unittest").Exits(0).Says("Ran 1 test").Hides("sbxc: denied")
 }
 
-// Debian's own Maven repository, served on loopback, stands in for a mirror.
+// Debian's own Maven repository, served on loopback, acts as a mirror.
 func TestInitRunsJavaTests(t *testing.T) {
 	t.Parallel()
 	mirror := httptest.NewServer(http.FileServer(http.Dir("/usr/share/maven-repo")))

@@ -10,7 +10,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// learned has learn write a policy, which must be short, formatted and pass lint.
+// learned runs learn, and checks that the policy is short, formatted and passes lint.
 func learned(b *lab.Box, file string, args ...string) lab.Outcome {
 	b.T.Helper()
 	outcome := b.Sbxc(append([]string{"learn"}, args...)...).Exits(0)
@@ -25,7 +25,7 @@ func learned(b *lab.Box, file string, args ...string) lab.Outcome {
 
 func TestLearnGoTest(t *testing.T) {
 	t.Parallel()
-	// Each of the two runs compiles the standard library, so one user will do.
+	// Each of the two runs compiles the standard library, so the test runs as one user only.
 	b := lab.NewBox(t, false)
 	program, err := filepath.EvalSymlinks(lab.Program(t, "go"))
 	lab.Check(t, err)
@@ -76,7 +76,7 @@ open("out/report.txt", "w").write("done")`
 	})
 }
 
-func TestLearnNeverFoldsAroundCredentials(t *testing.T) {
+func TestLearnNeverGrantsADirectoryWithCredentials(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		files := []string{"~/a", "~/b", "~/c"}
 		for _, directory := range []string{"~/.config/git", "~/work/app", "~/work/keyed"} {
@@ -91,7 +91,7 @@ func TestLearnNeverFoldsAroundCredentials(t *testing.T) {
 		}
 		script := "ls; cat " + strings.Join(files, " ")
 		outcome := learned(b, "sandbox.sbx", "--", "sh", "-c", "cat ~/.ssh/id_ed25519; ls ~ ~/.config; "+script).
-			Hides("PRIVATE").Shows("left out read ~/.ssh/id_ed25519").Shows("left out read ~/ (it would take all of ~/)").Shows(`["./deploy/id_rsa"]`)
+			Hides("PRIVATE").Shows("left out read ~/.ssh/id_ed25519").Shows("left out read ~/ (it would require granting all of ~/)").Shows(`["./deploy/id_rsa"]`)
 		for _, directory := range []string{"~/", "~/.config/", "~/.config/git/", "~/work/", "~/work/app/", "~/work/keyed/"} {
 			outcome.Hides(`"` + directory + `"`)
 		}
@@ -102,7 +102,7 @@ func TestLearnNeverFoldsAroundCredentials(t *testing.T) {
 	})
 }
 
-func TestLearnCopesWithAwkwardCommands(t *testing.T) {
+func TestLearnHandlesAwkwardCommands(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Write("~/opt/tool/run", "#!/bin/sh\necho tool\n")
 		b.Link("~/bin/tool", "../opt/tool/run")
@@ -124,10 +124,10 @@ func TestLearnCopesWithAwkwardCommands(t *testing.T) {
 			learned(b, "sandbox.sbx", "--", "sh", "-ec", script).Shows(shows).Hides("left out")
 			b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", script).Prints(want)
 		}
-		learned(b, "sandbox.sbx", "--", "sh", "-c", "echo >> ~/.profile").Says("left out write ~/.profile (lint's rule host-executed-write")
+		learned(b, "sandbox.sbx", "--", "sh", "-c", "echo >> ~/.profile").Says("left out write ~/.profile (lint rule host-executed-write")
 		b.Sbxc("learn", "--", "sh", "-c", "exit 3").Exits(3).Shows("policy ").Says("ended with status 3")
 		b.Sbxc("learn", "--", "no-such-program").Exits(127).Hides("policy ")
-		b.Sbxc("learn", "--workspace", b.Home, "--", "true").Exits(125).Says("holds the whole home directory")
+		b.Sbxc("learn", "--workspace", b.Home, "--", "true").Exits(125).Says("contains the whole home directory")
 		b.Sbxc("learn", "missing.sbx", "--", "true").Exits(125).Says("missing.sbx")
 	})
 }

@@ -14,7 +14,7 @@ func initCommand() *cobra.Command {
 		Use:   "init [DIR]",
 		Short: "Write a sandbox.sbx for this project",
 		Long: "Writes a commented policy for a Go, Node, Python, Rust or Java project, with the package\n" +
-			"hosts that the toolchain's own settings name. It never overwrites a file.",
+			"hosts from the toolchain's own settings. It never overwrites a file.",
 		Example: "  sbxc init\n  sbxc run sandbox.sbx -- go test ./...",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

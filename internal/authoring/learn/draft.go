@@ -12,14 +12,15 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
-// lineWidth is the length from which a list gets a line for each entry.
+// lineWidth is the length above which a list is written with one entry per line.
 const lineWidth = 90
 
-// draft is the text of a policy that is being put together. Its lists may be shared
+// draft is the text of a policy under construction. Its lists may be shared
 // with an earlier draft, so they are replaced and never changed in place.
 type draft struct {
 	name, description string
@@ -34,6 +35,7 @@ type draft struct {
 	quotas []string
 }
 
+// with returns a list extended by the entries that it lacks. It never modifies the original.
 func with[T comparable](list []T, entries ...T) []T {
 	for _, entry := range entries {
 		if !slices.Contains(list, entry) {
@@ -62,9 +64,9 @@ func (d *draft) extend(preset string) {
 // render writes the policy, and leaves its layout to the formatter.
 func (d draft) render() []byte {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "policy %s {\n", suggest.Quote(cmp.Or(d.name, "draft")))
+	fmt.Fprintf(&b, "policy %s {\n", hclquote.Quote(cmp.Or(d.name, "draft")))
 	if d.description != "" {
-		fmt.Fprintf(&b, "description = %s\n", suggest.Quote(d.description))
+		fmt.Fprintf(&b, "description = %s\n", hclquote.Quote(d.description))
 	}
 	b.WriteString(attribute("extends", d.extends) + attribute("capabilities", shorten(d.capabilities)) + attribute("programs", d.programs))
 	block := func(head, body string) {
@@ -89,7 +91,7 @@ func (d draft) render() []byte {
 		if rule.Private {
 			lines = append(lines, "private = true")
 		}
-		block("egress "+suggest.Quote(rule.Name), strings.Join(lines, "\n")+"\n")
+		block("egress "+hclquote.Quote(rule.Name), strings.Join(lines, "\n")+"\n")
 	}
 	block("network", attribute("sockets", d.sockets))
 	block("env", attribute("pass", d.pass))
@@ -108,7 +110,7 @@ func attribute[S ~string](name string, list []S) string {
 	if len(text) > lineWidth {
 		text = "[\n"
 		for _, entry := range list {
-			text += suggest.Quote(string(entry)) + ",\n"
+			text += hclquote.Quote(string(entry)) + ",\n"
 		}
 		text += "]"
 	}
@@ -132,9 +134,9 @@ func shorten(capabilities []policy.Capability) (words []policy.Capability) {
 	return words
 }
 
-// policy returns what the draft means, added to a base that may be nil.
+// policy loads the draft and adds it to a base, which may be nil.
 func (d draft) policy(base *policy.Policy) (*policy.Policy, error) {
-	file, err := lang.Load(draftFile, lang.Options{Source: text(d.render())})
+	file, err := lang.Load(draftFile, lang.Options{Source: draftSource(d.render())})
 	if err != nil {
 		return nil, err
 	}
@@ -173,12 +175,12 @@ func merge(base, added *policy.Policy) *policy.Policy {
 
 const draftFile = "/learned" + lang.Extension
 
-// text is a [lang.Source] that holds one draft.
-type text []byte
+// draftSource is a [lang.Source] whose only file is a draft.
+type draftSource []byte
 
-func (text) EvalSymlinks(path string) (string, error) { return filepath.Clean(path), nil }
+func (draftSource) EvalSymlinks(path string) (string, error) { return filepath.Clean(path), nil }
 
-func (t text) ReadFile(path string) ([]byte, error) {
+func (t draftSource) ReadFile(path string) ([]byte, error) {
 	if path != draftFile {
 		return nil, fs.ErrNotExist
 	}

@@ -1,6 +1,6 @@
 // Package learn proposes the policy that a trusted command needs. The command runs,
-// traced, under a wide policy. What it did is then granted one entry at a time, and an
-// entry stays only if lint accepts it.
+// traced, under a permissive policy. What it did is then granted one entry at a time,
+// and an entry is kept only if lint accepts it.
 package learn
 
 import (
@@ -16,48 +16,48 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// Request says what is to be learned.
+// Request describes the command to learn a policy for.
 type Request struct {
-	// Base is the policy to add to, or nil. Extends is how a file beside it names it,
-	// and is empty for a bundle.
+	// Base is the policy to add to, or nil. Extends is the reference by which a file in
+	// the same directory extends it, and is empty for a bundle.
 	Base    *policy.Policy
 	Extends string
 	Layout  policy.Layout
 	Args    []string
 	// Pass names the caller's variables that the command gets.
 	Pass []string
-	// WebPorts carry HTTP, beside the customary ones.
+	// WebPorts carry HTTP, in addition to the usual ones.
 	WebPorts []uint16
-	// Resolve replaces the lookup of these names.
+	// Resolve overrides the DNS lookup of these names.
 	Resolve map[string][]netip.Addr
 }
 
-// Session is one run that is learned from.
+// Session collects the accesses of one run.
 type Session struct {
 	Request
-	began time.Time
+	started time.Time
 	// presets holds each preset that a proposal may extend, as a policy of its own.
 	presets map[string]*policy.Policy
 
 	mu    sync.Mutex
 	needs map[need]bool
-	// hindered says that even the wide policy refused something.
-	hindered map[policy.Access]bool
+	// deniedWhileLearning holds the accesses that even the permissive policy denied.
+	deniedWhileLearning map[policy.Access]bool
 }
 
-// need is an access that the command made, or tried to.
+// need is an access that the command made or attempted.
 type need struct {
 	policy.Access
 	// library marks an exec access that loads a file and starts no program.
 	library bool
 }
 
-// New begins a session.
+// New starts a session.
 func New(request Request) (*Session, error) {
 	if layout := request.Layout; policy.Within(layout.Home, layout.Workspace) {
-		return nil, fmt.Errorf("the workspace %s holds the whole home directory; run from a project's directory, or name one with --workspace", layout.Workspace)
+		return nil, fmt.Errorf("the workspace %s contains the whole home directory; run from a project's directory, or name one with --workspace", layout.Workspace)
 	}
-	s := &Session{Request: request, began: time.Now(), presets: map[string]*policy.Policy{}, needs: map[need]bool{}, hindered: map[policy.Access]bool{}}
+	s := &Session{Request: request, started: time.Now(), presets: map[string]*policy.Policy{}, needs: map[need]bool{}, deniedWhileLearning: map[policy.Access]bool{}}
 	names := []string{secretsPreset, repoPreset}
 	for _, t := range toolchains {
 		names = append(names, t.preset)
@@ -73,12 +73,13 @@ func New(request Request) (*Session, error) {
 	return s, nil
 }
 
-// Observe is a [runner.Options.Observe].
+// Observe is the callback for [runner.Options.Observe]. It records the traced accesses.
 func (s *Session) Observe(o runner.Observation) { s.add(need{o.Access, o.Library}, o.Refused) }
 
-// Notify is a [runner.Options.Notify], which takes the proxy's decisions.
+// Notify is the callback for [runner.Options.Notify]. It records the egress proxy's decisions.
 func (s *Session) Notify(e runner.Event) {
-	if (e.Kind == runner.Allowed || e.Kind == runner.Denied) && (e.Access.Verb == policy.Connect || e.Access.Verb == policy.Request) {
+	network := e.Access.Verb == policy.Connect || e.Access.Verb == policy.Request || e.Access.Verb == policy.Publish
+	if network && (e.Kind == runner.Allowed || e.Kind == runner.Denied) {
 		s.add(need{Access: e.Access}, e.Kind == runner.Denied)
 	}
 }
@@ -87,7 +88,7 @@ func (s *Session) add(n need, refused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.needs[n] = true; refused {
-		s.hindered[n.Access] = true
+		s.deniedWhileLearning[n.Access] = true
 	}
 }
 

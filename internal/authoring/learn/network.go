@@ -12,35 +12,35 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-const lookupPatience = 5 * time.Second
+const lookupTimeout = 5 * time.Second
 
-// grantNetwork adds a rule for each way of using a port, with the hosts that were used so.
+// grantNetwork adds one rule for each combination of port, protocol and methods, with the hosts that used it.
 func (p *proposer) grantNetwork() {
-	var places []policy.Access
+	var endpoints []policy.Access
 	needs := map[policy.Access][]need{}
 	for _, n := range p.unmet(policy.Connect, policy.Request) {
-		place := policy.Access{Verb: policy.Connect, Host: n.Host, Port: n.Port}
-		places, needs[place] = with(places, place), append(needs[place], n)
+		endpoint := policy.Access{Verb: policy.Connect, Host: n.Host, Port: n.Port}
+		endpoints, needs[endpoint] = with(endpoints, endpoint), append(needs[endpoint], n)
 	}
 	mayWrite := p.decider.Policy().Has(policy.NetworkWrite)
-	for _, place := range places {
-		rule := p.ruleFor(place, needs[place])
-		p.leaveOut(needs[place], p.try(func(d *draft) { d.addEgress(rule, p.decider.Policy()) }))
+	for _, endpoint := range endpoints {
+		rule := p.ruleFor(endpoint, needs[endpoint])
+		p.leaveOut(needs[endpoint], p.try(func(d *draft) { d.addEgress(rule, p.decider.Policy()) }))
 	}
 	if p.Base == nil || mayWrite || !p.decider.Policy().Has(policy.NetworkWrite) {
 		return
 	}
 	for i := range p.Base.Egress {
 		if e := &p.Base.Egress[i]; e.Protocol == policy.HTTP && e.Methods == nil && !e.Empty() {
-			p.notes = append(p.notes, fmt.Sprintf("network_write also opens every method of %s, unless you set its methods", e))
+			p.notes = append(p.notes, fmt.Sprintf("network_write also allows every method in %s, unless you set its methods", e))
 		}
 	}
 }
 
-func (p *proposer) ruleFor(place policy.Access, needs []need) policy.Egress {
+func (p *proposer) ruleFor(endpoint policy.Access, needs []need) policy.Egress {
 	rule := policy.Egress{
-		Name: string(place.Host), Hosts: []policy.HostRule{{Pattern: policy.HostPattern(place.Host)}},
-		Ports: []policy.PortRange{{First: place.Port, Last: place.Port}}, Protocol: policy.TCP, Private: p.leadsToPrivate(place.Host),
+		Name: string(endpoint.Host), Hosts: []policy.HostRule{{Pattern: policy.HostPattern(endpoint.Host)}},
+		Ports: []policy.PortRange{{First: endpoint.Port, Last: endpoint.Port}}, Protocol: policy.TCP, Private: p.resolvesToPrivate(endpoint.Host),
 	}
 	for _, n := range needs {
 		switch {
@@ -50,7 +50,7 @@ func (p *proposer) ruleFor(place policy.Access, needs []need) policy.Egress {
 			rule.Methods = with(rule.Methods, "GET", "HEAD")
 		}
 	}
-	if rule.Methods == nil && p.protocolOn(place.Port) == policy.HTTP {
+	if rule.Methods == nil && p.protocolOn(endpoint.Port) == policy.HTTP {
 		rule.Methods = []policy.Method{"GET", "HEAD"}
 	}
 	if slices.Sort(rule.Methods); rule.Methods != nil {
@@ -59,8 +59,8 @@ func (p *proposer) ruleFor(place policy.Access, needs []need) policy.Egress {
 	return rule
 }
 
-// addEgress joins a rule with one that differs only in its hosts, which grants no more
-// than the two do apart.
+// addEgress adds a rule. It merges it into one that differs only in its hosts, because the
+// merged rule grants no more than the two separate rules.
 func (d *draft) addEgress(rule policy.Egress, current *policy.Policy) {
 	if rule.Protocol == policy.TCP || slices.ContainsFunc(rule.Methods, func(m policy.Method) bool { return !m.ReadOnly() }) {
 		d.capabilities = with(d.capabilities, policy.NetworkWrite)
@@ -81,8 +81,9 @@ func (d *draft) addEgress(rule policy.Egress, current *policy.Policy) {
 	d.egress = append(d.egress, rule)
 }
 
-// leadsToPrivate looks a name up again, as the proxy did during the run.
-func (p *proposer) leadsToPrivate(host policy.Host) bool {
+// resolvesToPrivate reports whether a name has only non-public addresses. It repeats the lookup
+// that the egress proxy made during the run.
+func (p *proposer) resolvesToPrivate(host policy.Host) bool {
 	if _, literal := host.Addr(); literal || host == policy.Localhost {
 		return false
 	}
@@ -91,7 +92,7 @@ func (p *proposer) leadsToPrivate(host policy.Host) bool {
 			return !slices.ContainsFunc(addresses, isPublic)
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lookupPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", string(host))
 	return len(addresses) > 0 && !slices.ContainsFunc(addresses, isPublic)

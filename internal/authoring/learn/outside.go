@@ -11,24 +11,24 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// foldFrom is the number of paths from which their directory is granted in their place.
-const foldFrom = 3
+// mergeThreshold is the number of paths in a directory at which the directory is granted instead.
+const mergeThreshold = 3
 
-// hubs hold the files of many programs, so a grant never folds into one.
-var hubs = []policy.Path{
+// sharedDirs contain the files of many programs, so none of them is ever granted whole.
+var sharedDirs = []policy.Path{
 	"~/.config", "~/.local", "~/.local/share", "~/.local/state", "~/.local/lib", "~/.cache",
 	"~/Desktop", "~/Documents", "~/Downloads",
 	"/usr/local", "/usr/local/etc", "/usr/src", "/var/lib", "/var/cache", "/var/log", "/var/spool", "/var/opt",
 	"/sys/class", "/sys/devices", "/sys/fs", "/run/user",
 }
 
-func (p *proposer) isHub(abs string) bool {
-	return path.Dir(abs) == "/" && !isOwnTopDir(abs) || policy.Within(p.Layout.Home, abs) || policy.Within(p.Layout.Workspace, abs) ||
-		path.Dir(abs) == "/home" || slices.Contains(hubs, p.Layout.Abbreviate(abs))
+func (p *proposer) isSharedDir(abs string) bool {
+	return path.Dir(abs) == "/" && !isCustomTopDir(abs) || policy.Within(p.Layout.Home, abs) || policy.Within(p.Layout.Workspace, abs) ||
+		path.Dir(abs) == "/home" || slices.Contains(sharedDirs, p.Layout.Abbreviate(abs))
 }
 
-// isOwnTopDir is true of such as /data, and false of the system's.
-func isOwnTopDir(abs string) bool {
+// isCustomTopDir reports whether a top-level directory is a custom one, such as /data, and not a standard one.
+func isCustomTopDir(abs string) bool {
 	name := path.Base(abs)
 	return abs != "/" && !slices.Contains(systemDirs, name) && !slices.Contains([]string{"home", "root", "var", "opt", "srv", "mnt", "media"}, name)
 }
@@ -37,17 +37,17 @@ func (p *proposer) directory(abs string) policy.Path {
 	return policy.Path(strings.TrimSuffix(string(p.Layout.Abbreviate(abs)), "/") + "/")
 }
 
-// target is the least that can be granted for some needs.
+// target is the narrowest path that can be granted for some needs.
 type target struct {
 	abs       string
 	directory bool
 	needs     []need
 }
 
-// grantOutside grants what lies outside the workspace. The stronger rights go first,
-// since each includes reading.
+// grantOutside grants the paths outside the workspace. Write and execute come first,
+// because each of them includes read.
 func (p *proposer) grantOutside() {
-	p.needs = slices.DeleteFunc(p.needs, p.onlyPasses)
+	p.needs = slices.DeleteFunc(p.needs, p.createsOnlyParent)
 	for _, round := range []struct {
 		kind  policy.PathKind
 		verbs []policy.Verb
@@ -65,12 +65,12 @@ func (p *proposer) grantOutside() {
 				targets[t.abs].needs = append(targets[t.abs].needs, n)
 			}
 		}
-		p.fold(round.kind, "/", slices.Collect(maps.Values(targets)))
+		p.grantTree(round.kind, "/", slices.Collect(maps.Values(targets)))
 	}
-	// State comes last, since it would pass for the host's files that are to show over it.
+	// State comes last, because it would otherwise seem to satisfy needs for host files that must be mounted over it.
 	for _, directory := range p.private {
 		if p.try(func(d *draft) { d.grant(policy.PathState, directory.path) }) == "" {
-			p.notes = append(p.notes, fmt.Sprintf("%s is state, the sandbox's own, in place of a write grant (%s)", directory.path, directory.objection))
+			p.notes = append(p.notes, fmt.Sprintf("%s is a state directory, private to the sandbox, instead of a write grant (%s)", directory.path, directory.problem))
 		}
 	}
 	for _, n := range p.unmet(policy.ConnectUnix) {
@@ -80,40 +80,41 @@ func (p *proposer) grantOutside() {
 	}
 }
 
-// onlyPasses reports whether a need is a directory in the home directory that was made on the
-// way to something else: to a grant, or to settings that the command does without.
-func (p *proposer) onlyPasses(n need) bool {
+// createsOnlyParent reports whether a need only creates a parent directory in the home directory:
+// the parent of a grant, or of settings that the command works without.
+func (p *proposer) createsOnlyParent(n need) bool {
 	if n.Verb != policy.Write || !n.Path.IsFolder() || !strings.HasPrefix(string(n.Path), "~/") {
 		return false
 	}
 	abs := p.Layout.Expand(n.Path)
-	return strings.HasPrefix(string(n.Path), "~/.") && p.decide(n).Effect == policy.Deny && !p.hindered[n.Access] ||
+	return strings.HasPrefix(string(n.Path), "~/.") && p.decide(n).Effect == policy.Deny && !p.deniedWhileLearning[n.Access] ||
 		slices.ContainsFunc(p.decider.Tree().Regions(), func(r *policy.Region) bool { return r.Path != abs && policy.Within(r.Path, abs) })
 }
 
 func (p *proposer) targetOf(n need) target {
 	t := target{abs: p.Layout.Resolve(n.Path), directory: n.Path.IsFolder()}
-	climb := func() { t.abs, t.directory = path.Dir(t.abs), true }
+	useParent := func() { t.abs, t.directory = path.Dir(t.abs), true }
 	info, err := os.Lstat(t.abs)
 	switch {
-	// A grant is a mount, which cannot be made by the command, removed or replaced.
+	// A grant is a mount point, so the command cannot create, remove or replace it.
 	case deletes(n), n.Verb == policy.Write && !t.directory && !p.existed(t.abs):
-		climb()
+		useParent()
 	// A link to a program is found only in a directory that stays on PATH.
 	case n.Verb == policy.Exec && !n.library && err == nil && info.Mode()&os.ModeSymlink != 0:
-		climb()
+		useParent()
 	}
-	for !spellable(policy.Path(t.abs)) {
-		climb()
+	for !grantable(policy.Path(t.abs)) {
+		useParent()
 	}
-	for (deletes(n) || n.Verb == policy.Write) && t.directory && !p.existed(path.Dir(t.abs)) && !p.isHub(path.Dir(t.abs)) {
-		climb()
+	for (deletes(n) || n.Verb == policy.Write) && t.directory && !p.existed(path.Dir(t.abs)) && !p.isSharedDir(path.Dir(t.abs)) {
+		useParent()
 	}
 	return t
 }
 
-// fold grants the targets at and beneath a path.
-func (p *proposer) fold(kind policy.PathKind, abs string, targets []*target) {
+// grantTree grants the targets at and beneath a path. Where it is safe, it grants one directory in
+// place of many entries.
+func (p *proposer) grantTree(kind policy.PathKind, abs string, targets []*target) {
 	var all []need
 	var here *target
 	children := map[string][]*target{}
@@ -127,51 +128,51 @@ func (p *proposer) fold(kind policy.PathKind, abs string, targets []*target) {
 	}
 	switch {
 	case here != nil:
-		objection := p.grantTarget(kind, here, all)
-		if objection == "" {
+		problem := p.grantTarget(kind, here, all)
+		if problem == "" {
 			return
 		}
-		p.leaveOut(here.needs, objection)
-	case len(targets) >= foldFrom && len(children) > 1 && !p.isHub(abs) && !p.holdsCredentials(abs):
+		p.leaveOut(here.needs, problem)
+	case len(targets) >= mergeThreshold && len(children) > 1 && !p.isSharedDir(abs) && !p.mayContainCredentials(abs):
 		if p.grantPath(kind, p.directory(abs), all) == "" {
 			return
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(children)) {
-		p.fold(kind, path.Join(abs, name), children[name])
+		p.grantTree(kind, path.Join(abs, name), children[name])
 	}
 }
 
-// grantTarget grants what a need cannot do without.
-func (p *proposer) grantTarget(kind policy.PathKind, t *target, needs []need) (objection string) {
+// grantTarget grants a target, or returns why it cannot.
+func (p *proposer) grantTarget(kind policy.PathKind, t *target, needs []need) (problem string) {
 	granted := p.Layout.Abbreviate(t.abs)
 	if t.directory {
 		granted = p.directory(t.abs)
 	}
 	switch {
 	case !t.directory:
-	case p.isHub(t.abs):
-		objection = fmt.Sprintf("it would take all of %s", granted)
-	case p.nearStore(t.abs) || len(p.scan(t.abs).found) > maxDenied:
-		objection = fmt.Sprintf("it would take all of %s, which holds credentials", granted)
+	case p.isSharedDir(t.abs):
+		problem = fmt.Sprintf("it would require granting all of %s", granted)
+	case p.containsStore(t.abs) || len(p.scan(t.abs).found) > maxDenied:
+		problem = fmt.Sprintf("it would require granting all of %s, which contains credentials", granted)
 	}
-	if objection == "" {
-		objection = p.grantPath(kind, granted, needs)
+	if problem == "" {
+		problem = p.grantPath(kind, granted, needs)
 	}
-	// A program's own settings and caches can do with a place that is not the host's.
-	if objection != "" && kind == policy.PathWrite && t.directory && !slices.ContainsFunc(t.needs, func(n need) bool { return !strings.HasPrefix(string(n.Path), "~/.") }) {
-		p.private = append(p.private, privateDir{granted, objection})
+	// A program's own settings and caches also work in a directory that is private to the sandbox.
+	if problem != "" && kind == policy.PathWrite && t.directory && !slices.ContainsFunc(t.needs, func(n need) bool { return !strings.HasPrefix(string(n.Path), "~/.") }) {
+		p.private = append(p.private, privateDir{granted, problem})
 	}
-	return objection
+	return problem
 }
 
-// privateDir is a directory that may be state, since it cannot be granted for writing.
+// privateDir is a directory that may become state, because it cannot be granted for writing.
 type privateDir struct {
-	path      policy.Path
-	objection string
+	path    policy.Path
+	problem string
 }
 
-func (p *proposer) grantPath(kind policy.PathKind, granted policy.Path, needs []need) (objection string) {
+func (p *proposer) grantPath(kind policy.PathKind, granted policy.Path, needs []need) (problem string) {
 	return p.try(func(d *draft) {
 		if d.grant(kind, granted); slices.ContainsFunc(needs, deletes) {
 			d.capabilities = with(d.capabilities, policy.FileDelete)

@@ -18,11 +18,11 @@ const (
 	repoPreset    = "std/repo"
 )
 
-// toolchain is a preset, and the programs that give its use away.
+// toolchain is a preset, and the programs that indicate its use.
 type toolchain struct {
 	preset   string
 	programs []string
-	// heavy toolchains outgrow the default quotas as soon as a project does.
+	// heavy marks a toolchain that exceeds the default quotas on all but the smallest projects.
 	heavy bool
 }
 
@@ -35,8 +35,8 @@ var toolchains = []toolchain{
 	{"std/java", []string{"java"}, true},
 }
 
-// choosePresets extends the preset of each toolchain that the command used. A base
-// gets one only for what it lacks.
+// choosePresets extends the preset of each toolchain that the command used. With a base
+// policy, it adds a preset only for accesses that the base denies.
 func (p *proposer) choosePresets() {
 	for _, t := range toolchains {
 		if slices.ContainsFunc(p.needs, func(n need) bool {
@@ -45,13 +45,13 @@ func (p *proposer) choosePresets() {
 			}
 			return n.Path != "" && p.belongsTo(n, t.preset) && p.decide(n).Effect == policy.Deny
 		}) {
-			// What a preset cannot bring is granted path by path.
+			// If the preset is rejected, its paths are granted one by one later.
 			p.try(func(d *draft) { d.extend(t.preset) })
 		}
 	}
 }
 
-// belongsTo reports whether a need lies in what a preset grants outside the workspace.
+// belongsTo reports whether a need is within what a preset grants outside the workspace.
 func (p *proposer) belongsTo(n need, preset string) bool {
 	return slices.ContainsFunc(p.presets[preset].Paths, func(rule policy.PathRule) bool {
 		return rule.Kind != policy.PathDeny && !rule.Path.InWorkspace() && policy.Within(p.Layout.Expand(n.Path), p.Layout.Expand(rule.Path))
@@ -62,19 +62,19 @@ func (p *proposer) grantProcesses() {
 	if spawns := p.unmet(policy.Spawn); len(spawns) > 0 {
 		p.leaveOut(spawns, p.try(func(d *draft) { d.capabilities = with(d.capabilities, policy.SpawnProcess) }))
 	}
-	// Listing a link lists its target too, as sh does dash.
+	// Listing a link in programs also allows its target, as listing sh allows dash.
 	targets := map[policy.Path]bool{}
 	for _, n := range p.needs {
 		if n.Verb != policy.Exec {
 			continue
 		}
-		if real := p.real(n.Path); path.Base(string(real)) != path.Base(string(n.Path)) {
+		if real := p.realPath(n.Path); path.Base(string(real)) != path.Base(string(n.Path)) {
 			targets[real] = true
 		}
 	}
-	p.needs = slices.DeleteFunc(p.needs, func(n need) bool { return targets[n.Path] && p.decide(n).Rule == "programs" })
+	p.needs = slices.DeleteFunc(p.needs, func(n need) bool { return targets[n.Path] && p.decide(n).Cause == policy.CausePrograms })
 	for _, n := range p.unmet(policy.Exec) {
-		if n.library || p.decide(n).Rule != "programs" {
+		if n.library || p.decide(n).Cause != policy.CausePrograms {
 			continue
 		}
 		name, abs := string(n.Path), p.Layout.Resolve(n.Path)
@@ -85,8 +85,8 @@ func (p *proposer) grantProcesses() {
 	}
 }
 
-// sizeQuotas leaves room, since one run is a small sample. A new policy for more than a
-// snippet gets a build's quotas; a base gets only those that the run came near.
+// sizeQuotas adds a generous margin, because one run is a small sample. A new policy for more than
+// a small script gets quotas that suit a build. With a base, only the quotas that the run approached are raised.
 func (p *proposer) sizeQuotas(used runner.Usage) {
 	current := p.decider.Policy()
 	near := func(name policy.QuotaName, value int64) bool {

@@ -6,8 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/lint"
@@ -15,18 +15,18 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// shownPerReason bounds the accesses that one note names.
-const shownPerReason = 3
+// maxAccessesPerNote bounds the accesses that one note names.
+const maxAccessesPerNote = 3
 
-// proposer grows a draft until it covers what lint lets it cover.
+// proposer extends a draft until it covers every need that lint accepts.
 type proposer struct {
 	*Session
 	needs []need
 	draft draft
 	// decider answers for the base and the draft together.
 	decider *policy.Decider
-	// objections are those that the base has by itself.
-	objections []string
+	// problems are those that the base already has, and so do not count against a change.
+	problems []string
 	// leftOut says why a need is not granted, where no rule of the policy says so.
 	leftOut map[policy.Access]string
 	notes   []string
@@ -46,64 +46,65 @@ func newProposer(s *Session, needs []need) (*proposer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.decider, p.objections = current.Decider(s.Layout), objectionsTo(current)
+	p.decider, p.problems = current.Decider(s.Layout), problemsIn(current)
 	return p, nil
 }
 
-// objectionsTo lists what fails sbxc lint and sbxc test.
-func objectionsTo(p *policy.Policy) (objections []string) {
+// problemsIn lists the reasons for which a policy fails sbxc lint or sbxc test.
+func problemsIn(p *policy.Policy) (problems []string) {
 	for _, f := range lint.Check([]lint.Subject{{Policy: p, File: draftFile}}, lint.Options{})[0].Findings {
 		if f.Severity >= lint.High && !f.Waived {
-			objections = append(objections, fmt.Sprintf("lint's rule %s objects to %s", f.Rule, f.Match))
+			problems = append(problems, fmt.Sprintf("lint rule %s reports %s", f.Rule, f.Match))
 		}
 	}
 	decider := p.Decider(policy.AssumedLayout())
 	for _, test := range p.Tests {
 		for _, claim := range test.Claims {
 			if claim.Want != policy.Allow && decider.Decide(claim.Access).Effect != claim.Want {
-				objections = append(objections, fmt.Sprintf("test %q says %s for %s", test.Name, claim.Want, claim.Access))
+				problems = append(problems, fmt.Sprintf("test %q expects %s for %s", test.Name, claim.Want, claim.Access))
 			}
 		}
 	}
-	return objections
+	return problems
 }
 
-// try keeps a change of the draft, unless it gives an objection.
-func (p *proposer) try(change func(*draft)) (objection string) {
+// try applies a change to the draft. If that causes a new problem, it discards the change and
+// returns the problem.
+func (p *proposer) try(change func(*draft)) (problem string) {
 	next := p.draft
 	change(&next)
 	changed, err := next.policy(p.Base)
 	if err != nil {
 		return err.Error()
 	}
-	for _, objection := range objectionsTo(changed) {
-		if !slices.Contains(p.objections, objection) {
-			return objection
+	for _, problem := range problemsIn(changed) {
+		if !slices.Contains(p.problems, problem) {
+			return problem
 		}
 	}
 	p.draft, p.decider = next, changed.Decider(p.Layout)
 	return ""
 }
 
-// decide is the draft's answer to a need. The list of programs does not hold libraries back.
+// decide returns the draft's decision on a need. The list of programs does not restrict libraries.
 func (p *proposer) decide(n need) policy.Decision {
 	decision := p.decider.Decide(n.Access)
-	if n.library && decision.Rule == "programs" {
+	if n.library && decision.Cause == policy.CausePrograms {
 		c := p.decider.Tree().At(p.Layout.Resolve(n.Path))
 		if decision = p.decider.Decide(policy.Access{Verb: policy.Read, Path: n.Path}); decision.Effect == policy.Allow && !c.Region().Rights.Has(policy.MayExecute) {
-			decision = policy.Decision{Effect: policy.Deny, Reason: "no paths.execute entry covers it"}
+			decision = policy.Decision{Effect: policy.Deny, Cause: policy.CauseUngranted, Reason: "no paths.execute entry covers it"}
 		}
 	}
 	return decision
 }
 
-// unmet lists the needs that a grant could meet. No grant beats a deny.
+// unmet lists the denied needs that a new grant could allow. No grant overrides a deny entry.
 func (p *proposer) unmet(verbs ...policy.Verb) (unmet []need) {
 	for _, n := range p.needs {
 		if !slices.Contains(verbs, n.Verb) || p.leftOut[n.Access] != "" {
 			continue
 		}
-		if decision := p.decide(n); decision.Effect == policy.Deny && (decision.Rule == "" || decision.Rule == "programs") {
+		if decision := p.decide(n); decision.Cause == policy.CauseUngranted || decision.Cause == policy.CausePrograms {
 			unmet = append(unmet, n)
 		}
 	}
@@ -125,7 +126,7 @@ func (p *proposer) unmetNotes() (notes []string) {
 	for _, n := range p.needs {
 		decision := p.decide(n)
 		if decision.Effect != policy.Deny {
-			again = again || p.hindered[n.Access] && n.Verb != policy.Syscall && decision.Effect == policy.Allow
+			again = again || p.deniedWhileLearning[n.Access] && n.Verb != policy.Syscall && decision.Effect == policy.Allow
 			continue
 		}
 		reason := cmp.Or(p.leftOut[n.Access], decision.Reason)
@@ -133,14 +134,14 @@ func (p *proposer) unmetNotes() (notes []string) {
 	}
 	for _, reason := range reasons {
 		list := accesses[reason]
-		text := strings.Join(list[:min(len(list), shownPerReason)], ", ")
-		if more := len(list) - shownPerReason; more > 0 {
+		text := strings.Join(list[:min(len(list), maxAccessesPerNote)], ", ")
+		if more := len(list) - maxAccessesPerNote; more > 0 {
 			text += fmt.Sprintf(" and %d more", more)
 		}
 		notes = append(notes, fmt.Sprintf("left out %s (%s)", text, reason))
 	}
 	if again {
-		notes = append(notes, "some of this was refused while learning, so the command may need more; learn again from this policy")
+		notes = append(notes, "some of these accesses were denied while learning, so the command may need more; run learn again with this policy")
 	}
 	return notes
 }
@@ -148,10 +149,10 @@ func (p *proposer) unmetNotes() (notes []string) {
 func (p *proposer) finish(result *runner.Result) (*Proposal, error) {
 	notes := append(p.notes, p.unmetNotes()...)
 	if result.Exit != 0 {
-		notes = append(notes, fmt.Sprintf("the command ended with status %d, so it may not have shown all that it needs", result.Exit))
+		notes = append(notes, fmt.Sprintf("the command ended with status %d, so it may need more than was observed", result.Exit))
 	}
 	d, head := p.draft, "# Learned from one run. Read it before you rely on it: sbxc lint shows what it allows.\n"
-	d.name, d.description = policyName(path.Base(p.Layout.Workspace)), fmt.Sprintf("What %s needs.", commandName(p.Args))
+	d.name, d.description = suggest.PolicyName(path.Base(p.Layout.Workspace)), fmt.Sprintf("What %s needs.", commandName(p.Args))
 	if base := p.Base; base != nil {
 		d.capabilities = slices.DeleteFunc(slices.Clone(d.capabilities), base.Has)
 		if string(d.render()) == string(draft{name: d.name, description: d.description}.render()) {
@@ -183,12 +184,8 @@ func (p *proposer) finish(result *runner.Result) (*Proposal, error) {
 	return &Proposal{Text: text, Notes: notes}, err
 }
 
-func policyName(directory string) string {
-	words := strings.FieldsFunc(directory, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
-	return cmp.Or(strings.Join(words, "-"), "project")
-}
-
-// commandName leaves out any argument but a plain word, since one may be a credential.
+// commandName includes the first argument only if it is a short plain word, because an argument
+// may be a credential.
 func commandName(args []string) string {
 	name := plain.Line(path.Base(args[0]))
 	if len(args) > 1 && len(args[1]) <= 12 && args[1] != "" && strings.Trim(args[1], "abcdefghijklmnopqrstuvwxyz") == "" {

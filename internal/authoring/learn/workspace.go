@@ -13,18 +13,18 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// maxWrittenParts is the most parts of the workspace that are named for writing.
+// maxWrittenParts is the most top-level entries of the workspace that get their own write grants.
 const maxWrittenParts = 4
 
-// spellable reports whether a grant can name a path.
-func spellable(p policy.Path) bool { return !p.IsGlob() && utf8.ValidString(string(p)) }
+// grantable reports whether a grant can name a path.
+func grantable(p policy.Path) bool { return !p.IsGlob() && utf8.ValidString(string(p)) }
 
-// existed reports whether a file is there, and was before the run. Where the file
-// system cannot tell, it counts as new.
+// existed reports whether a file exists and was created before the run. If the file
+// system records no creation time, the file counts as new.
 func (s *Session) existed(abs string) bool {
 	var stat unix.Statx_t
 	return unix.Statx(unix.AT_FDCWD, abs, 0, unix.STATX_BTIME, &stat) == nil && stat.Mask&unix.STATX_BTIME != 0 &&
-		time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).Before(s.began)
+		time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).Before(s.started)
 }
 
 func inWorkspace(needs []need) []need {
@@ -34,7 +34,7 @@ func inWorkspace(needs []need) []need {
 // grantWorkspace grants reading and executing for the whole workspace, since a project's
 // files change, and writing only for the parts of it that were written.
 func (p *proposer) grantWorkspace() {
-	// A path through a link is met where the link leads, and only passes the workspace.
+	// An access through a link is granted at the link's target. In the workspace it only needs to read the link.
 	for i, n := range p.needs {
 		if n.Path.InWorkspace() && n.Verb != policy.Read && p.throughLink(n) {
 			p.needs[i].Verb = policy.Read
@@ -68,7 +68,7 @@ func (p *proposer) baseExtends(preset string) bool {
 	return p.Base != nil && slices.ContainsFunc(p.Base.Paths, func(rule policy.PathRule) bool { return rule.Origin.File == preset })
 }
 
-// throughLink reports whether a link lies on the way to what a need acts on.
+// throughLink reports whether the path of a need passes through a symbolic link in the workspace.
 func (p *proposer) throughLink(n need) bool {
 	abs := p.Layout.Expand(n.Path)
 	if deletes(n) || n.Verb == policy.Write && !p.existed(abs) {
@@ -82,19 +82,19 @@ func (p *proposer) throughLink(n need) bool {
 	return false
 }
 
-// writtenParts names the entries at the top of the workspace that take the writes, or
-// else the whole of it.
+// writtenParts returns the top-level entries of the workspace that were written to, or
+// the whole workspace if separate grants would not work.
 func (p *proposer) writtenParts(writes []need) (parts []policy.Path) {
 	whole := []policy.Path{"./"}
 	for _, n := range writes {
-		if deletes(n) && p.holdsDirOf(n) {
+		if deletes(n) && p.canWriteDirOf(n) {
 			continue
 		}
 		top, rest, directory := strings.Cut(strings.TrimPrefix(string(n.Path), "./"), "/")
 		part := policy.Path("./" + top)
-		// A grant is a mount, which cannot be made by the command, removed or replaced.
+		// A grant is a mount point, so the command cannot create, remove or replace it.
 		switch {
-		case top == "" || !spellable(part) || deletes(n) && rest == "":
+		case top == "" || !grantable(part) || deletes(n) && rest == "":
 			return whole
 		case directory:
 			part += "/"
@@ -110,7 +110,7 @@ func (p *proposer) writtenParts(writes []need) (parts []policy.Path) {
 	return parts
 }
 
-// holdsDirOf reports whether the directory of a need can be written already.
-func (p *proposer) holdsDirOf(n need) bool {
+// canWriteDirOf reports whether the directory of a need can be written already.
+func (p *proposer) canWriteDirOf(n need) bool {
 	return p.decider.Decide(policy.Access{Verb: policy.Write, Path: p.directory(path.Dir(p.Layout.Expand(n.Path)))}).ReachesHost()
 }

@@ -2,20 +2,14 @@ package scaffold
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
-
-func policyName(directory string) string {
-	words := strings.FieldsFunc(directory, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
-	return cmp.Or(strings.Join(words, "-"), "project")
-}
 
 // render writes the policy, and leaves its layout to the formatter.
 func (p plan) render() []byte {
@@ -26,7 +20,7 @@ func (p plan) render() []byte {
 	for _, f := range p.found {
 		extends, read, env = append(extends, "std/"+f.toolchain), append(read, f.read...), append(env, f.env...)
 	}
-	if slices.ContainsFunc(p.found, func(f found) bool { return len(f.servers) > 0 }) {
+	if slices.ContainsFunc(p.found, func(f detected) bool { return len(f.servers) > 0 }) {
 		capabilities = append(capabilities, "network_read")
 	}
 	if p.found == nil {
@@ -42,23 +36,23 @@ func (p plan) render() []byte {
 policy %[3]s {
 description = "Builds and tests this project."
 
-# Presets hide credentials, protect git's hooks, and bring the toolchain with caches of its own.
+# Presets hide credentials, protect git's hooks, and provide the toolchain with private caches.
 extends = %[4]s
 
-# The most that this policy can do. Every grant below needs its capability.
+# The upper limit on what this policy can do. Every grant below needs its capability.
 capabilities = %[5]s
 
 paths {
 %[6]s}
-`, FileName, p.command, suggest.Quote(p.name), suggest.List(extends), suggest.List(capabilities), paths)
+`, FileName, p.command, hclquote.Quote(p.name), suggest.List(extends), suggest.List(capabilities), paths)
 	for _, f := range p.found {
 		f.renderEgress(&b)
 	}
 	if env != nil {
-		fmt.Fprintf(&b, "\n# The toolchain's own settings stay outside, since they may hold tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.Join(env, "\n"))
+		fmt.Fprintf(&b, "\n# The toolchain's own settings files are not readable in the sandbox, since they may contain tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.Join(env, "\n"))
 	}
 	fmt.Fprintf(&b, `
-# Scratch (/tmp) is held in memory, and counts toward it.
+# Scratch (/tmp) is stored in memory, and counts toward the memory quota.
 quota {
 memory = "%dGiB"
 cpu = 4
@@ -79,12 +73,12 @@ deny = ["read ~/.ssh/id_ed25519", "read ./.env", "write ./.git/hooks/pre-commit"
 	return b.Bytes()
 }
 
-func (f found) renderEgress(b *bytes.Buffer) {
+func (f detected) renderEgress(b *bytes.Buffer) {
 	name := f.toolchain + "-packages"
 	if len(f.servers) == 0 {
 		fmt.Fprintf(b, `
 # The %s settings name no package host. To download packages, name yours here,
-# and have "network_read" among the capabilities.
+# and add "network_read" to the capabilities.
 # egress %q {
 #   hosts   = ["packages.example.com"]
 #   methods = ["GET", "HEAD"]
@@ -106,7 +100,7 @@ func (f found) renderEgress(b *bytes.Buffer) {
 			rules[i].Hosts = append(rules[i].Hosts, host)
 		}
 	}
-	fmt.Fprintf(b, "\n# From %s: downloads, and no uploads.\n# A name that leads into your own network also needs private = true.", f.source)
+	fmt.Fprintf(b, "\n# From %s: downloads, and no uploads.\n# A name that resolves to a private address also needs private = true.", f.source)
 	for _, rule := range rules {
 		fmt.Fprintf(b, "\negress %q {\n%s\n}\n", rule.Name, strings.Join(suggest.Attributes(rule), "\n"))
 	}

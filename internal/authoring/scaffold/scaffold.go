@@ -10,10 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/lang"
 )
 
-// FileName is the policy that [Write] makes.
+// FileName is the name of the file that [Write] creates.
 const FileName = "sandbox" + lang.Extension
 
 // Written describes a new policy.
@@ -29,9 +30,9 @@ type Written struct {
 type toolchain struct {
 	// name is that of its preset.
 	name string
-	// markers pairs a file that gives the kind away with the command that tests it.
+	// markers pairs a file that identifies the kind of project with the command that runs its tests.
 	markers [][2]string
-	// memory, in GiB, and processes fit a build and its tests.
+	// memory, in GiB, and processes are quotas that suit a build and its tests.
 	memory, processes int
 	settings          func(ctx context.Context, dir string) registries
 }
@@ -49,25 +50,25 @@ var toolchains = []toolchain{
 	}, 8, 2048, javaSettings},
 }
 
-// Write makes a policy in a project's directory, unless one is there.
+// Write creates a policy in a project's directory, unless one exists.
 func Write(ctx context.Context, dir string) (*Written, error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	path := filepath.Join(dir, FileName)
-	taken := fmt.Errorf("%s already exists, and init never overwrites; move it away first", path)
+	errExists := fmt.Errorf("%s already exists, and init never overwrites; move or delete it first", path)
 	if _, err := os.Lstat(path); err == nil {
-		return nil, taken
+		return nil, errExists
 	}
-	plan := survey(ctx, abs)
+	plan := inspect(ctx, abs)
 	text, err := lang.Format(path, plan.render())
 	if err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
-		return nil, taken
+		return nil, errExists
 	} else if err != nil {
 		return nil, err
 	}
@@ -82,17 +83,18 @@ func Write(ctx context.Context, dir string) (*Written, error) {
 type plan struct {
 	name, command     string
 	memory, processes int
-	found             []found
+	found             []detected
 	notes             []string
 }
 
-type found struct {
+// detected is a toolchain that the project uses.
+type detected struct {
 	toolchain string
 	registries
 }
 
-func survey(ctx context.Context, dir string) plan {
-	p := plan{name: policyName(filepath.Base(dir)), memory: 4, processes: 1024}
+func inspect(ctx context.Context, dir string) plan {
+	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024}
 	for _, t := range toolchains {
 		i := slices.IndexFunc(t.markers, func(marker [2]string) bool {
 			_, err := os.Stat(filepath.Join(dir, marker[0]))
@@ -109,7 +111,7 @@ func survey(ctx context.Context, dir string) plan {
 		if len(r.servers) == 0 {
 			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; fill in the commented egress %q", t.name, t.name+"-packages"))
 		}
-		p.found, p.notes = append(p.found, found{t.name, r}), append(p.notes, r.notes...)
+		p.found, p.notes = append(p.found, detected{t.name, r}), append(p.notes, r.notes...)
 	}
 	if p.found == nil {
 		p.command = "make"

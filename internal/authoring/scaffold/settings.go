@@ -15,21 +15,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
 
-// registries is where a toolchain's settings send it for packages.
+// registries describes the package servers in a toolchain's settings.
 type registries struct {
 	// source names the settings.
 	source  string
 	servers []policy.Access
-	// env and read carry those settings into the sandbox.
+	// env and read make those settings available in the sandbox.
 	env, read []string
 	notes     []string
 }
 
-// add grants a URL's server, and returns the URL without credentials, or nothing if
+// add grants a URL's server, and returns the URL without credentials, or "" if
 // it names no server.
 func (r *registries) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
@@ -51,12 +51,12 @@ func (r *registries) add(address string) string {
 
 func (r *registries) set(name, value string) {
 	if value != "" {
-		r.env = append(r.env, name+" = "+suggest.Quote(value))
+		r.env = append(r.env, name+" = "+hclquote.Quote(value))
 	}
 }
 
-// ask runs a toolchain's own command. One that is missing or fails names nothing.
-func ask(ctx context.Context, dir string, command ...string) string {
+// commandOutput runs a toolchain's own command. It returns "" if the command is missing or fails.
+func commandOutput(ctx context.Context, dir string, command ...string) string {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -73,12 +73,12 @@ func ask(ctx context.Context, dir string, command ...string) string {
 func goSettings(ctx context.Context, _ string) registries {
 	r := registries{source: "go env"}
 	var env struct{ GOPROXY, GOSUMDB, GONOSUMDB string }
-	if json.Unmarshal([]byte(ask(ctx, "/", "go", "env", "-json", "GOPROXY", "GOSUMDB", "GONOSUMDB")), &env) != nil {
+	if json.Unmarshal([]byte(commandOutput(ctx, "/", "go", "env", "-json", "GOPROXY", "GOSUMDB", "GONOSUMDB")), &env) != nil {
 		return r
 	}
 	var proxies []string
 	for proxy := range strings.FieldsFuncSeq(env.GOPROXY, func(c rune) bool { return c == ',' || c == '|' }) {
-		// Go reads a bare host as HTTPS; words without a dot, such as direct, are its own.
+		// Go reads a bare host as HTTPS; words without a dot, such as direct, are keywords.
 		if !strings.Contains(proxy, "://") && strings.ContainsAny(proxy, ".:") {
 			proxy = "https://" + proxy
 		}
@@ -106,14 +106,14 @@ func goSettings(ctx context.Context, _ string) registries {
 
 func nodeSettings(ctx context.Context, dir string) registries {
 	r := registries{source: "npm config"}
-	r.set("npm_config_registry", r.add(ask(ctx, dir, "npm", "config", "get", "registry")))
+	r.set("npm_config_registry", r.add(commandOutput(ctx, dir, "npm", "config", "get", "registry")))
 	return r
 }
 
 func pythonSettings(ctx context.Context, _ string) registries {
 	r := registries{source: "pip config"}
-	// In the project's directory, python3 -m would run a pip.py that lies there.
-	listing := ask(ctx, "/", "python3", "-m", "pip", "config", "list")
+	// In the project's directory, python3 -m would run a pip.py from the project.
+	listing := commandOutput(ctx, "/", "python3", "-m", "pip", "config", "list")
 	setting := func(name string) (value string) {
 		for _, section := range []string{"global", "install", ":env:"} {
 			if _, rest, ok := strings.Cut("\n"+listing, "\n"+section+"."+name+"='"); ok {
@@ -149,7 +149,7 @@ func rustSettings(_ context.Context, dir string) registries {
 		case user == filepath.Join(home, ".cargo", "config.toml") && len(r.notes) == notes && !strings.Contains(string(text), "token"):
 			r.read = append(r.read, "~/.cargo/config.toml")
 		default:
-			r.notes = append(r.notes, "your Cargo settings stay outside the sandbox; copy the registry's lines to .cargo/config.toml in the project")
+			r.notes = append(r.notes, "your Cargo settings are not readable in the sandbox; copy the registry's lines to .cargo/config.toml in the project")
 		}
 	}
 	return r
@@ -172,7 +172,7 @@ func javaSettings(_ context.Context, dir string) registries {
 			r.add(address)
 		}
 		if path == user && len(r.servers) > 0 {
-			r.notes = append(r.notes, "~/.m2/settings.xml stays outside the sandbox, since it may hold passwords; "+
+			r.notes = append(r.notes, "~/.m2/settings.xml is not readable in the sandbox, since it may contain passwords; "+
 				"copy its mirrors to .mvn/settings.xml, and run mvn -s .mvn/settings.xml")
 		}
 	}

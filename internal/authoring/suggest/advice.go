@@ -10,8 +10,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// namedAccesses bounds the accesses that one line of advice names.
-const namedAccesses = 3
+// maxNamedAccesses bounds the accesses that one line of advice names.
+const maxNamedAccesses = 3
 
 // Advice collects the edits for the denials of one run.
 type Advice struct {
@@ -19,18 +19,18 @@ type Advice struct {
 	remarks []remark
 }
 
-// remark is one edit, or why there is none, and the accesses that it is for.
+// remark is one edit, or the reason why there is none, with the accesses that it applies to.
 type remark struct {
 	text     string
 	possible bool
 	accesses []string
 }
 
-// NewAdvice begins the advice on a policy.
+// NewAdvice returns an empty collection of advice for a policy.
 func NewAdvice(decider *policy.Decider) *Advice { return &Advice{decider: decider} }
 
-// Add takes a denied access, and returns the edit that would allow it. There is none
-// for what was refused by something else than a rule, such as a quota or a person.
+// Add records a denied access, and returns the edit that would allow it. There is none
+// if something other than a rule denied it, such as a quota or a person.
 func (a *Advice) Add(access policy.Access) string {
 	edit, err := For(a.decider, access)
 	fix := edit.String()
@@ -51,11 +51,11 @@ func (a *Advice) Add(access policy.Access) string {
 // Print writes a line for each edit.
 func (a *Advice) Print(w io.Writer) {
 	for _, r := range a.remarks {
-		lead, subject := "to allow", strings.Join(r.accesses[:min(len(r.accesses), namedAccesses)], ", ")
+		lead, subject := "to allow", strings.Join(r.accesses[:min(len(r.accesses), maxNamedAccesses)], ", ")
 		if !r.possible {
 			lead = "no edit allows"
 		}
-		if more := len(r.accesses) - namedAccesses; more > 0 {
+		if more := len(r.accesses) - maxNamedAccesses; more > 0 {
 			subject += fmt.Sprintf(" and %d more", more)
 		}
 		fmt.Fprintf(w, "sbxc: %s %s\n", lead, plain.Line(subject+": "+r.text))

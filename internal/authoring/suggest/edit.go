@@ -2,13 +2,13 @@
 package suggest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
-	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/zclconf/go-cty/cty"
-
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -37,7 +37,7 @@ type Step struct {
 	List   string
 	Entry  string
 	Egress *policy.Egress
-	// RemoveAt is where the entry stands, in a step that removes it.
+	// RemoveAt is the position of the entry, in a step that removes it.
 	RemoveAt policy.Position
 }
 
@@ -45,28 +45,25 @@ type Step struct {
 func (s Step) String() string {
 	switch {
 	case s.Egress != nil:
-		return fmt.Sprintf("add egress %s with %s", Quote(s.Egress.Name), strings.Join(Attributes(s.Egress), ", "))
+		return fmt.Sprintf("add egress %s with %s", hclquote.Quote(s.Egress.Name), strings.Join(Attributes(s.Egress), ", "))
 	case s.RemoveAt.File != "":
-		return fmt.Sprintf("remove %s from %s (%s)", Quote(s.Entry), s.List, s.RemoveAt)
+		return fmt.Sprintf("remove %s from %s (%s)", hclquote.Quote(s.Entry), s.List, s.RemoveAt)
 	case s.List == "network.listen":
 		return fmt.Sprintf("add %s to %s", s.Entry, s.List)
 	}
-	return fmt.Sprintf("add %s to %s", Quote(s.Entry), s.List)
+	return fmt.Sprintf("add %s to %s", hclquote.Quote(s.Entry), s.List)
 }
 
-// Quote writes text as an HCL string.
-func Quote(text string) string { return string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes()) }
-
-// List writes words as an HCL list of strings.
+// List formats words as an HCL list of strings.
 func List[S ~string](words []S) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = Quote(string(word))
+		quoted[i] = hclquote.Quote(string(word))
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
-// Attributes writes the lines of an egress block, leaving out defaults.
+// Attributes returns the lines of an egress block, without those that have default values.
 func Attributes(e *policy.Egress) []string {
 	var hosts, ports []string
 	for _, host := range e.Hosts {
@@ -76,7 +73,7 @@ func Attributes(e *policy.Egress) []string {
 		if r.First == r.Last {
 			ports = append(ports, r.String())
 		} else {
-			ports = append(ports, Quote(r.String()))
+			ports = append(ports, hclquote.Quote(r.String()))
 		}
 	}
 	lines := []string{"hosts = " + List(hosts)}
@@ -84,7 +81,7 @@ func Attributes(e *policy.Egress) []string {
 		lines = append(lines, "ports = ["+strings.Join(ports, ", ")+"]")
 	}
 	if e.Protocol != policy.HTTP {
-		lines = append(lines, "protocol = "+Quote(string(e.Protocol)))
+		lines = append(lines, "protocol = "+hclquote.Quote(string(e.Protocol)))
 	}
 	if e.Methods != nil {
 		lines = append(lines, "methods = "+List(e.Methods))
@@ -92,5 +89,14 @@ func Attributes(e *policy.Egress) []string {
 	if e.Paths != nil {
 		lines = append(lines, "paths = "+List(e.Paths))
 	}
+	if e.Subjects != nil {
+		lines = append(lines, "subjects = "+List(e.Subjects))
+	}
 	return lines
+}
+
+// PolicyName derives the name of a new policy from the name of its project's directory.
+func PolicyName(dir string) string {
+	words := strings.FieldsFunc(dir, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+	return cmp.Or(strings.Join(words, "-"), "project")
 }

@@ -35,10 +35,10 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 	}
 	row("layers", "%s", strings.Join(layers, ", "))
 	if decision.Guarded {
-		row("note", "guarded: it holds for what exists at launch, and a moment late for what appears afterwards")
+		row("note", "guarded: enforced for paths that exist at launch, and after a short delay for paths created later")
 	}
 	if decision.Private {
-		row("note", "the path is the sandbox's own, not the host's file of that name")
+		row("note", "the path is private to the sandbox; it is not the host's file of that name")
 	}
 	if layout := decider.Tree().Layout(); strings.HasPrefix(string(access.Path), "/") {
 		row("assumes", "the home directory is %s, and the workspace %s", layout.Home, layout.Workspace)

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
 
 func (d *draft) grantFile(a policy.Access) {
 	layout := d.decider.Tree().Layout()
-	if d.decider.Decide(a).Rule == "programs" {
+	if d.decider.Decide(a).Cause == policy.CausePrograms {
 		name := cmp.Or(a.Name, string(a.Path))
 		if a.Path != "" && slices.Contains(policy.BinFolders(), policy.Path(path.Dir(layout.Resolve(a.Path)))) {
 			name = path.Base(name)
@@ -29,10 +30,10 @@ func (d *draft) grantFile(a policy.Access) {
 		d.grantPath(policy.PathExecute, cmp.Or(a.Path, policy.Path("/usr/bin/"+a.Name)), policy.FileRead)
 	case policy.Write:
 		if d.grantPath(policy.PathWrite, a.Path, policy.FileWrite) && !a.Path.IsFolder() {
-			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("a file must exist at launch to be granted; to create it, grant %s instead", Quote(string(dirOf(a.Path, layout)))))
+			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("a file must exist at launch to be granted; to create it, grant %s instead", hclquote.Quote(string(dirOf(a.Path, layout)))))
 		}
 	case policy.Delete:
-		// Deleting changes the directory, and a granted file is a mount that cannot go.
+		// Deleting changes the directory, and a granted file is a mount point, which cannot be removed.
 		directory := dirOf(a.Path, layout)
 		if !d.require(policy.FileDelete) {
 			d.grantPath(policy.PathWrite, directory, policy.FileWrite)
@@ -41,7 +42,7 @@ func (d *draft) grantFile(a policy.Access) {
 }
 
 func (d *draft) grantPath(kind policy.PathKind, p policy.Path, c policy.Capability) bool {
-	// No grant can spell a name that holds a *, so its directory is the least.
+	// No grant can express a name that contains a *, so its directory is the narrowest grant.
 	if p.IsGlob() {
 		p, _ = p.Fixed()
 	}

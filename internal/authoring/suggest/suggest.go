@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// maxRounds bounds the obstacles that are cleared for one access.
+// maxRounds bounds the denials that are resolved for one access.
 const maxRounds = 16
 
 // draft is a policy that is being edited. Its lists are shared with the original,
@@ -20,7 +20,7 @@ type draft struct {
 }
 
 // For returns the smallest edit after which the policy no longer denies an access. It
-// clears one obstacle at a time and asks again, so an edit that it gives is known
+// resolves one denial at a time and decides again, so an edit that it returns is known
 // to work. The edit is empty if the access is not denied. The error says why no
 // edit can allow it.
 func For(decider *policy.Decider, access policy.Access) (Edit, error) {
@@ -36,20 +36,20 @@ func For(decider *policy.Decider, access policy.Access) (Edit, error) {
 			d.edit.Result = d.Policy
 			return d.edit, nil
 		}
-		if decision.Rule == "" || decision.Rule == "programs" {
+		if decision.Cause == policy.CauseUngranted || decision.Cause == policy.CausePrograms {
 			d.grant(access)
 		} else {
-			d.lift(decision)
+			d.removeDenial(decision)
 		}
 		if len(d.edit.Steps) == before {
 			return Edit{}, errors.New(decision.Reason)
 		}
 		d.decider = d.Decider(decider.Tree().Layout())
 	}
-	return Edit{}, fmt.Errorf("more than %d rules stand in its way", maxRounds)
+	return Edit{}, fmt.Errorf("more than %d rules deny it", maxRounds)
 }
 
-// add records a step, and says whether it is new.
+// add records a step, and reports whether it is new.
 func (d *draft) add(list, entry string) bool {
 	step := Step{List: list, Entry: entry}
 	if slices.Contains(d.edit.Steps, step) {
@@ -65,44 +65,44 @@ func without[T any](list []T, drop func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), drop)
 }
 
-// require adds a capability that the policy lacks, and says whether it did.
+// require adds a capability that the policy lacks, and reports whether it did.
 func (d *draft) require(c policy.Capability) bool {
 	if d.Has(c) || !d.add("capabilities", string(c)) {
 		return false
 	}
 	for i := range d.Egress {
 		if e := &d.Egress[i]; c == policy.NetworkWrite && e.Protocol == policy.HTTP && e.Methods == nil && !e.Empty() {
-			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("network_write also opens every method of %s, unless that sets methods", e))
+			d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("network_write also allows every method in %s, unless that sets methods", e))
 		}
 	}
 	d.Capabilities = with(d.Capabilities, policy.CapabilityRule{Name: c})
 	return true
 }
 
-// lift removes the entry that made a denial.
-func (d *draft) lift(decision policy.Decision) {
+// removeDenial removes the entry or preset that caused a denial, if there is one.
+func (d *draft) removeDenial(decision policy.Decision) {
 	at := decision.Origin
 	if at.FromPreset() {
 		d.edit.Steps = append(d.edit.Steps, Step{List: "extends", Entry: at.File, RemoveAt: at.Via})
-		d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("that drops all else that %s does, since no grant beats a deny; copy the entries that you want to keep", at.File))
+		d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("that also drops the rest of %s, but no grant overrides a deny; copy the entries that you want to keep", at.File))
 		d.Paths = without(d.Paths, func(r policy.PathRule) bool { return r.Origin.File == at.File })
 		d.Env.Set = without(d.Env.Set, func(v policy.EnvValue) bool { return v.Origin.File == at.File })
 		return
 	}
-	// Entries from one expression share a position, so the rule's name must match too.
-	made := func(origin policy.Origin, list, entry string) bool {
-		found := origin == at && (decision.Rule == fmt.Sprintf("%s %q", list, entry) || decision.Rule == list+" "+entry)
+	// Entries from one expression share a position, so the list and value must match too.
+	caused := func(origin policy.Origin, list, entry string) bool {
+		found := origin == at && decision.DeniedBy == policy.Entry{List: list, Value: entry}
 		if step := (Step{List: list, Entry: entry, RemoveAt: at.Position}); found && !slices.Contains(d.edit.Steps, step) {
 			d.edit.Steps = append(d.edit.Steps, step)
 		}
 		return found
 	}
 	d.Paths = without(d.Paths, func(r policy.PathRule) bool {
-		return (r.Kind == policy.PathDeny || r.Kind == policy.PathProtect) && made(r.Origin, "paths."+string(r.Kind), string(r.Path))
+		return (r.Kind == policy.PathDeny || r.Kind == policy.PathProtect) && caused(r.Origin, "paths."+string(r.Kind), string(r.Path))
 	})
-	d.Network.Deny = without(d.Network.Deny, func(r policy.HostRule) bool { return made(r.Origin, "network.deny", string(r.Pattern)) })
-	d.Syscalls.Deny = without(d.Syscalls.Deny, func(r policy.SyscallRule) bool { return made(r.Origin, "syscalls.deny", r.Name) })
-	d.Env.Set = without(d.Env.Set, func(v policy.EnvValue) bool { return made(v.Origin, "env.set", v.Name) })
+	d.Network.Deny = without(d.Network.Deny, func(r policy.HostRule) bool { return caused(r.Origin, "network.deny", string(r.Pattern)) })
+	d.Syscalls.Deny = without(d.Syscalls.Deny, func(r policy.SyscallRule) bool { return caused(r.Origin, "syscalls.deny", r.Name) })
+	d.Env.Set = without(d.Env.Set, func(v policy.EnvValue) bool { return caused(v.Origin, "env.set", v.Name) })
 }
 
 // grant adds what an access lacks.
@@ -112,6 +112,8 @@ func (d *draft) grant(a policy.Access) {
 		d.grantFile(a)
 	case policy.Connect, policy.Request:
 		d.grantHost(a)
+	case policy.Publish:
+		d.grantSubject(a)
 	case policy.SendSecret:
 		d.grantSecret(a)
 	case policy.ConnectUnix:

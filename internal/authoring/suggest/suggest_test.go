@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -58,7 +59,7 @@ func (s source) apply(steps ...Step) source {
 	for _, step := range steps {
 		switch {
 		case step.Egress != nil:
-			s.blocks += fmt.Sprintf("\negress %s {\n%s\n}", Quote(step.Egress.Name), strings.Join(Attributes(step.Egress), "\n"))
+			s.blocks += fmt.Sprintf("\negress %s {\n%s\n}", hclquote.Quote(step.Egress.Name), strings.Join(Attributes(step.Egress), "\n"))
 		case step.RemoveAt.File != "":
 			lists[step.List] = without(lists[step.List], func(entry string) bool { return entry == step.Entry })
 		default:
@@ -99,6 +100,7 @@ func TestTheEditAllowsTheAccess(t *testing.T) {
 			"connect db.example.com:5432", "connect a.example.org:443", "connect 10.0.0.1:80", "connect localhost:3000", "connect [2001:db8::1]:22",
 			"connect unix:/run/app.sock", "GET http://example.com:8080/a", "POST https://api.example.com/v1", "PUT https://new.example.com/a",
 			"listen 3000", "syscall ptrace", "syscall fchmodat", "syscall fork", "env CI",
+			"publish jobs.new queue.example.com:4222", "publish jobs.new a.example.org:4333",
 		} {
 			t.Run(name+"/"+text, func(t *testing.T) { checkEdit(t, s, decider, parse(t, text)) })
 		}
@@ -130,6 +132,48 @@ func checkEdit(t *testing.T, s source, decider *policy.Decider, access policy.Ac
 	}
 }
 
+func TestADeniedSubjectIsAddedToTheNATSRule(t *testing.T) {
+	decider := source{lists: map[string][]string{"capabilities": {"queue_publish"}}, blocks: `
+		egress "both" {
+		  hosts    = ["a.example.com", "b.example.com"]
+		  protocol = "nats"
+		  subjects = ["logs.>"]
+		}
+		egress "a" {
+		  hosts    = ["a.example.com"]
+		  protocol = "nats"
+		  subjects = ["jobs.old"]
+		}`}.load(t)
+	for _, test := range []struct {
+		host, want string
+		caveats    int
+	}{
+		{"a.example.com", `add "jobs.new" to the subjects of egress "a"`, 0},
+		{"b.example.com", `add "jobs.new" to the subjects of egress "both"`, 1},
+		{"c.example.com", `add egress "c.example.com" with hosts = ["c.example.com"], protocol = "nats", subjects = ["jobs.new"]`, 0},
+	} {
+		access := parse(t, "publish jobs.new "+test.host+":4222")
+		edit, err := For(decider, access)
+		if err != nil || edit.String() != test.want || len(edit.Caveats) != test.caveats {
+			t.Fatalf("%s: got %q with %q, %v; want %q", access, edit, edit.Caveats, err, test.want)
+		}
+		edited := edit.Result.Decider(policy.AssumedLayout())
+		if edited.Decide(access).Effect != policy.Allow || edited.Decide(parse(t, "publish jobs.other "+test.host+":4222")).Effect != policy.Deny {
+			t.Errorf("%q does not allow exactly that subject", edit)
+		}
+		if decider.Decide(access).Effect != policy.Deny {
+			t.Errorf("%q changed the original policy", edit)
+		}
+	}
+	for _, subject := range []string{"jobs.*", "jobs.>", "$SYS.REQ.SERVER.PING"} {
+		for _, server := range []string{"a.example.com:4222", "c.example.com:4222"} {
+			if edit, err := For(decider, parse(t, "publish "+subject+" "+server)); err == nil {
+				t.Errorf("%s on %s gets %q, but no rule can allow it", subject, server, edit)
+			}
+		}
+	}
+}
+
 func TestNoEditIsOfferedThatCannotWork(t *testing.T) {
 	s := sources["guarded"].apply(Step{Egress: &policy.Egress{
 		Name: "cache", Protocol: policy.Redis, Hosts: []policy.HostRule{{Pattern: "localhost"}}, Ports: []policy.PortRange{{First: 6379, Last: 6379}},
@@ -140,7 +184,8 @@ func TestNoEditIsOfferedThatCannotWork(t *testing.T) {
 		"env KEY":                        `secret "KEY"`,
 		"secret OTHER api.example.com":   "no secret",
 		"syscall clone3":                 "ENOSYS",
-		"GET http://localhost:6379/":     "speaks only redis",
+		"GET http://localhost:6379/":     "only redis",
+		"publish a localhost:6379":       "only redis",
 		"listen 6379":                    "only one way",
 		"connect 224.0.0.1:80":           "no egress rule",
 	} {

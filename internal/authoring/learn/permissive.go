@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -14,10 +15,7 @@ import (
 // passes lint.
 var systemDirs = []string{"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "libx32", "proc", "run", "sbin", "sys", "tmp", "usr"}
 
-// webPorts are taken to carry HTTP, and all others plain TCP.
-var webPorts = []uint16{80, 443, 8000, 8080, 8443}
-
-// Wide returns the policy that the command runs under. It needs
+// Wide returns the permissive policy that the command runs under. It needs
 // [runner.Options.AllowHome]. It keeps the base's denials, and hides credentials.
 func (s *Session) Wide() (*policy.Policy, error) {
 	d := draft{name: "learn", pass: s.Pass, capabilities: []policy.Capability{
@@ -28,7 +26,7 @@ func (s *Session) Wide() (*policy.Policy, error) {
 	d.grant(policy.PathWrite, "./")
 	top, _ := os.ReadDir("/")
 	for _, entry := range top {
-		if name := entry.Name(); entry.IsDir() && !slices.Contains(systemDirs, name) && spellable(policy.Path("/"+name)) {
+		if name := entry.Name(); entry.IsDir() && !slices.Contains(systemDirs, name) && grantable(policy.Path("/"+name)) {
 			d.grant(policy.PathWrite, policy.Path("/"+name))
 		}
 	}
@@ -37,33 +35,45 @@ func (s *Session) Wide() (*policy.Policy, error) {
 			d.quotas = append(d.quotas, string(name)+` = "unlimited"`)
 		}
 	}
-	d.egress = s.wideEgress()
+	d.egress = s.permissiveEgress()
 	var base *policy.Policy
 	if s.Base != nil {
-		base = s.loosen()
+		base = s.relaxedBase()
 	}
 	p, err := d.policy(base)
 	if err != nil {
 		return nil, err
 	}
 	for _, t := range toolchains {
-		p = merge(p, &policy.Policy{Env: s.presets[t.preset].Env, Paths: s.caches(s.presets[t.preset])})
+		p = merge(p, &policy.Policy{Env: s.presets[t.preset].Env, Paths: s.hideCaches(s.presets[t.preset])})
 	}
-	p.Paths = append(p.Paths, s.hidden()...)
-	// What the wide grants show needs no grant of its own, which a link could make fail.
-	shown := p.Decider(s.Layout)
+	p.Paths = append(p.Paths, s.guards()...)
+	// A path that the broad grants already cover gets no grant of its own, because a link could make that grant fail.
+	covered := p.Decider(s.Layout)
 	for _, from := range append([]*policy.Policy{s.Base}, s.toolchainPresets()...) {
 		if from == nil {
 			continue
 		}
 		for _, rule := range from.Paths {
-			verb := map[policy.PathKind]policy.Verb{policy.PathRead: policy.Read, policy.PathExecute: policy.Exec, policy.PathWrite: policy.Write}[rule.Kind]
-			if verb != "" && !shown.Decide(policy.Access{Verb: verb, Path: rule.Path}).ReachesHost() {
+			if verb := grantedVerb(rule.Kind); verb != "" && !covered.Decide(policy.Access{Verb: verb, Path: rule.Path}).ReachesHost() {
 				p.Paths = append(slices.Clip(p.Paths), rule)
 			}
 		}
 	}
 	return p, nil
+}
+
+// grantedVerb returns the access to host files that a kind of path rule grants, or "" if there is none.
+func grantedVerb(kind policy.PathKind) policy.Verb {
+	switch kind {
+	case policy.PathRead:
+		return policy.Read
+	case policy.PathExecute:
+		return policy.Exec
+	case policy.PathWrite:
+		return policy.Write
+	}
+	return ""
 }
 
 func (s *Session) toolchainPresets() (presets []*policy.Policy) {
@@ -73,9 +83,9 @@ func (s *Session) toolchainPresets() (presets []*policy.Policy) {
 	return presets
 }
 
-// loosen returns the base without its host grants, and without the limits that would
-// keep the command from showing what it needs.
-func (s *Session) loosen() *policy.Policy {
+// relaxedBase returns the base without its host grants, and without the limits that would
+// stop the command before all of its needs are observed.
+func (s *Session) relaxedBase() *policy.Policy {
 	p := *s.Base
 	p.Programs, p.NoSystem, p.Tests, p.Paths = nil, false, nil, nil
 	if p.Isolation != policy.Wasm {
@@ -92,15 +102,15 @@ func (s *Session) loosen() *policy.Policy {
 		case policy.PathDeny, policy.PathProtect:
 			p.Paths = append(p.Paths, anchored(rule, with(granted, "./"))...)
 		case policy.PathScratch, policy.PathState:
-			rule.Path = s.real(rule.Path)
+			rule.Path = s.realPath(rule.Path)
 			p.Paths = append(p.Paths, rule)
 		}
 	}
 	return &p
 }
 
-// anchored ties a guard that starts with **/ to some grants. Left floating, it would
-// have the launch search the whole machine.
+// anchored restricts a guard that starts with **/ to some grants. Otherwise the launch
+// would search the whole machine for matches.
 func anchored(rule policy.PathRule, grants []policy.Path) (rules []policy.PathRule) {
 	if fixed, _ := rule.Path.Fixed(); fixed != "" {
 		return []policy.PathRule{rule}
@@ -111,32 +121,33 @@ func anchored(rule policy.PathRule, grants []policy.Path) (rules []policy.PathRu
 	return rules
 }
 
-// real follows the links of a path that exists.
-func (s *Session) real(p policy.Path) policy.Path {
+// realPath resolves the symbolic links in a path, if it exists.
+func (s *Session) realPath(p policy.Path) policy.Path {
 	if abs, err := filepath.EvalSymlinks(s.Layout.Expand(p)); err == nil {
 		return s.Layout.Abbreviate(abs)
 	}
 	return p
 }
 
-// baseHas reports whether the base already gives a path some meaning of its own.
-func (s *Session) baseHas(p policy.Path) bool {
+// baseAllowsRead reports whether the base already allows reading a path, whether from the host or
+// from a private directory.
+func (s *Session) baseAllowsRead(p policy.Path) bool {
 	return s.Base != nil && s.Base.Decider(s.Layout).Decide(policy.Access{Verb: policy.Read, Path: p}).Effect == policy.Allow
 }
 
-// caches hides the host's caches that a preset replaces, so that the command fetches
+// hideCaches hides the host's caches that a preset replaces, so that the command fetches
 // what it will have to fetch under the preset. One that the host lacks is empty already.
-func (s *Session) caches(preset *policy.Policy) (rules []policy.PathRule) {
+func (s *Session) hideCaches(preset *policy.Policy) (rules []policy.PathRule) {
 	for _, rule := range preset.Paths {
-		if info, err := os.Stat(s.Layout.Expand(rule.Path)); rule.Kind == policy.PathState && err == nil && info.IsDir() && !s.baseHas(rule.Path) {
-			rules = append(rules, policy.PathRule{Kind: policy.PathScratch, Path: s.real(rule.Path), Origin: rule.Origin})
+		if info, err := os.Stat(s.Layout.Expand(rule.Path)); rule.Kind == policy.PathState && err == nil && info.IsDir() && !s.baseAllowsRead(rule.Path) {
+			rules = append(rules, policy.PathRule{Kind: policy.PathScratch, Path: s.realPath(rule.Path), Origin: rule.Origin})
 		}
 	}
 	return rules
 }
 
-// hidden returns the guards that a proposal would have, or that stand for lint's objections.
-func (s *Session) hidden() (rules []policy.PathRule) {
+// guards returns the guards that a proposal would have, and those for paths that lint would reject.
+func (s *Session) guards() (rules []policy.PathRule) {
 	for _, rule := range s.presets[secretsPreset].Paths {
 		if fixed, _ := rule.Path.Fixed(); s.Base == nil || fixed != "" && !s.baseGrantsWithin(fixed) {
 			rules = append(rules, anchored(rule, []policy.Path{"./"})...)
@@ -149,14 +160,14 @@ func (s *Session) hidden() (rules []policy.PathRule) {
 }
 
 func (s *Session) baseGrantsWithin(p policy.Path) bool {
-	return s.baseHas(p) || slices.ContainsFunc(s.Base.Grants(), func(g policy.Grant) bool {
+	return s.baseAllowsRead(p) || slices.ContainsFunc(s.Base.Grants(), func(g policy.Grant) bool {
 		return policy.Within(s.Layout.Expand(g.Path), s.Layout.Expand(p))
 	})
 }
 
-// wideEgress opens every public and private address, and the ports on which the host's
-// loopback has a server. The others stay the sandbox's own, for the command's servers.
-func (s *Session) wideEgress() (rules []policy.Egress) {
+// permissiveEgress allows every public and private address, and the ports on which the host's loopback
+// has a server. Other loopback ports stay private to the sandbox, for the command's own servers.
+func (s *Session) permissiveEgress() (rules []policy.Egress) {
 	local := listening()
 	if s.Base != nil {
 		local = slices.DeleteFunc(local, func(port uint16) bool {
@@ -166,7 +177,7 @@ func (s *Session) wideEgress() (rules []policy.Egress) {
 	for _, protocol := range []policy.Protocol{policy.HTTP, policy.TCP} {
 		anywhere := policy.Egress{Name: "learn-" + string(protocol), Protocol: protocol, Private: true}
 		if protocol == policy.HTTP {
-			// Naming the methods has the proxy read each request.
+			// Listing the methods makes the egress proxy inspect each request.
 			anywhere.Methods = []policy.Method{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}
 		}
 		here := anywhere
@@ -178,8 +189,8 @@ func (s *Session) wideEgress() (rules []policy.Egress) {
 			if s.protocolOn(port) != protocol {
 				continue
 			}
-			if anywhere.Ports = extended(anywhere.Ports, port); slices.Contains(local, port) {
-				here.Ports = extended(here.Ports, port)
+			if anywhere.Ports = appendPort(anywhere.Ports, port); slices.Contains(local, port) {
+				here.Ports = appendPort(here.Ports, port)
 			}
 		}
 		rules = append(rules, anywhere, here)
@@ -187,7 +198,7 @@ func (s *Session) wideEgress() (rules []policy.Egress) {
 	return slices.DeleteFunc(rules, func(e policy.Egress) bool { return e.Ports == nil })
 }
 
-func extended(ranges []policy.PortRange, port uint16) []policy.PortRange {
+func appendPort(ranges []policy.PortRange, port uint16) []policy.PortRange {
 	if last := len(ranges) - 1; last >= 0 && ranges[last].Last == port-1 {
 		ranges[last].Last = port
 		return ranges
@@ -195,7 +206,7 @@ func extended(ranges []policy.PortRange, port uint16) []policy.PortRange {
 	return append(ranges, policy.PortRange{First: port, Last: port})
 }
 
-// protocolOn returns the protocol of a port: the base's, or else the customary one. It is
+// protocolOn returns the protocol of a port: the base's, or else the usual one. It is
 // empty where the base's rules differ, since a host and port can have only one.
 func (s *Session) protocolOn(port uint16) policy.Protocol {
 	var protocols []policy.Protocol
@@ -211,7 +222,7 @@ func (s *Session) protocolOn(port uint16) policy.Protocol {
 		return protocols[0]
 	case len(protocols) > 1:
 		return ""
-	case slices.Contains(webPorts, port) || slices.Contains(s.WebPorts, port):
+	case suggest.IsWebPort(port) || slices.Contains(s.WebPorts, port):
 		return policy.HTTP
 	}
 	return policy.TCP
