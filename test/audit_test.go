@@ -44,14 +44,14 @@ func TestAuditRecordsEachOutcome(t *testing.T) {
 		b.Run("", "PASSWORD=hunter2", "true").Exits(127)
 		b.Sbxc("run", "missing.sbx", "--", "true").Exits(125)
 
-		var story []string
+		var sequence []string
 		records := auditRecords(b)
 		for _, r := range records {
-			if story = append(story, string(r.Event)); r.End != nil {
-				story = append(story, fmt.Sprint(r.End.Cause, " ", r.End.Exit))
+			if sequence = append(sequence, string(r.Event)); r.End != nil {
+				sequence = append(sequence, fmt.Sprint(r.End.Cause, " ", r.End.Exit))
 			}
 		}
-		if got := strings.Join(story, " "); got != "started completed exit 1 started failed timeout 124 started failed not-found 127 failed refused 125" {
+		if got := strings.Join(sequence, " "); got != "started completed exit 1 started failed timeout 124 started failed not-found 127 failed refused 125" {
 			t.Fatal(got)
 		}
 		want := audit.Launch{

@@ -75,8 +75,8 @@ func auditVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [FILE]",
 		Short: "Check that no record was edited, removed or reordered",
-		Long: "Verify follows the hash chain, and prints its head. Keep that somewhere else: only against such\n" +
-			"an anchor can it tell that the end was cut off, or the whole log rewritten. It exits with 1 for a fault.",
+		Long: "Verify follows the hash chain, and prints its head. Store the head elsewhere and pass it to --anchor later:\n" +
+			"that is the only way to detect a truncated or rewritten log. It exits with 1 if the log is damaged.",
 		Example: "  sbxc audit verify > head.txt\n  sbxc audit verify --anchor \"$(cat head.txt)\"",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -85,15 +85,15 @@ func auditVerifyCommand() *cobra.Command {
 				if err != nil {
 					return err
 				} else if torn {
-					fmt.Fprintln(cmd.ErrOrStderr(), "sbxc: warning: the last line is unfinished, as when a run is killed while it writes; the next run mends it")
+					fmt.Fprintln(cmd.ErrOrStderr(), "sbxc: warning: the last line is unfinished, as when a run is killed while it writes; the next run repairs it")
 				}
-				fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: the chain of %d records is whole\n", head.Seq)
+				fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: the chain of %d records is intact\n", head.Seq)
 				fmt.Fprintln(cmd.OutOrStdout(), head)
 				return nil
 			})
 		},
 	}
-	cmd.Flags().Func("anchor", "a `HEAD` printed earlier, which the log must still hold (repeatable)", func(text string) error {
+	cmd.Flags().Func("anchor", "a `HEAD` printed earlier, which the log must still contain (repeatable)", func(text string) error {
 		anchor, err := audit.ParseLink(text)
 		anchors = append(anchors, anchor)
 		return err
@@ -101,7 +101,7 @@ func auditVerifyCommand() *cobra.Command {
 	return cmd
 }
 
-// readLog reads the named log or the default one, and makes a finding of damage.
+// readLog reads the named log or the default one, and reports damage with the exit status of a finding.
 func readLog(cmd *cobra.Command, args []string, read func(io.Reader) error) error {
 	name, err := audit.DefaultFile(os.Getenv)
 	if len(args) > 0 {

@@ -86,7 +86,7 @@ func TestARecordIsReadAsItWasWritten(t *testing.T) {
 	lab.Check(t, Show(&shown, bytes.NewReader(line), Filter{}, false))
 	for _, text := range []string{string(line), shown.String()} {
 		if strings.Count(text, "\n") != 1 || strings.ContainsAny(text, "\x1b\u202e") {
-			t.Errorf("%q can act on a terminal", text)
+			t.Errorf("%q can control a terminal", text)
 		}
 	}
 }
@@ -103,17 +103,17 @@ func TestVerifyFindsEveryChangedByte(t *testing.T) {
 	}
 }
 
-func TestVerifyNamesTheFault(t *testing.T) {
+func TestVerifyNamesTheDamage(t *testing.T) {
 	l, head := chain("a", "b", "c")
 	forged, _ := chain("a", "B", "c")
 	for want, lines := range map[string][]string{
 		"<nil>":                                l,
-		"line 1 holds record 2 where 1":        l[1:],
-		"line 2 holds record 3 where 2":        {l[0], l[2], l[1]},
-		"line 3 holds record 2 where 3":        {l[0], l[1], l[1], l[2]},
+		"line 1 has record 2 where 1":          l[1:],
+		"line 2 has record 3 where 2":          {l[0], l[2], l[1]},
+		"line 3 has record 2 where 3":          {l[0], l[1], l[1], l[2]},
 		"line 3 does not follow":               {l[0], forged[1], l[2]},
 		"line 2 is not an audit record":        {l[0], "\n", l[1], l[2]},
-		"line 4 is not an audit record":        {l[0], l[1], l[2], strings.Repeat("x", 2*longestLine)},
+		"line 4 is not an audit record":        {l[0], l[1], l[2], strings.Repeat("x", 2*maxLineSize)},
 		"line 3 is not the record that was an": forged,
 		"the log ends at record 2":             l[:2],
 	} {
@@ -128,7 +128,7 @@ func TestVerifyNamesTheFault(t *testing.T) {
 	}
 }
 
-func TestAWriteThatIsCutAnywhereIsMended(t *testing.T) {
+func TestAWriteTruncatedAnywhereIsRepaired(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "log")
 	lines, _ := chain("a", "b")
 	whole := strings.Join(lines, "")
@@ -154,7 +154,7 @@ func TestAWriteThatIsCutAnywhereIsMended(t *testing.T) {
 	}
 }
 
-func TestWritersTakeTurns(t *testing.T) {
+func TestConcurrentWritersLoseNoRecord(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "new/log")
 	var writers sync.WaitGroup
 	for w := range 8 {
@@ -180,7 +180,7 @@ func TestAppendingReadsOnlyTheEnd(t *testing.T) {
 	_, err = file.WriteAt([]byte("\n"+lines[0]), 1<<40)
 	lab.Check(t, err)
 	lab.Check(t, appendTo(file.Name(), Record{Event: Started}))
-	if head, _, err := Verify(io.NewSectionReader(file, 1<<40+1, longestLine)); err != nil || head.Seq != 2 {
+	if head, _, err := Verify(io.NewSectionReader(file, 1<<40+1, maxLineSize)); err != nil || head.Seq != 2 {
 		t.Errorf("%v, %v", head, err)
 	}
 }
@@ -195,8 +195,8 @@ func storedBundle(t testing.TB) *bundle.Bundle {
 	return b
 }
 
-// announcing stands for a run that makes these events.
-func announcing(events ...runner.Event) Launcher {
+// emitting returns a launcher that only emits these events.
+func emitting(events ...runner.Event) Launcher {
 	return func(_ context.Context, _ *bundle.Bundle, options runner.Options) (*runner.Result, error) {
 		for _, e := range events {
 			options.Notify(e)
@@ -222,7 +222,7 @@ func TestAFloodOfPathsHidesNoHostAndNoApproval(t *testing.T) {
 	add(runner.Approved, "POST https://a.example.com/deploy")
 	add(runner.Declined, "POST https://a.example.com/deploy")
 	c := Config{File: filepath.Join(t.TempDir(), "log")}
-	_, err := c.Run(t.Context(), storedBundle(t), runner.Options{Args: []string{"true"}}, announcing(events...))
+	_, err := c.Run(t.Context(), storedBundle(t), runner.Options{Args: []string{"true"}}, emitting(events...))
 	lab.Check(t, err)
 	records, total, listed := verified(t, c.File), 0, map[string]bool{}
 	for _, r := range records[1 : len(records)-1] {
@@ -231,15 +231,15 @@ func TestAFloodOfPathsHidesNoHostAndNoApproval(t *testing.T) {
 	}
 	if total != len(events) || len(records) > 410 || !listed["allowed connect b.example.com:443"] ||
 		!listed["approved POST https://a.example.com/deploy"] || !listed["declined POST https://a.example.com/deploy"] {
-		t.Errorf("%d records stand for %d events: %v", len(records), total, listed)
+		t.Errorf("%d records summarise %d events: %v", len(records), total, listed)
 	}
 }
 
-// BenchmarkRun is all that the log adds to a run.
+// BenchmarkRun measures the time that the log adds to a run.
 func BenchmarkRun(b *testing.B) {
 	c, stored := Config{File: filepath.Join(b.TempDir(), "log")}, storedBundle(b)
 	for b.Loop() {
-		_, err := c.Run(b.Context(), stored, runner.Options{Args: []string{"true"}}, announcing())
+		_, err := c.Run(b.Context(), stored, runner.Options{Args: []string{"true"}}, emitting())
 		lab.Check(b, err)
 	}
 }

@@ -9,11 +9,11 @@ import (
 	"unicode/utf8"
 )
 
-// longestText bounds each text of a record, in bytes.
-const longestText = 1024
+// maxStringSize bounds each string in a record, in bytes.
+const maxStringSize = 1024
 
-// appendMembers writes what encoding/json reads back into a Record. That package's
-// first look at a type would cost a launch more than all the rest of the log.
+// appendMembers encodes a Record in a form that encoding/json can decode. It avoids that package,
+// whose first use of a type would cost a launch more than all the rest of the logging.
 func (r *Record) appendMembers(out []byte) []byte {
 	m := members(append(r.Time.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"'))
 	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant).text("bundle", r.Bundle)
@@ -35,7 +35,7 @@ func (r *Record) appendMembers(out []byte) []byte {
 	return m
 }
 
-// members is a JSON object that has been opened.
+// members is a JSON object whose closing brace is not yet written.
 type members []byte
 
 func (m members) key(name string) members {
@@ -53,7 +53,7 @@ func (m members) number(name string, value int64) members {
 	return strconv.AppendInt(m.key(name), value, 10)
 }
 
-// text leaves out an empty value, and escapes all that could act on a terminal.
+// text adds a string member, unless it is empty. It escapes every character that could control a terminal.
 func (m members) text(name, value string) members {
 	if value == "" {
 		return m
@@ -61,7 +61,7 @@ func (m members) text(name, value string) members {
 	m = append(m.key(name), '"')
 	for at, r := range value {
 		switch {
-		case at >= longestText:
+		case at >= maxStringSize:
 			return append(m, `…"`...)
 		case r == '"' || r == '\\':
 			m = append(m, '\\', byte(r))

@@ -12,17 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lockPatience is how long a writer waits for one that holds the log and has stopped.
-const lockPatience = 30 * time.Second
+// lockTimeout is how long to wait for the lock, whose holder may be suspended.
+const lockTimeout = 30 * time.Second
 
-// log is a file that any number of processes append to. It is for one goroutine.
+// log is a file that any number of processes append to. It is not safe for concurrent use.
 type log struct {
 	file *os.File
 	sync bool
 }
 
 func openLog(name string, sync bool) (*log, error) {
-	// With O_NONBLOCK a FIFO cannot hold up the open.
+	// With O_NONBLOCK a FIFO cannot block the open.
 	const flags = os.O_RDWR | os.O_APPEND | os.O_CREATE | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err := unix.Open(name, flags, 0o600)
 	if errors.Is(err, unix.ENOENT) {
@@ -38,9 +38,9 @@ func openLog(name string, sync bool) (*log, error) {
 	return &log{file: os.NewFile(uintptr(fd), name), sync: sync}, nil
 }
 
-// lock takes the file's lock, which the kernel frees when its holder dies.
+// lock takes the file's lock, which the kernel releases when its holder exits.
 func lock(file *os.File, how int) (unlock func(), err error) {
-	fd, deadline := int(file.Fd()), time.Now().Add(lockPatience)
+	fd, deadline := int(file.Fd()), time.Now().Add(lockTimeout)
 	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
 		switch err := unix.Flock(fd, how|unix.LOCK_NB); {
 		case err == nil:
@@ -48,7 +48,7 @@ func lock(file *os.File, how int) (unlock func(), err error) {
 		case !errors.Is(err, unix.EWOULDBLOCK):
 			return nil, os.NewSyscallError("flock", err)
 		case time.Now().After(deadline):
-			return nil, fmt.Errorf("another process has kept it locked for %s", lockPatience)
+			return nil, fmt.Errorf("another process has kept it locked for %s", lockTimeout)
 		}
 		time.Sleep(pause)
 	}
@@ -86,17 +86,17 @@ func (l *log) append(records ...Record) error {
 }
 
 func syncDir(name string) error {
-	directory, err := os.Open(name)
+	dir, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	defer directory.Close()
-	return directory.Sync()
+	defer dir.Close()
+	return dir.Sync()
 }
 
-// resume finds the end of the chain. It gives what must be written first to mend a
-// torn line, and the link to go on from after that.
-func (l *log) resume(size int64) (mend []byte, head Link, err error) {
+// resume finds the end of the chain. It returns the bytes that must be written first to repair
+// a partly written last line, and the link that the next record follows.
+func (l *log) resume(size int64) (repair []byte, head Link, err error) {
 	last, rest, err := l.tail(size)
 	if err != nil {
 		return nil, head, err
@@ -116,24 +116,24 @@ func (l *log) resume(size int64) (mend []byte, head Link, err error) {
 	if err := l.file.Truncate(size - int64(len(rest))); err != nil {
 		return nil, head, err
 	}
-	mend, head = appendLine(nil, head, &Record{
+	repair, head = appendLine(nil, head, &Record{
 		Time: time.Now(), Event: Repaired,
 		Message: fmt.Sprintf("dropped an unfinished record of %d bytes, sha256:%x", len(rest), sha256.Sum256(rest)),
 	})
-	return mend, head, nil
+	return repair, head, nil
 }
 
-// tail returns the last whole line, if there is one, and what follows it. It reads no
+// tail returns the last complete line, if there is one, and what follows it. It reads no
 // more than that, so a long log costs as little as a short one.
 func (l *log) tail(size int64) (last, rest []byte, err error) {
-	for reach := int64(2048); reach <= 2*longestLine; reach *= 4 {
-		data := make([]byte, min(reach, size))
+	for window := int64(2048); window <= 2*maxLineSize; window *= 4 {
+		data := make([]byte, min(window, size))
 		if _, err := l.file.ReadAt(data, size-int64(len(data))); err != nil {
 			return nil, nil, err
 		}
 		end := bytes.LastIndexByte(data, '\n')
 		start := bytes.LastIndexByte(data[:max(end, 0)], '\n')
-		if start < 0 && reach < size {
+		if start < 0 && window < size {
 			continue
 		} else if end < 0 {
 			return nil, data, nil

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Open returns a log as it stands now. Runs go on appending, and are not seen.
+// Open returns a reader for the log's current contents. Records that are appended later are not read.
 func Open(name string) (io.ReadCloser, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -30,9 +30,9 @@ func Open(name string) (io.ReadCloser, error) {
 	}{io.LimitReader(file, info.Size()), file}, nil
 }
 
-// Damage is a fault in a log, as opposed to a failure to read it.
+// Damage is corruption in a log, as opposed to a failure to read it.
 type Damage struct {
-	// Line is zero for a fault of the whole log.
+	// Line is zero if the problem is not in one line.
 	Line int
 	Err  error
 }
@@ -44,10 +44,10 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("line %d %v", d.Line, d.Err)
 }
 
-// eachLine visits the lines of a log, less their newlines, and reports whether it passed
-// over a torn one at the end.
+// eachLine visits the lines of a log, without their newlines, and reports whether it
+// skipped a partly written one at the end.
 func eachLine(r io.Reader, visit func(number int, line []byte) error) (torn bool, err error) {
-	reader := bufio.NewReaderSize(r, longestLine)
+	reader := bufio.NewReaderSize(r, maxLineSize)
 	for number := 1; ; number++ {
 		line, err := reader.ReadSlice('\n')
 		switch {
@@ -69,14 +69,14 @@ func eachLine(r io.Reader, visit func(number int, line []byte) error) (torn bool
 }
 
 // Verify follows the chain from the first record to the last, and returns the last. The
-// log must hold each anchor, a head that was noted earlier. A fault is a [*Damage].
+// log must contain each anchor, which is a head that was saved earlier. Corruption is reported as a [*Damage].
 func Verify(r io.Reader, anchors ...Link) (head Link, torn bool, err error) {
 	torn, err = eachLine(r, func(number int, line []byte) error {
 		prev, own, err := parseLine(line)
 		switch {
 		case err != nil:
 		case prev.Seq != head.Seq:
-			err = fmt.Errorf("holds record %d where %d belongs: records were removed, added or reordered", own.Seq, head.Seq+1)
+			err = fmt.Errorf("has record %d where %d was expected: records were removed, added or reordered", own.Seq, head.Seq+1)
 		case prev != head:
 			err = errors.New("does not follow from the line before: one of the two was replaced")
 		}

@@ -1,4 +1,4 @@
-// Package audit keeps the record of runs: JSON Lines, in which each line holds the
+// Package audit keeps the record of runs: JSON Lines, in which each line contains the
 // hash of the one before.
 package audit
 
@@ -16,7 +16,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// version is that of the records which this build writes.
+// version is the format version of the records that this build writes.
 const version = 1
 
 // Event is what a record is about.
@@ -33,7 +33,7 @@ const (
 	Declined    Event = "declined"
 	SecretUsed  Event = "secret"
 	Quarantined Event = "quarantined"
-	// Repaired takes the place of a line whose writer was killed.
+	// Repaired replaces an incomplete line whose writer was killed.
 	Repaired Event = "repaired"
 )
 
@@ -42,7 +42,7 @@ func Events() []Event {
 	return []Event{Started, Completed, Failed, Allowed, Denied, Approved, Declined, SecretUsed, Quarantined, Repaired}
 }
 
-// Record is one line of the log, less its place in the chain.
+// Record is one line of the log, without its position in the hash chain.
 type Record struct {
 	Time  time.Time `json:"time"`
 	Event Event     `json:"event"`
@@ -51,7 +51,7 @@ type Record struct {
 	Policy string `json:"policy,omitempty"`
 	User   string `json:"user,omitempty"`
 	Tenant string `json:"tenant,omitempty"`
-	// Bundle is its digest. It is in a run's last record, and in the first if it was read from a directory.
+	// Bundle is the bundle's digest. It is in a run's last record, and in the first if it was read from a directory.
 	Bundle string `json:"bundle,omitempty"`
 
 	Launch *Launch `json:"launch,omitempty"`
@@ -59,11 +59,11 @@ type Record struct {
 
 	Access  string `json:"access,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Count is the number of events that a record stands for, which were not listed.
+	// Count is the number of further events that this record summarises.
 	Count int `json:"count,omitempty"`
 }
 
-// Launch is what was asked for. Arguments may hold secrets, so only their hash is kept.
+// Launch describes the requested command. Arguments may contain secrets, so only their hash is kept.
 type Launch struct {
 	UID       int    `json:"uid"`
 	Signer    string `json:"signer,omitempty"`
@@ -93,7 +93,7 @@ type Usage struct {
 	Download   int64         `json:"download"`
 }
 
-// DefaultFile returns the log's place in the XDG state directory.
+// DefaultFile returns the log's path in the XDG state directory.
 func DefaultFile(getenv func(string) string) (string, error) {
 	dir, err := statedir.Find(getenv)
 	if err != nil {
@@ -102,7 +102,7 @@ func DefaultFile(getenv func(string) string) (string, error) {
 	return filepath.Join(dir, "audit.jsonl"), nil
 }
 
-// Link is a record's place in the chain. The zero value comes before the first record.
+// Link is a record's position in the hash chain. The zero value comes before the first record.
 type Link struct {
 	Seq  uint64
 	Hash [sha256.Size]byte
@@ -121,26 +121,26 @@ func ParseLink(text string) (l Link, err error) {
 	return l, nil
 }
 
-// Every line, of any version, starts and ends alike, so that the chain can be followed
+// Every line, of any version, starts and ends the same way, so that the chain can be followed
 // without parsing JSON:
 //
 //	{"version":V,"seq":N,"prev":"HASH", ... ,"hash":"HASH"}
 //
 // The hash is that of the bytes before ,"hash".
 const (
-	lineStart = `{"version":`
-	headForm  = lineStart + `%d,"seq":%d,"prev":"%x",`
-	hashStart = `,"hash":"`
-	tailSize  = len(hashStart) + 2*sha256.Size + len(`"}`)
+	lineStart  = `{"version":`
+	headFormat = lineStart + `%d,"seq":%d,"prev":"%x",`
+	hashStart  = `,"hash":"`
+	tailSize   = len(hashStart) + 2*sha256.Size + len(`"}`)
 
-	// longestLine is far more than the bounds on a record's texts allow.
-	longestLine = 1 << 20
+	// maxLineSize is far more than the bounds on a record's strings allow.
+	maxLineSize = 1 << 20
 )
 
 // appendLine adds the record that follows prev.
 func appendLine(out []byte, prev Link, r *Record) ([]byte, Link) {
 	start := len(out)
-	out = fmt.Appendf(out, headForm, version, prev.Seq+1, prev.Hash)
+	out = fmt.Appendf(out, headFormat, version, prev.Seq+1, prev.Hash)
 	out = r.appendMembers(out)
 	link := Link{Seq: prev.Seq + 1, Hash: sha256.Sum256(out[start:])}
 	return append(hex.AppendEncode(append(out, hashStart...), link.Hash[:]), "\"}\n"...), link
@@ -156,7 +156,7 @@ func parseLine(line []byte) (prev, own Link, err error) {
 	var claimed int
 	var hash []byte
 	body := line[:max(len(line)-tailSize, 0)]
-	if _, err := fmt.Fscanf(bytes.NewReader(body), headForm, &claimed, &own.Seq, &hash); err != nil || len(hash) != sha256.Size {
+	if _, err := fmt.Fscanf(bytes.NewReader(body), headFormat, &claimed, &own.Seq, &hash); err != nil || len(hash) != sha256.Size {
 		return prev, own, errNoRecord
 	}
 	prev, own.Hash = Link{Seq: own.Seq - 1, Hash: [sha256.Size]byte(hash)}, sha256.Sum256(body)
@@ -166,8 +166,8 @@ func parseLine(line []byte) (prev, own Link, err error) {
 	return prev, own, nil
 }
 
-// isTorn reports whether the bytes after the last newline are what a killed writer
-// leaves, or a machine that lost power.
+// isTorn reports whether the bytes after the last newline could be a partial write, left
+// by a killed writer or a power failure.
 func isTorn(rest []byte) bool {
 	rest = bytes.TrimRight(rest, "\x00")
 	const start = lineStart + `1,"seq":`

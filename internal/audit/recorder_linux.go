@@ -10,9 +10,9 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// listed bounds the distinct accesses of one event that a run lists. As many again are
+// maxListed bounds the distinct accesses that a run lists for each kind of event. As many again are
 // listed by their host alone, so that a flood of paths cannot hide a new host.
-const listed = 200
+const maxListed = 200
 
 // recorder writes the records of one run.
 type recorder struct {
@@ -21,13 +21,13 @@ type recorder struct {
 	program string
 	stop    context.CancelCauseFunc
 	writer  sync.WaitGroup
-	// lost is a failure of the writer.
-	lost error
+	// writeErr is the error of a failed background write.
+	writeErr error
 
 	mu      sync.Mutex
 	queue   []Record
 	writing bool
-	// repeats counts what was not listed. A subject without an access takes the overflow.
+	// repeats counts what was not listed. The subject without an access counts the events past the bounds.
 	repeats   map[subject]int
 	subjects  []subject
 	distinct  map[Event]int
@@ -39,7 +39,7 @@ type subject struct {
 	access policy.Access
 }
 
-// notify takes an event of the runner, which must not wait for the disk.
+// notify queues the record for an event, because the runner must not wait for the disk.
 func (r *recorder) notify(e runner.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -80,13 +80,13 @@ func notation(access policy.Access) string {
 	return access.String()
 }
 
-// tally counts an event, or says under which access to list it.
+// tally either counts an event, or returns the access under which to list it.
 func (r *recorder) tally(event Event, access policy.Access) (_ policy.Access, list bool) {
 	if r.repeats == nil {
 		r.repeats, r.distinct = map[subject]int{}, map[Event]int{}
 	}
 	host := access
-	if access.Verb == policy.Request {
+	if access.Verb == policy.Request || access.Verb == policy.Publish {
 		host = policy.Access{Verb: policy.Connect, Host: access.Host, Port: access.Port}
 	}
 	for i, candidate := range []policy.Access{access, host} {
@@ -94,7 +94,7 @@ func (r *recorder) tally(event Event, access policy.Access) (_ policy.Access, li
 		if _, seen := r.repeats[s]; seen {
 			r.repeats[s]++
 			return candidate, false
-		} else if r.distinct[event] < (i+1)*listed {
+		} else if r.distinct[event] < (i+1)*maxListed {
 			r.distinct[event]++
 			r.repeats[s], r.subjects = 0, append(r.subjects, s)
 			return candidate, true
@@ -108,7 +108,7 @@ func (r *recorder) tally(event Event, access policy.Access) (_ policy.Access, li
 	return access, false
 }
 
-// drain writes the queue. What cannot be written ends the run.
+// drain writes the queue. A failed write stops the run.
 func (r *recorder) drain() {
 	for {
 		r.mu.Lock()
@@ -120,7 +120,7 @@ func (r *recorder) drain() {
 		}
 		if err := r.write(batch...); err != nil {
 			r.stop(err)
-			r.lost = err
+			r.writeErr = err
 		}
 	}
 }
@@ -143,12 +143,12 @@ func (r *recorder) finish(bundle string, denials []runner.Denial, last Record) e
 		count(Denied, denial.Access, denial.Reason, denial.Count-1)
 	}
 	last.Bundle, last.End.StdinHash = bundle, r.stdinHash
-	return cmp.Or(r.write(append(records, last)...), r.lost)
+	return cmp.Or(r.write(append(records, last)...), r.writeErr)
 }
 
 func (r *recorder) write(records ...Record) error {
 	for i := range records {
-		records[i].Access, records[i].Message = r.conceal(records[i].Access), r.conceal(records[i].Message)
+		records[i].Access, records[i].Message = r.redact(records[i].Access), r.redact(records[i].Message)
 	}
 	if err := r.log.append(records...); err != nil {
 		return unwritable(r.log.file.Name(), err)
@@ -156,8 +156,8 @@ func (r *recorder) write(records ...Record) error {
 	return nil
 }
 
-// conceal takes the secrets out of a text that may quote the workload or its caller.
-func (r *recorder) conceal(text string) string {
+// redact removes secrets from a string that may quote the workload or its caller.
+func (r *recorder) redact(text string) string {
 	if text == "" {
 		return ""
 	}

@@ -18,11 +18,11 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// Config says where runs are recorded, and in whose name.
+// Config says where runs are recorded, and for which user.
 type Config struct {
 	// File is the log. Empty means [DefaultFile], and /dev/null keeps no record.
 	File string
-	// User is whom the run is for. The default is $USER.
+	// User is the user that the run is made for. The default is $USER.
 	User string
 	// Signer is who signed the bundle, if that was checked.
 	Signer string
@@ -30,11 +30,11 @@ type Config struct {
 	Sync bool
 }
 
-// Launcher runs a command to its end, as [runner.Run] does.
+// Launcher runs a command to completion, as [runner.Run] does.
 type Launcher func(context.Context, *bundle.Bundle, runner.Options) (*runner.Result, error)
 
 // Run launches a command and records it. If the log cannot be written the run is
-// refused, or stopped. If only its last record is lost, there is a result and an error.
+// refused, or stopped. If only the last record is lost, Run returns both a result and an error.
 func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Options, launch Launcher) (*runner.Result, error) {
 	if c.File == os.DevNull {
 		return launch(ctx, b, options)
@@ -50,7 +50,7 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	if sums, _ := b.Signed(); sums != nil {
 		started.Bundle = digest()
 	} else {
-		// A bundle that was compiled in memory must first be encoded, for which the launch need not wait.
+		// A bundle that was compiled in memory must be encoded to get its digest. The launch does not wait for that.
 		go digest()
 	}
 	if err := r.write(started); err != nil {
@@ -59,11 +59,11 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	theirs := options.Notify
+	callerNotify := options.Notify
 	options.Deny = append(slices.Clip(options.Deny), r.log.file.Name())
 	options.Notify = func(e runner.Event) {
-		if r.notify(e); theirs != nil {
-			theirs(e)
+		if r.notify(e); callerNotify != nil {
+			callerNotify(e)
 		}
 	}
 	result, err := launch(ctx, b, options)
@@ -73,8 +73,8 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	return result, errors.Join(err, r.finish(digest(), result.Denials, r.outcome(result)))
 }
 
-// Refuse records a run that was turned away before it had a bundle, and returns the
-// reason back, with any failure to record it.
+// Refuse records a run that was refused before it had a bundle. It returns the
+// reason, joined with any failure to record it.
 func (c Config) Refuse(ref string, options runner.Options, reason error) error {
 	if c.File == os.DevNull {
 		return reason
@@ -108,7 +108,7 @@ func (c Config) open(policyName string, options *runner.Options) (r *recorder, e
 }
 
 func unwritable(file string, err error) error {
-	fix := "name a file that can be written with --audit, or set XDG_STATE_HOME"
+	fix := "name a writable file with --audit, or set XDG_STATE_HOME"
 	if errors.Is(err, errNoRecord) || errors.Is(err, errEdited) {
 		fix = "check it with sbxc audit verify and move it aside, or name another with --audit"
 	}
@@ -117,7 +117,7 @@ func unwritable(file string, err error) error {
 
 func (c Config) launch(options *runner.Options) *Launch {
 	l := &Launch{UID: os.Geteuid(), Signer: c.Signer}
-	// A workspace that cannot be found refuses the run, and that record says so.
+	// If the workspace cannot be found, the run is refused, and the last record says why.
 	l.Workspace, _ = filepath.Abs(options.Workspace)
 	if len(options.Args) > 0 {
 		l.Program, l.Arguments = programName(options.Args[0]), len(options.Args)-1
@@ -126,8 +126,8 @@ func (c Config) launch(options *runner.Options) *Launch {
 	return l
 }
 
-// programName cuts short what is no program but an assignment or a whole command
-// line, given in its place by mistake.
+// programName returns the first argument. It truncates a variable assignment or a whole
+// command line that was given there by mistake, because either may contain a secret.
 func programName(first string) string {
 	if at := strings.IndexAny(first, "= \t\n"); at >= 0 {
 		if _, err := os.Stat(first); err != nil {
@@ -143,7 +143,7 @@ func (r *recorder) record(event Event) Record {
 	return record
 }
 
-// NotStarted returns the result that stands for a command which did not start.
+// NotStarted returns the result for a command that did not start.
 func NotStarted(reason error) *runner.Result {
 	failed, ok := errors.AsType[*runner.StartError](reason)
 	if !ok {

@@ -12,37 +12,37 @@ import (
 	"github.com/sbxc/sbxc/internal/base/plain"
 )
 
-// Filter chooses records. A zero field lets all through.
+// Filter selects records. A zero field matches every record.
 type Filter struct {
-	// Run is the start of a run's id.
+	// Run is a prefix of a run's id.
 	Run                  string
 	Policy, User, Tenant string
 	Events               []Event
 	Since, Until         time.Time
 }
 
-func (f *Filter) passes(r *Record) bool {
+func (f *Filter) matches(r *Record) bool {
 	is := func(want, have string) bool { return want == "" || want == have }
 	return strings.HasPrefix(r.Run, f.Run) && is(f.Policy, r.Policy) && is(f.User, r.User) && is(f.Tenant, r.Tenant) &&
 		(len(f.Events) == 0 || slices.Contains(f.Events, r.Event)) &&
 		!r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until))
 }
 
-// ParseTime reads a moment: RFC 3339, a local date, or a duration before now.
+// ParseTime parses a time: RFC 3339, a local date, or a duration before now.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return moment, nil
+		if parsed, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return parsed, nil
 		}
 	}
 	return time.Time{}, errors.New("write a date (2027-01-31), a time (2027-01-31T09:00:00Z) or how long ago (90m)")
 }
 
-// Show writes the records that pass a filter, for a person or as they are in the log. It
-// goes on past a line that is no record, and then gives the first as a [*Damage].
+// Show writes the records that match a filter, as text or as they are in the log. It skips
+// lines that are not records, and returns the first of them as a [*Damage].
 func Show(w io.Writer, r io.Reader, filter Filter, asJSON bool) error {
 	out := bufio.NewWriter(w)
 	var damage error
@@ -51,7 +51,7 @@ func Show(w io.Writer, r io.Reader, filter Filter, asJSON bool) error {
 		switch {
 		case err != nil && damage == nil:
 			damage = &Damage{number, err}
-		case err != nil || !filter.passes(&record):
+		case err != nil || !filter.matches(&record):
 		case asJSON:
 			fmt.Fprintf(out, "%s\n", line)
 		default:

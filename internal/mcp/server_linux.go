@@ -96,7 +96,8 @@ func toolsOnly(info *sdk.Implementation, capabilities *sdk.ServerCapabilities) s
 	}
 }
 
-// callResult is the result of tools/call as it is sent. Unlike the SDK's type, it includes isError when that is false.
+// callResult is the result of tools/call as it is sent. Unlike the SDK's type, it includes isError
+// when that is false.
 type callResult struct {
 	sdk.ResultBase
 	Content           []sdk.Content `json:"content"`

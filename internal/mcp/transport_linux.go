@@ -36,7 +36,8 @@ type transport struct {
 	unanswered sync.WaitGroup
 }
 
-// newTransport starts reading from in. It calls shutDown when either stream ends, and stops reading when done is closed.
+// newTransport starts reading from in. It calls shutDown when either stream ends, and stops
+// reading when done is closed.
 func newTransport(in io.Reader, out io.Writer, done <-chan struct{}, shutDown context.CancelCauseFunc) *transport {
 	t := &transport{
 		lines: make(chan []byte), scanner: bufio.NewScanner(in), done: done, shutDown: shutDown,
@@ -166,7 +167,8 @@ func (t *transport) Write(_ context.Context, message jsonrpc.Message) error {
 	return nil
 }
 
-// writeError sends an error response. JSON-RPC requires a null id when the request's is unknown, which the SDK cannot encode.
+// writeError sends an error response. JSON-RPC requires a null id when the request's is unknown,
+// which the SDK cannot encode.
 func (t *transport) writeError(id any, code int64, message string) {
 	t.writeLine(json.Marshal(struct {
 		Version string        `json:"jsonrpc"`

@@ -17,7 +17,7 @@ import (
 func git(root string, args ...string) *exec.Cmd {
 	cmd := exec.Command("git", append([]string{"--no-replace-objects", "-c", "core.fsmonitor=false"}, args...)...)
 	cmd.Dir = root
-	// A hook's environment names its repository by paths that hold only where the hook runs.
+	// A hook's environment names its repository by paths that are valid only in the hook's working directory.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"}, name)
@@ -26,8 +26,8 @@ func git(root string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// ask runs a command that prints one line.
-func ask(root string, args ...string) (string, error) {
+// gitLine runs a git command that prints one line, and returns that line.
+func gitLine(root string, args ...string) (string, error) {
 	out, err := git(root, args...).Output()
 	var exit *exec.ExitError
 	switch {
@@ -46,7 +46,7 @@ type objects struct {
 	reply   *bufio.Reader
 }
 
-// maxObjectBytes is past the limits on a policy and on a bundle's files.
+// maxObjectBytes is above the size limits on a policy and on a bundle's files.
 const maxObjectBytes = 256 << 20
 
 func openObjects(root string) (*objects, error) {

@@ -1,6 +1,5 @@
-// Package gitrev reads policies as they stand in a git revision. It reads objects
-// alone: no hook, filter or fetch of the repository's runs, and no file of the
-// working tree counts.
+// Package gitrev reads policies from a git revision. It reads only git objects: it runs
+// none of the repository's hooks or filters, fetches nothing, and ignores the working tree.
 package gitrev
 
 import (
@@ -27,20 +26,20 @@ type Revision struct {
 	directories map[string]map[string]entry
 }
 
-// Open finds ref in the repository that holds the directory dir.
+// Open finds ref in the repository that contains the directory dir.
 func Open(dir, ref string) (*Revision, error) {
 	if ref == "" || strings.HasPrefix(ref, "-") || strings.ContainsAny(ref, "\x00\n") {
 		return nil, fmt.Errorf("%q is not a git revision; name a branch, a tag or a commit, such as origin/main", ref)
 	}
-	root, err := topOf(dir)
+	root, err := workTreeRoot(dir)
 	if err != nil {
 		return nil, err
 	}
-	shallow, err := ask(root, "rev-parse", "--is-shallow-repository")
+	shallow, err := gitLine(root, "rev-parse", "--is-shallow-repository")
 	if err != nil {
 		return nil, err
 	}
-	tree, err := ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}^{tree}")
+	tree, err := gitLine(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}^{tree}")
 	switch {
 	case err != nil && shallow == "true":
 		return nil, fmt.Errorf("this shallow clone has no commit %q; fetch it, or clone with full history (fetch-depth: 0 in GitHub Actions, GIT_DEPTH: 0 in GitLab)", ref)
@@ -54,10 +53,10 @@ func Open(dir, ref string) (*Revision, error) {
 	return &Revision{ref: ref, root: root, tree: tree, objects: objects, directories: map[string]map[string]entry{}}, nil
 }
 
-// OpenFor finds ref in the repository of a file. That is the current directory's if the
-// file is named through it, whatever link or submodule a change has put on the way.
+// OpenFor finds ref in the repository of a file. If the path enters the current directory's
+// repository, that one is used, even if a change has put a link or submodule in the path.
 func OpenFor(path, ref string) (*Revision, error) {
-	if root, err := topOf("."); err == nil {
+	if root, err := workTreeRoot("."); err == nil {
 		if _, inside, _ := (&Revision{root: root}).locate(path); inside {
 			return Open(root, ref)
 		}
@@ -65,9 +64,9 @@ func OpenFor(path, ref string) (*Revision, error) {
 	return Open(filepath.Dir(path), ref)
 }
 
-// topOf looks for .git, which no commit can hold. Git's own search would also stop
-// at a bare repository that a pull request has planted in a subdirectory.
-func topOf(dir string) (string, error) {
+// workTreeRoot looks for .git, which no commit can contain.
+// Git's own search would also stop at a bare repository that a pull request has planted in a subdirectory.
+func workTreeRoot(dir string) (string, error) {
 	start, err := filepath.Abs(dir)
 	if err == nil {
 		start, err = filepath.EvalSymlinks(start)
@@ -90,7 +89,7 @@ func (r *Revision) Close() error { return r.objects.close() }
 
 // locate follows a path on the disk until it enters the repository, and returns the
 // rest. No link of the working tree is followed, since the change under review
-// may have made it. For a path that stays outside, it gives the real path.
+// may have created it. For a path that stays outside, it returns the real path.
 func (r *Revision) locate(path string) (rest string, inside bool, err error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
@@ -113,7 +112,7 @@ func (r *Revision) locate(path string) (rest string, inside bool, err error) {
 			continue
 		}
 		if links++; links > maxLinks {
-			return "", false, errCircle
+			return "", false, errLinkLoop
 		}
 		if filepath.IsAbs(target) {
 			here = "/"
@@ -122,7 +121,7 @@ func (r *Revision) locate(path string) (rest string, inside bool, err error) {
 	}
 }
 
-// EvalSymlinks implements [lang.Source]. What lies outside the repository is the disk's.
+// EvalSymlinks implements [lang.Source]. A path outside the repository is resolved on the disk.
 func (r *Revision) EvalSymlinks(path string) (string, error) {
 	rest, inside, err := r.locate(path)
 	if err != nil {

@@ -116,7 +116,7 @@ func TestReadsTheRevisionAndNotTheDisk(t *testing.T) {
 	}
 }
 
-func TestNewAndRenamedFilesHoldNoPolicy(t *testing.T) {
+func TestNewAndRenamedFilesHaveNoPolicies(t *testing.T) {
 	r := newRepo(t)
 	r.put("a.sbx", reading("./a"))
 	r.commit()
@@ -142,7 +142,7 @@ func TestWhatCannotBeReadIsAnError(t *testing.T) {
 	r.put("gone.sbx", reading("./a"))
 	rev := r.open(".", "main")
 	for name, want := range map[string]string{
-		"orphan.sbx": "as it stands in main", "broken.sbx": "as it stands in main", "directory": "not a bundle", "circle.sbx": "in a circle",
+		"orphan.sbx": "at revision main", "broken.sbx": "at revision main", "directory": "not a bundle", "circle.sbx": "form a loop",
 		"out.sbx": "out of the repository", "absolute.sbx": "absolute path", "module/p.sbx": "submodule module", "../x.sbx": "outside the repository",
 	} {
 		_, err := r.load(rev, name)
@@ -171,7 +171,7 @@ func TestRefsAndClones(t *testing.T) {
 	}
 }
 
-func TestRunsNothingOfTheRepository(t *testing.T) {
+func TestRunsNoCommandFromTheRepository(t *testing.T) {
 	r := newRepo(t)
 	r.put("p.sbx", reading("./old"))
 	r.put(".gitattributes", "* filter=x diff=x\n")
@@ -187,7 +187,7 @@ func TestRunsNothingOfTheRepository(t *testing.T) {
 	_, err := r.load(r.open("../partial", "main"), "../partial/p.sbx")
 	wantError(t, err, "--filter")
 	if _, err := os.Stat(r.at("ran")); err == nil {
-		t.Error("a command of the repository's ran")
+		t.Error("a command from the repository's configuration ran")
 	}
 }
 
@@ -218,19 +218,19 @@ func TestLinkToAnotherRepositoryIsNotTheBase(t *testing.T) {
 	}
 }
 
-func TestChangeCannotRaiseItsBoundary(t *testing.T) {
+func TestChangeCannotWidenItsBoundary(t *testing.T) {
 	r := newRepo(t)
-	r.put("ceiling/b.sbx", reading("./old"))
+	r.put("boundary/b.sbx", reading("./old"))
 	r.commit()
 	r.put("../wide/b.sbx", reading("./new"))
-	r.put("../outer.sbx", extending("./repo/ceiling/b.sbx"))
+	r.put("../outer.sbx", extending("./repo/boundary/b.sbx"))
 	r.put("added.sbx", reading("./new"))
 	rev := r.open(".", "main")
-	for _, edit := range [][2]string{{"ceiling/b.sbx", reading("./new")}, {"ceiling/b.sbx", "-> ../../wide/b.sbx"}, {"ceiling", "-> ../wide"}} {
+	for _, edit := range [][2]string{{"boundary/b.sbx", reading("./new")}, {"boundary/b.sbx", "-> ../../wide/b.sbx"}, {"boundary", "-> ../wide"}} {
 		r.put(edit[0], edit[1])
-		r.wantRead("./old")(gitrev.Boundary(rev, r.at("ceiling/b.sbx:p")))
+		r.wantRead("./old")(gitrev.Boundary(rev, r.at("boundary/b.sbx:p")))
 		r.wantRead("./old")(gitrev.Boundary(rev, r.at("../outer.sbx")))
-		r.wantRead("./new")(gitrev.Boundary(nil, r.at("ceiling/b.sbx")))
+		r.wantRead("./new")(gitrev.Boundary(nil, r.at("boundary/b.sbx")))
 	}
 	r.wantRead("./new")(gitrev.Boundary(rev, r.at("../wide/b.sbx")))
 	_, err := gitrev.Boundary(rev, r.at("added.sbx"))

@@ -12,14 +12,14 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// ErrAbsent is in the error for a path that the revision does not have.
+// ErrAbsent is wrapped by the error for a path that the revision does not have.
 var ErrAbsent = errors.New("is not in")
 
-var errOutside = errors.New("lies outside the repository")
+var errOutside = errors.New("is outside the repository")
 
-// Policies returns, by name, the policies that a file or a bundle directory holds in the
-// revision. A path that the revision lacks holds none: it is new, even if it was
-// renamed, since the name decides what runs under a policy.
+// Policies returns, by name, the policies in a file or a bundle directory at the revision.
+// For a path that the revision lacks it returns none. Such a file counts as new even if it was
+// renamed, because its name determines what runs under its policies.
 func (r *Revision) Policies(path string, vars map[string]string) (map[string]*policy.Policy, error) {
 	found, err := r.stat(path)
 	if errors.Is(err, ErrAbsent) {
@@ -46,8 +46,8 @@ func (r *Revision) load(path string, found entry, vars map[string]string) (file 
 		file, err = lang.Load(path, lang.Options{Vars: vars, IgnoreUndeclared: true, Source: r})
 	}
 	if err != nil {
-		// The text alone is kept: its lines are not those of the files on the disk.
-		return nil, fmt.Errorf("%s does not load as it stands in %s:\n%s", path, r.ref, err.Error())
+		// The error is not wrapped, because its line numbers do not refer to the files on the disk.
+		return nil, fmt.Errorf("%s does not load at revision %s:\n%s", path, r.ref, err.Error())
 	}
 	return file, nil
 }
@@ -69,7 +69,7 @@ func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
 	}
 	for name := range entries {
 		if name != filepath.Base(name) || !filepath.IsLocal(name) {
-			return nil, fmt.Errorf("it holds the name %q", name)
+			return nil, fmt.Errorf("it contains the invalid file name %q", name)
 		}
 		data, err := r.ReadFile(filepath.Join(path, name))
 		if err == nil {
@@ -86,9 +86,9 @@ func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
 	return &lang.File{Path: path, Policies: []*policy.Policy{b.Manifest.Policy}}, nil
 }
 
-// Boundary loads file.sbx, file.sbx:NAME or a bundle directory as a boundary. What lies
-// inside the repository of base is read from that revision, so that a change cannot
-// raise its own ceiling. With a nil base all is read as given. A boundary takes no --var.
+// Boundary loads file.sbx, file.sbx:NAME or a bundle directory as a boundary. Files
+// inside the repository of base are read from that revision, so that a change cannot widen
+// its own boundary. With a nil base, all files are read from the disk. A boundary takes no variables.
 func Boundary(base *Revision, ref string) (*policy.Policy, error) {
 	file, name, err := boundaryFile(base, ref)
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 	maxLinks = 40
 )
 
-var errCircle = errors.New("its symbolic links run in a circle")
+var errLinkLoop = errors.New("its symbolic links form a loop")
 
 func (r *Revision) directory(id string) (map[string]entry, error) {
 	if entries, ok := r.directories[id]; ok {
@@ -46,7 +46,7 @@ func (r *Revision) directory(id string) (map[string]entry, error) {
 }
 
 // find follows a path from the top of the revision, through the revision's own
-// links. It gives the path without links, and what lies there.
+// links. It returns the path without links, and the entry at that path.
 func (r *Revision) find(rel string) (string, entry, error) {
 	var names []string
 	trail, todo, links := []entry{{dirMode, r.tree}}, strings.Split(filepath.ToSlash(rel), "/"), 0
@@ -71,15 +71,15 @@ func (r *Revision) find(rel string) (string, entry, error) {
 		case !ok:
 			return "", entry{}, fs.ErrNotExist
 		case next.mode == submoduleMode:
-			return "", entry{}, fmt.Errorf("it lies in the submodule %s, whose files this repository's history does not hold", path.Join(append(names, name)...))
+			return "", entry{}, fmt.Errorf("it is in the submodule %s, whose files are not in this repository's history", path.Join(append(names, name)...))
 		case next.mode == linkMode:
 			target, err := r.objects.read(next.id)
 			if links++; err != nil {
 				return "", entry{}, err
 			} else if links > maxLinks {
-				return "", entry{}, errCircle
+				return "", entry{}, errLinkLoop
 			} else if bytes.HasPrefix(target, []byte("/")) {
-				return "", entry{}, fmt.Errorf("it is a symbolic link to the absolute path %q, which no revision holds", target)
+				return "", entry{}, fmt.Errorf("it is a symbolic link to the absolute path %q, which is outside every revision", target)
 			}
 			todo = append(strings.Split(string(target), "/"), todo...)
 		default:

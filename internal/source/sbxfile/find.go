@@ -13,7 +13,7 @@ import (
 )
 
 // Find replaces each directory by the *.sbx files beneath it, in order of name, and
-// drops repeats. It skips .git and node_modules, which hold nobody's own policies.
+// drops repeats. It skips .git and node_modules, which do not contain the project's own policies.
 // A directory with no policy is an error.
 func Find(args []string) ([]string, error) {
 	var refs []string
@@ -35,7 +35,7 @@ func Find(args []string) ([]string, error) {
 }
 
 // LoadAll loads files on every core, and joins their errors in the order given.
-// For file.sbx:NAME the file holds only that policy.
+// For file.sbx:NAME the result contains only that policy.
 func LoadAll(refs []string, opts lang.Options) ([]*lang.File, error) {
 	files, errs := make([]*lang.File, len(refs)), make([]error, len(refs))
 	workers := runtime.GOMAXPROCS(0)

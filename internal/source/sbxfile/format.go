@@ -12,7 +12,7 @@ import (
 )
 
 // Format finds the files that are not in the canonical layout, and with write
-// rewrites them. A file with faults is left alone, and does not stop the others.
+// rewrites them. A file with errors is left unchanged, and does not stop the others.
 func Format(paths []string, write bool) (changed []string, err error) {
 	var errs []error
 	for _, path := range paths {
@@ -30,7 +30,7 @@ func Format(paths []string, write bool) (changed []string, err error) {
 	return changed, errors.Join(errs...)
 }
 
-// replace swaps in new text by rename, so that a crash leaves the old or the new.
+// replace writes new text by rename, so that a crash leaves either the old or the new contents.
 // It keeps the file's mode and owner, and a link to it.
 func replace(path string, text []byte) (err error) {
 	defer func() {
@@ -54,7 +54,7 @@ func replace(path string, text []byte) (err error) {
 		return err
 	}
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
-		// Only root may give a file away; anyone else gets what an editor would give.
+		// Only root may change a file's owner. Any other user becomes the owner, as with an editor.
 		_ = temporary.Chown(int(owner.Uid), int(owner.Gid))
 	}
 	_, err = temporary.Write(text)

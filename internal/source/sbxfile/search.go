@@ -17,9 +17,10 @@ import (
 const maxLinks = 1000
 
 // searcher finds every name beneath a directory under which a policy could be run. A
-// change that puts a link or a bundle in a policy's place must not take it out of sight.
+// change that replaces a policy with a link or a bundle must not hide it from the search.
 type searcher struct {
-	// root is the repository, or else the directory. No change to it can add to what lies outside.
+	// root is the repository, or else the directory. Links that leave it are not followed,
+	// because a change to the repository cannot add a policy outside it.
 	root  string
 	links int
 	found []string
@@ -51,7 +52,7 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(abs)
 }
 
-// walk is given the targets of the links that led to the directory.
+// walk searches a directory. followed holds the targets of the links that led to it.
 func (s *searcher) walk(directory string, followed []string) error {
 	entries, err := os.ReadDir(directory)
 	if err != nil {
@@ -86,7 +87,7 @@ func (s *searcher) follow(link string, followed []string) error {
 		return err
 	}
 	if s.links++; s.links > maxLinks {
-		return fmt.Errorf("%s is past the limit of %d links to directories in one search; name the policy files instead", link, maxLinks)
+		return fmt.Errorf("%s exceeds the limit of %d links to directories in one search; name the policy files instead", link, maxLinks)
 	}
 	return s.walk(link, append(slices.Clip(followed), target))
 }

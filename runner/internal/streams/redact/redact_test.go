@@ -163,7 +163,8 @@ func TestEveryRuleMasksAcrossWrites(t *testing.T) {
 	}
 }
 
-// These are the properties of gitleaks' rules that the engine depends on. A new version of the module could change them.
+// These are the properties of gitleaks' rules that the engine depends on. A new version of the
+// module could change them.
 func TestTheImportedRulesFitTheEngine(t *testing.T) {
 	set, err := gitleaksRules()
 	if err != nil {

@@ -68,7 +68,8 @@ type keyword struct {
 	rule *rule
 }
 
-// load returns the engine. It parses the rules on first use, so that a process that redacts nothing does not pay for it.
+// load returns the engine. It parses the rules on first use, so that a process that redacts
+// nothing does not pay for it.
 var load = sync.OnceValue(func() *engine {
 	set, err := gitleaksRules()
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 // child checks a member or an item against a schema, if there is one.
-func (c *checker) child(node, v *value, step string, seen evaluated) *fault {
+func (c *checker) child(node, v *value, step string, seen evaluated) *violation {
 	if node == nil {
 		return nil
 	}
@@ -18,12 +18,12 @@ func (c *checker) child(node, v *value, step string, seen evaluated) *fault {
 	return failed
 }
 
-func (c *checker) checkArray(k keywords, v *value, seen evaluated) *fault {
+func (c *checker) checkArray(k keywords, v *value, seen evaluated) *violation {
 	if failed := checkCount(k, "Items", len(v.items), "items"); failed != nil {
 		return failed
 	}
 	first, rest := k.list("prefixItems"), k["items"]
-	// This is the spelling before 2020-12.
+	// This is the syntax before 2020-12.
 	if rest != nil && rest.kind == array {
 		first, rest = rest.items, k["additionalItems"]
 	}
@@ -36,7 +36,7 @@ func (c *checker) checkArray(k keywords, v *value, seen evaluated) *fault {
 		if failed := c.child(node, item, strconv.Itoa(i), seen); failed != nil {
 			return failed
 		}
-		if k["contains"] != nil && c.also(k["contains"], item, evaluated{}) == nil {
+		if k["contains"] != nil && c.checkInPlace(k["contains"], item, evaluated{}) == nil {
 			seen[item], contained = true, contained+1
 		}
 		if !seen[item] {
@@ -46,30 +46,30 @@ func (c *checker) checkArray(k keywords, v *value, seen evaluated) *fault {
 		}
 		if k["uniqueItems"].isTrue() {
 			if keys[item.key()] = true; len(keys) <= i {
-				return faultf("repeats an earlier item at %d", i)
+				return violationf("repeats an earlier item at %d", i)
 			}
 		}
 	}
 	if k["contains"] == nil {
 		return nil
 	} else if contained == 0 && k["minContains"] == nil {
-		return faultf("has no item that meets its contains")
+		return violationf("has no item that matches its contains keyword")
 	}
-	return checkCount(k, "Contains", contained, "items that meet its contains")
+	return checkCount(k, "Contains", contained, "items that match its contains keyword")
 }
 
-func (c *checker) checkObject(k keywords, v *value, seen evaluated) *fault {
+func (c *checker) checkObject(k keywords, v *value, seen evaluated) *violation {
 	if failed := cmp.Or(checkCount(k, "Properties", len(v.members), "properties"), checkRequired(k.list("required"), v)); failed != nil {
 		return failed
 	}
 	names := v.names()
 	for _, keyword := range [...]string{"dependentRequired", "dependentSchemas", "dependencies"} {
 		for i := 0; k[keyword] != nil && i < len(names); i++ {
-			var failed *fault
+			var failed *violation
 			if node := k[keyword].members[names[i]]; node != nil && node.kind == array {
 				failed = checkRequired(node.items, v)
 			} else {
-				failed = c.also(node, v, seen)
+				failed = c.checkInPlace(node, v, seen)
 			}
 			if failed != nil {
 				return failed
@@ -84,19 +84,19 @@ func (c *checker) checkObject(k keywords, v *value, seen evaluated) *fault {
 	return nil
 }
 
-func checkRequired(names []*value, v *value) *fault {
+func checkRequired(names []*value, v *value) *violation {
 	for _, name := range names {
 		if v.members[name.text] == nil {
-			return faultf("lacks the property %q", name.text)
+			return violationf("lacks the property %q", name.text)
 		}
 	}
 	return nil
 }
 
-func (c *checker) checkMember(k keywords, name string, member *value, seen evaluated) *fault {
+func (c *checker) checkMember(k keywords, name string, member *value, seen evaluated) *violation {
 	if k["propertyNames"] != nil {
-		if failed := c.also(k["propertyNames"], &value{kind: text, text: name}, evaluated{}); failed != nil {
-			return faultf("has a property whose name %s", failed.text)
+		if failed := c.checkInPlace(k["propertyNames"], &value{kind: text, text: name}, evaluated{}); failed != nil {
+			return violationf("has a property whose name %s", failed.text)
 		}
 	}
 	var nodes []*value
@@ -115,10 +115,10 @@ func (c *checker) checkMember(k keywords, name string, member *value, seen evalu
 	} else if nodes == nil && !seen[member] {
 		nodes = append(nodes, k["unevaluatedProperties"])
 	}
-	// A name that the schema does not know is the input's own text, and may be long.
-	const longestName = 64
-	if len(name) > longestName {
-		name = name[:longestName] + "…"
+	// A name that is not in the schema comes from the input, and may be long.
+	const maxNameLength = 64
+	if len(name) > maxNameLength {
+		name = name[:maxNameLength] + "…"
 	}
 	for _, node := range nodes {
 		if failed := c.child(node, member, name, seen); failed != nil {

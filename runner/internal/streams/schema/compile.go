@@ -1,6 +1,6 @@
-// Package schema checks JSON against a JSON Schema, of draft 4 to 2020-12. The libraries
-// for this do work in package init, which every launch would pay for twice; the tests
-// hold this one to their answers and to the official suite.
+// Package schema checks JSON against a JSON Schema, of draft 4 to 2020-12. It is
+// written here so that the work of a check is bounded on hostile input. The tests compare
+// it with a library and with the official test suite.
 package schema
 
 import (
@@ -17,19 +17,19 @@ import (
 // Schema is a compiled schema.
 type Schema struct {
 	root *value
-	// refsAlone says that a $ref hides the keywords beside it, as it does up to draft 7.
-	refsAlone bool
-	refs      map[string]*value
-	anchors   map[string]*value
-	patterns  map[string]*regexp.Regexp
+	// refOverridesSiblings is true if the keywords next to a $ref are ignored, as they are up to draft 7.
+	refOverridesSiblings bool
+	refs                 map[string]*value
+	anchors              map[string]*value
+	patterns             map[string]*regexp.Regexp
 	// choices holds the keys of each enum and const.
 	choices map[*value]map[string]bool
 	seen    map[*value]bool
-	// unresolved are the references that have been met and not yet followed.
+	// unresolved are the references that have been found but not yet followed.
 	unresolved []string
 }
 
-// Compile refuses a schema that is malformed, or that it could not enforce in full.
+// Compile parses a schema. It rejects one that is malformed, or that it could not enforce in full.
 func Compile(source []byte) (*Schema, error) {
 	root, err := parse(source)
 	if err != nil {
@@ -40,7 +40,7 @@ func Compile(source []byte) (*Schema, error) {
 		choices: map[*value]map[string]bool{}, seen: map[*value]bool{},
 	}
 	if dialect := root.members["$schema"]; dialect != nil {
-		s.refsAlone = strings.Contains(dialect.text, "/draft-0")
+		s.refOverridesSiblings = strings.Contains(dialect.text, "/draft-0")
 		if !slices.ContainsFunc([]string{"/draft-04/", "/draft-06/", "/draft-07/", "/2019-09/", "/2020-12/", ".org/schema"},
 			func(known string) bool { return strings.Contains(dialect.text, known) }) {
 			return nil, fmt.Errorf("its $schema is %q; use draft 4, 6, 7, 2019-09 or 2020-12", dialect.text)
@@ -50,7 +50,7 @@ func Compile(source []byte) (*Schema, error) {
 	for i := 0; err == nil && i < len(s.unresolved); i++ {
 		ref := s.unresolved[i]
 		if s.refs[ref] = s.resolve(ref); s.refs[ref] == nil {
-			return nil, fmt.Errorf("its $ref %q names nothing in it", ref)
+			return nil, fmt.Errorf("its $ref %q refers to nothing in the schema", ref)
 		}
 		err = s.compile(s.refs[ref], ref)
 	}
@@ -85,7 +85,7 @@ func (s *Schema) compile(node *value, at string) error {
 	s.seen[node] = true
 	for _, keyword := range node.names() {
 		v, at := node.members[keyword], at+"/"+keyword
-		if err := s.note(node, keyword, v); err != nil {
+		if err := s.compileKeyword(node, keyword, v); err != nil {
 			return fmt.Errorf("%s %w", at, err)
 		}
 		for step, child := range subschemas(keyword, v) {
@@ -97,7 +97,7 @@ func (s *Schema) compile(node *value, at string) error {
 	return nil
 }
 
-// subschemas returns those of a keyword, by the step that leads to each.
+// subschemas returns the schemas within a keyword's value, by their path from it.
 func subschemas(keyword string, v *value) map[string]*value {
 	children := map[string]*value{}
 	switch keyword {
@@ -120,8 +120,8 @@ func subschemas(keyword string, v *value) map[string]*value {
 	return children
 }
 
-// note checks the form of a keyword, and keeps what checking with it will need.
-func (s *Schema) note(node *value, keyword string, v *value) error {
+// compileKeyword validates a keyword's value, and stores what Check needs for it.
+func (s *Schema) compileKeyword(node *value, keyword string, v *value) error {
 	need := func(ok bool, what string) error {
 		if ok {
 			return nil
@@ -140,7 +140,7 @@ func (s *Schema) note(node *value, keyword string, v *value) error {
 		if name, ok := strings.CutPrefix(v.text, "#"); ok {
 			s.anchors[name] = node
 		} else if node != s.root {
-			return errors.New("starts a schema within the schema, which is not supported; remove it")
+			return errors.New("starts a nested schema, which is not supported; remove it")
 		}
 	case "type":
 		return need(!slices.ContainsFunc(listOf(v), func(name *value) bool {
@@ -175,14 +175,14 @@ func (s *Schema) note(node *value, keyword string, v *value) error {
 	case "properties", "dependentSchemas":
 		return need(v.kind == object, "an object")
 	case "pattern":
-		return cmp.Or(need(v.kind == text, "a string"), s.notePatterns(v.text))
+		return cmp.Or(need(v.kind == text, "a string"), s.compilePatterns(v.text))
 	case "patternProperties":
-		return cmp.Or(need(v.kind == object, "an object"), s.notePatterns(v.names()...))
+		return cmp.Or(need(v.kind == object, "an object"), s.compilePatterns(v.names()...))
 	}
 	return nil
 }
 
-func (s *Schema) notePatterns(patterns ...string) (err error) {
+func (s *Schema) compilePatterns(patterns ...string) (err error) {
 	for _, pattern := range patterns {
 		if s.patterns[pattern], err = regexp.Compile(pattern); err != nil {
 			return fmt.Errorf("must be an RE2 expression: %w", err)

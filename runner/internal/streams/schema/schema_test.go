@@ -65,11 +65,11 @@ func TestOfficialSuite(t *testing.T) {
 	}
 }
 
-type drawer struct{ *rand.Rand }
+type generator struct{ *rand.Rand }
 
-func (d drawer) one(choices ...string) string { return choices[d.IntN(len(choices))] }
+func (d generator) one(choices ...string) string { return choices[d.IntN(len(choices))] }
 
-func (d drawer) value(depth int) string {
+func (d generator) value(depth int) string {
 	switch n := d.IntN(4); {
 	case depth > 0 && n == 0:
 		return d.one(`[]`, "["+d.value(depth-1)+"]", "["+d.value(depth-1)+","+d.value(depth-1)+"]")
@@ -79,7 +79,7 @@ func (d drawer) value(depth int) string {
 	return d.one("null", "true", "0", "1", "1.0", "2.5", `""`, `"a"`, `"éb"`)
 }
 
-func (d drawer) schema(depth int) string {
+func (d generator) schema(depth int) string {
 	if depth == 0 {
 		return d.one("true", "false", `{"type":"integer"}`, `{"type":["string","array"]}`, `{"minimum":1}`, `{"required":["a"]}`)
 	}
@@ -101,7 +101,7 @@ func (d drawer) schema(depth int) string {
 }
 
 func TestAgreesWithALibrary(t *testing.T) {
-	d, met := drawer{rand.New(rand.NewPCG(1, 2))}, map[bool]int{}
+	d, matched := generator{rand.New(rand.NewPCG(1, 2))}, map[bool]int{}
 	decode := func(text string) any {
 		v, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 		if err != nil {
@@ -119,13 +119,13 @@ func TestAgreesWithALibrary(t *testing.T) {
 		for range 20 {
 			input := d.value(2)
 			want := theirs.Validate(decode(input)) == nil
-			if met[want]++; want != (ours.Check(t.Context(), []byte(input)) == nil) {
+			if matched[want]++; want != (ours.Check(t.Context(), []byte(input)) == nil) {
 				t.Fatalf("%s on %s: the library says %v", source, input, want)
 			}
 		}
 	}
-	if met[true] < 1000 || met[false] < 1000 {
-		t.Errorf("the answers are lopsided: %v", met)
+	if matched[true] < 1000 || matched[false] < 1000 {
+		t.Errorf("too few inputs pass, or too few fail: %v", matched)
 	}
 }
 
@@ -147,7 +147,7 @@ func TestRefusals(t *testing.T) {
 		{`{}`, strings.Repeat("[", 5000), "nested deeper"},
 		{`{"not":{"not":{"$ref":"#"}}}`, `1`, "refers to itself"},
 		{branching + "}}", `1`, "takes too long"},
-		{`{"$ref":"#/$defs/x"}`, `1`, "names nothing"},
+		{`{"$ref":"#/$defs/x"}`, `1`, "refers to nothing"},
 		{`{"type":"text"}`, `1`, "#/type must be"},
 		{`{"properties":{"a":{"required":true}}}`, `1`, "#/properties/a/required must be a list of names"},
 		{`{"pattern":"(?=a)"}`, `1`, "RE2"},
@@ -164,7 +164,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzCheck(f *testing.F) {
-	d := drawer{rand.New(rand.NewPCG(3, 4))}
+	d := generator{rand.New(rand.NewPCG(3, 4))}
 	for range 20 {
 		f.Add(d.schema(3), d.value(2))
 	}

@@ -30,17 +30,17 @@ const (
 // value is a JSON value. Numbers are exact.
 type value struct {
 	kind kind
-	// text is a string's content, or the spelling of a literal or a number.
+	// text is a string's content, or the source text of a literal or a number.
 	text    string
 	items   []*value
 	members map[string]*value
 }
 
-// These keep hostile input from running away with the stack, or with arithmetic.
-const deepest, longestNumber, largestExponent = 256, 400, 400
+// These limits keep hostile input from exhausting the stack or making arithmetic slow.
+const maxDepth, maxNumberLength, maxExponent = 256, 400, 400
 
-// parse refuses what parsers disagree on: a name that an object has twice, and text
-// that is not UTF-8. Its errors quote nothing of the input.
+// parse rejects input that parsers disagree on: duplicate names in an object, and text
+// that is not UTF-8. Its errors quote nothing from the input.
 func parse(data []byte) (*value, error) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data))
 	v, err := parseValue(decoder)
@@ -49,11 +49,11 @@ func parse(data []byte) (*value, error) {
 			return nil, errors.New("something follows its JSON value")
 		}
 	}
-	switch fault, syntactic := errors.AsType[*jsontext.SyntacticError](err); {
+	switch syntaxErr, syntactic := errors.AsType[*jsontext.SyntacticError](err); {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return nil, errors.New("an object in it has one name twice")
 	case syntactic:
-		return nil, fmt.Errorf("it is not JSON at byte %d", fault.ByteOffset)
+		return nil, fmt.Errorf("it is not JSON at byte %d", syntaxErr.ByteOffset)
 	case errors.Is(err, io.EOF):
 		return nil, errors.New("it is empty")
 	}
@@ -64,8 +64,8 @@ func parseValue(decoder *jsontext.Decoder) (*value, error) {
 	token, err := decoder.ReadToken()
 	if err != nil {
 		return nil, err
-	} else if decoder.StackDepth() > deepest {
-		return nil, fmt.Errorf("it is nested deeper than %d", deepest)
+	} else if decoder.StackDepth() > maxDepth {
+		return nil, fmt.Errorf("it is nested deeper than %d", maxDepth)
 	}
 	switch token.Kind() {
 	case 'n':
@@ -96,12 +96,12 @@ func parseValue(decoder *jsontext.Decoder) (*value, error) {
 	return v, err
 }
 
-func parseNumber(spelling string) (*value, error) {
-	_, exponent, _ := strings.Cut(strings.ToLower(spelling), "e")
-	if power, _ := strconv.Atoi(exponent); len(spelling) > longestNumber || power > largestExponent || power < -largestExponent {
-		return nil, fmt.Errorf("a number in it has more than %d digits", longestNumber)
+func parseNumber(literal string) (*value, error) {
+	_, exponent, _ := strings.Cut(strings.ToLower(literal), "e")
+	if power, _ := strconv.Atoi(exponent); len(literal) > maxNumberLength || power > maxExponent || power < -maxExponent {
+		return nil, fmt.Errorf("a number in it has more than %d digits", maxNumberLength)
 	}
-	return &value{kind: number, text: spelling}, nil
+	return &value{kind: number, text: literal}, nil
 }
 
 func (v *value) number() *big.Rat {
@@ -117,7 +117,7 @@ func (v *value) isTrue() bool { return v != nil && v.kind == boolean && v.text =
 
 func (v *value) names() []string { return slices.Sorted(maps.Keys(v.members)) }
 
-// key is the same for two values just when they are equal.
+// key returns a string that is the same for two values exactly when they are equal.
 func (v *value) key() string { return string(v.appendKey(nil)) }
 
 func (v *value) appendKey(out []byte) []byte {
