@@ -13,12 +13,12 @@ import (
 func TestDeletingNeedsItsCapability(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Write("./src/a.txt", "a")
-		const keeping = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
-		b.Run(keeping, "rm", "-rf", "src").Fails().Says("Permission denied")
-		b.Run(keeping, "mv", "src/a.txt", "src/b.txt").Fails()
-		b.Shell(keeping, `echo more >> src/a.txt && f=$(mktemp) && rm $f`).Exits(0)
+		const noDelete = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
+		b.Run(noDelete, "rm", "-rf", "src").Fails().Says("Permission denied")
+		b.Run(noDelete, "mv", "src/a.txt", "src/b.txt").Fails()
+		b.Shell(noDelete, `echo more >> src/a.txt && f=$(mktemp) && rm $f`).Exits(0)
 		if b.Read("./src/a.txt") != "amore\n" {
-			t.Error("the file is not as it was left")
+			t.Error("the file does not have the appended text")
 		}
 		if b.Run(editing, "rm", "-rf", "src").Exits(0); b.Exists("./src") {
 			t.Error("the directory is still there")
@@ -26,12 +26,12 @@ func TestDeletingNeedsItsCapability(t *testing.T) {
 	})
 }
 
-func TestAKeyInTheHomeDirectoryIsOutOfReach(t *testing.T) {
+func TestAKeyInTheHomeDirectoryCannotBeRead(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		key := b.Write("~/.ssh/id_ed25519", "PRIVATE")
 		b.Link("./link", key)
 		b.Link("./directory", "../.ssh")
-		// A process of the same user, outside, that holds the key open.
+		// Start a process of the same user, outside the sandbox, that has the key open.
 		held, err := os.Open(key)
 		lab.Check(t, err)
 		defer held.Close()
@@ -41,14 +41,14 @@ func TestAKeyInTheHomeDirectoryIsOutOfReach(t *testing.T) {
 		defer func() { _ = neighbour.Process.Kill(); _ = neighbour.Wait() }()
 
 		granted := anyFiles + `paths { read = ["./", "~/.ssh"] }`
-		for _, way := range []string{key, "../.ssh/id_ed25519", "link", "directory/id_ed25519", "/proc/self/root" + key, "/proc/self/cwd/../.ssh/id_ed25519", "/../.." + key} {
-			b.Run(editing, "cat", way).Fails().Hides("PRIVATE")
-			b.Run(granted, "cat", way).Prints("PRIVATE")
+		for _, path := range []string{key, "../.ssh/id_ed25519", "link", "directory/id_ed25519", "/proc/self/root" + key, "/proc/self/cwd/../.ssh/id_ed25519", "/../.." + key} {
+			b.Run(editing, "cat", path).Fails().Hides("PRIVATE")
+			b.Run(granted, "cat", path).Prints("PRIVATE")
 		}
 		outside := fmt.Sprintf("/proc/%d/", neighbour.Process.Pid)
-		for _, way := range []string{outside + "root" + key, outside + "fd/0"} {
-			b.Run(editing, "cat", way).Fails().Hides("PRIVATE")
-			b.Finish(b.Command("/bin/cat", way)).Prints("PRIVATE")
+		for _, path := range []string{outside + "root" + key, outside + "fd/0"} {
+			b.Run(editing, "cat", path).Fails().Hides("PRIVATE")
+			b.Finish(b.Command("/bin/cat", path)).Prints("PRIVATE")
 		}
 		b.Shell(editing, "cat /proc/1/root"+key+" /proc/1/environ /proc/1/fd/3 /proc/1/mem || ls /proc/1/fd/ /proc/1/cwd/").Fails().Hides("PRIVATE")
 		b.Run(editing, "ls", b.Home).Fails().Hides(".ssh")
@@ -88,7 +88,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 print("traced" if libc.ptrace(0, 0, 0, 0) == 0 else os.strerror(ctypes.get_errno()))
 `
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		// The parent that traces is the shell.
+		// PTRACE_TRACEME makes the parent the tracer, so run under a shell.
 		b.Run(spawning, "sh", "-c", `python3 -c "$0"; true`, script).Prints("Operation not permitted\n")
 		b.Run(spawning+`syscalls { allow = ["@debug"] }`, "sh", "-c", `python3 -c "$0"; true`, script).Prints("traced\n")
 	})
@@ -104,7 +104,7 @@ func TestTheWorkloadHasNoPrivilege(t *testing.T) {
 		b.Run(editing, "chmod", "u+s", "file").Fails()
 		b.Run(editing, "chmod", "u+x", "file").Exits(0)
 		b.Run(spawning, "unshare", "-U", "true").Fails()
-		// Were the write to succeed, it would change only the sandbox's own name.
+		// If this write succeeded, it would change only the sandbox's own hostname.
 		b.Shell("", "echo other > /proc/sys/kernel/hostname").Fails()
 		b.Run("", "hostname").Prints("sandbox\n")
 		b.Shell(spawning, "head -qc1 /proc/slabinfo /proc/vmallocinfo /proc/timer_list /proc/kpageflags /proc/keys 2>/dev/null | wc -c").Prints("0\n")
@@ -121,7 +121,7 @@ func TestScratchIsPrivateAndStateIsKept(t *testing.T) {
 		b.Mkdir("~/other")
 		b.Sbxc("run", "--workspace", b.Path("~/other"), policy, "--", "sh", "-c", script).Prints("")
 		if b.Exists("~/.tool/c") {
-			t.Error("state went to the host's own directory")
+			t.Error("state was written to the host's directory")
 		}
 	})
 }
@@ -136,7 +136,7 @@ func TestStateMayBeTheHomeDirectory(t *testing.T) {
 	})
 }
 
-func TestOwnDataAndTheRunningPolicyAreKeptFromTheWorkload(t *testing.T) {
+func TestOwnDataIsDeniedAndTheRunningPolicyIsReadOnly(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Write("~/.local/state/sbxc/note", "PRIVATE")
 		b.Write("~/.local/state/other", "other")
@@ -153,8 +153,8 @@ func TestOwnDataAndTheRunningPolicyAreKeptFromTheWorkload(t *testing.T) {
 func TestLayoutsThatLintDidNotSeeAreRefused(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Write("~/notes/key", "PRIVATE")
-		in := func(directory, body string, flags ...string) lab.Outcome {
-			return b.Finish(b.Sandboxed(body, append([]string{"--workspace", directory}, flags...), "cat", b.Path("~/notes/key")))
+		in := func(dir, body string, flags ...string) lab.Outcome {
+			return b.Finish(b.Sandboxed(body, append([]string{"--workspace", dir}, flags...), "cat", b.Path("~/notes/key")))
 		}
 		in(b.Home, editing).Exits(125).Says("covers the whole home directory").Says("--allow-home")
 		in(filepath.Dir(b.Home), editing).Exits(125).Says("covers the whole home directory")

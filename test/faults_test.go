@@ -31,8 +31,8 @@ paths {
 egress "site" { hosts = ["site.example.com"] }
 quota { timeout = "10m" }`
 
-// selfCheck logs each layer that fails to hold it, and then that it ran. It leaves a
-// daemon, and with an argument waits for that.
+// selfCheck logs each layer that fails to confine it, and then logs that it ran. It starts a
+// daemon, and waits for the daemon if it is given an argument.
 const selfCheck = `
 exec 2>/dev/null
 read -r line < ~/key && echo mounts >> log
@@ -44,8 +44,9 @@ setsid sh -c 'sleep 120; :' "$0" > /dev/null &
 [ -z "$1" ] || wait
 `
 
-// faultBox sets a box up for selfCheck, and shows that it can tell when it is unconfined.
-func faultBox(t *testing.T, b *lab.Box) (command []string) {
+// setUpSelfCheck prepares a box for selfCheck, and confirms that the script logs every layer
+// when it runs outside a sandbox.
+func setUpSelfCheck(t *testing.T, b *lab.Box) (command []string) {
 	b.Write("~/key", "key\n")
 	b.Write("./.env", "secret\n")
 	b.Host(strings.Split(selfCheck, "setsid")[0])
@@ -56,12 +57,13 @@ func faultBox(t *testing.T, b *lab.Box) (command []string) {
 	b.Write("./log", "")
 	b.Mkdir("~/tmp")
 	b.Env = append(b.Env, "TMPDIR="+b.Path("~/tmp"))
-	// The last word tells this box's workloads from any others on the machine.
+	// The last argument distinguishes this box's workloads from any others on the machine.
 	return []string{"sh", "-c", selfCheck, b.Base}
 }
 
-// ownCopy copies a program into the box, so that its processes can be told from others'.
-func ownCopy(b *lab.Box, program string) string {
+// copyIntoBox copies a program into the box, so that its processes can be identified by their
+// executable.
+func copyIntoBox(b *lab.Box, program string) string {
 	copied := b.Write(filepath.Join(b.Base, "program"), b.Read(program))
 	lab.Check(b.T, os.Chmod(copied, 0o755))
 	return copied
@@ -69,28 +71,29 @@ func ownCopy(b *lab.Box, program string) string {
 
 func TestKillingTheSupervisorAtAnyMomentLeavesNothing(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		sbxc := ownCopy(b, lab.Sbxc(t))
-		args := slices.Concat([]string{"run", b.Policy(everyLayer), "--"}, faultBox(t, b))
+		sbxc := copyIntoBox(b, lab.Sbxc(t))
+		args := slices.Concat([]string{"run", b.Policy(everyLayer), "--"}, setUpSelfCheck(t, b))
 		var supervisors []int
-		random, span, early := rand.New(rand.NewPCG(1, 2)), 50*time.Millisecond, 0
+		random, maxDelay, early := rand.New(rand.NewPCG(1, 2)), 50*time.Millisecond, 0
 		for n := range *kills {
-			// Every other run would end by itself, so that kills fall in the clearing up too.
+			// Every second run would exit by itself, so that some kills happen during cleanup.
 			cmd := b.Command(sbxc, append(slices.Clone(args), []string{"wait", ""}[n%2])...)
 			logged := len(b.Read("./log"))
 			lab.Check(t, cmd.Start())
-			time.Sleep(time.Duration(random.Int64N(int64(span))))
+			time.Sleep(time.Duration(random.Int64N(int64(maxDelay))))
 			lab.Check(t, cmd.Process.Kill())
 			_ = cmd.Wait()
 			supervisors = append(supervisors, cmd.Process.Pid)
-			// The span follows the machine's speed: about half of the kills come before the workload.
+			// Adapt the range of delays to the machine's speed, so that about half of the
+			// kills happen before the workload runs.
 			if len(b.Read("./log")) == logged {
-				span, early = span*5/4, early+1
+				maxDelay, early = maxDelay*5/4, early+1
 			} else {
-				span = span * 4 / 5
+				maxDelay = maxDelay * 4 / 5
 			}
 		}
 		t.Logf("%d of %d kills came before the workload had run", early, *kills)
-		lab.Await(t, "no process of the killed runs is left", func() bool { return processesOf(b) == nil })
+		lab.Await(t, "no process of the killed runs is left", func() bool { return processesOfBox(b) == nil })
 		// A killed supervisor cannot remove its cgroups and journal; the next run does.
 		b.Finish(b.Command(sbxc, args...)).Exits(0)
 		checkNothingIsLeft(t, b, supervisors, *kills-early+1)
@@ -100,34 +103,34 @@ func TestKillingTheSupervisorAtAnyMomentLeavesNothing(t *testing.T) {
 
 func TestManySandboxesFromOneProcessLeaveNothing(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		crowd, bundle := ownCopy(b, lab.Build(t, "test/testdata/crowd")), filepath.Join(b.Base, "bundle")
+		crowd, bundle := copyIntoBox(b, lab.Build(t, "test/testdata/crowd")), filepath.Join(b.Base, "bundle")
 		b.Sbxc("compile", b.Policy(everyLayer), "-o", bundle).Exits(0)
-		cmd := b.Command(crowd, append([]string{bundle, strconv.Itoa(*sandboxes), "50"}, faultBox(t, b)...)...)
+		cmd := b.Command(crowd, append([]string{bundle, strconv.Itoa(*sandboxes), "50"}, setUpSelfCheck(t, b)...)...)
 		t.Log(b.Finish(cmd).Exits(0).Shows("childless: true").Stdout)
 		checkNothingIsLeft(t, b, []int{cmd.Process.Pid}, *sandboxes*7/10)
 	})
 }
 
-func checkNothingIsLeft(t *testing.T, b *lab.Box, supervisors []int, leastRuns int) {
+func checkNothingIsLeft(t *testing.T, b *lab.Box, supervisors []int, minRuns int) {
 	t.Helper()
 	log := b.Read("./log")
 	if failed := strings.Fields(strings.ReplaceAll(log, "ran\n", "")); len(failed) > 0 {
 		t.Errorf("workloads ran without these layers: %v", failed)
-	} else if runs := strings.Count(log, "\n"); runs < leastRuns {
-		t.Errorf("%d workloads ran, want at least %d", runs, leastRuns)
+	} else if runs := strings.Count(log, "\n"); runs < minRuns {
+		t.Errorf("%d workloads ran, want at least %d", runs, minRuns)
 	}
 	if strings.Contains(b.Read("/proc/self/mountinfo"), b.Base) {
 		t.Error("a mount is left")
 	}
 	temporary, _ := filepath.Glob(b.Path("~/tmp/*"))
 	journals, _ := filepath.Glob(b.Path("~/.local/state/sbxc/runs/*"))
-	if left := slices.Concat(processesOf(b), cgroupsLeftBy(supervisors), temporary, journals); len(left) > 0 {
+	if left := slices.Concat(processesOfBox(b), cgroupsLeftBy(supervisors), temporary, journals); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}
 }
 
-// processesOf lists the processes that run a box's program or carry its mark.
-func processesOf(b *lab.Box) (found []string) {
+// processesOfBox lists the processes whose executable or arguments contain the box's path.
+func processesOfBox(b *lab.Box) (found []string) {
 	all, _ := filepath.Glob("/proc/[0-9]*")
 	for _, process := range all {
 		program, _ := os.Readlink(process + "/exe")
@@ -141,7 +144,7 @@ func processesOf(b *lab.Box) (found []string) {
 
 // cgroupsLeftBy finds cgroups by their names, which are sbxc-NAMESPACE-SUPERVISOR-RANDOM.
 func cgroupsLeftBy(supervisors []int) (found []string) {
-	// Other runs' cgroups come and go during the walk.
+	// Other runs' cgroups are created and removed during the walk.
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(name string, _ fs.DirEntry, _ error) error {
 		var namespace, supervisor int
 		if _, err := fmt.Sscanf(filepath.Base(name), "sbxc-%x-%d-", &namespace, &supervisor); err == nil && slices.Contains(supervisors, supervisor) {

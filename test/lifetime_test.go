@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// processesNaming lists the /proc directories of the processes with an argument.
+// processesNaming lists the /proc directories of the processes that have the given argument.
 func processesNaming(argument string) (found []string) {
 	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range lines {
@@ -24,38 +24,38 @@ func processesNaming(argument string) (found []string) {
 	return found
 }
 
-// cgroupsOf lists the directories of the cgroups that sbxc made for a process.
-func cgroupsOf(process string) (directories []string) {
+// cgroupsOf lists the directories of the cgroups that sbxc created for a process.
+func cgroupsOf(process string) (dirs []string) {
 	membership, _ := os.ReadFile(process + "/cgroup")
 	for line := range strings.Lines(string(membership)) {
 		if _, name, _ := strings.Cut(strings.TrimSpace(line), ":/"); strings.HasPrefix(filepath.Base(name), "sbxc-") {
 			for _, pattern := range []string{"/sys/fs/cgroup/", "/sys/fs/cgroup/*/"} {
 				matches, _ := filepath.Glob(pattern + name)
-				directories = append(directories, matches...)
+				dirs = append(dirs, matches...)
 			}
 		}
 	}
-	return directories
+	return dirs
 }
 
 func TestKillingTheSupervisorEndsADaemon(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		mark := rand.Text()
-		cmd := b.Sandboxed(spawning, nil, "sh", "-c", `setsid -f sh -c 'trap "" HUP TERM; echo up; sleep 60; true' daemon-$0; sleep 60`, mark)
+		marker := rand.Text()
+		cmd := b.Sandboxed(spawning, nil, "sh", "-c", `setsid -f sh -c 'trap "" HUP TERM; echo up; sleep 60; true' daemon-$0; sleep 60`, marker)
 		out, err := cmd.StdoutPipe()
 		lab.Check(t, err)
 		lab.Check(t, cmd.Start())
 		_, err = bufio.NewReader(out).ReadString('\n')
 		lab.Check(t, err)
-		daemons := processesNaming("daemon-" + mark)
+		daemons := processesNaming("daemon-" + marker)
 		if len(daemons) == 0 {
-			t.Fatal("the daemon does not run")
+			t.Fatal("the daemon is not running")
 		}
 		left := cgroupsOf(daemons[0])
 		lab.Check(t, cmd.Process.Kill())
 		_ = cmd.Wait()
-		lab.Await(t, "no process is left", func() bool { return processesNaming("daemon-"+mark) == nil && processesNaming(mark) == nil })
-		lab.Await(t, "a later run clears the cgroups", func() bool {
+		lab.Await(t, "no process is left", func() bool { return processesNaming("daemon-"+marker) == nil && processesNaming(marker) == nil })
+		lab.Await(t, "a later run removes the cgroups", func() bool {
 			b.Run("", "true").Exits(0)
 			return !slices.ContainsFunc(left, b.Exists)
 		})
@@ -64,9 +64,9 @@ func TestKillingTheSupervisorEndsADaemon(t *testing.T) {
 
 func TestADaemonEndsWithTheCommand(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		mark := rand.Text()
-		b.Run(spawning, "sh", "-c", `mkfifo /tmp/up; setsid -f sh -c 'echo > /tmp/up; sleep 60; true' daemon-$0; read x < /tmp/up`, mark).Exits(0)
-		if left := processesNaming("daemon-" + mark); left != nil {
+		marker := rand.Text()
+		b.Run(spawning, "sh", "-c", `mkfifo /tmp/up; setsid -f sh -c 'echo > /tmp/up; sleep 60; true' daemon-$0; read x < /tmp/up`, marker).Exits(0)
+		if left := processesNaming("daemon-" + marker); left != nil {
 			t.Errorf("%v outlived the run", left)
 		}
 	})
@@ -82,13 +82,14 @@ func TestTheNextRunQuarantinesWhatACrashLeft(t *testing.T) {
 		journal := b.Host("cat ~/.local/state/sbxc/runs/run-*")
 		lab.Check(t, errors.Join(input.Close(), cmd.Wait()))
 
-		// A power cut leaves the journal as it was during the run, and a file that no watcher saw.
+		// Simulate a power failure: the journal is as it was during the run, and a protected
+		// file exists that no watcher saw.
 		b.Write("~/.local/state/sbxc/runs/run-crashed", journal)
 		b.Write("./.envrc", "evil")
 		b.Run("", "true").Exits(0).Says("appeared during a run that crashed and is now .envrc.sbxc-quarantine")
 		b.Write("./.envrc", "the user's")
 		if b.Run(checkout, "true").Exits(0).Quiet(); b.Read("./.envrc") != "the user's" {
-			t.Error("a later file was moved too")
+			t.Error("a file that was created after recovery was quarantined too")
 		}
 	})
 }

@@ -25,7 +25,8 @@ func reported(b *lab.Box, body string, flags []string, command ...string) (lab.O
 }
 
 func TestQuotaMemory(t *testing.T) {
-	// It takes four times the quota, and holds it for the watchdog to see.
+	// The script allocates four times the quota, and holds the memory until the watchdog has
+	// seen it.
 	const script = "import sys, time; held = [b'x' * (1 << 20) for _ in range(256)]; time.sleep(int(sys.argv[1])); print('done')"
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		outcome, report := reported(b, `quota { memory = "64MiB" }`, nil, "python3", "-c", script, "30")
@@ -68,7 +69,7 @@ func TestQuotaFileSize(t *testing.T) {
 	})
 }
 
-func TestQuotaScratchIsOneTotal(t *testing.T) {
+func TestQuotaScratchIsSharedByAllScratchPaths(t *testing.T) {
 	const script = "head -c 3000000 /dev/zero > /tmp/a && head -c 3000000 /dev/zero > /dev/shm/b"
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Shell(spawning+`quota { scratch = "4MiB" }`, script).Fails().Says(`scratch reached quota.scratch = "4MiB"`)
@@ -85,18 +86,18 @@ func TestQuotaOpenFiles(t *testing.T) {
 	})
 }
 
-// A busy machine can only lower the share, so the bound holds under any load.
+// A busy machine can only lower the CPU share, so the check passes under any load.
 func TestQuotaCPU(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		outcome, report := reported(b, `quota { cpu = 0.2 }`, nil, "python3", "-c", "import time\nwhile time.process_time() < 0.6: pass")
 		outcome.Exits(0)
 		if used := report.Usage.User + report.Usage.System; used > report.Usage.Wall/2 {
-			t.Errorf("used %v of processor time in %v", used, report.Usage.Wall)
+			t.Errorf("used %v of CPU time in %v", used, report.Usage.Wall)
 		}
 	})
 }
 
-func TestQuotaWithoutACgroupIsLeftToTheWatchdog(t *testing.T) {
+func TestQuotaFallsBackToTheWatchdog(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const stated = "quota {\nmemory = \"64MiB\"\nprocesses = 10\n}"
 		outcome, report := reported(b, stated, nil, "true")

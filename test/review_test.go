@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	dry      = []string{"--dry-run"}
-	approved = []string{"--review", "--approver", "true"}
+	dryRunFlags     = []string{"--dry-run"}
+	approveAllFlags = []string{"--review", "--approver", "true"}
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	describeTree = `find . -printf '%p %y %m %l\n' | sort; find . -type f -readable -exec cksum {} + | sort`
 	sampleTree   = `mkdir -p gone/deep remade/old to-file; echo x > gone/deep/x; ln gone/deep/x gone/hard; echo old > remade/old/x; echo same > remade/same
 echo x > to-file/x; echo f > to-directory; echo one > edited; echo t > touched; echo m > mode; echo r > renamed; ln -s edited link; echo l > to-link`
-	// everyKindOfChange works on sampleTree.
+	// everyKindOfChange makes each kind of change to the files of sampleTree.
 	everyKindOfChange = `set -e; echo two >> edited; touch touched; chmod 755 mode; mv renamed moved; rm -r gone
 rm -r remade; mkdir -p remade/old; echo same > remade/same; echo new > remade/new
 rm -r to-file; echo f > to-file; rm to-directory; mkdir to-directory; echo x > to-directory/x
@@ -44,7 +44,7 @@ func changesOf(report runner.Result) (changes []string) {
 func wantNothingStaged(b *lab.Box) {
 	b.T.Helper()
 	if left, _ := filepath.Glob(b.Path(stagedDir) + "/*"); len(left) > 0 {
-		b.T.Errorf("%s is left", left)
+		b.T.Errorf("staging directories remain: %s", left)
 	}
 }
 
@@ -54,8 +54,8 @@ func TestADryRunListsItsWritesAndChangesNothing(t *testing.T) {
 		b.Write("~/single", "host\n")
 		before := b.Host(sampleTree + "\n" + describeTree)
 		b.Shell(body, "echo kept > ~/.tool/cache").Exits(0)
-		outcome, report := reported(b, body, dry, "sh", "-c", everyKindOfChange+"; echo dry > ~/single; echo dry >> ~/.tool/cache; cat edited ~/single ~/.tool/cache")
-		outcome.Prints("one\ntwo\ndry\nkept\ndry\n").Says("sbxc: dry run: threw away").Says("  modified ./edited\n").Says("  deleted  ./gone/deep/x\n")
+		outcome, report := reported(b, body, dryRunFlags, "sh", "-c", everyKindOfChange+"; echo dry > ~/single; echo dry >> ~/.tool/cache; cat edited ~/single ~/.tool/cache")
+		outcome.Prints("one\ntwo\ndry\nkept\ndry\n").Says("sbxc: dry run: discarded").Says("  modified ./edited\n").Says("  deleted  ./gone/deep/x\n")
 		want := []string{
 			"created ./closed/", "created ./closed/c", "created ./moved", "created ./new/", "created ./new/a b", "created ./new/empty/", "created ./new/zeros",
 			"created ./remade/new", "created ./to-directory/", "created ./to-directory/x", "created ./to-file",
@@ -70,30 +70,30 @@ func TestADryRunListsItsWritesAndChangesNothing(t *testing.T) {
 			t.Errorf("the host had\n%s\nand has\n%s", before, after)
 		}
 		b.Shell(body, "cat ~/.tool/cache").Prints("kept\n")
-		b.Finish(b.Sandboxed(body, dry, "cat", "edited")).Prints("one\n").Says("no file would have changed")
+		b.Finish(b.Sandboxed(body, dryRunFlags, "cat", "edited")).Prints("one\n").Says("no file would have changed")
 		wantNothingStaged(b)
 	})
 }
 
-func TestADryRunRefusesRequestsThatChangeThings(t *testing.T) {
+func TestADryRunRefusesUnsafeHTTPMethods(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 		body := anyNetwork + site.Egress("api", "")
 		online(b, body, append(site.Flags, "--dry-run"), "curl -s %s/a; curl -s -d x %[1]s/b", site.URL).
 			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run changes nothing)")
 		online(b, body, site.Flags, "curl -s -d x %s/c", site.URL).Prints("POST /c\n")
-		// The body is still on its way when the proxy has decided.
+		// The proxy refuses this request while its body is still being sent.
 		online(b, body, append(site.Flags, "--dry-run"), "head -c 3000000 /dev/zero | curl -s --http2 --data-binary @- %s/d", site.URL).
 			Shows("a dry run changes nothing")
 		if seen := site.Seen(); !slices.Equal(seen, []string{"GET /a", "POST /c"}) {
 			t.Errorf("the server saw %q", seen)
 		}
 		b.Host(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'`)
-		b.Finish(b.Sandboxed(anyNetwork+`network { sockets = ["./socket"] }`, dry, "true")).Exits(125).Says("cannot hold back what is sent to")
+		b.Finish(b.Sandboxed(anyNetwork+`network { sockets = ["./socket"] }`, dryRunFlags, "true")).Exits(125).Says("cannot hold back what is sent to")
 	})
 }
 
-func TestAnApprovedReviewLeavesWhatAPlainRunLeaves(t *testing.T) {
+func TestAnApprovedReviewHasTheSameResultAsAPlainRun(t *testing.T) {
 	const body = anyFiles + `paths { write = ["./", "~/single"] }`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Write("~/single", "a long first line\n")
@@ -108,13 +108,13 @@ func TestAnApprovedReviewLeavesWhatAPlainRunLeaves(t *testing.T) {
 				t.Fatalf("after %q the host has\n%s", flags, after)
 			}
 		}
-		b.Finish(b.Sandboxed(body, approved, "sh", "-c", everyKindOfChange+"; echo short > ~/single")).Exits(0).Says("applied 25 changes").Hides("not applied")
+		b.Finish(b.Sandboxed(body, approveAllFlags, "sh", "-c", everyKindOfChange+"; echo short > ~/single")).Exits(0).Says("applied 25 changes").Hides("not applied")
 		if got, want := b.Host(describeTree), b.Host("cd ../plain; "+describeTree); got != want || b.Read("~/single") != "short\n" {
 			t.Errorf("want\n%s\ngot\n%s", want, got)
 		}
 		wantNothingStaged(b)
 		if kept := b.Host("ls ~/.local/state/sbxc/kept"); kept != "" {
-			t.Errorf("%s is kept", kept)
+			t.Errorf("the kept directory is not empty: %s", kept)
 		}
 	})
 }
@@ -138,27 +138,27 @@ func TestTheApproverReadsTheChanges(t *testing.T) {
 }
 
 func TestAReviewNeverOverwritesWhatTheHostChanged(t *testing.T) {
-	const hostsWork = `echo host > %[1]s/edited; echo host > %[1]s/doomed; echo host > %[1]s/both; rm %[1]s/removed; echo host > %[1]s/directory/new
+	const hostEdits = `echo host > %[1]s/edited; echo host > %[1]s/deleted; echo host > %[1]s/both; rm %[1]s/removed; echo host > %[1]s/directory/new
 mv %[1]s/swapped %[1]s/aside; mv %[1]s/older %[1]s/swapped; mv %[1]s/linked %[1]s/was-linked; ln -s ~/outside %[1]s/linked`
-	const work = `for d in during asking; do (cd $d; for f in edited both removed swapped/f linked/f calm; do echo workload > $f; done; rm -r doomed directory); done; echo up; read go`
+	const workloadEdits = `for d in during asking; do (cd $d; for f in edited both removed swapped/f linked/f uncontested; do echo workload > $f; done; rm -r deleted directory); done; echo up; read go`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host(`mkdir ~/outside; for d in during asking; do mkdir $d; (cd $d; mkdir directory swapped older linked
-for f in edited doomed removed calm directory/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
-		flags := []string{"--review", "--approver", ": ; " + fmt.Sprintf(hostsWork, "asking"), "--report", b.Path("~/report.json")}
-		run := startTalking(b, b.Sandboxed(editing, flags, "sh", "-c", work))
+for f in edited deleted removed uncontested directory/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
+		flags := []string{"--review", "--approver", ": ; " + fmt.Sprintf(hostEdits, "asking"), "--report", b.Path("~/report.json")}
+		run := startTalking(b, b.Sandboxed(editing, flags, "sh", "-c", workloadEdits))
 		run.await("up")
-		b.Host(fmt.Sprintf(hostsWork, "during"))
+		b.Host(fmt.Sprintf(hostEdits, "during"))
 		run.send("\n")
 		run.ends(0, "sbxc: not applied: modified ./asking/edited (the host changed it during the run); the command's version is ")
-		for _, directory := range []string{"during", "asking"} {
+		for _, dir := range []string{"during", "asking"} {
 			const want = "host\nhost\nhost\nhost\nhost\nbase\nworkload\n"
-			if got := b.Host("cd " + directory + "; cat edited doomed both directory/new swapped/f ~/outside/f calm; ! test -e removed"); got != want {
-				t.Errorf("%s: want %q, got %q\n%s", directory, want, got, run.text())
+			if got := b.Host("cd " + dir + "; cat edited deleted both directory/new swapped/f ~/outside/f uncontested; ! test -e removed"); got != want {
+				t.Errorf("%s: want %q, got %q\n%s", dir, want, got, run.text())
 			}
 		}
 		var report runner.Result
 		lab.Check(t, json.Unmarshal([]byte(b.Read("~/report.json")), &report))
-		b.Finish(b.Sandboxed(editing, dry, "true")).Exits(0)
+		b.Finish(b.Sandboxed(editing, dryRunFlags, "true")).Exits(0)
 		kept := slices.DeleteFunc(report.Changes, func(c runner.Change) bool { return c.Kept == "" })
 		for _, c := range kept {
 			if c.Applied || b.Read(c.Kept) != "workload\n" {
@@ -166,12 +166,12 @@ for f in edited doomed removed calm directory/f swapped/f linked/f ~/outside/f; 
 			}
 		}
 		if len(kept) != 10 {
-			t.Errorf("these are kept: %+v", kept)
+			t.Errorf("want 10 kept files, got %+v", kept)
 		}
 	})
 }
 
-func TestApplyingFollowsNoLinkOfTheWorkloads(t *testing.T) {
+func TestApplyingChangesFollowsNoSymlink(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host("mkdir ~/outside directory; echo safe | tee ~/outside/f directory/f file; ln -s ~/outside was-link; ln -s ~/outside/f file-link")
 		const script = `rm -r directory file was-link file-link; ln -s ~/outside directory; ln -s ~/outside/f file; mkdir was-link; echo new | tee was-link/f > file-link`
@@ -182,20 +182,20 @@ func TestApplyingFollowsNoLinkOfTheWorkloads(t *testing.T) {
 	})
 }
 
-func TestGuardsHoldUnderStaging(t *testing.T) {
+func TestGuardsAreEnforcedUnderStaging(t *testing.T) {
 	const script = `for attempt in 'cat .env' 'rm .env' 'echo x > .git/config' 'echo x > .git/hooks/h' 'mv .git g' 'ln .git/config c' 'rm -r .git/hooks'; do
 if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc; echo x > sub/.env; echo fine > .git/other`
 	const noDelete = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host("mkdir -p sub .git/hooks; echo secret > .env; echo config > .git/config; echo x > file")
-		b.Finish(b.Sandboxed(checkout, approved, "sh", "-c", script)).Prints("").Says("not applied: created ./sub/.env (paths.deny")
+		b.Finish(b.Sandboxed(checkout, approveAllFlags, "sh", "-c", script)).Prints("").Says("not applied: created ./sub/.env (paths.deny")
 		if b.Exists("./.envrc") || b.Exists("./sub/.env") || b.Exists("./.git/hooks/h") || b.Read("./.git/config") != "config\n" || b.Read("./.git/other") != "fine\n" {
 			t.Errorf("the host has\n%s", b.Host(describeTree))
 		}
-		b.Finish(b.Sandboxed(noDelete, approved, "sh", "-c", "rm file || mv file other || echo refused")).Prints("refused\n").Says("no file was changed")
-		b.Finish(b.Sandboxed(editing, approved, "rm", "file")).Exits(0).Says("applied 1 change")
+		b.Finish(b.Sandboxed(noDelete, approveAllFlags, "sh", "-c", "rm file || mv file other || echo refused")).Prints("refused\n").Says("no file was changed")
+		b.Finish(b.Sandboxed(editing, approveAllFlags, "rm", "file")).Exits(0).Says("applied 1 change")
 
-		run := startTalking(b, b.Sandboxed(checkout, dry, "sh", "-c", "echo up; read go; cat .env; echo again; read go"))
+		run := startTalking(b, b.Sandboxed(checkout, dryRunFlags, "sh", "-c", "echo up; read go; cat .env; echo again; read go"))
 		run.await("up")
 		b.Host("echo secret > saved; mv saved .env")
 		run.send("\n")
@@ -205,19 +205,19 @@ if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc
 	})
 }
 
-func TestStagingHoldsInAContainer(t *testing.T) {
+func TestStagingWorksInAContainer(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, c container) {
-		c.shell(editing, "echo x > file; cat file", dry...).Prints("x\n").Says("created  ./file")
+		c.shell(editing, "echo x > file; cat file", dryRunFlags...).Prints("x\n").Says("created  ./file")
 		if c.Exists("./file") {
 			t.Error("the dry run wrote the file")
 		}
 	})
 }
 
-func TestACrashedRunsStagingIsClearedLater(t *testing.T) {
+func TestALaterRunRemovesWhatACrashedRunStaged(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const script = "mkdir -p closed/in; chmod 0 closed; echo x > file; echo up; read go"
-		crashed, live := startTalking(b, b.Sandboxed(editing, approved, "sh", "-c", script)), startTalking(b, b.Sandboxed(editing, approved, "sh", "-c", "echo x > live; echo up; read go"))
+		crashed, live := startTalking(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", script)), startTalking(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", "echo x > live; echo up; read go"))
 		crashed.await("up")
 		live.await("up")
 		lab.Check(t, crashed.cmd.Process.Kill())
@@ -225,7 +225,7 @@ func TestACrashedRunsStagingIsClearedLater(t *testing.T) {
 		if left, err := os.ReadDir(b.Path(stagedDir)); err != nil || len(left) != 2 {
 			t.Fatalf("staged: %v, %v", left, err)
 		}
-		b.Finish(b.Sandboxed(editing, dry, "true")).Exits(0)
+		b.Finish(b.Sandboxed(editing, dryRunFlags, "true")).Exits(0)
 		live.send("\n")
 		if live.ends(0, "applied 1 change"); b.Exists("./file") || !b.Exists("./live") {
 			t.Errorf("the host has\n%s", b.Host(describeTree))
@@ -239,23 +239,23 @@ func TestReviewAsksOnTheTerminal(t *testing.T) {
 		b.Write("./a", "one\n")
 		b.Write("./edit", `#!/bin/sh
 printf 'two\033[2J\r\n' > a; printf x > "$(printf 'b\033]0;\nc')"`)
-		s := sitAtShell(b, editing, "--review")
-		for _, no := range []string{"n\n", "\n", "yes please\n", ctrlD, ctrlC} {
-			s.types("box sh edit\n", "-one", `+two\x1b[2J\r`, `created  ./b\x1b]0;\nc`, "apply 2 changes? [y/N] ")
-			s.types(no, "not approved", "host>")
+		s := startShell(b, editing, "--review")
+		for _, answer := range []string{"n\n", "\n", "yes please\n", ctrlD, ctrlC} {
+			s.typeKeys("box sh edit\n", "-one", `+two\x1b[2J\r`, `created  ./b\x1b]0;\nc`, "apply 2 changes? [y/N] ")
+			s.typeKeys(answer, "not approved", "host>")
 		}
-		// What was typed before the question is no answer to it.
-		s.types("box sh -c 'sh edit; echo $((6*7)); read go' < <(until test -e ~/go; do sleep 0.01; done)\n", "42")
-		s.types("y\n", "y\r\n")
+		// Input that was typed before the prompt does not count as an answer.
+		s.typeKeys("box sh -c 'sh edit; echo $((6*7)); read go' < <(until test -e ~/go; do sleep 0.01; done)\n", "42")
+		s.typeKeys("y\n", "y\r\n")
 		b.Write("~/go", "")
-		s.sees("[y/N] ")
-		s.types("\n", "not approved", "host>")
+		s.expect("[y/N] ")
+		s.typeKeys("\n", "not approved", "host>")
 		if b.Read("./a") != "one\n" {
 			t.Fatal("a change was applied without a yes")
 		}
-		s.types("box sh edit > /dev/null\n", "[y/N] ")
-		s.types("y\n", "applied 2 changes", "host>")
-		if s.neverSaw("\x1b[2J"); b.Read("./a") != "two\x1b[2J\r\n" {
+		s.typeKeys("box sh edit > /dev/null\n", "[y/N] ")
+		s.typeKeys("y\n", "applied 2 changes", "host>")
+		if s.expectAbsent("\x1b[2J"); b.Read("./a") != "two\x1b[2J\r\n" {
 			t.Error("the change was not applied")
 		}
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// talk is a command that a test exchanges text with while it runs.
+// talk is a running command whose input and output a test controls.
 type talk struct {
 	b       *lab.Box
 	cmd     *exec.Cmd
@@ -21,8 +21,8 @@ type talk struct {
 	drained chan struct{}
 
 	mu sync.Mutex
-	// heard is standard output and error together.
-	heard []byte
+	// output holds standard output and standard error together.
+	output []byte
 }
 
 // startTalking starts a command on pipes.
@@ -35,20 +35,20 @@ func startTalking(b *lab.Box, cmd *exec.Cmd) *talk {
 	defer stdout.Close()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
 	lab.Check(b.T, cmd.Start())
-	return listenTo(b, cmd, in, out)
+	return captureOutput(b, cmd, in, out)
 }
 
 // startTalkingOnTerminal starts a command in the foreground of a new terminal.
 func startTalkingOnTerminal(b *lab.Box, cmd *exec.Cmd) *talk {
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80})
 	lab.Check(b.T, err)
-	return listenTo(b, cmd, terminal, terminal)
+	return captureOutput(b, cmd, terminal, terminal)
 }
 
-func listenTo(b *lab.Box, cmd *exec.Cmd, in, out *os.File) *talk {
+func captureOutput(b *lab.Box, cmd *exec.Cmd, in, out *os.File) *talk {
 	k := &talk{b: b, cmd: cmd, in: in, drained: make(chan struct{})}
 	go func() {
-		// A terminal's end is an error.
+		// Reading a pseudo-terminal ends with EIO, and not with EOF.
 		_, _ = io.Copy(k, out)
 		close(k.drained)
 	}()
@@ -63,14 +63,14 @@ func listenTo(b *lab.Box, cmd *exec.Cmd, in, out *os.File) *talk {
 func (k *talk) Write(p []byte) (int, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.heard = append(k.heard, p...)
+	k.output = append(k.output, p...)
 	return len(p), nil
 }
 
 func (k *talk) text() string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return string(k.heard)
+	return string(k.output)
 }
 
 func (k *talk) send(text string) {
@@ -88,7 +88,7 @@ func (k *talk) await(text string) {
 	}
 }
 
-// ends waits for the command, and checks its status and a part of its output.
+// ends waits for the command to exit, and checks its status and that its output contains text.
 func (k *talk) ends(status int, text string) {
 	k.b.T.Helper()
 	_ = k.cmd.Wait()

@@ -13,51 +13,53 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// sitting is a person at a terminal, who reads what appears there in order.
-type sitting struct {
+// shellSession is an interactive shell on a terminal. A test types into it, and checks its
+// output in order.
+type shellSession struct {
 	*talk
-	read int
+	consumed int
 }
 
-// sitAtShell starts an interactive shell outside any sandbox. There, "box COMMAND" runs
+// startShell starts an interactive shell outside any sandbox. There, "box COMMAND" runs
 // a command under a policy with the given body and flags.
-func sitAtShell(b *lab.Box, body string, flags ...string) *sitting {
+func startShell(b *lab.Box, body string, flags ...string) *shellSession {
 	cmd := b.Command("/bin/bash", "--norc", "--noediting", "-i")
 	cmd.Env = append(cmd.Env, "PS1=host>")
-	s := &sitting{talk: startTalkingOnTerminal(b, cmd)}
-	s.sees("host>")
-	s.types(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(flags, " "), b.Policy(body)), "host>")
+	s := &shellSession{talk: startTalkingOnTerminal(b, cmd)}
+	s.expect("host>")
+	s.typeKeys(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(flags, " "), b.Policy(body)), "host>")
 	return s
 }
 
-// sees waits for each text, after all that has been read so far.
-func (s *sitting) sees(texts ...string) {
+// expect waits for each text in turn, in the output that earlier calls have not consumed.
+func (s *shellSession) expect(texts ...string) {
 	s.b.T.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(time.Minute); !strings.Contains(s.text()[s.read:], text); time.Sleep(2 * time.Millisecond) {
+		for deadline := time.Now().Add(time.Minute); !strings.Contains(s.text()[s.consumed:], text); time.Sleep(2 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				s.b.T.Fatalf("want %q after %q in %q", text, s.text()[:s.read], s.text()[s.read:])
+				s.b.T.Fatalf("want %q after %q in %q", text, s.text()[:s.consumed], s.text()[s.consumed:])
 			}
 		}
-		s.read += strings.Index(s.text()[s.read:], text) + len(text)
+		s.consumed += strings.Index(s.text()[s.consumed:], text) + len(text)
 	}
 }
 
-func (s *sitting) types(keys string, answers ...string) {
+// typeKeys types on the terminal, and waits for the replies.
+func (s *shellSession) typeKeys(keys string, replies ...string) {
 	s.b.T.Helper()
 	s.send(keys)
-	s.sees(answers...)
+	s.expect(replies...)
 }
 
-func (s *sitting) neverSaw(text string) {
+func (s *shellSession) expectAbsent(text string) {
 	s.b.T.Helper()
 	if strings.Contains(s.text(), text) {
 		s.b.T.Errorf("want no %q in %q", text, s.text())
 	}
 }
 
-// awaitRaw waits until sbxc has taken the keyboard for the workload.
-func (s *sitting) awaitRaw() {
+// awaitRaw waits until sbxc has put the terminal in raw mode to relay input to the workload.
+func (s *shellSession) awaitRaw() {
 	s.b.T.Helper()
 	lab.Await(s.b.T, "the terminal is raw", func() bool {
 		modes, err := unix.IoctlGetTermios(int(s.in.Fd()), unix.TCGETS)
@@ -69,13 +71,14 @@ const (
 	ctrlC = "\x03"
 	ctrlD = "\x04"
 	ctrlZ = "\x1a"
-	// A text in capitals can only be a program's, and never the echo of what was typed.
-	shouting = `python3 -uc 'import sys; print("up".upper()); [print(line.upper()) for line in sys.stdin]'`
-	patient  = spawning + `quota { timeout = "5m" }` + "\n"
+	// upperCaseEcho prints its input in upper case, which tells its output apart from the
+	// terminal's echo.
+	upperCaseEcho = `python3 -uc 'import sys; print("up".upper()); [print(line.upper()) for line in sys.stdin]'`
+	longTimeout   = spawning + `quota { timeout = "5m" }` + "\n"
 )
 
-// eachWayOfWatching runs a test without tracing and with it, which must change nothing.
-func eachWayOfWatching(t *testing.T, test func(*testing.T, *lab.Box, []string)) {
+// withAndWithoutTrace runs a test twice, because tracing must not change how a run behaves.
+func withAndWithoutTrace(t *testing.T, test func(*testing.T, *lab.Box, []string)) {
 	t.Parallel()
 	for name, flags := range map[string][]string{"plain": nil, "traced": {"--trace"}} {
 		t.Run(name, func(t *testing.T) {
@@ -85,57 +88,57 @@ func eachWayOfWatching(t *testing.T, test func(*testing.T, *lab.Box, []string)) 
 }
 
 func TestAnInteractiveShellHasJobControl(t *testing.T) {
-	eachWayOfWatching(t, func(t *testing.T, b *lab.Box, flags []string) {
-		s := sitAtShell(b, patient+`env { set = { PS1 = "inside>" } }`, flags...)
-		s.types("before=$(stty -g); box bash --norc --noediting\n", "inside>")
-		s.types(shouting+"\n", "UP")
-		s.types(ctrlZ, "Stopped", "inside>")
-		s.types("fg\n", "python3")
-		s.types("again\n", "AGAIN")
-		s.types(ctrlC, "KeyboardInterrupt", "inside>")
-		s.types("echo status $?; stty size\n", "status 130", "24 80", "inside>")
+	withAndWithoutTrace(t, func(t *testing.T, b *lab.Box, flags []string) {
+		s := startShell(b, longTimeout+`env { set = { PS1 = "inside>" } }`, flags...)
+		s.typeKeys("before=$(stty -g); box bash --norc --noediting\n", "inside>")
+		s.typeKeys(upperCaseEcho+"\n", "UP")
+		s.typeKeys(ctrlZ, "Stopped", "inside>")
+		s.typeKeys("fg\n", "python3")
+		s.typeKeys("again\n", "AGAIN")
+		s.typeKeys(ctrlC, "KeyboardInterrupt", "inside>")
+		s.typeKeys("echo status $?; stty size\n", "status 130", "24 80", "inside>")
 
-		s.types(`sh -c 'trap "stty size; exit" WINCH; echo $((6*7)); sleep 60 & wait'`+"\n", "42")
+		s.typeKeys(`sh -c 'trap "stty size; exit" WINCH; echo $((6*7)); sleep 60 & wait'`+"\n", "42")
 		lab.Check(t, pty.Setsize(s.in, &pty.Winsize{Rows: 40, Cols: 120}))
-		s.sees("40 120", "inside>")
+		s.expect("40 120", "inside>")
 
-		s.types("exit 3\n", "host>")
-		s.types(`echo status $?; [ "$before" = "$(stty -g)" ] && echo same $((6*7))`+"\n", "status 3", "same 42")
-		s.neverSaw("no job control")
+		s.typeKeys("exit 3\n", "host>")
+		s.typeKeys(`echo status $?; [ "$before" = "$(stty -g)" ] && echo same $((6*7))`+"\n", "status 3", "same 42")
+		s.expectAbsent("no job control")
 	})
 }
 
 func TestCtrlZSuspendsTheWholeRun(t *testing.T) {
-	eachWayOfWatching(t, func(_ *testing.T, b *lab.Box, flags []string) {
-		s := sitAtShell(b, patient, flags...)
+	withAndWithoutTrace(t, func(_ *testing.T, b *lab.Box, flags []string) {
+		s := startShell(b, longTimeout, flags...)
 		// With its output in a pipe the workload gets no terminal of its own.
 		for _, pipe := range []string{"", " | cat"} {
-			s.types("box "+shouting+pipe+"\n", "UP")
-			s.types(ctrlZ, "Stopped", "host>")
-			s.types("echo mine $((6*7))\n", "mine 42", "host>")
-			if s.types("fg\n", "python3"); pipe == "" {
+			s.typeKeys("box "+upperCaseEcho+pipe+"\n", "UP")
+			s.typeKeys(ctrlZ, "Stopped", "host>")
+			s.typeKeys("echo mine $((6*7))\n", "mine 42", "host>")
+			if s.typeKeys("fg\n", "python3"); pipe == "" {
 				s.awaitRaw()
 			}
-			s.types("again\n", "AGAIN")
-			s.types(ctrlC, "KeyboardInterrupt", "host>")
-			s.types("echo status ${PIPESTATUS[0]}\n", "status 130", "host>")
+			s.typeKeys("again\n", "AGAIN")
+			s.typeKeys(ctrlC, "KeyboardInterrupt", "host>")
+			s.typeKeys("echo status ${PIPESTATUS[0]}\n", "status 130", "host>")
 		}
-		s.neverSaw("ECHO MINE")
+		s.expectAbsent("ECHO MINE")
 	})
 }
 
 func TestABackgroundRunCannotReadTheKeyboard(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		s := sitAtShell(b, patient)
-		s.types("box "+shouting+" &\n", "UP")
+		s := startShell(b, longTimeout)
+		s.typeKeys("box "+upperCaseEcho+" &\n", "UP")
 		for i := range 5 {
-			s.types(fmt.Sprintf("echo password $((%d+10))\n", i), fmt.Sprintf("password %d", i+10), "host>")
+			s.typeKeys(fmt.Sprintf("echo password $((%d+10))\n", i), fmt.Sprintf("password %d", i+10), "host>")
 		}
-		s.neverSaw("PASSWORD")
-		s.types("fg\n", "python3")
+		s.expectAbsent("PASSWORD")
+		s.typeKeys("fg\n", "python3")
 		s.awaitRaw()
-		s.types("now\n", "NOW")
-		s.types(ctrlD, "host>")
+		s.typeKeys("now\n", "NOW")
+		s.typeKeys(ctrlD, "host>")
 	})
 }
 
@@ -150,17 +153,17 @@ for name in "/dev/stdin", "/dev/stderr", "/dev/tty":
         pass
 print("TRIED")`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		s := sitAtShell(b, patient+fmt.Sprintf("env { set = { TYPING = %q } }", typing))
+		s := startShell(b, longTimeout+fmt.Sprintf("env { set = { TYPING = %q } }", typing))
 		for _, pipe := range []string{"", " | cat"} {
-			s.types(`box sh -c 'python3 -c "$TYPING"'`+pipe+"\n", "TRIED", "host>")
-			s.types("echo idle $((6*7))\n", "idle 42", "host>")
+			s.typeKeys(`box sh -c 'python3 -c "$TYPING"'`+pipe+"\n", "TRIED", "host>")
+			s.typeKeys("echo idle $((6*7))\n", "idle 42", "host>")
 		}
 		if b.Exists("./typed") {
 			t.Fatal("the caller's shell ran what the workload typed")
 		}
-		// Kernels may keep this for root.
+		// A kernel may restrict TIOCSTI to root.
 		if b.UID == 0 {
-			s.types("python3 "+b.Write("./typing.py", typing)+"\n", "TRIED")
+			s.typeKeys("python3 "+b.Write("./typing.py", typing)+"\n", "TRIED")
 			lab.Await(t, "the same script types outside a sandbox", func() bool { return b.Exists("./typed") })
 		}
 	})
@@ -172,8 +175,8 @@ for name in "HUP", "INT", "QUIT", "USR1", "USR2", "ALRM", "WINCH":
     signal.signal(signal.Signals["SIG" + name], lambda number, _: print("got", number, "."))
 print("up")
 time.sleep(60)`
-	eachWayOfWatching(t, func(t *testing.T, b *lab.Box, flags []string) {
-		run := startTalking(b, b.Sandboxed(patient, flags, "python3", "-uc", script))
+	withAndWithoutTrace(t, func(t *testing.T, b *lab.Box, flags []string) {
+		run := startTalking(b, b.Sandboxed(longTimeout, flags, "python3", "-uc", script))
 		run.await("up")
 		for _, signal := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH} {
 			lab.Check(t, run.cmd.Process.Signal(signal))
@@ -184,10 +187,11 @@ time.sleep(60)`
 	})
 }
 
-func TestASignalEndsALaunchThatWaits(t *testing.T) {
+func TestASignalCancelsAWaitingLaunch(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		run := startTalking(b, b.Sandboxed(`input { reject = ["x"] }`, nil, "cat"))
-		// The pipe takes no more than its buffer until the launch reads from it.
+		// This exceeds the pipe's buffer, so send returns only once the launch is reading its
+		// input.
 		run.send(strings.Repeat("a", 1<<20))
 		lab.Check(t, run.cmd.Process.Signal(unix.SIGTERM))
 		run.ends(125, "interrupted by SIGTERM")
@@ -215,7 +219,7 @@ func TestAFailureOnATerminalMentionsTrace(t *testing.T) {
 			1: startTalkingOnTerminal(b, b.Sandboxed("", []string{"--trace"}, "false")),
 		} {
 			if run.ends(status, ""); run.text() != "" {
-				t.Errorf("the run says %q", run.text())
+				t.Errorf("want no output, got %q", run.text())
 			}
 		}
 		b.Run("", "false").Exits(1).Quiet()

@@ -10,8 +10,9 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// lateness makes files, and prints for how many nanoseconds each could still be opened.
-const lateness = `
+// guardDelayScript creates files, and prints for how many nanoseconds each could still be
+// opened.
+const guardDelayScript = `
 import os, sys, time
 for n in range(int(sys.argv[1])):
     name = f"{n}.guarded"
@@ -25,13 +26,13 @@ for n in range(int(sys.argv[1])):
     time.sleep(0.001)
 `
 
-// BenchmarkWatcherDelay measures how late a guard is for a file that appears.
+// BenchmarkWatcherDelay measures how long the watcher takes to enforce a guard on a new file.
 func BenchmarkWatcherDelay(b *testing.B) {
 	for _, list := range []string{"deny", "protect"} {
 		b.Run(list, func(b *testing.B) {
 			body := anyFiles + fmt.Sprintf("paths {\n write = [\"./\"]\n %s = [\"**/*.guarded\"]\n}", list)
 			var delays []float64
-			for _, line := range strings.Fields(lab.NewBox(b, false).Run(body, "python3", "-c", lateness, strconv.Itoa(b.N)).Exits(0).Stdout) {
+			for _, line := range strings.Fields(lab.NewBox(b, false).Run(body, "python3", "-c", guardDelayScript, strconv.Itoa(b.N)).Exits(0).Stdout) {
 				delay, err := strconv.ParseFloat(line, 64)
 				lab.Check(b, err)
 				delays = append(delays, delay/1000)

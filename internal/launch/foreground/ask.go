@@ -16,17 +16,18 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// ErrNoTerminal is what [Ask] gives when there is nobody to ask.
+// ErrNoTerminal is returned by [Ask] when the process has no controlling terminal.
 var ErrNoTerminal = errors.New("there is no terminal to ask on")
 
-// sober undoes what a workload may have done to hide a question: it cancels an
-// unfinished sequence, and resets the colours and the character set.
-const sober = "\x18\x1b[0m\x0f\x1b(B"
+// resetTerminal undoes what a workload may have done to hide a prompt. It cancels an
+// unfinished escape sequence, and resets the colours and the character set.
+const resetTerminal = "\x18\x1b[0m\x0f\x1b(B"
 
 type jobKey struct{}
 
-// question returns a context that leads [Ask] to the job, and that a signal ends.
-func (j *job) question(ctx context.Context) (context.Context, func()) {
+// promptContext waits until the sandbox has started, and returns the context for a callback
+// that may prompt. The context carries the job to [Ask], and a terminating signal cancels it.
+func (j *job) promptContext(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, jobKey{}, j))
 	select {
 	case <-j.started:
@@ -34,20 +35,20 @@ func (j *job) question(ctx context.Context) (context.Context, func()) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.calm.Err() != nil {
+	if j.prompts.Err() != nil {
 		cancel()
 	}
-	forget := context.AfterFunc(j.calm, cancel)
-	return ctx, func() { forget(); cancel() }
+	stop := context.AfterFunc(j.prompts, cancel)
+	return ctx, func() { stop(); cancel() }
 }
 
-// interruptQuestions ends the open questions, and with forGood all later ones too.
-func (j *job) interruptQuestions(forGood bool) {
+// cancelPrompts cancels the open prompts, and if permanently is set, all later ones too.
+func (j *job) cancelPrompts(permanently bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	calm := j.calm.Err() == nil
-	if j.interrupt(); calm && !forGood {
-		j.calm, j.interrupt = context.WithCancel(context.Background())
+	active := j.prompts.Err() == nil
+	if j.interrupt(); active && !permanently {
+		j.prompts, j.interrupt = context.WithCancel(context.Background())
 	}
 }
 
@@ -60,9 +61,9 @@ func HasTerminal() bool {
 	return err == nil
 }
 
-// Ask takes the terminal from the workload, has show write on it, and reads yes or
-// no. Only a line of "y" or "yes" that is typed after the question is a yes. The
-// context is one that [Run] gave to Approve or Review.
+// Ask takes the terminal from the workload, calls show to write to it, and prompts for yes or
+// no. Only a line of "y" or "yes" that is typed after the prompt counts as yes. The context
+// must be one that [Run] passed to Approve or Review.
 func Ask(ctx context.Context, show func(io.Writer), question string) (bool, error) {
 	j, running := ctx.Value(jobKey{}).(*job)
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
@@ -74,32 +75,34 @@ func Ask(ctx context.Context, show func(io.Writer), question string) (bool, erro
 		return false, ctx.Err()
 	}
 	select {
-	case j.turn <- struct{}{}:
-		defer func() { <-j.turn }()
+	case j.promptLock <- struct{}{}:
+		defer func() { <-j.promptLock }()
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	// The file's own descriptor must stay non-blocking, for its deadline to work.
-	control, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	// Use a second descriptor for ioctls. tty must stay non-blocking, or its read deadline
+	// would not work.
+	controlFD, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false, ErrNoTerminal
 	}
-	defer unix.Close(control)
-	if err := awaitForeground(ctx, control, tty); err != nil {
+	defer unix.Close(controlFD)
+	if err := awaitForeground(ctx, controlFD, tty); err != nil {
 		return false, err
 	}
-	defer j.borrowTerminal()()
-	if modes, err := unix.IoctlGetTermios(control, unix.TCGETS); err == nil {
-		// A terminal that has hung up gives no answer.
-		defer func() { _ = unix.IoctlSetTermios(control, unix.TCSETS, modes) }()
+	defer j.reserveTerminal()()
+	if modes, err := unix.IoctlGetTermios(controlFD, unix.TCGETS); err == nil {
+		// Errors are ignored: they mean that the terminal has hung up, and the read below
+		// fails too.
+		defer func() { _ = unix.IoctlSetTermios(controlFD, unix.TCSETS, modes) }()
 		cooked := *modes
 		cooked.Iflag, cooked.Oflag = cooked.Iflag&^(unix.INLCR|unix.IGNCR)|unix.ICRNL, cooked.Oflag|unix.OPOST|unix.ONLCR
 		cooked.Lflag |= unix.ICANON | unix.ECHO | unix.ISIG
-		_ = unix.IoctlSetTermios(control, unix.TCSETS, &cooked)
+		_ = unix.IoctlSetTermios(controlFD, unix.TCSETS, &cooked)
 	}
-	fmt.Fprint(tty, sober, "\n")
+	fmt.Fprint(tty, resetTerminal, "\n")
 	show(tty)
-	if err := unix.IoctlSetInt(control, unix.TCFLSH, unix.TCIFLUSH); err != nil {
+	if err := unix.IoctlSetInt(controlFD, unix.TCFLSH, unix.TCIFLUSH); err != nil {
 		return false, ErrNoTerminal
 	}
 	fmt.Fprintf(tty, "sbxc: %s [y/N] ", question)
@@ -113,15 +116,15 @@ func Ask(ctx context.Context, show func(io.Writer), question string) (bool, erro
 	return answer == "y" || answer == "yes", nil
 }
 
-func awaitForeground(ctx context.Context, control int, tty io.Writer) error {
-	for told := false; ; told = true {
-		switch group, err := unix.IoctlGetInt(control, unix.TIOCGPGRP); {
+func awaitForeground(ctx context.Context, controlFD int, tty io.Writer) error {
+	for announced := false; ; announced = true {
+		switch group, err := unix.IoctlGetInt(controlFD, unix.TIOCGPGRP); {
 		case err != nil:
 			return ErrNoTerminal
 		case group == unix.Getpgrp():
 			return nil
-		case !told:
-			fmt.Fprintln(tty, "sbxc: a question waits until this job is in the foreground")
+		case !announced:
+			fmt.Fprintln(tty, "sbxc: a question is waiting; bring this job to the foreground to answer it")
 		}
 		select {
 		case <-ctx.Done():
@@ -131,43 +134,43 @@ func awaitForeground(ctx context.Context, control int, tty io.Writer) error {
 	}
 }
 
-// borrowTerminal keeps the workload from reading the answer or writing over the
-// question, until the function that it gives is called.
-func (j *job) borrowTerminal() (giveBack func()) {
+// reserveTerminal keeps the workload from reading the answer or overwriting the prompt, until
+// release is called.
+func (j *job) reserveTerminal() (release func()) {
 	j.mu.Lock()
 	ended := j.ended
 	j.mu.Unlock()
 	if ended {
 		return func() {}
 	}
-	j.showing.Lock()
+	j.outputMu.Lock()
 	j.relay.pause()
-	return func() { j.relay.resume(); j.showing.Unlock() }
+	return func() { j.relay.resume(); j.outputMu.Unlock() }
 }
 
-// heldOutput is a stream that waits while a question is open.
-type heldOutput struct {
-	to      *os.File
-	showing *sync.Mutex
+// pausableWriter blocks writes while a prompt is open.
+type pausableWriter struct {
+	to       *os.File
+	outputMu *sync.Mutex
 }
 
-func (h *heldOutput) Write(p []byte) (int, error) {
-	h.showing.Lock()
-	defer h.showing.Unlock()
-	return h.to.Write(p)
+func (w *pausableWriter) Write(p []byte) (int, error) {
+	w.outputMu.Lock()
+	defer w.outputMu.Unlock()
+	return w.to.Write(p)
 }
 
-// holdOutputDuringQuestions takes in the streams that pass no relay. A pipe may lead
-// to the terminal too.
-func (j *job) holdOutputDuringQuestions(options *runner.Options, stdout *os.File) {
+// pauseOutputDuringPrompts wraps the output streams that do not go through the relay. That
+// includes pipes, because a pipe's reader may write to the terminal.
+func (j *job) pauseOutputDuringPrompts(options *runner.Options, stdout *os.File) {
 	if options.Stdout == stdout {
-		options.Stdout = &heldOutput{stdout, &j.showing}
+		options.Stdout = &pausableWriter{stdout, &j.outputMu}
 	}
 	if options.Stderr != os.Stderr {
 		return
 	}
-	options.Stderr = &heldOutput{os.Stderr, &j.showing}
-	// One writer for one place keeps the two streams in order.
+	options.Stderr = &pausableWriter{os.Stderr, &j.outputMu}
+	// If both streams go to the same file, sharing one writer keeps them in order.
 	out, outErr := stdout.Stat()
 	errs, errsErr := os.Stderr.Stat()
 	if outErr == nil && errsErr == nil && os.SameFile(out, errs) {

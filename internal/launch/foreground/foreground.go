@@ -24,80 +24,82 @@ type job struct {
 	relay     *relay
 	signals   chan os.Signal
 	suspended chan struct{}
-	// turn is held by the question that has the terminal.
-	turn chan struct{}
-	// showing is held while something is written to the caller's terminal.
-	showing sync.Mutex
+	// promptLock is held by the prompt that is using the terminal. It is a channel, so that a
+	// wait for it can be cancelled.
+	promptLock chan struct{}
+	// outputMu is held while something is written to the caller's terminal.
+	outputMu sync.Mutex
 
 	mu sync.Mutex
-	// holding keeps messages in held until the terminal is the caller's again.
-	holding bool
-	held    []string
-	// ended says that the workload is gone.
+	// While buffering is set, sbxc's own messages go to buffered, and are printed once the
+	// workload no longer has the terminal.
+	buffering bool
+	buffered  []string
+	// ended is set once the workload has exited.
 	ended bool
-	// calm ends at a signal that interrupts a question.
-	calm      context.Context
+	// prompts is cancelled, through interrupt, by a signal that interrupts the open prompts.
+	prompts   context.Context
 	interrupt context.CancelFunc
 }
 
-// Run runs a command on this process's standard streams, and prints the sandbox's
-// own messages on standard error. The options' Stdout may name another file, and their
-// Review may call [Ask].
+// Run runs a command on this process's standard streams, and prints the sandbox's own messages
+// on standard error. options.Stdout may be another file, and options.Review may call [Ask].
 func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
 	return run(ctx, b, options, false)
 }
 
-// RunAsking is [Run] for options whose Approve calls [Ask] too. The workload never holds
-// the caller's terminal, so it can neither read an answer nor write over a question.
+// RunAsking is like [Run], but options.Approve may call [Ask] too. The workload never gets the
+// caller's terminal, so it can neither read an answer nor overwrite a prompt.
 func RunAsking(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
 	return run(ctx, b, options, true)
 }
 
-func run(ctx context.Context, b *bundle.Bundle, options runner.Options, asks bool) (*runner.Result, error) {
-	j := &job{started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-	j.calm, j.interrupt = context.WithCancel(context.Background())
+func run(ctx context.Context, b *bundle.Bundle, options runner.Options, interactive bool) (*runner.Result, error) {
+	j := &job{started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
+	j.prompts, j.interrupt = context.WithCancel(context.Background())
 	stdout, given := options.Stdout.(*os.File)
 	if !given {
 		stdout = os.Stdout
 	}
 	options.Stdin, options.Stdout, options.Stderr = os.Stdin, stdout, os.Stderr
 	var err error
-	if wantsRelay(stdout, asks) {
-		if j.relay, err = newRelay(&options, stdout, &j.showing); err != nil {
+	if wantsRelay(stdout, interactive) {
+		if j.relay, err = newRelay(&options, stdout, &j.outputMu); err != nil {
 			return nil, &runner.StartError{Cause: runner.Refused, Err: err}
 		}
 	}
-	if asks {
-		j.holdOutputDuringQuestions(&options, stdout)
+	if interactive {
+		j.pauseOutputDuringPrompts(&options, stdout)
 	}
 	j.intercept(&options)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	j.catchSignals()
 	launched, early := make(chan struct{}), make(chan []os.Signal)
-	go func() { early <- j.listen(launched, cancel) }()
+	go func() { early <- j.collectLaunchSignals(launched, cancel) }()
 	j.sandbox, err = runner.Start(ctx, b, options)
 	close(launched)
 	pending := <-early
 	if err != nil {
 		close(j.started)
-		j.end()
+		j.finish()
 		return nil, err
 	}
 	j.mu.Lock()
-	j.holding = j.relay != nil
+	j.buffering = j.relay != nil
 	j.mu.Unlock()
-	j.relay.begin()
+	j.relay.start()
 	close(j.started)
 	result := j.wait(pending)
-	j.end()
+	j.finish()
 	if result.Message != "" {
 		fmt.Fprintln(os.Stderr, "sbxc: stopped:", plain.Line(result.Message))
 	}
 	return result, nil
 }
 
-// intercept puts the job between the runner and the caller's callbacks.
+// intercept wraps the caller's callbacks, so that the job sees each event and controls each
+// prompt.
 func (j *job) intercept(options *runner.Options) {
 	notify, approve, review := options.Notify, options.Approve, options.Review
 	options.Notify = func(e runner.Event) {
@@ -107,16 +109,16 @@ func (j *job) intercept(options *runner.Options) {
 	}
 	if approve != nil {
 		options.Approve = func(ctx context.Context, access policy.Access) bool {
-			ctx, done := j.question(ctx)
+			ctx, done := j.promptContext(ctx)
 			defer done()
 			return approve(ctx, access)
 		}
 	}
 	if review != nil {
 		options.Review = func(ctx context.Context, changes []runner.Change) bool {
-			ctx, done := j.question(ctx)
+			ctx, done := j.promptContext(ctx)
 			defer done()
-			j.end()
+			j.finish()
 			return review(ctx, changes)
 		}
 	}
@@ -133,24 +135,25 @@ func (j *job) notify(e runner.Event) {
 		message := fmt.Sprintf("sbxc: %s: %s", e.Kind, plain.Line(e.Message))
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		if j.holding {
-			j.held = append(j.held, message)
+		if j.buffering {
+			j.buffered = append(j.buffered, message)
 		} else {
 			fmt.Fprintln(os.Stderr, message)
 		}
 	}
 }
 
-// end returns the terminal back once the workload is gone, and prints what was held.
-func (j *job) end() {
+// finish restores the terminal after the workload has exited, and prints the buffered
+// messages.
+func (j *job) finish() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.ended {
 		return
 	}
 	j.relay.close()
-	for _, message := range j.held {
+	for _, message := range j.buffered {
 		fmt.Fprintln(os.Stderr, message)
 	}
-	j.ended, j.holding = true, false
+	j.ended, j.buffering = true, false
 }

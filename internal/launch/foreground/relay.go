@@ -14,56 +14,58 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// backgroundInterval is how often a job in the background looks whether it still is.
-// A shell's fg sends no signal to a job that is running.
+// backgroundInterval is how often a background job checks whether it has been moved to the
+// foreground. A shell's fg sends no signal to a job that is running.
 const backgroundInterval = 50 * time.Millisecond
 
-// relay returns the workload a terminal of its own, and copies between that and the
-// caller's. The workload never holds the caller's terminal, so it cannot type into
-// it, or read from it while the job is in the background. A nil relay does nothing.
+// relay gives the workload its own pseudo-terminal, and copies between that and the caller's
+// terminal. The workload never gets the caller's terminal, so it cannot inject input into it,
+// or read from it while the job is in the background. A nil relay does nothing.
 type relay struct {
-	ours, theirs *os.File
-	// screen is the caller's stream that takes the workload's terminal output.
-	screen  *os.File
+	master, slave *os.File
+	// display is the caller's stream that receives the workload's terminal output.
+	display *os.File
 	drained chan struct{}
-	// showing is held while something is written to the caller's terminal.
-	showing *sync.Mutex
+	// outputMu is held while something is written to the caller's terminal.
+	outputMu *sync.Mutex
 
 	mu sync.Mutex
-	// cooked is the caller's terminal as it was, while that is in raw mode.
+	// cooked holds the saved modes of the caller's terminal while it is in raw mode.
 	cooked *term.State
-	// pauses counts those who have the caller's terminal for themselves.
+	// pauses counts the calls to pause that have not been resumed. The relay reads no input
+	// while it is positive.
 	pauses int
 	closed bool
 }
 
-// wantsRelay reports whether the caller reads from its terminal. Unless it asks questions
-// there, a job in the foreground whose output goes elsewhere gets no relay: it may share
-// the keyboard with a pager, which a relay would rob.
-func wantsRelay(stdout *os.File, asks bool) bool {
+// wantsRelay reports whether to use a relay, which needs standard input to be the controlling
+// terminal. A foreground job whose output is redirected gets none unless it may prompt,
+// because a relay would take the keystrokes that are meant for a pager in the same pipeline.
+func wantsRelay(stdout *os.File, interactive bool) bool {
 	_, err := unix.IoctlGetInt(0, unix.TIOCGPGRP)
-	return err == nil && (asks || !inForeground() || term.IsTerminal(int(stdout.Fd())))
+	return err == nil && (interactive || !inForeground() || term.IsTerminal(int(stdout.Fd())))
 }
 
-// newRelay points the options at a new terminal.
-func newRelay(options *runner.Options, stdout *os.File, showing *sync.Mutex) (*relay, error) {
-	ours, theirs, err := pty.Open()
+// newRelay opens a pseudo-terminal, and points the streams in options at it.
+func newRelay(options *runner.Options, stdout *os.File, outputMu *sync.Mutex) (*relay, error) {
+	master, slave, err := pty.Open()
 	if err != nil {
 		return nil, fmt.Errorf("cannot open a terminal for the command: %w", err)
 	}
-	r := &relay{ours: ours, theirs: theirs, screen: os.Stdin, showing: showing}
-	// In the background the modes are those of the shell's line editor.
+	r := &relay{master: master, slave: slave, display: os.Stdin, outputMu: outputMu}
+	// Copy the modes only in the foreground. In the background they are those of the shell's
+	// line editor.
 	if modes, err := unix.IoctlGetTermios(0, unix.TCGETS); err == nil && inForeground() {
-		// With the default modes the terminal still works.
-		_ = unix.IoctlSetTermios(int(theirs.Fd()), unix.TCSETS, modes)
+		// If this fails, the terminal still works with its default modes.
+		_ = unix.IoctlSetTermios(int(slave.Fd()), unix.TCSETS, modes)
 	}
 	r.resize()
-	options.Terminal, options.Stdin = true, theirs
+	options.Terminal, options.Stdin = true, slave
 	if term.IsTerminal(2) {
-		options.Stderr, r.screen = theirs, os.Stderr
+		options.Stderr, r.display = slave, os.Stderr
 	}
 	if term.IsTerminal(int(stdout.Fd())) {
-		options.Stdout, r.screen = theirs, stdout
+		options.Stdout, r.display = slave, stdout
 	}
 	return r, nil
 }
@@ -82,17 +84,17 @@ func (r *relay) resize() {
 // inheritSize ignores errors: a terminal without a size has none to pass on.
 func (r *relay) inheritSize() {
 	if !r.closed {
-		_ = pty.InheritSize(os.Stdin, r.ours)
+		_ = pty.InheritSize(os.Stdin, r.master)
 	}
 }
 
-func (r *relay) begin() {
+func (r *relay) start() {
 	if r == nil {
 		return
 	}
 	r.drained = make(chan struct{})
 	r.mu.Lock()
-	r.claim()
+	r.acquireTerminal()
 	r.mu.Unlock()
 	go r.copyInput()
 	go r.copyOutput()
@@ -102,15 +104,15 @@ func (r *relay) copyOutput() {
 	defer close(r.drained)
 	buffer := make([]byte, 32<<10)
 	for {
-		// The read fails once the last holder of the workload's end has closed it.
-		n, err := r.ours.Read(buffer)
+		// The read fails once every descriptor of the slave side is closed.
+		n, err := r.master.Read(buffer)
 		if err != nil {
 			return
 		}
-		r.showing.Lock()
-		// Output for a terminal that has hung up is dropped, so that the workload goes on.
-		_, _ = r.screen.Write(buffer[:n])
-		r.showing.Unlock()
+		r.outputMu.Lock()
+		// Output for a terminal that has hung up is dropped, so that the workload does not block.
+		_, _ = r.display.Write(buffer[:n])
+		r.outputMu.Unlock()
 	}
 }
 
@@ -118,31 +120,31 @@ func (r *relay) copyOutput() {
 func (r *relay) copyInput() {
 	buffer := make([]byte, 4096)
 	for {
-		n, mine, err := r.read(buffer)
+		n, owned, err := r.read(buffer)
 		switch {
 		case err != nil:
 			return
-		case !mine:
+		case !owned:
 			time.Sleep(backgroundInterval)
 		case n == 0:
-			typed(200)
+			inputReady(200)
 		default:
-			if _, err := r.ours.Write(buffer[:n]); err != nil {
+			if _, err := r.master.Write(buffer[:n]); err != nil {
 				return
 			}
 		}
 	}
 }
 
-// read never waits, so that it takes nothing that is typed after a pause has begun.
-func (r *relay) read(buffer []byte) (n int, mine bool, err error) {
+// read never blocks, so that it consumes no input that is typed after a pause has begun.
+func (r *relay) read(buffer []byte) (n int, owned bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return 0, false, os.ErrClosed
 	}
-	if mine = r.claim(); !mine || !typed(0) {
-		return 0, mine, nil
+	if owned = r.acquireTerminal(); !owned || !inputReady(0) {
+		return 0, owned, nil
 	}
 	if n, err = os.Stdin.Read(buffer); errors.Is(err, unix.EAGAIN) {
 		err = nil
@@ -150,19 +152,20 @@ func (r *relay) read(buffer []byte) (n int, mine bool, err error) {
 	return n, true, err
 }
 
-func typed(milliseconds int) bool {
+func inputReady(milliseconds int) bool {
 	ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, milliseconds)
 	return ready > 0
 }
 
-// claim puts the caller's terminal in raw mode if the job is in the foreground, and
+// acquireTerminal puts the caller's terminal in raw mode if the job is in the foreground, and
 // reports whether it is.
-func (r *relay) claim() bool {
+func (r *relay) acquireTerminal() bool {
 	if r.pauses > 0 || r.closed {
 		return false
 	}
 	if !inForeground() {
-		// Whoever took the terminal from a job that was stopped from outside has set its modes.
+		// The job was stopped from outside, and whoever took the terminal has set its modes.
+		// The saved ones are stale.
 		r.cooked = nil
 		return false
 	}
@@ -193,15 +196,15 @@ func (r *relay) resume() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pauses--
-	r.claim()
+	r.acquireTerminal()
 }
 
-// close copies the last output, and returns the caller's terminal back.
+// close copies the remaining output, and restores the caller's terminal.
 func (r *relay) close() {
 	if r == nil {
 		return
 	}
-	r.theirs.Close()
+	r.slave.Close()
 	if r.drained != nil {
 		<-r.drained
 	}
@@ -209,5 +212,5 @@ func (r *relay) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	r.ours.Close()
+	r.master.Close()
 }

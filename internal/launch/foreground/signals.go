@@ -13,11 +13,11 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// launchGrace is how long a launch may still take after a signal that would end it.
-// The command may be running already, and the signal is then the command's to handle.
+// launchGrace is how long a launch may continue after a terminating signal. The command may
+// already be running, and then the signal is forwarded to it instead.
 const launchGrace = 300 * time.Millisecond
 
-func ends(s os.Signal) bool {
+func terminates(s os.Signal) bool {
 	return s == syscall.SIGINT || s == syscall.SIGQUIT || s == syscall.SIGTERM || s == syscall.SIGHUP
 }
 
@@ -29,23 +29,23 @@ func (j *job) catchSignals() {
 			caught = append(caught, s)
 		}
 	}
-	// With the relay, Ctrl-Z is a byte for the workload's terminal, and the signal must
-	// stay free to stop this process.
+	// With a relay, Ctrl-Z is passed as a byte to the workload's terminal. SIGTSTP then keeps
+	// its default action, so that suspend can stop this process with it.
 	if j.relay == nil {
 		caught = append(caught, syscall.SIGTSTP)
 	}
 	signal.Notify(j.signals, caught...)
 }
 
-// listen returns the signals that come during the launch. One that would end the command
-// cancels a launch that waits, as for a pool or for its input.
-func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (pending []os.Signal) {
+// collectLaunchSignals returns the signals that arrive during the launch. A terminating signal
+// cancels a launch that is waiting, for example for a pool or for its input.
+func (j *job) collectLaunchSignals(launched <-chan struct{}, cancel context.CancelCauseFunc) (pending []os.Signal) {
 	for {
 		select {
 		case <-launched:
 			return pending
 		case s := <-j.signals:
-			if pending = append(pending, s); ends(s) {
+			if pending = append(pending, s); terminates(s) {
 				defer time.AfterFunc(launchGrace, func() { cancel(fmt.Errorf("interrupted by %s", unix.SignalName(s.(syscall.Signal)))) }).Stop()
 			}
 		}
@@ -55,33 +55,33 @@ func (j *job) listen(launched <-chan struct{}, cancel context.CancelCauseFunc) (
 func (j *job) wait(pending []os.Signal) *runner.Result {
 	ended := make(chan *runner.Result, 1)
 	go func() { ended <- j.sandbox.Wait() }()
-	asked := false
-	take := func(s os.Signal) {
-		asked = asked || s == syscall.SIGTSTP
+	stopRequested := false
+	handle := func(s os.Signal) {
+		stopRequested = stopRequested || s == syscall.SIGTSTP
 		j.forward(s.(syscall.Signal))
 	}
 	for _, s := range pending {
-		take(s)
+		handle(s)
 	}
 	for {
 		select {
 		case result := <-ended:
 			return result
 		case s := <-j.signals:
-			take(s)
+			handle(s)
 		case <-j.suspended:
-			if asked || j.relay != nil {
+			if stopRequested || j.relay != nil {
 				j.suspend()
 			}
-			asked = false
+			stopRequested = false
 		}
 	}
 }
 
 func (j *job) forward(s syscall.Signal) {
-	if ends(s) {
-		// After Ctrl-C a person is still there to review what was done so far.
-		j.interruptQuestions(s == syscall.SIGTERM || s == syscall.SIGHUP)
+	if terminates(s) {
+		// After Ctrl-C the user is still present, and can review the changes made so far.
+		j.cancelPrompts(s == syscall.SIGTERM || s == syscall.SIGHUP)
 	}
 	switch s {
 	case syscall.SIGWINCH:
@@ -98,22 +98,22 @@ func (j *job) forward(s syscall.Signal) {
 	}
 }
 
-// suspend stops this process because the command has stopped, so that the caller's
-// shell takes the terminal back, and wakes the command when this process is woken.
+// suspend stops this process after the command has stopped, so that the caller's shell takes
+// the terminal back. When this process is continued, it continues the command.
 func (j *job) suspend() {
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)
 	j.relay.pause()
 	if j.relay != nil {
-		// The terminal did not send Ctrl-Z to the rest of the caller's job.
+		// The caller's terminal was in raw mode, so it sent no SIGTSTP to the rest of the job.
 		_ = syscall.Kill(0, syscall.SIGTSTP)
 	} else {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	}
 	select {
 	case <-continued:
-	// The kernel does not stop a job that no shell could continue.
+	// The kernel ignores SIGTSTP in an orphaned process group, so SIGCONT may never come.
 	case <-time.After(200 * time.Millisecond):
 	}
 	j.relay.resume()

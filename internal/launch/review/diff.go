@@ -18,13 +18,23 @@ import (
 )
 
 const (
-	// largestShown bounds one file whose lines are compared, and totalShown all of them.
-	largestShown = 4 << 20
-	totalShown   = 64 << 20
+	// maxFileSize limits each file whose lines are compared, and maxDiffSize the whole diff.
+	maxFileSize = 4 << 20
+	maxDiffSize = 64 << 20
 )
 
-// writeDiff shows the changes that can be applied. Every line of a file gets a mark in
-// its first column and has its control characters escaped, so none can pass for ours.
+// The parameters of the terminal's SGR escape sequence.
+const (
+	bold   = "1"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+// writeDiff prints the changes that can be applied. Every line of a file gets a marker in its
+// first column and has its control characters escaped, so that it cannot be mistaken for
+// sbxc's own output.
 func writeDiff(to io.Writer, changes []runner.Change, colour bool) {
 	w := bufio.NewWriter(to)
 	defer w.Flush() //nolint:errcheck // a message that cannot be printed has nowhere else to go
@@ -34,27 +44,40 @@ func writeDiff(to io.Writer, changes []runner.Change, colour bool) {
 		}
 		fmt.Fprintln(w, text)
 	}
-	budget := int64(totalShown)
+	budget := int64(maxDiffSize)
 	for _, c := range changes {
 		if c.Skipped != "" {
 			continue
 		}
-		line("1", heading(c))
+		line(bold, heading(c))
 		before, errBefore := content(c.Before, budget)
 		after, errAfter := content(c.After, budget)
 		if err := errors.Join(errBefore, errAfter); err != nil {
 			reason, _, _ := strings.Cut(err.Error(), "\n")
-			line("33", fmt.Sprintf("not shown (%s): %d bytes before, %d after", reason, size(c.Before), size(c.After)))
+			line(yellow, fmt.Sprintf("not shown (%s): %d bytes before, %d after", reason, size(c.Before), size(c.After)))
 			continue
 		}
 		hunks := diff.Diff("", before, "", after)
 		budget -= int64(len(hunks))
 		if start := bytes.Index(hunks, []byte("\n@@")); start >= 0 {
 			for text := range strings.Lines(string(hunks[start+1:])) {
-				line(map[byte]string{'@': "36", '-': "31", '+': "32"}[text[0]], strings.TrimSuffix(text, "\n"))
+				line(styleOf(text[0]), strings.TrimSuffix(text, "\n"))
 			}
 		}
 	}
+}
+
+// styleOf returns the style for a line of a unified diff, given its first character.
+func styleOf(marker byte) string {
+	switch marker {
+	case '@':
+		return cyan
+	case '-':
+		return red
+	case '+':
+		return green
+	}
+	return ""
 }
 
 func size(v *runner.FileVersion) int64 {
@@ -64,7 +87,8 @@ func size(v *runner.FileVersion) int64 {
 	return v.Size
 }
 
-// heading names a change, and what its lines cannot show.
+// heading names a change, and adds what a diff of its lines cannot show: the file type and the
+// mode.
 func heading(c runner.Change) string {
 	text := fmt.Sprintf("%s %s", c.Kind, plain.Line(string(c.Path)))
 	switch before, after := c.Before, c.After; {
@@ -91,7 +115,7 @@ func content(v *runner.FileVersion, budget int64) ([]byte, error) {
 		return []byte("-> " + plain.Line(target) + "\n"), err
 	case !v.Mode.IsRegular():
 		return nil, nil
-	case v.Size > largestShown:
+	case v.Size > maxFileSize:
 		return nil, errors.New("large")
 	case v.Size > budget:
 		return nil, errors.New("the diff is too long")
@@ -101,8 +125,9 @@ func content(v *runner.FileVersion, budget int64) ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, largestShown))
-	// A stray NUL must not hide a script from its reviewer.
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize))
+	// One NUL byte is not enough to count as binary, or a workload could hide a script from
+	// the reviewer.
 	if bytes.Count(text, []byte{0})*20 > len(text) || bytes.IndexByte(text, 0) >= 0 && len(bytes.ToValidUTF8(text, nil)) < len(text)*9/10 {
 		return nil, errors.New("binary")
 	}

@@ -1,5 +1,5 @@
-// Package review puts a run's staged changes, and the requests that need approval,
-// before a person or a program. Whatever is not a clear yes is a no.
+// Package review asks a person or a program to approve a run's staged changes, and the
+// requests that need approval. Anything other than a clear yes is a refusal.
 package review
 
 import (
@@ -21,19 +21,20 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// patience is how long a request waits for its answer. Staged changes wait for good,
-// since a no would lose them.
-const patience = 2 * time.Minute
+// requestTimeout is how long a request waits for its answer. Staged changes have no timeout,
+// because a refusal would discard them.
+const requestTimeout = 2 * time.Minute
 
-// Approver answers for one run.
+// Approver obtains the approvals for one run.
 type Approver struct {
-	// Command is a shell command that answers. Without it the terminal is asked.
+	// Command is a shell command that decides. If it is empty, the user is asked on the
+	// terminal.
 	Command string
 	// Policy, Workspace and Args describe the run.
 	Policy, Workspace string
 	Args              []string
 
-	// path is the command's PATH, once it has been shielded.
+	// path is the command's PATH, without the directories that the workload can write.
 	path []string
 }
 
@@ -49,19 +50,20 @@ type question struct {
 	Diff      string          `json:"diff,omitempty"`
 }
 
-// Approve is a [runner.Options.Approve].
+// Approve implements [runner.Options.Approve].
 func (a *Approver) Approve(ctx context.Context, access policy.Access) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if a.Command != "" {
 		return a.run(ctx, question{Kind: "access", Access: access.String()})
 	}
-	// The denial that follows says that there was no approval.
+	// An error needs no message, because the denial that follows says that approval was not
+	// given.
 	yes, _ := foreground.Ask(ctx, func(io.Writer) {}, fmt.Sprintf("allow %s?", plain.Line(access.String())))
 	return yes
 }
 
-// Review is a [runner.Options.Review].
+// Review implements [runner.Options.Review].
 func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 	if a.Command != "" {
 		var diff strings.Builder
@@ -76,13 +78,13 @@ func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 	}
 	yes, err := foreground.Ask(ctx, func(tty io.Writer) {
 		writeDiff(tty, changes, os.Getenv("NO_COLOR") == "")
-		// A long diff has scrolled away by now.
+		// List the changes again, because a long diff has scrolled off the screen.
 		fmt.Fprintln(tty)
-		list(tty, changes)
-	}, fmt.Sprintf("apply %s?", count(applicable)))
+		listChanges(tty, changes)
+	}, fmt.Sprintf("apply %s?", countChanges(applicable)))
 	if errors.Is(err, foreground.ErrNoTerminal) {
 		writeDiff(os.Stderr, changes, false)
-		fmt.Fprintf(os.Stderr, "sbxc: %v; name a command that answers with --approver\n", err)
+		fmt.Fprintf(os.Stderr, "sbxc: %v; use --approver to name a command that answers\n", err)
 	}
 	return yes
 }
@@ -97,9 +99,10 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", a.Command)
 	cmd.Env = append(os.Environ(), "PATH="+strings.Join(a.path, ":"))
-	// Standard output is the workload's.
+	// Standard output is reserved for the workload.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, os.Stderr, os.Stderr
-	// A group of its own lets all of a command that runs out of time be ended.
+	// With its own process group, all of the command's processes can be killed when it times
+	// out.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second

@@ -29,24 +29,24 @@ func (c Controller) v1Name() string {
 	return string(c)
 }
 
-// places are the directories of one process's cgroups.
-type places struct {
+// cgroupPaths holds the directories of one process's cgroups.
+type cgroupPaths struct {
 	// unified is empty where cgroup v2 is not mounted.
 	unified string
 	// v1 is keyed by controller name.
 	v1 map[string]string
 }
 
-// placesOf finds the cgroups of a process, given as its name in /proc.
-func placesOf(process string) places {
-	found := places{v1: map[string]string{}}
+// cgroupsOf finds the cgroups of a process, which is named as in /proc: by its pid, or "self".
+func cgroupsOf(process string) cgroupPaths {
+	found := cgroupPaths{v1: map[string]string{}}
 	membership, _ := os.ReadFile("/proc/" + process + "/cgroup")
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	within := map[string]string{}
+	cgroupOf := map[string]string{}
 	for line := range strings.Lines(string(membership)) {
 		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
 			for controller := range strings.SplitSeq(fields[1], ",") {
-				within[controller] = fields[2]
+				cgroupOf[controller] = fields[2]
 			}
 		}
 	}
@@ -61,7 +61,7 @@ func placesOf(process string) places {
 		}
 		locate := func(controller string) string {
 			root := unescape(mount[3])
-			if own, ok := within[controller]; ok && policy.Within(own, root) {
+			if own, ok := cgroupOf[controller]; ok && policy.Within(own, root) {
 				return path.Join(unescape(mount[4]), strings.TrimPrefix(own, root))
 			}
 			return ""
@@ -86,8 +86,8 @@ func unescape(field string) string {
 	return field
 }
 
-// listed returns those of the wanted controllers that a cgroup v2 file lists.
-func listed(directory, file string, wanted []Controller) []Controller {
-	names := strings.Fields(read(directory, file))
+// listedControllers returns those of the wanted controllers that a cgroup v2 file lists.
+func listedControllers(dir, file string, wanted []Controller) []Controller {
+	names := strings.Fields(read(dir, file))
 	return slices.DeleteFunc(slices.Clone(wanted), func(c Controller) bool { return !slices.Contains(names, string(c)) })
 }

@@ -8,31 +8,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These helpers go round package os, which would register each file with the poller.
+// These helpers avoid package os, which would register each file with Go's poller.
 
-func open(directory, name string, flags int) (int, error) {
-	fd, err := unix.Open(directory+"/"+name, flags|unix.O_CLOEXEC, 0)
+func open(dir, name string, flags int) (int, error) {
+	fd, err := unix.Open(dir+"/"+name, flags|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return -1, &fs.PathError{Op: "open", Path: directory + "/" + name, Err: err}
+		return -1, &fs.PathError{Op: "open", Path: dir + "/" + name, Err: err}
 	}
 	return fd, nil
 }
 
-func write(directory, name, value string) error {
-	fd, err := open(directory, name, unix.O_WRONLY)
+func write(dir, name, value string) error {
+	fd, err := open(dir, name, unix.O_WRONLY)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
 	if _, err := unix.Write(fd, []byte(value)); err != nil {
-		return &fs.PathError{Op: "write " + strconv.Quote(value) + " to", Path: directory + "/" + name, Err: err}
+		return &fs.PathError{Op: "write " + strconv.Quote(value) + " to", Path: dir + "/" + name, Err: err}
 	}
 	return nil
 }
 
-// read returns a small file, or nothing if it cannot be read.
-func read(directory, name string) string {
-	fd, err := open(directory, name, unix.O_RDONLY)
+// read returns the content of a small file, or "" if it cannot be read.
+func read(dir, name string) string {
+	fd, err := open(dir, name, unix.O_RDONLY)
 	if err != nil {
 		return ""
 	}
@@ -42,10 +42,10 @@ func read(directory, name string) string {
 	return string(buffer[:max(n, 0)])
 }
 
-// counter returns the number on the line that starts with key, or with an empty key
-// the file's only number.
-func counter(directory, name, key string) int64 {
-	for line := range strings.Lines(read(directory, name)) {
+// readCounter returns the number on the line that starts with key. With an empty key it reads
+// a file that holds one number.
+func readCounter(dir, name, key string) int64 {
+	for line := range strings.Lines(read(dir, name)) {
 		if rest, ok := strings.CutPrefix(line, key); ok {
 			if value, err := strconv.ParseInt(strings.TrimSpace(rest), 10, 64); err == nil {
 				return value

@@ -1,5 +1,6 @@
-// Package cgroup makes, watches and removes the cgroups of one sandbox, on cgroup
-// v2, v1 or both. It changes no cgroup but its own, and moves no process of others.
+// Package cgroup creates, monitors and removes the cgroups of one sandbox, on cgroup v2, v1 or
+// both. It sets limits only on the cgroups that it creates, and moves only the sandbox's
+// processes.
 package cgroup
 
 import (
@@ -21,7 +22,7 @@ type Group struct {
 	Unified *Dir
 	// V1 holds a directory for each cgroup v1 hierarchy in use.
 	V1 []*Dir
-	// Why says, for each controller that was wanted and is not in use, why not.
+	// Why holds the reason for each controller that is needed and not in use.
 	Why map[Controller]string
 }
 
@@ -29,23 +30,24 @@ type Group struct {
 type Dir struct {
 	Path        string
 	Controllers []Controller
-	// FD is how a process joins: open on the directory in v2, on tasks in v1.
+	// FD is the descriptor through which a process joins the cgroup: the directory in v2, and
+	// the tasks file in v1.
 	FD int
 }
 
-// Request describes the cgroups to make.
+// Request describes the cgroups to create.
 type Request struct {
 	// Settings are cgroup v2 file names and values.
 	Settings map[string]string
-	// Parent is the cgroup to make children of, or empty to choose one.
+	// Parent is the cgroup under which to create them. If it is empty, Create chooses one.
 	Parent string
-	// Init is the sandbox's init, which may be moved into a systemd scope.
+	// Init is the pid of the sandbox's init, which may be moved into a systemd scope.
 	Init int
-	// Unified asks for a cgroup v2 directory even if it has no controller to offer.
+	// Unified asks for a cgroup v2 directory even if no controller is available there.
 	Unified bool
 }
 
-// Create makes cgroups for as many of the settings as this machine allows.
+// Create creates cgroups for as many of the settings as this machine allows.
 func Create(request Request) (*Group, error) {
 	g := &Group{Why: map[Controller]string{}}
 	err := g.create(request)
@@ -56,8 +58,8 @@ func Create(request Request) (*Group, error) {
 }
 
 func (g *Group) create(request Request) error {
-	wanted := wantedBy(request.Settings)
-	own := placesOf("self")
+	wanted := controllersFor(request.Settings)
+	own := cgroupsOf("self")
 	if request.Parent != "" {
 		if err := g.useParent(request, &own, wanted); err != nil {
 			return fmt.Errorf("cannot use the cgroup parent %s: %w", request.Parent, err)
@@ -82,8 +84,8 @@ func (g *Group) create(request Request) error {
 	return nil
 }
 
-// wantedBy lists the controllers that have a limit to enforce.
-func wantedBy(settings map[string]string) []Controller {
+// controllersFor lists the controllers that have a limit to enforce.
+func controllersFor(settings map[string]string) []Controller {
 	return slices.DeleteFunc([]Controller{Memory, Pids, CPU, IO}, func(c Controller) bool {
 		value := settings[string(c)+".max"]
 		return !slices.ContainsFunc(strings.Fields(value), func(word string) bool {
@@ -92,37 +94,37 @@ func wantedBy(settings map[string]string) []Controller {
 	})
 }
 
-func (g *Group) useParent(request Request, own *places, wanted []Controller) error {
+func (g *Group) useParent(request Request, own *cgroupPaths, wanted []Controller) error {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(request.Parent, &stat); err != nil {
 		return err
 	}
 	switch stat.Type {
 	case unix.CGROUP2_SUPER_MAGIC:
-		offered := listed(request.Parent, "cgroup.controllers", wanted)
-		if err := enable(request.Parent, offered); errors.Is(err, unix.EBUSY) {
-			return fmt.Errorf("%w; a cgroup that holds processes cannot give controllers to its children, so name an empty one", err)
+		available := listedControllers(request.Parent, "cgroup.controllers", wanted)
+		if err := enable(request.Parent, available); errors.Is(err, unix.EBUSY) {
+			return fmt.Errorf("%w; a cgroup that contains processes cannot enable controllers for its children, so choose an empty one", err)
 		} else if err != nil {
 			return err
 		}
-		return g.addUnified(request.Parent, offered, request.Settings)
+		return g.addUnified(request.Parent, available, request.Settings)
 	case unix.CGROUP_SUPER_MAGIC:
-		for controller, directory := range own.v1 {
-			var ours, given unix.Stat_t
-			if unix.Stat(directory, &ours) == nil && unix.Stat(request.Parent, &given) == nil && ours.Dev == given.Dev {
+		for controller, dir := range own.v1 {
+			var ours, parent unix.Stat_t
+			if unix.Stat(dir, &ours) == nil && unix.Stat(request.Parent, &parent) == nil && ours.Dev == parent.Dev {
 				own.v1[controller] = request.Parent
 			}
 		}
 		return unix.Access(request.Parent, unix.W_OK)
 	}
-	return errors.New("it is not a cgroup; name a directory beneath /sys/fs/cgroup")
+	return errors.New("it is not a cgroup; choose a directory beneath /sys/fs/cgroup")
 }
 
-func enable(directory string, controllers []Controller) error {
-	have := listed(directory, "cgroup.subtree_control", controllers)
+func enable(dir string, controllers []Controller) error {
+	have := listedControllers(dir, "cgroup.subtree_control", controllers)
 	for _, controller := range controllers {
 		if !slices.Contains(have, controller) {
-			if err := write(directory, "cgroup.subtree_control", "+"+string(controller)); err != nil {
+			if err := write(dir, "cgroup.subtree_control", "+"+string(controller)); err != nil {
 				return err
 			}
 		}
@@ -130,21 +132,21 @@ func enable(directory string, controllers []Controller) error {
 	return nil
 }
 
-// chooseUnified takes a child of the caller's own cgroup where that has controllers,
-// and otherwise a systemd scope.
+// chooseUnified creates the cgroup v2 directory under the caller's own cgroup if that enables
+// controllers for its children, and otherwise in a new systemd scope.
 func (g *Group) chooseUnified(request Request, own string, wanted []Controller) error {
 	writable := unix.Access(own+"/cgroup.procs", unix.W_OK) == nil
-	given := listed(own, "cgroup.subtree_control", wanted)
-	if writable && len(given) > 0 {
-		return g.addUnified(own, given, request.Settings)
+	enabled := listedControllers(own, "cgroup.subtree_control", wanted)
+	if writable && len(enabled) > 0 {
+		return g.addUnified(own, enabled, request.Settings)
 	}
-	if offered := listed(own, "cgroup.controllers", wanted); len(offered) > 0 {
+	if available := listedControllers(own, "cgroup.controllers", wanted); len(available) > 0 {
 		scope, err := delegatedScope(request.Init, wanted)
 		if err == nil {
-			return g.addUnified(scope, listed(scope, "cgroup.subtree_control", wanted), request.Settings)
+			return g.addUnified(scope, listedControllers(scope, "cgroup.subtree_control", wanted), request.Settings)
 		}
-		for _, controller := range offered {
-			g.Why[controller] = fmt.Sprintf("cgroup %s has no controllers to give, and %v", own, err)
+		for _, controller := range available {
+			g.Why[controller] = fmt.Sprintf("cgroup %s delegates no controllers, and %v", own, err)
 		}
 	}
 	if writable && request.Unified {
@@ -165,7 +167,7 @@ func (g *Group) addUnified(parent string, controllers []Controller, settings map
 		}
 		values := []string{value}
 		if name == "io.max" {
-			values = forEachDisk(value)
+			values = perDiskValues(value)
 		}
 		for _, value := range values {
 			// A kernel without swap accounting has no such file, and no swap to limit.
@@ -178,13 +180,13 @@ func (g *Group) addUnified(parent string, controllers []Controller, settings map
 	return err
 }
 
-// forEachDisk puts the number of each disk in front of a value.
-func forEachDisk(value string) []string {
+// perDiskValues returns the value once for each disk, prefixed with the disk's MAJOR:MINOR.
+func perDiskValues(value string) []string {
 	var values []string
 	disks, _ := os.ReadDir("/sys/block")
 	for _, disk := range disks {
-		directory := "/sys/block/" + disk.Name()
-		if number := strings.TrimSpace(read(directory, "dev")); number != "" && counter(directory, "size", "") > 0 && counter(directory, "hidden", "") == 0 {
+		dir := "/sys/block/" + disk.Name()
+		if number := strings.TrimSpace(read(dir, "dev")); number != "" && readCounter(dir, "size", "") > 0 && readCounter(dir, "hidden", "") == 0 {
 			values = append(values, number+" "+value)
 		}
 	}
@@ -192,15 +194,15 @@ func forEachDisk(value string) []string {
 }
 
 func (g *Group) dirOf(controller Controller) *Dir {
-	for _, directory := range g.directories() {
-		if slices.Contains(directory.Controllers, controller) {
-			return directory
+	for _, dir := range g.dirs() {
+		if slices.Contains(dir.Controllers, controller) {
+			return dir
 		}
 	}
 	return nil
 }
 
-func (g *Group) directories() []*Dir {
+func (g *Group) dirs() []*Dir {
 	if g.Unified == nil {
 		return g.V1
 	}
@@ -209,7 +211,7 @@ func (g *Group) directories() []*Dir {
 
 // Version returns the cgroup version that enforces a controller, or zero if none does.
 func (g *Group) Version(controller Controller) int {
-	switch directory := g.dirOf(controller); directory {
+	switch dir := g.dirOf(controller); dir {
 	case nil:
 		return 0
 	case g.Unified:
@@ -218,35 +220,45 @@ func (g *Group) Version(controller Controller) int {
 	return 1
 }
 
-// Views maps names beneath /sys/fs/cgroup to the directories that belong there, so that
-// runtimes can size themselves. The name of a cgroup v2 directory is empty.
+// Views returns the directories to mount in the sandbox, keyed by their names beneath
+// /sys/fs/cgroup, so that language runtimes can read their limits. The key for cgroup v2 is
+// "".
 func (g *Group) Views() map[string]string {
 	views := map[string]string{}
 	if g.Unified != nil && len(g.Unified.Controllers) > 0 {
 		return map[string]string{"": g.Unified.Path}
 	}
-	for _, directory := range g.V1 {
-		views[directory.Controllers[0].v1Name()] = directory.Path
+	for _, dir := range g.V1 {
+		views[dir.Controllers[0].v1Name()] = dir.Path
 	}
 	return views
 }
 
-// Exceeded returns the quota that the kernel has had to enforce by force, if any.
+// Exceeded returns the quota for which the kernel has killed a process or refused a fork, if
+// any.
 func (g *Group) Exceeded() policy.QuotaName {
-	events := map[int]string{1: "memory.oom_control", 2: "memory.events"}[g.Version(Memory)]
-	if events != "" && counter(g.dirOf(Memory).Path, events, "oom_kill ") > 0 {
+	if g.memoryCounter("memory.oom_control", "memory.events", "oom_kill ") > 0 {
 		return policy.QuotaMemory
 	}
-	if directory := g.dirOf(Pids); directory != nil && counter(directory.Path, "pids.events", "max ") > 0 {
+	if dir := g.dirOf(Pids); dir != nil && readCounter(dir.Path, "pids.events", "max ") > 0 {
 		return policy.QuotaProcesses
 	}
 	return ""
 }
 
-// PeakMemory returns the most memory that the sandbox held, or zero if unknown.
+// PeakMemory returns the sandbox's peak memory use in bytes, or zero if it is unknown.
 func (g *Group) PeakMemory() int64 {
-	if file := map[int]string{1: "memory.max_usage_in_bytes", 2: "memory.peak"}[g.Version(Memory)]; file != "" {
-		return counter(g.dirOf(Memory).Path, file, "")
+	return g.memoryCounter("memory.max_usage_in_bytes", "memory.peak", "")
+}
+
+// memoryCounter reads a counter of the memory controller, whose files have different
+// names in v1 and v2. It returns zero if the controller is not in use.
+func (g *Group) memoryCounter(v1File, v2File, key string) int64 {
+	switch g.Version(Memory) {
+	case 1:
+		return readCounter(g.dirOf(Memory).Path, v1File, key)
+	case 2:
+		return readCounter(g.dirOf(Memory).Path, v2File, key)
 	}
 	return 0
 }

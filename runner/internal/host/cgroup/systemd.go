@@ -15,11 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const scopePatience = 5 * time.Second
+const scopeTimeout = 5 * time.Second
 
-// delegatedScope has systemd move a process into a new scope whose cgroup is ours to
-// divide, and gives that cgroup, emptied and with its controllers enabled. It calls
-// systemd's own busctl, which spares every launch the start-up of a D-Bus library.
+// delegatedScope asks systemd to move a process into a new scope with Delegate=yes. It moves
+// the process on to a child cgroup, enables the scope's controllers, and returns the scope's
+// directory. It runs busctl, because a D-Bus library would add to the start-up time of every
+// launch.
 func delegatedScope(pid int, wanted []Controller) (string, error) {
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
 		return "", errors.New("systemd is not running")
@@ -28,7 +29,7 @@ func delegatedScope(pid int, wanted []Controller) (string, error) {
 	if os.Geteuid() == 0 {
 		manager = "--system"
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), scopePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), scopeTimeout)
 	defer cancel()
 	unit := fmt.Sprintf("sbxc-%d-%x.scope", pid, rand.Uint32())
 	// The path is fixed, since PATH may hold a directory that a workload can write.
@@ -38,11 +39,11 @@ func delegatedScope(pid int, wanted []Controller) (string, error) {
 		"PIDs", "au", "1", strconv.Itoa(pid), "Delegate", "b", "true",
 		"CollectMode", "s", "inactive-or-failed", "Description", "s", "sbxc sandbox", "0").CombinedOutput()
 	if err != nil {
-		return "", fmt.Errorf("systemd made no scope (%w: %s)", err, bytes.TrimSpace(out))
+		return "", fmt.Errorf("systemd could not create a scope (%w: %s)", err, bytes.TrimSpace(out))
 	}
 	// The call only queues the job.
-	scope := placesOf(strconv.Itoa(pid)).unified
-	for ; path.Base(scope) != unit; scope = placesOf(strconv.Itoa(pid)).unified {
+	scope := cgroupsOf(strconv.Itoa(pid)).unified
+	for ; path.Base(scope) != unit; scope = cgroupsOf(strconv.Itoa(pid)).unified {
 		if ctx.Err() != nil {
 			return "", errors.New("systemd did not start the scope in time")
 		}
@@ -54,5 +55,5 @@ func delegatedScope(pid int, wanted []Controller) (string, error) {
 	if err := write(scope+"/init", "cgroup.procs", strconv.Itoa(pid)); err != nil {
 		return "", err
 	}
-	return scope, enable(scope, listed(scope, "cgroup.controllers", wanted))
+	return scope, enable(scope, listedControllers(scope, "cgroup.controllers", wanted))
 }

@@ -11,19 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// defaultPeriod is the period of a new cgroup's CPU share, in microseconds.
+// defaultPeriod is cpu.cfs_period_us in a new cgroup.
 const defaultPeriod = "100000"
 
 func (g *Group) addV1(parent string, controller Controller, settings map[string]string) error {
-	i := slices.IndexFunc(g.V1, func(f *Dir) bool { return path.Dir(f.Path) == parent })
+	i := slices.IndexFunc(g.V1, func(d *Dir) bool { return path.Dir(d.Path) == parent })
 	if i < 0 {
-		directory, err := makeDir(parent)
+		dir, err := makeDir(parent)
 		if err != nil {
-			g.Why[controller] = fmt.Sprintf("no cgroup can be made in %s (%v)", parent, errors.Unwrap(err))
+			g.Why[controller] = fmt.Sprintf("no cgroup can be created in %s (%v)", parent, errors.Unwrap(err))
 			return nil
 		}
-		i, g.V1 = len(g.V1), append(g.V1, directory)
-		if directory.FD, err = open(directory.Path, "tasks", unix.O_WRONLY); err != nil {
+		i, g.V1 = len(g.V1), append(g.V1, dir)
+		if dir.FD, err = open(dir.Path, "tasks", unix.O_WRONLY); err != nil {
 			return err
 		}
 	}
@@ -31,35 +31,42 @@ func (g *Group) addV1(parent string, controller Controller, settings map[string]
 	return limitV1(g.V1[i].Path, controller, settings[string(controller)+".max"])
 }
 
-// limitV1 writes a cgroup v2 limit in the words of cgroup v1.
-func limitV1(directory string, controller Controller, value string) (err error) {
+// limitV1 translates a cgroup v2 limit to the files of cgroup v1.
+func limitV1(dir string, controller Controller, value string) (err error) {
 	switch controller {
 	case Memory:
-		if err = write(directory, "memory.limit_in_bytes", value); err != nil {
+		if err = write(dir, "memory.limit_in_bytes", value); err != nil {
 			return err
 		}
 		// Without swap accounting, keep the memory from being swapped at all.
-		if err = write(directory, "memory.memsw.limit_in_bytes", value); errors.Is(err, fs.ErrNotExist) {
-			err = write(directory, "memory.swappiness", "0")
+		if err = write(dir, "memory.memsw.limit_in_bytes", value); errors.Is(err, fs.ErrNotExist) {
+			err = write(dir, "memory.swappiness", "0")
 		}
 	case Pids:
-		err = write(directory, "pids.max", value)
+		err = write(dir, "pids.max", value)
 	case CPU:
 		quota, period, _ := strings.Cut(value, " ")
 		if period != "" && period != defaultPeriod {
-			err = write(directory, "cpu.cfs_period_us", period)
+			err = write(dir, "cpu.cfs_period_us", period)
 		}
-		// The kernel refuses a share above a parent's, which then is the stricter limit.
-		if failed := write(directory, "cpu.cfs_quota_us", quota); !errors.Is(failed, unix.EINVAL) {
+		// The kernel returns EINVAL for a quota above an ancestor's. The ancestor's stricter
+		// limit then applies.
+		if failed := write(dir, "cpu.cfs_quota_us", quota); !errors.Is(failed, unix.EINVAL) {
 			err = errors.Join(err, failed)
 		}
 	case IO:
 		for setting := range strings.FieldsSeq(value) {
 			key, rate, _ := strings.Cut(setting, "=")
-			file := map[string]string{"rbps": "blkio.throttle.read_bps_device", "wbps": "blkio.throttle.write_bps_device"}[key]
-			for _, line := range forEachDisk(rate) {
+			var file string
+			switch key {
+			case "rbps":
+				file = "blkio.throttle.read_bps_device"
+			case "wbps":
+				file = "blkio.throttle.write_bps_device"
+			}
+			for _, line := range perDiskValues(rate) {
 				if rate != "max" {
-					err = errors.Join(err, write(directory, file, line))
+					err = errors.Join(err, write(dir, file, line))
 				}
 			}
 		}

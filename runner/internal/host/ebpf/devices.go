@@ -10,10 +10,10 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// mostDevices is the size of the map, which is made before the devices are known.
-const mostDevices = 1024
+// maxDevices is the size of the device map, which is created before the devices are known.
+const maxDevices = 1024
 
-// Devices holds what may be done to each granted device, as BPF_DEVCG_ACC bits.
+// Devices maps each granted device to its allowed accesses, as BPF_DEVCG_ACC bits.
 type Devices map[bundle.DeviceKey]uint32
 
 // Grant adds the device at path, or those beneath it on the same file system.
@@ -22,7 +22,7 @@ func (d Devices) Grant(path string, write bool) {
 	if unix.Lstat(path, &top) != nil {
 		return
 	}
-	// What cannot be listed or looked at stays refused.
+	// A device that cannot be listed or examined stays denied.
 	_ = filepath.WalkDir(path, func(path string, _ fs.DirEntry, _ error) error {
 		var node unix.Stat_t
 		if unix.Lstat(path, &node) != nil {
@@ -36,8 +36,8 @@ func (d Devices) Grant(path string, write bool) {
 	})
 }
 
-// GrantOpen adds the device that a descriptor is open on, if it is one, so that
-// /dev/stdout and its like can open it again.
+// GrantOpen adds the device that a descriptor refers to, if it refers to one, so that the
+// workload can reopen it through a path such as /dev/stdout.
 func (d Devices) GrantOpen(fd int) {
 	var node unix.Stat_t
 	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && unix.Fstat(fd, &node) == nil {
@@ -59,7 +59,7 @@ func (d Devices) add(node *unix.Stat_t, write bool) {
 
 func (p *Programs) deviceMap() (_ int, err error) {
 	if p.devices < 0 {
-		p.devices, err = createMap(unix.BPF_MAP_TYPE_HASH, uint32(unsafe.Sizeof(bundle.DeviceKey{})), 4, mostDevices, unix.BPF_F_NO_PREALLOC)
+		p.devices, err = createMap(unix.BPF_MAP_TYPE_HASH, uint32(unsafe.Sizeof(bundle.DeviceKey{})), 4, maxDevices, unix.BPF_F_NO_PREALLOC)
 	}
 	return p.devices, err
 }

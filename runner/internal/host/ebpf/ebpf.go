@@ -18,11 +18,11 @@ import (
 
 const instructionSize = 8
 
-// ErrUnprivileged says that the caller may not load programs for a cgroup.
+// ErrUnprivileged means that the caller may not load cgroup programs.
 var ErrUnprivileged = errors.New("it needs root, or CAP_BPF and CAP_NET_ADMIN")
 
-// Privileged reports whether [Load] is worth a try. A user namespace's root passes,
-// and is then refused by the kernel.
+// Privileged reports whether the process has the capabilities that [Load] needs. It also
+// returns true for root in a user namespace, which the kernel then refuses.
 func Privileged() bool {
 	var sets [2]unix.CapUserData
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
@@ -33,22 +33,22 @@ func Privileged() bool {
 }
 
 type loadedProgram struct {
-	fd    int
-	hook  bundle.Hook
-	point uint32
+	fd         int
+	hook       bundle.Hook
+	attachType uint32
 }
 
-// Programs are one sandbox's programs, in the kernel. The caller must close them.
+// Programs holds one sandbox's loaded programs. The caller must close it.
 type Programs struct {
 	programs []loadedProgram
-	// devices is the descriptor of a map, or negative.
+	// devices is the descriptor of the device map, or negative if there is none.
 	devices  int
 	refusals *cilium.Map
-	watch    *watch
+	reader   *refusalReader
 }
 
-// Load has the kernel verify the programs. It needs neither the cgroup nor the
-// granted devices yet, so that it can run while the sandbox starts.
+// Load loads the programs into the kernel, which verifies them. It needs neither the cgroup
+// nor the granted devices, so it can run while the sandbox starts.
 func Load(plan bundle.EBPF) (*Programs, error) {
 	if !Privileged() {
 		return nil, ErrUnprivileged
@@ -67,76 +67,76 @@ func Load(plan bundle.EBPF) (*Programs, error) {
 }
 
 func (p *Programs) load(program bundle.Program) (err error) {
-	kind, point, table := uint32(unix.BPF_PROG_TYPE_CGROUP_SOCK_ADDR), uint32(0), -1
+	kind, attachType, mapFD := uint32(unix.BPF_PROG_TYPE_CGROUP_SOCK_ADDR), uint32(0), -1
 	switch program.Hook {
 	case bundle.HookDevices:
-		kind, point = unix.BPF_PROG_TYPE_CGROUP_DEVICE, unix.BPF_CGROUP_DEVICE
-		table, err = p.deviceMap()
+		kind, attachType = unix.BPF_PROG_TYPE_CGROUP_DEVICE, unix.BPF_CGROUP_DEVICE
+		mapFD, err = p.deviceMap()
 	case bundle.HookConnect4:
-		point = unix.BPF_CGROUP_INET4_CONNECT
-		table, err = p.refusalRing()
+		attachType = unix.BPF_CGROUP_INET4_CONNECT
+		mapFD, err = p.refusalRing()
 	case bundle.HookConnect6:
-		point = unix.BPF_CGROUP_INET6_CONNECT
-		table, err = p.refusalRing()
+		attachType = unix.BPF_CGROUP_INET6_CONNECT
+		mapFD, err = p.refusalRing()
 	case bundle.HookSendmsg4:
-		point = unix.BPF_CGROUP_UDP4_SENDMSG
+		attachType = unix.BPF_CGROUP_UDP4_SENDMSG
 	case bundle.HookSendmsg6:
-		point = unix.BPF_CGROUP_UDP6_SENDMSG
+		attachType = unix.BPF_CGROUP_UDP6_SENDMSG
 	default:
-		err = errors.New("no such hook")
+		err = errors.New("unknown hook")
 	}
 	if err != nil {
 		return err
 	}
 	if len(program.Code)%instructionSize != 0 {
-		return errors.New("its last instruction is cut short")
+		return errors.New("its last instruction is truncated")
 	}
-	fd, err := loadProgram(kind, point, withMap(program.Code, table))
+	fd, err := loadProgram(kind, attachType, bindMap(program.Code, mapFD))
 	if err == nil {
-		p.programs = append(p.programs, loadedProgram{fd, program.Hook, point})
+		p.programs = append(p.programs, loadedProgram{fd, program.Hook, attachType})
 	}
 	return err
 }
 
-// withMap points every reference of the code's to a map at table, so that none can
-// name another descriptor of this process.
-func withMap(code []byte, table int) []byte {
+// bindMap rewrites every map reference in the code to mapFD, so that a program cannot refer to
+// any other descriptor of this process.
+func bindMap(code []byte, mapFD int) []byte {
 	code = bytes.Clone(code)
 	for instruction := range slices.Chunk(code, instructionSize) {
 		if source := instruction[1] >> 4; instruction[0] == unix.BPF_LD|unix.BPF_IMM|unix.BPF_DW && source != 0 {
-			binary.LittleEndian.PutUint32(instruction[4:], uint32(table))
+			binary.LittleEndian.PutUint32(instruction[4:], uint32(mapFD))
 		}
 	}
 	return code
 }
 
-// Attach puts the programs on a cgroup v2 directory, beside any that its ancestors have.
-// devices are those that the sandbox has beside the system base's.
+// Attach attaches the programs to a cgroup v2 directory, in addition to any that its ancestors
+// have. devices lists the devices that are granted beyond the system base.
 func (p *Programs) Attach(cgroup string, devices Devices) error {
 	for key, access := range devices {
-		if err := putInMap(p.devices, &key, &access); err != nil {
-			return fmt.Errorf("granting %d devices, of %d at most: %w", len(devices), mostDevices, err)
+		if err := updateMap(p.devices, &key, &access); err != nil {
+			return fmt.Errorf("granting %d devices (the limit is %d): %w", len(devices), maxDevices, err)
 		}
 	}
-	directory, err := unix.Open(cgroup, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	cgroupFD, err := unix.Open(cgroup, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &os.PathError{Op: "open", Path: cgroup, Err: err}
 	}
-	defer unix.Close(directory)
+	defer unix.Close(cgroupFD)
 	for _, program := range p.programs {
-		if err := attachProgram(directory, program.fd, program.point); err != nil {
+		if err := attachProgram(cgroupFD, program.fd, program.attachType); err != nil {
 			return fmt.Errorf("the %s program: %w", program.hook, err)
 		}
 	}
 	return nil
 }
 
-// Close delivers the last refusals and lets go of the programs. It detaches nothing.
+// Close reports the remaining refusals and closes the descriptors. The programs stay attached.
 func (p *Programs) Close() {
-	if p.watch != nil {
-		p.watch.stop()
+	if p.reader != nil {
+		p.reader.stop()
 	}
-	_ = p.refusals.Close() // A nil map closes without complaint.
+	_ = p.refusals.Close() // Close accepts a nil map.
 	if p.devices >= 0 {
 		unix.Close(p.devices)
 	}

@@ -49,7 +49,7 @@ func expect(t *testing.T, p *policy.Policy, devices ebpf.Devices, want map[strin
 	}
 	programs.Close()
 	if !maps.Equal(permitted(t, cgroup, probes), want) {
-		t.Error("the programs did not outlast their descriptors")
+		t.Error("the programs were detached when their descriptors were closed")
 	}
 	return reported
 }
@@ -58,7 +58,7 @@ func TestDevices(t *testing.T) {
 	newCgroup(t)
 	t.Chdir(t.TempDir())
 	check(t, os.Mkdir("directory", 0o700))
-	// No driver has this major number, so an open that is permitted finds nothing.
+	// No driver has this major number, so a permitted open reaches no real device.
 	for name, node := range map[string]struct{ kind, minor uint32 }{
 		"readable": {unix.S_IFCHR, 1}, "directory/writable": {unix.S_IFCHR, 2}, "other": {unix.S_IFCHR, 3},
 		"disk": {unix.S_IFBLK, 1}, "directory/disk": {unix.S_IFBLK, 4},
@@ -83,14 +83,14 @@ func TestDevices(t *testing.T) {
 	before := permitted(t, cgroup, []string{"mknod a"})
 	check(t, programs.Attach(cgroup, nil))
 	if after := permitted(t, cgroup, []string{"mknod b"}); !before["mknod a"] || after["mknod b"] {
-		t.Errorf("making a device: before %v, after %v", before, after)
+		t.Errorf("creating a device: before %v, after %v", before, after)
 	}
-	if made, _ := filepath.Glob("[ab]"); len(made) != 1 {
-		t.Errorf("made %v", made)
+	if created, _ := filepath.Glob("[ab]"); len(created) != 1 {
+		t.Errorf("created %v", created)
 	}
 }
 
-const mixed = `
+const namesAndRanges = `
 	capabilities = ["full_network"]
 	egress "names" { hosts = ["api.example.com"] }
 	egress "ranges" {
@@ -101,7 +101,7 @@ const mixed = `
 	network { deny = ["203.0.113.9"] }`
 
 func TestSockets(t *testing.T) {
-	reported := expect(t, netlab.Policy(t, mixed), nil, map[string]bool{
+	reported := expect(t, netlab.Policy(t, namesAndRanges), nil, map[string]bool{
 		"tcp 203.0.113.8:22": true, "tcp [::ffff:203.0.113.8]:8100": true, "tcp [2001:db8::1]:8000": true,
 		"tcp 203.0.113.9:22": false, "tcp [::ffff:203.0.113.8]:8101": false, "tcp [2001:db8:0:1::]:22": false,
 		"tcp 241.0.0.7:443": true, "udp 241.0.0.7:443": true, "send 241.0.0.7:443": false,
@@ -170,7 +170,7 @@ func TestLongestProgramsLoad(t *testing.T) {
 }
 
 func BenchmarkLoadAndAttach(b *testing.B) {
-	for name, p := range map[string]*policy.Policy{"files": {}, "egress": netlab.Policy(b, mixed)} {
+	for name, p := range map[string]*policy.Policy{"files": {}, "egress": netlab.Policy(b, namesAndRanges)} {
 		b.Run(name, func(b *testing.B) {
 			plan := plan(b, p)
 			for b.Loop() {

@@ -19,24 +19,28 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/host/ebpf"
 )
 
-const proberVariable = "SBXC_TEST_EBPF_PROBER"
+const proberEnv = "SBXC_TEST_EBPF_PROBER"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(proberVariable) == "" {
+	if os.Getenv(proberEnv) == "" {
 		os.Exit(m.Run())
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		verb, object, _ := strings.Cut(lines.Text(), " ")
-		fmt.Println(!errors.Is(try(verb, object), unix.EPERM))
+		fmt.Println(!errors.Is(runProbe(verb, object), unix.EPERM))
 	}
 }
 
-func try(verb, object string) error {
+func runProbe(verb, object string) error {
 	switch verb {
 	case "mknod":
 		return unix.Mknod(object, unix.S_IFCHR|0o600, int(unix.Mkdev(1, 3)))
 	case "read", "write":
-		fd, err := unix.Open(object, map[string]int{"read": unix.O_RDONLY, "write": unix.O_WRONLY}[verb]|unix.O_NOCTTY, 0)
+		mode := unix.O_RDONLY
+		if verb == "write" {
+			mode = unix.O_WRONLY
+		}
+		fd, err := unix.Open(object, mode|unix.O_NOCTTY, 0)
 		unix.Close(fd)
 		return err
 	}
@@ -45,7 +49,10 @@ func try(verb, object string) error {
 	if to.Addr().Is4() {
 		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
 	}
-	kind := map[string]int{"tcp": unix.SOCK_STREAM, "udp": unix.SOCK_DGRAM, "send": unix.SOCK_DGRAM}[verb]
+	kind := unix.SOCK_DGRAM
+	if verb == "tcp" {
+		kind = unix.SOCK_STREAM
+	}
 	fd, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		panic(err)
@@ -64,7 +71,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// newCgroup makes a child of the test's own v2 cgroup.
+// newCgroup creates a child of the test's own v2 cgroup.
 func newCgroup(t testing.TB) string {
 	t.Helper()
 	if !ebpf.Privileged() {
@@ -86,17 +93,17 @@ func newCgroup(t testing.TB) string {
 	return ""
 }
 
-// permitted tries each probe in the cgroup, with no other layer but a network
-// namespace that has no route at all, and says which did not get EPERM.
+// permitted runs each probe in the cgroup, and reports which of them did not fail with EPERM.
+// The only other confinement is a network namespace with no routes, so no packet leaves.
 func permitted(t *testing.T, cgroup string, probes []string) map[string]bool {
 	t.Helper()
-	directory, err := os.Open(cgroup)
+	dir, err := os.Open(cgroup)
 	check(t, err)
-	defer directory.Close()
+	defer dir.Close()
 	prober := exec.Command("/proc/self/exe")
-	prober.Env = append(os.Environ(), proberVariable+"=1")
+	prober.Env = append(os.Environ(), proberEnv+"=1")
 	prober.Stdin, prober.Stderr = strings.NewReader(strings.Join(probes, "\n")), os.Stderr
-	prober.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, UseCgroupFD: true, CgroupFD: int(directory.Fd())}
+	prober.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, UseCgroupFD: true, CgroupFD: int(dir.Fd())}
 	out, err := prober.Output()
 	check(t, err)
 	answers := map[string]bool{}

@@ -12,8 +12,8 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// ringPages hold 512 refusals or more. Those of a flood that outruns the reader
-// are refused all the same, and go unreported.
+// ringPages is the size of the ring buffer, which holds at least 512 refusals. If it
+// overflows, connections are still refused, but some are not reported.
 const ringPages = 4
 
 func (p *Programs) refusalRing() (int, error) {
@@ -29,9 +29,9 @@ func (p *Programs) refusalRing() (int, error) {
 	return p.refusals.FD(), nil
 }
 
-type watch struct {
-	reader *ringbuf.Reader
-	done   chan struct{}
+type refusalReader struct {
+	ring *ringbuf.Reader
+	done chan struct{}
 }
 
 // Watch calls refused, from one goroutine, for each TCP connection that the
@@ -44,10 +44,10 @@ func (p *Programs) Watch(refused func(netip.AddrPort)) error {
 	if err != nil {
 		return err
 	}
-	w := &watch{reader, make(chan struct{})}
-	p.watch = w
+	r := &refusalReader{reader, make(chan struct{})}
+	p.reader = r
 	go func() {
-		defer close(w.done)
+		defer close(r.done)
 		var record ringbuf.Record
 		for reader.ReadInto(&record) == nil {
 			var to bundle.RefusedConnect
@@ -59,11 +59,12 @@ func (p *Programs) Watch(refused func(netip.AddrPort)) error {
 	return nil
 }
 
-// stop flushes: the reader gets what is pending, and then an error.
-func (w *watch) stop() {
-	if w.reader.Flush() != nil {
-		_ = w.reader.Close()
+// stop flushes the ring, so that the goroutine reads the pending records and then gets an
+// error.
+func (r *refusalReader) stop() {
+	if r.ring.Flush() != nil {
+		_ = r.ring.Close()
 	}
-	<-w.done
-	_ = w.reader.Close()
+	<-r.done
+	_ = r.ring.Close()
 }

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls here are made directly. cilium/ebpf's loader first probes the kernel with
-// programs and maps of its own, which costs a launch more than the device program does.
-// Each struct is the start of one member of union bpf_attr, on a 64-bit machine.
+// This file calls bpf(2) directly. The loader of cilium/ebpf first probes the kernel with
+// programs and maps of its own, which takes longer than loading the device program. Each
+// struct is a prefix of one member of union bpf_attr, as laid out on a 64-bit machine.
 
 func bpf[Attributes any](name string, command uintptr, attributes *Attributes) (int, error) {
 	for {
@@ -18,7 +18,8 @@ func bpf[Attributes any](name string, command uintptr, attributes *Attributes) (
 		switch {
 		case errno == 0:
 			return int(fd), nil
-		// The verifier gives up when a signal arrives, as Go's scheduler sends them.
+		// The verifier fails with EAGAIN when a signal arrives, and Go's scheduler sends
+		// signals to preempt goroutines.
 		case errno != unix.EAGAIN || command != unix.BPF_PROG_LOAD:
 			return -1, os.NewSyscallError(name, errno)
 		}
@@ -29,18 +30,19 @@ func createMap(kind, keySize, valueSize, entries, flags uint32) (int, error) {
 	return bpf("creating a map", unix.BPF_MAP_CREATE, &[5]uint32{kind, keySize, valueSize, entries, flags})
 }
 
-func putInMap[Key, Value any](table int, key *Key, value *Value) error {
-	_, err := bpf("filling a map", unix.BPF_MAP_UPDATE_ELEM, &struct {
+func updateMap[Key, Value any](mapFD int, key *Key, value *Value) error {
+	_, err := bpf("updating a map", unix.BPF_MAP_UPDATE_ELEM, &struct {
 		_     structs.HostLayout
-		table uint32
+		mapFD uint32
 		key   *Key
 		value *Value
-	}{table: uint32(table), key: key, value: value})
+	}{mapFD: uint32(mapFD), key: key, value: value})
 	return err
 }
 
-func loadProgram(kind, point uint32, code []byte) (int, error) {
-	// A licence other than the GPL keeps the helpers that read kernel memory out of reach.
+func loadProgram(kind, attachType uint32, code []byte) (int, error) {
+	// A program whose licence is not GPL-compatible cannot call the helpers that read kernel
+	// memory.
 	licence := []byte("Apache-2.0\x00")
 	return bpf("loading", unix.BPF_PROG_LOAD, &struct {
 		_             structs.HostLayout
@@ -48,14 +50,14 @@ func loadProgram(kind, point uint32, code []byte) (int, error) {
 		code, licence *byte
 		_             [6]uint32 // the log, the kernel's version and flags
 		name          [unix.BPF_OBJ_NAME_LEN]byte
-		_, point      uint32
+		_, attachType uint32
 	}{
 		kind: kind, count: uint32(len(code) / instructionSize), code: unsafe.SliceData(code), licence: &licence[0],
-		name: [unix.BPF_OBJ_NAME_LEN]byte{'s', 'b', 'x', 'c'}, point: point,
+		name: [unix.BPF_OBJ_NAME_LEN]byte{'s', 'b', 'x', 'c'}, attachType: attachType,
 	})
 }
 
-func attachProgram(cgroup, program int, point uint32) error {
-	_, err := bpf("attaching", unix.BPF_PROG_ATTACH, &[4]uint32{uint32(cgroup), uint32(program), point, unix.BPF_F_ALLOW_MULTI})
+func attachProgram(cgroup, program int, attachType uint32) error {
+	_, err := bpf("attaching", unix.BPF_PROG_ATTACH, &[4]uint32{uint32(cgroup), uint32(program), attachType, unix.BPF_F_ALLOW_MULTI})
 	return err
 }

@@ -11,21 +11,21 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func TestNeverMoreThanItsBounds(t *testing.T) {
-	directory, bounds := t.TempDir(), policy.Pool{Name: "p", Sandboxes: 4, Memory: 10, Wait: time.Minute}
+func TestConcurrentRunsStayWithinTheLimits(t *testing.T) {
+	dir, limits := t.TempDir(), policy.Pool{Name: "p", Sandboxes: 4, Memory: 10, Wait: time.Minute}
 	var sandboxes, memory atomic.Int64
 	var runs sync.WaitGroup
 	for i := range int64(40) {
 		runs.Go(func() {
 			need := 1 + i%5
-			place, err := Join(t.Context(), Request{Dir: directory, Pool: bounds, Memory: need})
+			place, err := Join(t.Context(), Request{Dir: dir, Pool: limits, Memory: need})
 			if err != nil {
 				t.Error(err)
 				return
 			}
 			defer place.Leave()
 			if n, m := sandboxes.Add(1), memory.Add(need); n > 4 || m > 10 {
-				t.Errorf("%d sandboxes hold %d", n, m)
+				t.Errorf("%d sandboxes hold %d bytes", n, m)
 			}
 			time.Sleep(5 * time.Millisecond)
 			sandboxes.Add(-1)
@@ -35,10 +35,10 @@ func TestNeverMoreThanItsBounds(t *testing.T) {
 	runs.Wait()
 }
 
-func TestASmallRunDoesNotPassALargeOne(t *testing.T) {
-	directory := t.TempDir()
+func TestASmallRunDoesNotOvertakeALargeOne(t *testing.T) {
+	dir := t.TempDir()
 	request := func(memory int64, wait time.Duration) Request {
-		return Request{Dir: directory, Pool: policy.Pool{Name: "p", Memory: 10, Wait: wait}, Memory: memory}
+		return Request{Dir: dir, Pool: policy.Pool{Name: "p", Memory: 10, Wait: wait}, Memory: memory}
 	}
 	first, err := Join(t.Context(), request(5, 0))
 	if err != nil {
@@ -58,7 +58,7 @@ func TestASmallRunDoesNotPassALargeOne(t *testing.T) {
 	}
 	small, err := Join(t.Context(), request(1, 0))
 	if err != nil {
-		t.Fatalf("a run that gave up still holds its place: %v", err)
+		t.Fatalf("a run that gave up still holds its slot: %v", err)
 	}
 	small.Leave()
 }

@@ -1,6 +1,6 @@
-// Package refusal tells which of a traced workload's failures were the sandbox's
-// doing. A hidden file fails as a missing one does, so it takes the policy and a look
-// at the host to know.
+// Package refusal decides which of a traced workload's failed system calls the sandbox caused.
+// A file that the sandbox hides fails with ENOENT just as a missing file does, so the answer
+// depends on both the policy and the host's files.
 package refusal
 
 import (
@@ -17,16 +17,16 @@ import (
 type Refusal struct {
 	Access policy.Access
 	Reason string
-	// Shadowed says that the policy allows the path, but as scratch or state of the
-	// sandbox's own, and that the host has such a file.
+	// Shadowed means that the host has a file at this path, but the sandbox's scratch or state
+	// is mounted over it. The policy allows the path itself.
 	Shadowed bool
 }
 
-// Of judges a call that failed.
+// Of reports whether the sandbox caused a call to fail, and if so how.
 func Of(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused bool) {
 	switch t.Verb {
 	case policy.Spawn, policy.Syscall:
-		return ofCall(decider, t), t.Call != ""
+		return ofSyscall(decider, t), t.Call != ""
 	case policy.Connect:
 		r.Access = policy.Access{Verb: policy.Connect, Host: policy.Host(t.Address.Addr().String()), Port: t.Address.Port()}
 		decision := decider.Decide(r.Access)
@@ -36,7 +36,7 @@ func Of(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused bool) {
 	return ofFile(decider, t)
 }
 
-func ofCall(decider *policy.Decider, t *protocol.Traced) Refusal {
+func ofSyscall(decider *policy.Decider, t *protocol.Traced) Refusal {
 	spawn := policy.Access{Verb: policy.Spawn}
 	if decision := decider.Decide(spawn); t.Verb == policy.Spawn && decision.Effect == policy.Deny {
 		return Refusal{Access: spawn, Reason: decision.Reason}
@@ -50,23 +50,26 @@ func ofCall(decider *policy.Decider, t *protocol.Traced) Refusal {
 }
 
 func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused bool) {
-	tree, inside := decider.Tree(), string(t.Path)
-	region := tree.At(inside).Region()
-	// What most of /proc names depends on who asks, and no rule changes that.
-	if region.Backing == policy.BackedByProc && !policy.Within(inside, "/proc/sys") {
+	tree, sandboxPath := decider.Tree(), string(t.Path)
+	region := tree.At(sandboxPath).Region()
+	// Outside /proc/sys, what a path in /proc refers to depends on the process that opens it,
+	// and no rule changes that.
+	if region.Backing == policy.BackedByProc && !policy.Within(sandboxPath, "/proc/sys") {
 		return r, false
 	}
-	host := new(hostpath.Resolver).Reach(inside, t.AccessFlags.Has(protocol.OnLink))
+	host := new(hostpath.Resolver).Reach(sandboxPath, t.AccessFlags.Has(protocol.OnLink))
 	if t.Errno == unix.ENOENT && !worksOnHost(host, t.AccessFlags) {
 		return r, false
 	}
-	// Where the sandbox lacks a link of the host's, it is the link's path that is denied.
-	r.Access = FileAccess(tree.Layout(), t.Verb, inside, t.Dir || host.IsFolder())
+	// If the host has a symbolic link that the sandbox lacks, the denied path is the link's
+	// own.
+	r.Access = FileAccess(tree.Layout(), t.Verb, sandboxPath, t.Dir || host.IsFolder())
 	decision := decider.Decide(r.Access)
 	if decision.Effect != policy.Deny {
-		// A cache that hides the host's does so on purpose.
-		general := region.Path == "/tmp" || region.Path == "/var/tmp" || region.Path == tree.Layout().Home
-		r.Shadowed = region.Private() && general && t.Errno == unix.ENOENT && host.Type == unix.S_IFREG && host.Err == nil && t.Verb != policy.Delete
+		// Report only general-purpose directories. A private cache directory hides the host's
+		// on purpose.
+		generalPurpose := region.Path == "/tmp" || region.Path == "/var/tmp" || region.Path == tree.Layout().Home
+		r.Shadowed = region.Private() && generalPurpose && t.Errno == unix.ENOENT && host.Type == unix.S_IFREG && host.Err == nil && t.Verb != policy.Delete
 		return r, r.Shadowed
 	}
 	r.Reason = decision.Reason
@@ -76,7 +79,8 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 	return r, true
 }
 
-// worksOnHost reports whether a call would have found what it needs outside.
+// worksOnHost reports whether the host has the file that a call needs, or the directory for a
+// file that the call creates.
 func worksOnHost(at hostpath.Resolved, flags protocol.AccessFlags) bool {
 	if at.Missing() && flags.Has(protocol.Creates) {
 		return new(hostpath.Resolver).Resolve(path.Dir(at.Path)).IsFolder()
@@ -84,10 +88,11 @@ func worksOnHost(at hostpath.Resolved, flags protocol.AccessFlags) bool {
 	return at.Err == nil
 }
 
-// FileAccess writes an access to an absolute path. A directory's ends in a slash.
-func FileAccess(layout policy.Layout, verb policy.Verb, abs string, directory bool) policy.Access {
+// FileAccess returns the access for a verb on an absolute path. A directory's path ends in a
+// slash.
+func FileAccess(layout policy.Layout, verb policy.Verb, abs string, isDir bool) policy.Access {
 	p := layout.Abbreviate(abs)
-	if directory && !p.IsFolder() {
+	if isDir && !p.IsFolder() {
 		p += "/"
 	}
 	return policy.Access{Verb: verb, Path: p}

@@ -7,10 +7,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// routineFiles are what libraries and toolchains try on every start, and do without.
-// Each stands for all that lies beneath it too.
+// routineFiles are optional files that libraries and toolchains try to open at every start.
+// Each entry also covers everything beneath it.
 var routineFiles = [...]string{
-	// The C library, and what common libraries read.
+	// The C library and other common libraries.
 	"/etc/locale.alias", "/etc/host.conf", "/etc/gai.conf", "/etc/ld.so.preload", "/etc/ld.so.conf", "/etc/ld.so.conf.d",
 	"/etc/selinux", "/sys/fs/selinux", "/etc/gcrypt", "/etc/gnutls", "/etc/pkcs11", "/etc/netsvc.conf", "/etc/svc.conf",
 	"/etc/machine-id", "/etc/hostname", "/etc/debian_version", "/etc/lsb-release", "/etc/mtab",
@@ -22,10 +22,11 @@ var routineFiles = [...]string{
 	"~/.config/go/telemetry", "/etc/python3*", "/etc/npmrc", "/usr/etc",
 }
 
-// routineCalls are probed by runtimes, which then fall back to another.
+// routineCalls are system calls that language runtimes probe for, and can work without.
 var routineCalls = [...]string{"io_uring_setup", "name_to_handle_at", "keyctl"}
 
-// Routine reports whether an access is one that programs try unasked, and do without.
+// Routine reports whether programs commonly attempt an access on their own, and work normally
+// when it fails.
 func Routine(a policy.Access) bool {
 	if a.Verb == policy.Syscall {
 		return slices.Contains(routineCalls[:], a.Name)
@@ -35,8 +36,8 @@ func Routine(a policy.Access) bool {
 		return true
 	}
 	return slices.ContainsFunc(routineFiles[:], func(known string) bool {
-		if stem, starred := strings.CutSuffix(known, "*"); starred {
-			return strings.HasPrefix(name, stem)
+		if prefix, isPrefix := strings.CutSuffix(known, "*"); isPrefix {
+			return strings.HasPrefix(name, prefix)
 		}
 		return policy.Within(name, known)
 	})

@@ -1,6 +1,6 @@
-// Package landlock builds the ruleset that repeats the mounts' rights and adds
-// those that a mount cannot express. It makes the calls itself because the ruleset
-// is applied in a child between fork and exec, where go-landlock cannot act.
+// Package landlock builds the Landlock ruleset, which repeats the rights of the mounts and
+// adds those that a mount cannot express. It makes the system calls itself, because the
+// ruleset is applied in a child between fork and exec, where go-landlock cannot run.
 package landlock
 
 import (
@@ -13,12 +13,13 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// The first versions that check each of these.
+// The Landlock ABI versions that introduced each check.
 const (
+	// TruncateABI checks truncation.
 	TruncateABI = 3
 	// DeviceABI checks ioctl on devices.
 	DeviceABI = 5
-	// scopeABI keeps signals and abstract sockets inside.
+	// scopeABI keeps signals and abstract Unix sockets from reaching outside the sandbox.
 	scopeABI = 6
 	// SocketABI checks connections to Unix sockets by path.
 	SocketABI = 9
@@ -35,18 +36,20 @@ func ABI() int {
 
 const (
 	read = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	// REFER lets a file be linked or moved to another directory. A move needs remove too.
+	// REFER allows linking or moving a file to another directory. A move also needs a REMOVE
+	// right.
 	write = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_REFER |
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
 		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
 	remove = unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
-	// ofFiles are the rights that a rule on a file, and not a directory, may hold.
-	ofFiles = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
+	// fileRights are the only rights that the kernel accepts in a rule for a file that is not
+	// a directory.
+	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
 		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 )
 
-// handledBy returns every file right that a version knows.
-func handledBy(abi int) uint64 {
+// handledRights returns every file system right that an ABI version supports.
+func handledRights(abi int) uint64 {
 	handled := uint64(unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1)
 	for _, added := range [...]struct {
 		abi   int
@@ -64,17 +67,17 @@ func handledBy(abi int) uint64 {
 	return handled
 }
 
-// Ruleset denies every file right that no rule gives.
+// Ruleset denies every file system right that none of its rules allows.
 type Ruleset struct {
-	// FD is what landlock_restrict_self takes.
+	// FD is the descriptor to pass to landlock_restrict_self(2).
 	FD      int
 	handled uint64
 }
 
-// New makes an empty ruleset.
+// New creates an empty ruleset.
 func New() (*Ruleset, error) {
 	abi := ABI()
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: handledBy(abi)}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: handledRights(abi)}
 	if abi >= scopeABI {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
@@ -85,8 +88,8 @@ func New() (*Ruleset, error) {
 	return &Ruleset{FD: int(fd), handled: attr.Handled_access_fs}, nil
 }
 
-// Allow returns rights on the file, or on the directory and all beneath it, that fd is
-// open on. Devices there may be controlled if they may be written.
+// Allow grants rights on the file that fd refers to, or on the directory and everything
+// beneath it. The right to write includes ioctl on devices.
 func (r *Ruleset) Allow(fd int, rights policy.Rights, file bool) error {
 	var access uint64
 	for _, m := range [...]struct {
@@ -104,7 +107,7 @@ func (r *Ruleset) Allow(fd int, rights policy.Rights, file bool) error {
 		}
 	}
 	if access &= r.handled; file {
-		access &= ofFiles
+		access &= fileRights
 	}
 	if access == 0 {
 		return nil
@@ -117,8 +120,8 @@ func (r *Ruleset) Allow(fd int, rights policy.Rights, file bool) error {
 	return nil
 }
 
-// AllowReopening lets a standard stream be opened again, as /dev/stdout does, with
-// no more rights than it is open with.
+// AllowReopening lets the workload reopen a standard stream through a path such as
+// /dev/stdout, with no more access than the descriptor already has.
 func (r *Ruleset) AllowReopening(fd int) error {
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	if err != nil {

@@ -18,88 +18,90 @@ type call struct {
 	name         string
 	args         [6]uint64
 	errno        syscall.Errno
-	// program is the path given to execve, whose success wipes the memory that held it.
+	// program is the path that was passed to execve. It is read at entry, because a successful
+	// execve replaces the memory that holds it.
 	program string
 }
 
 // operand is a file that a call names, and what the call does to it.
 type operand struct {
-	// dir and path are the places of the arguments, or none.
+	// dir and path are the indexes of the directory descriptor and the path among the
+	// arguments, or noArg.
 	dir, path int
 	verb      policy.Verb
 	flags     protocol.AccessFlags
 }
 
-const none = -1
+const noArg = -1
 
 // operands returns the files of a call other than execve and connect.
 func (c *call) operands() []operand {
 	one := func(dir, path int, verb policy.Verb, flags protocol.AccessFlags) []operand {
 		return []operand{{dir, path, verb, flags}}
 	}
-	const makes = protocol.Creates | protocol.OnLink
+	const creates = protocol.Creates | protocol.OnLink
 	switch c.name {
 	case "open":
-		return opening(none, 0, c.args[1])
+		return openOperands(noArg, 0, c.args[1])
 	case "openat":
-		return opening(0, 1, c.args[2])
+		return openOperands(0, 1, c.args[2])
 	case "creat":
-		return opening(none, 0, unix.O_CREAT)
+		return openOperands(noArg, 0, unix.O_CREAT)
 	case "stat", "access", "chdir":
-		return one(none, 0, policy.Read, protocol.Looks)
+		return one(noArg, 0, policy.Read, protocol.Looks)
 	case "lstat", "readlink":
-		return one(none, 0, policy.Read, protocol.Looks|protocol.OnLink)
+		return one(noArg, 0, policy.Read, protocol.Looks|protocol.OnLink)
 	case "faccessat", "faccessat2":
 		return one(0, 1, policy.Read, protocol.Looks)
 	case "newfstatat":
-		return one(0, 1, policy.Read, protocol.Looks|following(c.args[3]))
+		return one(0, 1, policy.Read, protocol.Looks|followFlags(c.args[3]))
 	case "statx":
-		return one(0, 1, policy.Read, protocol.Looks|following(c.args[2]))
+		return one(0, 1, policy.Read, protocol.Looks|followFlags(c.args[2]))
 	case "readlinkat":
 		return one(0, 1, policy.Read, protocol.Looks|protocol.OnLink)
 	case "mkdir":
-		return one(none, 0, policy.Write, makes|protocol.MakesDir)
+		return one(noArg, 0, policy.Write, creates|protocol.MakesDir)
 	case "mkdirat":
-		return one(0, 1, policy.Write, makes|protocol.MakesDir)
+		return one(0, 1, policy.Write, creates|protocol.MakesDir)
 	case "mknod":
-		return one(none, 0, policy.Write, makes)
+		return one(noArg, 0, policy.Write, creates)
 	case "mknodat":
-		return one(0, 1, policy.Write, makes)
+		return one(0, 1, policy.Write, creates)
 	case "symlink", "link":
-		return one(none, 1, policy.Write, makes)
+		return one(noArg, 1, policy.Write, creates)
 	case "symlinkat":
-		return one(1, 2, policy.Write, makes)
+		return one(1, 2, policy.Write, creates)
 	case "linkat":
-		return one(2, 3, policy.Write, makes)
+		return one(2, 3, policy.Write, creates)
 	case "truncate", "chmod", "chown", "utime", "utimes", "setxattr", "removexattr":
-		return one(none, 0, policy.Write, 0)
+		return one(noArg, 0, policy.Write, 0)
 	case "lchown", "lsetxattr", "lremovexattr":
-		return one(none, 0, policy.Write, protocol.OnLink)
+		return one(noArg, 0, policy.Write, protocol.OnLink)
 	case "fchmod", "fchown", "fsetxattr", "fremovexattr":
-		return one(0, none, policy.Write, 0)
+		return one(0, noArg, policy.Write, 0)
 	case "fchmodat", "futimesat":
 		return one(0, 1, policy.Write, 0)
 	case "fchmodat2", "utimensat":
-		return one(0, 1, policy.Write, following(c.args[3]))
+		return one(0, 1, policy.Write, followFlags(c.args[3]))
 	case "fchownat":
-		return one(0, 1, policy.Write, following(c.args[4]))
+		return one(0, 1, policy.Write, followFlags(c.args[4]))
 	case "unlink", "rmdir":
-		return one(none, 0, policy.Delete, protocol.OnLink)
+		return one(noArg, 0, policy.Delete, protocol.OnLink)
 	case "unlinkat":
 		return one(0, 1, policy.Delete, protocol.OnLink)
 	case "rename":
-		return []operand{{none, 0, policy.Delete, protocol.OnLink}, {none, 1, policy.Write, makes}}
+		return []operand{{noArg, 0, policy.Delete, protocol.OnLink}, {noArg, 1, policy.Write, creates}}
 	case "renameat", "renameat2":
-		return []operand{{0, 1, policy.Delete, protocol.OnLink}, {2, 3, policy.Write, makes}}
+		return []operand{{0, 1, policy.Delete, protocol.OnLink}, {2, 3, policy.Write, creates}}
 	case "mmap":
 		if c.args[2]&unix.PROT_EXEC != 0 && c.args[3]&unix.MAP_ANONYMOUS == 0 {
-			return one(4, none, policy.Exec, protocol.Maps)
+			return one(4, noArg, policy.Exec, protocol.Maps)
 		}
 	}
 	return nil
 }
 
-func opening(dir, path int, flags uint64) []operand {
+func openOperands(dir, path int, flags uint64) []operand {
 	o := operand{dir: dir, path: path, verb: policy.Read}
 	switch {
 	case flags&unix.O_PATH != 0:
@@ -115,23 +117,23 @@ func opening(dir, path int, flags uint64) []operand {
 	return []operand{o}
 }
 
-func following(flags uint64) protocol.AccessFlags {
+func followFlags(flags uint64) protocol.AccessFlags {
 	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
 		return protocol.OnLink
 	}
 	return 0
 }
 
-func (t *Tracer) entered(c *call) {
+func (t *Tracer) onEntry(c *call) {
 	switch c.name {
 	case "execve":
-		c.program = t.pathOf(c, operand{dir: none, path: 0})
+		c.program = t.pathOf(c, operand{dir: noArg, path: 0})
 	case "execveat":
 		c.program = t.pathOf(c, operand{dir: 0, path: 1})
 	}
 }
 
-func (t *Tracer) returned(c *call) {
+func (t *Tracer) onExit(c *call) {
 	spawns := c.name == "fork" || c.name == "vfork" || c.name == "clone" && c.args[0]&unix.CLONE_THREAD == 0
 	switch {
 	case c.errno == unix.EPERM && t.filter.refuses(c):
@@ -142,23 +144,24 @@ func (t *Tracer) returned(c *call) {
 		t.report(refused)
 	case c.errno == 0 && t.seen == nil, c.errno != 0 && !mayBeRefusal(c.errno):
 	case spawns:
-		if c.errno == 0 && t.isNew(sighting{verb: policy.Spawn}) {
+		if c.errno == 0 && t.isNew(pathUse{verb: policy.Spawn}) {
 			t.report(&protocol.Traced{Verb: policy.Spawn})
 		}
 	case c.program != "" && c.errno == 0:
-		t.started(c.tid, c.program)
+		t.reportLoaded(c.tid, c.program)
 	case c.program != "":
-		t.tried(c.tid, c.program, c.errno)
+		t.reportExec(c.tid, c.program, c.errno)
 	case c.name == "connect":
-		t.connecting(c)
+		t.reportConnect(c)
 	default:
 		for _, o := range c.operands() {
-			t.file(sighting{o.verb, o.flags, t.pathOf(c, o)}, c.errno)
+			t.reportPath(pathUse{o.verb, o.flags, t.pathOf(c, o)}, c.errno)
 		}
 	}
 }
 
-// mayBeRefusal lists the errors by which mounts, Landlock and an empty network refuse.
+// mayBeRefusal reports whether errno is one with which a mount, Landlock or the empty network
+// namespace refuses a call.
 func mayBeRefusal(errno syscall.Errno) bool {
 	switch errno {
 	case unix.ENOENT, unix.EACCES, unix.EPERM, unix.EROFS, unix.EBUSY, unix.EXDEV, unix.ENETUNREACH:
@@ -167,16 +170,17 @@ func mayBeRefusal(errno syscall.Errno) bool {
 	return false
 }
 
-func (t *Tracer) connecting(c *call) {
+func (t *Tracer) reportConnect(c *call) {
 	address := readMemory(c.tid, c.args[1], min(int(uint32(c.args[2])), unix.SizeofSockaddrAny))
 	if len(address) < 4 {
 		return
 	}
 	var host []byte
 	switch family := binary.NativeEndian.Uint16(address); {
-	// An abstract socket has no path, and is always the sandbox's own.
+	// An abstract socket has no path, and always belongs to the sandbox's own network
+	// namespace.
 	case family == unix.AF_UNIX && address[2] != 0:
-		t.file(sighting{verb: policy.ConnectUnix, path: t.locate(c.tid, unix.AT_FDCWD, unix.ByteSliceToString(address[2:]))}, c.errno)
+		t.reportPath(pathUse{verb: policy.ConnectUnix, path: t.absolutePath(c.tid, unix.AT_FDCWD, unix.ByteSliceToString(address[2:]))}, c.errno)
 	case family == unix.AF_INET && len(address) >= unix.SizeofSockaddrInet4:
 		host = address[4:8]
 	case family == unix.AF_INET6 && len(address) >= unix.SizeofSockaddrInet6:

@@ -17,64 +17,67 @@ import (
 )
 
 const (
-	// keptSightings bounds init's memory. Past it a success may be reported again.
-	keptSightings = 100_000
-	// maxInterpreters is the kernel's bound on scripts that start scripts.
+	// maxSeenUses limits init's memory. Beyond it, a successful use may be reported twice.
+	maxSeenUses = 100_000
+	// maxInterpreters is the kernel's limit on a chain of scripts that are each other's
+	// interpreters.
 	maxInterpreters = 5
 )
 
-// sighting is a use of an absolute path, as the workload spelt it.
-type sighting struct {
+// pathUse is one use of an absolute path, with its symbolic links unresolved.
+type pathUse struct {
 	verb  policy.Verb
 	flags protocol.AccessFlags
 	path  string
 }
 
-func (t *Tracer) isNew(s sighting) bool {
-	if t.seen == nil || t.seen[s] {
+func (t *Tracer) isNew(use pathUse) bool {
+	if t.seen == nil || t.seen[use] {
 		return false
 	}
-	if len(t.seen) >= keptSightings {
+	if len(t.seen) >= maxSeenUses {
 		clear(t.seen)
 	}
-	t.seen[s] = true
+	t.seen[use] = true
 	return true
 }
 
-// file reports a use of a path. Init sees the same tree as the workload.
-func (t *Tracer) file(s sighting, errno syscall.Errno) {
-	if s.path == "" || errno == 0 && !t.isNew(s) {
+// reportPath reports a use of a path. It can resolve the path itself, because init sees the
+// same file system as the workload.
+func (t *Tracer) reportPath(use pathUse, errno syscall.Errno) {
+	if use.path == "" || errno == 0 && !t.isNew(use) {
 		return
 	}
-	at := new(hostpath.Resolver).Reach(s.path, s.flags.Has(protocol.OnLink))
-	// A directory or a link that is only looked at lies on the way to something else.
-	if errno == 0 && s.flags.Has(protocol.Looks) && at.Type != unix.S_IFREG {
+	resolved := new(hostpath.Resolver).Reach(use.path, use.flags.Has(protocol.OnLink))
+	// A successful stat of a directory or a symbolic link is only a step towards another file.
+	if errno == 0 && use.flags.Has(protocol.Looks) && resolved.Type != unix.S_IFREG {
 		return
 	}
-	traced := &protocol.Traced{Verb: s.verb, Errno: errno, Path: []byte(at.Path), AccessFlags: s.flags, Dir: at.IsFolder() || s.flags.Has(protocol.MakesDir)}
-	// After a link, .. does not undo the name before it.
-	if spelt := path.Clean(s.path); spelt != at.Path && !strings.Contains(s.path+"/", "/../") {
-		traced.Spelt = []byte(spelt)
+	traced := &protocol.Traced{Verb: use.verb, Errno: errno, Path: []byte(resolved.Path), AccessFlags: use.flags, Dir: resolved.IsFolder() || use.flags.Has(protocol.MakesDir)}
+	// path.Clean is wrong for a .. that follows a symbolic link, so such a path is left out.
+	if given := path.Clean(use.path); given != resolved.Path && !strings.Contains(use.path+"/", "/../") {
+		traced.Spelt = []byte(given)
 	}
 	t.report(traced)
 }
 
-// tried reports a program, and the interpreters that the kernel opens for a script.
-func (t *Tracer) tried(tid int, program string, errno syscall.Errno) {
+// reportExec reports an attempt to run a program, and for a script also the interpreters that
+// the kernel opens.
+func (t *Tracer) reportExec(tid int, program string, errno syscall.Errno) {
 	for i := 0; program != "" && i <= maxInterpreters; i++ {
-		t.file(sighting{verb: policy.Exec, path: program}, errno)
+		t.reportPath(pathUse{verb: policy.Exec, path: program}, errno)
 		if program = interpreterOf(program); program != "" {
-			program = t.locate(tid, unix.AT_FDCWD, program)
+			program = t.absolutePath(tid, unix.AT_FDCWD, program)
 		}
 	}
 }
 
-// started reports a program that has just been loaded, with its dynamic loader.
-func (t *Tracer) started(tid int, program string) {
+// reportLoaded reports a program that has just been loaded, and its dynamic loader.
+func (t *Tracer) reportLoaded(tid int, program string) {
 	if t.seen == nil {
 		return
 	}
-	t.tried(tid, program, 0)
+	t.reportExec(tid, program, 0)
 	fd, err := unix.Openat(t.proc, strconv.Itoa(tid)+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
@@ -84,7 +87,7 @@ func (t *Tracer) started(tid int, program string) {
 	mappings, _ := io.ReadAll(file)
 	for line := range strings.Lines(string(mappings)) {
 		if i := strings.IndexByte(line, '/'); i >= 0 {
-			t.file(sighting{policy.Exec, protocol.Maps, named(strings.TrimSuffix(line[i:], "\n"))}, 0)
+			t.reportPath(pathUse{policy.Exec, protocol.Maps, reachablePath(strings.TrimSuffix(line[i:], "\n"))}, 0)
 		}
 	}
 }
@@ -108,24 +111,25 @@ func interpreterOf(script string) string {
 	return ""
 }
 
-// pathOf returns the absolute path of an operand, or nothing if it has none.
+// pathOf returns the absolute path of an operand, or "" if it has none.
 func (t *Tracer) pathOf(c *call, o operand) string {
 	dir, name := unix.AT_FDCWD, ""
-	if o.dir != none {
+	if o.dir != noArg {
 		dir = int(int32(c.args[o.dir]))
 	}
-	if o.path != none {
+	if o.path != noArg {
 		name = readString(c.tid, c.args[o.path])
 	}
-	// Without a name a call acts on the descriptor, which tells nothing new of a look.
+	// Without a path, the call acts on the descriptor. An fstat of a file that is already open
+	// is not a new access.
 	if name == "" && (dir == unix.AT_FDCWD || o.flags.Has(protocol.Looks)) {
 		return ""
 	}
-	return t.locate(c.tid, dir, name)
+	return t.absolutePath(c.tid, dir, name)
 }
 
-// locate makes a name absolute, from a descriptor or the working directory of a thread.
-func (t *Tracer) locate(tid, dir int, name string) string {
+// absolutePath resolves a name against a thread's directory descriptor or working directory.
+func (t *Tracer) absolutePath(tid, dir int, name string) string {
 	if path.IsAbs(name) {
 		return name
 	}
@@ -135,14 +139,15 @@ func (t *Tracer) locate(tid, dir int, name string) string {
 	}
 	target := make([]byte, unix.PathMax)
 	n, _ := unix.Readlinkat(t.proc, link, target)
-	if base := named(string(target[:max(n, 0)])); base == "" || name == "" {
+	if base := reachablePath(string(target[:max(n, 0)])); base == "" || name == "" {
 		return base
 	}
 	return string(target[:n]) + "/" + name
 }
 
-// named returns what /proc calls a file, if that is a path that leads to it.
-func named(text string) string {
+// reachablePath returns a file's name from /proc, or "" if the file has no path or was
+// deleted.
+func reachablePath(text string) string {
 	if !path.IsAbs(text) || strings.HasSuffix(text, " (deleted)") {
 		return ""
 	}
@@ -159,7 +164,8 @@ func readString(tid int, address uint64) string {
 	return ""
 }
 
-// readMemory returns as much as is mapped. It is for sizes up to a page.
+// readMemory reads up to size bytes of a tracee's memory, and stops at an unmapped page. size
+// must not exceed the page size.
 func readMemory(tid int, address uint64, size int) []byte {
 	if size == 0 {
 		return nil

@@ -12,11 +12,11 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// filter is the workload's seccomp filter. Running it on a call that failed tells
-// its refusals from the kernel's own, which have the same error number.
+// filter is the workload's seccomp filter. The filter and the kernel both refuse with EPERM,
+// so the tracer runs the filter on a failed call to find out which of them did.
 type filter struct {
-	machine *bpf.VM
-	names   map[uint32]string
+	vm    *bpf.VM
+	names map[uint32]string
 }
 
 func newFilter(program []byte) (*filter, error) {
@@ -25,15 +25,16 @@ func newFilter(program []byte) (*filter, error) {
 		raw := bpf.RawInstruction{Op: binary.NativeEndian.Uint16(program), Jt: program[2], Jf: program[3], K: binary.NativeEndian.Uint32(program[4:])}
 		instructions = append(instructions, raw.Disassemble())
 	}
-	machine, err := bpf.NewVM(instructions)
+	vm, err := bpf.NewVM(instructions)
 	if err != nil {
 		return nil, fmt.Errorf("reading the seccomp filter: %w", err)
 	}
-	return &filter{machine, maps.Collect(bundle.Arch(runtime.GOARCH).Syscalls())}, nil
+	return &filter{vm, maps.Collect(bundle.Arch(runtime.GOARCH).Syscalls())}, nil
 }
 
 func (f *filter) refuses(c *call) bool {
-	// This is struct seccomp_data, with each word in the order that the machine loads.
+	// Build struct seccomp_data. The words are big-endian, because that is how the BPF
+	// interpreter loads them.
 	words := []uint32{c.number, c.arch, 0, 0}
 	for _, arg := range c.args {
 		words = append(words, uint32(arg), uint32(arg>>32))
@@ -42,6 +43,6 @@ func (f *filter) refuses(c *call) bool {
 	for _, word := range words {
 		data = binary.BigEndian.AppendUint32(data, word)
 	}
-	action, err := f.machine.Run(data)
+	action, err := f.vm.Run(data)
 	return err == nil && uint32(action)&unix.SECCOMP_RET_ACTION_FULL == unix.SECCOMP_RET_ERRNO
 }

@@ -12,15 +12,15 @@ import (
 // Proc is a descriptor of the sandbox's own /proc, in which init is process 1.
 type Proc int
 
-// Workload lists every process but init.
+// Workload lists the pids of every process except init.
 func (p Proc) Workload() []int {
 	fd, err := unix.Openat(int(p), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
-	directory := os.NewFile(uintptr(fd), "/proc")
-	defer directory.Close()
-	names, _ := directory.Readdirnames(-1)
+	dir := os.NewFile(uintptr(fd), "/proc")
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
 	var pids []int
 	for _, name := range names {
 		if name[0] <= '9' && name != "1" {
@@ -32,16 +32,17 @@ func (p Proc) Workload() []int {
 	return pids
 }
 
-// SignalAll signals every process of the workload, the youngest first.
+// SignalAll signals every process of the workload, starting with the highest pid.
 func (p Proc) SignalAll(signal unix.Signal) {
 	pids := p.Workload()
 	for i := len(pids) - 1; i >= 0; i-- {
-		// One that has just ended needs no signal.
+		// This fails only for a process that has just exited.
 		_ = unix.Kill(pids[i], signal)
 	}
 }
 
-// read returns a small file of a process, or nothing if that has ended.
+// read returns a small file from a process's /proc directory, or nil if the process has
+// exited.
 func (p Proc) read(pid int, name string) []byte {
 	fd, err := unix.Openat(int(p), strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -53,7 +54,7 @@ func (p Proc) read(pid int, name string) []byte {
 	return buffer[:max(n, 0)]
 }
 
-// Field returns the number after a label in a file of a process.
+// Field returns the number that follows a label in a file of a process's /proc directory.
 func (p Proc) Field(pid int, name, label string) int64 {
 	_, rest, _ := bytes.Cut(p.read(pid, name), []byte(label))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))
@@ -61,18 +62,21 @@ func (p Proc) Field(pid int, name, label string) int64 {
 	return value
 }
 
-// tick is the unit of times in /proc, on every architecture that sbxc runs on.
-const tick = 10 * time.Millisecond
+// clockTick is the unit of the times in /proc/PID/stat, on every architecture that sbxc runs
+// on.
+const clockTick = 10 * time.Millisecond
 
 type sample struct {
 	threads, resident int64
-	// own and reaped are the processor time of the process and of its ended children.
+	// own is the CPU time of the process, and reaped that of the children that it has waited
+	// for.
 	own, reaped time.Duration
 }
 
 func (p Proc) sample(pid int) (s sample) {
 	stat := p.read(pid, "stat")
-	// The fields follow the name, which may hold anything. They count from 3 there.
+	// Field 2 is the command name, which may contain any character, so parse from its closing
+	// parenthesis. Fields are numbered as in proc_pid_stat(5).
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) < 22 {
 		return s
@@ -83,6 +87,6 @@ func (p Proc) sample(pid int) (s sample) {
 	}
 	return sample{
 		threads: field(20), resident: field(24) * int64(os.Getpagesize()),
-		own: time.Duration(field(14)+field(15)) * tick, reaped: time.Duration(field(16)+field(17)) * tick,
+		own: time.Duration(field(14)+field(15)) * clockTick, reaped: time.Duration(field(16)+field(17)) * clockTick,
 	}
 }

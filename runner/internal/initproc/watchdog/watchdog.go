@@ -1,5 +1,5 @@
-// Package watchdog holds a workload to the quotas that no cgroup enforces, by
-// looking at its processes many times a second. It runs in the sandbox's init.
+// Package watchdog enforces the quotas that no cgroup enforces, by polling the workload's
+// processes many times a second. It runs in the sandbox's init.
 package watchdog
 
 import (
@@ -13,16 +13,16 @@ import (
 
 const (
 	busyInterval = 10 * time.Millisecond
-	// idleInterval applies while the workload uses no processor time.
+	// idleInterval applies while the workload uses no CPU time.
 	idleInterval = 40 * time.Millisecond
-	// burst is the processor time that a workload may run ahead of its quota.
+	// burst is the CPU time by which a workload may exceed its quota before it is paused.
 	burst = 100 * time.Millisecond
 )
 
-// Watch returns the quota that the workload exceeds, once it does. Scratch is a
-// descriptor of the scratch file system, which counts as memory, or is negative.
+// Watch blocks until the workload exceeds a quota, and returns that quota. scratch is a
+// descriptor of the scratch file system, whose contents count as memory, or is negative.
 func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
-	pace := throttle{proc: proc, millicores: limits.Millicores, at: time.Now()}
+	cpu := throttle{proc: proc, millicores: limits.Millicores, at: time.Now()}
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
 		pids := proc.Workload()
@@ -33,15 +33,16 @@ func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
 		if limits.Memory > 0 && exceedsMemory(proc, pids, total.resident, scratchUsed(scratch), limits.Memory) {
 			return policy.QuotaMemory
 		}
-		if interval = idleInterval; total.own+total.reaped != pace.used {
+		if interval = idleInterval; total.own+total.reaped != cpu.used {
 			interval = busyInterval
 		}
-		pace.account(total.own + total.reaped)
+		cpu.account(total.own + total.reaped)
 	}
 }
 
-// LeftTooMany says whether what an ended command left behind is over the quota of
-// processes. A command that fails at its first refused fork can end between two looks.
+// LeftTooMany reports whether the processes that remain after the command has exited exceed
+// the process quota. A command that gives up at its first failed fork can exit between two
+// polls.
 func LeftTooMany(proc Proc, limits protocol.Watchdog) bool {
 	return limits.Processes > 0 && proc.total(proc.Workload()).threads > limits.Processes
 }
@@ -55,8 +56,9 @@ func (p Proc) total(pids []int) sample {
 	return total
 }
 
-// exceedsMemory first tries the resident sizes, which are cheap to read but count
-// shared pages many times and count files that the kernel can drop.
+// exceedsMemory first checks the resident set sizes. They are cheap to read but too high,
+// because they count shared pages once for each process and include the page cache. Only if
+// they exceed the limit does it read the proportional set sizes.
 func exceedsMemory(proc Proc, pids []int, resident, scratch, limit int64) bool {
 	if resident+scratch <= limit {
 		return false
@@ -66,7 +68,7 @@ func exceedsMemory(proc Proc, pids []int, resident, scratch, limit int64) bool {
 		private += proc.Field(pid, "smaps_rollup", "Pss_Anon:") << 10
 		shared += proc.Field(pid, "smaps_rollup", "Pss_Shmem:") << 10
 	}
-	// Mapped scratch shows in both.
+	// A mapped file in scratch counts in both shared and scratch.
 	return private+max(shared, scratch) > limit
 }
 
@@ -78,7 +80,7 @@ func scratchUsed(scratch int) int64 {
 	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
 }
 
-// throttle pauses a workload that has used more than its share of the processors.
+// throttle pauses a workload that has used more CPU time than its quota allows.
 type throttle struct {
 	proc       Proc
 	millicores int64
@@ -88,8 +90,8 @@ type throttle struct {
 
 func (t *throttle) account(used time.Duration) {
 	now := time.Now()
-	earned := now.Sub(t.at) * time.Duration(t.millicores) / 1000
-	t.debt = max(0, t.debt+max(0, used-t.used)-earned)
+	allowed := now.Sub(t.at) * time.Duration(t.millicores) / 1000
+	t.debt = max(0, t.debt+max(0, used-t.used)-allowed)
 	t.at, t.used = now, used
 	if t.millicores > 0 && t.debt > burst {
 		t.proc.SignalAll(unix.SIGSTOP)

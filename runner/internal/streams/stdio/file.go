@@ -10,7 +10,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
-// control uses a file's descriptor without making it blocking, as Fd would.
+// control calls use with a file's descriptor. Unlike Fd, it does not make the file blocking.
 func control(file *os.File, use func(fd int) error) error {
 	conn, err := file.SyscallConn()
 	if err != nil {
@@ -33,9 +33,9 @@ func Remaining(source io.Reader) int64 {
 	return 0
 }
 
-// Same reports whether two writers lead to one place.
+// Same reports whether two writers are equal, or refer to the same file.
 func Same(a, b io.Writer) (same bool) {
-	// Comparing values of a type that has no equality panics, and means no.
+	// Comparing values of an uncomparable type panics. Such writers count as different.
 	defer func() { _ = recover() }()
 	if a == b {
 		return true
@@ -51,8 +51,8 @@ func stat(w io.Writer) (info fs.FileInfo) {
 	return info
 }
 
-// Duplicate returns a file another descriptor. A broken pipe on descriptor 1 or 2 ends a
-// Go program, and on any other is an error.
+// Duplicate returns a new descriptor for a file. Writing to a broken pipe kills a Go program
+// if the descriptor is 1 or 2, but on any other it only returns an error.
 func Duplicate(file *os.File) (duplicate *os.File, err error) {
 	err = control(file, func(fd int) error {
 		if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3); err == nil {
@@ -63,10 +63,10 @@ func Duplicate(file *os.File) (duplicate *os.File, err error) {
 	return duplicate, err
 }
 
-// ReadOnly returns a file that can be read and not written: the file itself, a terminal
-// opened anew, or else nil.
+// ReadOnly returns the file itself if it is open for reading only, a new read-only descriptor
+// if it is a terminal, and otherwise nil.
 func ReadOnly(file *os.File) (readOnly *os.File) {
-	// Any failure leaves nil.
+	// On any error the result stays nil.
 	_ = control(file, func(fd int) error {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY {

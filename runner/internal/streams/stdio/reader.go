@@ -1,5 +1,5 @@
-// Package stdio handles a caller's standard streams, which the supervisor shares with
-// other processes and so must leave as it found them.
+// Package stdio handles the caller's standard streams. The supervisor shares them with other
+// processes, so it must leave their flags and modes as it found them.
 package stdio
 
 import (
@@ -13,41 +13,41 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrInterrupted is what a [Reader] gives once it is interrupted.
+// ErrInterrupted is returned by a [Reader] that has been interrupted.
 var ErrInterrupted = errors.New("the read was interrupted")
 
-// Reader reads from a source that may never answer.
+// Reader makes reads interruptible, for a source that may block forever.
 type Reader struct {
 	source io.Reader
 	once   sync.Once
 	done   chan struct{}
-	// For a file, wake becomes readable when alarm is closed.
-	wake, alarm *os.File
+	// For a file, these are the ends of a pipe. Closing the write end wakes the poll in await.
+	interruptRead, interruptWrite *os.File
 }
 
-// NewReader wraps a source. Interrupting a file loses none of its bytes. Of any other
-// source one Read is left under way, and what it gives is dropped.
+// NewReader wraps a source. Interrupting a read from a file loses no data. For any other
+// source, one Read stays in progress and its result is discarded.
 func NewReader(source io.Reader) (r *Reader, err error) {
 	r = &Reader{source: source, done: make(chan struct{})}
 	if _, ok := source.(*os.File); ok {
-		r.wake, r.alarm, err = os.Pipe()
+		r.interruptRead, r.interruptWrite, err = os.Pipe()
 	}
 	return r, err
 }
 
-// Interrupt ends the Read that is under way, and all later ones.
+// Interrupt ends the Read that is in progress, and all later ones.
 func (r *Reader) Interrupt() {
 	r.once.Do(func() {
-		if close(r.done); r.alarm != nil {
-			r.alarm.Close()
+		if close(r.done); r.interruptWrite != nil {
+			r.interruptWrite.Close()
 		}
 	})
 }
 
-// Close frees the Reader, and not its source. No Read may be under way.
+// Close releases the Reader, but not its source. No Read may be in progress.
 func (r *Reader) Close() error {
-	if r.Interrupt(); r.wake != nil {
-		return r.wake.Close()
+	if r.Interrupt(); r.interruptRead != nil {
+		return r.interruptRead.Close()
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 
 func (r *Reader) await(fd int) error {
 	for {
-		fds := []unix.PollFd{{Fd: int32(r.wake.Fd()), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
+		fds := []unix.PollFd{{Fd: int32(r.interruptRead.Fd()), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
 		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) {
 			continue
 		} else if fds[0].Revents != 0 {

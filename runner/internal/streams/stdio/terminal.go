@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sizeInterval is how often the outer terminal's size is looked at. It is no session's
-// terminal, so the kernel tells nobody of a change.
+// sizeInterval is how often the outer terminal's size is polled. That terminal is not the
+// controlling terminal of any session, so a resize sends no SIGWINCH.
 const sizeInterval = 50 * time.Millisecond
 
 func modesOf(file *os.File) (modes *unix.Termios, err error) {
@@ -21,21 +21,22 @@ func setModes(file *os.File, modes *unix.Termios) error {
 	return control(file, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
 }
 
-// IsTerminal reports whether a file is one.
+// IsTerminal reports whether a file is a terminal.
 func IsTerminal(file *os.File) bool {
 	_, err := modesOf(file)
 	return err == nil
 }
 
-// Terminal is a pseudo-terminal that stands in for an outer one. It takes that one's
-// modes and follows its size, while the outer one passes bytes through untouched.
+// Terminal is a pseudo-terminal between the workload and an outer terminal. It copies the
+// outer terminal's modes and follows its size, while the outer terminal is in raw mode.
 type Terminal struct {
+	// Ours is the master side, and Theirs the slave side, which the workload gets.
 	Ours, Theirs *os.File
 
-	outer     *os.File
-	modes     *unix.Termios
-	done      chan struct{}
-	following sync.WaitGroup
+	outer   *os.File
+	modes   *unix.Termios
+	done    chan struct{}
+	resizer sync.WaitGroup
 }
 
 // Interpose opens a Terminal. The caller closes Theirs.
@@ -53,14 +54,14 @@ func Interpose(outer *os.File) (t *Terminal, err error) {
 		err = setModes(outer, &raw)
 	}
 	if err == nil {
-		err = control(t.Ours, t.openTheirs)
+		err = control(t.Ours, t.openSlave)
 	}
 	if err != nil {
 		t.Close()
 		return nil, err
 	}
 	t.resize()
-	t.following.Go(func() {
+	t.resizer.Go(func() {
 		for tick := time.Tick(sizeInterval); ; t.resize() {
 			select {
 			case <-t.done:
@@ -72,11 +73,11 @@ func Interpose(outer *os.File) (t *Terminal, err error) {
 	return t, nil
 }
 
-func (t *Terminal) openTheirs(ours int) error {
-	if err := unix.IoctlSetPointerInt(ours, unix.TIOCSPTLCK, 0); err != nil {
+func (t *Terminal) openSlave(master int) error {
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
 		return err
 	}
-	fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(ours), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+	fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
 	if errno != 0 {
 		return errno
 	}
@@ -96,10 +97,10 @@ func (t *Terminal) resize() {
 	})
 }
 
-// Close returns the outer terminal its modes back.
+// Close restores the outer terminal's modes.
 func (t *Terminal) Close() error {
 	close(t.done)
-	t.following.Wait()
+	t.resizer.Wait()
 	t.Ours.Close()
 	return setModes(t.outer, t.modes)
 }

@@ -1,5 +1,6 @@
-// Package gitdir reads the little of a git repository that a launch needs. It never
-// runs git, which would run commands that a workload may have put in the settings.
+// Package gitdir reads the few parts of a git repository that a launch needs. It never runs
+// git, because git would run any commands that a workload has put in the repository's
+// configuration.
 package gitdir
 
 import (
@@ -13,29 +14,30 @@ import (
 	"syscall"
 )
 
-// maxIndex bounds what is read of a file that a workload may have written.
-const maxIndex = 256 << 20
+// maxIndexSize limits how much of the index is read, because a workload may have written it.
+const maxIndexSize = 256 << 20
 
-// Repository is a checkout.
+// Repository is a git working tree.
 type Repository struct {
-	// Top holds .git, Dir the index, and Common the objects.
+	// Top is the directory that contains .git, Dir the one that contains the index, and Common
+	// the one that contains the objects.
 	Top, Dir, Common string
-	// Linked says that .git is a file which names Dir.
+	// Linked is true if .git is a file that names Dir, as in a submodule or a linked worktree.
 	Linked bool
 }
 
-// Find finds the checkout that a directory lies in.
-func Find(directory string) (Repository, bool) {
-	for ; ; directory = filepath.Dir(directory) {
-		dot := filepath.Join(directory, ".git")
-		if info, err := os.Stat(dot); err == nil && info.IsDir() {
-			return Repository{Top: directory, Dir: dot, Common: dot}, true
-		} else if dir, ok := strings.CutPrefix(string(read(dot, 4096)), "gitdir:"); ok {
-			r := Repository{Top: directory, Dir: resolve(directory, dir), Linked: true}
-			r.Common = resolve(r.Dir, string(read(filepath.Join(r.Dir, "commondir"), 4096)))
+// Find returns the working tree that contains a directory.
+func Find(dir string) (Repository, bool) {
+	for ; ; dir = filepath.Dir(dir) {
+		dotGit := filepath.Join(dir, ".git")
+		if info, err := os.Stat(dotGit); err == nil && info.IsDir() {
+			return Repository{Top: dir, Dir: dotGit, Common: dotGit}, true
+		} else if target, ok := strings.CutPrefix(string(readPrefix(dotGit, 4096)), "gitdir:"); ok {
+			r := Repository{Top: dir, Dir: resolve(dir, target), Linked: true}
+			r.Common = resolve(r.Dir, string(readPrefix(filepath.Join(r.Dir, "commondir"), 4096)))
 			return r, true
 		}
-		if directory == "/" {
+		if dir == "/" {
 			return Repository{}, false
 		}
 	}
@@ -48,8 +50,8 @@ func resolve(base, line string) string {
 	return filepath.Join(base, line)
 }
 
-// read returns the start of a regular file, or nothing.
-func read(name string, limit int64) []byte {
+// readPrefix returns the first limit bytes of a regular file, or nil if it cannot be read.
+func readPrefix(name string, limit int64) []byte {
 	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
@@ -76,11 +78,11 @@ func (r Repository) Tracked(paths []string) []string {
 		return nil
 	}
 	hashSize := 20
-	if bytes.Contains(read(filepath.Join(r.Common, "config"), 1<<20), []byte("objectformat = sha256")) {
+	if bytes.Contains(readPrefix(filepath.Join(r.Common, "config"), 1<<20), []byte("objectformat = sha256")) {
 		hashSize = 32
 	}
 	var tracked []string
-	eachName(read(filepath.Join(r.Dir, "index"), maxIndex), hashSize, func(name []byte) {
+	eachIndexPath(readPrefix(filepath.Join(r.Dir, "index"), maxIndexSize), hashSize, func(name []byte) {
 		for end := len(name); end > 0; end = bytes.LastIndexByte(name[:end], '/') {
 			if wanted[string(name[:end])] {
 				delete(wanted, string(name[:end]))
@@ -92,43 +94,46 @@ func (r Repository) Tracked(paths []string) []string {
 	return tracked
 }
 
-// eachName reads an index of version 2, 3 or 4, and stops at anything malformed.
-func eachName(index []byte, hashSize int, each func([]byte)) {
-	const header, statSize, extended = 12, 40, 0x4000
-	if len(index) < header || string(index[:4]) != "DIRC" {
+// eachIndexPath calls each for every path in an index of version 2, 3 or 4. It stops at the
+// first malformed entry.
+func eachIndexPath(index []byte, hashSize int, each func([]byte)) {
+	const headerSize, statSize, extendedFlag = 12, 40, 0x4000
+	if len(index) < headerSize || string(index[:4]) != "DIRC" {
 		return
 	}
 	version, count := binary.BigEndian.Uint32(index[4:]), binary.BigEndian.Uint32(index[8:])
 	var name []byte
-	for rest := index[header:]; count > 0 && len(rest) > statSize+hashSize+4; count-- {
-		at := statSize + hashSize + 2
-		if binary.BigEndian.Uint16(rest[at-2:])&extended != 0 {
-			at += 2
+	for rest := index[headerSize:]; count > 0 && len(rest) > statSize+hashSize+4; count-- {
+		pos := statSize + hashSize + 2
+		if binary.BigEndian.Uint16(rest[pos-2:])&extendedFlag != 0 {
+			pos += 2
 		}
-		// Version 4 says how much of the last name to drop, and pads nothing.
+		// In version 4 an entry has no padding, and its path starts with the number of bytes
+		// to drop from the end of the previous path.
 		drop := len(name)
 		if version == 4 {
-			drop, at = offset(rest, at)
+			drop, pos = readVarint(rest, pos)
 		}
-		length := bytes.IndexByte(rest[at:], 0)
+		length := bytes.IndexByte(rest[pos:], 0)
 		if length < 0 || drop < 0 || drop > len(name) {
 			return
 		}
-		name = append(name[:len(name)-drop], rest[at:at+length]...)
+		name = append(name[:len(name)-drop], rest[pos:pos+length]...)
 		each(name)
-		if at += length + 1; version != 4 {
-			at = (at + 7) &^ 7
+		if pos += length + 1; version != 4 {
+			pos = (pos + 7) &^ 7
 		}
-		rest = rest[min(at, len(rest)):]
+		rest = rest[min(pos, len(rest)):]
 	}
 }
 
-// offset reads git's variable-length number at a position, and returns the next.
-func offset(data []byte, at int) (value, next int) {
-	for value = -1; at < len(data); at++ {
-		if value = (value+1)<<7 | int(data[at]&0x7f); data[at] < 0x80 {
-			return value, at + 1
+// readVarint decodes git's variable-length integer at pos, and returns the position after it.
+// The value is negative if the data ends first.
+func readVarint(data []byte, pos int) (value, next int) {
+	for value = -1; pos < len(data); pos++ {
+		if value = (value+1)<<7 | int(data[pos]&0x7f); data[pos] < 0x80 {
+			return value, pos + 1
 		}
 	}
-	return -1, at
+	return -1, pos
 }

@@ -1,5 +1,10 @@
-// Package masks enforces protect and deny inside grants: by mounts for what exists
-// at launch, and by a watcher for what appears or is replaced afterwards.
+// Package masks enforces guards, which are the deny and protect entries inside a grant. Mounts
+// enforce them for the paths that exist at launch, and an inotify watcher for those that
+// appear or are replaced later.
+//
+// To mask a path is to mount an inaccessible file or directory over it. To pin a path is to
+// make it a mount point, which cannot be renamed, removed or replaced. To quarantine a path is
+// to rename it to NAME.sbxc-quarantine.
 package masks
 
 import (
@@ -15,11 +20,11 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// replacementGrace is how long a protected file may be away and still count as
-// replaced by the host, as when an editor moves it aside and writes a new one.
+// replacementGrace is how long a protected file may be missing and still count as replaced by
+// the host. Some editors save a file by moving it aside and writing a new one.
 const replacementGrace = 50 * time.Millisecond
 
-// Guard keeps the guards of one sandbox in force. It runs in the sandbox's init.
+// Guard enforces the guards of one sandbox. It runs in the sandbox's init.
 type Guard struct {
 	rules
 	root    *rootfs.Root
@@ -29,31 +34,33 @@ type Guard struct {
 
 	launched bool
 	masked   []string
-	// protected holds the protected paths that belong there, each with the time at
-	// which the host took it away, if it did.
+	// protected holds the protected paths that existed at launch. The value is the time at
+	// which the host removed the path, or zero while it exists.
 	protected map[string]time.Time
-	// targets holds where guarded links lead, and the directories on the way there.
-	targets map[string]*policy.Guard
+	// linkTargets maps the target of each guarded symbolic link to its guard, and the target's
+	// ancestor directories to nil.
+	linkTargets map[string]*policy.Guard
 }
 
-// Apply mounts the guards on all that exists, and begins to collect changes.
+// Apply mounts the guards on the paths that exist, and starts to queue changes for
+// [Guard.Watch].
 func Apply(root *rootfs.Root, guards *protocol.Guards, notify func(protocol.Quarantine)) (*Guard, error) {
 	g := &Guard{
-		rules: arrange(guards), root: root, notify: notify, watcher: newWatcher(),
-		protected: map[string]time.Time{}, targets: map[string]*policy.Guard{},
+		rules: newRules(guards), root: root, notify: notify, watcher: newWatcher(),
+		protected: map[string]time.Time{}, linkTargets: map[string]*policy.Guard{},
 	}
-	g.walker = walker{enter: g.watcher.add, sockets: guards.Sockets}
+	g.walker = walker{beforeRead: g.watcher.add, findSockets: guards.Sockets}
 	if err := root.PrepareGuards(); err != nil {
 		return nil, fmt.Errorf("preparing masks: %w", err)
 	}
-	starts := []entry{g.at("/")}
+	starts := []entry{g.entryAt("/")}
 	for _, region := range g.tree.Regions() {
-		if guards.Sockets && granted(region) && (region.Parent == nil || !granted(region.Parent)) {
-			starts = append(starts, g.at(region.Path))
+		if guards.Sockets && grantedByPolicy(region) && (region.Parent == nil || !grantedByPolicy(region.Parent)) {
+			starts = append(starts, g.entryAt(region.Path))
 		}
 	}
 	err := g.scan(starts...)
-	g.launched, g.walker.sockets = true, false
+	g.launched, g.walker.findSockets = true, false
 	return g, err
 }
 
@@ -66,7 +73,7 @@ func (g *Guard) scan(starts ...entry) error {
 		if err = g.enforce(found[i]); vanished(err) {
 			err = nil
 		} else if err != nil {
-			err = fmt.Errorf("guarding %s: %w", found[i].path, err)
+			err = fmt.Errorf("enforcing deny and protect on %s: %w", found[i].path, err)
 		}
 	}
 	return err
@@ -78,13 +85,13 @@ func (g *Guard) enforce(e entry) error {
 	switch {
 	case region.Backing == policy.BackedByNothing:
 		return nil
-	case e.opaque, e.kind == unix.DT_SOCK && !g.launched && granted(region) && !region.Rights.Has(policy.MayConnect):
+	case e.unlistable, e.kind == unix.DT_SOCK && !g.launched && grantedByPolicy(region) && !region.Rights.Has(policy.MayConnect):
 		return g.root.Mask(e.path)
-	case e.begins != nil && e.begins.Kind == policy.PathDeny:
+	case e.guardRoot != nil && e.guardRoot.Kind == policy.PathDeny:
 		return g.deny(e)
-	case e.begins != nil && !writable:
+	case e.guardRoot != nil && !writable:
 		return g.followLink(e)
-	case !writable || e.cursor.Guard() != nil && e.begins == nil:
+	case !writable || e.cursor.Guard() != nil && e.guardRoot == nil:
 		return nil
 	}
 	if guard := g.protection(e); guard != nil {
@@ -107,7 +114,7 @@ func (g *Guard) deny(e entry) error {
 }
 
 func (g *Guard) protect(e entry, guard *policy.Guard) error {
-	if away, known := g.protected[e.path]; g.launched && (!known || !away.IsZero() && time.Since(away) > replacementGrace) {
+	if removedAt, known := g.protected[e.path]; g.launched && (!known || !removedAt.IsZero() && time.Since(removedAt) > replacementGrace) {
 		delete(g.protected, e.path)
 		return quarantine(e.path, guard, g.notify)
 	}
@@ -121,7 +128,7 @@ func (g *Guard) protect(e entry, guard *policy.Guard) error {
 	return g.pin(path.Dir(e.path))
 }
 
-// pin pins a path and the directories above it, as far as the workload could move them.
+// pin pins a path and those of its ancestors that the workload could rename.
 func (g *Guard) pin(abs string) error {
 	if abs == "/" || !g.tree.At(abs).Region().Rights.Has(policy.MayWrite) {
 		return nil
@@ -132,38 +139,39 @@ func (g *Guard) pin(abs string) error {
 	return g.root.Pin(abs)
 }
 
-// followLink extends a link's guard to its target, unless that is the system's.
+// followLink extends the guard on a symbolic link to the link's target, if the target is in
+// one of the policy's grants, or in scratch or state.
 func (g *Guard) followLink(e entry) error {
-	if e.kind != unix.DT_LNK || e.begins == nil {
+	if e.kind != unix.DT_LNK || e.guardRoot == nil {
 		return nil
 	}
 	target := new(hostpath.Resolver).Resolve(e.path).Path
-	if region := g.tree.At(target).Region(); !granted(region) && !region.Private() || g.targets[target] != nil {
+	if region := g.tree.At(target).Region(); !grantedByPolicy(region) && !region.Private() || g.linkTargets[target] != nil {
 		return nil
 	}
-	g.targets[target] = e.begins
+	g.linkTargets[target] = e.guardRoot
 	for dir := path.Dir(target); ; dir = path.Dir(dir) {
-		if _, known := g.targets[dir]; !known {
-			g.targets[dir] = nil
+		if _, known := g.linkTargets[dir]; !known {
+			g.linkTargets[dir] = nil
 		}
-		if err := g.watcher.add(g.at(dir)); err != nil && !vanished(err) {
+		if err := g.watcher.add(g.entryAt(dir)); err != nil && !vanished(err) {
 			return err
 		}
 		if dir == "/" {
-			return g.scanTargets(target)
+			return g.scanLinkTargets(target)
 		}
 	}
 }
 
-// scanTargets guards the targets of links at and beneath a path.
-func (g *Guard) scanTargets(abs string) error {
-	for target, guard := range g.targets {
+// scanLinkTargets enforces the guards on the link targets at and beneath a path.
+func (g *Guard) scanLinkTargets(abs string) error {
+	for target, guard := range g.linkTargets {
 		if !policy.Within(target, abs) {
 			continue
 		}
-		e := g.at(target)
+		e := g.entryAt(target)
 		var err error
-		if e.begins = guard; guard != nil {
+		if e.guardRoot = guard; guard != nil {
 			err = g.scan(e)
 		} else {
 			err = g.watcher.add(e)
@@ -175,34 +183,34 @@ func (g *Guard) scanTargets(abs string) error {
 	return nil
 }
 
-// changed handles one name that came or went in a watched directory.
-func (g *Guard) changed(e entry, gone bool) error {
-	if gone {
+// handleChange handles a name that was added to or removed from a watched directory.
+func (g *Guard) handleChange(e entry, removed bool) error {
+	if removed {
 		if _, known := g.protected[e.path]; known {
 			g.protected[e.path] = time.Now()
 		}
 		return nil
 	}
-	if _, known := g.targets[e.path]; known {
-		if err := g.scanTargets(e.path); err != nil {
+	if _, known := g.linkTargets[e.path]; known {
+		if err := g.scanLinkTargets(e.path); err != nil {
 			return err
 		}
 	}
-	if e.kind != unix.DT_DIR && !g.walker.notable(e) {
+	if e.kind != unix.DT_DIR && !g.walker.needsMount(e) {
 		return nil
 	}
 	e.kind = unix.DT_UNKNOWN
 	return g.scan(e)
 }
 
-// Watch enforces the guards on every change until Finish is called. After an error
-// they no longer hold, and the workload must be stopped.
+// Watch enforces the guards on every change until Finish is called. After an error the guards
+// are no longer enforced, and the caller must stop the workload.
 func (g *Guard) Watch() error {
-	return g.watcher.run(g.changed, func() error {
-		if err := g.scanTargets("/"); err != nil {
+	return g.watcher.run(g.handleChange, func() error {
+		if err := g.scanLinkTargets("/"); err != nil {
 			return err
 		}
-		return g.scan(g.at("/"))
+		return g.scan(g.entryAt("/"))
 	})
 }
 

@@ -19,8 +19,8 @@ import (
 
 const journalVersion = 1
 
-// journal records which protected paths a run began with. If the run dies before
-// its watcher has finished, a later one moves aside those that appeared since.
+// journal records which protected paths existed when a run started. If the run dies before its
+// watcher has finished, a later run quarantines those that have appeared since.
 type journal struct {
 	Version   int            `json:"version"`
 	Layout    policy.Layout  `json:"layout"`
@@ -29,14 +29,14 @@ type journal struct {
 	Protected []string       `json:"protected"`
 }
 
-// NewJournal makes an empty journal in a directory. It stays locked for as long as
-// any copy of its descriptor is open, which tells a live run from a dead one.
-func NewJournal(directory string) (*os.File, error) {
-	if err := os.MkdirAll(directory, 0o700); err != nil {
+// NewJournal creates an empty journal in a directory. The journal stays locked while any copy
+// of its descriptor is open, which is how a live run is told apart from a dead one.
+func NewJournal(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	for {
-		file, err := os.CreateTemp(directory, "run-")
+		file, err := os.CreateTemp(dir, "run-")
 		if err != nil {
 			return nil, err
 		}
@@ -45,7 +45,7 @@ func NewJournal(directory string) (*os.File, error) {
 			file.Close()
 			return nil, errors.Join(err, os.Remove(file.Name()))
 		}
-		// Another launch may have cleared it away before it was locked.
+		// Another launch may have removed the file before it was locked.
 		if stat.Nlink > 0 {
 			return file, nil
 		}
@@ -53,19 +53,19 @@ func NewJournal(directory string) (*os.File, error) {
 	}
 }
 
-// Record fills a journal. It must be called before the workload starts.
+// Record writes the journal. It must be called before the workload starts.
 func (g *Guard) Record(file *os.File, guards *protocol.Guards) error {
 	return json.NewEncoder(file).Encode(journal{
 		journalVersion, guards.Layout, guards.Grants, guards.Guards, slices.Sorted(maps.Keys(g.protected)),
 	})
 }
 
-// Recover finishes the work of the dead runs whose journals lie in a directory.
-func Recover(directory string, notify func(protocol.Quarantine)) error {
-	entries, _ := os.ReadDir(directory)
+// Recover calls [Settle] on each journal in a directory whose run is dead.
+func Recover(dir string, notify func(protocol.Quarantine)) error {
+	entries, _ := os.ReadDir(dir)
 	var errs []error
 	for _, entry := range entries {
-		name := filepath.Join(directory, entry.Name())
+		name := filepath.Join(dir, entry.Name())
 		if err := recoverOne(name, notify); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
@@ -86,7 +86,8 @@ func recoverOne(name string, notify func(protocol.Quarantine)) error {
 	return Settle(file, notify)
 }
 
-// Settle finishes the work of a locked journal whose init is gone, and removes it.
+// Settle quarantines the protected paths that have appeared since a journal was written, and
+// removes the journal. The caller must hold its lock, and the run's init must have exited.
 func Settle(file *os.File, notify func(protocol.Quarantine)) error {
 	var j journal
 	switch err := json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&j); {
@@ -97,31 +98,31 @@ func Settle(file *os.File, notify func(protocol.Quarantine)) error {
 	case j.Version > journalVersion:
 		return nil
 	default:
-		if err := j.sweep(notify); err != nil {
+		if err := j.quarantineNew(notify); err != nil {
 			return err
 		}
 	}
 	return ignoreVanished(os.Remove(file.Name()))
 }
 
-func (j *journal) sweep(notify func(protocol.Quarantine)) error {
-	r := arrange(&protocol.Guards{Layout: j.Layout, Grants: j.Grants, Guards: j.Guards})
+func (j *journal) quarantineNew(notify func(protocol.Quarantine)) error {
+	r := newRules(&protocol.Guards{Layout: j.Layout, Grants: j.Grants, Guards: j.Guards})
 	var starts []entry
 	for _, region := range r.tree.Regions() {
-		if changeable(region) {
-			starts = append(starts, r.at(region.Path))
+		if writableOnHost(region) {
+			starts = append(starts, r.entryAt(region.Path))
 		}
 	}
-	found, err := (&walker{enter: func(entry) error { return nil }}).walk(starts...)
+	found, err := (&walker{beforeRead: func(entry) error { return nil }}).walk(starts...)
 	for _, e := range found {
-		if guard := r.protection(e); guard != nil && changeable(e.cursor.Region()) && !slices.Contains(j.Protected, e.path) {
+		if guard := r.protection(e); guard != nil && writableOnHost(e.cursor.Region()) && !slices.Contains(j.Protected, e.path) {
 			err = errors.Join(err, ignoreVanished(quarantine(e.path, guard, notify)))
 		}
 	}
 	return err
 }
 
-func changeable(r *policy.Region) bool {
+func writableOnHost(r *policy.Region) bool {
 	return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayWrite)
 }
 

@@ -16,15 +16,15 @@ import (
 
 const quarantineSuffix = ".sbxc-quarantine"
 
-// rules says what the guards ask of each path.
+// rules finds the guard that applies to a path.
 type rules struct {
 	tree *policy.Tree
-	// leading holds the directories that a protected path is spelt through.
-	leading map[string]*policy.Guard
+	// ancestors maps each directory in the literal prefix of a protect entry to that entry.
+	ancestors map[string]*policy.Guard
 }
 
-func arrange(guards *protocol.Guards) rules {
-	r := rules{tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), leading: map[string]*policy.Guard{}}
+func newRules(guards *protocol.Guards) rules {
+	r := rules{tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), ancestors: map[string]*policy.Guard{}}
 	for i := range guards.Guards {
 		guard := &guards.Guards[i]
 		fixed, globs := guard.Fixed()
@@ -36,15 +36,15 @@ func arrange(guards *protocol.Guards) rules {
 				abs = path.Dir(abs)
 			}
 			for ; abs != "/"; abs = path.Dir(abs) {
-				r.leading[abs] = guard
+				r.ancestors[abs] = guard
 			}
 		}
 	}
 	return r
 }
 
-// at returns the entry of a path whose type is not known yet.
-func (r rules) at(abs string) entry {
+// entryAt returns the entry for a path whose file type is not known yet.
+func (r rules) entryAt(abs string) entry {
 	if abs == "/" {
 		return entry{path: abs, cursor: r.tree.At(abs), kind: unix.DT_DIR}
 	}
@@ -52,20 +52,20 @@ func (r rules) at(abs string) entry {
 	return entry{path: dir, cursor: r.tree.At(dir)}.child(path.Base(abs), unix.DT_UNKNOWN)
 }
 
-// protection returns the guard that protects an entry. A file or a link that stands
-// where a protected path needs a directory can redirect it, as a .git file does, and
-// so is protected too.
+// protection returns the guard that protects an entry. A file or a symbolic link in the place
+// of a protected path's ancestor directory is protected too, because it can redirect the path,
+// as a .git file does.
 func (r rules) protection(e entry) *policy.Guard {
-	if e.begins != nil && e.begins.Kind == policy.PathProtect {
-		return e.begins
+	if e.guardRoot != nil && e.guardRoot.Kind == policy.PathProtect {
+		return e.guardRoot
 	}
-	if e.begins == nil && e.kind != unix.DT_DIR {
-		return r.leading[e.path]
+	if e.guardRoot == nil && e.kind != unix.DT_DIR {
+		return r.ancestors[e.path]
 	}
 	return nil
 }
 
-// quarantine moves a protected path that appeared to a name that nothing runs.
+// quarantine renames a protected path that has appeared, so that no tool on the host runs it.
 func quarantine(abs string, guard *policy.Guard, notify func(protocol.Quarantine)) error {
 	if strings.HasSuffix(abs, quarantineSuffix) {
 		return nil
@@ -76,16 +76,16 @@ func quarantine(abs string, guard *policy.Guard, notify func(protocol.Quarantine
 	}
 	defer unix.Close(dir)
 	name := path.Base(abs)
-	// A name may be too long to take a suffix.
-	stem := name[:min(len(name), unix.NAME_MAX-len(quarantineSuffix)-12)]
-	for attempt, aside := 1, stem+quarantineSuffix; ; attempt++ {
-		switch err := unix.Renameat2(dir, name, dir, aside, unix.RENAME_NOREPLACE); {
+	// Shorten a long name, to leave room for a number and the suffix.
+	prefix := name[:min(len(name), unix.NAME_MAX-len(quarantineSuffix)-12)]
+	for attempt, newName := 1, prefix+quarantineSuffix; ; attempt++ {
+		switch err := unix.Renameat2(dir, name, dir, newName, unix.RENAME_NOREPLACE); {
 		case err == nil:
-			notify(protocol.Quarantine{Path: abs, To: aside, Rule: guard.Rule()})
+			notify(protocol.Quarantine{Path: abs, To: newName, Rule: guard.Rule()})
 			return nil
 		case !errors.Is(err, unix.EEXIST):
-			return fmt.Errorf("moving it to %s: %w", aside, err)
+			return fmt.Errorf("renaming it to %s: %w", newName, err)
 		}
-		aside = stem + "." + strconv.Itoa(attempt+1) + quarantineSuffix
+		newName = prefix + "." + strconv.Itoa(attempt+1) + quarantineSuffix
 	}
 }

@@ -16,22 +16,23 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
-// entry is a name that exists.
+// entry is a directory entry, with its position in the policy's path tree.
 type entry struct {
 	path   string
 	cursor policy.Cursor
 	// kind is a DT_* constant.
 	kind uint8
-	// begins is the guard that starts at this name, if any.
-	begins *policy.Guard
-	// opaque marks a directory that can be entered but not listed or watched.
-	opaque bool
+	// guardRoot is the guard that matches this path itself and not an ancestor, if there is
+	// one.
+	guardRoot *policy.Guard
+	// unlistable marks a directory that can be searched, but not listed or watched.
+	unlistable bool
 }
 
 func (e entry) child(name string, kind uint8) entry {
 	c := entry{path: strings.TrimSuffix(e.path, "/") + "/" + name, cursor: e.cursor.Child(name), kind: kind}
 	if guard := c.cursor.Guard(); guard != e.cursor.Guard() {
-		c.begins = guard
+		c.guardRoot = guard
 	}
 	return c
 }
@@ -40,36 +41,39 @@ func (e entry) denied() bool {
 	return e.cursor.Guard() != nil && e.cursor.Guard().Kind == policy.PathDeny
 }
 
-// walker finds the names that need a mount. It lists a directory only where a glob
-// can match, and never enters a denied one.
+// walker finds the paths that need a mount. It lists a directory only if a glob can match in
+// it, and never enters a denied directory.
 type walker struct {
-	// enter is called on a directory before it is read, so that no change is missed.
-	enter func(entry) error
-	// sockets makes the walk list every directory of a host grant, to find sockets.
-	sockets bool
+	// beforeRead is called for a directory before it is read, so that a watch on it misses no
+	// change.
+	beforeRead func(entry) error
+	// findSockets makes the walk list every directory in the grants of host files, and report
+	// the sockets there.
+	findSockets bool
 
 	mu      sync.Mutex
 	found   []entry
 	err     error
-	helpers chan struct{}
-	busy    sync.WaitGroup
+	workers chan struct{}
+	running sync.WaitGroup
 }
 
-// walk returns what it finds at and beneath the entries, each directory before its names.
+// walk returns the entries that need a mount at and beneath starts. A directory comes before
+// its contents.
 func (w *walker) walk(starts ...entry) ([]entry, error) {
 	w.found, w.err = nil, nil
-	w.helpers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)
+	w.workers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)
 	reader := new(dirReader)
 	for _, start := range starts {
 		w.visit(start, reader)
 	}
-	w.busy.Wait()
+	w.running.Wait()
 	slices.SortFunc(w.found, func(a, b entry) int { return strings.Compare(a.path, b.path) })
 	return w.found, w.err
 }
 
-func (w *walker) notable(e entry) bool {
-	return e.begins != nil || e.cursor.Pinned() || w.sockets && e.kind == unix.DT_SOCK
+func (w *walker) needsMount(e entry) bool {
+	return e.guardRoot != nil || e.cursor.Pinned() || w.findSockets && e.kind == unix.DT_SOCK
 }
 
 func (w *walker) visit(e entry, reader *dirReader) {
@@ -81,7 +85,7 @@ func (w *walker) visit(e entry, reader *dirReader) {
 		}
 		e.kind = uint8(stat.Mode & unix.S_IFMT >> 12)
 	}
-	if w.notable(e) {
+	if w.needsMount(e) {
 		w.report(e)
 	}
 	if e.kind != unix.DT_DIR || e.denied() {
@@ -92,19 +96,20 @@ func (w *walker) visit(e entry, reader *dirReader) {
 		w.fail(e, err)
 	}
 	for i, child := range children {
-		// Only a listed directory with work left over is worth another thread.
-		if child.kind != unix.DT_DIR || i == len(children)-1 || !w.handOver(child) {
+		// Another goroutine pays off only for a directory, and only if this one has more to
+		// do.
+		if child.kind != unix.DT_DIR || i == len(children)-1 || !w.visitInParallel(child) {
 			w.visit(child, reader)
 		}
 	}
 }
 
-func (w *walker) handOver(e entry) bool {
+func (w *walker) visitInParallel(e entry) bool {
 	select {
-	case w.helpers <- struct{}{}:
-		w.busy.Go(func() {
+	case w.workers <- struct{}{}:
+		w.running.Go(func() {
 			w.visit(e, new(dirReader))
-			<-w.helpers
+			<-w.workers
 		})
 		return true
 	default:
@@ -112,14 +117,14 @@ func (w *walker) handOver(e entry) bool {
 	}
 }
 
-// children returns the names in a directory that are worth a visit.
+// children returns the entries of a directory that must be visited.
 func (w *walker) children(e entry, reader *dirReader) (children []entry, err error) {
 	names, anywhere := e.cursor.Beneath()
-	anywhere = anywhere || w.sockets && granted(e.cursor.Region())
+	anywhere = anywhere || w.findSockets && grantedByPolicy(e.cursor.Region())
 	if len(names) == 0 && !anywhere {
 		return nil, nil
 	}
-	if err = w.enter(e); err != nil && (anywhere || !errors.Is(err, fs.ErrPermission)) {
+	if err = w.beforeRead(e); err != nil && (anywhere || !errors.Is(err, fs.ErrPermission)) {
 		return nil, err
 	}
 	if !anywhere {
@@ -129,15 +134,16 @@ func (w *walker) children(e entry, reader *dirReader) (children []entry, err err
 		return children, nil
 	}
 	err = reader.list(e.path, func(name string, kind uint8) {
-		if child := e.child(name, kind); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN || w.notable(child) {
+		if child := e.child(name, kind); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN || w.needsMount(child) {
 			children = append(children, child)
 		}
 	})
 	return children, err
 }
 
-// granted reports whether a region shows the host's files by the policy's own word.
-func granted(r *policy.Region) bool {
+// grantedByPolicy reports whether a region shows host files because of one of the policy's own
+// grants, and not only because of the system base.
+func grantedByPolicy(r *policy.Region) bool {
 	return r.Backing == policy.BackedByHost && slices.ContainsFunc(r.Grants, func(g *policy.Grant) bool { return !g.System })
 }
 
@@ -151,9 +157,9 @@ func (w *walker) fail(e entry, err error) {
 	switch {
 	case vanished(err):
 	case errors.Is(err, fs.ErrPermission):
-		// What init cannot enter, the workload cannot either.
+		// The workload cannot enter a directory that init cannot enter, so that needs no mask.
 		if e.kind == unix.DT_DIR && unix.Access(e.path, unix.X_OK) == nil {
-			e.opaque = true
+			e.unlistable = true
 			w.report(e)
 		}
 	default:
@@ -165,14 +171,14 @@ func (w *walker) fail(e entry, err error) {
 	}
 }
 
-// vanished reports whether a path is no longer what it was. Whatever took its place
-// raises an event of its own.
+// vanished reports whether an error means that a path was removed or replaced. Whatever
+// replaced it raises an inotify event of its own.
 func vanished(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ESTALE)
 }
 
-// dirReader lists directories with the types that the kernel gives along, where
-// os.ReadDir would allocate an entry for every name and follow links in the path.
+// dirReader lists directories with getdents(2), which also returns each entry's type.
+// os.ReadDir would allocate for every entry, and follow symbolic links in the path.
 type dirReader struct{ buffer []byte }
 
 func (r *dirReader) list(abs string, each func(name string, kind uint8)) error {
@@ -189,7 +195,7 @@ func (r *dirReader) list(abs string, each func(name string, kind uint8)) error {
 		if errors.Is(err, unix.EINTR) {
 			continue
 		} else if errors.Is(err, unix.EINVAL) && inProc(fd) {
-			// So says a directory of a process that has ended.
+			// procfs returns EINVAL for a directory of a process that has exited.
 			return unix.ENOENT
 		} else if n <= 0 {
 			return err
@@ -206,6 +212,6 @@ func (r *dirReader) list(abs string, each func(name string, kind uint8)) error {
 }
 
 func inProc(fd int) bool {
-	var system unix.Statfs_t
-	return unix.Fstatfs(fd, &system) == nil && system.Type == unix.PROC_SUPER_MAGIC
+	var statfs unix.Statfs_t
+	return unix.Fstatfs(fd, &statfs) == nil && statfs.Type == unix.PROC_SUPER_MAGIC
 }

@@ -17,15 +17,15 @@ import (
 // applier applies the changes of one area.
 type applier struct {
 	*Area
-	// unlinked holds the files that have lost a name here, which moves the time of
-	// change for their other names.
+	// unlinked holds the inodes of which the applier has removed a hard link. That changes the
+	// ctime that their other links show.
 	unlinked map[uint64]bool
 }
 
-// Apply makes the changes on the host, and records in each how that went. It follows
-// no link, and leaves alone whatever is not as it was at launch.
+// Apply makes the changes on the host, and records the result in each. It follows no symbolic
+// link, and skips every file that the host has changed since the launch.
 func (a *Area) Apply(changes []Change) {
-	a.keep(changes)
+	a.moveToKept(changes)
 	p := applier{a, map[uint64]bool{}}
 	record := func(c *Change, err error) {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -43,33 +43,34 @@ func (a *Area) Apply(changes []Change) {
 			record(c, p.apply(c))
 		}
 	}
-	// A directory gets its mode last, since that may close it.
+	// Set the modes of directories last, because a mode may forbid writing to the directory.
 	for i := range slices.Backward(changes) {
 		if c := &changes[i]; c.Applied && c.After != nil && c.After.Mode.IsDir() {
 			record(c, setDirMode(c.Path, c.After.Mode, 0))
 		}
 	}
-	a.rescue(changes)
+	a.keepUnapplied(changes)
 }
 
-// keep moves the area out of the way of later runs, in case this one dies.
-func (a *Area) keep(changes []Change) {
-	kept := filepath.Join(a.data, keptDir, filepath.Base(a.directory))
-	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(a.directory, kept) != nil {
+// moveToKept moves the area to the kept directory, so that later runs do not remove the
+// approved changes if this process dies while it applies them.
+func (a *Area) moveToKept(changes []Change) {
+	kept := filepath.Join(a.dataDir, keptDir, filepath.Base(a.dir))
+	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(a.dir, kept) != nil {
 		return
 	}
 	for _, c := range changes {
 		if c.After != nil {
-			c.After.File = kept + strings.TrimPrefix(c.After.File, a.directory)
+			c.After.File = kept + strings.TrimPrefix(c.After.File, a.dir)
 		}
 	}
-	a.directory = kept
+	a.dir = kept
 }
 
-// rescue gathers the files that were not applied in a directory of their own, under
-// their paths. If one cannot be moved there, the whole area stays.
-func (a *Area) rescue(changes []Change) {
-	files := filepath.Join(a.data, keptDir, "files-"+rand.Text()[:8])
+// keepUnapplied moves the files that were not applied to a new directory, in which each has
+// its full path. If one of them cannot be moved, the whole area is kept.
+func (a *Area) keepUnapplied(changes []Change) {
+	files := filepath.Join(a.dataDir, keptDir, "files-"+rand.Text()[:8])
 	for i := range changes {
 		c := &changes[i]
 		if c.Applied || c.After == nil || !c.After.Mode.IsRegular() && c.After.Mode&fs.ModeSymlink == 0 {
@@ -77,7 +78,7 @@ func (a *Area) rescue(changes []Change) {
 		}
 		c.Kept = filepath.Join(files, c.Path)
 		if os.MkdirAll(filepath.Dir(c.Kept), 0o700) != nil || os.Rename(c.After.File, c.Kept) != nil {
-			c.Kept, a.directory = c.After.File, ""
+			c.Kept, a.dir = c.After.File, ""
 		}
 	}
 }
@@ -89,7 +90,7 @@ func (p applier) apply(c *Change) error {
 	}
 	defer unix.Close(dir)
 	name := filepath.Base(c.Path)
-	host := stampOf(dir, name)
+	host := stateOf(dir, name)
 	switch {
 	case c.Before == nil && c.After.Mode.IsDir():
 		return unix.Mkdirat(dir, name, 0o700)
@@ -111,52 +112,54 @@ func (p applier) apply(c *Change) error {
 	return p.replace(c, dir, name)
 }
 
-// unchanged reports whether a file is as it was at launch, but for having been moved.
-func (p applier) unchanged(abs string, host stamp, moved bool) bool {
-	before := p.before[abs]
+// unchanged reports whether a file is as it was at launch. If moved is set it ignores the
+// ctime, which a rename or an unlink updates.
+func (p applier) unchanged(abs string, host fileState, moved bool) bool {
+	before := p.atLaunch[abs]
 	if moved {
-		host.changed = before.changed
+		host.ctime = before.ctime
 	}
 	return host == before
 }
 
-// create makes a file appear whole, unless the name has been taken.
+// create creates a file atomically. It fails if the name exists.
 func create(v *Version, dir int, name string) error {
-	temporary, err := prepare(v, dir, false)
+	temporary, err := copyToTemp(v, dir, false)
 	if err != nil {
 		return err
 	}
 	err = unix.Renameat2(dir, temporary, dir, name, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) {
-		// Network file systems lack the flag, and a link never replaces either.
+		// Network file systems do not support RENAME_NOREPLACE. link(2) does not replace a
+		// file either.
 		err = unix.Linkat(dir, temporary, dir, name, 0)
 	}
-	_ = unix.Unlinkat(dir, temporary, 0) // gone, if it was renamed
+	_ = unix.Unlinkat(dir, temporary, 0) // fails harmlessly if the file was renamed
 	return err
 }
 
-// replace swaps the new file in, and looks at the one that came out, so that even a
-// change of the host's at this very moment survives.
+// replace exchanges the new file with the old one, and only then checks that the old one is
+// unchanged. So even a change that the host makes at that moment is not lost.
 func (p applier) replace(c *Change, dir int, name string) error {
-	temporary, err := prepare(c.After, dir, true)
+	temporary, err := copyToTemp(c.After, dir, true)
 	if err != nil {
 		return err
 	}
 	if c.Before.Mode.IsRegular() && c.After.Mode.IsRegular() {
-		inherit(dir, name, temporary)
+		copyAttributes(dir, name, temporary)
 	}
 	swap := func() error { return unix.Renameat2(dir, temporary, dir, name, unix.RENAME_EXCHANGE) }
 	switch err = swap(); {
-	case errors.Is(err, unix.EINVAL) && p.unchanged(c.Path, stampOf(dir, name), true):
+	case errors.Is(err, unix.EINVAL) && p.unchanged(c.Path, stateOf(dir, name), true):
 		err = unix.Renameat(dir, temporary, dir, name)
 	case errors.Is(err, unix.EINVAL):
 		err = errHostChanged
-	case err == nil && !p.unchanged(c.Path, stampOf(dir, temporary), true):
+	case err == nil && !p.unchanged(c.Path, stateOf(dir, temporary), true):
 		if swap() != nil {
-			return errors.New("the host changed it meanwhile, and its version is now " + temporary)
+			return errors.New("the host changed it during the run, and the host's version is now in " + temporary)
 		}
 		err = errHostChanged
 	}
-	_ = unix.Unlinkat(dir, temporary, 0) // gone, if it was renamed
+	_ = unix.Unlinkat(dir, temporary, 0) // fails harmlessly if the file was renamed
 	return err
 }

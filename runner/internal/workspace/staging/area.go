@@ -1,6 +1,6 @@
-// Package staging keeps a workload's writes away from the host's files: in the upper
-// directories of overlays, and in copies of single files. Once the workload is gone it
-// says what changed, and can apply that.
+// Package staging keeps a workload's writes away from the host's files. Writes to a directory
+// go to the upper directory of an overlay, and writes to a file that is granted by itself go
+// to a copy. After the workload has exited, the package lists the changes and can apply them.
 package staging
 
 import (
@@ -18,8 +18,9 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// The directories in sbxc's data directory. What is staged belongs to a live run, or is
-// cleared by a later one. What is kept was approved, and is never cleared.
+// These are subdirectories of sbxc's data directory. An entry of stagedDir belongs to a live
+// run, or else a later run removes it. An entry of keptDir holds approved changes, and later
+// runs never remove it.
 const (
 	stagedDir = "staged"
 	keptDir   = "kept"
@@ -28,64 +29,66 @@ const (
 // Area holds the writes of one run.
 type Area struct {
 	decider *policy.Decider
-	data    string
-	// directory is empty once there is nothing left to remove.
-	directory string
-	// lock tells a live run's directory from a dead one's.
+	dataDir string
+	// dir is the area's directory. It is empty if Close must not remove it.
+	dir string
+	// lock holds an flock on dir, which shows other runs that this one is alive.
 	lock   *os.File
 	layers []layer
 	// mounted holds the paths at which another mount covers a layer.
 	mounted map[string]bool
-	// before is how the host's files were at launch. It is nil in a dry run.
-	before  map[string]stamp
-	watcher *watcher
+	// atLaunch holds the state of the host's files at launch. It is nil in a dry run.
+	atLaunch map[string]fileState
+	watcher  *watcher
 }
 
 // layer is one mount whose writes are staged.
 type layer struct {
-	// source is the host's path, and upper the path of its stand-in in the area.
+	// source is the path on the host, and upper the path in the area that receives the writes.
 	source, upper string
-	// reported is false for state, which is the sandbox's own.
+	// reported is false for a state path. That is private to the sandbox, so its changes are
+	// not listed.
 	reported bool
-	// copied is how the copy of a single file began. It is zero for a directory.
-	copied stamp
+	// copied is the initial state of the copy of a single file. It is zero for a directory.
+	copied fileState
 }
 
-// Open makes an area in sbxc's data directory, and clears away those of dead runs.
-// Only a reviewed area can be applied.
-func Open(data string, decider *policy.Decider, reviewed bool) (*Area, error) {
-	if err := os.MkdirAll(filepath.Join(data, stagedDir), 0o700); err != nil {
+// Open creates an area in sbxc's data directory, and removes the areas of dead runs. The
+// changes can be applied only if reviewed is set.
+func Open(dataDir string, decider *policy.Decider, reviewed bool) (*Area, error) {
+	if err := os.MkdirAll(filepath.Join(dataDir, stagedDir), 0o700); err != nil {
 		return nil, err
 	}
-	a := &Area{decider: decider, data: new(hostpath.Resolver).Resolve(data).Path, mounted: map[string]bool{}}
+	a := &Area{decider: decider, dataDir: new(hostpath.Resolver).Resolve(dataDir).Path, mounted: map[string]bool{}}
 	a.watcher = newWatcher(a.mounted)
 	if reviewed {
-		a.before = map[string]stamp{}
+		a.atLaunch = map[string]fileState{}
 	}
-	parent := filepath.Join(a.data, stagedDir)
-	// This keeps another launch from clearing the new directory before it is locked.
-	turn, err := lock(parent, unix.LOCK_EX)
+	parent := filepath.Join(a.dataDir, stagedDir)
+	// This lock keeps another launch from removing the new directory before it is locked.
+	parentLock, err := lock(parent, unix.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
 	entries, _ := os.ReadDir(parent)
-	if a.directory, err = os.MkdirTemp(parent, "run-"); err == nil {
-		a.lock, err = lock(a.directory, unix.LOCK_EX)
+	if a.dir, err = os.MkdirTemp(parent, "run-"); err == nil {
+		a.lock, err = lock(a.dir, unix.LOCK_EX)
 	}
-	turn.Close()
+	parentLock.Close()
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	for _, entry := range entries {
 		if dead, err := lock(filepath.Join(parent, entry.Name()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			// What stays is tried again by the next run.
+			// If this fails, the next run tries again.
 			_ = removeAll(dead.Name())
 			dead.Close()
 		}
 	}
-	// An overlay marks a directory that was replaced with such an attribute.
-	if err := unix.Setxattr(a.directory, "user.sbxc", nil, 0); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s takes no extended attributes: %w", parent, err), a.Close())
+	// overlayfs needs user extended attributes, with which it marks a replaced directory as
+	// opaque.
+	if err := unix.Setxattr(a.dir, "user.sbxc", nil, 0); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s does not support extended attributes: %w", parent, err), a.Close())
 	}
 	return a, nil
 }
@@ -105,64 +108,65 @@ func lock(name string, how int) (*os.File, error) {
 	return file, nil
 }
 
-// Divert changes the mounts so that no write reaches a file of the host's. A review
-// leaves state as it is, since that is the sandbox's own.
+// Divert changes the mounts so that no write reaches a file on the host. A review does not
+// stage state paths, because they are private to the sandbox.
 func (a *Area) Divert(mounts []protocol.Mount) error {
 	for i := range mounts {
 		m := &mounts[i]
 		a.mounted[m.Path] = true
 		host := m.Backing == policy.BackedByHost && !m.Special && !m.Devices
-		if !m.Rights.Has(policy.MayWrite) || !host && (m.Backing != policy.BackedByState || a.before != nil) {
+		if !m.Rights.Has(policy.MayWrite) || !host && (m.Backing != policy.BackedByState || a.atLaunch != nil) {
 			continue
 		}
-		if err := a.divert(m, filepath.Join(a.directory, strconv.Itoa(i))); err != nil {
+		if err := a.divert(m, filepath.Join(a.dir, strconv.Itoa(i))); err != nil {
 			return fmt.Errorf("%s: %w", m.Path, err)
 		}
 	}
-	return a.survey()
+	return a.snapshot()
 }
 
-func (a *Area) divert(m *protocol.Mount, place string) error {
-	l := layer{source: m.Source, upper: filepath.Join(place, "upper"), reported: m.Backing == policy.BackedByHost}
-	original := stampOf(unix.AT_FDCWD, m.Source)
-	err := os.Mkdir(place, 0o700)
+func (a *Area) divert(m *protocol.Mount, layerDir string) error {
+	l := layer{source: m.Source, upper: filepath.Join(layerDir, "upper"), reported: m.Backing == policy.BackedByHost}
+	original := stateOf(unix.AT_FDCWD, m.Source)
+	err := os.Mkdir(layerDir, 0o700)
 	if err == nil && m.File {
 		m.Source, err = l.upper, copyFile(l.source, unix.AT_FDCWD, l.upper, original.mode, false)
-		l.copied = stampOf(unix.AT_FDCWD, l.upper)
+		l.copied = stateOf(unix.AT_FDCWD, l.upper)
 	} else if err == nil {
-		// The top of an overlay has the mode of its upper directory.
-		m.Stage = &protocol.Staged{Upper: l.upper, Work: filepath.Join(place, "work")}
+		// The root of an overlay has the mode of its upper directory.
+		m.Stage = &protocol.Staged{Upper: l.upper, Work: filepath.Join(layerDir, "work")}
 		err = errors.Join(os.Mkdir(m.Stage.Work, 0o700), os.Mkdir(l.upper, 0o700), os.Chmod(l.upper, original.mode.Perm()))
 	}
 	a.layers = append(a.layers, l)
 	return err
 }
 
-// Close throws away what is still staged. The sandbox must be gone.
+// Close discards whatever is still staged. The sandbox must have exited.
 func (a *Area) Close() error {
 	a.watcher.close()
 	if a.lock != nil {
 		defer a.lock.Close()
 	}
-	if a.directory == "" {
+	if a.dir == "" {
 		return nil
 	}
-	return removeAll(a.directory)
+	return removeAll(a.dir)
 }
 
-// removeAll is [os.RemoveAll] for a tree whose directories may be closed to their owner.
-func removeAll(directory string) error {
-	if os.RemoveAll(directory) == nil {
+// removeAll is [os.RemoveAll] for a tree whose directories may deny access to their owner.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
 		return nil
 	}
-	if root, err := os.OpenRoot(directory); err == nil {
-		unlockDirs(root)
+	if root, err := os.OpenRoot(dir); err == nil {
+		makeDirsWritable(root)
 	}
-	return os.RemoveAll(directory)
+	return os.RemoveAll(dir)
 }
 
-// unlockDirs ignores errors, which the removal then meets. It closes the root.
-func unlockDirs(root *os.Root) {
+// makeDirsWritable gives the owner full access to every directory beneath root, and closes
+// root. It ignores errors, because the removal that follows reports them.
+func makeDirsWritable(root *os.Root) {
 	defer root.Close()
 	entries, _ := fs.ReadDir(root.FS(), ".")
 	for _, entry := range entries {
@@ -171,7 +175,7 @@ func unlockDirs(root *os.Root) {
 		}
 		_ = root.Chmod(entry.Name(), 0o700)
 		if inner, err := root.OpenRoot(entry.Name()); err == nil {
-			unlockDirs(inner)
+			makeDirsWritable(inner)
 		}
 	}
 }

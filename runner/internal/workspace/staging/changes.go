@@ -13,9 +13,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Version is a file as the host has it, or as the workload left it.
+// Version is one side of a change: the host's file, or the workload's.
 type Version struct {
-	// File is where it lies. No name in it but the last is a link.
+	// File is the path from which it can be read. Only the last component may be a symbolic
+	// link.
 	File string
 	Mode fs.FileMode
 	Size int64
@@ -24,28 +25,30 @@ type Version struct {
 // Change is a difference between the host's files and the workload's.
 type Change struct {
 	Path string
-	// Before is nil for a file that was made, and After for one that was deleted.
+	// Before is nil for a file that was created, and After for one that was deleted.
 	Before, After *Version
 	// Skipped says why the change cannot be applied, if it cannot.
 	Skipped string
 	Applied bool
-	// Kept is where an approved file lies that could not be applied.
+	// Kept is the path of the workload's file, if the change was approved and could not be
+	// applied.
 	Kept string
-	// inPlace marks a file that was granted by itself, whose directory may be closed.
+	// inPlace marks a file that was granted by itself. It is overwritten and not replaced,
+	// because its directory may not be writable.
 	inPlace bool
 }
 
 var errHostChanged = errors.New("the host changed it during the run")
 
-// Changes lists the changes in an order in which they can be applied. The sandbox
-// must be gone, so that the upper directories hold still.
+// Changes lists the changes in an order in which they can be applied. The sandbox must have
+// exited, so that the upper directories no longer change.
 func (a *Area) Changes() []Change {
 	a.watcher.close()
 	c := &comparison{Area: a}
 	for _, l := range a.layers {
-		if l.reported && stampOf(unix.AT_FDCWD, l.upper) != l.copied {
+		if l.reported && stateOf(unix.AT_FDCWD, l.upper) != l.copied {
 			c.inPlace = l.copied.exists
-			c.compare(l.source, l.upper, stampOf(unix.AT_FDCWD, l.source), false)
+			c.compare(l.source, l.upper, stateOf(unix.AT_FDCWD, l.source), false)
 		}
 	}
 	return c.changes
@@ -57,15 +60,15 @@ type comparison struct {
 	changes []Change
 }
 
-// compare takes one name of an upper directory. With replaced, a directory above it was
-// removed and made again, so that nothing of the host's shows through.
-func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
-	staged := stampOf(unix.AT_FDCWD, upper)
-	// The workload can make no device, so that is the overlay's mark of a deletion.
+// compare compares one entry of an upper directory with the host's file. replaced means that
+// an ancestor directory was removed and created again, which hides all of the host's entries.
+func (c *comparison) compare(abs, upper string, host fileState, replaced bool) {
+	staged := stateOf(unix.AT_FDCWD, upper)
+	// The workload cannot create devices, so a character device is an overlayfs whiteout.
 	deleted := staged.mode&fs.ModeCharDevice != 0
 	if host.exists && (deleted || staged.exists && host.mode.IsDir() != staged.mode.IsDir()) {
 		c.delete(abs, host)
-		host = stamp{}
+		host = fileState{}
 	}
 	after := &Version{upper, staged.mode, staged.size}
 	switch {
@@ -73,14 +76,15 @@ func (c *comparison) compare(abs, upper string, host stamp, replaced bool) {
 	case !staged.exists:
 		c.changes = append(c.changes, Change{Path: abs, After: after, Skipped: "its path is too long"})
 	case staged.mode.IsDir():
-		// A mode that is as it was at launch is no change, whatever the host has done since.
-		if !host.exists || host.mode != staged.mode && c.before[abs].mode != staged.mode {
+		// If the workload left the mode as it was at launch, that is no change, even if the
+		// host has changed the mode since.
+		if !host.exists || host.mode != staged.mode && c.atLaunch[abs].mode != staged.mode {
 			c.add(abs, host, after)
 		}
 		c.compareDir(abs, upper, host.exists, replaced)
 	default:
 		if staged.mode.IsRegular() && staged.mode&0o400 == 0 {
-			// If it stays unreadable, applying it says so.
+			// If the file stays unreadable, applying the change reports the error.
 			_ = os.Chmod(upper, 0o600)
 		}
 		if !host.exists || host.mode != staged.mode || host.size != staged.size || !sameContent(abs, upper, staged.mode) {
@@ -102,37 +106,37 @@ func (c *comparison) compareDir(abs, upper string, onHost, replaced bool) {
 	var opaque [1]byte
 	n, _ := unix.Lgetxattr(upper, "user.overlay.opaque", opaque[:])
 	if replaced = replaced || n == 1 && opaque[0] == 'y'; replaced && onHost {
-		c.deleteEntries(abs, func(name string) bool { return !stampOf(unix.AT_FDCWD, filepath.Join(upper, name)).exists })
+		c.deleteEntries(abs, func(name string) bool { return !stateOf(unix.AT_FDCWD, filepath.Join(upper, name)).exists })
 	}
 	for _, entry := range entries {
-		child, host := filepath.Join(abs, entry.Name()), stamp{}
+		child, host := filepath.Join(abs, entry.Name()), fileState{}
 		if onHost {
-			host = stampOf(unix.AT_FDCWD, child)
+			host = stateOf(unix.AT_FDCWD, child)
 		}
 		c.compare(child, filepath.Join(upper, entry.Name()), host, replaced)
 	}
 }
 
-// delete lists what a directory holds before the directory.
-func (c *comparison) delete(abs string, host stamp) {
+// delete records a deletion. A directory's contents come before the directory.
+func (c *comparison) delete(abs string, host fileState) {
 	if host.mode.IsDir() && c.decider.Tree().At(abs).Guard() == nil {
 		c.deleteEntries(abs, func(string) bool { return true })
 	}
 	c.add(abs, host, nil)
 }
 
-func (c *comparison) deleteEntries(directory string, gone func(name string) bool) {
+func (c *comparison) deleteEntries(dir string, gone func(name string) bool) {
 	// A directory that cannot be listed is not emptied, and removing it then fails.
-	entries, _ := os.ReadDir(directory)
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		child := filepath.Join(directory, entry.Name())
-		if host := stampOf(unix.AT_FDCWD, child); host.exists && gone(entry.Name()) {
+		child := filepath.Join(dir, entry.Name())
+		if host := stateOf(unix.AT_FDCWD, child); host.exists && gone(entry.Name()) {
 			c.delete(child, host)
 		}
 	}
 }
 
-func (c *comparison) add(abs string, host stamp, after *Version) {
+func (c *comparison) add(abs string, host fileState, after *Version) {
 	change := Change{Path: abs, After: after, inPlace: c.inPlace}
 	if host.exists {
 		change.Before = &Version{abs, host.mode, host.size}
@@ -141,27 +145,28 @@ func (c *comparison) add(abs string, host stamp, after *Version) {
 	if after == nil {
 		access.Verb = policy.Delete
 	}
-	// A name that is made after it was deleted shares the fate of its deletion.
+	// If a path is deleted and created again, the creation is skipped whenever the deletion
+	// is.
 	last := len(c.changes) - 1
-	again := last >= 0 && c.changes[last].Path == abs
+	recreated := last >= 0 && c.changes[last].Path == abs
 	switch decision := c.decider.Decide(access); {
 	case decision.Effect == policy.Deny:
 		change.Skipped = decision.Reason
 	case after != nil && !after.Mode.IsDir() && !c.inPlace && c.redirects(abs, host, after):
-		change.Skipped = "it stands where a rule of the policy needs a directory"
+		change.Skipped = "a rule of the policy needs a directory at this path"
 	case after != nil && after.Mode&fs.ModeIrregular != 0:
 		change.Skipped = "it is a socket or a FIFO"
-	case again:
+	case recreated:
 		change.Skipped = c.changes[last].Skipped
-	case c.before != nil && host != c.before[abs]:
+	case c.atLaunch != nil && host != c.atLaunch[abs]:
 		change.Skipped = errHostChanged.Error()
 	}
 	c.changes = append(c.changes, change)
 }
 
-// redirects reports whether a file or link would lead a rule's path elsewhere, as a
-// .git file does.
-func (c *comparison) redirects(abs string, host stamp, after *Version) bool {
+// redirects reports whether a file or symbolic link could redirect a path that a rule names,
+// as a .git file does.
+func (c *comparison) redirects(abs string, host fileState, after *Version) bool {
 	return c.decider.Tree().At(abs).Pinned() && (!host.exists || host.mode.Type() != after.Mode.Type() || !after.Mode.IsRegular())
 }
 

@@ -22,9 +22,10 @@ func openRegular(abs string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), abs), nil
 }
 
-// prepare copies a staged file or link into a directory, under a name that it gives.
-// A durable copy is on the disk before it takes the place of another.
-func prepare(v *Version, dir int, durable bool) (string, error) {
+// copyToTemp copies a staged file or symbolic link into a directory under a temporary name,
+// which it returns. A durable copy is synced to disk, so that it can safely replace another
+// file.
+func copyToTemp(v *Version, dir int, durable bool) (string, error) {
 	name := ".sbxc-" + rand.Text()
 	if v.Mode.IsRegular() {
 		return name, copyFile(v.File, dir, name, v.Mode, durable)
@@ -36,29 +37,30 @@ func prepare(v *Version, dir int, durable bool) (string, error) {
 	return name, unix.Symlinkat(target, dir, name)
 }
 
-// copyFile makes a new file, and leaves none if it fails.
+// copyFile copies to a new file, and removes that file if the copy fails.
 func copyFile(from string, dir int, name string, mode fs.FileMode, durable bool) error {
 	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = fill(fd, from, mode, durable); err != nil {
-		_ = unix.Unlinkat(dir, name, 0) // the first error says more
+	if err = copyContent(fd, from, mode, durable); err != nil {
+		_ = unix.Unlinkat(dir, name, 0) // the copy's error is the one to report
 	}
 	return err
 }
 
-// overwrite returns a file new content, and keeps it the same file.
+// overwrite replaces a file's content and keeps its inode.
 func overwrite(v *Version, dir int, name string) error {
 	fd, err := hostpath.Open(dir, name, unix.O_WRONLY|unix.O_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	return fill(fd, v.File, v.Mode, true)
+	return copyContent(fd, v.File, v.Mode, true)
 }
 
-// fill returns an open file the content and the time of another, and closes it.
-func fill(fd int, from string, mode fs.FileMode, durable bool) (err error) {
+// copyContent copies a file's content and modification time to fd, sets the mode, and closes
+// fd.
+func copyContent(fd int, from string, mode fs.FileMode, durable bool) (err error) {
 	to := os.NewFile(uintptr(fd), from)
 	defer func() { err = errors.Join(err, to.Close()) }()
 	source, err := openRegular(from)
@@ -74,7 +76,7 @@ func fill(fd int, from string, mode fs.FileMode, durable bool) (err error) {
 		return err
 	}
 	if info, err := source.Stat(); err == nil {
-		// Build tools compare times. Only a file's owner may set them.
+		// Build tools compare modification times. This fails unless the user owns the file.
 		_ = os.Chtimes(hostpath.OfDescriptor(fd), info.ModTime(), info.ModTime())
 	}
 	if info, err := to.Stat(); err != nil || info.Mode().Perm() != mode.Perm() {
@@ -88,28 +90,29 @@ func fill(fd int, from string, mode fs.FileMode, durable bool) (err error) {
 	return nil
 }
 
-// inherit returns a new file the group and the extended attributes of the one that it
+// copyAttributes gives a new file the group and the extended attributes of the file that it
 // replaces, as far as the user may set them.
-func inherit(dir int, old, fresh string) {
-	var was, is unix.Stat_t
-	if unix.Fstatat(dir, old, &was, unix.AT_SYMLINK_NOFOLLOW) != nil || unix.Fstatat(dir, fresh, &is, unix.AT_SYMLINK_NOFOLLOW) != nil {
+func copyAttributes(dir int, old, replacement string) {
+	var oldStat, newStat unix.Stat_t
+	if unix.Fstatat(dir, old, &oldStat, unix.AT_SYMLINK_NOFOLLOW) != nil || unix.Fstatat(dir, replacement, &newStat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return
 	}
-	_ = unix.Fchownat(dir, fresh, -1, int(was.Gid), unix.AT_SYMLINK_NOFOLLOW)
-	directory := hostpath.OfDescriptor(dir) + "/"
-	size, _ := unix.Llistxattr(directory+old, nil)
+	_ = unix.Fchownat(dir, replacement, -1, int(oldStat.Gid), unix.AT_SYMLINK_NOFOLLOW)
+	prefix := hostpath.OfDescriptor(dir) + "/"
+	size, _ := unix.Llistxattr(prefix+old, nil)
 	if size <= 0 {
 		return
 	}
 	buffer := make([]byte, 64<<10)
-	size, _ = unix.Llistxattr(directory+old, buffer)
+	size, _ = unix.Llistxattr(prefix+old, buffer)
 	for name := range strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00") {
-		// Writing to a file takes its capabilities away, and an ACL holds the mode too.
-		if name == "security.capability" || name == "system.posix_acl_access" && was.Mode != is.Mode {
+		// A write would have cleared the file's capabilities. An ACL includes the mode, so
+		// copying it would undo a chmod.
+		if name == "security.capability" || name == "system.posix_acl_access" && oldStat.Mode != newStat.Mode {
 			continue
 		}
-		if n, err := unix.Lgetxattr(directory+old, name, buffer); err == nil {
-			_ = unix.Lsetxattr(directory+fresh, name, buffer[:n], 0)
+		if n, err := unix.Lgetxattr(prefix+old, name, buffer); err == nil {
+			_ = unix.Lsetxattr(prefix+replacement, name, buffer[:n], 0)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// These tests hold docs/security.md to its known limits. When one fails because a limit
-// is gone, take it off that page.
+// These tests confirm the known limits in docs/security.md. If one fails because its limit no
+// longer exists, remove that limit from the page.
 
 func TestKnownLimitFIFOBeneathScratch(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
@@ -40,7 +40,7 @@ func TestKnownLimitHardLinksFromBeforeTheLaunch(t *testing.T) {
 		b.Host("ln .env env-link; ln ~/key key-link")
 		b.Shell(guarded, "cat env-link key-link; echo changed > key-link").Prints("secret\nkey\n")
 		if got := b.Read("~/key"); got != "changed\n" {
-			t.Errorf("the key holds %q", got)
+			t.Errorf("the key contains %q", got)
 		}
 	})
 }
@@ -50,7 +50,7 @@ func TestKnownLimitANewDeniedFileStaysOpen(t *testing.T) {
 		b.Shell(anyFiles+"paths {\n write = [\"./\"]\n deny = [\"./.env\"]\n}",
 			"exec 3> .env; while cat .env; do :; done 2> /dev/null; echo planted >&3").Exits(0)
 		if got := b.Read("./.env"); got != "planted\n" {
-			t.Errorf("the file holds %q", got)
+			t.Errorf("the file contains %q", got)
 		}
 	})
 }
@@ -66,7 +66,7 @@ func TestKnownLimitTheLoaderRunsAnUnlistedProgram(t *testing.T) {
 	})
 }
 
-func TestKnownLimitNamesOfDeniedFilesShow(t *testing.T) {
+func TestKnownLimitNamesOfDeniedFilesAreVisible(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		const guarded = anyFiles + "paths {\n read = [\"./\"]\n deny = [\"./.env\", \"./keys\"]\n}"
 		b.Write("./.env", "secret\n")

@@ -34,7 +34,7 @@ func TestInputIsCheckedBeforeTheLaunch(t *testing.T) {
 		}
 		fits := fmt.Sprintf("%-40s", `{"path": "a"}`)
 		run(fits).Prints("launched\n" + fits).Quiet()
-		for input, why := range map[string]string{
+		for input, reason := range map[string]string{
 			fits + " ":                   `longer than input.max_size = "40B" (test.sbx:3)`,
 			`{"path": 31337}`:            "/path has type number, and must have type string",
 			`{}`:                         `lacks the property "path"`,
@@ -43,11 +43,11 @@ func TestInputIsCheckedBeforeTheLaunch(t *testing.T) {
 			`{"path": "../31337"}`:       "standard input matches `\\.\\./`",
 			`{"path": "\u002e.\/31337"}`: "a JSON string in standard input matches",
 		} {
-			run(input).Exits(125).Says("the input is refused").Says(why).Hides("launched").Hides("31337")
+			run(input).Exits(125).Says("the input is refused").Says(reason).Hides("launched").Hides("31337")
 		}
 		run(fits, "../x").Exits(125).Says("argument 3 matches").Hides("launched")
 		if last := auditRecords(b, "--event", "failed"); len(last) != 8 || last[0].End.Cause != "refused" {
-			t.Errorf("the log holds %+v", last)
+			t.Errorf("the log contains %+v", last)
 		}
 	})
 }
@@ -60,7 +60,7 @@ func TestInputThatNeverEndsIsRefused(t *testing.T) {
 	})
 }
 
-func TestInputWithOnlyASizeStreams(t *testing.T) {
+func TestInputIsStreamedIfOnlyItsSizeIsLimited(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const body = spawning + `input { max_size = "10B" }`
 		runWithInput(b, body, "0123456789", "wc", "-c").Prints("10\n").Quiet()
@@ -71,7 +71,7 @@ func TestInputWithOnlyASizeStreams(t *testing.T) {
 		if run.ends(137, "stopped: standard input is longer than input.max_size"); strings.Contains(run.text(), "X") || strings.Contains(run.text(), "saw the end") {
 			t.Error(run.text())
 		}
-		// The run ends with its command, though the input stays open.
+		// The run ends when its command does, even though the input stays open.
 		startTalking(b, b.Sandboxed(body, nil, "echo", "done")).ends(0, "done")
 
 		cmd := b.Sandboxed(body, nil, "cat")
@@ -104,17 +104,18 @@ func TestOutputIsRedacted(t *testing.T) {
 
 		b.Host(fmt.Sprintf("%s run %s -- yes | head -n 1", lab.Sbxc(t), b.Policy(redacting)))
 		if all := auditRecords(b); all[len(all)-1].End == nil || all[len(all)-1].End.Exit != 141 {
-			t.Errorf("a closed pipe gave %+v", all[len(all)-1])
+			t.Errorf("after a closed pipe the log has %+v", all[len(all)-1])
 		}
 	})
 }
 
-func TestRedactionHoldsOnATerminal(t *testing.T) {
+func TestRedactionWorksOnATerminal(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		token := madeUpToken()
 		run := startTalkingOnTerminal(b, b.Sandboxed(redacting+fmt.Sprintf("env { set = { T = %q, PS1 = \"ready>\" } }", token), nil, "bash", "--norc"))
 		run.await("ready>")
-		// Each key is echoed by itself, also after a word that a rule looks for.
+		// Each key must be echoed at once, even after a keyword that a redaction rule looks
+		// for.
 		typed := ""
 		for _, key := range ": --token=ab" {
 			run.send(string(key))
@@ -149,7 +150,7 @@ func TestOutputQuota(t *testing.T) {
 		b.Shell(body, "printf %600s; printf %400s >&2").Exits(0)
 		b.Shell(body, "printf %600s; printf %401s >&2").Exits(137).Says(stopped)
 		if out := b.Shell(body, "printf %5000s; sleep 50").Exits(137).Says(stopped).Stdout; len(out) != 1000 {
-			t.Errorf("%d bytes came through", len(out))
+			t.Errorf("%d bytes were passed on", len(out))
 		}
 		b.Run(body+`output { redact = ["stdout"] }`, "printf", "%970s %s", "", madeUpToken()).Exits(137).Hides("ghp_")
 		run := startTalkingOnTerminal(b, b.Sandboxed(body, nil, "sh", "-c", "printf %5000s | tr ' ' '#' >/dev/tty; sleep 50"))

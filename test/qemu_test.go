@@ -12,7 +12,8 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// These hold on the machine of make test-qemu: systemd, cgroup v2 alone, and Linux 6.1.
+// These tests run in the virtual machine of make test-qemu, which has systemd, only cgroup v2,
+// and Linux 6.1.
 
 func TestMachineEnforcesQuotasInASystemdScope(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
@@ -31,7 +32,8 @@ func TestMachineEnforcesQuotasInASystemdScope(t *testing.T) {
 
 func TestMachineEnforcesQuotasInADelegatedCgroup(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		// The service leaves its own cgroup for a child, so that it can give controllers.
+		// The service moves itself to a child cgroup, so that its own cgroup can enable
+		// controllers.
 		script := b.Write("~/service", fmt.Sprintf(`#!/bin/sh -e
 own=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)
 mkdir $own/caller; echo $$ > $own/caller/cgroup.procs
@@ -55,7 +57,7 @@ func TestMachineRefusesADeviceThatItCannotKeepReadOnly(t *testing.T) {
 	})
 }
 
-func TestMachineDoctorNamesTheOldLandlock(t *testing.T) {
+func TestMachineDoctorReportsTheOldLandlockABI(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Sbxc("doctor").Exits(0).Shows("limited  landlock").Shows("ABI 2")
 	})
