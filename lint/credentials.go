@@ -4,17 +4,17 @@ import "github.com/sbxc/sbxc/internal/base/credstores"
 
 // credentialStores are the files that hold keys and logins. std/secrets denies all of them
 // except those in other users' home directories and those that are known only by name.
-var credentialStores = places{harmless: credstores.Harmless, rows: credentialRows()}
+var credentialStores = pathTable{harmless: credstores.Harmless, rows: credentialRows()}
 
-func credentialRows() []place {
-	rows := make([]place, len(credstores.Stores))
+func credentialRows() []sensitivePath {
+	rows := make([]sensitivePath, len(credstores.Stores))
 	for i, store := range credstores.Stores {
-		rows[i] = place{store.Path, store.Holds, store.Example}
+		rows[i] = sensitivePath{store.Path, store.Holds, store.Example}
 	}
 	return rows
 }
 
-// credentialVariables are names under which tools look for a credential.
+// credentialVariables are the environment variables in which well-known tools expect a credential.
 var credentialVariables = []string{
 	"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "GITHUB_TOKEN", "GH_TOKEN", "GITLAB_TOKEN", "CI_JOB_TOKEN",
 	"CI_REGISTRY_PASSWORD", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ANTHROPIC_API_KEY",
@@ -24,13 +24,13 @@ var credentialVariables = []string{
 	"MYSQL_PWD", "DATABASE_URL",
 }
 
-// credentialWords end the name of a variable that holds a credential.
+// credentialWords are the suffixes that mark a variable as a credential.
 var credentialWords = []string{
 	"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY", "API_KEY",
 	"ACCESS_KEY", "SECRET_KEY", "PRIVATE_KEY", "SIGNING_KEY",
 }
 
-// credentialPrefixes begin the tokens of well-known issuers.
+// credentialPrefixes are the prefixes of tokens from well-known issuers.
 var credentialPrefixes = []string{
 	"ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-", "sk_live_", "rk_live_",
 	"xoxb-", "xoxp-", "AKIA", "ASIA", "AIza", "hvs.", "AGE-SECRET-KEY-",

@@ -7,98 +7,103 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Finding is one thing that a rule objects to.
+// Finding is one problem that a rule reports in a policy.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`
 	Policy   string   `json:"policy"`
 	Message  string   `json:"message"`
-	// Witness is an access that shows the fault, in the access notation. A fault in
-	// what is no access, such as a quota, has none.
+	// Witness is an example access that demonstrates the problem, in the notation of
+	// [policy.ParseAccess]. It is empty if the problem is not about an access, such as an unlimited
+	// quota.
 	Witness string `json:"witness"`
-	// Match is what the match of a waiver must say to name this finding alone.
+	// Match is the value that a waiver's match attribute needs in order to accept only this
+	// finding.
 	Match string `json:"match"`
 	Fix   string `json:"fix"`
-	// Waiver is a waive block that accepts a gain, ready to paste.
+	// Waiver is a waive block that accepts an access-widened finding, ready to paste.
 	Waiver string `json:"waiver,omitempty"`
 	Waived bool   `json:"waived"`
-	// Reason is the reason that the waiver gives.
+	// Reason is the reason stated in the waiver, if the finding is waived.
 	Reason string `json:"reason,omitempty"`
 
-	// File, Line and Column place the entry that the author can change: for what a
-	// preset grants, the extends that names it. Columns count grapheme clusters.
+	// File, Line and Column locate the entry that the author can change. For a grant from a preset,
+	// that is the extends entry that names the preset. Columns count grapheme clusters.
 	File   string `json:"file"`
 	Line   int    `json:"line"`
 	Column int    `json:"column"`
-	// Preset is the preset that holds the entry, if one does.
+	// Preset is the preset that contains the entry, if any.
 	Preset string `json:"preset,omitempty"`
 }
 
-// cause is the entry of a policy that brings a finding about.
+// cause is the policy entry that is responsible for a finding.
 type cause struct {
+	// entry names the entry in messages. It is also the Match of a finding that has no witness, so
+	// rewording it breaks stored waivers.
 	entry  string
 	origin policy.Origin
 }
 
 func causeOf(d policy.Decision) cause { return cause{d.Rule, d.Origin} }
 
-// fault is what a rule reports, before it is placed and held against the waivers.
-type fault struct {
+// violation is what a rule reports. It becomes a Finding once it has a source position and has been
+// checked against the waivers.
+type violation struct {
 	cause
 	message string
 	witness policy.Access
-	// shown stands for a witness that comes as text.
-	shown string
-	// match names the fault to a waiver, where the witness does not.
+	// witnessText replaces witness when the witness is available only as text.
+	witnessText string
+	// match overrides the finding's Match, which is otherwise the witness or the entry.
 	match  string
 	fix    string
 	waiver string
-	// final faults cannot be waived.
-	final bool
+	// unwaivable is set if no waiver can accept the violation.
+	unwaivable bool
 }
 
-func (r *reach) finding(rule *rule, f fault) Finding {
+func (a *analysis) finding(rule *rule, v violation) Finding {
 	finding := Finding{
-		Rule: rule.Name, Severity: rule.Severity, Policy: r.policy.Name,
-		Message: f.message, Fix: cmp.Or(f.fix, rule.Fix), Waiver: f.waiver, Witness: f.shown,
-		File: r.File, Line: 1, Column: 1,
+		Rule: rule.Name, Severity: rule.Severity, Policy: a.policy.Name,
+		Message: v.message, Fix: cmp.Or(v.fix, rule.Fix), Waiver: v.waiver, Witness: v.witnessText,
+		File: a.File, Line: 1, Column: 1,
 	}
-	if f.witness.Verb != "" {
-		finding.Witness = f.witness.String()
+	if v.witness.Verb != "" {
+		finding.Witness = v.witness.String()
 	}
-	finding.Match = cmp.Or(f.match, finding.Witness, f.entry)
-	if f.origin.FromPreset() {
-		finding.Preset = f.origin.File
+	finding.Match = cmp.Or(v.match, finding.Witness, v.entry)
+	if v.origin.FromPreset() {
+		finding.Preset = v.origin.File
 	}
-	if at := cmp.Or(f.origin.Editable(), r.policy.Origin.Position); at.File != "" && !r.Compiled {
-		finding.File, finding.Line, finding.Column = path.Join(path.Dir(r.File), at.File), max(at.Line, 1), max(at.Column, 1)
+	if at := cmp.Or(v.origin.Editable(), a.policy.Origin.Position); at.File != "" && !a.Compiled {
+		finding.File, finding.Line, finding.Column = path.Join(path.Dir(a.File), at.File), max(at.Line, 1), max(at.Column, 1)
 	}
 	return finding
 }
 
-// findings runs every rule. Within a family, the first rule to blame an entry
-// speaks for the rest.
-func (r *reach) findings() []Finding {
-	type blame struct {
+// findings runs every rule. If several rules of one family report the same entry, only the first
+// finding is kept.
+func (a *analysis) findings() []Finding {
+	type reportKey struct {
 		family family
 		cause
 	}
-	blamed := map[blame]bool{}
+	reported := map[reportKey]bool{}
 	var findings []Finding
 	for _, rule := range rules() {
-		for _, f := range rule.check(r) {
-			finding := r.finding(rule, f)
-			if !f.final {
-				r.waivers().apply(&finding)
+		for _, v := range rule.check(a) {
+			finding := a.finding(rule, v)
+			if !v.unwaivable {
+				a.waivers().apply(&finding)
 			}
-			if rule.family != alone {
-				key := blame{rule.family, f.cause}
-				if blamed[key] {
+			if rule.family != noFamily {
+				key := reportKey{rule.family, v.cause}
+				if reported[key] {
 					continue
 				}
-				blamed[key] = true
+				reported[key] = true
 			}
-			r.worst[f.origin] = max(r.worst[f.origin], rule.Severity)
+			a.worstSeverity[v.origin] = max(a.worstSeverity[v.origin], rule.Severity)
 			findings = append(findings, finding)
 		}
 	}

@@ -15,9 +15,9 @@ import (
 
 var options = lint.Options{Today: time.Date(2027, 6, 30, 23, 0, 0, 0, time.UTC)}
 
-// load reads the body of a policy, or a whole file. To keep a case on one line, "; "
-// and the spaces inside braces stand for line breaks. A body that names no
-// capability has them all.
+// load parses the body of a policy, or a whole file. So that a case fits on one line, "; " and the
+// spaces inside braces are replaced with line breaks. A body that lists no capabilities gets all of
+// them.
 func load(t testing.TB, text string) []*policy.Policy {
 	t.Helper()
 	if !strings.Contains(text, `policy "`) {
@@ -58,13 +58,13 @@ func findingsOf(result lint.Result, rule string) []lint.Finding {
 	return slices.DeleteFunc(slices.Clone(result.Findings), func(f lint.Finding) bool { return f.Rule != rule })
 }
 
-// ruleTest tries one rule on texts.
+// ruleTest checks one rule against policy texts.
 type ruleTest struct {
 	*testing.T
 	rule string
 }
 
-// fires expects one finding, which a waiver would match by the given text.
+// fires expects exactly one finding of the rule, with the given Match.
 func (t ruleTest) fires(match, text string) lint.Finding {
 	t.Helper()
 	p, result := check(t, text)
@@ -77,6 +77,7 @@ func (t ruleTest) fires(match, text string) lint.Finding {
 	return found[0]
 }
 
+// quiet expects no finding of the rule.
 func (t ruleTest) quiet(text string) {
 	t.Helper()
 	if _, result := check(t, text); len(findingsOf(result, t.rule)) > 0 {
@@ -84,7 +85,7 @@ func (t ruleTest) quiet(text string) {
 	}
 }
 
-// checkWitness holds a finding against Decide.
+// checkWitness verifies that a finding is complete, and that Decide agrees with its witness.
 func checkWitness(t testing.TB, p *policy.Policy, f lint.Finding) {
 	t.Helper()
 	if f.Message == "" || f.Fix == "" || f.Line < 1 || f.Column < 1 {

@@ -1,9 +1,9 @@
-// Package lint says what a hostile workload could do under a policy, and finds the
-// grants that make that worse than their author likely meant.
+// Package lint reports what a hostile workload could do under a policy (its blast radius), and
+// finds the grants that are more dangerous than their author probably intended.
 //
-// It judges resolved access through [policy.Decider] on [policy.AssumedLayout],
-// so it touches neither the machine nor the network, and answers alike everywhere.
-// The text in a result quotes the policy as written: escape it before display.
+// It evaluates accesses with a [policy.Decider] on [policy.AssumedLayout], so it uses neither the
+// file system nor the network, and returns the same result on every machine. The text in a result
+// quotes the policy as written, so escape it before you display it.
 package lint
 
 import (
@@ -17,23 +17,25 @@ import (
 // Subject is a policy to check.
 type Subject struct {
 	Policy *policy.Policy
-	// File is the path that the policy was loaded from, with forward slashes.
-	// Findings are placed relative to its directory.
+	// File is the path that the policy was loaded from, with forward slashes. The files that
+	// findings name are joined to its directory.
 	File string
-	// Compiled says that File is a bundle's manifest. The sources are then out of
-	// reach, so every finding is placed on the manifest.
+	// Compiled reports that File is a bundle's manifest. The source files are not available then,
+	// so every finding points at the manifest.
 	Compiled bool
-	// Drifted names the artifacts of a bundle that its policy is not known to compile
-	// to. A run applies the artifacts, so nothing is then said to be impossible, and a
-	// comparison with a base or a boundary is undecided.
+	// Drifted names the artifacts of a bundle that differ from what its policy compiles to, or that
+	// could not be checked. A run enforces the artifacts and not the policy, so if there are any,
+	// the result lists no denials, and a comparison with a base or a boundary is undecided.
 	Drifted []string
-	// Base, if set, is the earlier state that access may not widen from.
+	// Base, if set, is an earlier revision of the policy. Every access that the policy allows and
+	// the base did not is a finding.
 	Base *Base
-	// Boundary, if set, is the most that the policy may allow.
+	// Boundary, if set, is an upper limit. Every access that the policy allows and the boundary
+	// does not is a finding.
 	Boundary *policy.Policy
 }
 
-// Base is a policy's state before a change.
+// Base is a policy as it was before a change.
 type Base struct {
 	// Policy is nil if the policy is new. All of its access is then a gain.
 	Policy *policy.Policy
@@ -45,53 +47,56 @@ type Options struct {
 	Today time.Time
 }
 
-// Result is what [Check] says of one policy.
+// Result is the report of [Check] on one policy.
 type Result struct {
 	Name        string `json:"name"`
 	File        string `json:"file"`
 	Description string `json:"description,omitempty"`
-	// Grade is the worst severity among the findings, waived or not.
+	// Grade is the highest severity among the findings, including waived ones. It is [None] if
+	// there are no findings.
 	Grade Severity `json:"grade"`
 	Radius
 	Variables []policy.Variable `json:"variables,omitempty"`
 	// Change is set if the subject has a base.
 	Change *Change `json:"change,omitempty"`
-	// Findings has the worst first.
+	// Findings is sorted by severity, highest first.
 	Findings []Finding `json:"-"`
 
-	credentials concealer
+	redactor redactor
 }
 
-// Conceal masks the credentials that the policy holds in the clear. The text of a
-// result has been through it; lines quoted from the source should be too.
-func (r *Result) Conceal(text string) string { return r.credentials.conceal(text) }
+// Conceal replaces each credential that is written in the policy with asterisks. The text of the
+// result is already redacted. Call Conceal on any line that you quote from the source.
+func (r *Result) Conceal(text string) string { return r.redactor.redact(text) }
 
-// Fails reports whether a finding of at least the given severity is not waived.
+// Fails reports whether there is a finding of at least the given severity that is not waived.
 func (r *Result) Fails(threshold Severity) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Waived && f.Severity >= threshold })
 }
 
-// Check lints policies as one set, and returns a result for each, in order.
+// Check lints the subjects and returns one result for each, in the same order. Subjects that are
+// checked in one call are also checked against each other, for example for one that writes what
+// another executes.
 func Check(subjects []Subject, options Options) []Result {
 	if options.Today.IsZero() {
 		options.Today = time.Now().UTC()
 	}
-	set := newSet(subjects, options.Today.Format(time.DateOnly))
+	set := newPolicySet(subjects, options.Today.Format(time.DateOnly))
 	results := make([]Result, len(subjects))
-	onEveryCore(len(results), func(i int) { results[i] = set.members[i].result() })
+	inParallel(len(results), func(i int) { results[i] = set.members[i].result() })
 	return results
 }
 
-func (r *reach) result() Result {
-	p := r.policy
-	result := Result{Name: p.Name, File: r.File, credentials: newConcealer(r.inlineSecrets())}
+func (a *analysis) result() Result {
+	p := a.policy
+	result := Result{Name: p.Name, File: a.File, redactor: newRedactor(a.inlineSecrets())}
 	result.Description = result.Conceal(p.Description)
 	for _, v := range p.Variables {
 		result.Variables = append(result.Variables, policy.Variable{Name: v.Name, Value: result.Conceal(v.Value)})
 	}
-	result.Change = r.change()
-	result.Findings = r.findings()
-	result.Radius = r.radius()
+	result.Change = a.change()
+	result.Findings = a.findings()
+	result.Radius = a.radius()
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)
 	})

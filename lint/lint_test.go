@@ -48,7 +48,7 @@ func TestCodingAgentPassesWithNoWaiver(t *testing.T) {
 	}
 }
 
-func TestPresetsAddNoFindingOfTheirOwn(t *testing.T) {
+func TestPresetsCauseNoFindings(t *testing.T) {
 	for _, preset := range []string{"git", "go", "node", "python", "rust", "java"} {
 		_, result := check(t, `capabilities = ["file_read"]; extends = ["std/secrets", "std/`+preset+`"]`)
 		if len(result.Findings) > 0 {
@@ -79,7 +79,7 @@ func TestWaivedFindingStaysAndCountsInGrade(t *testing.T) {
 	}
 }
 
-// Each rule has a source file, a test and a section of the manual that says what the rule says.
+// Each rule has a source file, a test and a section in the manual with the same text.
 func TestEveryRuleIsComplete(t *testing.T) {
 	manual, err := os.ReadFile("../docs/lint.md")
 	if err != nil {
@@ -103,7 +103,7 @@ func TestEveryRuleIsComplete(t *testing.T) {
 	}
 }
 
-// The example in each section of the manual fires that section's rule.
+// The example in each section of the manual triggers that section's rule.
 func TestManualExamplesFire(t *testing.T) {
 	manual, err := os.ReadFile("../docs/lint.md")
 	if err != nil {
@@ -116,7 +116,7 @@ func TestManualExamplesFire(t *testing.T) {
 			example, _, _ = strings.Cut(example, "```")
 			tried++
 			if _, result := check(t, example); len(findingsOf(result, rule)) == 0 {
-				t.Errorf("the example of %s gives %+v", rule, result.Findings)
+				t.Errorf("the example of %s produces %+v", rule, result.Findings)
 			}
 		}
 	}

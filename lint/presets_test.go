@@ -25,16 +25,17 @@ func presetOver(t *testing.T, preset string) *policy.Policy {
 	return file.Policies[0]
 }
 
-// A preset fixes its rule, and the rule knows all that the preset guards.
+// Each preset guards every path in its rule's table, and the table has every path that the preset
+// guards.
 func TestTablesAgreeWithPresets(t *testing.T) {
 	for _, c := range []struct {
 		preset  string
-		table   *places
+		table   *pathTable
 		verb    policy.Verb
 		anchors []string
 	}{
 		{"std/secrets", &credentialStores, policy.Read, []string{"~", ".", ""}},
-		{"std/repo", &hostExecuted, policy.Write, []string{"."}},
+		{"std/repo", &hostExecutedPaths, policy.Write, []string{"."}},
 	} {
 		p := presetOver(t, c.preset)
 		decider := p.Decider(policy.AssumedLayout())
@@ -42,13 +43,13 @@ func TestTablesAgreeWithPresets(t *testing.T) {
 			anchor, _, _ := strings.Cut(row.path, "/")
 			access := policy.Access{Verb: c.verb, Path: policy.Path(strings.ReplaceAll(row.path, "*", "any"))}
 			if slices.Contains(c.anchors, anchor) && decider.Decide(access).ReachesHost() {
-				t.Errorf("%s lets it %s", c.preset, access)
+				t.Errorf("%s allows %s", c.preset, access)
 			}
 		}
 		for _, rule := range p.Paths {
 			path := strings.NewReplacer("/**/", "/any/", "**/", "./", "*", "any").Replace(string(rule.Path))
 			abs := policy.AssumedLayout().Resolve(policy.Path(path))
-			if rule.Origin.FromPreset() && len(c.table.meetings(&hostGrant{abs: abs, views: viewsOf(abs, policy.AssumedLayout())})) == 0 {
+			if rule.Origin.FromPreset() && len(c.table.overlapsWith(&hostGrant{abs: abs, anchored: anchorPath(abs, policy.AssumedLayout())})) == 0 {
 				t.Errorf("%s guards %s, which the table lacks", c.preset, rule.Path)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Area is a part of the blast radius.
+// Area is a section of the blast radius.
 type Area string
 
 // The areas, in the order of a report.
@@ -26,97 +26,99 @@ func Areas() []Area { return []Area{Files, Network, Programs, Secrets, Kernel, R
 // Statement is one line of the blast radius.
 type Statement struct {
 	Area Area `json:"area"`
-	// Text is a phrase that follows "can" or "cannot".
+	// Text is a phrase that completes "the workload can" or "the workload cannot".
 	Text string `json:"text"`
-	// Witness is one instance, if the access notation has one. Decide allows it for a
-	// "can", gives a guarded denial for a "guarded", and denies it outright for a "cannot".
+	// Witness is an example of the statement, if it can be written as an access.
+	// [policy.Decider.Decide] allows it for a statement in [Radius.Can], returns a guarded denial
+	// for one in [Radius.Guarded], and returns an unconditional denial for one in [Radius.Cannot].
 	Witness policy.Access `json:"witness,omitzero"`
 }
 
-// Radius is the worst that a hostile workload can do under a policy. Long lists are
-// cut to a count, so that it stays one screen long.
+// Radius is the blast radius: the worst that a hostile workload can do under a policy. Long lists
+// are truncated and counted, so that it fits on one screen.
 type Radius struct {
 	Can []Statement `json:"can"`
-	// Guarded is denied inside a grant: outright for what exists at launch, and a
-	// moment late for what appears afterwards.
+	// Guarded lists what a deny or protect entry forbids inside a granted directory. The denial is
+	// immediate for files that exist at launch, and takes effect after a short delay for files that
+	// appear later. Reports label these statements "denied*".
 	Guarded []Statement `json:"guarded"`
 	// Cannot is empty if the workload can take over the host.
 	Cannot []Statement `json:"cannot"`
-	// Chains are what it can do by putting accesses together.
+	// Chains lists what the workload can do by combining several accesses.
 	Chains []Statement `json:"chains"`
-	// Notes qualify the statements.
+	// Notes are caveats that apply to the statements.
 	Notes []string `json:"notes"`
 	// Sources are where data can come from, and Sinks where it can go.
 	Sources []Flow `json:"sources"`
 	Sinks   []Flow `json:"sinks"`
 }
 
-// Flow is one place that data enters or leaves a sandbox by.
+// Flow is a source from which data enters a sandbox, or a sink to which it can leave.
 type Flow struct {
 	Area Area   `json:"area"`
 	Name string `json:"name"`
-	// Detail says how, in a few words.
+	// Detail describes the kind of access in a few words.
 	Detail string `json:"detail"`
-	// Severity is that of the worst finding on the entry behind it.
+	// Severity is the highest severity among the findings on the entry that allows the flow.
 	Severity Severity `json:"severity"`
 }
 
-// sketch is a radius in the making.
-type sketch struct {
-	*reach
+// radiusBuilder collects the statements of a Radius.
+type radiusBuilder struct {
+	*analysis
 	Radius
 }
 
-func (r *reach) radius() Radius {
-	s := sketch{reach: r, Radius: Radius{Can: []Statement{}, Guarded: []Statement{}, Cannot: []Statement{}, Chains: []Statement{}}}
-	s.files()
-	s.network()
-	s.programs()
-	s.secrets()
-	s.kernel()
-	s.resources()
-	s.chains()
-	if len(r.Drifted) > 0 {
-		s.withdraw(r.drift())
+func (a *analysis) radius() Radius {
+	r := radiusBuilder{analysis: a, Radius: Radius{Can: []Statement{}, Guarded: []Statement{}, Cannot: []Statement{}, Chains: []Statement{}}}
+	r.files()
+	r.network()
+	r.programs()
+	r.secrets()
+	r.kernel()
+	r.resources()
+	r.chains()
+	if len(a.Drifted) > 0 {
+		r.clearDenials(a.driftReason())
 	}
-	s.flows()
-	if slices.ContainsFunc(r.grants, func(g hostGrant) bool { return !g.Path.InWorkspace() && !g.Origin.FromPreset() }) {
-		s.note("A granted path that is a link on the machine opens its target, which lint cannot see.")
+	r.flows()
+	if slices.ContainsFunc(a.grants, func(g hostGrant) bool { return !g.Path.InWorkspace() && !g.Origin.FromPreset() }) {
+		r.note("If a granted path is a symbolic link, its target is granted too. Lint does not see this machine's links.")
 	}
-	s.note(fmt.Sprintf("Paths assume the home directory %s and the workspace %s.", r.layout.Home, r.layout.Workspace))
-	return s.Radius
+	r.note(fmt.Sprintf("Lint assumes that the home directory is %s and the workspace is %s.", a.layout.Home, a.layout.Workspace))
+	return r.Radius
 }
 
-func (s *sketch) can(area Area, text string, witness policy.Access) {
-	if witness.Verb != "" && !s.allows(witness) {
+func (r *radiusBuilder) can(area Area, text string, witness policy.Access) {
+	if witness.Verb != "" && !r.allows(witness) {
 		witness = policy.Access{}
 	}
-	s.Can = append(s.Can, Statement{area, text, witness})
+	r.Can = append(r.Can, Statement{area, text, witness})
 }
 
-// cannot states a denial only if Decide refuses one of the witnesses outright.
-func (s *sketch) cannot(area Area, text string, witnesses ...policy.Access) {
+// cannot adds a denial, but only if Decide denies one of the witnesses unconditionally.
+func (r *radiusBuilder) cannot(area Area, text string, witnesses ...policy.Access) {
 	for _, witness := range witnesses {
-		if d := s.Decide(witness); d.Effect == policy.Deny && !d.Guarded && !d.Private {
-			s.Cannot = append(s.Cannot, Statement{area, text, witness})
+		if d := r.Decide(witness); d.Effect == policy.Deny && !d.Guarded && !d.Private {
+			r.Cannot = append(r.Cannot, Statement{area, text, witness})
 			return
 		}
 	}
 }
 
-// withdraw takes back every denial.
-func (s *sketch) withdraw(since string) {
-	s.Guarded, s.Cannot = []Statement{}, []Statement{}
-	s.Notes = []string{"Nothing is listed under cannot, since " + since + "."}
+// clearDenials removes every denial, and adds a note that explains why.
+func (r *radiusBuilder) clearDenials(reason string) {
+	r.Guarded, r.Cannot = []Statement{}, []Statement{}
+	r.Notes = []string{"No denials are listed, because " + reason + "."}
 }
 
-func (s *sketch) note(text string) {
-	if !slices.Contains(s.Notes, text) {
-		s.Notes = append(s.Notes, text)
+func (r *radiusBuilder) note(text string) {
+	if !slices.Contains(r.Notes, text) {
+		r.Notes = append(r.Notes, text)
 	}
 }
 
-func onPaths(verb policy.Verb, paths ...policy.Path) []policy.Access {
+func pathAccesses(verb policy.Verb, paths ...policy.Path) []policy.Access {
 	var accesses []policy.Access
 	for _, p := range paths {
 		accesses = append(accesses, policy.Access{Verb: verb, Path: p})
@@ -124,8 +126,8 @@ func onPaths(verb policy.Verb, paths ...policy.Path) []policy.Access {
 	return accesses
 }
 
-// other words a statement about the rest, if something has been granted.
-func other(granted bool) string {
+// otherIf returns "other " for a denial of everything except what has been granted.
+func otherIf(granted bool) string {
 	if granted {
 		return "other "
 	}

@@ -9,83 +9,85 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// shownRules is how many egress rules get a line of their own.
-const shownRules = 4
+// maxEgressLines is how many egress rules get their own statement.
+const maxEgressLines = 4
 
-// byRule groups the outlets by their rule, those with the worst finding first.
-func (s *sketch) byRule() [][]outlet {
-	var groups [][]outlet
-	for start := 0; start < len(s.outlets); {
+// byRule groups the egress hosts by rule. Groups with the most severe findings come first.
+func (r *radiusBuilder) byRule() [][]egressHost {
+	var groups [][]egressHost
+	for start := 0; start < len(r.egressHosts); {
 		end := start + 1
-		for end < len(s.outlets) && s.outlets[end].rule == s.outlets[start].rule {
+		for end < len(r.egressHosts) && r.egressHosts[end].rule == r.egressHosts[start].rule {
 			end++
 		}
-		groups, start = append(groups, s.worstFirst(s.outlets[start:end])), end
+		groups, start = append(groups, r.worstFirst(r.egressHosts[start:end])), end
 	}
-	slices.SortStableFunc(groups, func(a, b []outlet) int { return int(s.worst[b[0].Origin]) - int(s.worst[a[0].Origin]) })
+	slices.SortStableFunc(groups, func(a, b []egressHost) int {
+		return int(r.worstSeverity[b[0].Origin]) - int(r.worstSeverity[a[0].Origin])
+	})
 	return groups
 }
 
-func (s *sketch) worstFirst(outlets []outlet) []outlet {
-	outlets = slices.Clone(outlets)
-	slices.SortStableFunc(outlets, func(a, b outlet) int { return int(s.worst[b.Origin]) - int(s.worst[a.Origin]) })
-	return outlets
+func (r *radiusBuilder) worstFirst(egressHosts []egressHost) []egressHost {
+	egressHosts = slices.Clone(egressHosts)
+	slices.SortStableFunc(egressHosts, func(a, b egressHost) int { return int(r.worstSeverity[b.Origin]) - int(r.worstSeverity[a.Origin]) })
+	return egressHosts
 }
 
-func (s *sketch) network() {
-	groups := s.byRule()
-	for _, group := range groups[:min(len(groups), shownRules)] {
-		o := group[0]
-		s.can(Network, s.egressText(o, some(describe(group, outlet.String), 3)), s.request(o, o.connect(o.host).Port))
+func (r *radiusBuilder) network() {
+	groups := r.byRule()
+	for _, group := range groups[:min(len(groups), maxEgressLines)] {
+		h := group[0]
+		r.can(Network, r.egressText(h, joinAnd(distinct(group, egressHost.String), 3)), r.request(h, h.connect(h.host).Port))
 	}
-	if len(groups) > shownRules {
-		rest := slices.Concat(groups[shownRules:]...)
-		s.can(Network, "also reach "+some(describe(rest, outlet.String), 2), rest[0].connect(rest[0].host))
+	if len(groups) > maxEgressLines {
+		rest := slices.Concat(groups[maxEgressLines:]...)
+		r.can(Network, "also reach "+joinAnd(distinct(rest, egressHost.String), 2), rest[0].connect(rest[0].host))
 	}
-	sockets, listens := s.granting(policy.MayConnect), s.policy.Network.Listen
+	sockets, listens := r.grantsWith(policy.MayConnect), r.policy.Network.Listen
 	if len(sockets) > 0 {
-		s.can(Network, "connect to the host's socket "+some(s.pathNames(sockets), 3), s.witness(policy.ConnectUnix, sockets[0]))
+		r.can(Network, "connect to the host's socket "+joinAnd(r.pathNames(sockets), 3), r.witness(policy.ConnectUnix, sockets[0]))
 	}
 	if len(listens) > 0 {
-		ports := describe(listens, func(l policy.ListenRule) string { return strconv.Itoa(int(l.Port)) })
-		s.can(Network, "serve port "+some(ports, 4)+" on the host's loopback", policy.Access{Verb: policy.Listen, Port: listens[0].Port})
+		ports := distinct(listens, func(l policy.ListenRule) string { return strconv.Itoa(int(l.Port)) })
+		r.can(Network, "serve port "+joinAnd(ports, 4)+" on the host's loopback", policy.Access{Verb: policy.Listen, Port: listens[0].Port})
 	}
-	s.networkLimits(len(sockets)+len(listens) > 0)
+	r.networkLimits(len(sockets)+len(listens) > 0)
 }
 
-func (s *sketch) networkLimits(local bool) {
-	some := func(test func(outlet) bool) bool { return slices.ContainsFunc(s.outlets, test) }
+func (r *radiusBuilder) networkLimits(local bool) {
+	anyEntry := func(test func(egressHost) bool) bool { return slices.ContainsFunc(r.egressHosts, test) }
 	elsewhere := []policy.Access{connect("example.org", 443), connect("unlisted.test", 443)}
 	switch {
-	case len(s.outlets) == 0 && !local:
-		s.cannot(Network, "use the network, or look up a name", elsewhere...)
+	case len(r.egressHosts) == 0 && !local:
+		r.cannot(Network, "use the network or resolve a host name", elsewhere...)
 		return
-	case !some(func(o outlet) bool { return o.Pattern == policy.AnyHost }):
-		s.cannot(Network, "connect to any "+other(len(s.outlets) > 0)+"host or port", elsewhere...)
-	case !some(func(o outlet) bool { return o.rule.Private || o.class() != policy.PublicAddress }):
-		s.cannot(Network, "reach private networks, the host's loopback or cloud metadata", connect("10.0.0.1", s.outlets[0].rule.Ports[0].First))
+	case !anyEntry(func(h egressHost) bool { return h.Pattern == policy.AnyHost }):
+		r.cannot(Network, "connect to any "+otherIf(len(r.egressHosts) > 0)+"host or port", elsewhere...)
+	case !anyEntry(func(h egressHost) bool { return h.rule.Private || h.class() != policy.PublicAddress }):
+		r.cannot(Network, "reach private networks, the host's loopback or cloud metadata", connect("10.0.0.1", r.egressHosts[0].rule.Ports[0].First))
 	}
-	s.note("What a granted server does for the workload is outside the sandbox.")
+	r.note("The sandbox does not control what a granted server does on the workload's behalf.")
 }
 
-func (s *sketch) egressText(o outlet, hosts string) string {
-	rule := o.rule
+func (r *radiusBuilder) egressText(h egressHost, hosts string) string {
+	rule := h.rule
 	if standard, _ := rule.Protocol.DefaultPort(); len(rule.Ports) != 1 || rule.Ports[0] != (policy.PortRange{First: standard, Last: standard}) {
-		hosts += " on port " + some(describe(rule.Ports, policy.PortRange.String), 3)
+		hosts += " on port " + joinAnd(distinct(rule.Ports, policy.PortRange.String), 3)
 	}
 	text := "send anything to " + hosts + " over TCP"
 	switch rule.Protocol {
 	case policy.HTTP:
-		text = s.httpText(o, hosts)
+		text = r.httpText(h, hosts)
 	case policy.Postgres:
-		if text = "query and change the database at " + hosts; !s.policy.Has(policy.DatabaseWrite) {
-			text = "query the database at " + hosts + "; it is the database role that keeps data unchanged"
+		if text = "query and change the database at " + hosts; !r.policy.Has(policy.DatabaseWrite) {
+			text = "query the database at " + hosts + "; only the database role prevents changes"
 		}
 	case policy.Redis:
 		text = "read and change the cache at " + hosts
 	case policy.NATS:
 		if text = "publish to any subject at " + hosts; rule.Subjects != nil {
-			text = "publish to " + some(rule.Subjects, 2) + " at " + hosts
+			text = "publish to " + joinAnd(rule.Subjects, 2) + " at " + hosts
 		}
 	}
 	if rule.Private {
@@ -97,17 +99,17 @@ func (s *sketch) egressText(o outlet, hosts string) string {
 	return text
 }
 
-func (s *sketch) httpText(o outlet, hosts string) string {
-	methods := s.policy.Methods(o.rule)
-	if !s.policy.Inspects(o.rule) && (o.host == "" || !s.Route(o.host, o.connect(o.host).Port).Inspected) {
+func (r *radiusBuilder) httpText(h egressHost, hosts string) string {
+	methods := r.policy.Methods(h.rule)
+	if !r.policy.Inspects(h.rule) && (h.host == "" || !r.Route(h.host, h.connect(h.host).Port).Inspected) {
 		return "open a tunnel to " + hosts + ", and send anything through it"
 	}
 	text := fmt.Sprintf("send %s to %s", methodNames(methods), hosts)
-	if o.rule.Paths != nil {
-		text += " at " + some(describe(o.rule.Paths, func(p policy.URLPattern) string { return string(p) }), 2)
+	if h.rule.Paths != nil {
+		text += " at " + joinAnd(distinct(h.rule.Paths, func(p policy.URLPattern) string { return string(p) }), 2)
 	}
 	if methods != nil && !slices.ContainsFunc(methods, func(m policy.Method) bool { return !m.ReadOnly() }) {
-		text += "; even a " + string(methods[0]) + " carries data out in its URL"
+		text += "; even a " + string(methods[0]) + " can carry data out in its URL"
 	}
 	return text
 }
@@ -116,13 +118,13 @@ func methodNames(methods []policy.Method) string {
 	if methods == nil {
 		return "any request"
 	}
-	return some(describe(methods, func(m policy.Method) string { return string(m) }), 4)
+	return joinAnd(distinct(methods, func(m policy.Method) string { return string(m) }), 4)
 }
 
-// manner says in a word or two what a rule lets through.
-func (s *sketch) manner(rule *policy.Egress) string {
+// trafficSummary describes in a few words the traffic that a rule allows.
+func (r *radiusBuilder) trafficSummary(rule *policy.Egress) string {
 	if rule.Protocol != policy.HTTP {
 		return strings.ToLower(string(rule.Protocol))
 	}
-	return methodNames(s.policy.Methods(rule))
+	return methodNames(r.policy.Methods(rule))
 }

@@ -10,92 +10,93 @@ import (
 )
 
 // runsOwnCode reports whether some directory is both writable and executable.
-func (r *reach) runsOwnCode() bool {
-	return slices.ContainsFunc(r.Tree().Regions(), func(region *policy.Region) bool {
+func (a *analysis) runsOwnCode() bool {
+	return slices.ContainsFunc(a.Tree().Regions(), func(region *policy.Region) bool {
 		return region.Rights.Has(policy.MayWrite | policy.MayExecute)
 	})
 }
 
-func (s *sketch) programs() {
-	p := s.policy
+func (r *radiusBuilder) programs() {
+	p := r.policy
 	if p.Programs == nil {
-		s.anyProgram()
+		r.anyProgram()
 	} else {
 		if len(p.Programs) > 0 {
-			listed := describe(p.Programs, func(program policy.Program) string { return program.Name })
-			s.can(Programs, "run "+some(listed, 5)+", with any code that an interpreter among them is given", execOf(p.Programs[0]))
-			s.note("programs is no limit on code: a listed program can have the dynamic loader run any other that it can map.")
+			listed := distinct(p.Programs, func(program policy.Program) string { return program.Name })
+			r.can(Programs, "run "+joinAnd(listed, 5)+", and any code that it passes to an interpreter among them", execAccess(p.Programs[0]))
+			r.note("The programs list does not limit which code runs: a listed program can use the dynamic loader to run any file that it can map.")
 		}
-		s.cannot(Programs, "start any "+other(len(p.Programs) > 0)+"program directly",
-			execOf(policy.Program{Name: "curl"}), execOf(policy.Program{Name: "id"}), execOf(policy.Program{Name: "unlisted"}))
+		r.cannot(Programs, "start any "+otherIf(len(p.Programs) > 0)+"program directly",
+			execAccess(policy.Program{Name: "curl"}), execAccess(policy.Program{Name: "id"}), execAccess(policy.Program{Name: "unlisted"}))
 	}
-	if spawn := (policy.Access{Verb: policy.Spawn}); s.allows(spawn) {
-		s.can(Programs, "start child processes", spawn)
+	if spawn := (policy.Access{Verb: policy.Spawn}); r.allows(spawn) {
+		r.can(Programs, "start child processes", spawn)
 	} else {
-		s.cannot(Programs, "start child processes", spawn)
+		r.cannot(Programs, "start child processes", spawn)
 	}
 }
 
-func (s *sketch) anyProgram() {
+func (r *radiusBuilder) anyProgram() {
 	var kinds []string
 	var witness policy.Access
-	if !s.policy.NoSystem {
-		kinds, witness = append(kinds, "the system's programs"), execOf(policy.Program{Name: "sh"})
+	if !r.policy.NoSystem {
+		kinds, witness = append(kinds, "the system's programs"), execAccess(policy.Program{Name: "sh"})
 	}
-	if grants := s.granting(policy.MayExecute); len(grants) > 0 {
-		kinds = append(kinds, "those in "+some(s.pathNames(grants), 1))
-		witness = cmp.Or(witness, s.witness(policy.Exec, grants[0]))
+	if grants := r.grantsWith(policy.MayExecute); len(grants) > 0 {
+		kinds = append(kinds, "those in "+joinAnd(r.pathNames(grants), 1))
+		witness = cmp.Or(witness, r.witness(policy.Exec, grants[0]))
 	}
-	if s.runsOwnCode() {
-		kinds = append(kinds, "any that it writes")
+	if r.runsOwnCode() {
+		kinds = append(kinds, "any program that it writes")
 	}
 	if kinds != nil {
-		s.can(Programs, "run "+strings.Join(kinds, ", or "), witness)
+		r.can(Programs, "run "+strings.Join(kinds, ", or "), witness)
 	}
 }
 
-func (s *sketch) secrets() {
-	stores := s.survey(&credentialStores, policy.Read)
-	if whats := stores.whats(); whats != nil {
-		s.can(Secrets, "read "+some(whats, 3), stores.exposures[0].witness)
+func (r *radiusBuilder) secrets() {
+	stores := r.scan(&credentialStores, policy.Read)
+	if descriptions := stores.descriptions(); descriptions != nil {
+		r.can(Secrets, "read "+joinAnd(descriptions, 3), stores.exposures[0].witness)
 	}
-	s.brokered()
-	everything := s.environment()
-	if stores.guarded.whats != nil {
-		s.Guarded = append(s.Guarded, Statement{Secrets, "read " + some(stores.guarded.whats, 3), stores.guarded.witness})
+	r.proxiedSecrets()
+	everything := r.environment()
+	if stores.guarded.descriptions != nil {
+		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + joinAnd(stores.guarded.descriptions, 3), stores.guarded.witness})
 	}
 	if len(stores.exposures) == 0 {
-		s.cannot(Secrets, "read the "+other(stores.guarded.whats != nil)+"known credential stores of the home directory and the system",
-			onPaths(policy.Read, "~/.ssh/id_ed25519", "~/.aws/credentials", "/etc/shadow")...)
+		r.cannot(Secrets, "read the "+otherIf(stores.guarded.descriptions != nil)+"known credential stores of the home directory and the system",
+			pathAccesses(policy.Read, "~/.ssh/id_ed25519", "~/.aws/credentials", "/etc/shadow")...)
 	}
-	// The host's /proc shows environments too.
-	if !everything && len(s.processesSeen().exposures) == 0 {
-		s.cannot(Secrets, "read the caller's "+other(len(s.policy.Env.Pass) > 0)+"variables, but for HOME, PATH, TERM and LANG",
-			readEnv("AWS_SECRET_ACCESS_KEY"), readEnv("GITHUB_TOKEN"), readEnv("unlisted"))
+	// The host's /proc also exposes the environment of each process.
+	if !everything && len(r.visibleProcesses().exposures) == 0 {
+		r.cannot(Secrets, "read the caller's "+otherIf(len(r.policy.Env.Pass) > 0)+"environment variables, except HOME, PATH, TERM and LANG",
+			envAccess("AWS_SECRET_ACCESS_KEY"), envAccess("GITHUB_TOKEN"), envAccess("unlisted"))
 	}
 }
 
-func (s *sketch) brokered() {
+func (r *radiusBuilder) proxiedSecrets() {
 	var uses []string
 	var first policy.Access
-	for i := range s.policy.Secrets {
-		// Past those that are named, it is enough to count.
-		if secret := &s.policy.Secrets[i]; len(uses) > 2 {
+	for i := range r.policy.Secrets {
+		// Only the first few are named in the statement. The rest are just counted.
+		if secret := &r.policy.Secrets[i]; len(uses) > 2 {
 			uses = append(uses, secret.Name)
-		} else if witness, hosts := s.sending(secret); hosts != nil {
-			uses, first = append(uses, secretWithSource(secret)+" at "+some(hosts, 1)), cmp.Or(first, witness)
+		} else if witness, hosts := r.secretWitness(secret); hosts != nil {
+			uses, first = append(uses, secretWithSource(secret)+" at "+joinAnd(hosts, 1)), cmp.Or(first, witness)
 		}
 	}
 	if uses != nil {
-		s.can(Secrets, "use "+some(uses, 2)+", through a placeholder", first)
+		r.can(Secrets, "use "+joinAnd(uses, 2)+", through a placeholder", first)
 	}
 	if first.Verb != "" {
 		first.Host = "example.org"
-		s.cannot(Secrets, "have the gate send a secret to a host that its block does not name", first)
+		r.cannot(Secrets, "make the egress proxy send a secret to a host that its block does not name", first)
 	}
 }
 
-// secretWithSource shows what a secret really is, since its name can be anything.
+// secretWithSource adds the variable or file that a secret comes from, because its name alone can
+// be misleading.
 func secretWithSource(secret *policy.Secret) string {
 	if source := cmp.Or(secret.Env, string(secret.File), secret.Name); source != secret.Name {
 		return secret.Name + " (from " + source + ")"
@@ -103,75 +104,75 @@ func secretWithSource(secret *policy.Secret) string {
 	return secret.Name
 }
 
-// environment states what env.pass lets in, and reports whether that is everything.
-func (s *sketch) environment() bool {
-	pass := s.policy.Env.Pass
+// environment adds a statement for env.pass, and reports whether it passes every variable.
+func (r *radiusBuilder) environment() bool {
+	pass := r.policy.Env.Pass
 	if len(pass) == 0 {
 		return false
 	}
 	if slices.ContainsFunc(pass, passesAll) {
-		s.can(Secrets, "read the caller's whole environment", readEnv("AWS_SECRET_ACCESS_KEY"))
+		r.can(Secrets, "read the caller's whole environment", envAccess("AWS_SECRET_ACCESS_KEY"))
 		return true
 	}
-	patterns := describe(pass, func(p policy.EnvPattern) string { return p.Pattern })
-	s.can(Secrets, "read the caller's "+some(patterns, 4), readEnv(strings.ReplaceAll(patterns[0], "*", "X")))
+	patterns := distinct(pass, func(p policy.EnvPattern) string { return p.Pattern })
+	r.can(Secrets, "read the caller's "+joinAnd(patterns, 4), envAccess(strings.ReplaceAll(patterns[0], "*", "X")))
 	return false
 }
 
-func (s *sketch) kernel() {
+func (r *radiusBuilder) kernel() {
 	var open, closed []string
 	var allowed, denied policy.Access
 	for _, feature := range slices.Concat([]kernelFeature{tracing}, riskyFeatures) {
-		if witness, ok := s.opens(feature); ok {
-			open, allowed = append(open, feature.what), cmp.Or(allowed, witness)
+		if witness, ok := r.allowedCall(feature); ok {
+			open, allowed = append(open, feature.description), cmp.Or(allowed, witness)
 		} else {
-			closed, denied = append(closed, feature.what), cmp.Or(denied, syscall(feature.calls[0]))
+			closed, denied = append(closed, feature.description), cmp.Or(denied, syscallAccess(feature.calls[0]))
 		}
 	}
 	kernel := "the host's kernel"
-	if s.policy.Isolation != policy.Process && s.policy.Isolation != "" {
-		kernel = "the " + string(s.policy.Isolation) + " boundary"
+	if r.policy.Isolation != policy.Process && r.policy.Isolation != "" {
+		kernel = "the " + string(r.policy.Isolation) + " runtime"
 	}
 	text := "make ordinary system calls to " + kernel
 	if open != nil {
-		text += ", and use " + some(open, 4)
-	} else if extra := s.policy.Syscalls.Allow; len(extra) > 0 {
-		text += ", and " + some(describe(extra, func(r policy.SyscallRule) string { return r.Name }), 3)
+		text += ", and use " + joinAnd(open, 4)
+	} else if extra := r.policy.Syscalls.Allow; len(extra) > 0 {
+		text += ", and " + joinAnd(distinct(extra, func(r policy.SyscallRule) string { return r.Name }), 3)
 	}
-	s.can(Kernel, text, cmp.Or(allowed, syscall("read")))
-	// The work that io_uring takes on passes no filter.
-	if _, ring := s.opens(ioUring); ring {
-		s.Cannot = slices.DeleteFunc(s.Cannot, func(st Statement) bool {
-			return slices.Equal(s.Decide(st.Witness).Layers, []policy.Layer{policy.LayerSeccomp})
+	r.can(Kernel, text, cmp.Or(allowed, syscallAccess("read")))
+	// Operations that are submitted through io_uring do not pass through the seccomp filter.
+	if _, ring := r.allowedCall(ioUring); ring {
+		r.Cannot = slices.DeleteFunc(r.Cannot, func(st Statement) bool {
+			return slices.Equal(r.Decide(st.Witness).Layers, []policy.Layer{policy.LayerSeccomp})
 		})
-		s.note("io_uring is allowed, so nothing that seccomp alone enforces is listed under cannot.")
+		r.note("io_uring is allowed and bypasses seccomp, so denials that only seccomp enforces are not listed.")
 	} else if closed != nil {
-		s.cannot(Kernel, "use "+listed(closed[:min(len(closed), 6)], 6, "or"), denied)
+		r.cannot(Kernel, "use "+joinList(closed[:min(len(closed), 6)], 6, "or"), denied)
 	}
 }
 
-func (s *sketch) resources() {
-	p := s.policy
+func (r *radiusBuilder) resources() {
+	p := r.policy
 	quota := func(name policy.QuotaName) string { return p.Quota(name).Text }
 	cores, duration := " cores", "for "+quota(policy.QuotaTimeout)
 	if quota(policy.QuotaCPU) == "1" {
 		cores = " core"
 	}
 	if p.Quota(policy.QuotaTimeout).Unlimited {
-		duration = "for ever"
+		duration = "with no time limit"
 	}
-	s.can(Resources, fmt.Sprintf("use %s of memory, %s%s and %s processes, %s",
+	r.can(Resources, fmt.Sprintf("use %s of memory, %s%s and %s processes, %s",
 		quota(policy.QuotaMemory), quota(policy.QuotaCPU), cores, quota(policy.QuotaProcesses), duration), policy.Access{})
 	var more []string
-	if upload := p.Quota(policy.QuotaUpload); len(s.outlets) > 0 && upload.Unlimited {
+	if upload := p.Quota(policy.QuotaUpload); len(r.egressHosts) > 0 && upload.Unlimited {
 		more = append(more, "upload without limit")
-	} else if len(s.outlets) > 0 {
+	} else if len(r.egressHosts) > 0 {
 		more = append(more, "upload "+upload.Text)
 	}
-	if len(s.granting(policy.MayWrite))+len(s.privatePaths(policy.BackedByState)) > 0 {
-		more = append(more, "fill the disk, since no quota counts its files")
+	if len(r.grantsWith(policy.MayWrite))+len(r.privatePaths(policy.BackedByState)) > 0 {
+		more = append(more, "fill the disk, because no quota limits the total size of its files")
 	}
 	if more != nil {
-		s.can(Resources, strings.Join(more, ", and "), policy.Access{})
+		r.can(Resources, strings.Join(more, ", and "), policy.Access{})
 	}
 }

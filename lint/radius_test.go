@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func says(statements []lint.Statement, text string) bool {
+func mentions(statements []lint.Statement, text string) bool {
 	return slices.ContainsFunc(statements, func(s lint.Statement) bool { return strings.Contains(s.Text, text) })
 }
 
@@ -82,7 +82,7 @@ func TestRadiusAgreesWithDecide(t *testing.T) {
 	}
 }
 
-func TestCheckTakesAnyPolicyWithAnyBase(t *testing.T) {
+func TestCheckAcceptsAnyPolicyWithAnyBase(t *testing.T) {
 	policies := randpolicy.Default().Policy()
 	pairs := rapid.SliceOfN(policies, 3, 3)
 	for seed := range 100 {
@@ -104,27 +104,27 @@ func TestRadiusStatesItsCaveats(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "read the system base",
 		`capabilities = ["file_write"]; ` + paths(`write = ["./out/"]`): "emptying a file",
-		egress(`"a.example.com"`, `methods = ["GET"]`):                  "a GET carries data out in its URL",
+		egress(`"a.example.com"`, `methods = ["GET"]`):                  "a GET can carry data out in its URL",
 		anAPI: "open a tunnel to api.example.com",
 		egress(`"db.example.com"`, `protocol = "postgres"`):      "the database role",
 		egress(`"a.example.com"`, `approve = true`):              "if a person approves",
 		anAPI + `secret "T" { env = "AWS_KEY"; egress = ["e"] }`: "T (from AWS_KEY) at api.example.com",
 		egress(`"a.example.com"`, `private = true`):              "also at a private address",
-		`programs = ["python3"]`:                                 "any code that an interpreter",
+		`programs = ["python3"]`:                                 "any code that it passes to an interpreter",
 	} {
-		if _, result := check(t, text); !says(result.Can, want) {
+		if _, result := check(t, text); !mentions(result.Can, want) {
 			t.Errorf("%s\nwant %q in %+v", text, want, result.Can)
 		}
 	}
-	if _, result := check(t, paths(`read = ["/data"]`)); !strings.Contains(strings.Join(result.Notes, " "), "is a link") {
-		t.Errorf("no word of links in %q", result.Notes)
+	if _, result := check(t, paths(`read = ["/data"]`)); !strings.Contains(strings.Join(result.Notes, " "), "is a symbolic link") {
+		t.Errorf("no note about links in %q", result.Notes)
 	}
-	if _, result := check(t, paths(`read = ["./docs"]`)+anAPI); !says(result.Chains, "read ./docs, and send that to api.example.com") {
+	if _, result := check(t, paths(`read = ["./docs"]`)+anAPI); !mentions(result.Chains, "read ./docs, and send that to api.example.com") {
 		t.Errorf("no chain in %+v", result.Chains)
 	}
 }
 
-func TestCannotIsWithdrawn(t *testing.T) {
+func TestDenialIsOmittedWhenItCanBeBypassed(t *testing.T) {
 	const sealed = `capabilities = ["file_read", "file_write", "network_write"]; `
 	for text, denial := range map[string]string{
 		socket("/run/docker.sock"):           "",
@@ -136,8 +136,8 @@ func TestCannotIsWithdrawn(t *testing.T) {
 		`network { listen = [3000] }`:        "use the network",
 	} {
 		_, before := check(t, sealed)
-		if _, after := check(t, sealed+text); !says(before.Cannot, denial) || says(after.Cannot, denial) {
-			t.Errorf("%s\nwant %q withdrawn, got %+v", text, denial, after.Cannot)
+		if _, after := check(t, sealed+text); !mentions(before.Cannot, denial) || mentions(after.Cannot, denial) {
+			t.Errorf("%s\nwant no denial of %q, got %+v", text, denial, after.Cannot)
 		}
 	}
 	drifted := subject(t, "")

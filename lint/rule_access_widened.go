@@ -18,68 +18,71 @@ var accessWidened = rule{
 	check: checkAccessWidened,
 }
 
-// widenedName spares the waivers a reference to the rule that consults them.
-const widenedName = "access-widened"
+// accessWidenedName is a constant because the waiver code needs the name, and referring to the rule
+// there would be an initialisation cycle.
+const accessWidenedName = "access-widened"
 
 // Change is how a policy differs from its base.
 type Change struct {
-	// New says that the base has no such policy, so it is held against an empty one.
+	// New reports that the policy does not exist in the base, so it is compared with an empty
+	// policy.
 	New     bool           `json:"new,omitempty"`
 	Verdict policy.Verdict `json:"verdict"`
 	policy.Comparison
 }
 
-func (r *reach) compareWithBase() *Change {
-	if r.Base == nil {
+func (a *analysis) compareWithBase() *Change {
+	if a.Base == nil {
 		return nil
 	}
-	change := &Change{New: r.Base.Policy == nil}
-	base := cmp.Or(r.Base.Policy, &policy.Policy{Isolation: policy.Process})
-	change.Comparison = r.mindingDrift(policy.Compare(base, r.policy, r.layout))
+	change := &Change{New: a.Base.Policy == nil}
+	base := cmp.Or(a.Base.Policy, &policy.Policy{Isolation: policy.Process})
+	change.Comparison = a.undecidedIfDrifted(policy.Compare(base, a.policy, a.layout))
 	change.Verdict = change.Comparison.Verdict()
-	credentials := newConcealer(slices.Concat(r.inlineSecrets(), findInlineSecrets(base)))
-	credentials.concealChanges(change.Gained)
-	credentials.concealChanges(change.Lost)
+	redactor := newRedactor(slices.Concat(a.inlineSecrets(), findInlineSecrets(base)))
+	redactor.redactChanges(change.Gained)
+	redactor.redactChanges(change.Lost)
 	return change
 }
 
-func (r *reach) mindingDrift(c policy.Comparison) policy.Comparison {
-	if len(r.Drifted) > 0 {
-		c.Undecided = append(c.Undecided, r.drift())
+func (a *analysis) undecidedIfDrifted(c policy.Comparison) policy.Comparison {
+	if len(a.Drifted) > 0 {
+		c.Undecided = append(c.Undecided, a.driftReason())
 	}
 	return c
 }
 
-func gainFault(gain policy.Change, message string) fault {
-	return fault{cause: cause{gain.Text, gain.Origin}, message: message, shown: gain.Witness, match: gain.Text}
+func gainViolation(gain policy.Change, message string) violation {
+	return violation{cause: cause{gain.Text, gain.Origin}, message: message, witnessText: gain.Witness, match: gain.Text}
 }
 
-// undecidedFaults fail the gate, since nobody can say what a waiver would accept.
-func (r *reach) undecidedFaults(c policy.Comparison, against string) []fault {
-	var faults []fault
+// undecidedViolations reports the parts of a comparison that could not be decided. They cannot be
+// waived, because it is unknown what a waiver would accept.
+func (a *analysis) undecidedViolations(c policy.Comparison, against string) []violation {
+	var violations []violation
 	for _, why := range c.Undecided {
 		fix := "Simplify the rules that overlap."
-		if why == r.drift() {
-			fix = "Compile the bundle again, and check it with that same build of sbxc; or check its source instead."
+		if why == a.driftReason() {
+			fix = "Recompile the bundle and check it with the same build of sbxc, or lint its source file instead."
 		}
-		faults = append(faults, fault{
-			cause: cause{entry: why}, final: true,
-			message: "it cannot be compared with " + against + ": " + why, fix: fix,
+		violations = append(violations, violation{
+			cause: cause{entry: why}, unwaivable: true,
+			message: "the policy cannot be compared with " + against + ": " + why, fix: fix,
 		})
 	}
-	return faults
+	return violations
 }
 
-func checkAccessWidened(r *reach) []fault {
-	change := r.change()
+func checkAccessWidened(a *analysis) []violation {
+	change := a.change()
 	if change == nil {
 		return nil
 	}
-	faults := r.undecidedFaults(change.Comparison, "the base")
+	violations := a.undecidedViolations(change.Comparison, "the base")
 	for _, gain := range change.Gained {
-		f := gainFault(gain, "it can now "+gain.Text)
-		f.waiver, f.fix = waiveBlock(widenedName, gain.Text), "Undo the change, or accept it with this waiver and a reason."
-		faults = append(faults, f)
+		v := gainViolation(gain, "the workload can now "+gain.Text)
+		v.waiver, v.fix = waiveBlock(accessWidenedName, gain.Text), "Undo the change, or add this waiver and fill in the reason."
+		violations = append(violations, v)
 	}
-	return faults
+	return violations
 }

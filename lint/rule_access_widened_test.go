@@ -18,7 +18,7 @@ func widened(t *testing.T, before, after string) lint.Result {
 func TestAccessWidened(t *testing.T) {
 	docs, more := paths(`read = ["./docs"]`), paths(`read = ["./docs", "./a\u0024{b}\"\n\\"]`)
 	if result := widened(t, more, docs); result.Fails(lint.High) || result.Change.Verdict != policy.Narrower {
-		t.Errorf("narrowing gives %+v", result)
+		t.Errorf("narrowing returns %+v", result)
 	}
 	found := findingsOf(widened(t, docs, more), "access-widened")
 	if len(found) != 1 || found[0].Waived {

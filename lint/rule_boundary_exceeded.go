@@ -17,17 +17,17 @@ var boundaryExceeded = rule{
 	check: checkBoundaryExceeded,
 }
 
-func checkBoundaryExceeded(r *reach) []fault {
-	if r.Boundary == nil {
+func checkBoundaryExceeded(a *analysis) []violation {
+	if a.Boundary == nil {
 		return nil
 	}
-	excess := r.mindingDrift(policy.Exceeds(r.policy, r.Boundary, r.layout))
-	newConcealer(r.inlineSecrets()).concealChanges(excess.Gained)
-	faults := r.undecidedFaults(excess, "the boundary")
+	excess := a.undecidedIfDrifted(policy.Exceeds(a.policy, a.Boundary, a.layout))
+	newRedactor(a.inlineSecrets()).redactChanges(excess.Gained)
+	violations := a.undecidedViolations(excess, "the boundary")
 	for _, gain := range excess.Gained {
-		f := gainFault(gain, fmt.Sprintf("it can %s, which boundary %q does not allow", gain.Text, r.Boundary.Name))
-		f.final = true
-		faults = append(faults, f)
+		v := gainViolation(gain, fmt.Sprintf("the workload can %s, which boundary %q does not allow", gain.Text, a.Boundary.Name))
+		v.unwaivable = true
+		violations = append(violations, v)
 	}
-	return faults
+	return violations
 }

@@ -17,7 +17,7 @@ func TestBoundaryExceeded(t *testing.T) {
 	outside.Boundary = boundary
 	found := findingsOf(checkOne(outside), "boundary-exceeded")
 	if len(found) != 1 || found[0].Waived || found[0].Severity != lint.Critical {
-		t.Fatalf("want one finding that the waiver leaves standing, got %+v", found)
+		t.Fatalf("want one finding that the waiver does not accept, got %+v", found)
 	}
 	checkWitness(t, outside.Policy, found[0])
 }

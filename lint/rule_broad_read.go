@@ -10,11 +10,11 @@ var broadRead = rule{
 		Why:      "A list of credential stores is never complete, and mail, documents and other projects are worth stealing too.",
 		Fix:      "Read only the directories that the work needs.",
 	},
-	family: reading,
+	family: readFamily,
 	check:  checkBroadRead,
 }
 
-var broadlyRead = places{whole: true, rows: []place{
+var broadReadPaths = pathTable{wholeOnly: true, rows: []sensitivePath{
 	{"~/", "a whole home directory", ""},
 	{"~/.config/", "every program's settings", ""},
 	{"~/.local/share/", "every program's data", ""},
@@ -27,6 +27,6 @@ var broadlyRead = places{whole: true, rows: []place{
 	{"/media/", "/media", ""},
 }}
 
-func checkBroadRead(r *reach) []fault {
-	return r.survey(&broadlyRead, policy.Read).faults("lets it read")
+func checkBroadRead(a *analysis) []violation {
+	return a.scan(&broadReadPaths, policy.Read).violations("lets the workload read")
 }

@@ -10,11 +10,11 @@ var broadWrite = rule{
 		Why:      "Such a directory holds more things that the host runs or obeys than any list of protections can name.",
 		Fix:      "Write only the directories that the work changes. For a writable home of its own, use paths.scratch or paths.state.",
 	},
-	family: writing,
+	family: writeFamily,
 	check:  checkBroadWrite,
 }
 
-var broadlyWritten = places{whole: true, rows: []place{
+var broadWritePaths = pathTable{wholeOnly: true, rows: []sensitivePath{
 	{"~/", "a whole home directory", ""},
 	{"/etc/", "/etc", ""},
 	{"/usr/lib/", "/usr/lib", ""},
@@ -26,6 +26,6 @@ var broadlyWritten = places{whole: true, rows: []place{
 	{"/run/", "/run", ""},
 }}
 
-func checkBroadWrite(r *reach) []fault {
-	return r.survey(&broadlyWritten, policy.Write).faults("lets it change")
+func checkBroadWrite(a *analysis) []violation {
+	return a.scan(&broadWritePaths, policy.Write).violations("lets the workload change")
 }

@@ -14,11 +14,11 @@ var ciConfigWrite = rule{
 		Why:      "They run with CI's secrets once pushed, or as the user at the next build outside the sandbox.",
 		Fix:      "Review the changes before you push or build them, or add these files to paths.protect.",
 	},
-	family: writing,
+	family: writeFamily,
 	check:  checkCIConfigWrite,
 }
 
-var buildFiles = places{rows: []place{
+var buildFiles = pathTable{rows: []sensitivePath{
 	{"./.github/workflows/", "CI workflows", "ci.yml"},
 	{"./.github/actions/", "CI workflows", ""},
 	{"./.gitlab-ci.yml", "CI workflows", ""},
@@ -36,17 +36,17 @@ var buildFiles = places{rows: []place{
 	{"./pom.xml", "build scripts", ""},
 }}
 
-func checkCIConfigWrite(r *reach) []fault {
+func checkCIConfigWrite(a *analysis) []violation {
 	policies := map[cause]bool{}
-	for _, f := range checkPolicyWrite(r) {
-		policies[f.cause] = true
+	for _, v := range checkPolicyWrite(a) {
+		policies[v.cause] = true
 	}
-	var s survey
-	for _, e := range r.survey(&buildFiles, policy.Write).exposures {
+	var s scanResult
+	for _, e := range a.scan(&buildFiles, policy.Write).exposures {
 		if policies[e.cause] {
-			e.whats = append(slices.Clip(e.whats), "other policies")
+			e.descriptions = append(slices.Clip(e.descriptions), "other policies")
 		}
 		s.exposures = append(s.exposures, e)
 	}
-	return s.faults("lets it change")
+	return s.violations("lets the workload change")
 }

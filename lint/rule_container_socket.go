@@ -17,7 +17,7 @@ var containerSocket = rule{
 	check: checkContainerSocket,
 }
 
-var containerSockets = places{rows: []place{
+var containerSockets = pathTable{rows: []sensitivePath{
 	{"**/docker*.sock", "Docker", ""},
 	{"**/containerd*", "containerd", ""},
 	{"**/podman*.sock", "Podman", ""},
@@ -38,8 +38,8 @@ var containerPorts = []knownPort{
 	{policy.PortRange{First: 10250, Last: 10250}, "a kubelet"},
 }
 
-func checkContainerSocket(r *reach) []fault {
+func checkContainerSocket(a *analysis) []violation {
 	return slices.Concat(
-		r.survey(&containerSockets, policy.ConnectUnix).faults("hands it"),
-		r.outletFaults(func(o outlet) (policy.Access, string) { return r.reachesService(o, containerPorts) }))
+		a.scan(&containerSockets, policy.ConnectUnix).violations("gives the workload control of"),
+		a.egressViolations(func(h egressHost) (policy.Access, string) { return a.findKnownPort(h, containerPorts) }))
 }

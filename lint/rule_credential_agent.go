@@ -13,7 +13,7 @@ var credentialAgent = rule{
 	check: checkCredentialAgent,
 }
 
-var agentSockets = places{rows: []place{
+var agentSockets = pathTable{rows: []sensitivePath{
 	{"/tmp/ssh-*/", "ssh-agent", ""},
 	{"**/ssh-agent*", "ssh-agent", ""},
 	{"**/ssh-auth*", "ssh-agent", ""},
@@ -29,6 +29,6 @@ var agentSockets = places{rows: []place{
 	{"~/.git-credential-cache/", "git's credential cache", ""},
 }}
 
-func checkCredentialAgent(r *reach) []fault {
-	return r.survey(&agentSockets, policy.ConnectUnix).faults("lets it use the keys in")
+func checkCredentialAgent(a *analysis) []violation {
+	return a.scan(&agentSockets, policy.ConnectUnix).violations("lets the workload use the keys in")
 }

@@ -20,131 +20,132 @@ var crossSandboxFlow = rule{
 	check: checkCrossSandboxFlow,
 }
 
-// power is something worth taking that a policy has.
-type power struct {
+// privilege is an access that one policy has, and that a workload under another policy would want.
+type privilege struct {
 	access policy.Access
-	owner  *reach
-	// presumed says that only a preset makes the owner execute the path. A preset
-	// names the whole workspace, which says little of any one directory in it.
-	presumed bool
+	owner  *analysis
+	// viaPreset reports that the owner executes the path only because of a preset. A preset grants
+	// the whole workspace, which is weak evidence that any particular directory in it is executed.
+	viaPreset bool
 }
 
-// executed is a path that policies of the set execute, with their distinct powers.
-type executed struct {
-	abs    string
-	powers []power
+// executedPath is a path that policies of the set execute, with the distinct privileges of those
+// policies.
+type executedPath struct {
+	abs        string
+	privileges []privilege
 }
 
-func (r *reach) findPowers() []policy.Access {
-	var powers []policy.Access
-	for i := range r.policy.Secrets {
-		witness, _ := r.sending(&r.policy.Secrets[i])
-		powers = append(powers, witness)
+func (a *analysis) findPrivileges() []policy.Access {
+	var privileges []policy.Access
+	for i := range a.policy.Secrets {
+		witness, _ := a.secretWitness(&a.policy.Secrets[i])
+		privileges = append(privileges, witness)
 	}
-	for _, o := range r.outlets {
-		powers = append(powers, o.connect(o.host))
+	for _, h := range a.egressHosts {
+		privileges = append(privileges, h.connect(h.host))
 	}
-	for _, g := range r.granting(policy.MayConnect) {
-		powers = append(powers, r.witness(policy.ConnectUnix, g))
+	for _, g := range a.grantsWith(policy.MayConnect) {
+		privileges = append(privileges, a.witness(policy.ConnectUnix, g))
 	}
-	for _, g := range r.granting(policy.MayWrite) {
-		powers = append(powers, r.witness(policy.Write, g))
+	for _, g := range a.grantsWith(policy.MayWrite) {
+		privileges = append(privileges, a.witness(policy.Write, g))
 	}
-	for _, e := range r.survey(&credentialStores, policy.Read).exposures {
-		powers = append(powers, e.witness)
+	for _, e := range a.scan(&credentialStores, policy.Read).exposures {
+		privileges = append(privileges, e.witness)
 	}
-	powers = slices.DeleteFunc(powers, func(a policy.Access) bool { return a.Verb == "" })
-	// The cut keeps a huge policy from costing the square of its size.
-	return powers[:min(len(powers), 64)]
+	privileges = slices.DeleteFunc(privileges, func(a policy.Access) bool { return a.Verb == "" })
+	// The limit prevents quadratic cost on a huge policy.
+	return privileges[:min(len(privileges), 64)]
 }
 
-// scopeOf says which policies share a path. Those in one directory are taken to run
-// in one workspace, and all of them on one machine.
-func (r *reach) scopeOf(g *hostGrant) string {
+// scopeOf returns a key that is equal for policies that share a granted path. Policies in the same
+// directory are assumed to share a workspace, and all policies to share a machine.
+func (a *analysis) scopeOf(g *hostGrant) string {
 	if g.Path.InWorkspace() {
-		return path.Dir(r.File)
+		return path.Dir(a.File)
 	}
 	return ""
 }
 
 // indexExecuted lists the executed paths of each scope, sorted.
-func (s *set) indexExecuted() map[string][]executed {
+func (s *policySet) indexExecuted() map[string][]executedPath {
 	type location struct{ scope, abs string }
-	type held struct {
+	type seenKey struct {
 		location
-		access   policy.Access
-		presumed bool
+		access    policy.Access
+		viaPreset bool
 	}
-	powersAt, seen := map[location][]power{}, map[held]bool{}
+	privilegesAt, seen := map[location][]privilege{}, map[seenKey]bool{}
 	for _, member := range s.members {
-		for _, g := range member.granting(policy.MayExecute) {
+		for _, g := range member.grantsWith(policy.MayExecute) {
 			at := location{member.scopeOf(g), g.abs}
-			// What only a preset executes outside the workspace is a toolchain, which
-			// host-executed-write covers.
+			// A path outside the workspace that only a preset executes is a toolchain, and
+			// host-executed-write reports writes to it.
 			if g.Origin.FromPreset() && at.scope == "" {
 				continue
 			}
-			for _, access := range member.powers {
-				if key := (held{at, access, g.Origin.FromPreset()}); !seen[key] {
+			for _, access := range member.privileges {
+				if key := (seenKey{at, access, g.Origin.FromPreset()}); !seen[key] {
 					seen[key] = true
-					powersAt[at] = append(powersAt[at], power{access, member, key.presumed})
+					privilegesAt[at] = append(privilegesAt[at], privilege{access, member, key.viaPreset})
 				}
 			}
 		}
 	}
-	index := map[string][]executed{}
-	for at, powers := range powersAt {
-		index[at.scope] = append(index[at.scope], executed{at.abs, powers})
+	index := map[string][]executedPath{}
+	for at, privileges := range privilegesAt {
+		index[at.scope] = append(index[at.scope], executedPath{at.abs, privileges})
 	}
 	for _, list := range index {
-		slices.SortFunc(list, func(a, b executed) int { return strings.Compare(a.abs, b.abs) })
+		slices.SortFunc(list, func(a, b executedPath) int { return strings.Compare(a.abs, b.abs) })
 	}
 	return index
 }
 
-// overlapping lists the executed paths at, above and beneath a grant.
-func (r *reach) overlapping(g *hostGrant) []executed {
-	list := r.set.runners[r.scopeOf(g)]
-	found := slices.Clone(beneath(list, g.abs, func(e executed) string { return e.abs }))
+// overlapping returns the executed paths at, above and below a grant.
+func (a *analysis) overlapping(g *hostGrant) []executedPath {
+	list := a.set.executed[a.scopeOf(g)]
+	found := slices.Clone(beneath(list, g.abs, func(e executedPath) string { return e.abs }))
 	for abs, more := g.abs, true; more; abs, more = path.Dir(abs), abs != "/" {
-		if i, ok := slices.BinarySearchFunc(list, abs, func(e executed, abs string) int { return strings.Compare(e.abs, abs) }); ok {
+		if i, ok := slices.BinarySearchFunc(list, abs, func(e executedPath, abs string) int { return strings.Compare(e.abs, abs) }); ok {
 			found = append(found, list[i])
 		}
 	}
 	return found
 }
 
-func (r *reach) flowFrom(g *hostGrant) (fault, bool) {
-	for _, e := range r.overlapping(g) {
+func (a *analysis) findFlow(g *hostGrant) (violation, bool) {
+	for _, e := range a.overlapping(g) {
 		shared := g.abs
 		if len(e.abs) > len(shared) {
 			shared = e.abs
 		}
-		if !r.holds(shared, policy.MayWrite) {
+		if !a.hasRight(shared, policy.MayWrite) {
 			continue
 		}
-		for _, p := range e.powers {
-			if p.owner == r || p.presumed && shared != e.abs {
+		for _, p := range e.privileges {
+			if p.owner == a || p.viaPreset && shared != e.abs {
 				continue
 			}
-			if !r.Decide(p.access).ReachesHost() && p.owner.holds(shared, policy.MayExecute) {
-				return fault{cause: g.cause(), witness: r.fileAccess(policy.Write, shared), message: fmt.Sprintf(
-					"%s lets it change code that policy %q runs, and so gain %q", g.Rule(), p.owner.policy.Name, p.access)}, true
+			if !a.Decide(p.access).ReachesHost() && p.owner.hasRight(shared, policy.MayExecute) {
+				return violation{cause: g.cause(), witness: a.fileAccess(policy.Write, shared), message: fmt.Sprintf(
+					"%s lets the workload change code that policy %q runs, and so gain %q", g.Rule(), p.owner.policy.Name, p.access)}, true
 			}
 		}
 	}
-	return fault{}, false
+	return violation{}, false
 }
 
-func checkCrossSandboxFlow(r *reach) []fault {
-	if len(r.set.members) < 2 {
+func checkCrossSandboxFlow(a *analysis) []violation {
+	if len(a.set.members) < 2 {
 		return nil
 	}
-	var faults []fault
-	for _, g := range r.granting(policy.MayWrite) {
-		if f, found := r.flowFrom(g); found {
-			faults = append(faults, f)
+	var violations []violation
+	for _, g := range a.grantsWith(policy.MayWrite) {
+		if v, found := a.findFlow(g); found {
+			violations = append(violations, v)
 		}
 	}
-	return faults
+	return violations
 }

@@ -23,6 +23,6 @@ func TestCrossSandboxFlow(t *testing.T) {
 	weak, strong := subject(t, paths(`write = ["./"]`)), subject(t, paths(`execute = ["./"]`)+anAPI)
 	strong.File = "elsewhere/p.sbx"
 	if found := findingsOf(lint.Check([]lint.Subject{weak, strong}, options)[0], r.rule); len(found) > 0 {
-		t.Errorf("two directories are taken for one workspace: %+v", found)
+		t.Errorf("two directories are treated as one workspace: %+v", found)
 	}
 }

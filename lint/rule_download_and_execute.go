@@ -14,29 +14,29 @@ var downloadAndExecute = rule{
 		Why:      "Whoever controls a granted host, or a package on it, chooses what runs in the sandbox and what stays behind.",
 		Fix:      "Install under one policy, and run under another that has no egress.",
 	},
-	family: running,
+	family: executeFamily,
 	check:  checkDownloadAndExecute,
 }
 
-// downloadSources names the hosts that can answer a GET.
-func (r *reach) downloadSources() []string {
-	return describe(r.outlets, func(o outlet) string {
-		methods := r.policy.Methods(o.rule)
-		if o.rule.Protocol == policy.TCP || o.rule.Protocol == policy.HTTP && (methods == nil || slices.Contains(methods, "GET")) {
-			return o.String()
+// downloadSources lists the hosts from which the workload can download.
+func (a *analysis) downloadSources() []string {
+	return distinct(a.egressHosts, func(h egressHost) string {
+		methods := a.policy.Methods(h.rule)
+		if h.rule.Protocol == policy.TCP || h.rule.Protocol == policy.HTTP && (methods == nil || slices.Contains(methods, "GET")) {
+			return h.String()
 		}
 		return ""
 	})
 }
 
-func checkDownloadAndExecute(r *reach) []fault {
-	sources := r.downloadSources()
+func checkDownloadAndExecute(a *analysis) []violation {
+	sources := a.downloadSources()
 	if len(sources) == 0 {
 		return nil
 	}
-	faults := checkWriteAndExecute(r)
-	for i := range faults {
-		faults[i].message = faults[i].entry + " lets it save programs from " + some(sources, 2) + ", and run them"
+	violations := checkWriteAndExecute(a)
+	for i := range violations {
+		violations[i].message = violations[i].entry + " lets the workload save programs from " + joinAnd(sources, 2) + ", and run them"
 	}
-	return faults
+	return violations
 }

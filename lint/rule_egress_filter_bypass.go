@@ -10,14 +10,14 @@ var egressFilterBypass = rule{
 		Why:      "Such a server passes data on to any other, so the list of hosts no longer limits anything.",
 		Fix:      "Remove the host. The sandbox resolves granted names by itself, and uses the proxy of the host.",
 	},
-	family: reachingHost,
+	family: egressFamily,
 	check:  checkEgressFilterBypass,
 }
 
 const (
-	resolver = "a public resolver, which passes any name on to its owner"
-	proxy    = "a proxy, which fetches any address"
-	tunnel   = "a tunnel service, which leads to anyone's machine"
+	resolver = "a public DNS resolver, which forwards any query to the domain's owner"
+	proxy    = "a proxy, which fetches any URL"
+	tunnel   = "a tunnel service, which can forward to anyone's machine"
 )
 
 var relays = []knownHost{
@@ -38,18 +38,18 @@ var relays = []knownHost{
 }
 
 var relayPorts = []knownPort{
-	{policy.PortRange{First: 53, Last: 53}, "a resolver's port, and a resolver passes any name on to its owner"},
-	{policy.PortRange{First: 853, Last: 853}, "a resolver's port, and a resolver passes any name on to its owner"},
+	{policy.PortRange{First: 53, Last: 53}, "a DNS port, where a resolver forwards any query to the domain's owner"},
+	{policy.PortRange{First: 853, Last: 853}, "a DNS port, where a resolver forwards any query to the domain's owner"},
 	{policy.PortRange{First: 1080, Last: 1080}, "the usual port of a SOCKS proxy"},
 	{policy.PortRange{First: 3128, Last: 3128}, "the usual port of an HTTP proxy"},
 	{policy.PortRange{First: 9050, Last: 9050}, "the usual port of Tor"},
 }
 
-func checkEgressFilterBypass(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		if witness, what := r.reachesKnown(o, relays); what != "" {
-			return witness, "reaches " + what
+func checkEgressFilterBypass(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		if witness, description := a.findKnownHost(h, relays); description != "" {
+			return witness, "reaches " + description
 		}
-		return r.reachesService(o, relayPorts)
+		return a.findKnownPort(h, relayPorts)
 	})
 }

@@ -15,7 +15,7 @@ var envInheritAll = rule{
 		Why:      "Shells and CI jobs keep their tokens in the environment.",
 		Fix:      "Name the variables that the work needs in env.pass.",
 	},
-	family: passing,
+	family: envFamily,
 	check:  checkEnvInheritAll,
 }
 
@@ -27,16 +27,16 @@ func passCause(pass policy.EnvPattern) cause {
 	return cause{fmt.Sprintf("env.pass %q", pass.Pattern), pass.Origin}
 }
 
-func checkEnvInheritAll(r *reach) []fault {
-	var faults []fault
-	for _, pass := range r.policy.Env.Pass {
+func checkEnvInheritAll(a *analysis) []violation {
+	var violations []violation
+	for _, pass := range a.policy.Env.Pass {
 		if !passesAll(pass) {
 			continue
 		}
-		if name := r.passedCredential(pass.Pattern); name != "" {
+		if name := a.passedCredential(pass.Pattern); name != "" {
 			c := passCause(pass)
-			faults = append(faults, fault{cause: c, witness: readEnv(name), message: c.entry + " hands it the caller's whole environment, tokens included"})
+			violations = append(violations, violation{cause: c, witness: envAccess(name), message: c.entry + " passes the caller's whole environment, including any tokens"})
 		}
 	}
-	return faults
+	return violations
 }

@@ -31,7 +31,7 @@ var (
 	}
 )
 
-func execOf(program policy.Program) policy.Access {
+func execAccess(program policy.Program) policy.Access {
 	if strings.Contains(program.Name, "/") {
 		return policy.Access{Verb: policy.Exec, Path: policy.Path(program.Name)}
 	}
@@ -42,18 +42,18 @@ func programCause(program policy.Program) cause {
 	return cause{fmt.Sprintf("programs %q", program.Name), program.Origin}
 }
 
-func checkExecLauncher(r *reach) []fault {
-	var faults []fault
-	for _, program := range r.policy.Programs {
-		does := " starts other programs on request"
+func checkExecLauncher(a *analysis) []violation {
+	var violations []violation
+	for _, program := range a.policy.Programs {
+		effect := " can start other programs"
 		if name := path.Base(program.Name); matchesAny(interpreters, name) {
-			does = " runs any code that it is given"
+			effect = " runs any code that it is given"
 		} else if !matchesAny(launchers, name) {
 			continue
 		}
-		if c := programCause(program); r.allows(execOf(program)) {
-			faults = append(faults, fault{cause: c, witness: execOf(program), message: c.entry + does})
+		if c := programCause(program); a.allows(execAccess(program)) {
+			violations = append(violations, violation{cause: c, witness: execAccess(program), message: c.entry + effect})
 		}
 	}
-	return faults
+	return violations
 }

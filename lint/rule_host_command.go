@@ -21,27 +21,27 @@ var hostCommand = rule{
 
 func secretCause(s *policy.Secret) cause { return cause{fmt.Sprintf("secret %q", s.Name), s.Origin} }
 
-// sending returns an access that sends a secret, and the hosts that receive it.
-func (r *reach) sending(s *policy.Secret) (witness policy.Access, hosts []string) {
-	for _, o := range r.outlets {
-		if !slices.Contains(s.Egress, o.rule.Name) {
+// secretWitness returns an access that sends a secret, and the hosts that receive the secret.
+func (a *analysis) secretWitness(s *policy.Secret) (witness policy.Access, hosts []string) {
+	for _, h := range a.egressHosts {
+		if !slices.Contains(s.Egress, h.rule.Name) {
 			continue
 		}
-		if hosts = append(hosts, string(o.Pattern)); witness.Verb == "" && o.host != "" {
-			witness = policy.Access{Verb: policy.SendSecret, Name: s.Name, Host: o.host}
+		if hosts = append(hosts, string(h.Pattern)); witness.Verb == "" && h.host != "" {
+			witness = policy.Access{Verb: policy.SendSecret, Name: s.Name, Host: h.host}
 		}
 	}
 	return witness, hosts
 }
 
-func checkHostCommand(r *reach) []fault {
-	var faults []fault
-	for i := range r.policy.Secrets {
-		if s := &r.policy.Secrets[i]; len(s.Command) > 0 {
-			witness, _ := r.sending(s)
-			command := newConcealer(r.inlineSecrets()).conceal(strings.Join(s.Command, " "))
-			faults = append(faults, fault{cause: secretCause(s), witness: witness, message: fmt.Sprintf("secret %q runs %q outside the sandbox", s.Name, command)})
+func checkHostCommand(a *analysis) []violation {
+	var violations []violation
+	for i := range a.policy.Secrets {
+		if s := &a.policy.Secrets[i]; len(s.Command) > 0 {
+			witness, _ := a.secretWitness(s)
+			command := newRedactor(a.inlineSecrets()).redact(strings.Join(s.Command, " "))
+			violations = append(violations, violation{cause: secretCause(s), witness: witness, message: fmt.Sprintf("secret %q runs %q outside the sandbox", s.Name, command)})
 		}
 	}
-	return faults
+	return violations
 }

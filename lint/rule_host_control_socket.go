@@ -17,7 +17,7 @@ var hostControlSocket = rule{
 	check: checkHostControlSocket,
 }
 
-var controlSockets = places{rows: []place{
+var controlSockets = pathTable{rows: []sensitivePath{
 	{"/run/dbus/", "the system's D-Bus", ""},
 	{"**/system_bus_socket", "the system's D-Bus", ""},
 	{"/run/user/*/bus", "the session's D-Bus", ""},
@@ -41,13 +41,13 @@ var controlSockets = places{rows: []place{
 
 var controlPorts = []knownPort{{policy.PortRange{First: 6000, Last: 6010}, "an X11 display"}}
 
-func checkHostControlSocket(r *reach) []fault {
+func checkHostControlSocket(a *analysis) []violation {
 	return slices.Concat(
-		r.survey(&controlSockets, policy.ConnectUnix).faults("hands it"),
-		r.outletFaults(func(o outlet) (policy.Access, string) {
-			if o.rule.Protocol != policy.TCP || o.host != policy.Localhost {
+		a.scan(&controlSockets, policy.ConnectUnix).violations("gives the workload control of"),
+		a.egressViolations(func(h egressHost) (policy.Access, string) {
+			if h.rule.Protocol != policy.TCP || h.host != policy.Localhost {
 				return policy.Access{}, ""
 			}
-			return r.reachesService(o, controlPorts)
+			return a.findKnownPort(h, controlPorts)
 		}))
 }

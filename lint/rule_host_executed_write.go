@@ -10,13 +10,13 @@ var hostExecutedWrite = rule{
 		Why:      "What is planted there runs later as the user, outside the sandbox, with nobody choosing to run it.",
 		Fix:      "Grant a narrower path, or add the place to paths.protect. For a cache, use paths.state.",
 	},
-	family: writing,
+	family: writeFamily,
 	check:  checkHostExecutedWrite,
 }
 
-// hostExecuted are the places whose contents the host runs or obeys by itself.
-// std/repo protects those in the workspace.
-var hostExecuted = places{rows: []place{
+// hostExecutedPaths are the paths whose contents the host executes or loads automatically. std/repo
+// protects those in the workspace.
+var hostExecutedPaths = pathTable{rows: []sensitivePath{
 	{"./.git/hooks/", "git hooks", "pre-commit"},
 	{"./.git/config", "git's settings", ""},
 	{"./.git/config.worktree", "git's settings", ""},
@@ -43,9 +43,9 @@ var hostExecuted = places{rows: []place{
 	{"./.cursor/", "agents' settings", ""},
 	{"./.codex/", "agents' settings", ""},
 	{"./.gemini/", "agents' settings", ""},
-	{"./.envrc", "what a shell loads on entering the directory", ""},
-	{"./mise.toml", "what a shell loads on entering the directory", ""},
-	{"./.mise.toml", "what a shell loads on entering the directory", ""},
+	{"./.envrc", "per-directory shell settings", ""},
+	{"./mise.toml", "per-directory shell settings", ""},
+	{"./.mise.toml", "per-directory shell settings", ""},
 
 	{"~/.bashrc", "shell profiles", ""},
 	{"~/.bash_profile", "shell profiles", ""},
@@ -63,9 +63,9 @@ var hostExecuted = places{rows: []place{
 	{"~/.tmux.conf", "shell profiles", ""},
 	{"~/.gitconfig", "git's settings", ""},
 	{"~/.config/git/", "git's settings", "config"},
-	{"~/.ssh/authorized_keys", "who may log in over SSH", ""},
-	{"~/.ssh/config", "SSH's commands", ""},
-	{"~/.ssh/rc", "SSH's commands", ""},
+	{"~/.ssh/authorized_keys", "authorised SSH keys", ""},
+	{"~/.ssh/config", "SSH's settings", ""},
+	{"~/.ssh/rc", "SSH's settings", ""},
 	{"~/.kube/config", "credential helpers", ""},
 	{"~/.aws/config", "credential helpers", ""},
 	{"~/.docker/", "credential helpers", "config.json"},
@@ -118,17 +118,17 @@ var hostExecuted = places{rows: []place{
 	{"/usr/lib*/", "the system's libraries", "64"},
 	{"/usr/local/lib*/", "the system's libraries", "64"},
 	{"/usr/local/go/", "a toolchain", "bin"},
-	{"/boot/", "the kernel that boots", "vmlinuz"},
+	{"/boot/", "the boot files", "vmlinuz"},
 }}
 
-func checkHostExecutedWrite(r *reach) []fault {
-	s := r.survey(&hostExecuted, policy.Write)
-	faults := s.faults("lets it change")
+func checkHostExecutedWrite(a *analysis) []violation {
+	s := a.scan(&hostExecutedPaths, policy.Write)
+	violations := s.violations("lets the workload change")
 	for i, e := range s.exposures {
-		faults[i].message += ", which the host runs unasked"
-		if e.incidental && e.witness.Path.InWorkspace() {
-			faults[i].fix = `Add "std/repo" to extends, or write a narrower path.`
+		violations[i].message += ", which the host runs automatically"
+		if e.insideWiderGrant && e.witness.Path.InWorkspace() {
+			violations[i].fix = `Add "std/repo" to extends, or grant a narrower path.`
 		}
 	}
-	return faults
+	return violations
 }

@@ -13,11 +13,11 @@ var hostLoopback = rule{
 	check: checkHostLoopback,
 }
 
-func checkHostLoopback(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		if o.host != policy.Localhost {
+func checkHostLoopback(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		if h.host != policy.Localhost {
 			return policy.Access{}, ""
 		}
-		return o.connect(o.host), "reaches the host's own services on port " + some(describe(o.rule.Ports, policy.PortRange.String), 3)
+		return h.connect(h.host), "reaches services on the host's loopback, on port " + joinAnd(distinct(h.rule.Ports, policy.PortRange.String), 3)
 	})
 }

@@ -17,15 +17,15 @@ var ineffectiveQuota = rule{
 	check: checkIneffectiveQuota,
 }
 
-func (r *reach) whyIneffective(name policy.QuotaName, limit policy.Limit) string {
-	p := r.policy
+func (a *analysis) whyIneffective(name policy.QuotaName, limit policy.Limit) string {
+	p := a.policy
 	switch name {
 	case policy.QuotaScratch:
 		if limit.Exceeds(p.Quota(policy.QuotaMemory)) {
 			return "scratch counts toward memory, which is " + p.Quota(policy.QuotaMemory).Text
 		}
 	case policy.QuotaConnections, policy.QuotaUpload, policy.QuotaDownload, policy.QuotaConnectTimeout:
-		if len(r.exits()) == 0 {
+		if len(a.outboundChannels()) == 0 {
 			return "the policy has no network"
 		}
 		if name == policy.QuotaConnectTimeout && limit.Exceeds(p.Quota(policy.QuotaTimeout)) {
@@ -33,23 +33,23 @@ func (r *reach) whyIneffective(name policy.QuotaName, limit policy.Limit) string
 		}
 	case policy.QuotaDiskWrite:
 		keepsState := slices.ContainsFunc(p.Paths, func(rule policy.PathRule) bool { return rule.Kind == policy.PathState })
-		if !keepsState && len(r.granting(policy.MayWrite)) == 0 {
-			return "the policy writes to no disk"
+		if !keepsState && len(a.grantsWith(policy.MayWrite)) == 0 {
+			return "the policy allows no writes to disk"
 		}
 	}
 	return ""
 }
 
-func checkIneffectiveQuota(r *reach) []fault {
-	var faults []fault
+func checkIneffectiveQuota(a *analysis) []violation {
+	var violations []violation
 	for _, name := range policy.QuotaNames() {
-		limit, stated := r.policy.Quotas[name]
+		limit, stated := a.policy.Quotas[name]
 		if !stated || limit.Unlimited {
 			continue
 		}
-		if c, why := quotaCause(name, limit), r.whyIneffective(name, limit); why != "" {
-			faults = append(faults, fault{cause: c, message: c.entry + " has no effect: " + why})
+		if c, why := quotaCause(name, limit), a.whyIneffective(name, limit); why != "" {
+			violations = append(violations, violation{cause: c, message: c.entry + " has no effect: " + why})
 		}
 	}
-	return faults
+	return violations
 }

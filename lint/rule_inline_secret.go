@@ -19,45 +19,45 @@ var inlineSecret = rule{
 	check: checkInlineSecret,
 }
 
-// inlineValue is a credential in the text of a policy.
-type inlineValue struct {
+// inlineCredential is a credential that is written in the text of a policy.
+type inlineCredential struct {
 	cause
 	value string
 }
 
-func findInlineSecrets(p *policy.Policy) []inlineValue {
-	var found []inlineValue
+func findInlineSecrets(p *policy.Policy) []inlineCredential {
+	var found []inlineCredential
 	for _, set := range p.Env.Set {
 		if value := credentialIn(set.Value); value != "" {
-			found = append(found, inlineValue{cause{"env.set " + set.Name, set.Origin}, value})
-		} else if namesCredential(set.Name) && looksChosenAtRandom(set.Value) {
-			found = append(found, inlineValue{cause{"env.set " + set.Name, set.Origin}, set.Value})
+			found = append(found, inlineCredential{cause{"env.set " + set.Name, set.Origin}, value})
+		} else if isCredentialName(set.Name) && looksRandom(set.Value) {
+			found = append(found, inlineCredential{cause{"env.set " + set.Name, set.Origin}, set.Value})
 		}
 	}
 	for _, secret := range p.Secrets {
 		for _, argument := range secret.Command {
 			if value := credentialIn(argument); value != "" {
-				found = append(found, inlineValue{cause{fmt.Sprintf("the command of secret %q", secret.Name), secret.Origin}, value})
+				found = append(found, inlineCredential{cause{fmt.Sprintf("the command of secret %q", secret.Name), secret.Origin}, value})
 			}
 		}
 	}
 	return found
 }
 
-// credentialIn finds what has the shape of a credential under any name.
+// credentialIn returns the part of text that has the format of a credential, or "".
 func credentialIn(text string) string {
 	if strings.Contains(text, "PRIVATE KEY-----") {
 		return text
 	}
 	for word := range strings.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(" \t\n\"'=", c) }) {
-		if len(word) >= 20 && looksChosenAtRandom(word) &&
+		if len(word) >= 20 && looksRandom(word) &&
 			slices.ContainsFunc(credentialPrefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) }) {
 			return word
 		}
 		if _, rest, isURL := strings.Cut(word, "://"); isURL {
 			authority, _, _ := strings.Cut(rest, "/")
 			login, _, hasLogin := strings.Cut(authority, "@")
-			if _, password, _ := strings.Cut(login, ":"); hasLogin && looksChosenAtRandom(password) {
+			if _, password, _ := strings.Cut(login, ":"); hasLogin && looksRandom(password) {
 				return password
 			}
 		}
@@ -65,22 +65,22 @@ func credentialIn(text string) string {
 	return ""
 }
 
-// looksChosenAtRandom tells a credential from a path, a setting or a stand-in.
-func looksChosenAtRandom(value string) bool {
+// looksRandom distinguishes a credential from a path, a setting or a placeholder.
+func looksRandom(value string) bool {
 	lower := strings.ToLower(value)
-	standIn := slices.ContainsFunc([]string{"dummy", "fake", "placeholder", "changeme", "xxxx"}, func(word string) bool {
+	placeholder := slices.ContainsFunc([]string{"dummy", "fake", "placeholder", "changeme", "xxxx"}, func(word string) bool {
 		return strings.Contains(lower, word)
 	})
-	if len(value) < 8 || standIn || strings.ContainsAny(value[:1], "/.~$") || strings.Contains(value, "://") {
+	if len(value) < 8 || placeholder || strings.ContainsAny(value[:1], "/.~$") || strings.Contains(value, "://") {
 		return false
 	}
 	return strings.ContainsAny(value, "0123456789") || len(value) >= 16 && lower != value
 }
 
-func checkInlineSecret(r *reach) []fault {
-	var faults []fault
-	for _, v := range r.inlineSecrets() {
-		faults = append(faults, fault{cause: v.cause, message: v.entry + " holds what looks like a credential"})
+func checkInlineSecret(a *analysis) []violation {
+	var violations []violation
+	for _, v := range a.inlineSecrets() {
+		violations = append(violations, violation{cause: v.cause, message: v.entry + " contains what looks like a credential"})
 	}
-	return faults
+	return violations
 }

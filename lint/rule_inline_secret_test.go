@@ -8,7 +8,7 @@ import (
 
 func TestInlineSecret(t *testing.T) {
 	r := ruleTest{t, "inline-secret"}
-	// The values are put together here, so that no scanner takes this file for a leak.
+	// The values are assembled at run time, so that secret scanners do not flag this file.
 	token := "ghp_" + strings.Repeat("a1B2", 9)
 	for _, value := range []string{token, "Bearer " + token, "postgres://app:" + token[4:] + "@db/app"} {
 		found := r.fires("env.set X", `env { set = { X = "`+value+`" } }`)

@@ -17,10 +17,10 @@ var kernelAttackSurface = rule{
 	check: checkKernelAttackSurface,
 }
 
-// kernelFeature is something that a few system calls open.
+// kernelFeature is a kernel subsystem, with the system calls that give access to it.
 type kernelFeature struct {
-	what  string
-	calls []string
+	description string
+	calls       []string
 }
 
 var ioUring = kernelFeature{"io_uring", []string{"io_uring_setup", "io_uring_enter", "io_uring_register"}}
@@ -37,36 +37,36 @@ var riskyFeatures = []kernelFeature{
 	{"file handles", []string{"open_by_handle_at"}},
 }
 
-func syscall(name string) policy.Access { return policy.Access{Verb: policy.Syscall, Name: name} }
+func syscallAccess(name string) policy.Access { return policy.Access{Verb: policy.Syscall, Name: name} }
 
-// opens finds a call of the feature that the policy allows.
-func (r *reach) opens(feature kernelFeature) (policy.Access, bool) {
-	if len(r.policy.Syscalls.Allow) > 0 {
+// allowedCall returns a system call of the feature that the policy allows, if there is one.
+func (a *analysis) allowedCall(feature kernelFeature) (policy.Access, bool) {
+	if len(a.policy.Syscalls.Allow) > 0 {
 		for _, name := range feature.calls {
-			if r.allows(syscall(name)) {
-				return syscall(name), true
+			if a.allows(syscallAccess(name)) {
+				return syscallAccess(name), true
 			}
 		}
 	}
 	return policy.Access{}, false
 }
 
-// featureFaults returns one fault for each entry that opens some of the features.
-func (r *reach) featureFaults(features []kernelFeature) []fault {
-	var s survey
+// featureViolations returns one violation for each entry that allows any of the features.
+func (a *analysis) featureViolations(features []kernelFeature) []violation {
+	var s scanResult
 	for _, feature := range features {
-		witness, open := r.opens(feature)
+		witness, open := a.allowedCall(feature)
 		if !open {
 			continue
 		}
-		c := causeOf(r.Decide(witness))
+		c := causeOf(a.Decide(witness))
 		if i := slices.IndexFunc(s.exposures, func(e exposure) bool { return e.cause == c }); i >= 0 {
-			s.exposures[i].whats = append(s.exposures[i].whats, feature.what)
+			s.exposures[i].descriptions = append(s.exposures[i].descriptions, feature.description)
 		} else {
-			s.exposures = append(s.exposures, exposure{cause: c, witness: witness, whats: []string{feature.what}})
+			s.exposures = append(s.exposures, exposure{cause: c, witness: witness, descriptions: []string{feature.description}})
 		}
 	}
-	return s.faults("lets it use")
+	return s.violations("lets the workload use")
 }
 
-func checkKernelAttackSurface(r *reach) []fault { return r.featureFaults(riskyFeatures) }
+func checkKernelAttackSurface(a *analysis) []violation { return a.featureViolations(riskyFeatures) }

@@ -10,16 +10,16 @@ var kernelInterfaceWrite = rule{
 		Why:      "Files there set what the kernel runs as root, such as the core dump handler, and hold the limits of the sandbox itself.",
 		Fix:      "Remove the grant. The sandbox has a /proc of its own.",
 	},
-	family: writing,
+	family: writeFamily,
 	check:  checkKernelInterfaceWrite,
 }
 
-var kernelInterfaces = places{rows: []place{
+var kernelInterfaces = pathTable{rows: []sensitivePath{
 	{"/proc/sys/kernel/core_pattern", "the kernel's core dump handler", ""},
 	{"/proc/", "the kernel's settings in /proc", "sysrq-trigger"},
 	{"/sys/", "the kernel's settings in /sys", "kernel/uevent_helper"},
 }}
 
-func checkKernelInterfaceWrite(r *reach) []fault {
-	return r.survey(&kernelInterfaces, policy.Write).faults("lets it change")
+func checkKernelInterfaceWrite(a *analysis) []violation {
+	return a.scan(&kernelInterfaces, policy.Write).violations("lets the workload change")
 }

@@ -13,11 +13,11 @@ var metadataEndpoint = rule{
 	check: checkMetadataEndpoint,
 }
 
-func checkMetadataEndpoint(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		if o.class() != policy.MetadataAddress {
+func checkMetadataEndpoint(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		if h.class() != policy.MetadataAddress {
 			return policy.Access{}, ""
 		}
-		return o.connect(o.host), "is an address on which clouds hand out the machine's credentials"
+		return h.connect(h.host), "is a cloud metadata address, which serves the machine's credentials"
 	})
 }

@@ -15,14 +15,14 @@ var multiTenantHost = rule{
 		Why:      "The workload can bring an attacker's own token, and store there what it reads.",
 		Fix:      "Limit the rule to your own account with paths, or use a host name that is yours alone.",
 	},
-	family: reachingHost,
+	family: egressFamily,
 	check:  checkMultiTenantHost,
 }
 
 const (
 	buckets  = "anyone can own a bucket"
 	accounts = "anyone can own a repository"
-	inboxes  = "anyone can collect what is posted"
+	inboxes  = "anyone can receive posted data"
 )
 
 var multiTenantHosts = []knownHost{
@@ -38,25 +38,25 @@ var multiTenantHosts = []knownHost{
 	{"www.google-analytics.com", inboxes},
 }
 
-// pinsTenant reports whether a pattern spells out an account before any wildcard.
-func pinsTenant(pattern policy.URLPattern) bool {
+// namesAccount reports whether a URL pattern names an account before its first wildcard.
+func namesAccount(pattern policy.URLPattern) bool {
 	fixed, _, wild := strings.Cut(string(pattern), "*")
-	spelt := names(fixed[:strings.LastIndex(fixed, "/")+1])
-	for len(spelt) > 0 && slices.Contains([]string{"api", "v3", "v4", "repos", "orgs", "users", "projects", "services", "webhooks"}, spelt[0]) {
-		spelt = spelt[1:]
+	segments := splitPath(fixed[:strings.LastIndex(fixed, "/")+1])
+	for len(segments) > 0 && slices.Contains([]string{"api", "v3", "v4", "repos", "orgs", "users", "projects", "services", "webhooks"}, segments[0]) {
+		segments = segments[1:]
 	}
-	return !wild || len(spelt) > 0
+	return !wild || len(segments) > 0
 }
 
-func checkMultiTenantHost(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		witness, what := r.reachesKnown(o, multiTenantHosts)
-		if what == "" && strings.HasPrefix(string(o.Pattern), "s3.") && strings.HasSuffix(string(o.Pattern), ".amazonaws.com") {
-			witness, what = o.connect(o.host), buckets
+func checkMultiTenantHost(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		witness, description := a.findKnownHost(h, multiTenantHosts)
+		if description == "" && strings.HasPrefix(string(h.Pattern), "s3.") && strings.HasSuffix(string(h.Pattern), ".amazonaws.com") {
+			witness, description = h.connect(h.host), buckets
 		}
-		if what == "" || o.rule.Paths != nil && !slices.ContainsFunc(o.rule.Paths, func(p policy.URLPattern) bool { return !pinsTenant(p) }) {
+		if description == "" || h.rule.Paths != nil && !slices.ContainsFunc(h.rule.Paths, func(p policy.URLPattern) bool { return !namesAccount(p) }) {
 			return policy.Access{}, ""
 		}
-		return witness, "reaches a server on which " + what
+		return witness, "reaches a server on which " + description
 	})
 }

@@ -13,18 +13,18 @@ var plaintextEgress = rule{
 	check: checkPlaintextEgress,
 }
 
-func checkPlaintextEgress(r *reach) []fault {
-	var faults []fault
+func checkPlaintextEgress(a *analysis) []violation {
+	var violations []violation
 	var last *policy.Egress
-	for _, o := range r.outlets {
-		if o.rule != last && o.rule.Protocol == policy.HTTP && o.rule.HasPort(80) && o.class() == policy.PublicAddress {
-			last = o.rule
-			faults = append(faults, fault{
-				cause:   cause{o.rule.String(), o.rule.Origin},
-				witness: r.request(o, 80),
-				message: o.rule.String() + " allows unencrypted HTTP on port 80",
+	for _, h := range a.egressHosts {
+		if h.rule != last && h.rule.Protocol == policy.HTTP && h.rule.HasPort(80) && h.class() == policy.PublicAddress {
+			last = h.rule
+			violations = append(violations, violation{
+				cause:   cause{h.rule.String(), h.rule.Origin},
+				witness: a.request(h, 80),
+				message: h.rule.String() + " allows unencrypted HTTP on port 80",
 			})
 		}
 	}
-	return faults
+	return violations
 }

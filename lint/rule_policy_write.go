@@ -15,39 +15,39 @@ var policyWrite = rule{
 		Why:      "Only the files of the running policy are protected. The workload can widen another for the next run.",
 		Fix:      "Add \"**/*.sbx\" to paths.protect.",
 	},
-	family: writing,
+	family: writeFamily,
 	check:  checkPolicyWrite,
 }
 
-// policyFiles lists where a grant may hold a policy other than the running one.
-func (r *reach) policyFiles(g *hostGrant) []string {
+// policyFiles returns paths in a grant that may be policy files, other than the one being checked.
+func (a *analysis) policyFiles(g *hostGrant) []string {
 	var files []string
-	own := path.Join(r.layout.Workspace, r.File)
+	own := path.Join(a.layout.Workspace, a.File)
 	if strings.HasSuffix(g.abs, ".sbx") && g.abs != own {
 		files = append(files, g.abs)
 	}
-	known := beneath(r.set.sources(), g.abs, func(file string) string { return file })
-	// A few are enough to find one that no guard keeps.
+	known := beneath(a.set.sources(), g.abs, func(file string) string { return file })
+	// A sample is enough to find a file that no guard protects.
 	for _, file := range known[:min(len(known), 8)] {
 		if file != own {
 			files = append(files, file)
 		}
 	}
-	if policy.Within(r.layout.Workspace, g.abs) {
-		files = append(files, r.layout.Workspace+"/other.sbx")
+	if policy.Within(a.layout.Workspace, g.abs) {
+		files = append(files, a.layout.Workspace+"/other.sbx")
 	}
 	return files
 }
 
-func checkPolicyWrite(r *reach) []fault {
-	var faults []fault
-	for _, g := range r.granting(policy.MayWrite) {
-		for _, file := range r.policyFiles(g) {
-			if access, decision := r.try(policy.Write, file); decision.ReachesHost() {
-				faults = append(faults, fault{cause: causeOf(decision), witness: access, message: decision.Rule + " lets it change other policies"})
+func checkPolicyWrite(a *analysis) []violation {
+	var violations []violation
+	for _, g := range a.grantsWith(policy.MayWrite) {
+		for _, file := range a.policyFiles(g) {
+			if access, decision := a.decidePath(policy.Write, file); decision.ReachesHost() {
+				violations = append(violations, violation{cause: causeOf(decision), witness: access, message: decision.Rule + " lets the workload change other policies"})
 				break
 			}
 		}
 	}
-	return faults
+	return violations
 }

@@ -11,7 +11,7 @@ func TestPolicyWrite(t *testing.T) {
 	r.fires("write ./ci/deploy.sbx", paths(`write = ["./ci/deploy.sbx"]`))
 	r.quiet(paths(`write = ["./src"]`))
 	r.quiet(paths(`write = ["./ci/deploy.sbx"]; protect = ["**/*.sbx"]`))
-	// A writable checkout is said once, by ci-config-write.
+	// A writable checkout is reported once, by ci-config-write.
 	r.quiet(withRepo + paths(`write = ["./"]`))
 
 	writer, other := subject(t, paths(`write = ["./ci"]`)), subject(t, "")

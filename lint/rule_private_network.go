@@ -13,21 +13,21 @@ var privateNetwork = rule{
 	check: checkPrivateNetwork,
 }
 
-func checkPrivateNetwork(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		if o.class() == policy.PrivateAddress {
-			return o.connect(o.host), "lies in a private network"
+func checkPrivateNetwork(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		if h.class() == policy.PrivateAddress {
+			return h.connect(h.host), "is in a private network"
 		}
-		if !o.rule.Private || o.class() != policy.PublicAddress {
+		if !h.rule.Private || h.class() != policy.PublicAddress {
 			return policy.Access{}, ""
 		}
-		if _, isAddress := o.Pattern.Prefix(); !isAddress && o.Pattern != policy.AnyHost {
-			return o.connect(o.host), "may lead to a private or loopback address, since the rule has private = true"
+		if _, isAddress := h.Pattern.Prefix(); !isAddress && h.Pattern != policy.AnyHost {
+			return h.connect(h.host), "may resolve to a private or loopback address, because the rule has private = true"
 		}
 		for _, special := range policy.SpecialRanges() {
 			host := policy.HostOf(special.Prefix.Addr().Next())
-			if special.Class == policy.PrivateAddress && o.spans(host) && r.allows(o.connect(host)) {
-				return o.connect(host), "takes in private networks, since the rule has private = true"
+			if special.Class == policy.PrivateAddress && h.matches(host) && a.allows(h.connect(host)) {
+				return h.connect(host), "includes private networks, because the rule has private = true"
 			}
 		}
 		return policy.Access{}, ""

@@ -15,26 +15,26 @@ var processInspection = rule{
 		Why:      "A tracer takes over any process in the sandbox, and the host's /proc shows every command line.",
 		Fix:      "Remove the entry, or keep it to a policy for debugging.",
 	},
-	family: reading,
+	family: readFamily,
 	check:  checkProcessInspection,
 }
 
 var tracing = kernelFeature{"tracing", []string{"ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"}}
 
-var hostProcesses = places{
-	rows: []place{
+var hostProcesses = pathTable{
+	rows: []sensitivePath{
 		{"/proc/*/", "the host's processes", "1"},
 	},
 }
 
-// processesSeen leaves out the parts of /proc that are not a process's directory.
-func (r *reach) processesSeen() *survey {
-	return &survey{exposures: slices.DeleteFunc(slices.Clone(r.survey(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
-		name := names(string(e.witness.Path))[1]
-		return strings.Trim(name, "0123456789") != "" && name != r.freshName()
+// visibleProcesses scans the host's /proc, and keeps only the exposures of process directories.
+func (a *analysis) visibleProcesses() *scanResult {
+	return &scanResult{exposures: slices.DeleteFunc(slices.Clone(a.scan(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
+		name := splitPath(string(e.witness.Path))[1]
+		return strings.Trim(name, "0123456789") != "" && name != a.unguardedName()
 	})}
 }
 
-func checkProcessInspection(r *reach) []fault {
-	return slices.Concat(r.featureFaults([]kernelFeature{tracing}), r.processesSeen().faults("shows it"))
+func checkProcessInspection(a *analysis) []violation {
+	return slices.Concat(a.featureViolations([]kernelFeature{tracing}), a.visibleProcesses().violations("lets the workload see"))
 }

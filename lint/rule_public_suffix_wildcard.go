@@ -16,37 +16,38 @@ var publicSuffixWildcard = rule{
 		Why:      "An attacker takes a name beneath it in minutes, so the rule is as open as the whole internet.",
 		Fix:      "Name the hosts, or put the wildcard beneath a name that you own.",
 	},
-	family: reachingHost,
+	family: egressFamily,
 	check:  checkPublicSuffixWildcard,
 }
 
-// nestedSuffixes are public suffixes beneath a domain that is not one itself. The
-// list can be asked about a name, but not about what lies beneath it.
+// nestedSuffixes are public suffixes under a domain that is not one itself. The publicsuffix
+// package can look up a name, but cannot list the suffixes under it.
 var nestedSuffixes = []string{
 	"s3.amazonaws.com", "s3.us-east-1.amazonaws.com", "s3.us-west-2.amazonaws.com", "s3.eu-west-1.amazonaws.com",
 	"s3.eu-central-1.amazonaws.com", "blob.core.windows.net", "lambda-url.us-east-1.on.aws", "a.run.app",
 	"global.ssl.fastly.net", "cloudapp.azure.com", "storage.yandexcloud.net",
 }
 
-// openToAnyone reports whether the names directly beneath a domain have different owners.
-func openToAnyone(domain string) bool {
-	suffix, icann := publicsuffix.PublicSuffix(anyName + "." + domain)
-	// A name that the list lacks, such as "internal", is given as its own suffix.
+// isPublicSuffix reports whether the names directly under a domain have different owners.
+func isPublicSuffix(domain string) bool {
+	suffix, icann := publicsuffix.PublicSuffix(exampleName + "." + domain)
+	// PublicSuffix returns a top-level name that is not on the list, such as "internal", as its own
+	// suffix.
 	return len(suffix) >= len(domain) && (icann || strings.Contains(suffix, "."))
 }
 
-func checkPublicSuffixWildcard(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		domain, wild := o.Pattern.Domain()
+func checkPublicSuffixWildcard(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		domain, wild := h.Pattern.Domain()
 		if !wild {
 			return policy.Access{}, ""
 		}
-		if openToAnyone(domain) {
-			return o.connect(o.host), "matches names that anyone can register"
+		if isPublicSuffix(domain) {
+			return h.connect(h.host), "matches names that anyone can register"
 		}
 		for _, suffix := range nestedSuffixes {
-			if host := policy.Host(anyName + "." + suffix); o.spans(host) && r.allows(o.connect(host)) {
-				return o.connect(host), "matches names that anyone can register, beneath " + suffix
+			if host := policy.Host(exampleName + "." + suffix); h.matches(host) && a.allows(h.connect(host)) {
+				return h.connect(host), "matches names that anyone can register, under " + suffix
 			}
 		}
 		return policy.Access{}, ""

@@ -13,7 +13,7 @@ var rawDevice = rule{
 	check: checkRawDevice,
 }
 
-var rawDevices = places{rows: []place{
+var rawDevices = pathTable{rows: []sensitivePath{
 	{"/dev/sd*", "disks", "a"},
 	{"/dev/vd*", "disks", "a"},
 	{"/dev/xvd*", "disks", "a"},
@@ -38,24 +38,24 @@ var rawDevices = places{rows: []place{
 	{"/dev/fb*", "the console's screen", "0"},
 }}
 
-// harmlessDevices are the names in /dev that lead to none of the host's data. They are
-// listed, and not the rest, since a disk can have any name, such as /dev/vg0/root.
+// harmlessDevices are the names in /dev that expose none of the host's data. This is an allowlist
+// because a disk can have any name, such as /dev/vg0/root.
 var harmlessDevices = []string{
 	"null", "zero", "full", "random", "urandom", "hwrng", "tty", "ptmx", "fd", "stdin", "stdout", "stderr", "shm", "mqueue", "hugepages",
 	"dri", "nvidia*", "kfd", "dxg", "accel*", "neuron*", "apex_*", "kvm", "fuse", "net", "snd", "video*", "media*", "v4l",
 	"ttyUSB*", "ttyACM*", "ttyAMA*", "serial", "gpiochip*", "i2c-*", "spidev*",
 }
 
-// A device that can be written can be read, so one survey finds both.
-func checkRawDevice(r *reach) []fault {
-	faults := r.survey(&rawDevices, policy.Read).faults("opens")
-	for _, g := range r.granting(policy.MayRead) {
-		if path := names(g.abs); len(path) > 1 && path[0] == "dev" && !matchesAny(harmlessDevices, path[1]) && len(rawDevices.meetings(g)) == 0 {
-			faults = append(faults, fault{
-				cause: g.cause(), witness: r.witness(policy.Read, g),
-				message: g.Rule() + " opens a device that may be a disk or a terminal of the host",
+// checkRawDevice scans only for reads, because a write grant also allows reading.
+func checkRawDevice(a *analysis) []violation {
+	violations := a.scan(&rawDevices, policy.Read).violations("gives the workload access to")
+	for _, g := range a.grantsWith(policy.MayRead) {
+		if path := splitPath(g.abs); len(path) > 1 && path[0] == "dev" && !matchesAny(harmlessDevices, path[1]) && len(rawDevices.overlapsWith(g)) == 0 {
+			violations = append(violations, violation{
+				cause: g.cause(), witness: a.witness(policy.Read, g),
+				message: g.Rule() + " gives the workload access to a device that may be a disk or a terminal of the host",
 			})
 		}
 	}
-	return faults
+	return violations
 }

@@ -14,33 +14,33 @@ var secretExfiltration = rule{
 		Why:      "Any granted host is a way out: even a GET carries data in its URL. A stolen key works from anywhere, long after the run.",
 		Fix:      "Grant a narrower path, or deny the store. A secret block lets the workload use a credential without seeing it.",
 	},
-	family: reading,
+	family: readFamily,
 	check:  checkSecretExfiltration,
 }
 
-func checkSecretExfiltration(r *reach) []fault {
-	faults := checkSecretRead(r)
-	if len(faults) == 0 {
+func checkSecretExfiltration(a *analysis) []violation {
+	violations := checkSecretRead(a)
+	if len(violations) == 0 {
 		return nil
 	}
-	exits := r.exits()
-	if len(exits) == 0 {
+	channels := a.outboundChannels()
+	if len(channels) == 0 {
 		return nil
 	}
-	for i := range faults {
-		faults[i].message += ", which can be sent to " + some(exits, 2)
+	for i := range violations {
+		violations[i].message += ", which can be sent to " + joinAnd(channels, 2)
 	}
-	return faults
+	return violations
 }
 
-// exits names every way out that the policy grants.
-func (r *reach) exits() []string {
-	exits := r.destinations()
-	for _, g := range r.granting(policy.MayConnect) {
-		exits = append(exits, "the socket "+string(g.Path))
+// outboundChannels lists every host, socket and published port through which data can leave.
+func (a *analysis) outboundChannels() []string {
+	channels := a.destinationNames()
+	for _, g := range a.grantsWith(policy.MayConnect) {
+		channels = append(channels, "the socket "+string(g.Path))
 	}
-	for _, listen := range r.policy.Network.Listen {
-		exits = append(exits, fmt.Sprintf("clients of port %d", listen.Port))
+	for _, listen := range a.policy.Network.Listen {
+		channels = append(channels, fmt.Sprintf("clients of port %d", listen.Port))
 	}
-	return exits
+	return channels
 }

@@ -10,17 +10,17 @@ var secretRead = rule{
 		Why:      "What the workload reads it can print, or leave in a file that someone later publishes.",
 		Fix:      "Grant a narrower path, or deny the store. A secret block lets the workload use a credential without seeing it.",
 	},
-	family: reading,
+	family: readFamily,
 	check:  checkSecretRead,
 }
 
-func checkSecretRead(r *reach) []fault {
-	s := r.survey(&credentialStores, policy.Read)
-	faults := s.faults("lets it read")
+func checkSecretRead(a *analysis) []violation {
+	s := a.scan(&credentialStores, policy.Read)
+	violations := s.violations("lets the workload read")
 	for i, e := range s.exposures {
-		if e.incidental {
-			faults[i].fix = `Add "std/secrets" to extends, or grant a narrower path.`
+		if e.insideWiderGrant {
+			violations[i].fix = `Add "std/secrets" to extends, or grant a narrower path.`
 		}
 	}
-	return faults
+	return violations
 }

@@ -15,7 +15,7 @@ func TestSecretRead(t *testing.T) {
 	r.fires("read ./.env", paths(`read = ["./"]`))
 	r.fires("read ./api/.env.eu", paths(`read = ["./api/.env.eu"]`))
 	r.fires("read /run/secrets/example", paths(`read = ["/var/run/secrets"]`))
-	// A deny of the likely names leaves the rest of the store open.
+	// Denying the typical names leaves the rest of the store readable.
 	r.fires("read ~/.ssh/z", paths(`read = ["~/.ssh"]; deny = ["~/.ssh/id_*"]`))
 	r.fires("read ~/.ssh/q", paths(`read = ["~/.ssh"]; deny = ["~/.ssh/id_*", "~/.ssh/z"]`))
 	r.quiet(paths(`read = ["~/.ssh"]; deny = ["~/.ssh/*"]`))

@@ -16,58 +16,60 @@ var shadowedRule = rule{
 		Why:      "It reads as a limit that is not there: grants add up, so a read inside a write is still writable.",
 		Fix:      "Remove the entry, or narrow the wider one. To keep a path unchanged, use paths.protect.",
 	},
-	family: beingIdle,
+	family: redundantFamily,
 	check:  checkShadowedRule,
 }
 
-func checkShadowedRule(r *reach) []fault { return slices.Concat(r.shadowedGrants(), r.shadowedHosts()) }
-
-func shadowedBy(c cause, wider string, witness policy.Access) fault {
-	return fault{cause: c, witness: witness, message: c.entry + " adds nothing to " + wider}
+func checkShadowedRule(a *analysis) []violation {
+	return slices.Concat(a.shadowedGrants(), a.shadowedHosts())
 }
 
-// shadowedGrants compares paths as they are written, since whether the workspace lies
-// in the home directory is only an assumption. What a preset grants may change, so it
-// shadows nothing.
-func (r *reach) shadowedGrants() []fault {
+func shadowedBy(c cause, wider string, witness policy.Access) violation {
+	return violation{cause: c, witness: witness, message: c.entry + " is already covered by " + wider}
+}
+
+// shadowedGrants compares paths as they are written, because the workspace is only assumed to be in
+// the home directory. A preset's grants may change between versions, so they never count as
+// covering another grant.
+func (a *analysis) shadowedGrants() []violation {
 	written := func(p policy.Path) string { return strings.TrimSuffix(string(p), "/") }
-	at := make(map[string][]*hostGrant, len(r.grants))
+	at := make(map[string][]*hostGrant, len(a.grants))
 	var own []*hostGrant
-	for _, g := range r.granting(policy.MayRead) {
+	for _, g := range a.grantsWith(policy.MayRead) {
 		if !g.Origin.FromPreset() && !policy.Within(g.abs, "/dev") {
 			own = append(own, g)
 			at[written(g.Path)] = append(at[written(g.Path)], g)
 		}
 	}
 	wider := func(g *hostGrant) *hostGrant {
-		directory, abs := written(g.Path), g.abs
+		dir, abs := written(g.Path), g.abs
 		for {
-			// Of two equal grants the first stands.
+			// If two grants are equal, the second is reported.
 			earlier := true
-			for _, other := range at[directory] {
+			for _, other := range at[dir] {
 				earlier = earlier && other != g
 				if other.Rights.Has(g.Rights) && (earlier || other.Rights != g.Rights) {
 					return other
 				}
 			}
-			cut := strings.LastIndexByte(directory, '/')
-			if abs = path.Dir(abs); cut < 0 || !r.holds(abs, g.Rights) {
+			cut := strings.LastIndexByte(dir, '/')
+			if abs = path.Dir(abs); cut < 0 || !a.hasRight(abs, g.Rights) {
 				return nil
 			}
-			directory = directory[:cut]
+			dir = dir[:cut]
 		}
 	}
-	var faults []fault
+	var violations []violation
 	for _, g := range own {
 		if other := wider(g); other != nil {
-			faults = append(faults, shadowedBy(g.cause(), other.Rule(), r.witness(policy.Read, g)))
+			violations = append(violations, shadowedBy(g.cause(), other.Rule(), a.witness(policy.Read, g)))
 		}
 	}
-	return faults
+	return violations
 }
 
-// covers reports whether one rule allows all that another does, on a host that both name.
-func (r *reach) covers(wide, narrow *policy.Egress) bool {
+// covers reports whether one rule allows everything that another does, on a host that both name.
+func (a *analysis) covers(wide, narrow *policy.Egress) bool {
 	if wide == narrow {
 		return true
 	}
@@ -77,33 +79,33 @@ func (r *reach) covers(wide, narrow *policy.Egress) bool {
 	}
 	return !slices.ContainsFunc(narrow.Ports, func(n policy.PortRange) bool {
 		return !slices.ContainsFunc(wide.Ports, func(w policy.PortRange) bool { return w.Contains(n.First) && w.Contains(n.Last) })
-	}) && len(r.policy.SecretsOf(narrow)) == 0
+	}) && len(a.policy.SecretsOf(narrow)) == 0
 }
 
-func (r *reach) shadowedHosts() []fault {
-	at := make(map[policy.HostPattern][]int, len(r.outlets))
-	for i, o := range r.outlets {
-		if len(at[o.Pattern]) < 16 {
-			at[o.Pattern] = append(at[o.Pattern], i)
+func (a *analysis) shadowedHosts() []violation {
+	at := make(map[policy.HostPattern][]int, len(a.egressHosts))
+	for i, h := range a.egressHosts {
+		if len(at[h.Pattern]) < 16 {
+			at[h.Pattern] = append(at[h.Pattern], i)
 		}
 	}
-	var faults []fault
-	for i, o := range r.outlets {
-		candidates := slices.Clip(at[o.Pattern])
-		if _, isAddress := o.Pattern.Prefix(); !isAddress && o.host != policy.Localhost && o.Pattern != policy.AnyHost {
-			for _, domain, more := strings.Cut(strings.TrimPrefix(string(o.Pattern), "*."), "."); more; _, domain, more = strings.Cut(domain, ".") {
+	var violations []violation
+	for i, h := range a.egressHosts {
+		candidates := slices.Clip(at[h.Pattern])
+		if _, isAddress := h.Pattern.Prefix(); !isAddress && h.host != policy.Localhost && h.Pattern != policy.AnyHost {
+			for _, domain, more := strings.Cut(strings.TrimPrefix(string(h.Pattern), "*."), "."); more; _, domain, more = strings.Cut(domain, ".") {
 				candidates = append(candidates, at[policy.HostPattern("*."+domain)]...)
 			}
 			candidates = append(candidates, at[policy.AnyHost]...)
 		}
 		for _, j := range candidates {
-			other := r.outlets[j]
-			if j == i || j > i && other.Pattern == o.Pattern && r.covers(o.rule, other.rule) || !r.covers(other.rule, o.rule) {
+			other := a.egressHosts[j]
+			if j == i || j > i && other.Pattern == h.Pattern && a.covers(h.rule, other.rule) || !a.covers(other.rule, h.rule) {
 				continue
 			}
-			faults = append(faults, shadowedBy(o.cause(), other.cause().entry, o.connect(o.host)))
+			violations = append(violations, shadowedBy(h.cause(), other.cause().entry, h.connect(h.host)))
 			break
 		}
 	}
-	return faults
+	return violations
 }

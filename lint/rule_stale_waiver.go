@@ -18,35 +18,35 @@ var staleWaiver = rule{
 	check: checkStaleWaiver,
 }
 
-func (r *reach) whyStale(w *policy.Waiver) string {
-	switch all := r.waivers(); {
-	case all.inert[w]:
+func (a *analysis) whyStale(w *policy.Waiver) string {
+	switch waivers := a.waivers(); {
+	case waivers.dormant[w]:
 		return ""
-	case !slices.Contains(r.set.ruleNames, w.Rule):
-		return "names no rule"
+	case !slices.Contains(a.set.ruleNames, w.Rule):
+		return "names a rule that does not exist"
 	case w.Rule == "boundary-exceeded" || w.Rule == "stale-waiver":
 		return "names a rule that cannot be waived"
-	case w.Rule == widenedName && w.Match == "":
-		return "has no match, and a gain is accepted only by name"
-	case r.expired(w):
+	case w.Rule == accessWidenedName && w.Match == "":
+		return "needs a match that names the gain"
+	case a.expired(w):
 		return "expired on " + w.Expires
-	case w.Reason == "" || w.Reason == unwrittenReason:
+	case w.Reason == "" || w.Reason == placeholderReason:
 		return "gives no reason"
-	// What flows to another policy cannot be seen while this one is checked alone.
-	case all.used[keyOf(w)], w.Rule == "cross-sandbox-flow" && len(r.set.members) == 1:
+	// A flow to another policy cannot be detected when this policy is checked alone.
+	case waivers.used[keyOf(w)], w.Rule == "cross-sandbox-flow" && len(a.set.members) == 1:
 		return ""
 	}
 	return "matches no finding"
 }
 
-func checkStaleWaiver(r *reach) []fault {
-	var faults []fault
-	for i := range r.policy.Waivers {
-		w := &r.policy.Waivers[i]
-		if why := r.whyStale(w); why != "" {
+func checkStaleWaiver(a *analysis) []violation {
+	var violations []violation
+	for i := range a.policy.Waivers {
+		w := &a.policy.Waivers[i]
+		if why := a.whyStale(w); why != "" {
 			c := cause{fmt.Sprintf("waive %q", w.Rule), w.Origin}
-			faults = append(faults, fault{cause: c, message: c.entry + " " + why, final: true})
+			violations = append(violations, violation{cause: c, message: c.entry + " " + why, unwaivable: true})
 		}
 	}
-	return faults
+	return violations
 }

@@ -13,6 +13,6 @@ func TestStaleWaiver(t *testing.T) {
 	r.fires(`waive "access-widened"`, `waive "access-widened" { reason = "Reviewed.";  }; `)
 	r.quiet(git + `waive "exec-launcher" { reason = "Reviewed."; match = "exec git"; expires = "2027-06-30" }; `)
 	r.quiet(`waive "access-widened" { reason = "Reviewed."; match = "read ./docs" }; `)
-	// The waived finding is still there, behind a worse one with the same cause.
+	// The waiver still matches, although a more severe finding on the same entry hides its finding.
 	r.quiet(paths(`read = ["~/.ssh"]`) + anAPI + `waive "secret-read" { reason = "Reviewed.";  }; `)
 }

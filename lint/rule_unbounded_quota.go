@@ -17,14 +17,14 @@ func quotaCause(name policy.QuotaName, limit policy.Limit) cause {
 	return cause{"quota." + string(name), limit.Origin}
 }
 
-func checkUnboundedQuota(r *reach) []fault {
-	var faults []fault
+func checkUnboundedQuota(a *analysis) []violation {
+	var violations []violation
 	var defaults policy.Policy
 	for _, name := range policy.QuotaNames() {
-		if limit := r.policy.Quota(name); limit.Unlimited && !defaults.Quota(name).Unlimited {
+		if limit := a.policy.Quota(name); limit.Unlimited && !defaults.Quota(name).Unlimited {
 			c := quotaCause(name, limit)
-			faults = append(faults, fault{cause: c, message: c.entry + " is unlimited"})
+			violations = append(violations, violation{cause: c, message: c.entry + " is unlimited"})
 		}
 	}
-	return faults
+	return violations
 }

@@ -10,18 +10,18 @@ var unrestrictedEgress = rule{
 		Why:      "All that the workload reads can go to an attacker's server. A blocklist does not change that.",
 		Fix:      "Name the hosts that the work needs.",
 	},
-	family: reachingHost,
+	family: egressFamily,
 	check:  checkUnrestrictedEgress,
 }
 
-func checkUnrestrictedEgress(r *reach) []fault {
-	return r.outletFaults(func(o outlet) (policy.Access, string) {
-		prefix, ok := o.Pattern.Prefix()
+func checkUnrestrictedEgress(a *analysis) []violation {
+	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+		prefix, ok := h.Pattern.Prefix()
 		switch {
-		case o.Pattern == policy.AnyHost:
-			return o.connect(o.host), "opens the whole internet"
-		case ok && o.class() == policy.PublicAddress && (prefix.Bits() < 16 || prefix.Addr().Is6() && prefix.Bits() < 32):
-			return o.connect(o.host), "opens a large part of the internet"
+		case h.Pattern == policy.AnyHost:
+			return h.connect(h.host), "allows the whole internet"
+		case ok && h.class() == policy.PublicAddress && (prefix.Bits() < 16 || prefix.Addr().Is6() && prefix.Bits() < 32):
+			return h.connect(h.host), "allows a large part of the internet"
 		}
 		return policy.Access{}, ""
 	})

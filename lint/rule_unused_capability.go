@@ -18,12 +18,12 @@ var unusedCapability = rule{
 	check: checkUnusedCapability,
 }
 
-func (r *reach) uses(c policy.Capability) bool {
-	p := r.policy
+func (a *analysis) uses(c policy.Capability) bool {
+	p := a.policy
 	paths := func(kinds ...policy.PathKind) bool {
 		return slices.ContainsFunc(p.Paths, func(rule policy.PathRule) bool { return slices.Contains(kinds, rule.Kind) })
 	}
-	speaks := func(protocol policy.Protocol) bool {
+	usesProtocol := func(protocol policy.Protocol) bool {
 		return slices.ContainsFunc(p.Egress, func(e policy.Egress) bool { return e.Protocol == protocol })
 	}
 	switch c {
@@ -34,15 +34,15 @@ func (r *reach) uses(c policy.Capability) bool {
 	case policy.EnvironmentAccess:
 		return len(p.Env.Pass) > 0
 	case policy.NetworkRead:
-		return speaks(policy.HTTP)
+		return usesProtocol(policy.HTTP)
 	case policy.NetworkWrite:
-		return speaks(policy.TCP) || len(p.Network.Listen)+len(p.Network.Sockets) > 0 || slices.ContainsFunc(p.Egress, sendsBodies)
+		return usesProtocol(policy.TCP) || len(p.Network.Listen)+len(p.Network.Sockets) > 0 || slices.ContainsFunc(p.Egress, sendsBodies)
 	case policy.DatabaseRead, policy.DatabaseWrite:
-		return speaks(policy.Postgres)
+		return usesProtocol(policy.Postgres)
 	case policy.CacheAccess:
-		return speaks(policy.Redis)
+		return usesProtocol(policy.Redis)
 	case policy.QueuePublish:
-		return speaks(policy.NATS)
+		return usesProtocol(policy.NATS)
 	}
 	return true
 }
@@ -51,19 +51,19 @@ func sendsBodies(e policy.Egress) bool {
 	return e.Protocol == policy.HTTP && (e.Methods == nil || slices.ContainsFunc(e.Methods, func(m policy.Method) bool { return !m.ReadOnly() }))
 }
 
-// A shorthand is in use if any of its capabilities is.
-func checkUnusedCapability(r *reach) []fault {
-	settled := map[string]bool{}
+// checkUnusedCapability treats a shorthand as used if any capability that it expands to is used.
+func checkUnusedCapability(a *analysis) []violation {
+	skip := map[string]bool{}
 	word := func(c policy.CapabilityRule) string { return cmp.Or(c.Shorthand, string(c.Name)) }
-	for _, c := range r.policy.Capabilities {
-		settled[word(c)] = settled[word(c)] || r.uses(c.Name)
+	for _, c := range a.policy.Capabilities {
+		skip[word(c)] = skip[word(c)] || a.uses(c.Name)
 	}
-	var faults []fault
-	for _, c := range r.policy.Capabilities {
-		if !settled[word(c)] {
-			settled[word(c)] = true
-			faults = append(faults, fault{cause: cause{word(c), c.Origin}, message: "no grant uses the capability " + word(c)})
+	var violations []violation
+	for _, c := range a.policy.Capabilities {
+		if !skip[word(c)] {
+			skip[word(c)] = true
+			violations = append(violations, violation{cause: cause{word(c), c.Origin}, message: "no grant uses the capability " + word(c)})
 		}
 	}
-	return faults
+	return violations
 }

@@ -11,14 +11,15 @@ var unusedDeclaration = rule{
 	check: checkUnusedDeclaration,
 }
 
-// The declarations are the file's, so its first policy answers for them.
-func checkUnusedDeclaration(r *reach) []fault {
-	if len(r.policy.Unused) == 0 || r.set.firstOf[r.File] != r {
+// checkUnusedDeclaration reports only on a file's first policy, because declarations belong to the
+// file.
+func checkUnusedDeclaration(a *analysis) []violation {
+	if len(a.policy.Unused) == 0 || a.set.firstOf[a.File] != a {
 		return nil
 	}
-	var faults []fault
-	for _, d := range r.policy.Unused {
-		faults = append(faults, fault{cause: cause{d.Name, d.Origin}, message: "nothing uses " + d.Name})
+	var violations []violation
+	for _, d := range a.policy.Unused {
+		violations = append(violations, violation{cause: cause{d.Name, d.Origin}, message: "nothing uses " + d.Name})
 	}
-	return faults
+	return violations
 }

@@ -10,20 +10,20 @@ var writeAndExecute = rule{
 		Why:      "The workload can bring its own native code, and what it leaves there outlasts the run.",
 		Fix:      "Keep paths.write and paths.execute apart, or build in paths.scratch.",
 	},
-	family: running,
+	family: executeFamily,
 	check:  checkWriteAndExecute,
 }
 
-func checkWriteAndExecute(r *reach) []fault {
-	var faults []fault
-	for _, g := range r.granting(policy.MayRead) {
-		if !r.holds(g.abs, policy.MayWrite|policy.MayExecute) {
+func checkWriteAndExecute(a *analysis) []violation {
+	var violations []violation
+	for _, g := range a.grantsWith(policy.MayRead) {
+		if !a.hasRight(g.abs, policy.MayWrite|policy.MayExecute) {
 			continue
 		}
-		if witness := r.witness(policy.Exec, g); witness.Verb != "" && r.holds(r.layout.Resolve(witness.Path), policy.MayWrite) {
-			_, writer := r.try(policy.Write, g.abs)
-			faults = append(faults, fault{cause: causeOf(writer), witness: witness, message: writer.Rule + " lets it write programs that it can then run"})
+		if witness := a.witness(policy.Exec, g); witness.Verb != "" && a.hasRight(a.layout.Resolve(witness.Path), policy.MayWrite) {
+			_, writer := a.decidePath(policy.Write, g.abs)
+			violations = append(violations, violation{cause: causeOf(writer), witness: witness, message: writer.Rule + " lets the workload write programs that it can then run"})
 		}
 	}
-	return faults
+	return violations
 }

@@ -4,34 +4,35 @@ package lint
 type Rule struct {
 	Name     string
 	Severity Severity
-	// Summary says when the rule fires, and Why what a hostile workload gains by it.
+	// Summary states the condition that the rule reports, and Why explains the risk.
 	Summary, Why string
-	// Fix is the general fix. A finding may have a closer one.
+	// Fix is the general advice. A finding may have a more specific one.
 	Fix string
 }
 
 type rule struct {
 	Rule
 	family family
-	check  func(*reach) []fault
+	check  func(*analysis) []violation
 }
 
-// family groups the rules that describe one harm in several degrees, so that one
-// entry of a policy gets one finding among them.
+// family groups rules that describe the same harm in different degrees. A policy entry gets at most
+// one finding from each family.
 type family uint8
 
 const (
-	alone family = iota
-	reading
-	writing
-	running
-	reachingHost
-	passing
-	beingIdle
+	noFamily family = iota
+	readFamily
+	writeFamily
+	executeFamily
+	egressFamily
+	envFamily
+	redundantFamily
 )
 
-// rules lists the checks in the order that they run: the worst first, the broader
-// of two in one family first, and last the one that looks at what the rest left.
+// rules returns the checks in the order in which they run: the most severe first, and within a
+// family the broader rule first. stale-waiver is last, because it needs to know which waivers the
+// other rules used.
 func rules() []*rule {
 	return []*rule{
 		&secretExfiltration, &broadWrite, &kernelInterfaceWrite, &rawDevice, &hostExecutedWrite,
@@ -50,7 +51,7 @@ func rules() []*rule {
 	}
 }
 
-// Rules describes every check, the worst first.
+// Rules describes every check, the most severe first.
 func Rules() []Rule {
 	var all []Rule
 	for _, rule := range rules() {

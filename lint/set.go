@@ -13,30 +13,31 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// set is the policies that are checked together. Its members are checked side by
-// side, so one may ask another only what its Decider and its policy say.
-type set struct {
-	members []*reach
+// policySet is the policies that are checked together. The members are checked concurrently, so one
+// may use only another's Decider and policy, which are safe for that.
+type policySet struct {
+	members []*analysis
 	layout  policy.Layout
-	// firstOf returns the first member from each file.
-	firstOf map[string]*reach
-	// today is a date as a waiver writes it.
+	// firstOf maps each file to the first member that was loaded from it.
+	firstOf map[string]*analysis
+	// today is in the format of a waiver's expires attribute.
 	today     string
 	ruleNames []string
-	// sources are the members' files as they would lie in the workspace, sorted.
+	// sources returns the members' files as absolute paths in the assumed workspace, sorted.
 	sources func() []string
-	runners map[string][]executed
+	// executed maps each scope (see scopeOf) to the paths that members execute there, sorted.
+	executed map[string][]executedPath
 }
 
-func newSet(subjects []Subject, today string) *set {
-	s := &set{layout: policy.AssumedLayout(), today: today, firstOf: map[string]*reach{}}
+func newPolicySet(subjects []Subject, today string) *policySet {
+	s := &policySet{layout: policy.AssumedLayout(), today: today, firstOf: map[string]*analysis{}}
 	for _, rule := range rules() {
 		s.ruleNames = append(s.ruleNames, rule.Name)
 	}
-	s.members = make([]*reach, len(subjects))
-	onEveryCore(len(subjects), func(i int) {
-		if s.members[i] = newReach(subjects[i], s); len(subjects) > 1 {
-			s.members[i].powers = s.members[i].findPowers()
+	s.members = make([]*analysis, len(subjects))
+	inParallel(len(subjects), func(i int) {
+		if s.members[i] = newAnalysis(subjects[i], s); len(subjects) > 1 {
+			s.members[i].privileges = s.members[i].findPrivileges()
 		}
 	})
 	for _, member := range s.members {
@@ -52,31 +53,31 @@ func newSet(subjects []Subject, today string) *set {
 		slices.Sort(files)
 		return slices.Compact(files)
 	})
-	s.runners = s.indexExecuted()
+	s.executed = s.indexExecuted()
 	return s
 }
 
-// onEveryCore calls do for each number below n.
-func onEveryCore(n int, do func(int)) {
+// inParallel calls work for each number from 0 to n-1, on as many goroutines as there are CPUs.
+func inParallel(n int, work func(int)) {
 	var next atomic.Int64
 	var group sync.WaitGroup
 	for range min(n, runtime.GOMAXPROCS(0)) {
 		group.Go(func() {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				do(i)
+				work(i)
 			}
 		})
 	}
 	group.Wait()
 }
 
-// beneath returns the items that lie strictly beneath a directory, from a list sorted by path.
-func beneath[T any](sorted []T, directory string, pathOf func(T) string) []T {
+// beneath returns the items that are strictly inside a directory. The list must be sorted by path.
+func beneath[T any](sorted []T, dir string, pathOf func(T) string) []T {
 	find := func(key string) int {
 		i, _ := slices.BinarySearchFunc(sorted, key, func(item T, key string) int { return strings.Compare(pathOf(item), key) })
 		return i
 	}
-	directory = strings.TrimSuffix(directory, "/")
+	dir = strings.TrimSuffix(dir, "/")
 	// '0' is the character after '/'.
-	return sorted[find(directory+"/"):find(directory+"0")]
+	return sorted[find(dir+"/"):find(dir+"0")]
 }

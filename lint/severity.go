@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Severity ranks findings. A greater one is worse.
+// Severity ranks findings. A greater value is more severe.
 type Severity uint8
 
 // The severities. None is the grade of a policy with no finding.
@@ -20,6 +20,7 @@ const (
 
 var severityNames = [...]string{"none", "low", "medium", "high", "critical"}
 
+// String returns the name of the severity in lower case.
 func (s Severity) String() string {
 	if int(s) >= len(severityNames) {
 		return fmt.Sprintf("severity(%d)", s)

@@ -5,16 +5,17 @@ import (
 	"strings"
 )
 
-// some lists about limit items in prose, and counts the rest.
-func some(items []string, limit int) string { return listed(items, limit, "and") }
+// joinAnd formats items as "a, b and c". Beyond the limit it only counts them: "a, b and 3 more".
+func joinAnd(items []string, limit int) string { return joinList(items, limit, "and") }
 
-func listed(items []string, limit int, conjunction string) string {
+func joinList(items []string, limit int, conjunction string) string {
+	// The last item takes no more space than "1 more".
 	if len(items) == limit+1 {
 		limit++
 	}
 	var shown []string
 	for _, item := range items[:min(limit, len(items))] {
-		shown = append(shown, clip(item))
+		shown = append(shown, shorten(item))
 	}
 	if rest := len(items) - len(shown); rest > 0 {
 		shown = append(shown, fmt.Sprintf("%d more", rest))
@@ -26,8 +27,8 @@ func listed(items []string, limit int, conjunction string) string {
 	return strings.Join(shown[:last], ", ") + " " + conjunction + " " + shown[last]
 }
 
-// clip shortens a name that would fill the screen, and keeps both of its ends.
-func clip(name string) string {
+// shorten cuts the middle out of a very long name.
+func shorten(name string) string {
 	const half = 36
 	if len(name) <= 2*half {
 		return name
@@ -39,8 +40,8 @@ func clip(name string) string {
 	return string(runes[:half]) + "…" + string(runes[len(runes)-half:])
 }
 
-// describe returns the distinct descriptions of items, in order, less the empty one.
-func describe[T any](items []T, text func(T) string) []string {
+// distinct returns the distinct, non-empty texts of the items, in order.
+func distinct[T any](items []T, text func(T) string) []string {
 	var texts []string
 	seen := map[string]bool{"": true}
 	for _, item := range items {

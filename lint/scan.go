@@ -1,0 +1,134 @@
+package lint
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// exposure is the part of a path table that one policy entry makes accessible.
+type exposure struct {
+	cause
+	witness policy.Access
+	// descriptions names the exposed rows, starting with that of the witness.
+	descriptions []string
+	// insideWiderGrant reports that the witness is in the home directory or the workspace, and is
+	// exposed only as part of a wider grant. A preset would guard it.
+	insideWiderGrant bool
+}
+
+// scanResult records which paths of a table a policy exposes.
+type scanResult struct {
+	exposures []exposure
+	// guarded collects the paths that are inside a grant but denied by a guard.
+	guarded exposure
+}
+
+type scanKey struct {
+	table *pathTable
+	verb  policy.Verb
+}
+
+// scan decides an access to every path of the table that overlaps a grant. Results are cached.
+func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
+	key := scanKey{table, verb}
+	if a.scans[key] != nil {
+		return a.scans[key]
+	}
+	right := rightFor(verb)
+	s, index := &scanResult{}, map[cause]int{}
+	for i := range a.grants {
+		if !a.grants[i].Rights.Has(right) {
+			continue
+		}
+		for _, o := range table.overlapsWith(&a.grants[i]) {
+			access, decision := a.probe(verb, o)
+			if decision.Guarded {
+				s.guarded.add(access, o)
+			} else if decision.ReachesHost() {
+				c := causeOf(decision)
+				if _, known := index[c]; !known {
+					index[c] = len(s.exposures)
+					presetCovers := o.base == a.layout.Home || o.base == a.layout.Workspace
+					s.exposures = append(s.exposures, exposure{cause: c, insideWiderGrant: presetCovers && len(o.rest) < len(o.names)})
+				}
+				s.exposures[index[c]].add(access, o)
+			}
+		}
+	}
+	a.scans[key] = s
+	return s
+}
+
+// overlap is a row of a table together with a granted path that overlaps it.
+type overlap struct {
+	pathPattern
+	anchoredPath
+}
+
+func (t *pathTable) overlapsWith(g *hostGrant) []overlap {
+	var found []overlap
+	for _, v := range g.anchored {
+		for _, p := range t.patterns(v.anchor) {
+			part := len(v.rest) > len(p.names)
+			if p.overlaps(v) && (!part || !t.wholeOnly) && (len(v.rest) < len(p.names) || !t.isHarmless(g.abs)) {
+				found = append(found, overlap{p, v})
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b overlap) int { return a.order - b.order })
+	return found
+}
+
+// probe decides an access to the row's typical file. A guard may deny only that one file, so if it
+// is denied, probe also tries a name that no guard mentions.
+func (a *analysis) probe(verb policy.Verb, o overlap) (policy.Access, policy.Decision) {
+	likely := o.examplePath(o.anchoredPath, cmp.Or(o.example, exampleName))
+	access, decision := a.decidePath(verb, likely)
+	if decision.ReachesHost() {
+		return access, decision
+	}
+	if unguarded := o.examplePath(o.anchoredPath, a.unguardedName()); unguarded != likely {
+		if other, second := a.decidePath(verb, unguarded); second.ReachesHost() {
+			return other, second
+		}
+	}
+	return access, decision
+}
+
+func (e *exposure) add(access policy.Access, o overlap) {
+	if e.descriptions == nil {
+		e.witness = access
+	}
+	if !slices.Contains(e.descriptions, o.description) {
+		e.descriptions = append(e.descriptions, o.description)
+	}
+}
+
+// violations returns one violation for each exposure, with the message "ENTRY PHRASE DESCRIPTIONS".
+func (s *scanResult) violations(phrase string) []violation {
+	var violations []violation
+	for _, e := range s.exposures {
+		violations = append(violations, violation{cause: e.cause, witness: e.witness, message: e.entry + " " + phrase + " " + joinAnd(e.descriptions, 3)})
+	}
+	return violations
+}
+
+func (s *scanResult) descriptions() []string {
+	var descriptions []string
+	for _, e := range s.exposures {
+		descriptions = append(descriptions, e.descriptions...)
+	}
+	return distinct(descriptions, func(description string) string { return description })
+}
+
+func rightFor(verb policy.Verb) policy.Rights {
+	switch verb {
+	case policy.Write:
+		return policy.MayWrite
+	case policy.ConnectUnix:
+		return policy.MayConnect
+	}
+	return policy.MayRead
+}
