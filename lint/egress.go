@@ -50,6 +50,7 @@ func blockedRanges(p *policy.Policy) []netipx.IPRange {
 	return set.Ranges()
 }
 
+// hostFinder searches a host pattern for a host that is not blocked.
 type hostFinder struct {
 	*policy.Decider
 	blocked []netipx.IPRange
@@ -59,6 +60,17 @@ func (f hostFinder) ruleAllows(host policy.Host, rule *policy.Egress) bool {
 	return slices.Contains(f.Route(host, rule.Ports[0].First).Rules, rule)
 }
 
+// blocker returns the network.deny pattern that blocks a host, or "" if there is none.
+func (f hostFinder) blocker(host policy.Host) policy.HostPattern {
+	// network.deny applies to every port.
+	if decision := f.Route(host, 1).Decision; decision.Cause == policy.CauseNetworkDeny {
+		return policy.HostPattern(decision.DeniedBy.Value)
+	}
+	return ""
+}
+
+// find returns an example of a host that matches the pattern and that the rule allows. It
+// returns false if network.deny blocks all such hosts.
 func (f hostFinder) find(pattern policy.HostPattern, rule *policy.Egress) (policy.Host, bool) {
 	if prefix, ok := pattern.Prefix(); ok && !prefix.IsSingleIP() {
 		return f.findAddress(prefix, rule)
@@ -73,8 +85,9 @@ func (f hostFinder) find(pattern policy.HostPattern, rule *policy.Egress) (polic
 	}
 	// Each network.deny entry blocks either one of these names or all of them.
 	for n := 1; !f.ruleAllows(host, rule); n++ {
-		if blocker := f.Route(host, rule.Ports[0].First).Decision.Rule; n > len(f.Policy().Network.Deny) ||
-			strings.Contains(blocker, `"*"`) || wild && strings.Contains(blocker, "*") {
+		blocker := f.blocker(host)
+		_, blocksDomain := blocker.Domain()
+		if n > len(f.Policy().Network.Deny) || blocker == policy.AnyHost || wild && blocksDomain {
 			return "", false
 		}
 		if host = policy.Host(fmt.Sprintf("%s%d.%s", exampleName, n, domain)); !wild {
@@ -101,8 +114,8 @@ func (f hostFinder) findAddress(prefix netip.Prefix, rule *policy.Egress) (polic
 		}
 		special := policy.SpecialRanges()
 		if i = slices.IndexFunc(special, func(r policy.AddressRange) bool { return r.Prefix.Contains(addr) }); i < 0 {
-			// An IPv4 address wrapped in IPv6, or a blocklist of "*".
-			return "", !strings.Contains(f.Route(policy.HostOf(addr), 1).Decision.Rule, `"*"`)
+			// The address is blocked either by "*", or as an IPv4 address embedded in IPv6.
+			return "", f.blocker(policy.HostOf(addr)) != policy.AnyHost
 		}
 		addr = netipx.PrefixLastIP(special[i].Prefix).Next()
 	}

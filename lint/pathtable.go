@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -105,24 +106,15 @@ func anchorPath(abs string, layout policy.Layout) []anchoredPath {
 // overlaps reports whether the grant is above, at or below the row's path.
 func (p pathPattern) overlaps(v anchoredPath) bool {
 	for i := range min(len(p.names), len(v.rest)) {
-		if p.names[i] != v.rest[i] && !matchName(p.names[i], v.rest[i]) {
+		if !wildcard.Match(p.names[i], v.rest[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-// matchName matches a name against a table's pattern, which holds at most one *.
-func matchName(pattern, name string) bool {
-	head, tail, starred := strings.Cut(pattern, "*")
-	if !starred {
-		return pattern == name
-	}
-	return len(name) >= len(head)+len(tail) && strings.HasPrefix(name, head) && strings.HasSuffix(name, tail)
-}
-
 func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchName(pattern, name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return wildcard.Match(pattern, name) })
 }
 
 // examplePath returns a path that is inside both the grant and the row's path. It uses name

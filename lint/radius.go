@@ -21,6 +21,9 @@ const (
 )
 
 // Areas lists the areas in the order of a report.
+//
+// Deprecated: Areas exists for the layout of sbxc's own reports. Group statements by
+// [Statement.Area] instead.
 func Areas() []Area { return []Area{Files, Network, Programs, Secrets, Kernel, Resources} }
 
 // Statement is one line of the blast radius.
@@ -48,12 +51,20 @@ type Radius struct {
 	Chains []Statement `json:"chains"`
 	// Notes are caveats that apply to the statements.
 	Notes []string `json:"notes"`
-	// Sources are where data can come from, and Sinks where it can go.
+	// Sources are where data can come from.
+	//
+	// Deprecated: See [Flow].
 	Sources []Flow `json:"sources"`
-	Sinks   []Flow `json:"sinks"`
+	// Sinks are where data can go.
+	//
+	// Deprecated: See [Flow].
+	Sinks []Flow `json:"sinks"`
 }
 
 // Flow is a source from which data enters a sandbox, or a sink to which it can leave.
+//
+// Deprecated: Flows are truncated labels for the diagram in sbxc's HTML report. Use the statements
+// in [Radius.Can] instead.
 type Flow struct {
 	Area Area   `json:"area"`
 	Name string `json:"name"`

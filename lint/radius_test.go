@@ -18,15 +18,16 @@ func mentions(statements []lint.Statement, text string) bool {
 }
 
 // refutes reports whether an access that reaches the host makes a "cannot" false.
-func refutes(text string, a policy.Access, d policy.Decision) bool {
-	ownGrant := !strings.HasPrefix(d.Rule, "the system base")
+func refutes(text string, a policy.Access, tree *policy.Tree) bool {
 	network := a.Verb == policy.Connect || a.Verb == policy.Request
 	abs := policy.AssumedLayout().Resolve(a.Path)
 	switch {
 	case text == "read any file of the host":
 		return a.Verb == policy.Read
 	case text == "change any file of the host":
-		return ownGrant && (a.Verb == policy.Write || a.Verb == policy.Delete)
+		// The system base allows writes to a few devices, such as /dev/null.
+		ownGrant := func(g *policy.Grant) bool { return !g.System && g.Rights.Has(policy.MayWrite) }
+		return (a.Verb == policy.Write || a.Verb == policy.Delete) && slices.ContainsFunc(tree.At(abs).Region().Grants, ownGrant)
 	case strings.HasPrefix(text, "delete or rename"):
 		return a.Verb == policy.Delete
 	case strings.HasPrefix(text, "use the network"):
@@ -71,7 +72,7 @@ func TestRadiusAgreesWithDecide(t *testing.T) {
 		for _, a := range accesses {
 			d := decider.Decide(a)
 			for _, s := range result.Cannot {
-				if d.ReachesHost() && refutes(s.Text, a, d) {
+				if d.ReachesHost() && refutes(s.Text, a, decider.Tree()) {
 					t.Fatalf("seed %d: it cannot %s, yet %s: %s", seed, s.Text, a, d.Reason)
 				}
 			}

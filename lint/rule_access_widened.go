@@ -11,8 +11,8 @@ var accessWidened = rule{
 	Rule: Rule{
 		Name:     "access-widened",
 		Severity: High,
-		Summary:  "Allows something that it did not in the base revision.",
-		Why:      "A widening is easy to miss in a diff of the text: it may sit in a parent file, a removed deny or a default.",
+		Summary:  "The policy allows something that it did not in the base revision.",
+		Why:      "This is easy to miss in a text diff, because it can come from a parent file, a removed deny or a changed default.",
 		Fix:      "Undo the change, or accept it with the waiver that the finding prints.",
 	},
 	check: checkAccessWidened,

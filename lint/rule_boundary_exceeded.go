@@ -10,9 +10,9 @@ var boundaryExceeded = rule{
 	Rule: Rule{
 		Name:     "boundary-exceeded",
 		Severity: Critical,
-		Summary:  "Allows something that the boundary does not.",
-		Why:      "The boundary is the most that any policy may do, so this finding cannot be waived.",
-		Fix:      "Narrow the policy, or ask the owners of the boundary to raise it in a change of its own.",
+		Summary:  "The policy allows something that the boundary does not.",
+		Why:      "The boundary is the upper limit for every policy, so this finding cannot be waived.",
+		Fix:      "Narrow the policy, or ask the boundary's owners to widen it in a separate change.",
 	},
 	check: checkBoundaryExceeded,
 }

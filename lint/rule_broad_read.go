@@ -6,9 +6,9 @@ var broadRead = rule{
 	Rule: Rule{
 		Name:     "broad-read",
 		Severity: Medium,
-		Summary:  "Reads a home directory, or a tree as wide.",
-		Why:      "A list of credential stores is never complete, and mail, documents and other projects are worth stealing too.",
-		Fix:      "Read only the directories that the work needs.",
+		Summary:  "The workload can read a home directory or a similarly broad directory.",
+		Why:      "No list of credential stores is complete, and mail, documents and other projects are worth stealing too.",
+		Fix:      "Grant read access only to the directories that the task needs.",
 	},
 	family: readFamily,
 	check:  checkBroadRead,

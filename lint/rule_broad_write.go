@@ -6,9 +6,9 @@ var broadWrite = rule{
 	Rule: Rule{
 		Name:     "broad-write",
 		Severity: Critical,
-		Summary:  "Writes the root, a home directory or a system directory.",
-		Why:      "Such a directory holds more things that the host runs or obeys than any list of protections can name.",
-		Fix:      "Write only the directories that the work changes. For a writable home of its own, use paths.scratch or paths.state.",
+		Summary:  "The workload can write to the root directory, a home directory or a system directory.",
+		Why:      "These directories contain more files that the host executes or loads than any list of protected paths can cover.",
+		Fix:      "Grant write access only to the directories that the task changes. For a private, writable home directory, use paths.scratch or paths.state.",
 	},
 	family: writeFamily,
 	check:  checkBroadWrite,

@@ -10,8 +10,8 @@ var ciConfigWrite = rule{
 	Rule: Rule{
 		Name:     "ci-config-write",
 		Severity: Medium,
-		Summary:  "Writes CI workflows or build scripts.",
-		Why:      "They run with CI's secrets once pushed, or as the user at the next build outside the sandbox.",
+		Summary:  "The workload can write CI workflows or build scripts.",
+		Why:      "They run with CI's secrets once they are pushed, or as the user in the next build outside the sandbox.",
 		Fix:      "Review the changes before you push or build them, or add these files to paths.protect.",
 	},
 	family: writeFamily,

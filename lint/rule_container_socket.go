@@ -10,8 +10,8 @@ var containerSocket = rule{
 	Rule: Rule{
 		Name:     "container-socket",
 		Severity: Critical,
-		Summary:  "Reaches Docker, containerd, Podman or their like.",
-		Why:      "Whoever can start a container can mount the host's root into it.",
+		Summary:  "The workload can connect to Docker, containerd, Podman or a similar daemon.",
+		Why:      "Anyone who can start a container can mount the host's root directory into it.",
 		Fix:      "Remove the grant. Run the container step outside the sandbox.",
 	},
 	check: checkContainerSocket,

@@ -6,9 +6,9 @@ var credentialAgent = rule{
 	Rule: Rule{
 		Name:     "credential-agent",
 		Severity: High,
-		Summary:  "Reaches ssh-agent, gpg-agent or a keyring.",
-		Why:      "The keys stay hidden, but the workload can log in and sign with every one of them.",
-		Fix:      "Remove the socket. Push and sign outside the sandbox, or use a token through a secret block.",
+		Summary:  "The workload can connect to ssh-agent, gpg-agent or a keyring.",
+		Why:      "Even if it cannot read the keys, it can log in and sign with every one of them.",
+		Fix:      "Remove the socket. Push and sign outside the sandbox, or supply a token through a secret block.",
 	},
 	check: checkCredentialAgent,
 }

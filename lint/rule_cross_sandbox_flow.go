@@ -13,9 +13,9 @@ var crossSandboxFlow = rule{
 	Rule: Rule{
 		Name:     "cross-sandbox-flow",
 		Severity: High,
-		Summary:  "Writes what a stronger policy of the set executes.",
-		Why:      "Code planted by the one runs with the other's secrets, hosts and files, so the weaker policy has them too.",
-		Fix:      "Keep the directory that one writes apart from the directory that the other executes.",
+		Summary:  "The workload can write files that a more privileged policy executes.",
+		Why:      "Code that it plants there runs with the other policy's secrets, hosts and files, so in effect it has them too.",
+		Fix:      "Separate the directory that one policy writes from the directory that the other executes.",
 	},
 	check: checkCrossSandboxFlow,
 }

@@ -12,9 +12,9 @@ var deadRule = rule{
 	Rule: Rule{
 		Name:     "dead-rule",
 		Severity: Medium,
-		Summary:  "Has a grant that can never apply.",
-		Why:      "The author expects an access that the sandbox refuses, and the usual fix for the failure is a wider rule.",
-		Fix:      "Remove the entry, or the one that cancels it.",
+		Summary:  "A grant can never apply.",
+		Why:      "The author expects an access that the sandbox denies, and such failures tend to be fixed with an overly broad rule.",
+		Fix:      "Remove the entry, or the entry that cancels it.",
 	},
 	family: redundantFamily,
 	check:  checkDeadRule,

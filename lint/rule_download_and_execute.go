@@ -10,8 +10,8 @@ var downloadAndExecute = rule{
 	Rule: Rule{
 		Name:     "download-and-execute",
 		Severity: Medium,
-		Summary:  "Can download code into the host's files, and run it.",
-		Why:      "Whoever controls a granted host, or a package on it, chooses what runs in the sandbox and what stays behind.",
+		Summary:  "The workload can download code into the host's files and run it.",
+		Why:      "Anyone who controls a granted host, or a package on it, chooses what runs in the sandbox and what remains afterwards.",
 		Fix:      "Install under one policy, and run under another that has no egress.",
 	},
 	family: executeFamily,

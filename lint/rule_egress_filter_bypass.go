@@ -6,9 +6,9 @@ var egressFilterBypass = rule{
 	Rule: Rule{
 		Name:     "egress-filter-bypass",
 		Severity: High,
-		Summary:  "Reaches a resolver, a proxy or a tunnel.",
-		Why:      "Such a server passes data on to any other, so the list of hosts no longer limits anything.",
-		Fix:      "Remove the host. The sandbox resolves granted names by itself, and uses the proxy of the host.",
+		Summary:  "The workload can connect to a DNS resolver, a proxy or a tunnel service.",
+		Why:      "Such a server forwards data to any other, so the list of allowed hosts no longer limits anything.",
+		Fix:      "Remove the host. The egress proxy resolves granted names itself, and uses the host's upstream proxy.",
 	},
 	family: egressFamily,
 	check:  checkEgressFilterBypass,

@@ -11,9 +11,9 @@ var envInheritAll = rule{
 	Rule: Rule{
 		Name:     "env-inherit-all",
 		Severity: High,
-		Summary:  "Passes the caller's whole environment.",
-		Why:      "Shells and CI jobs keep their tokens in the environment.",
-		Fix:      "Name the variables that the work needs in env.pass.",
+		Summary:  "The policy passes the caller's whole environment.",
+		Why:      "Shells and CI jobs keep their tokens in environment variables.",
+		Fix:      "List only the variables that the task needs in env.pass.",
 	},
 	family: envFamily,
 	check:  checkEnvInheritAll,

@@ -12,9 +12,9 @@ var execLauncher = rule{
 	Rule: Rule{
 		Name:     "exec-launcher",
 		Severity: Medium,
-		Summary:  "Lists a program that runs whatever it is told.",
-		Why:      "programs limits which files start, not what they do. With a shell or an interpreter on it, the list stops little.",
-		Fix:      "List only the programs that do the work, or rely on the path and network rules and waive this.",
+		Summary:  "The programs list includes a program that can run arbitrary commands.",
+		Why:      "The list limits which files can be started, not what they do. With a shell or an interpreter on it, it prevents very little.",
+		Fix:      "List only the programs that do the work, or rely on the path and network rules and waive this finding.",
 	},
 	check: checkExecLauncher,
 }

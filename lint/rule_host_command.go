@@ -12,9 +12,9 @@ var hostCommand = rule{
 	Rule: Rule{
 		Name:     "host-command",
 		Severity: High,
-		Summary:  "Takes a secret from a command, which runs on the host.",
-		Why:      "The command runs unconfined at each launch, so whoever can edit the policy can run anything.",
-		Fix:      "Take the secret from env or file, or waive this once the command has been reviewed.",
+		Summary:  "A secret is read from a command that runs on the host.",
+		Why:      "The command runs outside the sandbox at each launch, so anyone who can edit the policy can run arbitrary code.",
+		Fix:      "Use the secret's env or file attribute instead, or review the command and waive this finding.",
 	},
 	check: checkHostCommand,
 }

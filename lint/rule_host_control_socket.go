@@ -10,9 +10,9 @@ var hostControlSocket = rule{
 	Rule: Rule{
 		Name:     "host-control-socket",
 		Severity: Critical,
-		Summary:  "Reaches D-Bus, systemd, a display or a terminal multiplexer.",
-		Why:      "Each of them starts a command outside the sandbox on request, or types one into a terminal.",
-		Fix:      "Remove the grant. For a display, start a virtual one inside the sandbox.",
+		Summary:  "The workload can connect to D-Bus, systemd, a display server or a terminal multiplexer.",
+		Why:      "Each of these can start a command outside the sandbox, or type one into a terminal.",
+		Fix:      "Remove the grant. If the task needs a display, start a virtual one inside the sandbox.",
 	},
 	check: checkHostControlSocket,
 }

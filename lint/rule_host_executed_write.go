@@ -6,9 +6,9 @@ var hostExecutedWrite = rule{
 	Rule: Rule{
 		Name:     "host-executed-write",
 		Severity: Critical,
-		Summary:  "Writes something that the host runs unasked.",
-		Why:      "What is planted there runs later as the user, outside the sandbox, with nobody choosing to run it.",
-		Fix:      "Grant a narrower path, or add the place to paths.protect. For a cache, use paths.state.",
+		Summary:  "The workload can write a file that the host runs automatically.",
+		Why:      "Code planted there later runs as the user, outside the sandbox, without anyone deciding to run it.",
+		Fix:      "Grant a narrower path, or add the path to paths.protect. For a cache, use paths.state.",
 	},
 	family: writeFamily,
 	check:  checkHostExecutedWrite,

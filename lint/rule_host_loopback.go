@@ -6,9 +6,9 @@ var hostLoopback = rule{
 	Rule: Rule{
 		Name:     "host-loopback",
 		Severity: Medium,
-		Summary:  "Reaches the host's loopback.",
-		Why:      "Local databases, debuggers and development servers seldom ask for a password.",
-		Fix:      "Start the service inside the sandbox, whose own loopback is always open, or grant its one port.",
+		Summary:  "The workload can connect to the host's loopback interface.",
+		Why:      "Local databases, debuggers and development servers rarely require a password.",
+		Fix:      "Start the service inside the sandbox, where loopback is always available, or grant only the service's port.",
 	},
 	check: checkHostLoopback,
 }

@@ -10,9 +10,9 @@ var ineffectiveQuota = rule{
 	Rule: Rule{
 		Name:     "ineffective-quota",
 		Severity: Low,
-		Summary:  "Sets a quota that can never be reached.",
-		Why:      "It reads as a limit, and limits nothing.",
-		Fix:      "Remove the quota, or bring it below the one that comes first.",
+		Summary:  "A quota can never be reached.",
+		Why:      "It looks like a limit but has no effect.",
+		Fix:      "Remove the quota, or set it below the limit that is reached first.",
 	},
 	check: checkIneffectiveQuota,
 }

@@ -12,9 +12,9 @@ var inlineSecret = rule{
 	Rule: Rule{
 		Name:     "inline-secret",
 		Severity: High,
-		Summary:  "Holds a credential in its own text.",
-		Why:      "Everyone who can read the repository or a bundle has it, and so has the workload.",
-		Fix:      "Revoke the credential, and take its successor from a secret block.",
+		Summary:  "The text of the policy contains a credential.",
+		Why:      "Everyone who can read the repository or a bundle has the credential, and so does the workload.",
+		Fix:      "Revoke the credential, and supply its replacement through a secret block.",
 	},
 	check: checkInlineSecret,
 }

@@ -10,8 +10,8 @@ var kernelAttackSurface = rule{
 	Rule: Rule{
 		Name:     "kernel-attack-surface",
 		Severity: High,
-		Summary:  "Allows system calls that most kernel exploits start from.",
-		Why:      "One kernel bug ends every other limit. io_uring also does its work out of the sight of seccomp.",
+		Summary:  "The policy allows system calls that kernel exploits commonly use.",
+		Why:      "One kernel bug defeats every other limit. Operations submitted through io_uring also bypass seccomp.",
 		Fix:      "Remove the entry from syscalls.allow, or put a second kernel in between with isolation = \"gvisor\".",
 	},
 	check: checkKernelAttackSurface,

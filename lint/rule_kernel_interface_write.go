@@ -6,9 +6,9 @@ var kernelInterfaceWrite = rule{
 	Rule: Rule{
 		Name:     "kernel-interface-write",
 		Severity: Critical,
-		Summary:  "Writes the host's /proc or /sys.",
-		Why:      "Files there set what the kernel runs as root, such as the core dump handler, and hold the limits of the sandbox itself.",
-		Fix:      "Remove the grant. The sandbox has a /proc of its own.",
+		Summary:  "The workload can write to the host's /proc or /sys.",
+		Why:      "Files there choose programs that the kernel runs as root, such as the core dump handler, and set the sandbox's own limits.",
+		Fix:      "Remove the grant. The sandbox has its own /proc.",
 	},
 	family: writeFamily,
 	check:  checkKernelInterfaceWrite,

@@ -6,9 +6,9 @@ var metadataEndpoint = rule{
 	Rule: Rule{
 		Name:     "metadata-endpoint",
 		Severity: Critical,
-		Summary:  "Reaches a cloud's metadata service.",
-		Why:      "It hands the machine's cloud credentials to whoever asks.",
-		Fix:      "Remove the address. Give the workload one narrow credential through a secret block.",
+		Summary:  "The workload can connect to a cloud metadata service.",
+		Why:      "The service returns the machine's cloud credentials to any client.",
+		Fix:      "Remove the address. Give the workload one narrowly scoped credential through a secret block.",
 	},
 	check: checkMetadataEndpoint,
 }

@@ -11,9 +11,9 @@ var multiTenantHost = rule{
 	Rule: Rule{
 		Name:     "multi-tenant-host",
 		Severity: Medium,
-		Summary:  "Reaches a host on which anyone can have an account or a bucket.",
-		Why:      "The workload can bring an attacker's own token, and store there what it reads.",
-		Fix:      "Limit the rule to your own account with paths, or use a host name that is yours alone.",
+		Summary:  "The workload can connect to a host on which anyone can have an account or a bucket.",
+		Why:      "It can log in with an attacker's token and upload what it reads.",
+		Fix:      "Limit the rule to your own account with paths, or use a host name that only you control.",
 	},
 	family: egressFamily,
 	check:  checkMultiTenantHost,

@@ -6,8 +6,8 @@ var plaintextEgress = rule{
 	Rule: Rule{
 		Name:     "plaintext-egress",
 		Severity: Low,
-		Summary:  "Speaks HTTP without TLS.",
-		Why:      "Anyone on the way can read what is sent, and change what comes back.",
+		Summary:  "The workload can use HTTP without TLS.",
+		Why:      "Anyone on the network path can read the requests and modify the responses.",
 		Fix:      "Remove port 80 from the rule.",
 	},
 	check: checkPlaintextEgress,

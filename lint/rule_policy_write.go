@@ -11,8 +11,8 @@ var policyWrite = rule{
 	Rule: Rule{
 		Name:     "policy-write",
 		Severity: Medium,
-		Summary:  "Can change other .sbx files.",
-		Why:      "Only the files of the running policy are protected. The workload can widen another for the next run.",
+		Summary:  "The workload can change other .sbx files.",
+		Why:      "Only the running policy's own files are protected, so it can widen another policy for a later run.",
 		Fix:      "Add \"**/*.sbx\" to paths.protect.",
 	},
 	family: writeFamily,

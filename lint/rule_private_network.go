@@ -6,9 +6,9 @@ var privateNetwork = rule{
 	Rule: Rule{
 		Name:     "private-network",
 		Severity: Medium,
-		Summary:  "Reaches private addresses.",
-		Why:      "Services on an internal network often trust whoever can connect.",
-		Fix:      "Name single hosts and ports, and waive this for the ones that the work needs.",
+		Summary:  "The workload can connect to private addresses.",
+		Why:      "Services on an internal network often trust any client that can connect.",
+		Fix:      "List individual hosts and ports, and waive this finding for those that the task needs.",
 	},
 	check: checkPrivateNetwork,
 }

@@ -11,9 +11,9 @@ var processInspection = rule{
 	Rule: Rule{
 		Name:     "process-inspection",
 		Severity: Medium,
-		Summary:  "Can trace processes, or see the host's.",
-		Why:      "A tracer takes over any process in the sandbox, and the host's /proc shows every command line.",
-		Fix:      "Remove the entry, or keep it to a policy for debugging.",
+		Summary:  "The workload can trace processes, or see the host's processes.",
+		Why:      "A tracer can take over any process in the sandbox, and the host's /proc shows every command line.",
+		Fix:      "Remove the entry, or move it to a policy that is used only for debugging.",
 	},
 	family: readFamily,
 	check:  checkProcessInspection,

@@ -12,9 +12,9 @@ var publicSuffixWildcard = rule{
 	Rule: Rule{
 		Name:     "public-suffix-wildcard",
 		Severity: High,
-		Summary:  "Has a wildcard over names that anyone can register.",
-		Why:      "An attacker takes a name beneath it in minutes, so the rule is as open as the whole internet.",
-		Fix:      "Name the hosts, or put the wildcard beneath a name that you own.",
+		Summary:  "A host wildcard covers names that anyone can register.",
+		Why:      "An attacker can get a matching name in minutes, so the rule is no safer than allowing the whole internet.",
+		Fix:      "List the hosts, or put the wildcard under a domain that you own.",
 	},
 	family: egressFamily,
 	check:  checkPublicSuffixWildcard,

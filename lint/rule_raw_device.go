@@ -6,9 +6,9 @@ var rawDevice = rule{
 	Rule: Rule{
 		Name:     "raw-device",
 		Severity: Critical,
-		Summary:  "Opens a disk, memory or input device.",
-		Why:      "A disk holds every file whatever the path rules say, and an input device every key that is pressed.",
-		Fix:      "Grant the one harmless device that the work needs, by its path.",
+		Summary:  "The workload can open a disk, memory or input device.",
+		Why:      "A raw disk exposes every file regardless of the path rules, and an input device exposes every keystroke.",
+		Fix:      "Grant only the specific, harmless device that the task needs.",
 	},
 	check: checkRawDevice,
 }

@@ -1,10 +1,10 @@
 package lint
 
 import (
-	"path"
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -12,9 +12,9 @@ var secretEnv = rule{
 	Rule: Rule{
 		Name:     "secret-env",
 		Severity: Medium,
-		Summary:  "Passes a credential in the clear.",
-		Why:      "The workload can read the value, and send it to any granted host or print it.",
-		Fix:      "Use a secret block: the workload gets a placeholder, and the gate adds the value for the hosts that you name.",
+		Summary:  "The policy passes a credential as a plain environment variable.",
+		Why:      "The workload can read the value, and print it or send it to any granted host.",
+		Fix:      "Use a secret block. The workload gets a placeholder, and the egress proxy substitutes the value only for the hosts that you name.",
 	},
 	family: envFamily,
 	check:  checkSecretEnv,
@@ -33,7 +33,7 @@ func isCredentialName(name string) bool {
 func (a *analysis) passedCredential(pattern string) string {
 	if strings.Contains(pattern, "*") {
 		for _, name := range credentialVariables {
-			if matched, _ := path.Match(pattern, name); matched && a.allows(envAccess(name)) {
+			if wildcard.Match(pattern, name) && a.allows(envAccess(name)) {
 				return name
 			}
 		}

@@ -10,8 +10,8 @@ var secretExfiltration = rule{
 	Rule: Rule{
 		Name:     "secret-exfiltration",
 		Severity: Critical,
-		Summary:  "Reads a credential store and has a way out.",
-		Why:      "Any granted host is a way out: even a GET carries data in its URL. A stolen key works from anywhere, long after the run.",
+		Summary:  "The workload can read a credential store and send data out.",
+		Why:      "Any granted host can receive the data, because even a GET can carry it in the URL. A stolen key works from anywhere, long after the run.",
 		Fix:      "Grant a narrower path, or deny the store. A secret block lets the workload use a credential without seeing it.",
 	},
 	family: readFamily,

@@ -6,8 +6,8 @@ var secretRead = rule{
 	Rule: Rule{
 		Name:     "secret-read",
 		Severity: High,
-		Summary:  "Reads a credential store.",
-		Why:      "What the workload reads it can print, or leave in a file that someone later publishes.",
+		Summary:  "The workload can read a credential store.",
+		Why:      "It can print what it reads, or leave it in a file that someone later publishes.",
 		Fix:      "Grant a narrower path, or deny the store. A secret block lets the workload use a credential without seeing it.",
 	},
 	family: readFamily,

@@ -12,9 +12,9 @@ var shadowedRule = rule{
 	Rule: Rule{
 		Name:     "shadowed-rule",
 		Severity: Low,
-		Summary:  "Has a grant that a wider one already covers.",
-		Why:      "It reads as a limit that is not there: grants add up, so a read inside a write is still writable.",
-		Fix:      "Remove the entry, or narrow the wider one. To keep a path unchanged, use paths.protect.",
+		Summary:  "A grant is already covered by a wider one.",
+		Why:      "It looks like a restriction but is not one. Grants are additive, so a read path inside a write path is still writable.",
+		Fix:      "Remove the entry, or narrow the wider one. To make a path read-only, use paths.protect.",
 	},
 	family: redundantFamily,
 	check:  checkShadowedRule,

@@ -11,9 +11,9 @@ var staleWaiver = rule{
 	Rule: Rule{
 		Name:     "stale-waiver",
 		Severity: Low,
-		Summary:  "Has a waiver that has expired or waives nothing.",
-		Why:      "It hides the next finding of its rule from review, or gives the impression that one was accepted.",
-		Fix:      "Remove the waiver, or renew it.",
+		Summary:  "A waiver has expired or matches no finding.",
+		Why:      "It can hide its rule's next finding from review, or suggest that a finding has been accepted when it has not.",
+		Fix:      "Remove or renew the waiver.",
 	},
 	check: checkStaleWaiver,
 }

@@ -6,9 +6,9 @@ var unboundedQuota = rule{
 	Rule: Rule{
 		Name:     "unbounded-quota",
 		Severity: Medium,
-		Summary:  "Lifts a quota that protects the machine.",
-		Why:      "A loop or a leak then takes the machine from everything else on it.",
-		Fix:      "Set a generous number instead.",
+		Summary:  "The policy makes a quota that protects the machine unlimited.",
+		Why:      "An infinite loop or a leak can then starve everything else on the machine.",
+		Fix:      "Set a generous limit instead.",
 	},
 	check: checkUnboundedQuota,
 }

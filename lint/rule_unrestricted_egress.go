@@ -6,9 +6,9 @@ var unrestrictedEgress = rule{
 	Rule: Rule{
 		Name:     "unrestricted-egress",
 		Severity: High,
-		Summary:  "Connects to any host, or to a range in which anyone can rent one.",
-		Why:      "All that the workload reads can go to an attacker's server. A blocklist does not change that.",
-		Fix:      "Name the hosts that the work needs.",
+		Summary:  "The workload can connect to any host, or to an address range in which anyone can rent a server.",
+		Why:      "It can send everything that it reads to an attacker's server. A blocklist does not prevent that.",
+		Fix:      "List the hosts that the task needs.",
 	},
 	family: egressFamily,
 	check:  checkUnrestrictedEgress,

@@ -11,8 +11,8 @@ var unusedCapability = rule{
 	Rule: Rule{
 		Name:     "unused-capability",
 		Severity: Low,
-		Summary:  "Has a capability that no grant uses.",
-		Why:      "The capabilities tell a reviewer the most that a policy can do, and this one overstates it.",
+		Summary:  "The policy lists a capability that no grant uses.",
+		Why:      "Reviewers read the capabilities as the most that a policy can do, and this one overstates it.",
 		Fix:      "Remove the capability.",
 	},
 	check: checkUnusedCapability,

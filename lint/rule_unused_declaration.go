@@ -4,8 +4,8 @@ var unusedDeclaration = rule{
 	Rule: Rule{
 		Name:     "unused-declaration",
 		Severity: Low,
-		Summary:  "Declares a variable or a local that nothing uses.",
-		Why:      "Setting it changes nothing, though it looks as if it did.",
+		Summary:  "A variable or local is declared but never used.",
+		Why:      "Changing its value looks as if it would affect the policy, but does not.",
 		Fix:      "Use the declaration or remove it.",
 	},
 	check: checkUnusedDeclaration,

@@ -6,9 +6,9 @@ var writeAndExecute = rule{
 	Rule: Rule{
 		Name:     "write-and-execute",
 		Severity: Medium,
-		Summary:  "Can run the host's files that it writes.",
-		Why:      "The workload can bring its own native code, and what it leaves there outlasts the run.",
-		Fix:      "Keep paths.write and paths.execute apart, or build in paths.scratch.",
+		Summary:  "The workload can execute files that it writes on the host.",
+		Why:      "It can run its own native code, and the files remain after the run.",
+		Fix:      "Do not let paths.write and paths.execute overlap, or build in paths.scratch.",
 	},
 	family: executeFamily,
 	check:  checkWriteAndExecute,
