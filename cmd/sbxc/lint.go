@@ -17,7 +17,7 @@ func lintCommand() *cobra.Command {
 		Use:   "lint PATH...",
 		Short: "Show the worst that a workload can do, and what to fix",
 		Long: "Prints the blast radius and the findings of the policies in files, directories and bundles.\n" +
-			"Exits 1 if a finding that is not waived is as severe as --fail-on.",
+			"Exits 1 if a finding that is not waived is at least as severe as --fail-on.",
 		Example: "  sbxc lint sandbox.sbx\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
 			"  sbxc lint policies/ --format html > report.html",
 		Args: needArgs(1),
@@ -26,16 +26,16 @@ func lintCommand() *cobra.Command {
 	var format report.Format
 	vars, flags := varFlag(cmd), cmd.Flags()
 	flags.TextVar(&format, "format", report.Text, "write the report as `FORMAT`: "+strings.Join(report.Formats(), ", "))
-	flags.TextVar(&r.Threshold, "fail-on", lint.High, "fail from this `SEVERITY` up: critical, high, medium, low, or none")
-	flags.StringVar(&r.Base, "base", "", "fail on access that the policies lacked in this `GITREF`")
+	flags.TextVar(&r.Threshold, "fail-on", lint.High, "fail on findings of this `SEVERITY` or higher: critical, high, medium, low, or none")
+	flags.StringVar(&r.Base, "base", "", "fail on access that the policies did not allow in this `GITREF`")
 	flags.StringVar(&r.Boundary, "boundary", "", "fail on access that this `POLICY` does not allow")
-	// Each fails only for a flag that does not exist.
+	// Registration fails only if the flag does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("fail-on",
 		cobra.FixedCompletions([]string{"critical", "high", "medium", "low", "none"}, cobra.ShellCompDirectiveNoFileComp))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// A CI variable that is not set must not switch the gate off.
+		// An unset variable in a CI script must not silently disable a check.
 		for _, name := range []string{"base", "boundary"} {
 			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
 				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
@@ -51,7 +51,7 @@ func lintCommand() *cobra.Command {
 		if r.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		// Much of what a large set allocates stays alive, so collecting it finds little.
+		// Most of what a large set allocates stays live, so frequent collections would free little.
 		if len(set.subjects) > 100 {
 			debug.SetGCPercent(400)
 		}

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// shapes are bodies of n entries.
+// shapes generate policy bodies with n entries.
 var shapes = []struct {
 	name string
 	body func(n int) string
@@ -39,7 +39,7 @@ func BenchmarkLint(b *testing.B) {
 	}
 	args := []string{"lint", ".", "--fail-on", "none"}
 	b.Run("policies", func(b *testing.B) {
-		// Two seconds on each of two cores, which the command keeps busy.
+		// The limit is CPU time: two seconds on each of the two cores that the command uses.
 		scale(b, args, 1000, 4*time.Second, 500e6, func(n int) (files []string) {
 			for i := range n {
 				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
@@ -54,7 +54,8 @@ func BenchmarkLint(b *testing.B) {
 	}
 }
 
-// BenchmarkDiff takes a tenth of the entries away. A loss costs the same search as a gain.
+// BenchmarkDiff removes a tenth of the entries. Finding a loss takes the same search as finding a
+// gain.
 func BenchmarkDiff(b *testing.B) {
 	for _, shape := range shapes {
 		b.Run(shape.name, func(b *testing.B) {
@@ -75,8 +76,8 @@ func repeat(n int, format string) string {
 
 func list(n int, format string) string { return "[\n" + repeat(n, `"`+format+"\",\n") + "]" }
 
-// scale runs the whole command on an input and on ten times as much. It goes by CPU
-// time, which a busy machine disturbs least, and fails past the limits.
+// scale runs the command on an input of the given size and on one a tenth as large, and fails if it
+// exceeds the limits. It measures CPU time, which other load on the machine affects least.
 func scale(b *testing.B, args []string, size int, limit time.Duration, memoryLimit int64, files func(n int) []string) {
 	small, large := writeAll(b, files(size/10)), writeAll(b, files(size))
 	var smallCPU, largeCPU time.Duration
@@ -94,7 +95,7 @@ func scale(b *testing.B, args []string, size int, limit time.Duration, memoryLim
 	b.ReportMetric(float64(peak)/1e6, "peak-MB")
 	b.ReportMetric(growth, "x-per-10x")
 	if cpu > limit || peak > memoryLimit || growth > 12 {
-		b.Errorf("%v, %d MB and %.1f times a tenth; the limits are %v, %d MB and 12", cpu, peak/1e6, growth, limit, memoryLimit/1e6)
+		b.Errorf("%v, %d MB and %.1f times the CPU time of the small input; the limits are %v, %d MB and 12", cpu, peak/1e6, growth, limit, memoryLimit/1e6)
 	}
 }
 
@@ -111,7 +112,7 @@ func writeAll(b *testing.B, files []string) string {
 func costOf(b *testing.B, dir string, args []string) (cpu time.Duration, memory int64) {
 	cmd := exec.Command("sbxc", args...)
 	cmd.Dir, cmd.Stderr = dir, os.Stderr
-	// Status 1 is an answer: a lost denial is a gain.
+	// Exit status 1 is expected, because removing a deny entry widens the policy.
 	if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != 1 {
 		b.Fatal(err)
 	}

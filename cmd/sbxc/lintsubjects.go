@@ -13,10 +13,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// lintSet is what the arguments of lint name.
+// lintSet is the policies that lint's arguments name.
 type lintSet struct {
 	subjects []lint.Subject
-	// sources holds each file's text under the name that findings give it.
+	// sources holds each file's text, keyed by the name that findings use for the file.
 	sources map[string][]byte
 }
 
@@ -44,8 +44,8 @@ func loadSubjects(warnings io.Writer, args []string, vars variables) (*lintSet, 
 	return set, nil
 }
 
-// unconfirmed names the artifacts of a bundle that differ from what its policy compiles
-// to, or that this build cannot check, and warns of them.
+// unconfirmed returns the artifacts of a bundle that differ from what its policy compiles to, or
+// that this build cannot check. If there are any, it prints a warning.
 func unconfirmed(warnings io.Writer, dir string, b *bundle.Bundle) []string {
 	drift, err := compile.FindDrift(b)
 	names := slices.Concat(drift.Changed, drift.Unchecked)
@@ -72,8 +72,8 @@ func (s *lintSet) addFiles(paths []string, vars variables) error {
 	return err
 }
 
-// compareWith returns each subject its state in the revision base, and the boundary.
-// Either name may be empty.
+// compareWith sets each subject's base, from the git revision base, and its boundary. An empty name
+// skips that comparison.
 func (s *lintSet) compareWith(base, boundaryRef string, vars variables) (err error) {
 	var revision *gitrev.Revision
 	if base != "" {

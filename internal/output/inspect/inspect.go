@@ -16,12 +16,12 @@ import (
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
-// page lines up cells in columns. Every cell is escaped, as a bundle is untrusted.
-type page struct{ out *tabwriter.Writer }
+// printer aligns cells in columns. It escapes every cell, because a bundle is untrusted.
+type printer struct{ out *tabwriter.Writer }
 
-func (p page) heading(text string) { fmt.Fprintf(p.out, "\n%s\n", plain.Line(text)) }
+func (p printer) heading(text string) { fmt.Fprintf(p.out, "\n%s\n", plain.Line(text)) }
 
-func (p page) row(cells ...string) {
+func (p printer) row(cells ...string) {
 	for len(cells) > 1 && cells[len(cells)-1] == "" {
 		cells = cells[:len(cells)-1]
 	}
@@ -31,13 +31,13 @@ func (p page) row(cells ...string) {
 	fmt.Fprintf(p.out, "  %s\n", strings.Join(cells, "\t"))
 }
 
-// Write shows what the runner would apply, with the filter of one architecture.
+// Write prints what the runner would enforce, including the seccomp filter for one architecture.
 func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 	filter, ok := b.Seccomp[arch]
 	if !ok {
 		return fmt.Errorf("the bundle has no filter for %q; name %s or %s", arch, bundle.AMD64, bundle.ARM64)
 	}
-	p := page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	p := printer{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
 	p.summary(b)
 	p.files(b.Manifest.Files)
 	p.environment(b.Manifest)
@@ -62,7 +62,7 @@ func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 	return p.out.Flush()
 }
 
-func (p page) summary(b *bundle.Bundle) {
+func (p printer) summary(b *bundle.Bundle) {
 	policy := b.Manifest.Policy
 	fmt.Fprintf(p.out, "Policy %q\n", policy.Name)
 	p.row("source", policy.Origin.String())
@@ -79,7 +79,7 @@ func (p page) summary(b *bundle.Bundle) {
 	}
 }
 
-func (p page) files(plan bundle.FilePlan) {
+func (p printer) files(plan bundle.FilePlan) {
 	p.heading("Mounts and Landlock rights (manifest.json)")
 	for _, mount := range plan.Mounts {
 		source := mount.Origin.String()
@@ -95,7 +95,7 @@ func (p page) files(plan bundle.FilePlan) {
 	p.heading("Programs (manifest.json)")
 	switch {
 	case plan.Programs == nil:
-		p.row("any, in the mounts that may execute")
+		p.row("any program in an executable mount")
 	case len(plan.Programs) == 0:
 		p.row("none")
 	}
@@ -104,7 +104,7 @@ func (p page) files(plan bundle.FilePlan) {
 	}
 }
 
-func (p page) environment(m bundle.Manifest) {
+func (p printer) environment(m bundle.Manifest) {
 	p.heading("Environment (manifest.json)")
 	p.row("base", "HOME LANG PATH TERM TMPDIR")
 	for _, pass := range m.Env.Pass {
@@ -118,8 +118,9 @@ func (p page) environment(m bundle.Manifest) {
 	}
 }
 
-// network shows the ruleset that the runner loads, whatever network.nft says.
-func (p page) network(plan bundle.Network) {
+// network prints the ruleset that the runner loads. It is rendered from network.json, because the
+// runner does not use the text in network.nft.
+func (p printer) network(plan bundle.Network) {
 	p.heading("Network (network.json)")
 	for _, port := range plan.Listen {
 		p.row(fmt.Sprintf("listen %d", port))

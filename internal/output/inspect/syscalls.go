@@ -7,9 +7,9 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// syscalls sums up the filter by group, naming single calls only where they
-// depart from the rest of theirs.
-func (p page) syscalls(source *policy.Policy) error {
+// syscalls summarises the filter by group. It names an individual call only if it is treated
+// differently from the rest of its group.
+func (p printer) syscalls(source *policy.Policy) error {
 	verdicts, err := source.SyscallFilter()
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (p page) syscalls(source *policy.Policy) error {
 			checked[v.Check] = append(checked[v.Check], v.Name)
 		}
 	}
-	p.heading("System calls, as the policy has them")
+	p.heading("System calls (from the policy)")
 	for _, group := range slices.Compact(groups) {
 		switch yes, no := allowed[group], refused[group]; {
 		case no == nil:

@@ -19,7 +19,7 @@ import (
 
 var picture = flag.String("picture", "", "save a picture of the report in this file")
 
-// browse opens a page in a Chromium that can look up no name.
+// browse opens a page in a Chromium that cannot resolve any host name.
 func browse(t *testing.T, page string, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -36,16 +36,16 @@ func browse(t *testing.T, page string, flags ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	browser := exec.CommandContext(ctx, lab.Program(t, "chromium"), append(flags, "file://"+path)...)
-	var complaints strings.Builder
-	browser.Stderr, browser.Env = &complaints, append(os.Environ(), "HOME="+dir)
+	var stderr strings.Builder
+	browser.Stderr, browser.Env = &stderr, append(os.Environ(), "HOME="+dir)
 	out, err := browser.Output()
 	if err != nil {
-		t.Fatalf("%v\n%s", err, &complaints)
+		t.Fatalf("%v\n%s", err, &stderr)
 	}
 	return string(out)
 }
 
-// measure runs outside the reports, which may run no script of their own.
+// measure runs in the parent page, because a report's Content-Security-Policy forbids scripts.
 const measure = `<script>
 onload = () => {
   const light = colour => colour.match(/\d+/g).slice(0, 3).reduce((sum, part) => sum + +part, 0) / 765;
@@ -54,11 +54,11 @@ onload = () => {
     const box = selector => page.querySelector(selector).getBoundingClientRect();
     return {
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-      paper: light(style.backgroundColor), ink: light(style.color),
+      background: light(style.backgroundColor), foreground: light(style.color),
       sideBySide: box(".side").right <= box(".sandbox").left && box(".finding div").right <= box(".source").left,
       stacked: box(".side").bottom <= box(".sandbox").top && box(".finding div").bottom <= box(".source").top,
-      blamed: page.querySelector(".blamed code").innerText.trim(),
-      foreign: page.querySelectorAll("img, script, link").length + frame.contentWindow.performance.getEntriesByType("resource").length,
+      highlighted: page.querySelector(".highlighted code").innerText.trim(),
+      external: page.querySelectorAll("img, script, link").length + frame.contentWindow.performance.getEntriesByType("resource").length,
     };
   });
   document.body.textContent = "VIEWS" + JSON.stringify(views) + "VIEWS";
@@ -67,10 +67,10 @@ onload = () => {
 
 func TestPageInBrowser(t *testing.T) {
 	cases := []struct {
-		report *report.Report
-		width  int
-		scheme string
-		blamed string
+		report      *report.Report
+		width       int
+		scheme      string
+		highlighted string
 	}{
 		{careless(t), 1200, "light", `read  = ["~/"]`},
 		{careless(t), 1200, "dark", `read  = ["~/"]`},
@@ -83,21 +83,21 @@ func TestPageInBrowser(t *testing.T) {
 	}
 	dom := browse(t, frames, "--dump-dom")
 	var views []struct {
-		Overflow, Foreign   int
-		Paper, Ink          float64
-		SideBySide, Stacked bool
-		Blamed              string
+		Overflow, External     int
+		Background, Foreground float64
+		SideBySide, Stacked    bool
+		Highlighted            string
 	}
 	parts := strings.Split(dom, "VIEWS")
 	if err := json.Unmarshal([]byte(html.UnescapeString(parts[len(parts)-2])), &views); err != nil || len(views) != len(cases) {
 		t.Fatalf("the page was not measured: %v", err)
 	}
 	for i, c := range cases {
-		v, contrast := views[i], views[i].Paper-views[i].Ink
+		v, contrast := views[i], views[i].Background-views[i].Foreground
 		if c.scheme == "dark" {
 			contrast = -contrast
 		}
-		if phone := c.width < 500; v.Overflow > 0 || v.Foreign > 0 || contrast < 0.7 || v.Stacked != phone || v.SideBySide == phone || v.Blamed != c.blamed {
+		if phone := c.width < 500; v.Overflow > 0 || v.External > 0 || contrast < 0.7 || v.Stacked != phone || v.SideBySide == phone || v.Highlighted != c.highlighted {
 			t.Errorf("%s at %d pixels: %+v", c.scheme, c.width, v)
 		}
 	}

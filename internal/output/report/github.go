@@ -9,13 +9,14 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
-// writeGitHub writes workflow commands. GitHub shows ten of each level, so the worst come first.
+// writeGitHub writes workflow commands. GitHub shows only ten annotations of each level, so the
+// most severe come first.
 func (r *Report) writeGitHub(w io.Writer) {
-	// The runner also obeys its older ##[command] form, anywhere in a line.
+	// The Actions runner also interprets the older ##[command] syntax, anywhere in a line.
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", "##[", "## [")
 	property := strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C", "##[", "## [")
 	for _, f := range r.findings() {
-		level, title, text := "warning", fmt.Sprintf("%s (%s)", f.Rule, f.Severity), sentence(f)
+		level, title, text := "warning", fmt.Sprintf("%s (%s)", f.Rule, f.Severity), fullMessage(f)
 		switch {
 		case r.fails(f):
 			level = "error"

@@ -26,7 +26,8 @@ func (r *Report) writeJSON(w io.Writer) error {
 	}{jsonVersion, r.Failed(), r.Threshold, r.Base, r.Boundary, r.Results, r.findings()})
 }
 
-// encode also escapes the controls that JSON allows raw, since it is read on terminals too.
+// encode writes indented JSON. It also escapes the non-printing characters that JSON allows
+// unescaped, because the output may be shown on a terminal.
 func encode[T any](w io.Writer, document T) error {
 	data, err := json.MarshalIndent(document, "", "  ")
 	if err != nil {

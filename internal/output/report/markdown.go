@@ -10,17 +10,18 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
-// commentBudget keeps the report inside GitHub's 65,536 characters for a comment.
-const commentBudget = 60_000
+// maxCommentBytes keeps the report below GitHub's limit of 65,536 characters for a comment.
+const maxCommentBytes = 60_000
 
-// comment writes whole blocks while they fit, and counts the rest.
-type comment struct {
+// commentWriter writes whole blocks until the size limit is reached, and counts those that it
+// omits.
+type commentWriter struct {
 	w             io.Writer
 	used, omitted int
 }
 
-func (c *comment) add(block string) {
-	if c.omitted > 0 || c.used+len(block) > commentBudget {
+func (c *commentWriter) add(block string) {
+	if c.omitted > 0 || c.used+len(block) > maxCommentBytes {
 		c.omitted++
 		return
 	}
@@ -29,13 +30,13 @@ func (c *comment) add(block string) {
 }
 
 func (r *Report) writeMarkdown(w io.Writer) {
-	c := &comment{w: w}
+	c := &commentWriter{w: w}
 	word, summary := r.verdict()
 	c.add(fmt.Sprintf("## sbxc lint %s\n\n%s.\n", word, strings.ToUpper(summary[:1])+summary[1:]))
 	all := r.findings()
 	gains := slices.DeleteFunc(slices.Clone(all), func(f lint.Finding) bool { return !isGain(f) })
 	if r.Base != "" {
-		c.add("\n### Access gained since " + prose(r.Base) + "\n\n")
+		c.add("\n### Access gained since " + escapeMarkdown(r.Base) + "\n\n")
 		if len(gains) == 0 {
 			c.add("None.\n")
 		}
@@ -66,15 +67,15 @@ func markdownFinding(f lint.Finding) string {
 	if f.Waived {
 		waived = ", waived"
 	}
-	fmt.Fprintf(&b, "- **%s%s** `%s` in %s: %s (%s)\n", f.Severity, waived, f.Rule, code(f.Policy), prose(f.Message), code(fmt.Sprintf("%s:%d", f.File, f.Line)))
+	fmt.Fprintf(&b, "- **%s%s** `%s` in %s: %s (%s)\n", f.Severity, waived, f.Rule, codeSpan(f.Policy), escapeMarkdown(f.Message), codeSpan(fmt.Sprintf("%s:%d", f.File, f.Line)))
 	if f.Witness != "" {
-		fmt.Fprintf(&b, "  - Witness: %s\n", code(f.Witness))
+		fmt.Fprintf(&b, "  - Witness: %s\n", codeSpan(f.Witness))
 	}
 	if f.Waived {
-		fmt.Fprintf(&b, "  - Reason: %s\n", prose(f.Reason))
+		fmt.Fprintf(&b, "  - Reason: %s\n", escapeMarkdown(f.Reason))
 		return b.String()
 	}
-	fmt.Fprintf(&b, "  - Fix: %s\n", prose(f.Fix))
+	fmt.Fprintf(&b, "  - Fix: %s\n", escapeMarkdown(f.Fix))
 	if f.Waiver != "" {
 		fence := fenceFor(f.Waiver, 3)
 		fmt.Fprintf(&b, "    %shcl\n    %s\n    %s\n", fence, strings.ReplaceAll(plain.Lines(f.Waiver), "\n", "\n    "), fence)
@@ -84,37 +85,38 @@ func markdownFinding(f lint.Finding) string {
 
 func (r *Report) markdownRadius(result *lint.Result) string {
 	var b strings.Builder
-	// Only fixed words go in the summary, where Markdown's escapes do not apply.
-	fmt.Fprintf(&b, "\n%s in %s, grade **%s**\n\n", code(result.Name), code(result.File), result.Grade)
+	fmt.Fprintf(&b, "\n%s in %s, **%s**\n\n", codeSpan(result.Name), codeSpan(result.File), gradeLabel(result.Grade))
 	for _, chain := range result.Chains {
-		fmt.Fprintf(&b, "- It can %s.\n", prose(chain.Text))
+		fmt.Fprintf(&b, "- The workload can %s.\n", escapeMarkdown(chain.Text))
 	}
-	fmt.Fprint(&b, "\n<details><summary>What it can and cannot do</summary>\n\n| | | |\n| --- | --- | --- |\n")
-	for _, area := range lint.Areas() {
-		label := string(area)
-		for _, s := range stances(result, area) {
-			for _, statement := range s.statements {
-				fmt.Fprintf(&b, "| %s | **%s** | %s |\n", label, s.name, prose(statement.Text))
-				label = ""
-			}
+	// The summary element contains only fixed text, because Markdown's escapes do not apply in it.
+	fmt.Fprint(&b, "\n<details><summary>What the workload can and cannot do</summary>\n\n| | | |\n| --- | --- | --- |\n")
+	for _, area := range radiusAreas(result) {
+		title := string(area.Name)
+		for _, row := range area.Rows {
+			fmt.Fprintf(&b, "| %s | **%s** | %s |\n", title, escapeMarkdown(row.Kind.Label), escapeMarkdown(row.Text))
+			title = ""
 		}
 	}
 	if result.Change != nil {
 		for _, lost := range result.Change.Lost[:min(len(result.Change.Lost), 20)] {
-			fmt.Fprintf(&b, "| | **can no longer** | %s |\n", prose(lost.Text))
+			fmt.Fprintf(&b, "| | **can no longer** | %s |\n", escapeMarkdown(lost.Text))
 		}
+	}
+	if text := footnote(result); text != "" {
+		fmt.Fprintf(&b, "\n%s\n", escapeMarkdown(text))
 	}
 	notes := strings.Join(result.Notes, " ")
 	if len(result.Variables) > 0 {
 		notes += " Variables: " + variables(result)
 	}
-	fmt.Fprintf(&b, "\n%s\n\n</details>\n", prose(notes))
+	fmt.Fprintf(&b, "\n%s\n\n</details>\n", escapeMarkdown(notes))
 	return b.String()
 }
 
-// prose escapes markup. It also breaks up what a code host turns into a mention, a
-// reference, an emoji or a link after it has read the Markdown.
-func prose(text string) string {
+// escapeMarkdown escapes markup. It also inserts zero-width spaces into anything that a code host
+// would turn into a mention, a reference or a link after rendering the Markdown.
+func escapeMarkdown(text string) string {
 	var b strings.Builder
 	for _, c := range strings.ReplaceAll(plain.Line(text), "www.", "www\u200b.") {
 		if strings.ContainsRune("\\`*_[]<>&|~$!#@:", c) {
@@ -127,7 +129,7 @@ func prose(text string) string {
 	return strings.ReplaceAll(b.String(), "\u200b", "&#8203;")
 }
 
-func code(text string) string {
+func codeSpan(text string) string {
 	text = plain.Line(text)
 	if fence := fenceFor(text, 1); len(fence) > 1 || text == "" {
 		return fence + " " + text + " " + fence
@@ -136,13 +138,13 @@ func code(text string) string {
 }
 
 // fenceFor returns a run of backticks that is longer than any in the text.
-func fenceFor(text string, least int) string {
+func fenceFor(text string, minimum int) string {
 	run := 0
 	for _, c := range text {
 		if run++; c != '`' {
 			run = 0
 		}
-		least = max(least, run+1)
+		minimum = max(minimum, run+1)
 	}
-	return strings.Repeat("`", least)
+	return strings.Repeat("`", minimum)
 }

@@ -1,5 +1,5 @@
-// Package report writes lint's results for people and for other tools. Text from a
-// policy is hostile, and stays text in every format.
+// Package report formats lint's results for people and for other tools. Text from a policy is
+// untrusted, so every format escapes it.
 package report
 
 import (
@@ -17,26 +17,26 @@ import (
 // Report is one run of lint.
 type Report struct {
 	Results []lint.Result
-	// Sources holds the text of the files that findings name.
+	// Sources holds the text of each file that a finding names.
 	Sources map[string][]byte
-	// Threshold is the least severity that fails.
+	// Threshold is the lowest severity that fails.
 	Threshold lint.Severity
-	// Base and Boundary name what the policies were held against, if anything.
+	// Base and Boundary name what the policies were compared with, if anything.
 	Base, Boundary string
-	// Version is that of sbxc.
+	// Version is the version of sbxc.
 	Version string
-	// Dir is the absolute path of the directory from which the findings' files are named.
+	// Dir is the absolute path of the directory that the findings' file names are relative to.
 	Dir string
-	// Terminal is set if the text format goes to one.
+	// Terminal is set if the text format is written to a terminal.
 	Terminal Terminal
 
 	root  string
 	lines map[string][]string
-	// secretive are the results whose policies hold a credential.
-	secretive []*lint.Result
+	// withCredentials caches the results whose policies contain a credential.
+	withCredentials []*lint.Result
 }
 
-// Format is a way to write a report. It can be the value of a flag.
+// Format is an output format. It can be used as the value of a flag.
 type Format string
 
 // The formats.
@@ -82,7 +82,7 @@ func (r *Report) Render(w io.Writer, format Format) error {
 	case Markdown:
 		r.writeMarkdown(out)
 	case HTML:
-		r.writeHTML(out)
+		err = r.writeHTML(out)
 	default:
 		r.writeText(out)
 	}
@@ -92,15 +92,15 @@ func (r *Report) Render(w io.Writer, format Format) error {
 	return out.Flush()
 }
 
-// Failed reports whether some finding that is not waived reaches the threshold.
+// Failed reports whether any finding that is not waived is at or above the threshold.
 func (r *Report) Failed() bool { return slices.ContainsFunc(r.findings(), r.fails) }
 
-// A threshold of none fails nothing.
+// fails reports whether a finding fails the check. If the threshold is none, no finding does.
 func (r *Report) fails(f lint.Finding) bool {
 	return r.Threshold != lint.None && !f.Waived && f.Severity >= r.Threshold
 }
 
-// findings gathers every policy's, the worst first.
+// findings returns the findings of all policies, the most severe first.
 func (r *Report) findings() []lint.Finding {
 	all := []lint.Finding{}
 	for _, result := range r.Results {
@@ -110,7 +110,8 @@ func (r *Report) findings() []lint.Finding {
 	return all
 }
 
-// verdict sums the report up: "failed", and "2 critical, 1 low in 3 policies; high and above fail".
+// verdict returns "passed" or "failed", and a summary such as "2 critical, 1 low in 3 policies;
+// high and above fail".
 func (r *Report) verdict() (word, summary string) {
 	var counts [lint.Critical + 1]int
 	waived, word := 0, "passed"
@@ -146,23 +147,6 @@ func (r *Report) verdict() (word, summary string) {
 	return word, fmt.Sprintf("%s in %s; %s and above fail", strings.Join(parts, ", "), policies, r.Threshold)
 }
 
-// stance is one of can, guarded and cannot, with its statements in one area.
-type stance struct {
-	name       string
-	statements []lint.Statement
-}
-
-func stances(result *lint.Result, area lint.Area) []stance {
-	var found []stance
-	for _, s := range []stance{{"can", result.Can}, {"guarded", result.Guarded}, {"cannot", result.Cannot}} {
-		s.statements = slices.DeleteFunc(slices.Clone(s.statements), func(st lint.Statement) bool { return st.Area != area })
-		if len(s.statements) > 0 {
-			found = append(found, s)
-		}
-	}
-	return found
-}
-
 func ruleOf(f lint.Finding) lint.Rule {
 	return knownRules()[ruleIndex(f)]
 }
@@ -173,15 +157,19 @@ func ruleIndex(f lint.Finding) int {
 
 var knownRules = sync.OnceValue(lint.Rules)
 
-// changeHeading says how a policy stands to its base.
+// changeHeading completes the sentence "The policy is", by comparing the policy with its base.
 func (r *Report) changeHeading(change *lint.Change) string {
-	if change.New {
+	switch {
+	case change.New:
 		return "new since " + r.Base
+	case change.Verdict == policy.Same:
+		return "the same as in " + r.Base
+	case change.Verdict == policy.Narrower:
+		return "narrower than in " + r.Base
+	case change.Verdict == policy.Wider:
+		return "wider than in " + r.Base
 	}
-	return map[policy.Verdict]string{
-		policy.Same: "the same as in ", policy.Narrower: "narrower than in ",
-		policy.Wider: "wider than in ", policy.Mixed: "partly wider than in ",
-	}[change.Verdict] + r.Base
+	return "partly wider than in " + r.Base
 }
 
 func variables(result *lint.Result) string {

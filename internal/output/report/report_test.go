@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
@@ -63,7 +64,7 @@ func render(t *testing.T, r *report.Report, format report.Format) string {
 
 const attack = "<img src=x onerror=alert(1)>\"'%0A%s\n::error::x\r##[group]\x1b[2J\u009b\u202e```|[a](b) @all www.example.com</td>"
 
-// hostile has the attack in every text that a policy or a command line supplies.
+// hostile returns a report with the attack string in every value that a policy or a command line supplies.
 func hostile(t *testing.T) *report.Report {
 	t.Helper()
 	subject, sources := load(t, "a b%,:#?<i>\n/p.sbx", "policy \"p\" { # <script>alert(1)</script>\x1b[2J\n}\n")
@@ -82,11 +83,11 @@ func hostile(t *testing.T) *report.Report {
 	return r
 }
 
-func TestNoFormatHoldsAControlCharacter(t *testing.T) {
+func TestNoFormatContainsAControlCharacter(t *testing.T) {
 	for _, format := range report.Formats() {
 		text := render(t, hostile(t), report.Format(format))
 		if i := strings.IndexFunc(text, func(c rune) bool { return c != '\n' && !unicode.IsGraphic(c) }); i >= 0 {
-			t.Errorf("%s holds %q", format, text[i:min(len(text), i+20)])
+			t.Errorf("%s contains %q", format, text[i:min(len(text), i+20)])
 		}
 		if !strings.Contains(text, "onerror") || strings.Contains(text, "%!") || strings.Contains(text, "\n::error::x") {
 			t.Errorf("%s does not show the text as it is:\n%s", format, text)
@@ -118,9 +119,16 @@ func elements(t *testing.T, page, tags, attributes string) string {
 }
 
 func TestMarkupStaysTextInHTML(t *testing.T) {
-	text := elements(t, render(t, hostile(t), report.HTML),
-		"meta title style header main footer article section div figure figcaption h1 h2 h3 h4 p ul li dl dt dd b i small span code pre svg path",
-		"lang charset name content http-equiv class id title aria-label aria-hidden viewBox height preserveAspectRatio d")
+	// A second policy adds the navigation links.
+	r := hostile(t)
+	r.Results = append(r.Results, r.Results[0])
+	page := render(t, r, report.HTML)
+	if strings.ContainsAny(page, "\r\x1b\u009b\u202e") || strings.Contains(page, "ZgotmplZ") {
+		t.Errorf("the page has a control character, or a value that html/template rejected:\n%s", page)
+	}
+	text := elements(t, page,
+		"meta title style header nav a main footer article section div figure figcaption h1 h2 h3 h4 p ul li dl dt dd b i small span code pre svg path",
+		"lang charset name content http-equiv class id href title aria-label aria-hidden viewBox height preserveAspectRatio d")
 	for _, want := range []string{`<img src=x onerror=alert(1)>"'%0A%s\n`, "./<b>`x`_y_", "<script>alert(1)</script>", "a b%,:#?<i>"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the page does not show %s", want)
@@ -128,17 +136,69 @@ func TestMarkupStaysTextInHTML(t *testing.T) {
 	}
 }
 
-func TestMarkupStaysTextInMarkdown(t *testing.T) {
+func markdownToHTML(t *testing.T, markdown string) string {
+	t.Helper()
 	var page strings.Builder
 	github := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(markdownhtml.WithUnsafe()))
-	if err := github.Convert([]byte(render(t, hostile(t), report.Markdown)), &page); err != nil {
+	if err := github.Convert([]byte(markdown), &page); err != nil {
 		t.Fatal(err)
 	}
-	text := elements(t, page.String(), "h2 h3 p ul li strong code pre details summary table thead tbody tr th td", "class")
-	for _, want := range []string{`<img src=x onerror=alert(1)>"'%0A%s\n`, "it can now read ./<b>`x`_y_", "@\u200ball"} {
+	return page.String()
+}
+
+func TestMarkupStaysTextInMarkdown(t *testing.T) {
+	page := markdownToHTML(t, render(t, hostile(t), report.Markdown))
+	text := elements(t, page, "h2 h3 p ul li strong code pre details summary table thead tbody tr th td", "class")
+	for _, want := range []string{`<img src=x onerror=alert(1)>"'%0A%s\n`, "the workload can now read ./<b>`x`_y_", "@\u200ball"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the comment does not show %s:\n%s", want, text)
 		}
+	}
+}
+
+// visibleText returns what a reader sees of a report, with runs of spaces collapsed.
+func visibleText(t *testing.T, r *report.Report, format report.Format) string {
+	t.Helper()
+	text := render(t, r, format)
+	if format == report.Markdown {
+		text = markdownToHTML(t, text)
+	}
+	if format != report.Text {
+		text = html.UnescapeString(regexp.MustCompile(`(?s)<style>.*</style>|<[^>]*>`).ReplaceAllString(text, " "))
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+func TestGuardedStatementReadsAsADenial(t *testing.T) {
+	const footnote = "* Files that exist at launch are masked"
+	guarded := reportOn(load(t, "p.sbx", `policy "p" {
+  extends      = ["std/secrets"]
+  capabilities = ["file_read"]
+  paths { read = ["./"] }
+}`))
+	empty := reportOn(load(t, "p.sbx", `policy "p" {}`))
+	for _, format := range []report.Format{report.Text, report.Markdown, report.HTML} {
+		text := visibleText(t, guarded, format)
+		if !strings.Contains(text, "denied* read .env files") || strings.Count(text, footnote) != 1 || strings.Contains(text, "guarded") {
+			t.Errorf("%s: want denied* and one footnote, got %s", format, text)
+		}
+		if text := visibleText(t, empty, format); strings.Contains(text, "denied*") || strings.Contains(text, footnote) {
+			t.Errorf("%s: want no denied* and no footnote, got %s", format, text)
+		}
+	}
+}
+
+func TestCleanPolicySaysNoFindings(t *testing.T) {
+	clean := reportOn(load(t, "p.sbx", `policy "p" {}`))
+	for format, want := range map[report.Format]string{
+		report.Text: "p (p.sbx) no findings", report.Markdown: "p in p.sbx , no findings", report.HTML: "p no findings p.sbx",
+	} {
+		if text := visibleText(t, clean, format); !strings.Contains(text, want) || strings.Contains(text, "grade") {
+			t.Errorf("%s: want %q, got %s", format, want, text)
+		}
+	}
+	if text := render(t, clean, report.JSON); !strings.Contains(text, `"grade": "none"`) {
+		t.Errorf("the JSON grade has changed: %s", text)
 	}
 }
 
@@ -166,7 +226,7 @@ func TestAnnotationsAreOneLineEachAndWorstFirst(t *testing.T) {
 	}
 }
 
-func TestJSONHasThePromisedShape(t *testing.T) {
+func TestJSONHasTheDocumentedKeys(t *testing.T) {
 	var got struct {
 		Version  int
 		Policies []struct {

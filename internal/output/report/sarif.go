@@ -68,7 +68,8 @@ type sarifLocation struct {
 	} `json:"physicalLocation"`
 }
 
-// GitHub reads a score over 9 as critical, from 7 as high and from 4 as medium.
+// sarifRanks maps each severity to a SARIF level and a security score. GitHub treats a score above
+// 9 as critical, 7 or more as high, and 4 or more as medium.
 var sarifRanks = [...]struct{ level, score string }{
 	lint.Low: {"note", "2.0"}, lint.Medium: {"warning", "5.5"}, lint.High: {"error", "8.0"}, lint.Critical: {"error", "9.5"},
 }
@@ -85,7 +86,7 @@ func (r *Report) writeSARIF(w io.Writer) error {
 		described.Properties.Tags, described.Properties.Severity = []string{"security"}, sarifRanks[rule.Severity].score
 		run.Tool.Driver.Rules = append(run.Tool.Driver.Rules, described)
 	}
-	// In a message, brackets make links and braces make placeholders.
+	// In a SARIF message, brackets denote links and braces denote placeholders.
 	literal := strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 	for _, f := range r.findings() {
 		if f.Waived {
@@ -96,7 +97,7 @@ func (r *Report) writeSARIF(w io.Writer) error {
 		at.Physical.Region.StartLine, at.Physical.Region.StartColumn = f.Line, r.column(f, utf16.RuneLen)
 		run.Results = append(run.Results, sarifResult{
 			RuleID: f.Rule, RuleIndex: ruleIndex(f), Level: sarifRanks[f.Severity].level,
-			Message: sarifText{literal.Replace(sentence(f))}, Locations: []sarifLocation{at},
+			Message: sarifText{literal.Replace(fullMessage(f))}, Locations: []sarifLocation{at},
 		})
 	}
 	return encode(w, sarifLog{

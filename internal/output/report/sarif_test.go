@@ -13,7 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// officialSchema takes OASIS's schema from a module that holds it as a string constant.
+// officialSchema reads the OASIS schema from a module that contains it as a string constant.
 func officialSchema(t *testing.T) *jsonschema.Schema {
 	t.Helper()
 	download := exec.Command("go", "mod", "download", "-json", "github.com/owenrumney/go-sarif/v3@v3.3.1")
@@ -42,7 +42,7 @@ func officialSchema(t *testing.T) *jsonschema.Schema {
 	return compiler.MustCompile("sarif.json")
 }
 
-func TestSARIFMeetsTheOfficialSchema(t *testing.T) {
+func TestSARIFMatchesTheOfficialSchema(t *testing.T) {
 	schema := officialSchema(t)
 	validate := func(text string) error {
 		document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
@@ -61,8 +61,8 @@ func TestSARIFMeetsTheOfficialSchema(t *testing.T) {
 	}
 }
 
-func TestSARIFPlacesFindingsAsCodeScanningWants(t *testing.T) {
-	// The family is one grapheme cluster, five code points and eight UTF-16 code units.
+func TestSARIFLocationsSuitCodeScanning(t *testing.T) {
+	// The family emoji is one grapheme cluster, five code points and eight UTF-16 code units.
 	text := render(t, reportOn(load(t, "my dir/p.sbx", `policy "p" {
   capabilities = ["file_read"]
   paths { read = ["./`+"\U0001F468\u200d\U0001F469\u200d\U0001F467"+`", "~/.ssh"] }

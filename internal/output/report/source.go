@@ -14,7 +14,7 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
-// line returns a line of a source, counted from 1, with no credential masked.
+// line returns line n of a source file, counted from 1. It does not redact credentials.
 func (r *Report) line(file string, n int) (string, bool) {
 	if r.lines == nil {
 		r.lines = map[string][]string{}
@@ -28,8 +28,8 @@ func (r *Report) line(file string, n int) (string, bool) {
 	return strings.TrimSuffix(r.lines[file][n-1], "\r"), true
 }
 
-// lead returns the text of a finding's line before its column, which counts grapheme clusters.
-func lead(line string, column int) string {
+// beforeColumn returns the part of a line before a column. Columns count grapheme clusters.
+func beforeColumn(line string, column int) string {
 	at := 0
 	for ; column > 1 && at < len(line); column-- {
 		if line[at] < utf8.RuneSelf && (at+1 == len(line) || line[at+1] < utf8.RuneSelf) {
@@ -42,47 +42,47 @@ func lead(line string, column int) string {
 	return line[:at]
 }
 
-// column returns a finding's column in the units that width counts.
+// column converts a finding's column to another unit. width returns the number of units in a rune.
 func (r *Report) column(f lint.Finding, width func(rune) int) int {
 	line, known := r.line(f.File, f.Line)
 	if !known {
 		return f.Column
 	}
 	column := 1
-	for _, c := range lead(line, f.Column) {
+	for _, c := range beforeColumn(line, f.Column) {
 		column += width(c)
 	}
 	return column
 }
 
-// quote returns a line near a finding for display. A line that holds a credential is
-// not shown, since a value may be written in pieces that no mask would find; a very
-// long one is cut to the part around the column.
+// quote returns a source line for display. It withholds a line that contains a credential, because
+// the value may be written in pieces that redaction would miss. It cuts a very long line to the
+// part around the column.
 func (r *Report) quote(file string, n, column int) (string, bool) {
-	const reach = 100
+	const halfWidth = 100
 	line, known := r.line(file, n)
 	if !known {
 		return "", false
 	}
-	if r.holdsCredential(file, n, line) {
-		return "(not shown: the line holds a credential)", true
+	if r.hasCredential(file, n, line) {
+		return "(not shown: the line contains a credential)", true
 	}
-	if before := lead(line, column); len(line) > 2*reach && len(before) > reach {
-		line = "…" + strings.ToValidUTF8(line[len(before)-reach/2:], "")
+	if before := beforeColumn(line, column); len(line) > 2*halfWidth && len(before) > halfWidth {
+		line = "…" + strings.ToValidUTF8(line[len(before)-halfWidth/2:], "")
 	}
-	return strings.ReplaceAll(shorten(line, 2*reach), "\t", "  "), true
+	return strings.ReplaceAll(shorten(line, 2*halfWidth), "\t", "  "), true
 }
 
-func (r *Report) holdsCredential(file string, n int, line string) bool {
-	if r.secretive == nil {
-		r.secretive = []*lint.Result{}
+func (r *Report) hasCredential(file string, n int, line string) bool {
+	if r.withCredentials == nil {
+		r.withCredentials = []*lint.Result{}
 		for i := range r.Results {
 			if slices.ContainsFunc(r.Results[i].Findings, isInlineSecret) {
-				r.secretive = append(r.secretive, &r.Results[i])
+				r.withCredentials = append(r.withCredentials, &r.Results[i])
 			}
 		}
 	}
-	return slices.ContainsFunc(r.secretive, func(result *lint.Result) bool {
+	return slices.ContainsFunc(r.withCredentials, func(result *lint.Result) bool {
 		return result.Conceal(line) != line ||
 			slices.ContainsFunc(result.Findings, func(f lint.Finding) bool { return isInlineSecret(f) && f.File == file && f.Line == n })
 	})
@@ -90,8 +90,8 @@ func (r *Report) holdsCredential(file string, n int, line string) bool {
 
 func isInlineSecret(f lint.Finding) bool { return f.Rule == "inline-secret" }
 
-// inRepository names a file from the root of the repository, as code hosts want it.
-// One that lies outside keeps its absolute path.
+// inRepository returns a file's path relative to the root of the repository, as code hosts expect.
+// For a file outside the repository, it returns the absolute path.
 func (r *Report) inRepository(file string) string {
 	if !filepath.IsAbs(file) {
 		file = filepath.Join(r.Dir, file)
@@ -105,18 +105,19 @@ func (r *Report) inRepository(file string) string {
 	return filepath.ToSlash(file)
 }
 
-// repositoryOf returns the root of the repository that holds a directory, or else the directory.
-func repositoryOf(directory string) string {
-	for dir := directory; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// repositoryOf returns the root of the repository that contains the directory start, or start if
+// there is none.
+func repositoryOf(start string) string {
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}
 	}
-	return directory
+	return start
 }
 
-// sentence is a finding in full, for the formats that have one field for it.
-func sentence(f lint.Finding) string {
+// fullMessage returns the whole text of a finding, for the formats that have only one field for it.
+func fullMessage(f lint.Finding) string {
 	text := "Policy " + strconv.Quote(f.Policy) + ": " + plain.Line(f.Message) + "."
 	if f.Witness != "" {
 		text += "\nWitness: " + plain.Line(f.Witness)

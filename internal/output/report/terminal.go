@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
-// Terminal says how text is shown. The zero value neither colours nor wraps.
+// Terminal describes how text is displayed. The zero value disables colour and wrapping.
 type Terminal struct {
 	Colour bool
 	// Width is in columns.
@@ -49,10 +49,10 @@ func (t Terminal) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// wrap breaks text at spaces, to fit beside an indent.
+// wrap breaks text at spaces, so that each line fits in the terminal after the indent.
 func (t Terminal) wrap(text string, indent int) []string {
-	room := t.Width - indent
-	if room < 24 || len(text) <= room {
+	width := t.Width - indent
+	if width < 24 || len(text) <= width {
 		return []string{text}
 	}
 	var lines []string
@@ -61,7 +61,7 @@ func (t Terminal) wrap(text string, indent int) []string {
 		switch {
 		case i == 0:
 			line = word
-		case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > room:
+		case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width:
 			lines, line = append(lines, line), word
 		default:
 			line += " " + word

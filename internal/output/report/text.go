@@ -22,7 +22,7 @@ type cell struct {
 	style style
 }
 
-// row writes labels, and beside them text that wraps under itself.
+// row writes the labels, and then text that wraps with a hanging indent.
 func (w textWriter) row(s style, text string, labels ...cell) {
 	prefix, indent := "  ", 2
 	for _, label := range labels {
@@ -56,27 +56,28 @@ func (r *Report) writeText(out io.Writer) {
 }
 
 func (w textWriter) radius(result *lint.Result) {
-	fmt.Fprintf(w, "%s %s  grade %s\n", w.paint(bold, plain.Line(result.Name)), w.paint(faint, "("+plain.Line(result.File)+")"),
-		w.paint(severityStyles[result.Grade], result.Grade.String()))
+	fmt.Fprintf(w, "%s %s  %s\n", w.paint(bold, plain.Line(result.Name)), w.paint(faint, "("+plain.Line(result.File)+")"),
+		w.paint(severityStyles[result.Grade], gradeLabel(result.Grade)))
 	if result.Description != "" {
 		w.row(faint, shorten(result.Description, 200))
 	}
 	fmt.Fprintln(w)
-	group := func(title, stance string, s style, statements []lint.Statement) {
-		for _, statement := range statements {
-			w.row("", statement.Text, cell{title, 10, bold}, cell{stance, 8, s})
-			title = ""
-		}
+	title := "at worst"
+	for _, chain := range result.Chains {
+		w.statement(title, canKind.Label, severityStyles[chainSeverity(result)], chain.Text)
+		title = ""
 	}
-	group("at worst", "can", severityStyles[max(result.Grade, lint.Medium)], result.Chains)
-	for _, area := range lint.Areas() {
-		title := string(area)
-		for _, s := range stances(result, area) {
-			group(title, s.name, map[string]style{"can": yellow, "guarded": cyan, "cannot": green}[s.name], s.statements)
+	for _, area := range radiusAreas(result) {
+		title = string(area.Name)
+		for _, row := range area.Rows {
+			w.statement(title, row.Kind.Label, row.Kind.style, row.Text)
 			title = ""
 		}
 	}
 	fmt.Fprintln(w)
+	if text := footnote(result); text != "" {
+		w.row(faint, text)
+	}
 	if len(result.Variables) > 0 {
 		w.row(faint, "Variables: "+variables(result))
 	}
@@ -88,10 +89,14 @@ func (w textWriter) radius(result *lint.Result) {
 	}
 }
 
-// change leaves the gains to their findings.
+func (w textWriter) statement(title, label string, s style, text string) {
+	w.row("", text, cell{title, 10, bold}, cell{label, 9, s})
+}
+
+// change lists only the lost accesses. Each gain is already shown as a finding.
 func (w textWriter) change(change *lint.Change) {
 	fmt.Fprintln(w)
-	w.row(bold, fmt.Sprintf("It is %s: %d gained, %d lost.", w.changeHeading(change), len(change.Gained), len(change.Lost)))
+	w.row(bold, fmt.Sprintf("The policy is %s: %d gained, %d lost.", w.changeHeading(change), len(change.Gained), len(change.Lost)))
 	for _, lost := range change.Lost {
 		w.row("", "can no longer "+lost.Text, cell{"-", 2, green})
 	}
