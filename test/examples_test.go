@@ -12,8 +12,9 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// shipped copies an example to where the box's user can read it, with some text replaced.
-func shipped(b *lab.Box, name string, replacements ...string) string {
+// copyExample copies an example to a path that the test user can read, and applies the replacements
+// to its text.
+func copyExample(b *lab.Box, name string, replacements ...string) string {
 	text, err := os.ReadFile(filepath.Join("../examples", name))
 	lab.Check(b.T, err)
 	return b.Write(filepath.Join(b.Base, name), strings.NewReplacer(replacements...).Replace(string(text)))
@@ -22,7 +23,7 @@ func shipped(b *lab.Box, name string, replacements ...string) string {
 func TestShippedSnippetExampleComputes(t *testing.T) {
 	t.Parallel()
 	b := lab.NewBox(t, false)
-	example := shipped(b, "untrusted-snippet.sbx")
+	example := copyExample(b, "untrusted-snippet.sbx")
 	b.Sbxc("run", example, "--", "/usr/bin/python3", "-c", "print(6 * 7)").Prints("42\n")
 	b.Sbxc("run", example, "--", "node", "-p", "6 * 7").Prints("42\n")
 }
@@ -34,7 +35,7 @@ func TestShippedAnalysisExampleWritesResults(t *testing.T) {
 	b.Write("./data/sales.csv", "1,2,3")
 	b.Write("./data/raw/customers.csv", "private")
 	b.Write("./analysis/report.py", "import sys\nopen('results/sum', 'w').write(str(sum(map(int, open(sys.argv[1]).read().split(',')))))\n")
-	report := []string{"run", shipped(b, "data-analysis.sbx") + ":files", "--", b.Path("~/.venvs/analysis/bin/python"), "analysis/report.py"}
+	report := []string{"run", copyExample(b, "data-analysis.sbx") + ":files", "--", b.Path("~/.venvs/analysis/bin/python"), "analysis/report.py"}
 	b.Sbxc(append(report, "data/sales.csv")...).Exits(0)
 	if sum := b.Read("./results/sum"); sum != "6" {
 		t.Errorf("the sum is %q", sum)
@@ -56,7 +57,7 @@ func TestShippedInstallExampleRunsAnInstallScript(t *testing.T) {
 	b.Write("./package.json", `{"dependencies": {"nosy": "1.0.0"}}`)
 	b.Write("./package-lock.json", `{"lockfileVersion": 3, "packages": {"": {"dependencies": {"nosy": "1.0.0"}},
 		"node_modules/nosy": {"version": "1.0.0", "resolved": "`+registry.URL+`/nosy.tgz", "hasInstallScript": true}}}`)
-	example := shipped(b, "package-install.sbx", "= [var.registry]", "= [var.registry]\nports = ["+port+"]", "https://${var.registry}/", registry.URL+"/")
+	example := copyExample(b, "package-install.sbx", "= [var.registry]", "= [var.registry]\nports = ["+port+"]", "https://${var.registry}/", registry.URL+"/")
 	b.Sbxc("run", example, "--var", "registry=localhost", "--", "npm", "install", "--no-save").Exits(0).Shows("added 1 package")
 	if seen := b.Read("./node_modules/nosy/seen"); seen != b.Read("./package.json") {
 		t.Errorf("the install script saw %q", seen)
@@ -69,7 +70,7 @@ func TestShippedAgentExampleCommits(t *testing.T) {
 	b.Env = append(b.Env, "MODEL_API_KEY=the-real-key")
 	b.Write("~/.gitconfig", "[user]\nname = test\nemail = test@example.com\n")
 	b.Host("git init -q")
-	b.Sbxc("run", shipped(b, "coding-agent.sbx"), "--", "sh", "-ec", `echo "$MODEL_API_KEY" | tee notes; git add notes; git commit -qm Notes`).Exits(0).Hides("the-real-key")
+	b.Sbxc("run", copyExample(b, "coding-agent.sbx"), "--", "sh", "-ec", `echo "$MODEL_API_KEY" | tee notes; git add notes; git commit -qm Notes`).Exits(0).Hides("the-real-key")
 	if log := b.Host("git log --format=%s"); log != "Notes\n" {
 		t.Errorf("the log is %q", log)
 	}

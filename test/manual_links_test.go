@@ -17,7 +17,7 @@ var (
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
-// anchorsOf names a page's headings as GitHub does.
+// anchorsOf returns the anchors that GitHub generates for a page's headings.
 func anchorsOf(page []byte) (anchors []string) {
 	for _, match := range heading.FindAllStringSubmatch(string(page), -1) {
 		anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
@@ -25,7 +25,7 @@ func anchorsOf(page []byte) (anchors []string) {
 	return anchors
 }
 
-func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+func TestEveryLinkInTheManualResolves(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob("../docs/*.md")
 	lab.Check(t, err)

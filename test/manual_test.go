@@ -13,19 +13,19 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// fenced is a code block of a page.
-type fenced struct {
+// codeBlock is a fenced code block in a Markdown page.
+type codeBlock struct {
 	language, text string
 	line           int
 }
 
-func fencedIn(t *testing.T, page string) (blocks []fenced) {
+func codeBlocks(t *testing.T, page string) (blocks []codeBlock) {
 	content, err := os.ReadFile(page)
 	lab.Check(t, err)
 	inside := false
 	for i, line := range strings.Split(string(content), "\n") {
 		if language, fence := strings.CutPrefix(strings.TrimSpace(line), "```"); fence && !inside {
-			inside, blocks = true, append(blocks, fenced{language: language, line: i + 1})
+			inside, blocks = true, append(blocks, codeBlock{language: language, line: i + 1})
 		} else if fence {
 			inside = false
 		} else if inside {
@@ -35,22 +35,22 @@ func fencedIn(t *testing.T, page string) (blocks []fenced) {
 	return blocks
 }
 
-// A block is a whole file, or the inside of a policy, which may leave its capabilities out.
+// An hcl block is either a whole file or the body of a policy. A body may omit its capabilities.
 func TestEveryPolicyInTheManualLoads(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob("../docs/*.md")
 	lab.Check(t, err)
 	readme, err := filepath.Glob("../README.md")
 	lab.Check(t, err)
-	whole, capable, loaded := regexp.MustCompile(`(?m)^policy "`), regexp.MustCompile(`(?m)^\s*capabilities\s*=`), 0
+	wholeFile, hasCapabilities, loaded := regexp.MustCompile(`(?m)^policy "`), regexp.MustCompile(`(?m)^\s*capabilities\s*=`), 0
 	for _, page := range append(pages, readme...) {
-		for _, block := range fencedIn(t, page) {
+		for _, block := range codeBlocks(t, page) {
 			if block.language != "hcl" {
 				continue
 			}
 			text := block.text
-			if !whole.MatchString(text) {
-				if !capable.MatchString(text) {
+			if !wholeFile.MatchString(text) {
+				if !hasCapabilities.MatchString(text) {
 					text += `capabilities = ["full_file", "full_network", "spawn_process", "environment_access", "database_read", "cache_access", "queue_publish"]`
 				}
 				text = "policy \"example\" {\n" + text + "\n}\n"
@@ -66,7 +66,8 @@ func TestEveryPolicyInTheManualLoads(t *testing.T) {
 	}
 }
 
-// loadExample loads a policy file beside the schemas that it names, and checks its claims.
+// loadExample loads a policy file, with an empty schema for each one that it names, and checks the
+// claims in its tests.
 func loadExample(dir, text string) error {
 	files := map[string]string{"example.sbx": text}
 	for _, schema := range regexp.MustCompile(`schema\s*=\s*"\./([^"/]+)"`).FindAllStringSubmatch(text, -1) {
@@ -86,7 +87,7 @@ func loadExample(dir, text string) error {
 		for _, test := range p.Tests {
 			for _, claim := range test.Claims {
 				if got := decider.Decide(claim.Access); got.Effect != claim.Want {
-					return fmt.Errorf("%q is claimed to get %s, but %s", claim.Access, claim.Want, got.Reason)
+					return fmt.Errorf("%q: the test expects %s, but %s", claim.Access, claim.Want, got.Reason)
 				}
 			}
 		}
@@ -94,9 +95,9 @@ func loadExample(dir, text string) error {
 	return nil
 }
 
-// The tutorial's commands run in order, and its hcl blocks are added to the policy. What
-// it shows of an output must appear there, with ... for any text. A command must
-// succeed unless that shows a refusal.
+// TestTutorial runs the tutorial's commands in order, and adds its hcl blocks to the policy. The
+// output that the page shows must appear in the real output, where ... matches any text. A command
+// must succeed unless the page shows a denial or a failure.
 func TestTutorial(t *testing.T) {
 	t.Parallel()
 	b := lab.NewBox(t, false)
@@ -105,7 +106,7 @@ func TestTutorial(t *testing.T) {
 	b.Write("~/.npmrc", "registry=https://packages.example.com/\n")
 	b.Write("~/.ssh/id_ed25519", "the key")
 	refusal, commands := regexp.MustCompile(`denied|deny \(|failed:|No such file|Read-only`), 0
-	for _, block := range fencedIn(t, "../docs/tutorial.md") {
+	for _, block := range codeBlocks(t, "../docs/tutorial.md") {
 		switch block.language {
 		case "hcl":
 			b.Write("./sandbox.sbx", strings.TrimSuffix(b.Read("./sandbox.sbx"), "}\n")+"\n"+block.text+"}\n")
