@@ -107,7 +107,7 @@ func TestPicture(t *testing.T) {
 	if *picture == "" {
 		t.Skip("make report-picture runs this")
 	}
-	browse(t, render(t, careless(t), report.HTML), "--window-size=1160,730", "--force-device-scale-factor=1.5", "--screenshot="+*picture)
+	browse(t, render(t, careless(t), report.HTML), "--window-size=1160,755", "--force-device-scale-factor=1.5", "--screenshot="+*picture)
 	if _, err := os.Stat(*picture); err != nil {
 		t.Fatal(err)
 	}
