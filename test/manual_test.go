@@ -105,7 +105,7 @@ func TestTutorial(t *testing.T) {
 	b.Write("~/.gitconfig", "[user]\nname = test\nemail = test@example.com\n")
 	b.Write("~/.npmrc", "registry=https://packages.example.com/\n")
 	b.Write("~/.ssh/id_ed25519", "the key")
-	refusal, commands := regexp.MustCompile(`denied|deny \(|failed:|No such file|Read-only`), 0
+	refusal, commands := regexp.MustCompile(`denied:|Permission denied|deny \(|failed:|No such file|Read-only`), 0
 	for _, block := range codeBlocks(t, "../docs/tutorial.md") {
 		switch block.language {
 		case "hcl":
