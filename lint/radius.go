@@ -52,12 +52,8 @@ type Radius struct {
 	// Notes are caveats that apply to the statements.
 	Notes []string `json:"notes"`
 	// Sources are where data can come from.
-	//
-	// Deprecated: See [Flow].
 	Sources []Flow `json:"sources"`
 	// Sinks are where data can go.
-	//
-	// Deprecated: See [Flow].
 	Sinks []Flow `json:"sinks"`
 }
 
