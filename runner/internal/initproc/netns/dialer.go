@@ -12,29 +12,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Dialer lets the supervisor connect to servers inside the namespace. A socket stays
-// in the namespace that made it, so init makes one for each address family that
-// the supervisor sends, and the supervisor connects it.
+// Dialer lets the supervisor connect to servers inside the namespace. A socket belongs to the
+// namespace in which it was created, so the supervisor sends an address family, init creates a
+// socket and passes it back, and the supervisor connects it.
 type Dialer struct {
-	turn sync.Mutex
+	mu   sync.Mutex
 	conn *net.UnixConn
 }
 
-// openDoor starts init's side, and returns the supervisor's.
-func openDoor() (*os.File, error) {
+// startSocketServer starts init's side of a [Dialer], and returns the supervisor's end.
+func startSocketServer() (*os.File, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	go serveDoor(pair[0])
-	return os.NewFile(uintptr(pair[1]), "door"), nil
+	go serveSockets(pair[0])
+	return os.NewFile(uintptr(pair[1]), "dialer"), nil
 }
 
-func serveDoor(door int) {
-	defer unix.Close(door)
+func serveSockets(conn int) {
+	defer unix.Close(conn)
 	for {
 		var domain [1]byte
-		if n, err := unix.Read(door, domain[:]); errors.Is(err, unix.EINTR) {
+		if n, err := unix.Read(conn, domain[:]); errors.Is(err, unix.EINTR) {
 			continue
 		} else if n <= 0 {
 			return
@@ -44,7 +44,7 @@ func serveDoor(door int) {
 		if err == nil {
 			rights = unix.UnixRights(fd)
 		}
-		err = unix.Sendmsg(door, domain[:], rights, nil, unix.MSG_NOSIGNAL)
+		err = unix.Sendmsg(conn, domain[:], rights, nil, unix.MSG_NOSIGNAL)
 		if rights != nil {
 			unix.Close(fd)
 		}
@@ -56,7 +56,7 @@ func serveDoor(door int) {
 
 // Dial connects to a port of the sandbox's loopback, over IPv4 or else IPv6.
 func (d *Dialer) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
-	dialer := net.Dialer{Control: d.moveInside}
+	dialer := net.Dialer{Control: d.replaceSocket}
 	conn, err := dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
 	if err == nil {
 		return conn, nil
@@ -67,14 +67,14 @@ func (d *Dialer) Dial(ctx context.Context, port uint16) (*net.TCPConn, error) {
 	return nil, err
 }
 
-// moveInside puts a socket from the namespace in the place of a dialer's own.
-func (d *Dialer) moveInside(network, _ string, raw syscall.RawConn) error {
+// replaceSocket replaces a [net.Dialer]'s new socket with one from the namespace.
+func (d *Dialer) replaceSocket(network, _ string, raw syscall.RawConn) error {
 	domain := []byte{unix.AF_INET}
 	if network == "tcp6" {
 		domain[0] = unix.AF_INET6
 	}
-	d.turn.Lock()
-	defer d.turn.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if _, err := d.conn.Write(domain); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (d *Dialer) moveInside(network, _ string, raw syscall.RawConn) error {
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:size])
 	if err != nil || len(messages) != 1 {
-		return errors.New("the sandbox gave no socket")
+		return errors.New("init sent no socket")
 	}
 	fds, err := unix.ParseUnixRights(&messages[0])
 	if err != nil {
@@ -96,5 +96,5 @@ func (d *Dialer) moveInside(network, _ string, raw syscall.RawConn) error {
 	return errors.Join(failed, err)
 }
 
-// Close hangs up.
+// Close closes the connection to init.
 func (d *Dialer) Close() error { return d.conn.Close() }

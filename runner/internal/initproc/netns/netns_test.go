@@ -133,7 +133,10 @@ func TestConnectionsAreSteered(t *testing.T) {
 		"[2001:db9::5]:22": false, "127.0.0.1:5000": true, "[::1]:5000": true,
 	} {
 		to := netip.MustParseAddrPort(address)
-		listeners := map[bool][]*net.TCPListener{true: sockets.Granted, false: sockets.Refused}[granted]
+		listeners := sockets.Refused
+		if granted {
+			listeners = sockets.Granted
+		}
 		listener := listeners[to.Addr().BitLen()/128]
 		client, err := net.DialTimeout("tcp", address, 5*time.Second)
 		check(t, err)
@@ -160,7 +163,7 @@ func TestConnectionsAreSteered(t *testing.T) {
 	}
 }
 
-func TestDoorLeadsInside(t *testing.T) {
+func TestDialerConnectsInside(t *testing.T) {
 	for name, c := range map[string]struct{ server, sysctl string }{
 		"IPv4": {server: "127.0.0.1"}, "IPv6": {server: "::1"}, "IPv6_off": {"127.0.0.1", "/proc/sys/net/ipv6/conf/lo/disable_ipv6"},
 	} {
@@ -171,7 +174,7 @@ func TestDoorLeadsInside(t *testing.T) {
 			if c.sysctl != "" {
 				check(t, os.WriteFile(c.sysctl, []byte("1"), 0))
 			}
-			door := open(t, nftables.Compile(netlab.Policy(t, mixed))).Dialer
+			dialer := open(t, nftables.Compile(netlab.Policy(t, mixed))).Dialer
 			listener, port := netlab.Listen(t, c.server)
 			go func() {
 				if conn, err := listener.Accept(); err == nil {
@@ -182,7 +185,7 @@ func TestDoorLeadsInside(t *testing.T) {
 			// This thread dials from another namespace, as the supervisor does.
 			runtime.LockOSThread()
 			check(t, syscall.Unshare(syscall.CLONE_NEWNET))
-			conn, err := door.Dial(context.Background(), port)
+			conn, err := dialer.Dial(context.Background(), port)
 			check(t, err)
 			if got, err := io.ReadAll(conn); string(got) != "inside" {
 				t.Errorf("got %q, %v", got, err)

@@ -16,22 +16,23 @@ func resolverAddress() netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 53}), 53)
 }
 
-// defaultResolverAddress is where programs ask when system = false leaves no resolv.conf.
+// defaultResolverAddress is where programs send queries when system = false leaves the sandbox
+// without a resolv.conf.
 func defaultResolverAddress() netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 53)
 }
 
-// Open sets the namespace up for a plan, after [LoopbackUp]. The caller passes the
-// files to the supervisor, for [Receive], and closes its own copies. If the plan
-// publishes ports, a goroutine serves the supervisor until that hangs up.
+// Open sets up the namespace for a plan, after [LoopbackUp]. The caller passes the files to
+// the supervisor, for [Receive], and closes its own copies. If the plan publishes ports, a
+// goroutine serves the supervisor's [Dialer] until that is closed.
 func Open(plan bundle.Network) (files []*os.File, err error) {
 	if plan.Ruleset != nil {
 		files, err = openEgress(plan.Ruleset)
 	}
 	if err == nil && len(plan.Listen) > 0 {
-		var door *os.File
-		if door, err = openDoor(); err == nil {
-			files = append(files, door)
+		var dialer *os.File
+		if dialer, err = startSocketServer(); err == nil {
+			files = append(files, dialer)
 		}
 	}
 	if err != nil {

@@ -14,18 +14,20 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// Sockets are the supervisor's ends of the namespace. What the plan does not need is nil.
+// Sockets holds the namespace's sockets in the supervisor. Those that the plan does not need
+// are nil.
 type Sockets struct {
 	// Queries and QueryStreams are the stub resolver's, for UDP and TCP.
 	Queries      []net.PacketConn
 	QueryStreams *net.TCPListener
-	// Granted and Refused take the connections that the ruleset redirects, one
-	// listener for each address family.
+	// Granted and Refused accept the connections that the ruleset redirects, with one listener
+	// for each address family.
 	Granted, Refused []*net.TCPListener
 	Dialer           *Dialer
 }
 
-// Receive takes over the files that [Open] returned for a plan, and closes them.
+// Receive converts the files that [Open] returned for a plan into sockets, and closes the
+// files.
 func Receive(plan bundle.Network, files []*os.File) (*Sockets, error) {
 	defer closeAll(files)
 	s := &Sockets{}
@@ -42,14 +44,14 @@ func (s *Sockets) adopt(plan bundle.Network, files []*os.File) error {
 		if err != nil {
 			return err
 		}
-		if door, ok := conn.(*net.UnixConn); ok {
-			s.Dialer, files = &Dialer{conn: door}, files[:last]
+		if dialer, ok := conn.(*net.UnixConn); ok {
+			s.Dialer, files = &Dialer{conn: dialer}, files[:last]
 		} else {
 			conn.Close()
 		}
 	}
 	if len(plan.Listen) > 0 && s.Dialer == nil || plan.Ruleset != nil && len(files) < 5 {
-		return errors.New("some are missing")
+		return errors.New("init sent too few sockets")
 	}
 	if plan.Ruleset == nil {
 		return nil
@@ -69,7 +71,7 @@ func (s *Sockets) adopt(plan bundle.Network, files []*os.File) error {
 		switch tcp, ok := listener.(*net.TCPListener); {
 		case !ok:
 			listener.Close()
-			return errors.New("one is not TCP")
+			return errors.New("init sent a listener that is not TCP")
 		case i == 0:
 			s.QueryStreams = tcp
 		case i%2 == 1:
@@ -103,7 +105,7 @@ func Destination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 	if err != nil {
 		return to, err
 	}
-	// Both families number the option alike, and keep the port at one offset.
+	// The option has the same number in both families, and the port has the same offset.
 	level, start, end := unix.SOL_IPV6, 8, 24
 	if conn.LocalAddr().(*net.TCPAddr).IP.To4() != nil {
 		level, start, end = unix.SOL_IP, 4, 8

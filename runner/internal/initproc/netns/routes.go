@@ -13,10 +13,10 @@ import (
 // loopbackIndex is the index of lo in every namespace.
 const loopbackIndex = 1
 
-// addRoutes returns lo the sandbox's own addresses and a route to everywhere, since a
-// packet without a route never meets the ruleset. An address beside the loopback's
-// also tells getaddrinfo that the family is usable. It returns the addresses that
-// it set, which lack IPv6 where that is off.
+// addRoutes adds the sandbox's own addresses and a default route to lo, because a packet
+// without a route never reaches the ruleset. A non-loopback address also makes getaddrinfo
+// treat the family as usable. It returns the addresses that it added, without the IPv6 one if
+// IPv6 is disabled.
 func addRoutes(own []netip.Addr) ([]netip.Addr, error) {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
 	if err != nil {
@@ -25,7 +25,7 @@ func addRoutes(own []netip.Addr) ([]netip.Addr, error) {
 	defer conn.Close()
 	var set []netip.Addr
 	for _, addr := range own {
-		// IPv6 turns any route through lo but a local one into a refusal.
+		// IPv6 turns any route through lo into a reject route, unless its type is local.
 		family, kind, scope := byte(unix.AF_INET6), byte(unix.RTN_LOCAL), byte(unix.RT_SCOPE_UNIVERSE)
 		if addr.Is4() {
 			family, kind, scope = unix.AF_INET, unix.RTN_UNICAST, unix.RT_SCOPE_LINK

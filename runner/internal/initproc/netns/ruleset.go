@@ -38,20 +38,20 @@ func loadRuleset(conn *nftables.Conn, set *bundle.Ruleset) error {
 	l := &loader{conn: conn, table: conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sbxc"})}
 	l.chain("steer", nftables.ChainTypeNAT, nftables.ChainPriorityNATDest, nftables.ChainPolicyAccept, set.Steer)
 	l.chain("seal", nftables.ChainTypeFilter, nftables.ChainPriorityFilter, nftables.ChainPolicyDrop, set.Seal)
-	l.note(conn.Flush())
+	l.keepError(conn.Flush())
 	return l.err
 }
 
-func (l *loader) note(err error) {
+func (l *loader) keepError(err error) {
 	if l.err == nil {
 		l.err = err
 	}
 }
 
-// makeRoom sends the batch if more would overfill it.
-func (l *loader) makeRoom(weight int) {
+// reserve flushes the batch first if weight more would overfill it.
+func (l *loader) reserve(weight int) {
 	if l.weight += weight; l.weight > elementsPerBatch {
-		l.note(l.conn.Flush())
+		l.keepError(l.conn.Flush())
 		l.weight = weight
 	}
 }
@@ -59,7 +59,7 @@ func (l *loader) makeRoom(weight int) {
 func (l *loader) chain(name string, kind nftables.ChainType, priority *nftables.ChainPriority, fallback nftables.ChainPolicy, rules []bundle.NetworkRule) {
 	chain := l.conn.AddChain(&nftables.Chain{Table: l.table, Name: name, Type: kind, Hooknum: nftables.ChainHookOutput, Priority: priority, Policy: &fallback})
 	for i, rule := range rules {
-		l.makeRoom(elementsPerBatch / rulesPerBatch)
+		l.reserve(elementsPerBatch / rulesPerBatch)
 		id := fmt.Sprintf("%s%d", name, i)
 		l.conn.AddRule(&nftables.Rule{
 			Table: l.table, Chain: chain,
@@ -94,7 +94,7 @@ func (l *loader) matchAddresses(name string, ranges []bundle.AddressRange) []exp
 	for i, r := range ranges {
 		intervals[i] = interval{r.First.AsSlice(), r.Last.AsSlice(), r.Last.Next().AsSlice()}
 	}
-	return append(load, l.within(name, kind, intervals))
+	return append(load, l.matchIntervals(name, kind, intervals))
 }
 
 func (l *loader) matchPorts(name string, ranges []policy.PortRange) []expr.Any {
@@ -112,12 +112,12 @@ func (l *loader) matchPorts(name string, ranges []policy.PortRange) []expr.Any {
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-		l.within(name, nftables.TypeInetService, intervals),
+		l.matchIntervals(name, nftables.TypeInetService, intervals),
 	}
 }
 
-// within matches the first register against intervals, through a set if they are several.
-func (l *loader) within(name string, kind nftables.SetDatatype, intervals []interval) expr.Any {
+// matchIntervals matches the first register against intervals, through a set if there are several.
+func (l *loader) matchIntervals(name string, kind nftables.SetDatatype, intervals []interval) expr.Any {
 	if only := intervals[0]; len(intervals) == 1 {
 		if slices.Equal(only.first, only.last) {
 			return &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: only.first}
@@ -125,7 +125,7 @@ func (l *loader) within(name string, kind nftables.SetDatatype, intervals []inte
 		return &expr.Range{Op: expr.CmpOpEq, Register: 1, FromData: only.first, ToData: only.last}
 	}
 	set := &nftables.Set{Table: l.table, Name: name, KeyType: kind, Interval: true}
-	l.note(l.conn.AddSet(set, nil))
+	l.keepError(l.conn.AddSet(set, nil))
 	var elements []nftables.SetElement
 	for _, i := range intervals {
 		elements = append(elements, nftables.SetElement{Key: i.first})
@@ -134,8 +134,8 @@ func (l *loader) within(name string, kind nftables.SetDatatype, intervals []inte
 		}
 	}
 	for chunk := range slices.Chunk(elements, elementsPerBatch) {
-		l.makeRoom(len(chunk))
-		l.note(l.conn.SetAddElements(set, chunk))
+		l.reserve(len(chunk))
+		l.keepError(l.conn.SetAddElements(set, chunk))
 	}
 	return &expr.Lookup{SourceRegister: 1, SetName: name, SetID: set.ID}
 }
