@@ -15,15 +15,15 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// unhurried keeps a busy machine from stopping a slow client.
-const unhurried = `quota { timeout = "4m" }` + "\n"
+// slowClientQuota keeps a slow client on a busy machine from reaching quota.timeout.
+const slowClientQuota = `quota { timeout = "4m" }` + "\n"
 
 // eachKindOfTLS runs a client with TLS passed through, and inspected.
 func eachKindOfTLS(b *lab.Box, extra string, client ...string) {
 	b.T.Helper()
 	site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 	for _, rules := range []string{site.Egress("api", ""), site.Egress("api", `methods = ["GET"]`)} {
-		b.Finish(b.Sandboxed(anyNetwork+unhurried+rules+extra, site.Flags, append(client, site.URL+"/x")...)).Prints("GET /x\n").Hides("sbxc:")
+		b.Finish(b.Sandboxed(anyNetwork+slowClientQuota+rules+extra, site.Flags, append(client, site.URL+"/x")...)).Prints("GET /x\n").Hides("sbxc:")
 	}
 }
 
@@ -58,11 +58,11 @@ func TestJavaNeedsNoSetUp(t *testing.T) {
 func TestSystemRootsAreStillTrusted(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const count = `grep -c "BEGIN CERTIFICATE" %s`
-		body := anyNetwork + webRule(`"api.example.com"`, `methods = ["GET"]`) + `egress "other" { hosts = ["example.org"] }` + "\n" + unhurried
+		body := anyNetwork + webRule(`"api.example.com"`, `methods = ["GET"]`) + `egress "other" { hosts = ["example.org"] }` + "\n" + slowClientQuota
 		var system int
 		_, err := fmt.Sscan(b.Host(fmt.Sprintf(count, "/etc/ssl/certs/ca-certificates.crt")), &system)
 		lab.Check(t, err)
-		// A grant of all the host's files leaves the proxy's own no place in /run.
+		// Granting the host's /run leaves no place there for the proxy's files.
 		for _, paths := range []string{"", `paths { read = ["/etc", "/run"] }`} {
 			online(b, body+paths, nil, count+`; test -s "$NODE_EXTRA_CA_CERTS"`, "$SSL_CERT_FILE").Prints(fmt.Sprintln(system + 1))
 		}
@@ -91,7 +91,7 @@ func TestNpmInstallsAndCannotPublish(t *testing.T) {
 		})
 		b.Write("package.json", `{"name": "mine", "version": "1.0.0"}`)
 		b.Write(".npmrc", fmt.Sprintf("registry=%s/\n%s/:_authToken=token\naudit=false\n", site.URL, strings.TrimPrefix(site.URL, "https:")))
-		const project = anyNetwork + unhurried + `extends = ["std/node"]` + "\n" + `paths { write = ["./"] }` + "\n"
+		const project = anyNetwork + slowClientQuota + `extends = ["std/node"]` + "\n" + `paths { write = ["./"] }` + "\n"
 		online(b, project+site.Egress("packages", `methods = ["GET"]`), site.Flags, `npm install tiny; node -e 'require("tiny")'; npm publish`).
 			Fails().Shows("tiny ran").Says("403").Says("sbxc: denied: PUT " + site.URL + "/mine")
 		if slices.Contains(site.Seen(), "PUT /mine") {
@@ -123,7 +123,7 @@ func TestPipInstalls(t *testing.T) {
 				fmt.Fprint(w, `<!DOCTYPE html><a href="/tiny-1.0-py3-none-any.whl">tiny</a>`)
 			}
 		})
-		body := readNetwork + unhurried + `extends = ["std/python"]` + "\n" + `paths { write = ["./"] }` + "\n" + site.Egress("packages", "")
+		body := readNetwork + slowClientQuota + `extends = ["std/python"]` + "\n" + `paths { write = ["./"] }` + "\n" + site.Egress("packages", "")
 		online(b, body, site.Flags, "/usr/bin/python3 -m pip install -q --target . --index-url %s/simple tiny; python3 -c 'import tiny'", site.URL).Prints("tiny ran\n")
 	})
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// tunnelTo answers a CONNECT, as a proxy does.
+// tunnelTo serves a CONNECT request, as an upstream proxy does.
 func tunnelTo(w http.ResponseWriter, address string) {
 	client, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -33,9 +33,9 @@ func tunnelTo(w http.ResponseWriter, address string) {
 	}
 }
 
-// holdOpen starts a command that prints a line when it is ready, and that ends at the
-// end of its input. The function that it gives ends it.
-func holdOpen(t *testing.T, cmd *exec.Cmd) (finish func()) {
+// startAndWaitReady starts a command that prints a line when it is ready and exits when its
+// input ends. The function that it returns ends the command.
+func startAndWaitReady(t *testing.T, cmd *exec.Cmd) (finish func()) {
 	t.Helper()
 	input, err := cmd.StdinPipe()
 	lab.Check(t, err)
@@ -52,7 +52,7 @@ func holdOpen(t *testing.T, cmd *exec.Cmd) (finish func()) {
 	}
 }
 
-func TestOnlyGrantedPortsOfLocalhostLeadToTheHost(t *testing.T) {
+func TestOnlyGrantedPortsOfLocalhostReachTheHost(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		for _, port := range []int{5000, 5001} {
 			netlab.ServeAt(t, port, netlab.Plain, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the host") })
@@ -87,7 +87,7 @@ func TestListenPublishesADevServer(t *testing.T) {
 		netlab.AddAddresses(t, publicAddress)
 		const body = anyNetwork + "network { listen = [3000] }\n"
 		for _, address := range []string{"127.0.0.1", "::1"} {
-			finish := holdOpen(t, b.Sandboxed(body, nil, "python3", "-c", devServer, address))
+			finish := startAndWaitReady(t, b.Sandboxed(body, nil, "python3", "-c", devServer, address))
 			b.Finish(b.Command("curl", "-sS", "127.0.0.1:3000", "[::1]:3000")).Prints("dev server\ndev server\n")
 			b.Finish(b.Command("curl", "-sS", "127.0.0.1:3001", publicAddress+":3000")).Exits(7).Hides("dev server")
 			b.Run(body, "true").Exits(125).Says("cannot publish port 3000")
@@ -98,7 +98,7 @@ func TestListenPublishesADevServer(t *testing.T) {
 		lab.Check(t, os.WriteFile("/proc/sys/net/ipv6/conf/all/disable_ipv6", []byte("1"), 0))
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 		online(b, body+site.Egress("api", ""), site.Flags, "curl -sS %s/x", site.URL).Prints("GET /x\n")
-		defer holdOpen(t, b.Sandboxed(body+site.Egress("api", ""), nil, "python3", "-c", devServer, "::1"))()
+		defer startAndWaitReady(t, b.Sandboxed(body+site.Egress("api", ""), nil, "python3", "-c", devServer, "::1"))()
 		b.Finish(b.Command("curl", "-sS", "localhost:3000")).Prints("dev server\n")
 	})
 }
@@ -106,12 +106,12 @@ func TestListenPublishesADevServer(t *testing.T) {
 func TestListenOpensALowPort(t *testing.T) {
 	t.Parallel()
 	netlab.OwnHost(t, true, func(t *testing.T, b *lab.Box) {
-		defer holdOpen(t, b.Sandboxed(anyNetwork+"network { listen = [80] }", nil, "python3", "-c", strings.Replace(devServer, "3000", "80", 1), "127.0.0.1"))()
+		defer startAndWaitReady(t, b.Sandboxed(anyNetwork+"network { listen = [80] }", nil, "python3", "-c", strings.Replace(devServer, "3000", "80", 1), "127.0.0.1"))()
 		b.Finish(b.Command("curl", "-sS", "localhost")).Prints("dev server\n")
 	})
 }
 
-func TestOnlyGrantedSocketsOfTheHostAnswer(t *testing.T) {
+func TestOnlyGrantedSocketsOfTheHostAreReachable(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Mkdir("~/run")
 		granted, other := b.Path("~/run/app.sock"), b.Path("~/run/other.sock")
@@ -124,13 +124,13 @@ func TestOnlyGrantedSocketsOfTheHostAnswer(t *testing.T) {
 				_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the app") }))
 			}()
 		}
-		const socket, directory = `network { sockets = ["~/run/app.sock"] }` + "\n", `paths { read = ["~/run"] }` + "\n"
+		const socket, dir = `network { sockets = ["~/run/app.sock"] }` + "\n", `paths { read = ["~/run"] }` + "\n"
 		const curl = "curl -sS --unix-socket %s http://app/"
-		for _, body := range []string{anyNetwork + socket, anyNetwork + socket + directory} {
+		for _, body := range []string{anyNetwork + socket, anyNetwork + socket + dir} {
 			online(b, body, nil, curl, granted).Prints("the app\n")
 			online(b, body, nil, curl, other).Exits(7)
 		}
-		online(b, anyNetwork+directory, nil, curl, granted).Exits(7)
+		online(b, anyNetwork+dir, nil, curl, granted).Exits(7)
 	})
 }
 
@@ -138,9 +138,9 @@ func TestNftLoadsWhatARunningSandboxHas(t *testing.T) {
 	nft := lab.Program(t, "nft")
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		policy := b.Policy(anyNetwork + webRule(`"api.example.com", "localhost", "203.0.113.0/24", "2001:db8::/32"`) + `network { deny = ["203.0.113.9"] }`)
-		directory := filepath.Join(b.Base, "bundle")
-		b.Sbxc("compile", policy, "-o", directory).Exits(0)
-		defer holdOpen(t, b.Command(lab.Sbxc(t), "run", directory, "--", "sh", "-c", "echo; read line; true", b.Base))()
+		dir := filepath.Join(b.Base, "bundle")
+		b.Sbxc("compile", policy, "-o", dir).Exits(0)
+		defer startAndWaitReady(t, b.Command(lab.Sbxc(t), "run", dir, "--", "sh", "-c", "echo; read line; true", b.Base))()
 		var namespace string
 		for _, pid := range processesNaming(b.Base) {
 			if name, _ := os.ReadFile("/proc/" + filepath.Base(pid) + "/comm"); string(name) == "sh\n" {
@@ -148,21 +148,21 @@ func TestNftLoadsWhatARunningSandboxHas(t *testing.T) {
 			}
 		}
 		running := b.Finish(exec.Command("nsenter", "--net="+namespace, nft, "list", "ruleset")).Exits(0).Shows("203.0.113.10-203.0.113.255")
-		b.Finish(exec.Command("unshare", "--net", "sh", "-ec", `"$0" -f "$1"; "$0" list ruleset`, nft, filepath.Join(directory, "network.nft"))).Prints(running.Stdout)
+		b.Finish(exec.Command("unshare", "--net", "sh", "-ec", `"$0" -f "$1"; "$0" list ruleset`, nft, filepath.Join(dir, "network.nft"))).Prints(running.Stdout)
 	})
 }
 
-func TestNetworkFlagsExplainTheirMistakes(t *testing.T) {
+func TestInvalidNetworkFlagsAreExplained(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		body := readNetwork + webRule(`"api.example.com"`)
-		for says, flags := range map[string][]string{
+		for message, flags := range map[string][]string{
 			"is not HOST=ADDRESS":         {"--resolve", "api.example.com:443:127.0.0.1"},
 			"it takes a name":             {"--resolve", "10.0.0.1=127.0.0.1"},
 			"no such file":                {"--ca", "missing.pem"},
 			"holds no certificate in PEM": {"--ca", b.Write("empty.pem", "")},
 			"extra root 1":                {"--ca", b.Write("bad.pem", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n")},
 		} {
-			online(b, body, flags, "true").Exits(125).Says(says)
+			online(b, body, flags, "true").Exits(125).Says(message)
 		}
 		roots := b.Write("roots.pem", string(netlab.ServerIdentity().RootPEM))
 		online(b, body+`paths { write = ["./"] }`, []string{"--ca", roots}, "echo x >> other.pem; echo wrote; echo x >> roots.pem").Fails().Shows("wrote")

@@ -74,9 +74,9 @@ func TestSupervisorStaysSmallOverAGigabyte(t *testing.T) {
 				_, _ = w.Write(piece)
 			}
 		})
-		cmd := b.Sandboxed(readNetwork+unhurried+site.Egress("api", ""), site.Flags, "sh", "-ec",
+		cmd := b.Sandboxed(readNetwork+slowClientQuota+site.Egress("api", ""), site.Flags, "sh", "-ec",
 			"size=$(curl -sSo /dev/null -w %{size_download} --http1.1 "+site.URL+"); test $size = 1000000000; echo; cat")
-		defer holdOpen(t, cmd)()
+		defer startAndWaitReady(t, cmd)()
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 		lab.Check(t, err)
 		_, peak, _ := strings.Cut(string(status), "VmHWM:")
@@ -89,7 +89,7 @@ func TestSupervisorStaysSmallOverAGigabyte(t *testing.T) {
 
 func TestEBPFIsActiveForRoot(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		newInternet(b)
+		newMockInternet(b)
 		root := b.UID == 0
 		outcome, result := reported(b, anyNetwork+webRule(`"`+publicAddress+`"`), nil, "python3", "-c", fmt.Sprintf(`
 import socket

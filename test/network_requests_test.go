@@ -15,7 +15,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-func TestEveryRequestOfAConnectionIsJudged(t *testing.T) {
+func TestEveryRequestOfAConnectionIsDecided(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		for _, version := range []string{"1.1", "2"} {
 			site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
@@ -33,7 +33,7 @@ func TestEveryRequestOfAConnectionIsJudged(t *testing.T) {
 	})
 }
 
-func TestPathsAreJudgedAsTheServerWouldSeeThem(t *testing.T) {
+func TestPathsAreMatchedAsTheServerWouldSeeThem(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 		online(b, anyNetwork+site.Egress("api", `paths = ["/v1/**"]`), site.Flags,
@@ -80,10 +80,10 @@ func TestWebSocketNeedsNetworkWrite(t *testing.T) {
 func TestUpstreamCertificateIsVerified(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
-		online(b, readNetwork+site.Egress("api", ""), site.Flags[:2], "curl -skw '%%{http_code}' %s", site.URL).Shows("502").Says("--ca adds a root")
+		online(b, readNetwork+site.Egress("api", ""), site.Flags[:2], "curl -skw '%%{http_code}' %s", site.URL).Shows("502").Says("give the run its root certificate")
 		// The body is still on its way when the proxy gives up.
 		online(b, anyNetwork+site.Egress("api", `methods = ["POST"]`), site.Flags[:2],
-			"head -c 30000000 /dev/zero | curl -s --http2 --data-binary @- %s", site.URL).Shows("--ca adds a root")
+			"head -c 30000000 /dev/zero | curl -s --http2 --data-binary @- %s", site.URL).Shows("give the run its root certificate")
 		if seen := site.Seen(); len(seen) > 0 {
 			t.Errorf("the server got %q", seen)
 		}
@@ -101,15 +101,15 @@ func TestFaultsCostOneConnection(t *testing.T) {
 		}
 		hangs := faulty(func(conn *net.TCPConn) { _, _ = io.Copy(io.Discard, conn) })
 		resets := faulty(func(conn *net.TCPConn) { _ = conn.SetLinger(0) })
-		babbles := faulty(func(conn *net.TCPConn) { fmt.Fprint(conn, "\x00\xffgarbage\r\n\r\n") })
-		body := readNetwork + good.Egress("api", "") + fmt.Sprintf("egress \"faulty\" {\nhosts = [\"localhost\"]\nports = [%d, %d, %d]\n}\n", hangs, resets, babbles)
+		garbage := faulty(func(conn *net.TCPConn) { fmt.Fprint(conn, "\x00\xffgarbage\r\n\r\n") })
+		body := readNetwork + good.Egress("api", "") + fmt.Sprintf("egress \"faulty\" {\nhosts = [\"localhost\"]\nports = [%d, %d, %d]\n}\n", hangs, resets, garbage)
 		online(b, body+`quota { connect_timeout = "2s" }`, good.Flags, `
 			status() { curl -so /dev/null -w '%%{http_code} ' "$@" || true; }
 			status https://localhost:%d
 			status -m 0.2 http://localhost:%[1]d
 			status http://localhost:%d https://localhost:%[2]d -o /dev/null
 			status http://localhost:%d https://localhost:%[3]d -o /dev/null
-			bash -c 'exec 3<>/dev/tcp/localhost/%[3]d; printf "GET / HTTP/1.1\r\nHo" >&3; curl -s %s/alive'`, hangs, resets, babbles, good.URL).
+			bash -c 'exec 3<>/dev/tcp/localhost/%[3]d; printf "GET / HTTP/1.1\r\nHo" >&3; curl -s %s/alive'`, hangs, resets, garbage, good.URL).
 			Prints("504 000 502 502 502 502 GET /alive\n").Says(`no answer within quota.connect_timeout = "2s"`).Says("not valid HTTP")
 	})
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// The capabilities of the network's tests. Without network_write all TLS is inspected.
+// These are the capabilities that the network tests use. Without network_write, all TLS is
+// inspected.
 const (
 	anyNetwork  = `capabilities = ["full_network", "full_file", "spawn_process"]` + "\n"
 	readNetwork = `capabilities = ["network_read", "full_file", "spawn_process"]` + "\n"
@@ -23,7 +24,8 @@ func online(b *lab.Box, body string, flags []string, script string, values ...an
 	return b.Finish(b.Sandboxed(body, flags, "sh", "-ec", fmt.Sprintf(script, values...)))
 }
 
-// The addresses of a test's own host. The public ones are those of documentation.
+// These addresses are added to a test's own network namespace. The public ones are from the
+// ranges reserved for documentation.
 const (
 	publicAddress  = "203.0.113.10"
 	publicAddress6 = "2001:db8::10"
@@ -31,26 +33,26 @@ const (
 	linkAddress    = "169.254.77.7"
 )
 
-// internet is a web server at each of those addresses, on the usual ports, which
-// answers with the host and the path. The names lead to the public address.
-type internet struct {
+// mockInternet is a web server on ports 80 and 443 of each of those addresses, which responds
+// with the host and the path. The names resolve to the public address.
+type mockInternet struct {
 	*netlab.Resolver
 	box *lab.Box
 }
 
-func newInternet(b *lab.Box, names ...string) internet {
+func newMockInternet(b *lab.Box, names ...string) mockInternet {
 	netlab.AddAddresses(b.T, publicAddress, publicAddress6, privateAddress, linkAddress)
 	answer := func(w http.ResponseWriter, r *http.Request) { fmt.Fprintln(w, r.Host+r.RequestURI) }
 	netlab.ServeAt(b.T, 80, netlab.Plain, answer)
 	netlab.ServeAt(b.T, 443, netlab.TLS, answer)
-	n := internet{netlab.NewResolver(b), b}
+	n := mockInternet{netlab.NewResolver(b), b}
 	for _, name := range names {
 		n.Set(name, publicAddress)
 	}
 	return n
 }
 
-func (n internet) curl(body string, args ...string) lab.Outcome {
+func (n mockInternet) curl(body string, args ...string) lab.Outcome {
 	n.box.T.Helper()
 	return n.box.Finish(n.box.Sandboxed(body, []string{"--ca", netlab.RootFile(n.box)}, append([]string{"curl", "-sS", "--fail-with-body"}, args...)...))
 }
@@ -62,7 +64,7 @@ func webRule(hosts string, attributes ...string) string {
 
 func TestCurlReachesAGrantedHostAndNoOther(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com", "example.org")
+		n := newMockInternet(b, "api.example.com", "example.org")
 		for _, capabilities := range []string{anyNetwork, readNetwork} {
 			body := capabilities + `egress "api" { hosts = ["api.example.com"] }`
 			n.curl(body, "https://api.example.com/x").Prints("api.example.com/x\n").Quiet()
@@ -78,7 +80,7 @@ func TestCurlReachesAGrantedHostAndNoOther(t *testing.T) {
 
 func TestNamesMatchInTheirCanonicalForm(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com", "xn--bcher-kva.example.com")
+		n := newMockInternet(b, "api.example.com", "xn--bcher-kva.example.com")
 		for _, capabilities := range []string{anyNetwork, readNetwork} {
 			n.curl(capabilities+webRule(`"api.example.com"`), "https://API.Example.com./x").Exits(0).Shows("/x")
 			n.curl(capabilities+webRule(`"Bücher.example.com."`), "https://bücher.example.com/x").Prints("xn--bcher-kva.example.com/x\n")
@@ -88,7 +90,7 @@ func TestNamesMatchInTheirCanonicalForm(t *testing.T) {
 
 func TestWildcardMatchesOnlyNamesBeneath(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n, body := newInternet(b, "example.com", "badexample.com", "a.b.example.com"), anyNetwork+webRule(`"*.example.com"`)
+		n, body := newMockInternet(b, "example.com", "badexample.com", "a.b.example.com"), anyNetwork+webRule(`"*.example.com"`)
 		n.curl(body, "http://a.b.example.com/").Prints("a.b.example.com/\n")
 		for _, host := range []string{"example.com", "badexample.com"} {
 			n.curl(body, "http://"+host).Fails().Says("denied: connect " + host + ":80")
@@ -98,7 +100,7 @@ func TestWildcardMatchesOnlyNamesBeneath(t *testing.T) {
 
 func TestLookupsNeverLeaveTheSandbox(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com", "data.attacker.example")
+		n := newMockInternet(b, "api.example.com", "data.attacker.example")
 		online(b, anyNetwork+webRule(`"api.example.com"`), nil,
 			"getent hosts data.attacker.example; curl -s http://data.attacker.example || curl -s http://api.example.com").
 			Exits(0).Shows("241.0.0.1").Shows("api.example.com/")
@@ -110,9 +112,9 @@ func TestLookupsNeverLeaveTheSandbox(t *testing.T) {
 	})
 }
 
-func TestGrantedNameDoesNotLeadToAPrivateAddress(t *testing.T) {
+func TestGrantedNameMayNotResolveToAPrivateAddress(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n := newInternet(b)
+		n := newMockInternet(b)
 		for _, address := range []string{privateAddress, "::ffff:" + privateAddress, "127.0.0.1", "::1"} {
 			n.Set("api.example.com", address)
 			n.curl(anyNetwork+webRule(`"api.example.com"`), "https://api.example.com/").Fails().Says("denied: connect api.example.com:443").Says("private = true")
@@ -129,7 +131,7 @@ func TestGrantedNameDoesNotLeadToAPrivateAddress(t *testing.T) {
 
 func TestNameThatTurnsPrivateLaterIsDenied(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com")
+		n := newMockInternet(b, "api.example.com")
 		netlab.ServeAt(t, 8080, netlab.Plain, func(w http.ResponseWriter, _ *http.Request) {
 			n.Set("api.example.com", privateAddress)
 			fmt.Fprintln(w, "reached")
@@ -139,9 +141,9 @@ func TestNameThatTurnsPrivateLaterIsDenied(t *testing.T) {
 	})
 }
 
-func TestBlocklistBeatsEveryGrant(t *testing.T) {
+func TestBlocklistOverridesEveryGrant(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n, body := newInternet(b, "api.example.com", "evil.example.com"), anyNetwork+webRule(`"*"`)
+		n, body := newMockInternet(b, "api.example.com", "evil.example.com"), anyNetwork+webRule(`"*"`)
 		n.curl(body, "https://evil.example.com/").Prints("evil.example.com/\n")
 		byName, byRange := body+`network { deny = ["evil.example.com"] }`, body+`network { deny = ["203.0.113.0/24"] }`
 		n.curl(byName, "https://api.example.com/").Prints("api.example.com/\n")
@@ -153,15 +155,15 @@ func TestBlocklistBeatsEveryGrant(t *testing.T) {
 
 func TestOverlappingRangesLoad(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n := newInternet(b)
+		n := newMockInternet(b)
 		body := anyNetwork + webRule(`"203.0.113.0/24", "203.0.113.8/29", "203.0.113.10", "2001:db8::/32", "2001:db8::/64"`)
 		n.curl(body, "http://"+publicAddress, "http://["+publicAddress6+"]").Prints(publicAddress + "/\n[" + publicAddress6 + "]/\n")
 	})
 }
 
-func TestOneHostCannotFrontForAnother(t *testing.T) {
+func TestDomainFrontingIsDenied(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com", "example.org")
+		n := newMockInternet(b, "api.example.com", "example.org")
 		inspected := readNetwork + webRule(`"api.example.com"`)
 		for _, version := range []string{"--http1.1", "--http2"} {
 			n.curl(inspected, version, "-H", "Host: example.org", "https://api.example.com/").Fails().Shows(`the request names the host "example.org"`)
@@ -172,9 +174,9 @@ func TestOneHostCannotFrontForAnother(t *testing.T) {
 	})
 }
 
-func TestProxyFollowsTheHostsProxy(t *testing.T) {
+func TestUpstreamProxyIsUsed(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		n := newInternet(b, "api.example.com", "near.example.com")
+		n := newMockInternet(b, "api.example.com", "near.example.com")
 		tunnels := make(chan string, 8)
 		netlab.ServeAt(t, 3128, netlab.Plain, func(w http.ResponseWriter, r *http.Request) {
 			tunnels <- r.Method + " " + r.Host
@@ -185,7 +187,7 @@ func TestProxyFollowsTheHostsProxy(t *testing.T) {
 			body := capabilities + webRule(`"*.example.com"`)
 			n.curl(body, "https://near.example.com/", "https://api.example.com/").Prints("near.example.com/\napi.example.com/\n")
 			if len(tunnels) != 1 || <-tunnels != "CONNECT api.example.com:443" {
-				t.Error("the proxy did not get exactly the one request")
+				t.Error("the upstream proxy did not get exactly one request")
 			}
 			b.Run(body, "env").Exits(0).Hides("PROXY")
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// credentialSite sends on each request's credential, and echoes the whole request.
+// credentialSite starts a server that sends each request's credential, query and body to the
+// channel, and echoes the credential.
 func credentialSite(b *lab.Box, host string) (*netlab.Site, <-chan string) {
 	received := make(chan string, 16)
 	return netlab.NewSite(b, host, netlab.TLS, func(w http.ResponseWriter, r *http.Request) {
@@ -40,9 +41,9 @@ func secretBlock(name, source string) string {
 	return fmt.Sprintf("secret %q {\n%s\negress = [\"api\"]\n}\n", name, source)
 }
 
-// searchEverywhere prints each file that holds a match of its argument. / cannot be
-// listed, so it starts from every mount and every path in a variable. The OS's own
-// programs are older than the values, and too many to read.
+// searchEverywhere prints each file that matches its argument. / cannot be listed, so it
+// starts from every mount point and every path in a variable. It skips the system's own
+// programs, which predate the secrets and are too many to read.
 const searchEverywhere = `
 import os, re, stat, sys
 pattern = re.compile(sys.argv[1].encode())
@@ -69,13 +70,13 @@ func TestWorkloadNeverFindsASecretThatTheServerGets(t *testing.T) {
 		b.Write("~/token", "#!/bin/sh\necho "+prefix+"-3\n")
 		b.Write("control.txt", prefix+"-0")
 		b.Write("search.py", searchEverywhere)
-		body := `capabilities = ["full_network", "file_read", "spawn_process", "environment_access"]` + "\n" + unhurried + site.Egress("api", "") +
+		body := `capabilities = ["full_network", "file_read", "spawn_process", "environment_access"]` + "\n" + slowClientQuota + site.Egress("api", "") +
 			"paths { read = [\"./\"] }\nenv { pass = [\"*\"] }\n" +
 			secretBlock("A", `env = "FROM_ENV"`) + secretBlock("B", `file = "./key.txt"`) + secretBlock("C", `command = ["~/token"]`)
-		directory, report := filepath.Join(b.Base, "bundle"), filepath.Join(b.Base, "report.json")
-		b.Sbxc("compile", b.Policy(body), "-o", directory).Exits(0)
+		dir, report := filepath.Join(b.Base, "bundle"), filepath.Join(b.Base, "report.json")
+		b.Sbxc("compile", b.Policy(body), "-o", dir).Exits(0)
 		script := fmt.Sprintf(`for key in $A $B $C; do curl -sSi -H "Authorization: Bearer $key" %s; done; env; python3 search.py '%s[-][0-3]|PRIVATE[ ]KEY'`, site.URL, prefix)
-		outcome := b.Sbxc(append(append([]string{"run", "--report", report}, site.Flags...), directory, "--", "sh", "-ec", script)...).Exits(0).Hides(prefix).
+		outcome := b.Sbxc(append(append([]string{"run", "--report", report}, site.Flags...), dir, "--", "sh", "-ec", script)...).Exits(0).Hides(prefix).
 			Shows("you sent Bearer ****").Shows("A=sbxc-placeholder-").Shows("found " + b.Path("control.txt"))
 		if strings.Count(outcome.Stdout, "found ") != 1 {
 			t.Errorf("the search found more than its control:\n%s", outcome.Stdout)
@@ -83,7 +84,7 @@ func TestWorkloadNeverFindsASecretThatTheServerGets(t *testing.T) {
 		for i := range 3 {
 			wantReceived(t, received, fmt.Sprint("Bearer ", prefix, "-", i+1))
 		}
-		b.Finish(b.Command("grep", "-r", prefix+"-[1-3]", directory, report, b.Path("~/.local/state/sbxc"))).Exits(1)
+		b.Finish(b.Command("grep", "-r", prefix+"-[1-3]", dir, report, b.Path("~/.local/state/sbxc"))).Exits(1)
 		b.Sbxc("audit", "show").Exits(0).Shows("secret A api.example.com")
 	})
 }
@@ -109,13 +110,13 @@ func TestSecretGoesOnlyIntoHeadersForItsRules(t *testing.T) {
 	})
 }
 
-func TestSecretNeverTravelsInPlainText(t *testing.T) {
+func TestSecretIsNeverSentInPlainText(t *testing.T) {
 	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		newInternet(b, "api.example.com")
+		newMockInternet(b, "api.example.com")
 		b.Env = append(b.Env, "KEY=real-value")
 		body := anyNetwork + strings.Replace(webRule(`"api.example.com", "localhost"`), "web", "api", 1) + secretBlock("KEY", `env = "KEY"`)
 		online(b, body, nil, `curl -sH "X-Key: $KEY" http://localhost/ http://api.example.com/`).
-			Shows("localhost/\nsbxc: denied").Says("travels only over TLS or to loopback")
+			Shows("localhost/\nsbxc: denied").Says("is sent only over TLS or to loopback")
 	})
 }
 
@@ -140,11 +141,11 @@ func TestSecretThatCannotBeReadRefusesTheRun(t *testing.T) {
 		body := anyNetwork + `egress "api" { hosts = ["api.example.com"] }` + "\n" + `paths { write = ["./"] }` + "\n"
 		b.Write("token", "#!/bin/sh\necho real-value\n")
 		b.Write("~/fails", "#!/bin/sh\necho real-value; echo real-value >&2; exit 1\n")
-		for source, says := range map[string]string{
+		for source, message := range map[string]string{
 			`env = "KEY"`: "the variable KEY is not set", `file = "~/missing"`: "no such file",
 			`command = ["~/fails"]`: "run it by itself to see why", `command = ["./token"]`: "which the sandbox can change",
 		} {
-			b.Run(body+secretBlock("KEY", source), "echo", "ran").Exits(125).Says(says).Hides("real-value").Hides("ran\n")
+			b.Run(body+secretBlock("KEY", source), "echo", "ran").Exits(125).Says(message).Hides("real-value").Hides("ran\n")
 		}
 	})
 }

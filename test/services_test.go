@@ -8,12 +8,14 @@ import (
 	"sync"
 	"testing"
 
+	"slices"
+
 	"github.com/sbxc/sbxc/internal/testutil/dblab"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// serviceRun is a run whose one rule leads to a server on loopback, with the secret URL.
+// serviceRun is a run whose one rule grants a server on loopback, with the secret URL.
 type serviceRun struct {
 	capability, protocol, host string
 	port                       uint16
@@ -21,12 +23,11 @@ type serviceRun struct {
 	flags                      []string
 }
 
-// searchForPassword prints all that the workload can learn of itself and its processes.
+// searchForPassword prints all that the workload can read about its own processes.
 const searchForPassword = `; env >&2; cat /proc/*/environ /proc/*/cmdline >&2 || true`
 
-func (s serviceRun) shell(b *lab.Box, script string) lab.Outcome {
-	b.T.Helper()
-	body := fmt.Sprintf(`capabilities = ["spawn_process", "file_read", %q]
+func (s serviceRun) body() string {
+	return fmt.Sprintf(`capabilities = ["spawn_process", "file_read", %q]
 		paths { execute = ["./"] }
 		egress "service" {
 			hosts    = [%q]
@@ -39,8 +40,12 @@ func (s serviceRun) shell(b *lab.Box, script string) lab.Outcome {
 			env    = "URL"
 			egress = ["service"]
 		}`, s.capability, s.host, s.port, s.protocol, s.attributes)
+}
+
+func (s serviceRun) shell(b *lab.Box, script string) lab.Outcome {
+	b.T.Helper()
 	flags := append([]string{"--resolve", "db.example.com=127.0.0.1", "--ca", netlab.RootFile(b)}, s.flags...)
-	cmd := b.Sandboxed(body, flags, "sh", "-c", script)
+	cmd := b.Sandboxed(s.body(), flags, "sh", "-c", script)
 	cmd.Env = append(cmd.Env, "URL="+s.url)
 	return b.Finish(cmd).Hides(dblab.Password[:7])
 }
@@ -96,11 +101,35 @@ func TestNATSInASandbox(t *testing.T) {
 		run := serviceRun{capability: "queue_publish", protocol: "nats", host: "db.example.com", port: server.Port,
 			url: fmt.Sprintf("tls://app:%s@db.example.com:%d", dblab.Escaped, server.Port), attributes: `subjects = ["jobs.>"]`}
 		run.shell(b, "./publish jobs.a pay.out jobs.b"+searchForPassword).Exits(0).
-			Shows(`Permissions Violation for Publish to "pay.out"`).Says(`(no egress rule grants the subject "pay.out")`)
+			Shows(`Permissions Violation for Publish to "pay.out"`).
+			Says(fmt.Sprintf(`sbxc: denied: publish pay.out db.example.com:%d (no egress rule grants the subject "pay.out")`, server.Port))
 		run.attributes = ""
 		run.shell(b, "./publish pay.in").Prints("\n").Quiet()
 		if got := strings.Fields(server.Heard()); strings.Join(got, " ") != "jobs.a hi jobs.b hi pay.in hi" {
-			t.Errorf("the server heard %q", got)
+			t.Errorf("the server received %q", got)
+		}
+
+		// A message arrives exactly if explain allows it, and both give the same reason for a denial.
+		run.attributes = `subjects = ["jobs.*", "logs.>", "*.all"]`
+		granted := []string{"jobs.a", "logs.a.b", "news.all", "$KV.all"}
+		subjects := append([]string{"jobs", "jobs.a.b", "Jobs.a", "logs", "logs.*", "$SYS.all", "_GR_.all"}, granted...)
+		outcome := run.shell(b, "./publish '"+strings.Join(subjects, "' '")+"'").Exits(0)
+		received := strings.Fields(server.Heard())
+		for _, subject := range subjects {
+			access := fmt.Sprintf("publish %s db.example.com:%d", subject, server.Port)
+			explained := b.Sbxc("explain", b.Policy(run.body()), access)
+			allowed := slices.Contains(granted, subject)
+			if slices.Contains(received, subject) != allowed {
+				t.Errorf("%s: the server received %q", subject, received)
+			}
+			if allowed {
+				explained.Exits(0)
+				outcome.Hides("denied: " + access)
+				continue
+			}
+			_, reason, _ := strings.Cut(explained.Exits(1).Stdout, "because")
+			reason, _, _ = strings.Cut(strings.TrimSpace(reason), "\n")
+			outcome.Says(fmt.Sprintf("sbxc: denied: %s (%s)", access, reason))
 		}
 	})
 }

@@ -17,7 +17,7 @@ func TestRunNeedsAnAllowedSigner(t *testing.T) {
 			b.Finish(cmd).Exits(0)
 		}
 		keygen("-q -t ed25519 -N '' -f key")
-		keygen("-q -t ed25519 -N '' -f stranger")
+		keygen("-q -t ed25519 -N '' -f untrusted")
 		b.Write("allowed", "release@example.com "+b.Read("key.pub"))
 		run := func(ref string) lab.Outcome {
 			return b.Sbxc("run", ref, "--signers", "allowed", "--", "sh", "-c", "echo it ran; { echo >> allowed; } 2>/dev/null || echo protected")
@@ -27,7 +27,7 @@ func TestRunNeedsAnAllowedSigner(t *testing.T) {
 		b.Sbxc("compile", file, "-o", "b").Exits(0)
 		run("b").Exits(125).Says("no signature").Hides("it ran")
 		b.Sbxc("run", "b", "--signers", "", "--", "true").Exits(125)
-		b.Sbxc("sign", "b", "--key", "stranger").Exits(0)
+		b.Sbxc("sign", "b", "--key", "untrusted").Exits(0)
 		run("b").Exits(125).Says("not trusted").Hides("it ran")
 
 		b.Sbxc("sign", "b", "--key", "key").Exits(0)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/netip"
 	"time"
 
@@ -18,41 +19,50 @@ type Config struct {
 	Layout  policy.Layout
 	// Getenv reads the caller's environment, for secrets and proxy settings.
 	Getenv func(name string) string
-	// Environ is all of it, for the commands that give secrets.
+	// Environ is the caller's whole environment, for the commands that print secrets.
 	Environ []string
 	// Resolve replaces the lookup of these names. The addresses are checked like any others.
 	Resolve map[policy.Host][]netip.Addr
-	// Roots holds certificates in PEM that are trusted beside the system's.
+	// Roots holds PEM certificates that are trusted in addition to the system's.
 	Roots []byte
 	// Trust is where, in the sandbox, [Proxy.Files] are to appear.
 	Trust trust.Place
-	// DryRun refuses whatever may change something: every request but GET, HEAD and
-	// OPTIONS, all of tcp and nats, redis commands that write, and a postgres role that can.
+	// DryRun refuses whatever could change something: HTTP methods other than GET, HEAD and
+	// OPTIONS, tcp connections, NATS messages, Redis commands that write, and PostgreSQL roles
+	// that can write.
 	DryRun bool
+
+	// Lookup resolves the names that Resolve does not list. The default is the host's resolver.
+	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	// HoldTime is how long secret masking may delay the end of a streamed HTTP response while
+	// the server is idle. The default is 200 ms.
+	HoldTime time.Duration
 
 	// The callbacks may be nil. They are called from many goroutines, and never
 	// once [Proxy.Close] has returned.
 
-	// Decided gets each connection and request, allowed or denied. The effect is
-	// never [policy.Ask]: by then the question has been answered.
+	// Decided is called for each connection and request, allowed or denied, and for each
+	// denied NATS message. The effect is never [policy.Ask], because the approver has already
+	// answered.
 	Decided func(policy.Access, policy.Decision)
-	// SecretUsed gets each access that carried a secret.
+	// SecretUsed is called for each access that carried a secret.
 	SecretUsed func(name string, access policy.Access)
-	// Approve answers for a rule that asks. Without it the answer is no.
+	// Approve decides an access whose rule requires approval. If it is nil, the access is
+	// denied.
 	Approve func(context.Context, policy.Access) bool
-	// QuotaReached is told once of an upload or download budget that is spent.
-	// From then on the proxy carries nothing in that direction.
+	// QuotaReached is called once when quota.upload or quota.download is used up. From then on
+	// the proxy forwards nothing in that direction.
 	QuotaReached func(policy.QuotaName)
-	// Failed gets each granted access whose server could not be reached or understood.
+	// Failed is called for each granted access whose server was unreachable or broke the
+	// protocol.
 	Failed func(policy.Access, error)
-
-	// holdTime is that of a [responseBody].
-	holdTime time.Duration
 }
 
-// complete fills in what is not set.
-func (c *Config) complete() {
-	c.holdTime = cmp.Or(c.holdTime, 200*time.Millisecond)
+func (c *Config) setDefaults() {
+	c.HoldTime = cmp.Or(c.HoldTime, 200*time.Millisecond)
+	if c.Lookup == nil {
+		c.Lookup = net.DefaultResolver.LookupNetIP
+	}
 	if c.Getenv == nil {
 		c.Getenv = func(string) string { return "" }
 	}

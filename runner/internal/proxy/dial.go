@@ -2,165 +2,37 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
 )
 
-const (
-	// stagger is how long one address has before the next is tried beside it.
-	stagger = 250 * time.Millisecond
-	// proxiedLookupTime bounds a lookup on a host that may have no resolver at all.
-	proxiedLookupTime = 2 * time.Second
-)
+// fallbackDelay is how long one address is tried before the next is tried in parallel.
+const fallbackDelay = 250 * time.Millisecond
 
-// target is a route with its name resolved.
-type target struct {
-	// route is narrowed to the rules that grant the addresses, and may be a denial.
-	route     policy.Route
-	addresses []netip.Addr
-	// proxy is the host's, or nil. With it there may be no addresses.
-	proxy *url.URL
-	// tunnel says that the proxy is asked to CONNECT, and is not sent requests.
-	tunnel bool
-}
-
-func (t *target) authority() string {
-	return net.JoinHostPort(string(t.route.Host), strconv.Itoa(int(t.route.Port)))
-}
-
-// onLoopback reports whether traffic to the target stays on this machine.
-func (t *target) onLoopback() bool {
-	return t.proxy == nil && !slices.ContainsFunc(t.addresses, func(a netip.Addr) bool { return !a.IsLoopback() })
-}
-
-// resolve looks the connection's name up, and keeps the addresses that the policy
-// lets it lead to. The scheme, if there is one, selects the host's proxy.
-func (c *connection) resolve(ctx context.Context, scheme string) (*target, error) {
-	t := &target{route: c.route, tunnel: scheme == "https"}
-	var err error
-	if t.proxy, err = c.gate.proxyFor(&url.URL{Scheme: scheme, Host: t.authority()}); err != nil {
-		return nil, err
-	}
-	if t.proxy != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, proxiedLookupTime)
-		defer cancel()
-	}
-	all, err := c.addresses(ctx)
-	if err != nil && (t.proxy == nil || isSpent(err)) {
-		return nil, err
-	}
-	for i, addr := range all {
-		switch route := c.route.Resolved(addr.Unmap()); {
-		case route.Decision.Effect == policy.Deny && t.proxy != nil:
-			// The proxy chooses among the addresses, so each must be open.
-			return &target{route: route}, nil
-		case route.Decision.Effect == policy.Deny:
-			if i == 0 {
-				t.route = route
-			}
-		case t.addresses == nil || t.proxy != nil && len(route.Rules) < len(t.route.Rules):
-			t.route, t.addresses = route, []netip.Addr{addr.Unmap()}
-		case slices.Equal(route.Rules, t.route.Rules):
-			t.addresses = append(t.addresses, addr.Unmap())
+func (c *connection) Dial(ctx context.Context, t *handler.Target) (handler.ServerConn, error) {
+	var conn net.Conn
+	err := c.Timeout.Run(ctx, func(ctx context.Context) (err error) {
+		if t.UpstreamProxy != nil {
+			conn, err = c.proxy.dialUpstreamProxy(ctx, t)
+		} else {
+			conn, err = dialAny(ctx, t.Addresses, t.Route.Port)
 		}
-	}
-	return t, nil
-}
-
-func (c *connection) addresses(ctx context.Context) ([]netip.Addr, error) {
-	host := c.route.Host
-	if addr, ok := host.Addr(); ok {
-		return []netip.Addr{addr}, nil
-	}
-	if given := c.gate.config.Resolve[host]; len(given) > 0 {
-		return given, nil
-	}
-	if host == policy.Localhost {
-		both := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
-		if c.to.Is6() {
-			slices.Reverse(both)
-		}
-		return both, nil
-	}
-	// Under a wildcard, the name is text of the workload's that leaves the machine.
-	if _, spent := c.gate.upload.take(len(host)); spent != nil {
-		return nil, spent
-	}
-	return inTime(ctx, c.gate, func(ctx context.Context) ([]netip.Addr, error) {
-		all, err := c.gate.lookup(ctx, "ip", string(host))
-		if dns := new(net.DNSError); errors.As(err, &dns) {
-			// The whole text names the host's resolver, which is not the workload's business.
-			return nil, fmt.Errorf("cannot look up %s: %s", host, dns.Err)
-		}
-		return all, err
-	})
-}
-
-// timeoutError says that quota.connect_timeout ran out.
-type timeoutError struct{ quota string }
-
-func (e timeoutError) Error() string { return "no answer within " + e.quota }
-
-// inTime holds one step of connecting to quota.connect_timeout.
-func inTime[T any](ctx context.Context, g *Proxy, step func(context.Context) (T, error)) (T, error) {
-	deadline := g.patience()
-	if deadline.IsZero() {
-		return step(ctx)
-	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	result, err := step(ctx)
-	if err != nil && !time.Now().Before(deadline) {
-		err = timeoutError{g.policy.DescribeQuota(policy.QuotaConnectTimeout)}
-	}
-	return result, err
-}
-
-// dial connects to a target. What passes is charged to the run's budgets.
-func (c *connection) dial(ctx context.Context, t *target) (*serverConn, error) {
-	conn, err := inTime(ctx, c.gate, func(ctx context.Context) (net.Conn, error) {
-		if t.proxy != nil {
-			return c.gate.dialProxy(ctx, t)
-		}
-		return dialAny(ctx, t.addresses, t.route.Port)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.own(conn)
+	c.track(conn)
 	return &serverConn{Conn: conn, owner: c}, nil
 }
 
-// secure starts TLS with a server, and verifies its certificate.
-func (c *connection) secure(ctx context.Context, conn net.Conn, serverName string, protocols ...string) (*tls.Conn, error) {
-	config := c.gate.upstreamTLS().Clone()
-	config.ServerName, config.NextProtos = serverName, protocols
-	secured, err := inTime(ctx, c.gate, func(ctx context.Context) (*tls.Conn, error) {
-		secured := tls.Client(conn, config)
-		return secured, secured.HandshakeContext(ctx)
-	})
-	if err != nil {
-		conn.Close()
-		if unverified := new(tls.CertificateVerificationError); errors.As(err, &unverified) {
-			err = fmt.Errorf("%w; --ca adds a root", err)
-		}
-		return nil, err
-	}
-	return secured, nil
-}
-
-// dialAny returns the first connection that opens, so that a family without a route
-// or a dead address costs little time.
+// dialAny returns the first connection that succeeds, so that an address family without a
+// route, or an unreachable address, costs little time.
 func dialAny(ctx context.Context, addresses []netip.Addr, port uint16) (net.Conn, error) {
 	if len(addresses) == 0 {
 		return nil, errors.New("the name has no address")
@@ -178,23 +50,23 @@ func dialAny(ctx context.Context, addresses []netip.Addr, port uint16) (net.Conn
 		err  error
 	}
 	attempts := make(chan attempt)
-	var won net.Conn
+	var winner net.Conn
 	var firstErr error
-	for pending := 0; pending > 0 || won == nil && len(addresses) > 0; {
+	for pending := 0; pending > 0 || winner == nil && len(addresses) > 0; {
 		var next <-chan time.Time
-		if won == nil && len(addresses) > 0 {
+		if winner == nil && len(addresses) > 0 {
 			go func(addr netip.Addr) {
 				conn, err := dial(ctx, addr)
 				attempts <- attempt{conn, err}
 			}(addresses[0])
-			addresses, pending, next = otherFamilyFirst(addresses[1:], addresses[0]), pending+1, time.After(stagger)
+			addresses, pending, next = otherFamilyFirst(addresses[1:], addresses[0]), pending+1, time.After(fallbackDelay)
 		}
 		select {
 		case <-next:
 		case a := <-attempts:
 			switch pending--; {
-			case a.err == nil && won == nil:
-				won = a.conn
+			case a.err == nil && winner == nil:
+				winner = a.conn
 				cancel()
 			case a.err == nil:
 				a.conn.Close()
@@ -203,10 +75,10 @@ func dialAny(ctx context.Context, addresses []netip.Addr, port uint16) (net.Conn
 			}
 		}
 	}
-	if won == nil {
+	if winner == nil {
 		return nil, firstErr
 	}
-	return won, nil
+	return winner, nil
 }
 
 func otherFamilyFirst(addresses []netip.Addr, tried netip.Addr) []netip.Addr {

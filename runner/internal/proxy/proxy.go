@@ -1,18 +1,15 @@
-// Package proxy is the sandbox's only way to the network. It runs in the supervisor
-// and takes the connections that the namespace's ruleset redirects to it. For each it
-// recovers the destination, asks the policy, resolves the name once, checks the
-// addresses, and dials one of those.
+// Package proxy is the egress proxy, the sandbox's only path to the network. It runs in the
+// supervisor and accepts the connections that the namespace's nftables ruleset redirects to
+// it. For each, it recovers the destination, asks the policy, resolves the name once, checks
+// the addresses, and dials one of them. It also enforces the network quotas. The packages
+// http, postgres, redis and nats handle the protocols, through [handler.Conn].
 package proxy
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -22,32 +19,31 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/proxy/dns"
+	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	proxyhttp "github.com/sbxc/sbxc/runner/internal/proxy/http"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
+	"github.com/sbxc/sbxc/runner/internal/proxy/postgres"
 	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
+	"github.com/sbxc/sbxc/runner/internal/proxy/service"
+	proxytls "github.com/sbxc/sbxc/runner/internal/proxy/tls"
 	"github.com/sbxc/sbxc/runner/internal/proxy/trust"
 )
 
-// flushTime bounds how long Close waits to deliver what the workload sent last.
-const flushTime = time.Second
-
 // Proxy serves one sandbox.
 type Proxy struct {
-	// Files holds what the sandbox needs to read, by path. Env holds its variables:
-	// the placeholders of secrets, and those that point at the files.
+	// Files holds, by path, the files that the sandbox must be given. Env holds its variables:
+	// the placeholders of secrets, and the variables that point at those files.
 	Files map[string][]byte
 	Env   map[string]string
 
-	config    Config
-	policy    *policy.Policy
-	names     *dns.Table
-	broker    *secrets.Broker
-	authority *trust.Authority
-	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
-	proxyFor  func(*url.URL) (*url.URL, error)
-	// upstreamTLS and web are made on first use, which launch does not wait for.
-	upstreamTLS func() *tls.Config
-	web         webServer
+	config        Config
+	shared        handler.Shared
+	names         *dns.Table
+	upstreamProxy func(*url.URL) (*url.URL, error)
 
-	backends backends
+	// These handlers keep state across connections.
+	http     proxyhttp.Handler
+	postgres postgres.Handler
 
 	slots            *slots
 	upload, download *budget
@@ -64,124 +60,123 @@ type Proxy struct {
 	accepting, sending, running sync.WaitGroup
 }
 
-// New prepares a proxy before launch: it reads the secrets and takes the published
-// ports, so that a run that lacks either is refused. The caller must close it.
+// New prepares a proxy before launch. It reads the secrets and binds the published ports, so
+// that the run is refused if either fails. The caller must close the proxy.
 func New(ctx context.Context, config Config) (*Proxy, error) {
-	config.complete()
-	p := config.Decider.Policy()
-	g := &Proxy{
-		Env: map[string]string{}, config: config, policy: p,
-		lookup: net.DefaultResolver.LookupNetIP, proxyFor: hostProxy(config.Getenv),
-		slots:    newSlots(p.Quota(policy.QuotaConnections)),
-		upload:   newBudget(p, policy.QuotaUpload, config.QuotaReached),
-		download: newBudget(p, policy.QuotaDownload, config.QuotaReached),
+	config.setDefaults()
+	pol := config.Decider.Policy()
+	p := &Proxy{
+		Env: map[string]string{}, config: config, upstreamProxy: upstreamProxyFunc(config.Getenv),
+		shared: handler.Shared{
+			Decider: config.Decider, Policy: pol, DryRun: config.DryRun, Timeout: netio.ConnectTimeout{Policy: pol},
+			Decided: config.Decided, SecretUsed: config.SecretUsed,
+		},
+		http:     proxyhttp.Handler{HoldTime: config.HoldTime},
+		slots:    newSlots(pol.Quota(policy.QuotaConnections)),
+		upload:   newBudget(pol, policy.QuotaUpload, config.QuotaReached),
+		download: newBudget(pol, policy.QuotaDownload, config.QuotaReached),
 	}
 	if set := config.Plan.Ruleset; set != nil {
-		g.names = dns.NewTable(set.Names)
+		p.names = dns.NewTable(set.Names)
 	}
-	err := g.prepareTrust()
+	err := p.prepareTLS()
 	if err == nil {
-		g.broker, err = secrets.NewBroker(ctx, secrets.Source{Decider: config.Decider, Layout: config.Layout, Getenv: config.Getenv, Environ: config.Environ})
-	}
-	for _, secret := range p.Secrets {
-		g.Env[secret.Name] = secrets.Placeholder(secret.Name)
+		err = p.prepareSecrets(ctx)
 	}
 	if err == nil {
-		err = g.prepareServices(ctx)
-	}
-	if err == nil {
-		g.published, err = publish(config.Plan.Listen)
+		p.published, err = publish(config.Plan.Listen)
 	}
 	if err != nil {
 		return nil, err
 	}
-	g.ctx, g.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	return g, nil
+	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return p, nil
 }
 
-func (g *Proxy) prepareTrust() (err error) {
-	added := trust.Certificates(g.config.Roots)
-	if len(added) == 0 && len(g.config.Roots) > 0 {
-		return errors.New("the extra roots hold no certificate in PEM form")
-	}
-	roots := make([]*x509.Certificate, len(added))
-	for i, der := range added {
-		if roots[i], err = x509.ParseCertificate(der); err != nil {
-			return fmt.Errorf("extra root %d: %w", i+1, err)
-		}
-	}
-	g.upstreamTLS = sync.OnceValue(func() *tls.Config {
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			pool = x509.NewCertPool()
-		}
-		for _, root := range roots {
-			pool.AddCert(root)
-		}
-		return &tls.Config{RootCAs: pool, ClientSessionCache: tls.NewLRUClientSessionCache(64)}
-	})
-	inspected := func(e policy.Egress) bool {
-		return g.policy.Inspects(&e) || isService(e.Protocol) || g.config.DryRun && e.Protocol == policy.HTTP
-	}
-	if slices.ContainsFunc(g.policy.Egress, inspected) {
-		if g.authority, err = trust.NewAuthority(); err != nil {
-			return fmt.Errorf("make the run's certificate authority: %w", err)
-		}
-		added = append(added, g.authority.Root())
-	}
-	if len(added) > 0 {
-		passesThrough := slices.ContainsFunc(g.policy.Egress, func(e policy.Egress) bool { return !inspected(e) })
-		store := trust.NewStore(g.config.Trust, g.config.Getenv("SSL_CERT_FILE"), added, passesThrough)
-		g.Files = store.Files
-		maps.Copy(g.Env, store.Env)
-	}
-	return nil
-}
-
-// Serve takes over the files that [netns.Open] made in the sandbox, and serves them
-// in the background.
-func (g *Proxy) Serve(files []*os.File) (err error) {
-	if g.sockets, err = netns.Receive(g.config.Plan, files); err != nil {
+// prepareTLS creates the run's certificate authority if any rule needs TLS to be terminated,
+// and the files and variables that make the sandbox trust it and the extra roots.
+func (p *Proxy) prepareTLS() (err error) {
+	s := &p.shared
+	if s.TLS, err = proxytls.NewClient(p.config.Roots, s.Timeout); err != nil {
 		return err
 	}
-	if g.names != nil {
-		for _, queries := range g.sockets.Queries {
-			g.running.Go(func() { g.names.ServePackets(queries) })
+	added := slices.Clone(s.TLS.ExtraRoots)
+	inspected := func(e policy.Egress) bool {
+		return s.Policy.Inspects(&e) || service.IsProtocol(e.Protocol) || s.DryRun && e.Protocol == policy.HTTP
+	}
+	if slices.ContainsFunc(s.Policy.Egress, inspected) {
+		if s.Authority, err = trust.NewAuthority(); err != nil {
+			return fmt.Errorf("create the run's certificate authority: %w", err)
 		}
-		g.accept(g.sockets.QueryStreams, g.queryStreams())
+		added = append(added, s.Authority.Root())
 	}
-	for _, listener := range g.sockets.Granted {
-		g.accept(listener, g.admit)
-	}
-	for _, listener := range g.sockets.Refused {
-		g.accept(listener, g.refuse)
-	}
-	for _, listener := range g.published {
-		g.accept(listener, g.visit)
+	if len(added) > 0 {
+		passesThrough := slices.ContainsFunc(s.Policy.Egress, func(e policy.Egress) bool { return !inspected(e) })
+		store := trust.NewStore(p.config.Trust, p.config.Getenv("SSL_CERT_FILE"), added, passesThrough)
+		p.Files = store.Files
+		maps.Copy(p.Env, store.Env)
 	}
 	return nil
 }
 
-// Close is for when the workload has ended. It records the last denials, gives data
-// that is still on its way out a moment to leave, and then ends every connection.
-func (g *Proxy) Close() {
-	g.closed.Do(func() {
-		for _, listener := range g.listeners {
-			_ = listener.SetDeadline(time.Now()) // fails only once closed
+// prepareSecrets reads every secret, and sets the variables that replace them in the sandbox.
+func (p *Proxy) prepareSecrets(ctx context.Context) (err error) {
+	source := secrets.Source{Decider: p.config.Decider, Layout: p.config.Layout, Getenv: p.config.Getenv, Environ: p.config.Environ}
+	if p.shared.Broker, err = secrets.NewBroker(ctx, source); err != nil {
+		return err
+	}
+	for _, secret := range p.shared.Policy.Secrets {
+		p.Env[secret.Name] = secrets.Placeholder(secret.Name)
+	}
+	urls, err := service.Variables(ctx, &p.shared)
+	maps.Copy(p.Env, urls)
+	return err
+}
+
+// Serve takes ownership of the sockets that [netns.Open] created in the sandbox, and serves
+// them in the background.
+func (p *Proxy) Serve(files []*os.File) (err error) {
+	if p.sockets, err = netns.Receive(p.config.Plan, files); err != nil {
+		return err
+	}
+	if p.names != nil {
+		for _, queries := range p.sockets.Queries {
+			p.running.Go(func() { p.names.ServePackets(queries) })
 		}
-		deadline := time.AfterFunc(flushTime, g.cancel)
-		g.accepting.Wait()
-		g.sending.Wait()
+		p.accept(p.sockets.QueryStreams, p.dnsStreamServer())
+	}
+	for _, listener := range p.sockets.Granted {
+		p.accept(listener, p.admit)
+	}
+	for _, listener := range p.sockets.Refused {
+		p.accept(listener, p.refuse)
+	}
+	for _, listener := range p.published {
+		p.accept(listener, p.servePublished)
+	}
+	return nil
+}
+
+// Close must be called after the workload has ended. It records the last denials, waits up to
+// [netio.FlushTimeout] for outgoing data to be delivered, and closes every connection.
+func (p *Proxy) Close() {
+	p.closed.Do(func() {
+		for _, listener := range p.listeners {
+			_ = listener.SetDeadline(time.Now()) // fails only on a closed socket
+		}
+		deadline := time.AfterFunc(netio.FlushTimeout, p.cancel)
+		p.accepting.Wait()
+		p.sending.Wait()
 		deadline.Stop()
-		g.cancel()
-		if g.sockets != nil {
-			g.sockets.Close()
+		p.cancel()
+		if p.sockets != nil {
+			p.sockets.Close()
 		}
-		closeListeners(g.published)
-		g.running.Wait()
-		g.web.close()
+		closeListeners(p.published)
+		p.running.Wait()
+		p.http.Close()
 	})
 }
 
 // Traffic returns the bytes that have left and entered the sandbox.
-func (g *Proxy) Traffic() (uploaded, downloaded int64) { return g.upload.spent(), g.download.spent() }
+func (p *Proxy) Traffic() (uploaded, downloaded int64) { return p.upload.used(), p.download.used() }

@@ -8,9 +8,11 @@ import (
 	"syscall"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
-// publish takes ports on the host's loopback, in both families if it has both.
+// publish binds ports on the host's loopback, for IPv4 and, if the host has it, IPv6.
 func publish(ports []uint16) (listeners []*net.TCPListener, err error) {
 	for _, port := range ports {
 		for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
@@ -32,19 +34,19 @@ func closeListeners(listeners []*net.TCPListener) {
 	}
 }
 
-// visit leads a connection from the host to the server inside.
-func (g *Proxy) visit(visitor *net.TCPConn) {
-	access := policy.Access{Verb: policy.Listen, Port: visitor.LocalAddr().(*net.TCPAddr).AddrPort().Port()}
-	g.start(&connection{client: visitor, access: access}, func(c *connection) {
-		decision := g.config.Decider.Decide(access)
-		if g.config.Decided(access, decision); decision.Effect == policy.Allow {
-			// A server that is not up yet is no trouble worth a report.
-			if server, err := g.sockets.Dialer.Dial(c.ctx, access.Port); err == nil {
-				c.own(server)
-				c.join(server, visitor)
+// servePublished forwards a connection from the host to the server in the sandbox.
+func (p *Proxy) servePublished(client *net.TCPConn) {
+	access := policy.Access{Verb: policy.Listen, Port: client.LocalAddr().(*net.TCPAddr).AddrPort().Port()}
+	p.start(&handler.Conn{Client: client, Access: access}, func(c *connection) {
+		decision := p.config.Decider.Decide(access)
+		if p.config.Decided(access, decision); decision.Effect == policy.Allow {
+			// The server may not have started yet, so a failure is not reported.
+			if server, err := p.sockets.Dialer.Dial(c.Ctx, access.Port); err == nil {
+				c.track(server)
+				c.relay(server, client)
 				return
 			}
 		}
-		reset(visitor)
+		netio.Reset(client)
 	})
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"math"
 	"net"
 	"sync"
@@ -9,17 +8,19 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
-// slotWait covers the moment between a workload closing one connection and the proxy
-// seeing that, in which it may already have opened the next.
+// slotWait is how long a new connection waits for a slot. A workload may close one connection
+// and open the next before the proxy has seen the close.
 const slotWait = 200 * time.Millisecond
 
 // slots enforces quota.connections.
 type slots struct {
 	// taken is nil when there is no limit.
 	taken chan struct{}
-	// full says that waiting has been in vain since a slot was last freed.
+	// full is set when a wait has timed out, so that later connections are refused without
+	// waiting. It is cleared when a slot is freed.
 	full atomic.Bool
 }
 
@@ -30,7 +31,7 @@ func newSlots(limit policy.Limit) *slots {
 	return &slots{taken: make(chan struct{}, min(limit.Value, math.MaxInt32))}
 }
 
-func (s *slots) takeNow() bool {
+func (s *slots) tryTake() bool {
 	select {
 	case s.taken <- struct{}{}:
 		return true
@@ -40,7 +41,7 @@ func (s *slots) takeNow() bool {
 }
 
 func (s *slots) take() bool {
-	if ok := s.takeNow(); ok || s.full.Load() {
+	if ok := s.tryTake(); ok || s.full.Load() {
 		return ok
 	}
 	select {
@@ -52,41 +53,36 @@ func (s *slots) take() bool {
 	}
 }
 
-// expectRoom has the next connection wait again, since one is about to end.
-func (s *slots) expectRoom() { s.full.Store(false) }
+// expectFree makes the next connection wait for a slot again, because one is about to be
+// freed.
+func (s *slots) expectFree() { s.full.Store(false) }
 
 func (s *slots) free() {
 	if s.taken != nil {
 		<-s.taken
-		s.expectRoom()
+		s.expectFree()
 	}
 }
 
 // budget enforces quota.upload or quota.download, over all connections.
 type budget struct {
-	limit   int64
-	asked   atomic.Int64
-	reached func()
-	err     error
+	limit     int64
+	requested atomic.Int64
+	reached   func()
+	err       error
 }
-
-type spentError struct{ text string }
-
-func (e spentError) Error() string { return e.text }
-
-func isSpent(err error) bool { return errors.As(err, new(spentError)) }
 
 func newBudget(p *policy.Policy, name policy.QuotaName, reached func(policy.QuotaName)) *budget {
 	b := &budget{limit: math.MaxInt64, reached: sync.OnceFunc(func() { reached(name) })}
 	if limit := p.Quota(name); !limit.Unlimited {
-		b.limit, b.err = limit.Value, spentError{string(name) + " reached " + p.DescribeQuota(name)}
+		b.limit, b.err = limit.Value, netio.QuotaError(string(name)+" reached "+p.DescribeQuota(name))
 	}
 	return b
 }
 
-// take returns how many of n bytes may pass, with an error if that is not all.
+// take charges n bytes and returns how many of them may pass, with an error if not all may.
 func (b *budget) take(n int) (int, error) {
-	over := b.asked.Add(int64(n)) - b.limit
+	over := b.requested.Add(int64(n)) - b.limit
 	if over <= 0 || n == 0 {
 		return n, nil
 	}
@@ -94,11 +90,20 @@ func (b *budget) take(n int) (int, error) {
 	return int(max(0, int64(n)-over)), b.err
 }
 
-func (b *budget) exhausted() bool { return b.asked.Load() > b.limit }
+func (b *budget) used() int64 { return min(b.requested.Load(), b.limit) }
 
-func (b *budget) spent() int64 { return min(b.asked.Load(), b.limit) }
+func (c *connection) TryTakeSlot() bool { return c.proxy.slots.tryTake() }
 
-// serverConn is a connection to a server, whose bytes are charged to the budgets.
+func (c *connection) FreeSlot() { c.proxy.slots.free() }
+
+func (c *connection) UploadErr() error {
+	if b := c.proxy.upload; b.requested.Load() > b.limit {
+		return b.err
+	}
+	return nil
+}
+
+// serverConn implements [handler.ServerConn].
 type serverConn struct {
 	net.Conn
 	owner *connection
@@ -106,22 +111,24 @@ type serverConn struct {
 
 func (s *serverConn) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
-	if allowed, spent := s.owner.gate.download.take(n); spent != nil {
-		return allowed, spent
+	if allowed, quotaErr := s.owner.proxy.download.take(n); quotaErr != nil {
+		return allowed, quotaErr
 	}
 	return n, err
 }
 
 func (s *serverConn) Write(p []byte) (int, error) {
-	allowed, spent := s.owner.gate.upload.take(len(p))
+	allowed, quotaErr := s.owner.proxy.upload.take(len(p))
 	n, err := s.Conn.Write(p[:allowed])
-	if spent != nil {
-		return n, spent
+	if quotaErr != nil {
+		return n, quotaErr
 	}
 	return n, err
 }
 
+func (s *serverConn) NetConn() net.Conn { return s.Conn }
+
 func (s *serverConn) Close() error {
-	s.owner.disown(s.Conn)
+	s.owner.untrack(s.Conn)
 	return s.Conn.Close()
 }

@@ -8,33 +8,23 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
-const (
-	bufferSize = 32 << 10
-	// halfOpenIdle is how long a server may stay silent once the workload has
-	// finished sending. The workload may be gone, which looks the same from here.
-	halfOpenIdle = 2 * time.Minute
-)
+func (c *connection) Relay(server handler.ServerConn) { c.relay(c.Client, server.NetConn()) }
 
-// errUndelivered says that a flow ended because its receiver takes no more.
-var errUndelivered = errors.New("the receiver has gone")
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-// relay carries bytes between the client and a server until both are done.
-func (c *connection) relay(server *serverConn) { c.join(c.client, server.Conn) }
-
-// join is relay for a socket inside the sandbox and one outside.
-func (c *connection) join(inside, outside net.Conn) {
-	up := &flow{from: inside, to: outside, budget: c.gate.upload}
-	down := &flow{from: outside, to: inside, budget: c.gate.download}
+// relay copies between a socket inside the sandbox and one outside, and counts the bytes.
+func (c *connection) relay(inside, outside net.Conn) {
+	up := &flow{from: inside, to: outside, budget: c.proxy.upload}
+	down := &flow{from: outside, to: inside, budget: c.proxy.download}
 	var both sync.WaitGroup
 	both.Go(func() {
 		up.run()
-		c.sent()
+		c.DoneSending()
 		down.halfOpen.Store(true)
-		down.extend()
+		down.extendDeadline()
 	})
 	down.run()
 	both.Wait()
@@ -47,43 +37,41 @@ type flow struct {
 	halfOpen atomic.Bool
 }
 
-// run passes on the bytes, and then the way in which they ended.
+// run forwards the bytes, and then the EOF or reset that ended them.
 func (f *flow) run() {
 	switch err := f.copy(); {
-	case errors.Is(err, errUndelivered):
-		// The other direction still has the receiver's last words to deliver.
+	case errors.Is(err, netio.ErrReceiverGone):
+		// The other direction may still have data from the receiver to deliver.
 	case errors.Is(err, io.EOF):
-		if half, ok := f.to.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite() // the other direction meets any failure
-		}
+		netio.CloseWrite(f.to)
 	default:
-		reset(f.from)
-		reset(f.to)
+		netio.Reset(f.from)
+		netio.Reset(f.to)
 	}
 }
 
-func (f *flow) extend() {
+func (f *flow) extendDeadline() {
 	if f.halfOpen.Load() {
-		_ = f.from.SetReadDeadline(time.Now().Add(halfOpenIdle)) // fails only once closed
+		_ = f.from.SetReadDeadline(time.Now().Add(netio.HalfOpenTimeout)) // fails only on a closed socket
 	}
 }
 
-// copy goes through a buffer, until a full one shows that a pipe would pay.
+// copy uses a buffer until a read fills it, which indicates a bulk transfer, and then splices.
 func (f *flow) copy() error {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+	buffer := netio.GetBuffer()
+	defer netio.PutBuffer(buffer)
 	for maySplice := true; ; {
 		n, readErr := f.from.Read(buffer[:])
-		allowed, spent := f.budget.take(n)
+		allowed, quotaErr := f.budget.take(n)
 		if allowed > 0 {
 			if _, err := f.to.Write(buffer[:allowed]); err != nil {
-				return errUndelivered
+				return netio.ErrReceiverGone
 			}
 		}
-		if spent != nil || readErr != nil {
-			return cmp.Or(spent, readErr)
+		if quotaErr != nil || readErr != nil {
+			return cmp.Or(quotaErr, readErr)
 		}
-		if f.extend(); n == bufferSize && maySplice {
+		if f.extendDeadline(); n == netio.BufferSize && maySplice {
 			if err := f.splice(); !errors.Is(err, errors.ErrUnsupported) {
 				return err
 			}

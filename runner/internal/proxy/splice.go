@@ -6,15 +6,17 @@ import (
 	"net"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
 // pipeSize lets the default 64 connections fill both their pipes with half of the
 // 64 MiB that the kernel allows one user's pipes.
 const pipeSize = 256 << 10
 
-// splice moves the rest of a flow through a pipe, without copying it. The standard
-// library can too, but counts only at the end and keeps its pipes afterwards. It
-// gives [errors.ErrUnsupported] if it cannot start.
+// splice moves the rest of a flow through a pipe with splice(2), without copying it. The
+// standard library can also splice, but it counts the bytes only at the end and keeps its
+// pipes open afterwards. splice returns [errors.ErrUnsupported] if it cannot start.
 func (f *flow) splice() error {
 	from, fromTCP := f.from.(*net.TCPConn)
 	to, toTCP := f.to.(*net.TCPConn)
@@ -31,18 +33,18 @@ func (f *flow) splice() error {
 		return err
 	}
 
-	var moved, waiting int
+	var moved, pending int
 	var failure error
-	move := func(in, out, most int) (done bool) {
+	move := func(in, out, limit int) (done bool) {
 		for failure = unix.EINTR; errors.Is(failure, unix.EINTR); {
 			var n int64
-			n, failure = unix.Splice(in, nil, out, nil, most, unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+			n, failure = unix.Splice(in, nil, out, nil, limit, unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
 			moved = int(n)
 		}
 		return !errors.Is(failure, unix.EAGAIN)
 	}
 	fill := func(fd uintptr) bool { return move(int(fd), pipe[1], pipeSize) }
-	empty := func(fd uintptr) bool { return move(pipe[0], int(fd), waiting) }
+	empty := func(fd uintptr) bool { return move(pipe[0], int(fd), pending) }
 	for {
 		if err := source.Read(fill); err != nil || failure != nil {
 			return errors.Join(err, failure)
@@ -50,15 +52,15 @@ func (f *flow) splice() error {
 		if moved == 0 {
 			return io.EOF
 		}
-		var spent error
-		for waiting, spent = f.budget.take(moved); waiting > 0; waiting -= moved {
+		var quotaErr error
+		for pending, quotaErr = f.budget.take(moved); pending > 0; pending -= moved {
 			if sink.Write(empty) != nil || failure != nil {
-				return errUndelivered
+				return netio.ErrReceiverGone
 			}
 		}
-		if spent != nil {
-			return spent
+		if quotaErr != nil {
+			return quotaErr
 		}
-		f.extend()
+		f.extendDeadline()
 	}
 }

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	answerSeconds = 60
-	largestQuery  = 1232
-	streamIdle    = 5 * time.Second
+	ttlSeconds        = 60
+	maxQuerySize      = 1232
+	streamIdleTimeout = 5 * time.Second
 )
 
 // ServePackets answers queries over UDP until the socket is closed.
 func (t *Table) ServePackets(conn net.PacketConn) {
-	query := make([]byte, largestQuery)
+	query := make([]byte, maxQuerySize)
 	for {
 		n, from, err := conn.ReadFrom(query)
 		if errors.Is(err, net.ErrClosed) {
@@ -35,10 +35,10 @@ func (t *Table) ServePackets(conn net.PacketConn) {
 
 // ServeStream answers queries over one TCP connection until it ends or idles.
 func (t *Table) ServeStream(conn net.Conn) {
-	query := make([]byte, largestQuery)
-	for conn.SetDeadline(time.Now().Add(streamIdle)) == nil {
+	query := make([]byte, maxQuerySize)
+	for conn.SetDeadline(time.Now().Add(streamIdleTimeout)) == nil {
 		var size uint16
-		if binary.Read(conn, binary.BigEndian, &size) != nil || size > largestQuery {
+		if binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuerySize {
 			return
 		}
 		if _, err := io.ReadFull(conn, query[:size]); err != nil {
@@ -54,8 +54,9 @@ func (t *Table) ServeStream(conn net.Conn) {
 	}
 }
 
-// Answer returns the reply to a DNS query, or nil for what is not one. A name has an
-// A record and no other; the proxy reaches IPv6 servers all the same.
+// Answer returns the reply to a DNS query, or nil if the packet is not a query. A name has
+// only an A record. The proxy can still reach IPv6 servers, because it resolves the name
+// itself.
 func (t *Table) Answer(query []byte) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
@@ -94,6 +95,6 @@ func (t *Table) records(question dnsmessage.Question) ([]dnsmessage.Resource, dn
 	if host != policy.Localhost {
 		record.A = t.Address(host).As4()
 	}
-	header := dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: answerSeconds}
+	header := dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: ttlSeconds}
 	return []dnsmessage.Resource{{Header: header, Body: record}}, dnsmessage.RCodeSuccess
 }

@@ -1,6 +1,6 @@
-// Package dns is the sandbox's stub resolver. It gives every name an address of
-// its own invention and forwards nothing, so a lookup carries no data out. The proxy
-// turns the address back into the name when a connection arrives.
+// Package dns is the sandbox's stub resolver. It assigns every name a synthetic address and
+// forwards no query, so a lookup cannot exfiltrate data. The egress proxy maps the address
+// back to the name when a connection arrives.
 package dns
 
 import (
@@ -10,17 +10,17 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// generationSize is how many other names it takes before an unused one may be
-// forgotten. The table holds twice as many at most.
+// generationSize is how many other names must be used before an unused name may be evicted.
+// The table holds at most twice as many.
 const generationSize = 8192
 
 // Table remembers which address each name has.
 type Table struct {
-	within netip.Prefix
+	prefix netip.Prefix
 
 	mu sync.Mutex
-	// last is the address given out most recently. Addresses go round the whole
-	// range, so a forgotten one is not soon another name's.
+	// last is the address assigned most recently. Assignment cycles through the whole range,
+	// so an evicted address is not soon reused for another name.
 	last          netip.Addr
 	recent, older generation
 }
@@ -30,8 +30,8 @@ type generation struct {
 	hosts     map[netip.Addr]policy.Host
 }
 
-// NewTable returns out the addresses of an IPv4 range.
-func NewTable(within netip.Prefix) *Table { return &Table{within: within, last: within.Addr()} }
+// NewTable returns a table that assigns addresses from an IPv4 range.
+func NewTable(prefix netip.Prefix) *Table { return &Table{prefix: prefix, last: prefix.Addr()} }
 
 // Address returns the address of a name.
 func (t *Table) Address(host policy.Host) netip.Addr {
@@ -42,8 +42,8 @@ func (t *Table) Address(host policy.Host) netip.Addr {
 	}
 	addr, ok := t.older.addresses[host]
 	for !ok {
-		if t.last = t.last.Next(); !t.within.Contains(t.last) {
-			t.last = t.within.Addr().Next()
+		if t.last = t.last.Next(); !t.prefix.Contains(t.last) {
+			t.last = t.prefix.Addr().Next()
 		}
 		addr, ok = t.last, t.recent.hosts[t.last] == "" && t.older.hosts[t.last] == ""
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-var within = netip.MustParsePrefix("241.0.0.0/16")
+var prefix = netip.MustParsePrefix("241.0.0.0/16")
 
-func TestLookupsLeadBackToCanonicalNames(t *testing.T) {
-	table := NewTable(within)
+func TestAddressesMapBackToCanonicalNames(t *testing.T) {
+	table := NewTable(prefix)
 	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go table.ServeStream(server)
@@ -27,24 +27,24 @@ func TestLookupsLeadBackToCanonicalNames(t *testing.T) {
 			t.Fatalf("%s: %v, %v", name, all, err)
 		}
 		if got, _ := table.Host(all[0].Unmap()); got != want {
-			t.Errorf("%s leads back to %q", name, got)
+			t.Errorf("%s maps back to %q", name, got)
 		}
 	}
 	if records, err := resolver.LookupTXT(context.Background(), "data.example.com."); err == nil {
-		t.Errorf("TXT gave %q", records)
+		t.Errorf("TXT returned %q", records)
 	}
 }
 
-func TestAFloodIsBoundedAndSparesNamesInUse(t *testing.T) {
-	table := NewTable(within)
+func TestEvictionBoundsTheTableAndKeepsNamesInUse(t *testing.T) {
+	table := NewTable(prefix)
 	kept := table.Address("kept.example")
 	for i := range 100_000 {
 		if table.Address(policy.Host(fmt.Sprint("n", i, ".example"))) == kept {
-			t.Fatal("an address in use was given out again")
+			t.Fatal("an address in use was assigned again")
 		}
 		if i%1000 == 0 {
 			if host, _ := table.Host(kept); host != "kept.example" {
-				t.Fatalf("after %d names it leads to %q", i, host)
+				t.Fatalf("after %d names it maps to %q", i, host)
 			}
 		}
 	}
@@ -56,7 +56,7 @@ func TestAFloodIsBoundedAndSparesNamesInUse(t *testing.T) {
 func FuzzAnswer(f *testing.F) {
 	f.Add([]byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x03api\x07example\x00\x00\x01\x00\x01"))
 	f.Add([]byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c\x00\x01\x00\x01"))
-	table := NewTable(within)
+	table := NewTable(prefix)
 	f.Fuzz(func(t *testing.T, query []byte) {
 		answer := table.Answer(query)
 		if answer == nil {
@@ -67,7 +67,7 @@ func FuzzAnswer(f *testing.F) {
 			t.Fatalf("%d bytes, %v", len(answer), err)
 		}
 		for _, record := range reply.Answers {
-			if addr := netip.AddrFrom4(record.Body.(*dnsmessage.AResource).A); !within.Contains(addr) && !addr.IsLoopback() {
+			if addr := netip.AddrFrom4(record.Body.(*dnsmessage.AResource).A); !prefix.Contains(addr) && !addr.IsLoopback() {
 				t.Fatalf("answered %s", addr)
 			}
 		}

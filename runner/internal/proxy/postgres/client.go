@@ -1,119 +1,85 @@
 package postgres
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"io"
-	"maps"
-	"slices"
-	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
-const (
-	cancelCode = 1234<<16 | 5678
-	tlsCode    = 1234<<16 | 5679
-	gssCode    = 1234<<16 | 5680
-	// longestName is where a server cuts a name short.
-	longestName = 63
-)
+// maxNameLength is the length at which a server truncates a name.
+const maxNameLength = 63
 
-const errNotPostgres = service.Refusal(`the rule speaks only postgres; protocol = "tcp" allows anything`)
+const errNotPostgres = service.Refusal(`the rule allows only postgres; protocol = "tcp" allows anything`)
 
-// Opening is a client's first message: a [Startup], a [Key], [WantsTLS] or [WantsGSS].
-type Opening interface{ opening() }
-
-// WantsTLS and WantsGSS ask for encryption. The answer is one byte, and another
-// opening follows.
-type (
-	WantsTLS struct{}
-	WantsGSS struct{}
-)
-
-// Key names a session. As an opening, it asks to cancel that session's query.
-type Key string
-
-// Startup asks for a session.
-type Startup struct {
-	User, Database string
-
-	version  uint32
-	settings map[string]string
-}
-
-func (WantsTLS) opening() {}
-func (WantsGSS) opening() {}
-func (Key) opening()      {}
-func (Startup) opening()  {}
-
-// ReadOpening reads what a client wants.
-func ReadOpening(client io.Reader) (Opening, error) {
-	body, err := readSized(client, errNotPostgres)
+// readOpening reads a client's first message, or the one after it has negotiated encryption:
+// a StartupMessage, CancelRequest, SSLRequest or GSSEncRequest.
+func readOpening(client io.Reader) (pgproto3.FrontendMessage, error) {
+	frame, err := readFrame(client, startupHeader, errNotPostgres)
 	if err != nil {
 		return nil, err
-	} else if len(body) < 4 {
+	}
+	body := frame[startupHeader:]
+	// Each Decode checks the request code that starts the body.
+	candidates := []pgproto3.FrontendMessage{new(pgproto3.CancelRequest)}
+	if len(body) == 4 {
+		candidates = []pgproto3.FrontendMessage{new(pgproto3.SSLRequest), new(pgproto3.GSSEncRequest)}
+	}
+	for _, message := range candidates {
+		if message.Decode(body) == nil {
+			return message, nil
+		}
+	}
+	return decodeStartup(body)
+}
+
+// decodeStartup keeps the last value of a repeated parameter. The proxy encodes the message
+// again, with each parameter once, so the server gets the user and database that were checked.
+func decodeStartup(body []byte) (pgproto3.FrontendMessage, error) {
+	if len(body) < 4 || binary.BigEndian.Uint16(body) != 3 {
 		return nil, errNotPostgres
 	}
-	switch code, rest := binary.BigEndian.Uint32(body), body[4:]; {
-	case code == tlsCode && len(rest) == 0:
-		return WantsTLS{}, nil
-	case code == gssCode && len(rest) == 0:
-		return WantsGSS{}, nil
-	case code == cancelCode:
-		return Key(rest), nil
-	case code>>16 == 3:
-		return parseStartup(code, string(rest))
+	// pgproto3 accepts only the minor versions that it knows. All of them share this format,
+	// and it is for the server to negotiate one that it does not support.
+	version := binary.BigEndian.Uint32(body)
+	binary.BigEndian.PutUint32(body, pgproto3.ProtocolVersion30)
+	var startup pgproto3.StartupMessage
+	if startup.Decode(body) != nil {
+		return nil, errNotPostgres
 	}
-	return nil, errNotPostgres
+	startup.ProtocolVersion = version
+	// A server takes an empty name as the end of the list, and pgproto3 does not.
+	if _, empty := startup.Parameters[""]; empty {
+		return nil, errNotPostgres
+	}
+	if user := userOf(&startup); user == "" || len(user) > maxNameLength {
+		return nil, service.Refuse("a postgres user name must have 1 to %d bytes", maxNameLength)
+	}
+	return &startup, nil
 }
 
-func parseStartup(version uint32, pairs string) (Opening, error) {
-	s := Startup{version: version, settings: map[string]string{}}
-	for pairs != "\x00" {
-		parts := strings.SplitN(pairs, "\x00", 3)
-		if len(parts) < 3 || parts[0] == "" {
-			return nil, errNotPostgres
-		}
-		s.settings[parts[0]], pairs = parts[1], parts[2]
-	}
-	s.User = s.settings["user"]
-	s.Database = cmp.Or(s.settings["database"], s.User)
-	if s.User == "" || len(s.User) > longestName {
-		return nil, service.Refuse("a postgres user's name has 1 to %d bytes", longestName)
-	}
-	return s, nil
+func userOf(startup *pgproto3.StartupMessage) string { return startup.Parameters["user"] }
+
+func databaseOf(startup *pgproto3.StartupMessage) string {
+	return cmp.Or(startup.Parameters["database"], userOf(startup))
 }
 
-// encode writes each setting once, so the server reads what the proxy has judged.
-func (s Startup) encode() []byte {
-	body := number(s.version)
-	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
-		body = append(append(body, text(name)...), text(s.settings[name])...)
-	}
-	return sized(append(body, 0))
-}
-
-// Cancel returns the request that cancels the session's query.
-func (k Key) Cancel() []byte { return sized(append(number(cancelCode), k...)) }
-
-// AskPassword has a client give its own password.
-func AskPassword(client io.ReadWriter) (string, error) {
-	if err := (message{authentication, number(authCleartext)}).send(client); err != nil {
+// askPassword asks a client for its own password.
+func askPassword(client io.ReadWriter) (string, error) {
+	if err := send(client, &pgproto3.AuthenticationCleartextPassword{}); err != nil {
 		return "", err
 	}
-	m, err := readMessage(client, errNotPostgres)
+	frame, err := readFrame(client, typedHeader, errNotPostgres)
 	if err != nil {
 		return "", err
 	}
-	given, rest, ended := bytes.Cut(m.body, []byte{0})
-	if m.kind != password || !ended || len(rest) > 0 {
+	var message pgproto3.PasswordMessage
+	// Decode ignores whatever follows the first NUL.
+	if body := frame[typedHeader:]; frame[0] != 'p' || message.Decode(body) != nil || len(message.Password) != len(body)-1 {
 		return "", errNotPostgres
 	}
-	return string(given), nil
+	return message.Password, nil
 }
-
-// Accepted returns the message that ends a client's login. An error after it is final,
-// where one before it makes libpq try again without TLS.
-func Accepted() []byte { return message{authentication, number(authOK)}.encode() }

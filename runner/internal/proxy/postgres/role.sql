@@ -19,7 +19,7 @@ WITH login AS (
   FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid
   WHERE (prosecdef OR prokind = 'a' OR prolang IN (SELECT oid FROM pg_language WHERE lanispl AND NOT lanpltrusted))
     AND EXISTS (SELECT FROM roles r WHERE has_function_privilege(r.oid, p.oid, 'EXECUTE'))
-), lists (class, object, part, acl) AS (
+), acls (class, object, part, acl) AS (
   SELECT 'pg_class'::regclass, oid, 0, relacl FROM pg_class
   WHERE relacl IS NOT NULL AND relpersistence <> 't' AND oid <> 'pg_settings'::regclass
   UNION ALL SELECT 'pg_class'::regclass, attrelid, attnum, attacl FROM pg_attribute
@@ -31,7 +31,7 @@ WITH login AS (
   UNION ALL SELECT 'pg_foreign_server'::regclass, oid, 0, srvacl FROM pg_foreign_server
   UNION ALL SELECT 'pg_foreign_data_wrapper'::regclass, oid, 0, fdwacl FROM pg_foreign_data_wrapper
   {{parameters}}
-), ways (way) AS (
+), findings (finding) AS (
   (SELECT CASE WHEN own THEN '' ELSE format('can become %I, which ', rolname) END
        || CASE WHEN rolsuper THEN 'is a superuser' WHEN rolcreaterole THEN 'has CREATEROLE'
                WHEN rolcreatedb THEN 'has CREATEDB' ELSE 'has REPLICATION' END
@@ -55,12 +55,12 @@ WITH login AS (
   SELECT format('has %s%s on %s%s', privilege_type, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END,
                 (SELECT type || ' ' || identity FROM pg_identify_object(class, object, part)),
                 CASE WHEN grantee = 0 THEN ' through PUBLIC' END)
-  FROM lists, aclexplode(acl)
+  FROM acls, aclexplode(acl)
   WHERE (grantee = 0 OR grantee IN (SELECT oid FROM roles))
     AND (is_grantable OR NOT (privilege_type IN ('SELECT', 'REFERENCES', 'CONNECT', 'TEMPORARY')
                               OR privilege_type = 'USAGE' AND class = 'pg_namespace'::regclass))
   UNION ALL
-  -- STABLE promises nothing, since such a function may call one that writes. A trigger
+  -- STABLE guarantees nothing, since such a function may call one that writes. A trigger
   -- function runs for whoever can put it on a temporary table.
   SELECT format('can run the SECURITY DEFINER function %s', p.oid::regprocedure) FROM pg_proc p
   WHERE prosecdef AND prorettype <> 'event_trigger'::regtype AND pronamespace::regnamespace::text !~ '^pg_temp'
@@ -73,7 +73,7 @@ WITH login AS (
   FROM pg_proc p JOIN pg_language l ON l.oid = prolang
   WHERE lanispl AND NOT lanpltrusted AND p.oid IN (SELECT oid FROM runnable)
   UNION ALL
-  -- These are the functions, such as lo_export, that start out closed to PUBLIC.
+  -- These are the functions, such as lo_export, that PUBLIC cannot execute by default.
   SELECT format('can run the administrative function %s', p.oid::regprocedure)
   FROM pg_init_privs i JOIN pg_proc p ON i.classoid = 'pg_proc'::regclass AND i.objoid = p.oid
   WHERE provolatile = 'v'
@@ -83,5 +83,5 @@ WITH login AS (
   SELECT 'can change every large object, since lo_compat_privileges is on'
   WHERE current_setting('lo_compat_privileges')::boolean
 )
-SELECT coalesce((SELECT way FROM ways LIMIT 1), 'reads');
+SELECT coalesce((SELECT finding FROM findings LIMIT 1), 'reads');
 ROLLBACK

@@ -1,108 +1,105 @@
 package postgres
 
 import (
-	"crypto"
-	"crypto/hmac"
-	"crypto/pbkdf2"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
-	"crypto/x509"
-	"encoding/base64"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/xdg-go/scram"
+	"github.com/xdg-go/stringprep"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
-// mostIterations bounds the work that a server can ask for. Its default is 4096.
-const mostIterations = 1 << 20
+const (
+	scramMechanism      = "SCRAM-SHA-256"
+	scramBoundMechanism = scramMechanism + "-PLUS"
+	// maxIterations bounds the work that a server can demand. Its default is 4096.
+	maxIterations = 1 << 20
+)
 
-// scram logs in as RFC 5802 describes, and has the server prove that it knows the
-// password too.
-func (s *Session) scram(secret string, offers []byte) error {
-	offered := strings.Split(string(offers), "\x00")
-	mechanism, header, binding := "SCRAM-SHA-256", "n,,", []byte(nil)
-	if s.Certificate != nil && slices.Contains(offered, mechanism+"-PLUS") {
-		if binding = endPoint(s.Certificate); binding != nil {
-			mechanism, header = mechanism+"-PLUS", "p=tls-server-end-point,,"
+// The library's errors quote the server, so these replace them.
+const (
+	errBadChallenge = service.ProtocolError("the server's SCRAM challenge is malformed, or asks for too much work")
+	errNoProof      = service.ProtocolError("the server did not prove that it knows the password")
+)
+
+// scram authenticates with SCRAM (RFC 5802), in which the server too must prove that it
+// knows the password.
+func (s *session) scram(password string, offered []string) error {
+	// PostgreSQL takes the user name from the startup message.
+	client, err := scram.SHA256.NewClientUnprepped("", saslPrep(password), "")
+	if err != nil {
+		return err
+	}
+	// The server's scram_iterations may be as low as 1. The library's default minimum is 4096.
+	client = client.WithMinIterations(1)
+	mechanism, conversation := scramMechanism, client.NewConversation()
+	if s.tlsState != nil && slices.Contains(offered, scramBoundMechanism) {
+		// RFC 5929 defines no binding for some signature algorithms, such as Ed25519.
+		if binding, err := scram.NewTLSServerEndpointBinding(s.tlsState); err == nil {
+			mechanism, conversation = scramBoundMechanism, client.NewConversationWithChannelBinding(binding)
 		}
 	}
 	if !slices.Contains(offered, mechanism) {
-		return service.Fault("the server does not offer SCRAM-SHA-256")
+		return service.ProtocolError("the server does not offer " + scramMechanism)
 	}
-	nonce := rand.Text()
-	first := "n=,r=" + nonce
-	data, err := s.respond(slices.Concat(text(mechanism), number(uint32(len(header+first))), []byte(header+first)), authSASLContinue)
+
+	first, err := conversation.Step("")
+	if err == nil {
+		err = send(s.server, &pgproto3.SASLInitialResponse{AuthMechanism: mechanism, Data: []byte(first)})
+	}
 	if err != nil {
 		return err
 	}
-	joint, salt, iterations, ok := parseChallenge(string(data))
-	if !ok || !strings.HasPrefix(joint, nonce) {
-		return service.Fault("the server's SCRAM challenge is malformed, or asks for too much work")
-	}
-	salted, err := pbkdf2.Key(sha256.New, prepare(secret), salt, iterations, sha256.Size)
+	challenge, err := expect[*pgproto3.AuthenticationSASLContinue](s)
 	if err != nil {
 		return err
 	}
-	encode := base64.StdEncoding.EncodeToString
-	final := "c=" + encode(append([]byte(header), binding...)) + ",r=" + joint
-	transcript := first + "," + string(data) + "," + final
-	proof := sign(salted, "Client Key")
-	stored := sha256.Sum256(proof)
-	subtle.XORBytes(proof, proof, sign(stored[:], transcript))
-	if data, err = s.respond([]byte(final+",p="+encode(proof)), authSASLFinal); err != nil {
+	if !iterationsAreBounded(string(challenge.Data)) {
+		return errBadChallenge
+	}
+	proof, err := conversation.Step(string(challenge.Data))
+	if err != nil {
+		return errBadChallenge
+	}
+	if err := send(s.server, &pgproto3.SASLResponse{Data: []byte(proof)}); err != nil {
 		return err
 	}
-	if !hmac.Equal(data, []byte("v="+encode(sign(sign(salted, "Server Key"), transcript)))) {
-		return service.Fault("the server did not prove that it knows the password")
+	final, err := expect[*pgproto3.AuthenticationSASLFinal](s)
+	if err != nil {
+		return err
 	}
-	_, err = s.expect(authOK)
-	return err
-}
-
-func parseChallenge(challenge string) (nonce string, salt []byte, iterations int, ok bool) {
-	nonce, rest, _ := strings.Cut(challenge, ",s=")
-	encoded, count, _ := strings.Cut(rest, ",i=")
-	nonce, named := strings.CutPrefix(nonce, "r=")
-	salt, err := base64.StdEncoding.DecodeString(encoded)
-	iterations, _ = service.Size([]byte(count))
-	return nonce, salt, iterations, named && err == nil && iterations > 0 && iterations <= mostIterations
-}
-
-func sign(key []byte, text string) []byte {
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(text))
-	return mac.Sum(nil)
-}
-
-// endPoint returns the channel binding of RFC 5929, or nil where that defines none.
-func endPoint(certificate *x509.Certificate) []byte {
-	var hash crypto.Hash
-	switch certificate.SignatureAlgorithm {
-	case x509.SHA256WithRSA, x509.SHA256WithRSAPSS, x509.ECDSAWithSHA256:
-		hash = crypto.SHA256
-	case x509.SHA384WithRSA, x509.SHA384WithRSAPSS, x509.ECDSAWithSHA384:
-		hash = crypto.SHA384
-	case x509.SHA512WithRSA, x509.SHA512WithRSAPSS, x509.ECDSAWithSHA512:
-		hash = crypto.SHA512
-	default:
-		return nil
+	if _, err := conversation.Step(string(final.Data)); err != nil || !conversation.Valid() {
+		return errNoProof
 	}
-	digest := hash.New()
-	digest.Write(certificate.Raw)
-	return digest.Sum(nil)
+	return nil
 }
 
-// prepare normalises a password as SASLprep does for letters and spaces. The server
-// takes one with a character outside Unicode 3.2, such as an emoji, as it is.
-func prepare(secret string) string {
-	if !utf8.ValidString(secret) || strings.ContainsFunc(secret, func(r rune) bool { return unicode.IsControl(r) || r >= 0x1f000 && r < 0x20000 }) {
-		return secret
+// iterationsAreBounded checks the third field of "r=NONCE,s=SALT,i=COUNT", on which the
+// library sets no upper limit.
+func iterationsAreBounded(challenge string) bool {
+	fields := strings.Split(challenge, ",")
+	if len(fields) != 3 {
+		return false
 	}
-	return norm.NFKC.String(secret)
+	count, ok := service.ParseSize([]byte(strings.TrimPrefix(fields[2], "i=")))
+	return ok && count <= maxIterations
+}
+
+// saslPrep normalizes a password as PostgreSQL does, which differs from the library's
+// SASLprep. PostgreSQL maps spaces before it removes invisible characters, also removes
+// U+1806, looks for prohibited characters before it normalizes, and uses a prohibited password
+// unchanged.
+func saslPrep(password string) string {
+	profile := stringprep.SASLprep
+	profile.Normalize, profile.Mappings = false, slices.Clone(profile.Mappings)
+	slices.Reverse(profile.Mappings)
+	profile.Mappings = append(profile.Mappings, stringprep.Mapping{0x1806: nil})
+	mapped, err := profile.Prepare(password)
+	if err != nil || mapped == "" {
+		return password
+	}
+	return norm.NFKC.String(mapped)
 }

@@ -16,8 +16,8 @@ const (
 	bySubcommand
 )
 
-// Whatever these lists lack is refused. Each command here gets exactly one reply and
-// leaves the connection logged in, which the order of the proxy's answers relies on.
+// A command that is not listed is refused. Each listed command gets exactly one reply and
+// leaves the connection logged in, which the order of the proxy's own replies relies on.
 const (
 	containers = `CLIENT MEMORY OBJECT XGROUP XINFO`
 
@@ -65,11 +65,11 @@ var effects = sync.OnceValue(func() map[string]effect {
 	return all
 })
 
-// upper changes the case of ASCII alone, as the server does.
+// upper converts only ASCII letters to upper case, as the server does.
 func upper(word []byte) string {
 	name := make([]byte, len(word))
-	for i, letter := range word {
-		if name[i] = letter; 'a' <= letter && letter <= 'z' {
+	for i, b := range word {
+		if name[i] = b; 'a' <= b && b <= 'z' {
 			name[i] -= 'a' - 'A'
 		}
 	}

@@ -8,31 +8,31 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
-// longestWord bounds an argument that the proxy has to look at.
-const longestWord = 4 << 10
+// maxArgument bounds an argument that the proxy must inspect.
+const maxArgument = 4 << 10
 
-const errNotRedis = service.Refusal(`the rule speaks only redis; protocol = "tcp" allows anything`)
+const errNotRedis = service.Refusal(`the rule allows only redis; protocol = "tcp" allows anything`)
 
-// request is a command whose first words have been read. The others are still on
-// the wire, unless it came inline.
+// request is a command whose first arguments, starting with its name, have been read. The rest
+// are still unread, unless the command was inline.
 type request struct {
 	service.Pipe
-	words  [][]byte
+	args   [][]byte
 	unread int
 }
 
-// begin reads the start of a command, which may have no words.
+// begin reads the start of a command, which may be empty.
 func (r *request) begin() error {
-	line, err := r.Line()
+	line, err := r.ReadLine()
 	if err != nil {
 		return err
 	}
 	ok := false
 	if count, array := bytes.CutPrefix(line, []byte("*")); array {
-		r.words = r.words[:0]
-		r.unread, ok = service.Size(count)
+		r.args = r.args[:0]
+		r.unread, ok = service.ParseSize(count)
 	} else {
-		r.words, ok = splitInline(line)
+		r.args, ok = splitInline(line)
 	}
 	if !ok {
 		return errNotRedis
@@ -40,51 +40,51 @@ func (r *request) begin() error {
 	return nil
 }
 
-func (r *request) count() int { return len(r.words) + r.unread }
+func (r *request) count() int { return len(r.args) + r.unread }
 
-// size reads the header of the next word.
+// size reads the header of the next argument.
 func (r *request) size() (int, error) {
-	line, err := r.Line()
+	line, err := r.ReadLine()
 	if err != nil {
 		return 0, err
 	}
 	digits, bulk := bytes.CutPrefix(line, []byte("$"))
-	size, ok := service.Size(digits)
+	size, ok := service.ParseSize(digits)
 	if r.unread--; !bulk || !ok {
 		return 0, errNotRedis
 	}
 	return size, nil
 }
 
-// load reads until there are n words, or no more.
+// load reads until there are n arguments, or until the command ends.
 func (r *request) load(n int) error {
-	for len(r.words) < n && r.unread > 0 {
+	for len(r.args) < n && r.unread > 0 {
 		size, err := r.size()
 		if err != nil {
 			return err
-		} else if size > longestWord {
+		} else if size > maxArgument {
 			return errNotRedis
 		}
 		word := make([]byte, size)
 		if _, err = io.ReadFull(r.In, word); err == nil {
-			err = r.Data(0, false)
+			err = r.CopyData(0, false)
 		}
 		if err != nil {
 			return err
 		}
-		r.words = append(r.words, word)
+		r.args = append(r.args, word)
 	}
 	return nil
 }
 
-// finish reads the rest of the command. With keep it passes the whole on, framed
-// anew, so that the server cannot divide the bytes otherwise than the proxy has.
+// finish reads the rest of the command. If keep is set, it forwards the whole command with new
+// framing, so that the server cannot split the bytes differently than the proxy did.
 func (r *request) finish(keep bool) error {
 	if keep {
 		r.header('*', r.count())
-		for _, word := range r.words {
+		for _, word := range r.args {
 			r.header('$', len(word))
-			r.Put(word)
+			r.WriteLine(word)
 		}
 	}
 	for r.unread > 0 {
@@ -95,7 +95,7 @@ func (r *request) finish(keep bool) error {
 		if keep {
 			r.header('$', size)
 		}
-		if err := r.Data(size, keep); err != nil {
+		if err := r.CopyData(size, keep); err != nil {
 			return err
 		}
 	}
@@ -103,12 +103,12 @@ func (r *request) finish(keep bool) error {
 }
 
 func (r *request) header(kind byte, size int) {
-	r.Put(strconv.AppendInt(append(r.Out.AvailableBuffer(), kind), int64(size), 10))
+	r.WriteLine(strconv.AppendInt(append(r.Out.AvailableBuffer(), kind), int64(size), 10))
 }
 
-func isSpace(letter byte) bool { return letter == ' ' || '\t' <= letter && letter <= '\r' }
+func isSpace(b byte) bool { return b == ' ' || '\t' <= b && b <= '\r' }
 
-// splitInline divides a typed command into words, with the server's rules for quotes.
+// splitInline splits an inline command into arguments, with the server's rules for quotes.
 func splitInline(line []byte) (words [][]byte, ok bool) {
 	for len(line) > 0 {
 		if isSpace(line[0]) {
@@ -128,25 +128,25 @@ func splitInline(line []byte) (words [][]byte, ok bool) {
 	return words, true
 }
 
-// unquote adds to a word what stands before the closing quote, which must end it.
+// unquote appends the text before the closing quote to word. That quote must end the argument.
 func unquote(word, line []byte, quote byte) (whole, rest []byte, ok bool) {
 	for len(line) > 0 {
-		letter, size := line[0], 1
+		b, size := line[0], 1
 		switch {
-		case letter == quote:
+		case b == quote:
 			return word, line[1:], len(line) == 1 || isSpace(line[1])
-		case letter != '\\' || len(line) == 1 || quote == '\'' && line[1] != quote:
+		case b != '\\' || len(line) == 1 || quote == '\'' && line[1] != quote:
 		default:
-			letter, size = line[1], 2
-			if i := bytes.IndexByte([]byte("nrtba"), letter); i >= 0 {
-				letter = "\n\r\t\b\a"[i]
-			} else if letter == 'x' && len(line) >= 4 {
+			b, size = line[1], 2
+			if i := bytes.IndexByte([]byte("nrtba"), b); i >= 0 {
+				b = "\n\r\t\b\a"[i]
+			} else if b == 'x' && len(line) >= 4 {
 				if code, err := strconv.ParseUint(string(line[2:4]), 16, 8); err == nil {
-					letter, size = byte(code), 4
+					b, size = byte(code), 4
 				}
 			}
 		}
-		word, line = append(word, letter), line[size:]
+		word, line = append(word, b), line[size:]
 	}
 	return nil, nil, false
 }

@@ -1,6 +1,6 @@
-// Package secrets keeps the credentials that a workload uses and never sees. The
-// workload holds placeholders; the broker swaps them in request headers, and masks
-// the real values in what comes back. No error of this package holds a value.
+// Package secrets holds the credentials that a workload uses and never sees. The workload has
+// placeholders. The broker replaces them in request headers, and masks the real values in
+// responses. No error from this package contains a value.
 package secrets
 
 import (
@@ -17,12 +17,12 @@ import (
 
 const (
 	placeholderPrefix = "sbxc-placeholder-"
-	// keptValues is how many of a secret's past values are still masked.
-	keptValues = 8
+	// maxPastValues is how many of a secret's latest values are masked.
+	maxPastValues = 8
 )
 
-// Placeholder returns what stands for a secret in the sandbox. It is the same in every
-// run, so that a program may save it in its settings; knowing it grants nothing.
+// Placeholder returns the text that replaces a secret in the sandbox. It is the same in every
+// run, so that a program may save it in its settings. Knowing it grants nothing.
 func Placeholder(name string) string {
 	sum := sha256.Sum256([]byte(name))
 	return placeholderPrefix + hex.EncodeToString(sum[:12])
@@ -40,7 +40,7 @@ type entry struct {
 	secret      *policy.Secret
 	placeholder string
 	command     *command
-	// past holds the latest values and mask covers them, under the broker's lock.
+	// past holds the latest values, and mask covers them. The broker's lock guards both.
 	past []string
 	mask Mask
 
@@ -59,7 +59,7 @@ func NewBroker(ctx context.Context, source Source) (*Broker, error) {
 		if b.entries = append(b.entries, e); len(secret.Command) > 0 {
 			var err error
 			if e.command, err = source.prepare(secret.Command); err != nil {
-				return nil, failure(secret, err)
+				return nil, wrapError(secret, err)
 			}
 		}
 		if _, err := b.Value(ctx, secret); err != nil {
@@ -69,7 +69,7 @@ func NewBroker(ctx context.Context, source Source) (*Broker, error) {
 	return b, nil
 }
 
-func failure(secret *policy.Secret, err error) error {
+func wrapError(secret *policy.Secret, err error) error {
 	if where := secret.Origin.String(); where != "" {
 		return fmt.Errorf("secret %q (%s): %w", secret.Name, where, err)
 	}
@@ -86,30 +86,30 @@ func (b *Broker) Value(ctx context.Context, secret *policy.Secret) (string, erro
 	}
 	value, err := b.source.read(ctx, secret, e.command)
 	if err != nil {
-		return "", failure(secret, err)
+		return "", wrapError(secret, err)
 	}
 	if value != e.value {
-		b.learn(e, value)
+		b.remember(e, value)
 	}
 	e.value, e.read = value, time.Now()
 	return value, nil
 }
 
-func (b *Broker) learn(e *entry, value string) {
+func (b *Broker) remember(e *entry, value string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	e.past = append(e.past[max(0, len(e.past)+1-keptValues):], value)
+	e.past = append(e.past[max(0, len(e.past)+1-maxPastValues):], value)
 	e.mask = NewMask(e.past...)
 }
 
-// Mask covers the values that have been read so far, of the secrets that a server may
-// have. To mask any other would confirm a guess at it.
-func (b *Broker) Mask(mayHave func(*policy.Secret) bool) Mask {
+// Mask returns a mask for the values read so far of the secrets that may be sent to a server.
+// Masking any other secret would let the workload confirm a guess at it.
+func (b *Broker) Mask(mayBeSent func(*policy.Secret) bool) Mask {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var mask Mask
 	for _, e := range b.entries {
-		if mayHave(e.secret) {
+		if mayBeSent(e.secret) {
 			mask = append(mask, e.mask...)
 		}
 	}

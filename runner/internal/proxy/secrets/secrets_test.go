@@ -16,9 +16,9 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
 )
 
-func source(directory string, secret policy.Secret) secrets.Source {
+func source(dir string, secret policy.Secret) secrets.Source {
 	secret.Name = "KEY"
-	layout := policy.Layout{Home: directory, Workspace: filepath.Join(directory, "work")}
+	layout := policy.Layout{Home: dir, Workspace: filepath.Join(dir, "work")}
 	p := &policy.Policy{Secrets: []policy.Secret{secret}, Paths: []policy.PathRule{{Kind: policy.PathWrite, Path: "./"}}}
 	return secrets.Source{Decider: p.Decider(layout), Layout: layout, Getenv: func(string) string { return "" }}
 }
@@ -52,7 +52,7 @@ func TestTTLReadsAgainAndKeepsMasking(t *testing.T) {
 		}
 		write(t, home+"/key", "second-value\r\n")
 		if got, err := broker.Value(context.Background(), &from.Decider.Policy().Secrets[0]); got != c.want {
-			t.Errorf("%+v gives %q, %v", c.secret, got, err)
+			t.Errorf("%+v returns %q, %v", c.secret, got, err)
 		}
 		text := []byte("first-value " + c.want)
 		if broker.Mask(func(*policy.Secret) bool { return true }).Apply(text); bytes.Contains(text, []byte("value")) {
@@ -92,7 +92,7 @@ func TestBase64IsMaskedAtEveryOffset(t *testing.T) {
 	}
 }
 
-func TestWhatIsHeldSaysNothingOfASecret(t *testing.T) {
+func TestHeldBytesRevealNothingAboutASecret(t *testing.T) {
 	mask := secrets.NewMask("tok-12345678")
 	passed := func(text string) int { return len((&secrets.Stream{Mask: mask}).Next([]byte(text), false)) }
 	for _, before := range []string{"", "a line\n", strings.Repeat(" ", 500)} {
@@ -109,7 +109,7 @@ func TestWhatIsHeldSaysNothingOfASecret(t *testing.T) {
 	}
 }
 
-func TestCommonSpellingsAreMasked(t *testing.T) {
+func TestCommonEncodingsAreMasked(t *testing.T) {
 	mask := secrets.NewMask("Ab/cd+ef&gh")
 	for _, echo := range []string{"Ab/cd&#43;ef&amp;gh", "Ab/cd+ef&amp;gh", "Ab/cd%2Bef%26gh", "Ab%2Fcd%2Bef%26gh", "AB/CD+EF&GH", "ab/cd+ef&gh"} {
 		text := []byte(echo)
@@ -119,7 +119,7 @@ func TestCommonSpellingsAreMasked(t *testing.T) {
 	}
 }
 
-// However a stream is cut, the secret is gone and nothing else has changed.
+// However a stream is split, the secret is masked and nothing else changes.
 func FuzzStream(f *testing.F) {
 	f.Add("abab", []byte("xababab abab ab"), uint8(2))
 	f.Add("tok/en", []byte(`tok\/en tok%2Fen tok/e`), uint8(0))

@@ -12,19 +12,19 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-const largestValue = 64 << 10
+const maxValueSize = 64 << 10
 
-// Source is the host's side of a run, where secrets come from.
+// Source describes the host from which secrets are read.
 type Source struct {
 	Decider *policy.Decider
 	Layout  policy.Layout
 	// Getenv reads the caller's environment.
 	Getenv func(string) string
-	// Environ is all of it, for commands.
+	// Environ is the caller's whole environment, for commands.
 	Environ []string
 }
 
-// read returns a secret's value. The command is nil unless that is its source.
+// read returns a secret's value. command is nil unless the secret comes from one.
 func (s Source) read(ctx context.Context, secret *policy.Secret, command *command) (string, error) {
 	var value, from string
 	var err error
@@ -41,14 +41,14 @@ func (s Source) read(ctx context.Context, secret *policy.Secret, command *comman
 	switch trimmed := strings.TrimSpace(value); {
 	case err != nil:
 		return "", err
-	case len(value) > largestValue:
-		return "", fmt.Errorf("%s is longer than %d KiB", from, largestValue>>10)
+	case len(value) > maxValueSize:
+		return "", fmt.Errorf("%s is longer than %d KiB", from, maxValueSize>>10)
 	case trimmed == "" && secret.Env != "":
 		return "", fmt.Errorf("%s is not set; export it before the run", from)
 	case trimmed == "":
 		return "", fmt.Errorf("%s is empty", from)
 	case strings.ContainsFunc(trimmed, unicode.IsControl):
-		return "", fmt.Errorf("%s has several lines or a control character; give the value alone", from)
+		return "", fmt.Errorf("%s has several lines or a control character; it must contain only the value", from)
 	default:
 		return trimmed, nil
 	}
@@ -61,6 +61,6 @@ func readFile(name string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, largestValue+1))
+	text, err := io.ReadAll(io.LimitReader(file, maxValueSize+1))
 	return string(text), err
 }

@@ -3,15 +3,15 @@ package secrets
 // Stream masks text that arrives in pieces.
 type Stream struct {
 	Mask Mask
-	// buffer ends in tail bytes that the next piece may make a secret of. The last held
-	// of those have not been passed on.
+	// The last tail bytes of buffer may be the start of a secret that the next piece
+	// completes. The last held bytes of those have not been returned yet.
 	buffer     []byte
 	tail, held int
 }
 
-// Next takes a piece and gives what is now safe to pass on, valid until the next
-// call. With flush it holds nothing back; of a secret that a later piece completes,
-// only the rest is then masked.
+// Next takes a piece and returns the text that is now safe to forward, which is valid until
+// the next call. With flush it holds nothing back. If a later piece then completes a secret,
+// only the rest of that secret is masked.
 func (s *Stream) Next(piece []byte, flush bool) []byte {
 	if len(s.Mask) == 0 {
 		return piece
@@ -19,22 +19,22 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 	passed := s.tail - s.held
 	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.tail:]...), piece...)
 	s.Mask.Apply(s.buffer)
-	s.tail = s.Mask.open(s.buffer)
+	s.tail = s.Mask.tailLength(s.buffer)
 	if s.held = min(s.tail, len(s.buffer)-passed); flush {
 		s.held = 0
 	}
 	return s.buffer[passed : len(s.buffer)-s.held]
 }
 
-// Holding reports whether some text has yet to be passed on.
+// Holding reports whether some text is being held back.
 func (s *Stream) Holding() bool { return s.held > 0 }
 
-// open returns the length of the ending of text in which a secret may have begun. It
-// does not compare the text with any: a workload whose own words are echoed would see
-// from what is held back whether they begin a secret, and so guess it letter by letter.
-// No secret holds a control character, so a finished line is never held.
-func (m Mask) open(text []byte) (n int) {
-	for most := min(len(m[0])|63, len(text)); n < most && text[len(text)-n-1] >= ' '; {
+// tailLength returns how many bytes at the end of text may be the start of a secret. It does
+// not compare them with the secrets: a workload whose own text is echoed could tell from the
+// delay whether that text is a prefix of a secret, and guess it byte by byte. No secret
+// contains a control character, so a complete line is never held back.
+func (m Mask) tailLength(text []byte) (n int) {
+	for limit := min(len(m[0])|63, len(text)); n < limit && text[len(text)-n-1] >= ' '; {
 		n++
 	}
 	return n

@@ -12,16 +12,16 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Login is what a secret says of how to log in. No error of this file quotes it,
-// since any part of a URL that was escaped wrongly may be the password.
+// Login is the parsed value of a secret. No error in this file quotes the value, because any
+// part of a wrongly escaped URL may be the password.
 type Login struct {
-	// Host and Port are zero for a bare password, which suits every server of its rule.
+	// Host and Port are zero for a bare password, which is used for every server of its rule.
 	Host policy.Host
 	Port uint16
 	// User is empty for a NATS token, which is then the Password.
 	User, Password string
 	Database       string
-	// TLS says that the URL asks for it, and Plain that it forbids it.
+	// TLS is set if the URL requires TLS, and Plain if it forbids TLS.
 	TLS, Plain bool
 	// Settings holds the parameters of a postgres URL that are for the client.
 	Settings url.Values
@@ -67,12 +67,12 @@ func ParseLogin(protocol policy.Protocol, value string) (Login, error) {
 		l.User, l.Password = "", l.User
 	}
 	if err == nil && strings.ContainsRune(l.User+l.Password+l.Database, 0) {
-		err = errors.New("its URL holds %00")
+		err = errors.New("its URL contains %00")
 	}
 	return l, err
 }
 
-// readParameters takes libpq's keywords, in which + is not a space.
+// readParameters parses libpq's URL parameters, in which + is not a space.
 func (l *Login) readParameters(query string) (err error) {
 	if l.Settings, err = url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")); err != nil {
 		return errors.New("the parameters of its URL are not NAME=VALUE, joined by &")
@@ -92,24 +92,25 @@ func (l *Login) readParameters(query string) (err error) {
 	}
 	for name := range l.Settings {
 		if !slices.Contains([]string{"application_name", "client_encoding", "connect_timeout", "options", "target_session_attrs", "schema"}, name) {
-			return errors.New("its URL has a parameter that the proxy cannot honour; it takes user, password, dbname, sslmode, channel_binding, " +
+			return errors.New("its URL has a parameter that the proxy does not support; it supports user, password, dbname, sslmode, channel_binding, " +
 				"application_name, client_encoding, connect_timeout, options, target_session_attrs and schema")
 		}
 	}
 	switch {
 	case roots != "" && roots != "system":
-		return errors.New("its URL has sslrootcert; remove that, and give the file to --ca")
+		return errors.New("its URL has sslrootcert; remove that, and give the file to the run as an extra root certificate")
 	case !l.TLS && !l.Plain && mode != "" && mode != "prefer" && mode != "allow":
-		return errors.New("the sslmode of its URL is not one that postgres has")
+		return errors.New("the sslmode of its URL is not valid")
 	case l.User == "":
 		return errors.New("its URL names no user")
 	}
 	return nil
 }
 
-// Inside returns what the sandbox holds in the secret's place: a URL with the placeholder
-// for a password, and without TLS, since the way to the proxy never leaves the sandbox.
-func (l Login) Inside(placeholder string) string {
+// SandboxValue returns what the sandbox gets in place of the secret: the placeholder, or a URL
+// with the placeholder as its password. The URL turns TLS off, because the connection to the
+// proxy never leaves the sandbox.
+func (l Login) SandboxValue(placeholder string) string {
 	if l.Host == "" {
 		return placeholder
 	}

@@ -26,8 +26,8 @@ func TestLogins(t *testing.T) {
 		{policy.NATS, "nats://app:pw@bus.example.com:1", "pw", "nats://app:X@bus.example.com:1", false},
 	} {
 		l, err := ParseLogin(c.protocol, c.value)
-		if err != nil || l.Password != c.password || l.TLS != c.tls || l.Inside("X") != c.inside {
-			t.Errorf("%s gave %+v, %s, %v", c.value, l, l.Inside("X"), err)
+		if err != nil || l.Password != c.password || l.TLS != c.tls || l.SandboxValue("X") != c.inside {
+			t.Errorf("%s returned %+v, %s, %v", c.value, l, l.SandboxValue("X"), err)
 		}
 	}
 }
@@ -39,24 +39,25 @@ func TestBadLoginsAreNotQuoted(t *testing.T) {
 		"postgres://app:hunter2/x@db/shop":             "%2F",
 		"postgres://app:12/hunter2@db/shop":            "%2F",
 		"postgres://app:12#hunter2@db/shop":            "%23",
-		"postgres://app:12?hunter2@db/shop":            "cannot honour",
+		"postgres://app:12?hunter2@db/shop":            "does not support",
 		"postgres://app:hunter2@/shop":                 "one host",
 		"postgres://app:hunter2@a,b/shop":              "one host",
 		"postgres://app:hunter2@db:0/shop":             "port",
 		"postgres://:hunter2@db/shop":                  "no user",
 		"postgres://app:hunter2%00@db/shop":            "%00",
 		"postgres://app:hunter2@db/?sslmode=always":    "sslmode",
-		"postgres://app:hunter2@db/?sslrootcert=a.pem": "--ca",
-		"postgres://app:hunter2@db/?sslcert=a.pem":     "cannot honour",
+		"postgres://app:hunter2@db/?sslrootcert=a.pem": "extra root certificate",
+		"postgres://app:hunter2@db/?sslcert=a.pem":     "does not support",
 	} {
 		_, err := ParseLogin(policy.Postgres, value)
 		if text := fmt.Sprint(err); !strings.Contains(text, fix) || strings.Contains(text, "hunter") {
-			t.Errorf("%s gave %v", value, err)
+			t.Errorf("%s returned %v", value, err)
 		}
 	}
 }
 
-// The variable inside names the same server and user, and has only the placeholder for a password.
+// The sandbox's variable names the same server and user, and has the placeholder as its
+// password.
 func FuzzLogin(f *testing.F) {
 	f.Add("postgres://app:pw@db.example.com/shop?application_name=a%20b&sslmode=require")
 	f.Add("rediss://app:pw@[::1]:1/2")
@@ -68,8 +69,9 @@ func FuzzLogin(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			// Clients take an @ in the path. ParseLogin refuses it, as a password that was not escaped.
-			inside := l.Inside("X")
+			// Clients accept an @ in the path. ParseLogin refuses it, because it suggests an
+			// unescaped password.
+			inside := l.SandboxValue("X")
 			if first := strings.Index(inside, "@") + 1; first > 0 {
 				inside = inside[:first] + strings.ReplaceAll(inside[first:], "@", "%40")
 			}

@@ -1,6 +1,5 @@
-// Package trust is the certificate authority of one run, and the files and variables
-// that make programs in the sandbox trust it. Its key exists only in the
-// supervisor's memory.
+// Package trust provides the certificate authority of one run, and the files and variables
+// that make programs in the sandbox trust it. Its key exists only in the supervisor's memory.
 package trust
 
 import (
@@ -17,10 +16,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// cachedLeaves bounds what a wildcard rule lets a workload make the proxy keep.
-const cachedLeaves = 256
+// maxCachedLeaves bounds the cache, which a workload can fill under a wildcard rule.
+const maxCachedLeaves = 256
 
-// Authority signs the certificates that the proxy shows to the workload.
+// Authority signs the certificates that the egress proxy presents to the workload.
 type Authority struct {
 	key  *ecdsa.PrivateKey
 	root *x509.Certificate
@@ -29,7 +28,7 @@ type Authority struct {
 	leaves map[policy.Host]*tls.Certificate
 }
 
-// NewAuthority makes a key and a root certificate.
+// NewAuthority generates a key and a root certificate.
 func NewAuthority() (*Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -62,7 +61,7 @@ func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"sbxc gate"}},
+		Subject:   pkix.Name{Organization: []string{"sbxc egress proxy"}},
 		NotBefore: a.root.NotBefore, NotAfter: a.root.NotAfter, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
@@ -78,7 +77,7 @@ func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(a.leaves) == cachedLeaves {
+	if len(a.leaves) == maxCachedLeaves {
 		clear(a.leaves)
 	}
 	a.leaves[host] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}

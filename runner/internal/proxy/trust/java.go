@@ -8,28 +8,28 @@ import (
 	"strconv"
 )
 
-// javaKeyStore turns certificates in PEM into JKS, which every JDK reads without a
-// password, and which takes no parsing of them. The closing digest is the format's
-// own, keyed with the JDK's customary password.
+// javaKeyStore converts PEM certificates to JKS, a format that every JDK reads without a
+// password and that can be written without parsing the certificates. The format requires the
+// final digest, which is keyed with the JDK's default password.
 func javaKeyStore(text []byte) []byte {
 	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
 	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 	out := make([]byte, 0, len(text))
-	number := func(n uint32) { out = binary.BigEndian.AppendUint32(out, n) }
-	word := func(s string) { out = append(binary.BigEndian.AppendUint16(out, uint16(len(s))), s...) }
-	number(magic)
-	number(version)
-	number(0) // the count
+	putUint32 := func(n uint32) { out = binary.BigEndian.AppendUint32(out, n) }
+	putString := func(s string) { out = append(binary.BigEndian.AppendUint16(out, uint16(len(s))), s...) }
+	putUint32(magic)
+	putUint32(version)
+	putUint32(0) // the count
 	count := 0
-	// This is on the path of a launch, and encoding/pem makes several copies.
+	// encoding/pem makes several copies of the text, which would slow down every launch.
 	for block := range bytes.SplitSeq(text, []byte(end)) {
 		_, encoded, found := bytes.Cut(block, []byte(begin))
 		entry := len(out)
-		number(trustedCertificate)
-		word("root" + strconv.Itoa(count))
+		putUint32(trustedCertificate)
+		putString("root" + strconv.Itoa(count))
 		out = binary.BigEndian.AppendUint64(out, 0) // the time of creation
-		word("X.509")
-		number(0) // the length
+		putString("X.509")
+		putUint32(0) // the length
 		whole, err := base64.StdEncoding.AppendDecode(out, encoded)
 		if !found || err != nil || len(whole) == len(out) {
 			out = out[:entry]

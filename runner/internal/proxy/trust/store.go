@@ -9,7 +9,8 @@ import (
 	"slices"
 )
 
-// JavaOptions is the variable that holds other settings beside the one of a [Store].
+// JavaOptions is the variable that points Java at a [Store]. Unlike the others it may hold
+// further settings, so it must be extended and not replaced.
 const JavaOptions = "JAVA_TOOL_OPTIONS"
 
 // SystemBundles lists where distributions keep their roots.
@@ -19,10 +20,10 @@ func SystemBundles() []string {
 
 // Place says where in the sandbox a store's files appear.
 type Place struct {
-	// Dir holds nothing else.
+	// Dir is a directory that contains nothing else.
 	Dir string
-	// Bundle is the system's own file of roots, or empty. Covering it reaches the
-	// programs that read no variable.
+	// Bundle is the system's own file of roots, or empty. Mounting over it also covers the
+	// programs that read none of the variables.
 	Bundle string
 }
 
@@ -33,15 +34,16 @@ type Store struct {
 	Env   map[string]string
 }
 
-// NewStore puts the system's roots and the added ones, given in DER, into files. Most
-// of the variables replace a program's roots, and a connection that passes through
-// shows its server's own certificate. Where none can, Java's store does without the
-// system's, which take a while to convert. chosen is the caller's SSL_CERT_FILE, or empty.
-func NewStore(place Place, chosen string, added [][]byte, passesThrough bool) Store {
+// NewStore builds files with the system's roots and the added ones, which are in DER. The
+// system's are included because most of the variables replace a program's roots, and a
+// connection that is passed through presents its server's own certificate. If passesThrough is
+// false, Java's store omits them, because they are slow to convert. certFile is the caller's
+// SSL_CERT_FILE, or empty.
+func NewStore(place Place, certFile string, added [][]byte, passesThrough bool) Store {
 	extra, java := path.Join(place.Dir, "extra.pem"), path.Join(place.Dir, "roots.jks")
 	all := cmp.Or(place.Bundle, path.Join(place.Dir, "roots.pem"))
 	encoded := encode(added)
-	roots := withSystemRoots(encoded, chosen)
+	roots := withSystemRoots(encoded, certFile)
 	store := Store{
 		Files: map[string][]byte{extra: encoded, all: roots},
 		Env:   map[string]string{"NODE_EXTRA_CA_CERTS": extra, "DENO_CERT": extra, JavaOptions: "-Djavax.net.ssl.trustStore=" + java},
@@ -67,8 +69,8 @@ func encode(certificates [][]byte) (text []byte) {
 }
 
 // withSystemRoots appends the first bundle that exists. It leaves out any private key.
-func withSystemRoots(first []byte, chosen string) []byte {
-	for _, name := range append([]string{chosen}, SystemBundles()...) {
+func withSystemRoots(first []byte, certFile string) []byte {
+	for _, name := range append([]string{certFile}, SystemBundles()...) {
 		text, err := appendFile(first, name)
 		if err != nil {
 			continue
@@ -81,7 +83,8 @@ func withSystemRoots(first []byte, chosen string) []byte {
 	return first
 }
 
-// appendFile makes one buffer, since at launch fresh memory costs more than reading does.
+// appendFile reads a file into a single allocation after first. At launch, touching new memory
+// costs more than the read does.
 func appendFile(first []byte, name string) ([]byte, error) {
 	info, err := os.Stat(name)
 	if err != nil || !info.Mode().IsRegular() {

@@ -1,0 +1,176 @@
+package http
+
+import (
+	"cmp"
+	"compress/gzip"
+	"compress/zlib"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
+	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
+)
+
+// forward sends a granted request and streams the response back. It returns an error only if
+// nothing has been written to the client yet.
+func (s *session) forward(out http.ResponseWriter, r *http.Request, body *requestBody, access policy.Access) error {
+	mask := s.mask()
+	request := s.outgoingRequest(r, len(mask) > 0).WithContext(r.Context())
+	if r.ContentLength != 0 {
+		request.Body = body
+	}
+	response, err := s.upstream.roundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return s.switchToWebSocket(out, r, response, mask)
+	}
+	content := io.Reader(response.Body)
+	if len(mask) > 0 {
+		if content, err = decompress(response); err != nil {
+			return err
+		}
+	}
+	body.beforeResponse()
+	if err := writeResponse(out, response, content, mask, s.holdTime); err != nil {
+		if r.Context().Err() == nil && !errors.Is(err, netio.ErrReceiverGone) {
+			s.conn.Fail(access, sanitizeError(err))
+		}
+		// Abort the connection, so that a truncated response does not look complete.
+		_ = http.NewResponseController(out).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	return nil
+}
+
+// mask returns a mask for the secrets that may ever have been sent to this server.
+func (s *session) mask() secrets.Mask {
+	c := s.conn
+	return c.Broker.Mask(func(secret *policy.Secret) bool {
+		return slices.ContainsFunc(c.Policy.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP && slices.Contains(secret.Egress, e.Name) }) &&
+			c.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.conn.Route.Host}).Effect != policy.Deny
+	})
+}
+
+// outgoingRequest rebuilds the request from the parts that were checked, so that the server
+// cannot parse it differently than the proxy did.
+func (s *session) outgoingRequest(r *http.Request, masked bool) *http.Request {
+	header := r.Header.Clone()
+	dropHopHeaders(header)
+	header.Del("Expect")
+	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
+		header.Set("Te", "trailers")
+	}
+	if isWebSocket(r) {
+		header.Set("Connection", "Upgrade")
+		header.Set("Upgrade", "websocket")
+	}
+	if header["User-Agent"] == nil {
+		header.Set("User-Agent", "")
+	}
+	if masked {
+		// The response must use an encoding that the proxy can search for secrets.
+		coding := "identity"
+		if header["Range"] == nil && strings.Contains(header.Get("Accept-Encoding"), "gzip") {
+			coding = "gzip"
+		}
+		header.Set("Accept-Encoding", coding)
+		header.Del("Sec-Websocket-Extensions")
+		header.Del("Grpc-Accept-Encoding")
+	}
+	host := r.Host
+	// An upstream proxy connects to the port in Host, which the client may have omitted.
+	if t := s.upstream.target; t.RequestsGoToProxy() && t.Route.Port != 80 {
+		host = t.HostPort()
+	}
+	return &http.Request{
+		Method: r.Method, Host: host, Header: header, Trailer: r.Trailer, ContentLength: r.ContentLength,
+		URL: &url.URL{
+			Scheme: s.scheme(), Host: s.upstream.target.HostPort(),
+			Path: cmp.Or(r.URL.Path, "/"), RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
+		},
+	}
+}
+
+// dropHopHeaders removes the hop-by-hop headers.
+func dropHopHeaders(header http.Header) {
+	for _, value := range header["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"} {
+		delete(header, name)
+	}
+}
+
+// decompress returns a response's decompressed content, and updates its headers to match.
+func decompress(response *http.Response) (content io.Reader, err error) {
+	coding := strings.ToLower(strings.Join(response.Header["Content-Encoding"], ","))
+	bodiless := response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified
+	switch {
+	case coding == "" || coding == "identity" || bodiless:
+		return response.Body, nil
+	case coding == "gzip" || coding == "x-gzip":
+		content, err = gzip.NewReader(response.Body)
+	case coding == "deflate":
+		content, err = zlib.NewReader(response.Body)
+	default:
+		return nil, errors.New("the server used a content encoding that was not requested, and that may hide a secret")
+	}
+	if err != nil {
+		return nil, sanitizeError(err)
+	}
+	response.Header.Del("Content-Encoding")
+	response.Header.Del("Content-Length")
+	response.ContentLength = -1
+	return content, nil
+}
+
+// writeResponse writes a response to the client, and flushes each piece as it arrives.
+func writeResponse(out http.ResponseWriter, response *http.Response, content io.Reader, mask secrets.Mask, holdTime time.Duration) error {
+	dropHopHeaders(response.Header)
+	mask.Header(response.Header)
+	header := out.Header()
+	header["Date"], header["Content-Type"] = nil, nil // or the HTTP server would add its own
+	maps.Copy(header, response.Header)
+	out.WriteHeader(response.StatusCode)
+	control := http.NewResponseController(out)
+	if response.ContentLength < 0 && control.Flush() != nil {
+		return netio.ErrReceiverGone
+	}
+	buffer := netio.GetBuffer()
+	defer netio.PutBuffer(buffer)
+	body := &responseBody{out: out, stream: secrets.Stream{Mask: mask}}
+	if response.ContentLength < 0 {
+		body.holdTime = holdTime
+	}
+	defer body.stop()
+	for last := false; !last; {
+		n, readErr := content.Read(buffer[:])
+		last = errors.Is(readErr, io.EOF)
+		if !body.write(buffer[:n], last) {
+			return netio.ErrReceiverGone
+		}
+		if readErr != nil && !last {
+			return readErr
+		}
+	}
+	body.stop()
+	mask.Header(response.Trailer)
+	for name, values := range response.Trailer {
+		header[http.TrailerPrefix+name] = values
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package http
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
+)
+
+// responseBody writes a server's response body to the client, with secrets masked.
+type responseBody struct {
+	out http.ResponseWriter
+	// holdTime is how long the mask may hold back the last bytes while the server is idle, or
+	// zero for no limit. A streaming server may be waiting for the client to react to them.
+	holdTime time.Duration
+
+	mu     sync.Mutex
+	stream secrets.Stream
+	timer  *time.Timer
+	// due is when the held bytes must be released, or zero if none are waiting.
+	due time.Time
+}
+
+// write masks and writes a piece, and reports whether the client accepted it.
+func (b *responseBody) write(piece []byte, last bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delivered := b.deliver(b.stream.Next(piece, last), !last)
+	if b.due = (time.Time{}); b.holdTime > 0 && b.stream.Holding() {
+		if b.due = time.Now().Add(b.holdTime); b.timer == nil {
+			b.timer = time.AfterFunc(b.holdTime, b.release)
+		} else {
+			b.timer.Reset(b.holdTime)
+		}
+	}
+	return delivered
+}
+
+func (b *responseBody) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// The timer may have fired while a write waited for a slow client.
+	if !b.due.IsZero() && !time.Now().Before(b.due) {
+		b.deliver(b.stream.Next(nil, true), true) // the next write reports any failure
+	}
+}
+
+func (b *responseBody) deliver(text []byte, flush bool) bool {
+	if len(text) == 0 {
+		return true
+	}
+	_, err := b.out.Write(text)
+	return err == nil && (!flush || http.NewResponseController(b.out).Flush() == nil)
+}
+
+// stop ensures that the timer writes nothing more.
+func (b *responseBody) stop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.due = (time.Time{}); b.timer != nil {
+		b.timer.Stop()
+	}
+}

@@ -1,0 +1,89 @@
+// Package nats is the egress proxy's handler for the protocol "nats". It lets a client
+// publish to the subjects that the policy grants, and do nothing else. It buffers one line or
+// one message's headers at a time, and never a payload.
+package nats
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	"github.com/sbxc/sbxc/runner/internal/proxy/service"
+)
+
+// maxReportedSubject bounds a subject in a report. It is the default max_control_line of
+// nats-server, so a server would normally reject a longer one anyway.
+const maxReportedSubject = 4096
+
+// Serve is a [handler.Func].
+func Serve(conn *handler.Conn) {
+	c := service.NewConn(conn)
+	info, err := open(c)
+	if err != nil {
+		// A client reads no error until it has received INFO.
+		info = serverInfo{ServerID: "sbxc", Version: "2.0.0", MaxPayload: 1 << 20}
+	}
+	if _, writeErr := c.Client.Write(info.encode()); writeErr != nil {
+		return
+	}
+	if err == nil {
+		if _, readErr := c.DetectClientTLS(); readErr != nil {
+			return
+		}
+		f := &filter{
+			// The target's route is narrowed to the rules that grant the resolved address.
+			decide: c.Target.Route.Publish, dryRun: c.DryRun, replies: service.NewReplyQueue(),
+			deny:   func(subject string, decision policy.Decision) { recordDenial(c, subject, decision) },
+			report: func(err error) string { return report(c, err) },
+		}
+		if c.Credential != nil {
+			f.login = &c.Credential.Login
+			c.RecordSecretUse()
+		}
+		err = c.RelayFiltered(f.copyRequests, f.copyReplies)
+	}
+	c.Finish(err, func(text string) []byte { return []byte(errorLine(text) + "\r\n") })
+}
+
+// open connects to the server, and returns the INFO for the client. With a secret, that asks
+// for neither a login nor TLS, because the proxy provides both.
+func open(c *service.Conn) (info serverInfo, err error) {
+	if err = c.Open(); err == nil {
+		info, err = readInfo(c.Outside)
+	}
+	switch offered := info.TLSRequired || info.TLSAvailable; {
+	case err != nil:
+	case c.CredentialNeedsTLS() && !offered && !c.Credential.TLS:
+		err = service.Refuse("secret %q is sent only over TLS or to loopback, and the server does not offer TLS", c.Credential.Secret.Name)
+	case c.CredentialNeedsTLS() && !offered:
+		err = errors.New("the server does not offer TLS")
+	case c.CredentialNeedsTLS() || info.TLSRequired || c.Credential == nil && offered:
+		err = c.StartServerTLS()
+	}
+	if c.Credential != nil {
+		info.AuthRequired, info.Nonce, info.TLSRequired, info.TLSAvailable = false, "", false, false
+	}
+	return info, err
+}
+
+// recordDenial records a denied message as the access "publish SUBJECT HOST:PORT". A subject
+// that is too long or unprintable is recorded as a denial on the connection instead, so that
+// the workload cannot fill reports with it. The reason still quotes its start.
+func recordDenial(c *service.Conn, subject string, decision policy.Decision) {
+	access := c.Access
+	if len(subject) <= maxReportedSubject && utf8.ValidString(subject) && !strings.ContainsFunc(subject, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		access.Verb, access.Name = policy.Publish, subject
+	}
+	c.Decided(access, decision)
+}
+
+// report keeps the text of a server's own error, because clients recognize errors by their text.
+func report(c *service.Conn, err error) string {
+	if errors.As(err, new(serverError)) {
+		return c.Sanitize(err.Error())
+	}
+	return c.Report(err)
+}

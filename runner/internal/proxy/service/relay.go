@@ -1,0 +1,104 @@
+package service
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
+)
+
+// CopyFunc copies one direction of a connection until it ends, and may filter it.
+type CopyFunc func(from io.Reader, to io.Writer) error
+
+// RelayFiltered runs both directions until they end. It returns the error that the client
+// has not been sent yet: the client's own violation of the protocol, or the server's failure.
+func (c *Conn) RelayFiltered(requests, replies CopyFunc) error {
+	_ = c.Client.SetDeadline(time.Time{}) // the copies report any failure
+	_ = c.Socket.SetDeadline(time.Time{})
+	server := &halfOpenConn{Conn: c.Outside}
+	requestsDone := make(chan error, 1)
+	go func() {
+		err := requests(c.Inside, receiver{c.Outside})
+		server.startIdleTimeout()
+		netio.CloseWrite(c.Outside, c.Socket.NetConn())
+		c.DoneSending()
+		requestsDone <- err
+	}()
+	err := replies(server, receiver{c.Inside})
+	truncated := errors.As(err, new(TruncatedError))
+	// Once the client has finished sending, even a reset from the server is a normal end.
+	ended := errors.Is(err, io.EOF) && !truncated || server.halfOpen.Load() && !errors.As(err, new(ProtocolError))
+	// If the client has gone, its last requests may still be on their way to the server.
+	var grace time.Duration
+	if errors.Is(err, netio.ErrReceiverGone) {
+		grace = netio.FlushTimeout
+	}
+	_ = c.Client.SetReadDeadline(time.Now().Add(grace))
+	_ = c.Socket.SetWriteDeadline(time.Now().Add(grace))
+	switch requestErr := <-requestsDone; {
+	case errors.As(requestErr, new(Refusal)) && !truncated:
+		return requestErr
+	case ended, errors.Is(err, netio.ErrReceiverGone):
+		return nil
+	}
+	return err
+}
+
+// Finish ends the client's connection. If err is set, Finish records it and sends it to the
+// client, in the form that encode returns. After a [TruncatedError] it resets the connection.
+func (c *Conn) Finish(err error, encode func(text string) []byte) {
+	switch {
+	case err == nil:
+		c.SendAndClose(nil)
+	case errors.As(err, new(TruncatedError)):
+		c.Report(err)
+		netio.Reset(c.Client)
+	default:
+		c.SendAndClose(encode(c.Report(err)))
+	}
+}
+
+// SendAndClose sends the client a final message, and then discards its input. Closing a
+// socket that has unread bytes would reset it, and the client would lose the message.
+func (c *Conn) SendAndClose(message []byte) {
+	c.DoneSending()
+	_ = c.Client.SetDeadline(time.Now().Add(netio.FlushTimeout)) // the write reports any failure
+	if _, err := c.Inside.Write(message); err == nil {
+		netio.CloseWrite(c.Inside, c.Client)
+		_, _ = io.Copy(io.Discard, c.Client)
+	}
+}
+
+// receiver returns [netio.ErrReceiverGone] for any failed write, so that the failure can be
+// told apart from a failed read.
+type receiver struct{ io.Writer }
+
+func (r receiver) Write(p []byte) (int, error) {
+	n, err := r.Writer.Write(p)
+	if err != nil {
+		err = netio.ErrReceiverGone
+	}
+	return n, err
+}
+
+// halfOpenConn is a server connection whose reads time out after [netio.HalfOpenTimeout],
+// once the client has finished sending.
+type halfOpenConn struct {
+	net.Conn
+	halfOpen atomic.Bool
+}
+
+func (c *halfOpenConn) startIdleTimeout() {
+	c.halfOpen.Store(true)
+	_ = c.SetReadDeadline(time.Now().Add(netio.HalfOpenTimeout)) // fails only on a closed socket
+}
+
+func (c *halfOpenConn) Read(p []byte) (int, error) {
+	if c.halfOpen.Load() {
+		c.startIdleTimeout()
+	}
+	return c.Conn.Read(p)
+}
