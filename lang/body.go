@@ -9,8 +9,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// body reads one block. It learns the block's vocabulary from what is asked of it,
-// and finish reports the words that nobody asked for.
+// body decodes one block. It records which attributes and blocks the decoder looks up, and
+// finish reports all others as unknown.
 type body struct {
 	*scope
 	syntax *hclsyntax.Body
@@ -44,7 +44,7 @@ func (b *body) require(name, example string) {
 	b.errorf(b.origin.Position, "%s %q needs %s, as in %[3]s = %s", b.title, b.label, name, example)
 }
 
-// labelled reads each block of a kind that takes a name.
+// labelled decodes each block of a kind that takes a name.
 func (b *body) labelled(kind string, read func(label string, inner *body)) {
 	b.each(kind, func(block *hclsyntax.Block, inner *body) {
 		if len(block.Labels) != 1 || block.Labels[0] == "" {
@@ -57,7 +57,7 @@ func (b *body) labelled(kind string, read func(label string, inner *body)) {
 	})
 }
 
-// blocks reads each block of a kind that takes no name.
+// blocks decodes each block of a kind that takes no name.
 func (b *body) blocks(kind string, read func(inner *body)) {
 	b.each(kind, func(block *hclsyntax.Block, inner *body) {
 		if len(block.Labels) > 0 {
@@ -68,7 +68,7 @@ func (b *body) blocks(kind string, read func(inner *body)) {
 	})
 }
 
-// single reads a block that may stand once.
+// single decodes a block that may appear only once.
 func (b *body) single(kind string, read func(inner *body)) {
 	var first *body
 	b.blocks(kind, func(inner *body) {
@@ -84,7 +84,7 @@ func (b *body) single(kind string, read func(inner *body)) {
 func (b *body) each(kind string, read func(*hclsyntax.Block, *body)) {
 	b.blockNames = append(b.blockNames, kind)
 	for _, block := range b.syntax.Blocks {
-		if block.Type == kind && !b.flooded() {
+		if block.Type == kind && !b.tooManyErrors() {
 			inner := b.body(block.Body, kind)
 			inner.origin = origin(block.TypeRange)
 			read(block, inner)
@@ -92,7 +92,7 @@ func (b *body) each(kind string, read func(*hclsyntax.Block, *body)) {
 	}
 }
 
-// attributes lists all that the block sets, in the order of the text.
+// attributes lists the block's attributes in source order.
 func (b *body) attributes() []*hclsyntax.Attribute {
 	return slices.SortedFunc(maps.Values(b.syntax.Attributes), func(x, y *hclsyntax.Attribute) int {
 		return x.NameRange.Start.Byte - y.NameRange.Start.Byte
@@ -103,7 +103,7 @@ func (b *body) finish() {
 	known := func() []string { return slices.Concat(b.attributeNames, b.blockNames) }
 	for _, attr := range b.attributes() {
 		switch at := position(attr.NameRange); {
-		case b.title == "locals" || b.flooded() || slices.Contains(b.attributeNames, attr.Name):
+		case b.title == "locals" || b.tooManyErrors() || slices.Contains(b.attributeNames, attr.Name):
 		case slices.Contains(b.blockNames, attr.Name):
 			b.errorf(at, "%s is a block; leave out the =", attr.Name)
 		default:
@@ -112,7 +112,7 @@ func (b *body) finish() {
 	}
 	for _, block := range b.syntax.Blocks {
 		switch at := position(block.TypeRange); {
-		case b.flooded() || slices.Contains(b.blockNames, block.Type):
+		case b.tooManyErrors() || slices.Contains(b.blockNames, block.Type):
 		case slices.Contains(b.attributeNames, block.Type):
 			b.errorf(at, "%s is an attribute; write %[1]s = ...", block.Type)
 		default:

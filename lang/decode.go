@@ -14,23 +14,23 @@ import (
 // block is one policy block as it was written.
 type block struct {
 	doc *document
-	// own holds the entries that extends unites, and those that it leaves alone.
+	// own contains the entries that extends merges, and those that are not inherited.
 	own      policy.Policy
 	settings settings
 	extends  []entry
-	// faulty says that some of the block could not be read.
-	faulty bool
+	// invalid means that part of the block could not be decoded.
+	invalid bool
 }
 
 func decodePolicy(b *body) *block {
 	before := len(b.diagnostics)
 	k := &block{doc: b.doc, own: policy.Policy{Name: b.label, Origin: b.origin}, settings: settings{}}
 	if strings.ContainsAny(b.label, "/:") {
-		b.errorf(b.origin.Position, "a policy's name cannot hold / or :, since it follows the file in file.sbx:NAME")
+		b.errorf(b.origin.Position, "a policy's name cannot contain / or :, since it follows the file in file.sbx:NAME")
 	}
 	k.own.Description, _ = scalar(b, "description", asText)
 	k.extends = list(b, "extends", asEntry)
-	k.decodeCeiling(b)
+	k.decodeAttributes(b)
 	b.single("paths", k.decodePaths)
 	b.labelled("egress", k.decodeEgress)
 	b.single("network", k.decodeNetwork)
@@ -44,12 +44,12 @@ func decodePolicy(b *body) *block {
 	b.labelled("test", k.decodeTest)
 	b.labelled("waive", k.decodeWaiver)
 	b.finish()
-	k.faulty = len(b.diagnostics) > before || b.failures > 0
+	k.invalid = len(b.diagnostics) > before || b.failures > 0
 	b.failures = 0
 	return k
 }
 
-func (k *block) decodeCeiling(b *body) {
+func (k *block) decodeAttributes(b *body) {
 	if words := list(b, "capabilities", asCapabilities); words != nil {
 		var rules []policy.CapabilityRule
 		var names []string
@@ -80,7 +80,7 @@ func setOf(names []string) string {
 	return strings.Join(slices.Compact(names), "\x00")
 }
 
-// asCapabilities reads one word of capabilities, which may stand for several.
+// asCapabilities parses one entry of capabilities, which may be a shorthand for several.
 func asCapabilities(e entry) ([]policy.CapabilityRule, error) {
 	word, err := oneOf("capability", policy.FileRead, policy.FileWrite, policy.FileDelete, policy.SpawnProcess,
 		policy.EnvironmentAccess, policy.NetworkRead, policy.NetworkWrite, policy.DatabaseRead, policy.DatabaseWrite,
@@ -111,7 +111,7 @@ func asProgram(e entry) (policy.Program, error) {
 	return policy.Program{Name: string(path), Origin: e.origin}, err
 }
 
-// parsePath sees through a Windows path whose backslashes HCL took for escapes.
+// parsePath improves the error for a Windows path whose backslashes HCL parsed as escapes.
 func parsePath(text string) (policy.Path, error) {
 	path, err := policy.ParsePath(text)
 	if err != nil {
@@ -132,7 +132,7 @@ func (k *block) decodePaths(b *body) {
 			return policy.PathRule{Kind: kind, Path: path, Origin: e.origin}, err
 		})...)
 	}
-	// HCL composes accents, while a file made on a Mac may have them decomposed.
+	// HCL normalises strings to NFC, but a file created on macOS may have its name in NFD.
 	for _, rule := range k.own.Paths {
 		if (rule.Kind == policy.PathProtect || rule.Kind == policy.PathDeny) && !norm.NFD.IsNormalString(string(rule.Path)) {
 			rule.Path = policy.Path(norm.NFD.String(string(rule.Path)))
@@ -162,11 +162,11 @@ func (k *block) decodeSyscalls(b *body) {
 }
 
 func (k *block) decodePool(name string, b *body) {
-	// In the model zero is no bound, which a written zero must not become.
+	// In the model zero means no limit, so a zero in the source must not be stored.
 	bound := func(attribute string, unit policy.Unit) int64 {
 		limit, ok := scalar(b, attribute, asLimit(unit))
 		if ok && !limit.Unlimited && limit.Value == 0 {
-			b.errorf(limit.Origin.Position, "a pool with %s of zero admits nothing; leave it out for no bound", attribute)
+			b.errorf(limit.Origin.Position, "no sandbox can start in a pool with %s of zero; leave it out for no limit", attribute)
 		}
 		return limit.Value
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Diagnostic is one fault in a source file. Its text is not escaped.
+// Diagnostic is one error in a source file. Its text is not escaped for display.
 type Diagnostic struct {
 	policy.Position
-	// Path is the file as seen from the caller's directory.
+	// Path is the file's path from the caller's working directory.
 	Path    string
 	Message string
 	// Source is the line that the position is on.
@@ -32,10 +32,10 @@ func (d Diagnostic) Error() string {
 	return fmt.Sprintf("%s:%d:%d: %s", d.Path, d.Line, d.Column, d.Message)
 }
 
-// Diagnostics is every fault of a file, in the order of the text.
+// Diagnostics lists the errors of a file in source order.
 type Diagnostics []Diagnostic
 
-// Error returns one line for each fault.
+// Error returns one line for each diagnostic.
 func (ds Diagnostics) Error() string {
 	lines := make([]string, len(ds))
 	for i, d := range ds {
@@ -57,17 +57,17 @@ func (l *loader) errorf(at policy.Position, format string, args ...any) {
 	}
 }
 
-// flooded reports whether more faults would go unreported.
-func (l *loader) flooded() bool { return len(l.diagnostics) > maxDiagnostics }
+// tooManyErrors reports whether further errors would be dropped.
+func (l *loader) tooManyErrors() bool { return len(l.diagnostics) > maxDiagnostics }
 
-// report takes in HCL's diagnostics, and says whether there were none.
+// report records HCL's diagnostics, and returns true if there are none.
 func (l *loader) report(diags hcl.Diagnostics, fallback hcl.Range) bool {
 	for _, d := range diags {
 		message := strings.ToLower(d.Summary[:1]) + d.Summary[1:]
 		if d.Detail != "" {
 			message += ". " + strings.Join(strings.Fields(d.Detail), " ")
 		}
-		if d.Summary == "Invalid escape sequence" && d.Subject != nil && !l.flooded() {
+		if d.Summary == "Invalid escape sequence" && d.Subject != nil && !l.tooManyErrors() {
 			message += backslashHint(l.file.Sources[d.Subject.Filename], d.Subject.Start.Byte)
 		}
 		l.errorf(position(*cmp.Or(d.Subject, &fallback)), "%s", message)
@@ -75,7 +75,8 @@ func (l *loader) report(diags hcl.Diagnostics, fallback hcl.Range) bool {
 	return len(diags) == 0
 }
 
-// backslashHint respells the string around an offset, as a path and as a pattern.
+// backslashHint suggests two corrections of the string around an offset: one for a path,
+// and one for a literal backslash.
 func backslashHint(text []byte, at int) string {
 	at = min(at, len(text))
 	start, length := bytes.LastIndexByte(text[:at], '"')+1, bytes.IndexAny(text[at:], "\"\n")
@@ -92,9 +93,9 @@ func position(r hcl.Range) policy.Position {
 
 func origin(r hcl.Range) policy.Origin { return policy.Origin{Position: position(r)} }
 
-// finish sorts the diagnostics, and returns each its path and source line.
+// finish sorts the diagnostics, and fills in the path and source line of each.
 func (ds Diagnostics) finish(f *File) Diagnostics {
-	flooded := len(ds) > maxDiagnostics
+	tooManyErrors := len(ds) > maxDiagnostics
 	ds = ds[:min(len(ds), maxDiagnostics)]
 	slices.SortStableFunc(ds, func(a, b Diagnostic) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)
@@ -118,14 +119,14 @@ func (ds Diagnostics) finish(f *File) Diagnostics {
 			d.Source = strings.TrimSuffix(string(text), "\r")
 		}
 	}
-	if flooded {
+	if tooManyErrors {
 		ds = append(ds, Diagnostic{Path: f.Path, Message: fmt.Sprintf("only the first %d errors are shown", maxDiagnostics)})
 	}
 	return ds
 }
 
-// hint ends a message about an unknown word with the word that was meant, or
-// else with the choices.
+// hint returns the end of a message about an unknown word: the closest known word, or else
+// the list of choices.
 func hint[S ~string](word string, known []S) string {
 	best, least := S(""), 2+len(word)/4
 	for _, candidate := range known[:min(len(known), 1000)] {

@@ -9,20 +9,21 @@ import (
 
 // document is one source file, evaluated.
 type document struct {
-	// name is the File of its positions.
+	// name is the File field of the document's positions.
 	name string
-	// path is real, and empty for a preset.
+	// path has its symbolic links resolved. It is empty for a preset.
 	path   string
 	text   []byte
 	blocks []*block
 	named  map[string]*block
-	// broken says that the text did not parse, so that nothing is known to be absent.
+	// broken means that the text did not parse, so nothing should be reported as missing
+	// from it.
 	broken    bool
 	variables []policy.Variable
 	unused    []policy.Declaration
 }
 
-// parse returns nil for text with faults, which it reports.
+// parse reports any syntax errors, and returns a nil body if there are some.
 func (l *loader) parse(name string, text []byte) (*hclsyntax.Body, []byte) {
 	text, err := toUTF8(text)
 	if err != nil {
@@ -63,7 +64,7 @@ func (l *loader) decode(name, path string, text []byte, vars map[string]string) 
 	top.finish()
 	s.record()
 	if len(doc.blocks) == 0 && len(l.diagnostics) == before {
-		l.errorf(policy.Position{File: name}, `the file holds no policy; the smallest is policy "NAME" {}`)
+		l.errorf(policy.Position{File: name}, `the file contains no policy; the smallest is policy "NAME" {}`)
 	}
 	return doc
 }

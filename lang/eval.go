@@ -11,25 +11,25 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// maxTreeDepth bounds an expression's tree, in which one bracket can be several
-// nodes and a chain of operators is as deep as it is long.
+// maxTreeDepth limits the depth of an expression's syntax tree. One bracket can produce
+// several nodes, and a chain of operators is as deep as it is long.
 const maxTreeDepth = 4 * maxNesting
 
-// evaluation prepares one expression: it finds what the expression refers to, and
-// puts a meter on every node, since HCL itself bounds nothing.
+// evaluation prepares one expression. It resolves the expression's references, and wraps
+// every node to count its cost, because HCL itself sets no limits.
 type evaluation struct {
 	*scope
 	symbols   map[string]map[string]cty.Value
 	functions map[string]function.Function
-	// bound holds the names of the enclosing for expressions.
+	// bound lists the variables of the enclosing for expressions.
 	bound  []string
 	depth  int
 	failed bool
 }
 
-// eval evaluates an expression, which it rewrites, and reports its faults.
+// eval evaluates an expression and reports its errors. It modifies the syntax tree.
 func (s *scope) eval(expr hclsyntax.Expression) (cty.Value, bool) {
-	if s.budget.spent {
+	if s.budget.exceeded {
 		return cty.NilVal, false
 	}
 	if template, ok := expr.(*hclsyntax.TemplateExpr); ok && template.IsStringLiteral() {
@@ -45,7 +45,7 @@ func (s *scope) eval(expr hclsyntax.Expression) (cty.Value, bool) {
 		Variables: map[string]cty.Value{"var": cty.ObjectVal(e.symbols["var"]), "local": cty.ObjectVal(e.symbols["local"])},
 		Functions: e.functions,
 	})
-	if s.budget.spent || !s.report(diags, expr.Range()) {
+	if s.budget.exceeded || !s.report(diags, expr.Range()) {
 		return cty.NilVal, false
 	}
 	if !value.IsWhollyKnown() {
@@ -55,7 +55,7 @@ func (s *scope) eval(expr hclsyntax.Expression) (cty.Value, bool) {
 	return value, true
 }
 
-// meter wraps expressions, and all beneath them, in meters.
+// meter wraps expressions, and all of their children, in [metered] nodes.
 func (e *evaluation) meter(slots ...*hclsyntax.Expression) { e.meterAs(result, slots...) }
 
 func (e *evaluation) meterAs(use role, slots ...*hclsyntax.Expression) {
@@ -112,7 +112,7 @@ func (e *evaluation) descend(expr hclsyntax.Expression) {
 	case *hclsyntax.UnaryOpExpr:
 		e.meterAs(number, &x.Val)
 	case *hclsyntax.IndexExpr:
-		// Picking one element does not cost the whole collection.
+		// Indexing is not charged for the size of the whole collection.
 		e.descend(x.Collection)
 		e.meterAs(number, &x.Key)
 	case *hclsyntax.RelativeTraversalExpr:
@@ -144,7 +144,7 @@ func (e *evaluation) traverse(steps hcl.Traversal) {
 			e.checkNumerals(key.Key, at)
 		}
 	}
-	e.failed = e.failed || e.budget.spent
+	e.failed = e.failed || e.budget.exceeded
 }
 
 func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {
@@ -156,7 +156,11 @@ func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {
 	if len(x.Traversal) > 1 {
 		attr, _ = x.Traversal[1].(hcl.TraverseAttr)
 	}
-	if anchor := map[string]string{"HOME": "~/", "PWD": "./"}[root]; anchor != "" {
+	if root == "HOME" || root == "PWD" {
+		anchor := "~/"
+		if root == "PWD" {
+			anchor = "./"
+		}
 		e.errorf(position(x.SrcRange), "%s is not a value, since no expression reads the environment; start the path with %s", root, anchor)
 		e.failed = true
 		return
@@ -174,13 +178,13 @@ func (e *evaluation) refer(x *hclsyntax.ScopeTraversalExpr) {
 func (e *evaluation) call(x *hclsyntax.FunctionCallExpr) {
 	e.meterEach(operand, x.Args)
 	if f, ok := functions()[x.Name]; ok {
-		e.functions[x.Name] = e.priced(x.Name, f, position(x.NameRange))
+		e.functions[x.Name] = e.meterFunction(x.Name, f, position(x.NameRange))
 		return
 	}
 	e.failed = true
 	if slices.Contains([]string{"file", "templatefile", "fileset", "env", "getenv", "timestamp", "uuid", "pathexpand", "abspath"}, x.Name) {
-		e.errorf(position(x.NameRange), "there is no function %q: no expression reads the environment, the clock or a file; pass the value with --var", x.Name)
-	} else if !e.flooded() {
+		e.errorf(position(x.NameRange), "there is no function %q: no expression reads the environment, the clock or a file; declare a variable and pass the value in it", x.Name)
+	} else if !e.tooManyErrors() {
 		e.errorf(position(x.NameRange), "there is no function %q%s", x.Name, hint(x.Name, slices.Sorted(maps.Keys(functions()))))
 	}
 }

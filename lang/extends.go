@@ -10,11 +10,12 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// setting is something that a policy's own value replaces, where lists unite.
+// setting is a value that a policy overrides when it extends another. Lists are merged
+// instead.
 type setting struct {
-	// meaning is equal for two settings that agree.
-	meaning string
-	origin  policy.Origin
+	// canonical is equal for two settings that have the same meaning.
+	canonical string
+	origin    policy.Origin
 	// size counts the entries in a setting that is a list.
 	size  int
 	apply func(*policy.Policy, policy.Origin)
@@ -23,8 +24,8 @@ type setting struct {
 // settings is keyed by the name that messages use, such as quota.memory.
 type settings map[string]*setting
 
-func (k *block) set(b *body, attribute, meaning string, apply func(*policy.Policy)) *setting {
-	s := &setting{meaning: meaning, origin: origin(b.syntax.Attributes[attribute].Expr.Range())}
+func (k *block) set(b *body, attribute, canonical string, apply func(*policy.Policy)) *setting {
+	s := &setting{canonical: canonical, origin: origin(b.syntax.Attributes[attribute].Expr.Range())}
 	s.apply = func(p *policy.Policy, _ policy.Origin) { apply(p) }
 	if b.title != "policy" {
 		attribute = b.title + "." + attribute
@@ -33,14 +34,14 @@ func (k *block) set(b *body, attribute, meaning string, apply func(*policy.Polic
 	return s
 }
 
-// lineage is a block with its extends resolved.
-type lineage struct {
-	// ancestors holds each block once, parents first and the block itself last.
+// inheritance is a block with its extends resolved.
+type inheritance struct {
+	// ancestors lists each block once, parents first and the block itself last.
 	ancestors []ancestor
 	settings  settings
 	// height is the length of the longest chain of extends.
-	height          int
-	tracing, faulty bool
+	height             int
+	resolving, invalid bool
 }
 
 type ancestor struct {
@@ -49,23 +50,23 @@ type ancestor struct {
 	via policy.Position
 }
 
-// trace resolves what a block extends. The chain holds the names that led to it.
-func (l *loader) trace(b *block, chain []string) *lineage {
-	if known := l.lineages[b]; known != nil {
+// resolveExtends resolves what a block extends. chain lists the policies that led to it.
+func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
+	if known := l.inheritances[b]; known != nil {
 		return known
 	}
-	own := &lineage{settings: maps.Clone(b.settings), tracing: true, faulty: b.faulty}
-	l.lineages[b] = own
+	own := &inheritance{settings: maps.Clone(b.settings), resolving: true, invalid: b.invalid}
+	l.inheritances[b] = own
 	chain = append(chain, b.own.Name)
 	seen := map[*block]bool{}
 	for _, ref := range b.extends {
-		parent := l.traceParent(b, ref, chain)
-		if parent == nil || !l.chargeFolded(len(parent.ancestors)+len(parent.settings), ref.origin) {
-			own.faulty = true
+		parent := l.resolveParent(b, ref, chain)
+		if parent == nil || !l.chargeMerged(len(parent.ancestors)+len(parent.settings), ref.origin) {
+			own.invalid = true
 			continue
 		}
 		own.height = max(own.height, parent.height+1)
-		own.faulty = own.faulty || parent.faulty
+		own.invalid = own.invalid || parent.invalid
 		for _, a := range parent.ancestors {
 			if a.doc.path == "" && a.via.File == "" {
 				a.via = ref.origin.Position
@@ -76,12 +77,12 @@ func (l *loader) trace(b *block, chain []string) *lineage {
 		}
 		l.inherit(b, own, parent, ref)
 	}
-	own.ancestors, own.tracing = append(own.ancestors, ancestor{block: b}), false
+	own.ancestors, own.resolving = append(own.ancestors, ancestor{block: b}), false
 	return own
 }
 
-func (l *loader) traceParent(b *block, ref entry, chain []string) *lineage {
-	if l.flooded() {
+func (l *loader) resolveParent(b *block, ref entry, chain []string) *inheritance {
+	if l.tooManyErrors() {
 		return nil
 	}
 	parent, err := l.find(b.doc, ref.text)
@@ -92,41 +93,41 @@ func (l *loader) traceParent(b *block, ref entry, chain []string) *lineage {
 		return nil
 	}
 	if len(chain) <= maxChain {
-		traced := l.trace(parent, chain)
-		if traced.tracing {
+		resolved := l.resolveExtends(parent, chain)
+		if resolved.resolving {
 			l.errorf(ref.origin.Position, "extends forms a cycle: %s -> %s", strings.Join(chain, " -> "), parent.own.Name)
 			return nil
-		} else if traced.height < maxChain {
-			return traced
+		} else if resolved.height < maxChain {
+			return resolved
 		}
 	}
 	l.exhaust(ref.origin.Position, fmt.Sprintf("an extends chain is limited to %d", maxChain))
 	return nil
 }
 
-func (l *loader) inherit(b *block, own, parent *lineage, ref entry) {
+func (l *loader) inherit(b *block, own, parent *inheritance, ref entry) {
 	for _, name := range slices.Sorted(maps.Keys(parent.settings)) {
-		theirs := *parent.settings[name]
-		if isPreset(theirs.origin.File) && !theirs.origin.FromPreset() {
-			theirs.origin.Via = ref.origin.Position
+		inherited := *parent.settings[name]
+		if isPreset(inherited.origin.File) && !inherited.origin.FromPreset() {
+			inherited.origin.Via = ref.origin.Position
 		}
 		switch mine, other := b.settings[name], own.settings[name]; {
-		case mine != nil && name == "isolation" && !policy.Isolation(mine.meaning).Meets(policy.Isolation(theirs.meaning)):
-			l.errorf(mine.origin.Position, "isolation %q does not meet the %q that %s asks for; a policy cannot weaken what it extends",
-				mine.meaning, theirs.meaning, theirs.origin)
+		case mine != nil && name == "isolation" && !policy.Isolation(mine.canonical).Meets(policy.Isolation(inherited.canonical)):
+			l.errorf(mine.origin.Position, "isolation %q does not satisfy the %q that %s requires; a policy cannot weaken what it extends",
+				mine.canonical, inherited.canonical, inherited.origin)
 		case mine != nil:
 		case other == nil:
-			own.settings[name] = &theirs
-		case other.meaning != theirs.meaning:
+			own.settings[name] = &inherited
+		case other.canonical != inherited.canonical:
 			l.errorf(ref.origin.Position, "the parents of policy %q disagree on %s (%s and %s); set it in this policy",
-				b.own.Name, name, other.origin, theirs.origin)
-			own.faulty = true
+				b.own.Name, name, other.origin, inherited.origin)
+			own.invalid = true
 		}
 	}
 }
 
-// find returns the block that an extends entry names. It gives neither a block nor
-// an error for a file whose faults are already reported.
+// find returns the block that an extends entry names. It returns neither a block nor an
+// error for a file whose errors are already reported.
 func (l *loader) find(from *document, ref string) (*block, error) {
 	path, name := SplitRef(ref)
 	doc := from
@@ -163,7 +164,7 @@ func (l *loader) open(resolved string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	name, err := filepath.Rel(l.directory, resolved)
+	name, err := filepath.Rel(l.dir, resolved)
 	if err != nil {
 		return nil, err
 	}

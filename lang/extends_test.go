@@ -12,7 +12,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func TestExtendsUnitesListsAndReplacesSettings(t *testing.T) {
+func TestExtendsMergesListsAndOverridesSettings(t *testing.T) {
 	p := memory{
 		"org/base.sbx": `
 policy "other" {}
@@ -53,7 +53,7 @@ policy "p" {
 		Env:    policy.Env{Set: []policy.EnvValue{{Name: "A", Value: "base"}, {Name: "B", Value: "own"}}},
 		Input:  &policy.Input{Reject: []string{"x"}}, Output: &policy.Output{Redact: []policy.Stream{policy.Stdout, policy.Stderr}},
 	}
-	if diff := cmp.Diff(want, p, anywhere); diff != "" {
+	if diff := cmp.Diff(want, p, ignoreOrigins); diff != "" {
 		t.Error(diff)
 	}
 	if got := decide(t, p, "read ./keys/a"); got.Effect != policy.Deny || got.Origin.String() != "org/base.sbx:8" {
@@ -86,7 +86,7 @@ policy "bottom" { extends = ["left", "right", "left"] }`)
 	}
 }
 
-func TestExtendsFaults(t *testing.T) {
+func TestExtendsErrors(t *testing.T) {
 	two := func(a, b, own string) string {
 		return "policy \"a\" {\n" + a + "\n}\npolicy \"b\" {\n" + b + "\n}\npolicy \"p\" {\nextends = [\"a\", \"b\"]\n" + own + "\n}"
 	}
@@ -105,7 +105,7 @@ func TestExtendsFaults(t *testing.T) {
 		two(`pool "x" {}`, `pool "x" {}`, ``):                              `pool "x" is already declared`,
 		two(`extends = ["p"]`, ``, ``):                                     "cycle: a -> p -> a",
 		two(`extends = ["a"]`, ``, ``):                                     "cycle: a -> a",
-		two(`extends = ["./a.sbx"]`, ``, ``):                               "holds several policies",
+		two(`extends = ["./a.sbx"]`, ``, ``):                               "contains several policies",
 		two(`extends = ["./base"]`, ``, ``):                                `a file as "./NAME.sbx"`,
 
 		two("capabilities = [\"file_read\"]\npaths { read = [\"./\"] }", ``, `capabilities = []`): `add "file_read" to the capabilities of policy "p"`,
@@ -152,8 +152,8 @@ func TestExtendsAndSchemaStayInTheRepository(t *testing.T) {
 		`input { schema = "../out.json" }`:        "outside this file's repository",
 		`input { schema = "../.env" }`:            "name a .json file",
 		`input { schema = "../bad.json" }`:        "not JSON",
-		`input { schema = "../ref.json" }`:        "$ref that leads outside",
-		`input { schema = "../meta.json" }`:       "$schema that leads outside",
+		`input { schema = "../ref.json" }`:        "$ref that points outside",
+		`input { schema = "../meta.json" }`:       "$schema that points outside",
 	} {
 		_, err := load("repo/sub/a.sbx", body)
 		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "hunter2") {

@@ -8,9 +8,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 )
 
-// Format returns text in the canonical layout, with its comments kept: UTF-8, LF, two
-// spaces of indent and aligned equals signs. The path is for messages. Text that
-// does not parse gets [Diagnostics].
+// Format returns text in the canonical layout: UTF-8, LF, two spaces of indent and aligned
+// equals signs. Comments are kept. The path is used only in messages. If the text does not
+// parse, the error is a [Diagnostics].
 func Format(path string, text []byte) ([]byte, error) {
 	if err := checkSize(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -34,7 +34,7 @@ func FuzzLoad(f *testing.F) {
 		file, err := text(source).load()
 		if err != nil {
 			if diagnostics, _ := errors.AsType[Diagnostics](err); len(diagnostics) == 0 {
-				t.Fatalf("an error without a place: %v", err)
+				t.Fatalf("an error without a position: %v", err)
 			}
 			return
 		}
@@ -43,13 +43,13 @@ func FuzzLoad(f *testing.F) {
 			t.Fatal(err)
 		}
 		if again, err := Format("a.sbx", formatted); err != nil || string(again) != string(formatted) {
-			t.Fatalf("formatting again gives %v and\n%s", err, again)
+			t.Fatalf("formatting again returns %v and\n%s", err, again)
 		}
 		after, err := text(string(formatted)).load()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(file.Policies, after.Policies, anywhere); diff != "" {
+		if diff := cmp.Diff(file.Policies, after.Policies, ignoreOrigins); diff != "" {
 			t.Fatal(diff)
 		}
 	})
@@ -76,14 +76,14 @@ func TestPrescanAgreesWithTheLexer(t *testing.T) {
 	}
 }
 
-// checkPrescan checks that nothing which HCL takes for code hides from the scanner.
+// checkPrescan checks that the scanner treats as code everything that HCL does.
 func checkPrescan(t *testing.T, source string) {
 	clean, err := toUTF8([]byte(source + "!"))
 	if err != nil {
 		return
 	}
 	s := scanner{text: clean}
-	if s.scan(); s.fault != "" {
+	if s.scan(); s.problem != "" {
 		return
 	}
 	tokens, _ := hclsyntax.LexConfig(clean, "", hcl.InitialPos)

@@ -2,7 +2,7 @@ package lang
 
 import "fmt"
 
-// MaxFileSize is the most bytes that a policy or schema file may hold.
+// MaxFileSize is the maximum size of a policy or schema file, in bytes.
 const MaxFileSize = 8 << 20
 
 const (
@@ -10,32 +10,32 @@ const (
 	maxChain   = 32
 	maxEntries = 200_000
 
-	// The rest bound what a file within the limits above could still cost.
+	// The remaining limits bound the cost of a file that is within the limits above.
 
-	// maxTotalSize bounds a file with all that it extends.
+	// maxTotalSize limits the size of a file together with everything that it extends.
 	maxTotalSize = 4 * MaxFileSize
-	// maxFolded bounds the entries of a file's policies together, inherited ones too.
-	maxFolded = 5 * maxEntries
+	// maxMerged limits the entries of all of a file's policies, including inherited ones.
+	maxMerged = 5 * maxEntries
 	// maxTokens leaves room for maxEntries strings, each on a line of its own.
 	maxTokens = 1_200_000
-	// maxOperators bounds the parser's recursion where no bracket does.
+	// maxOperators limits the parser's recursion in expressions without brackets.
 	maxOperators = 10_000
 	// maxJoined allows a heredoc of about a thousand lines.
 	maxJoined = 32 << 20
-	// maxDigits bounds a number's text, which takes quadratic time to read.
+	// maxDigits limits the length of a number, which takes quadratic time to parse.
 	maxDigits = 100
-	// maxSteps bounds evaluation. A step is one value, or bytesPerStep of a string.
+	// maxSteps limits evaluation. A step is one value, or bytesPerStep bytes of a string.
 	maxSteps     = 3_000_000
 	bytesPerStep = 16
-	// maxDiagnostics is how many faults are reported.
+	// maxDiagnostics is the number of errors that are reported.
 	maxDiagnostics = 100
 )
 
 // budget is what one load has used.
 type budget struct {
 	read, tokens, entries, steps int
-	// spent says that a limit was passed, and that nothing more is evaluated.
-	spent bool
+	// exceeded means that a limit was exceeded, so nothing more is evaluated.
+	exceeded bool
 }
 
 func checkSize(text []byte) error {

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// The caps are several times what the costliest case takes. They end the test
-// binary, since a load that runs away cannot be stopped.
+// The caps are several times what the costliest case takes. Exceeding one ends the test
+// binary, because a runaway load cannot be cancelled.
 const (
 	memoryCap = 1 << 30
 	cpuCap    = 15 * time.Second
@@ -41,7 +41,7 @@ func loadUnderCap(t *testing.T, source memory) error {
 		case <-time.After(5 * time.Millisecond):
 			metrics.Read(heap)
 			if peak = max(peak, heap[0].Value.Uint64()); peak > memoryCap || cpuTime()-start > cpuCap {
-				panic(fmt.Sprintf("%s runs away: %d MiB and %v so far", t.Name(), peak>>20, cpuTime()-start))
+				panic(fmt.Sprintf("%s exceeds its cap: %d MiB and %v so far", t.Name(), peak>>20, cpuTime()-start))
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func TestHostileTextIsRefused(t *testing.T) {
 		"chain upwards":   {"policy \"p0\" {}\n" + lines(33, `policy "p%[2]d" { extends = ["p%[1]d"] }`), "chain is limited to 32"},
 		"inheritance": {"policy \"base\" {\npaths { deny = [\n" + lines(2e4, `"./%[1]d",`) + "] }\n}\n" +
 			lines(1e3, `policy "p%[1]d" { extends = ["base"] }`), "counting what each inherits"},
-		"faults": {lines(1e4, "a%[1]d = 1"), "only the first 100 errors"},
+		"errors": {lines(1e4, "a%[1]d = 1"), "only the first 100 errors"},
 	} {
 		t.Run(name, func(t *testing.T) { wantError(t, loadUnderCap(t, text(c[0])), c[1]) })
 	}

@@ -1,6 +1,6 @@
-// Package lang turns the text of .sbx files into policies: HCL, variables,
-// extends and the presets. It treats that text as hostile. Loading runs nothing,
-// reads only policy and schema files, and is bounded in time and memory.
+// Package lang loads policies from .sbx files. It handles HCL, variables, extends and the
+// presets, and treats the text as hostile: loading runs nothing, reads only policy and
+// schema files, and is limited in time and memory.
 package lang
 
 import (
@@ -14,13 +14,13 @@ import (
 
 // Options changes how a file is loaded.
 type Options struct {
-	// Vars sets variables of the loaded file, as --var does: a string stands for
-	// itself, and any other type is written in HCL.
+	// Vars sets variables of the loaded file. A string is given as it is, and a list or an
+	// object is written in HCL.
 	Vars map[string]string
-	// IgnoreUndeclared lets Vars name variables that the file lacks, for a caller
-	// that returns one set to several files.
+	// IgnoreUndeclared lets Vars name variables that the file does not declare, for a caller
+	// that passes the same Vars to several files.
 	IgnoreUndeclared bool
-	// Source is nil for the disk.
+	// Source supplies the files. If it is nil, they are read from disk.
 	Source Source
 }
 
@@ -29,8 +29,8 @@ type File struct {
 	// Path is the one given to [Load].
 	Path     string
 	Policies []*policy.Policy
-	// Sources holds the text behind every position, presets too, by
-	// [policy.Position.File]. It is UTF-8 with no byte order mark.
+	// Sources maps each [policy.Position.File], including those of presets, to its text. The
+	// text is UTF-8 with no byte order mark.
 	Sources map[string][]byte
 	// Files lists the absolute paths that were read.
 	Files []string
@@ -40,25 +40,25 @@ type File struct {
 type loader struct {
 	source Source
 	file   *File
-	// directory is the real path of the loaded file's directory.
-	directory string
-	// documents holds each file that was read, by its real path.
-	documents map[string]*document
-	lineages  map[*block]*lineage
-	budget    budget
-	// folded counts the entries of all the file's policies, inherited ones too.
-	folded      int
+	// dir is the real path of the loaded file's directory.
+	dir string
+	// documents maps the real path of each file that was read to its document.
+	documents    map[string]*document
+	inheritances map[*block]*inheritance
+	budget       budget
+	// merged counts the entries of all of the file's policies, including inherited ones.
+	merged      int
 	diagnostics Diagnostics
 }
 
-// Load reads a file and all that it extends. For faults in the text the error is
-// [Diagnostics], and holds them all.
+// Load reads a file and everything that it extends. If the text is invalid, the error is a
+// [Diagnostics] that lists every problem.
 func Load(path string, opts Options) (*File, error) {
 	l := &loader{
-		source:    opts.Source,
-		file:      &File{Path: path, Sources: map[string][]byte{}},
-		documents: map[string]*document{},
-		lineages:  map[*block]*lineage{},
+		source:       opts.Source,
+		file:         &File{Path: path, Sources: map[string][]byte{}},
+		documents:    map[string]*document{},
+		inheritances: map[*block]*inheritance{},
 	}
 	if l.source == nil {
 		l.source = disk{}
@@ -73,7 +73,7 @@ func Load(path string, opts Options) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, b := range doc.blocks {
-		if p := l.fold(b); p != nil {
+		if p := l.merge(b); p != nil {
 			l.file.Policies = append(l.file.Policies, p)
 		}
 	}
@@ -83,7 +83,7 @@ func Load(path string, opts Options) (*File, error) {
 	return l.file, nil
 }
 
-// Policy picks a policy by name. The name may be empty if the file holds one.
+// Policy returns a policy by name. The name may be empty if the file has only one.
 func (f *File) Policy(name string) (*policy.Policy, error) {
 	names := make([]string, len(f.Policies))
 	for i, p := range f.Policies {
@@ -101,16 +101,16 @@ func choose(path string, names []string, name string) (int, error) {
 	case i >= 0:
 		return i, nil
 	case len(names) == 0:
-		return 0, fmt.Errorf("%s holds no policy", path)
+		return 0, fmt.Errorf("%s contains no policy", path)
 	case name != "":
 		return 0, fmt.Errorf("%s has no policy %q%s", path, name, hint(name, names))
 	case len(names) > 1:
-		return 0, fmt.Errorf("%s holds several policies (%s); name one, as in %s:%s", path, shortList(names), path, names[0])
+		return 0, fmt.Errorf("%s contains several policies (%s); name one, as in %s:%s", path, shortList(names), path, names[0])
 	}
 	return 0, nil
 }
 
-// SplitRef splits "file.sbx:NAME". Without a name it gives the whole as the path.
+// SplitRef splits "file.sbx:NAME". If ref has no name, all of it is the path.
 func SplitRef(ref string) (path, name string) {
 	if i := strings.LastIndex(ref, Extension+":"); i >= 0 && !strings.Contains(ref[i:], "/") {
 		return ref[:i+len(Extension)], ref[i+len(Extension)+1:]

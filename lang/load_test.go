@@ -16,7 +16,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// memory is a Source whose files all lie in /policies.
+// memory is a Source whose files are all in /policies.
 type memory map[string]string
 
 func (memory) EvalSymlinks(path string) (string, error) { return path, nil }
@@ -31,7 +31,7 @@ func (m memory) ReadFile(path string) ([]byte, error) {
 
 func (m memory) load() (*File, error) { return Load("/policies/a.sbx", Options{Source: m}) }
 
-// last loads a file that must be sound, and returns its last policy.
+// last loads a file that must be valid, and returns its last policy.
 func (m memory) last(t testing.TB) *policy.Policy {
 	t.Helper()
 	file, err := m.load()
@@ -66,9 +66,9 @@ func decide(t *testing.T, p *policy.Policy, access string) policy.Decision {
 	return p.Decider(policy.AssumedLayout()).Decide(a)
 }
 
-var anywhere = cmpopts.IgnoreTypes(policy.Origin{})
+var ignoreOrigins = cmpopts.IgnoreTypes(policy.Origin{})
 
-func TestEveryWordReachesTheModel(t *testing.T) {
+func TestEveryAttributeIsDecoded(t *testing.T) {
 	got := memory{"args.json": `{"type": "object"}`, "a.sbx": `
 policy "all" {
   description  = "Everything."
@@ -178,7 +178,7 @@ policy "all" {
 		Tests:    []policy.Test{{Name: "t", Claims: []policy.Claim{{Access: policy.Access{Verb: policy.Spawn}, Want: policy.Ask}}}},
 		Waivers:  []policy.Waiver{{Rule: "exec-launcher", Reason: "Why.", Match: "exec git", Expires: "2027-06-30"}},
 	}
-	if diff := cmp.Diff(want, got, anywhere); diff != "" {
+	if diff := cmp.Diff(want, got, ignoreOrigins); diff != "" {
 		t.Error(diff)
 	}
 	if got, want := got.Egress[0].Hosts[1].Origin.Position, (policy.Position{File: "a.sbx", Line: 18, Column: 36}); got != want {
@@ -217,14 +217,14 @@ policy "p" {
 		[]policy.HostRule{{Pattern: "us.example.com"}, {Pattern: "x.example.org"}}, int64(250),
 		[]policy.Variable{{Name: "regions", Value: `["us", "cn", "us"]`}, {Name: "cores", Value: "2"}, {Name: "name", Value: `"x"`}, {Name: "spare", Value: "true"}},
 		[]policy.Declaration{{Name: "var.spare"}, {Name: "local.idle"}},
-	}, []any{p.Egress[0].Hosts, p.Quota(policy.QuotaCPU).Value, p.Variables, p.Unused}, anywhere); diff != "" {
+	}, []any{p.Egress[0].Hosts, p.Quota(policy.QuotaCPU).Value, p.Variables, p.Unused}, ignoreOrigins); diff != "" {
 		t.Error(diff)
 	}
 	for want, vars := range map[string]map[string]string{
 		"var.name has no value":                    nil,
 		`does not declare; did you mean "regions"`: {"name": "x", "region": "eu"},
-		"--var regions is not a value in HCL":      {"name": "x", "regions": "eu,us"},
-		"--var regions is not a list(string)":      {"name": "x", "regions": "{}"},
+		"the value given for var.regions is not valid HCL":      {"name": "x", "regions": "eu,us"},
+		"the value given for var.regions is not a list(string)":      {"name": "x", "regions": "{}"},
 	} {
 		_, err := load(vars)
 		wantError(t, err, want)
@@ -251,7 +251,7 @@ func TestFunctions(t *testing.T) {
 	}
 }
 
-func TestFaultsAreReportedTogetherWithTheirLines(t *testing.T) {
+func TestErrorsAreReportedTogetherWithTheirLines(t *testing.T) {
 	_, err := text("policy \"p\" {\n  qouta {}\n  paths {\n    read = [\"./a\", \"src\"]\n    deny = [\"./a**\"]\n  }\n}\n").load()
 	diagnostics, _ := errors.AsType[Diagnostics](err)
 	var got []string
@@ -263,7 +263,7 @@ func TestFaultsAreReportedTogetherWithTheirLines(t *testing.T) {
 	}
 }
 
-func TestAFaultIsReportedOnce(t *testing.T) {
+func TestAnErrorIsReportedOnce(t *testing.T) {
 	for _, source := range []string{
 		"policy \"p\" {\n capabilities = [\"file_raed\"]\n paths { read = [\"./a\"] }\n}",
 		"policy \"p\" {\n paths { read = [\"./a\", \"./b\"] }\n}",
@@ -273,18 +273,18 @@ func TestAFaultIsReportedOnce(t *testing.T) {
 	} {
 		_, err := text(source).load()
 		if diagnostics, _ := errors.AsType[Diagnostics](err); len(diagnostics) != 1 {
-			t.Errorf("%s\ngives %d faults: %v", source, len(diagnostics), err)
+			t.Errorf("%s\nhas %d errors: %v", source, len(diagnostics), err)
 		}
 	}
 }
 
-func TestPickingAPolicy(t *testing.T) {
+func TestSelectingAPolicy(t *testing.T) {
 	file, err := Load("../testdata/policies/tools.sbx", Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, err = file.Policy("")
-	wantError(t, err, "holds several policies (untrusted-code, summarise)")
+	wantError(t, err, "contains several policies (untrusted-code, summarise)")
 	_, err = file.Policy("summarize")
 	wantError(t, err, `did you mean "summarise"?`)
 	if p, err := file.Policy("summarise"); err != nil || p.Name != "summarise" {

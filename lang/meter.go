@@ -17,13 +17,13 @@ type role uint8
 
 const (
 	result role = iota
-	// operand is converted to another type, in time quadratic in a tuple's length.
+	// operand is converted to another type, which takes time quadratic in a tuple's length.
 	operand
 	// number may be converted to a number, however many digits that takes.
 	number
 )
 
-// What things cost in steps, set by how long each takes.
+// The costs in steps, in proportion to the time that each operation takes.
 const (
 	nodeCost       = 2
 	integerCost    = 12
@@ -34,8 +34,8 @@ const (
 	maxExponent = 256
 )
 
-// metered charges for a node and the whole size of its value, so that neither
-// loops nor values that share their parts can outgrow the budget.
+// metered charges for a node and for the full size of its value, so that neither loops nor
+// values that share their parts can exceed the budget.
 type metered struct {
 	hclsyntax.Expression
 	loader *loader
@@ -64,17 +64,17 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 
 // exhaust reports a limit once, and stops all evaluation.
 func (l *loader) exhaust(at policy.Position, message string) {
-	if !l.budget.spent {
+	if !l.budget.exceeded {
 		l.errorf(at, "%s", message)
 	}
-	l.budget.spent = true
+	l.budget.exceeded = true
 }
 
 func (l *loader) charge(steps int, at policy.Position) bool {
-	if l.budget.steps += min(steps, maxSteps+1); l.budget.steps > maxSteps && !l.budget.spent {
-		l.exhaust(at, fmt.Sprintf("evaluation is limited to %d steps, and this expression goes past that", maxSteps))
+	if l.budget.steps += min(steps, maxSteps+1); l.budget.steps > maxSteps && !l.budget.exceeded {
+		l.exhaust(at, fmt.Sprintf("evaluation is limited to %d steps, and this expression exceeds that", maxSteps))
 	}
-	return !l.budget.spent
+	return !l.budget.exceeded
 }
 
 func (l *loader) chargeValue(value cty.Value, at policy.Position) bool {
@@ -117,7 +117,7 @@ func (l *loader) chargeOperand(value cty.Value, at policy.Position) bool {
 	})
 }
 
-// walk charges for each part of a value, and stops once the budget is spent.
+// walk charges for each part of a value, and stops once the budget is exceeded.
 func (l *loader) walk(value cty.Value, at policy.Position, depth int, cost func(cty.Value) int) bool {
 	if depth > maxNesting {
 		l.exhaust(at, fmt.Sprintf("nesting is limited to %d, and this value goes deeper", maxNesting))
@@ -162,7 +162,8 @@ func (l *loader) chargeType(t cty.Type, at policy.Position) bool {
 	return ok
 }
 
-// checkNumerals refuses a value with a string that would convert to an outsize number.
+// checkNumerals rejects a value that contains a string which would convert to too large a
+// number.
 func (l *loader) checkNumerals(value cty.Value, at policy.Position) bool {
 	return l.walk(value, at, 0, func(v cty.Value) int {
 		if v.Type() != cty.String || v.AsString() == "" || !strings.Contains("+-.0123456789", v.AsString()[:1]) {
@@ -179,7 +180,8 @@ func (l *loader) checkNumerals(value cty.Value, at policy.Position) bool {
 	})
 }
 
-// asList turns a tuple of like values into a list, which converts in linear time.
+// asList turns a tuple whose elements have one type into a list, which converts in linear
+// time.
 func asList(value cty.Value) cty.Value {
 	if !value.IsKnown() || value.IsNull() || !value.Type().IsTupleType() || value.LengthInt() < 64 {
 		return value

@@ -12,18 +12,18 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// scanner measures text before HCL sees it. HCL's lexer keeps a hundred bytes for
-// each token, and its parser recurses without limit.
+// scanner checks the size and nesting of text before HCL parses it. HCL's lexer uses about
+// a hundred bytes for each token, and its parser recurses without limit.
 type scanner struct {
 	text []byte
 	at   int
-	// open holds the brackets, quotes and heredocs that are not yet closed.
+	// open lists the brackets, quotes and heredocs that are not yet closed.
 	open              []opening
 	tokens, operators int
 	// joined counts the bytes that the parser copies, as it joins each piece of a
 	// string to all that came before.
-	joined int
-	fault  string
+	joined  int
+	problem string
 }
 
 type opening struct {
@@ -39,20 +39,20 @@ const heredoc = '<'
 func (l *loader) prescan(name string, text []byte) bool {
 	s := scanner{text: text, tokens: l.budget.tokens}
 	start := s.scan()
-	if l.budget.tokens = s.tokens; s.fault == "" {
+	if l.budget.tokens = s.tokens; s.problem == "" {
 		return true
 	}
 	line := text[bytes.LastIndexByte(text[:start], '\n')+1 : start]
-	l.errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.fault)
+	l.errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.problem)
 	return false
 }
 
-// scan returns the offset of the fault, if it finds one.
+// scan returns the offset of the problem, if it finds one.
 func (s *scanner) scan() int {
 	for i := 0; i < len(s.text); {
 		r, size := utf8.DecodeRune(s.text[i:])
 		if r == utf8.RuneError && size == 1 {
-			s.fault = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"
+			s.problem = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"
 			return i
 		}
 		i += size
@@ -66,15 +66,15 @@ func (s *scanner) scan() int {
 		}
 		switch {
 		case len(s.open) > maxNesting:
-			s.fault = fmt.Sprintf("nesting is limited to %d", maxNesting)
+			s.problem = fmt.Sprintf("nesting is limited to %d", maxNesting)
 		case s.operators > maxOperators:
-			s.fault = fmt.Sprintf("a file is limited to %d operators and template directives", maxOperators)
+			s.problem = fmt.Sprintf("a file is limited to %d operators and template directives", maxOperators)
 		case s.joined > maxJoined:
-			s.fault = "a string is limited in its lines and its $ and % signs, and this one has too many for its length"
+			s.problem = "a string is limited in its lines and its $ and % signs, and this one has too many for its length"
 		case s.tokens > maxTokens:
-			s.fault = fmt.Sprintf("a policy file is limited to %d entries, and to %d tokens of text", maxEntries, maxTokens)
+			s.problem = fmt.Sprintf("a policy file is limited to %d entries, and to %d tokens of text", maxEntries, maxTokens)
 		}
-		if s.fault != "" {
+		if s.problem != "" {
 			return start
 		}
 	}
@@ -121,7 +121,7 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' }
 
-// code takes one token outside a string.
+// code consumes one token outside a string.
 func (s *scanner) code() {
 	c := s.text[s.at]
 	if c == ' ' || c == '\t' {
@@ -138,13 +138,13 @@ func (s *scanner) code() {
 	case isDigit(c):
 		n := s.span(s.at, func(c byte) bool { return isDigit(c) || c == '.' || c|0x20 == 'e' })
 		if s.at, s.tokens = s.at+n, s.tokens+min(n, maxDigits)/4; n > maxDigits {
-			s.fault = fmt.Sprintf("a number is limited to %d digits", maxDigits)
+			s.problem = fmt.Sprintf("a number is limited to %d digits", maxDigits)
 		}
 	case c >= utf8.RuneSelf:
 		// HCL's own message for these does not say what is wrong.
 		r, size := utf8.DecodeRune(s.text[s.at:])
 		if s.at += size; unicode.IsSpace(r) || !unicode.IsGraphic(r) {
-			s.fault = fmt.Sprintf("here stands the character %U, which cannot be seen; type a plain space in its place", r)
+			s.problem = fmt.Sprintf("invisible character %U; replace it with a space", r)
 		}
 	default:
 		s.punctuation(c)
@@ -159,7 +159,7 @@ func (s *scanner) punctuation(c byte) {
 	case c == ')' && top == '(', c == ']' && top == '[':
 		s.pop()
 	case c == '}':
-		// The lexer matches braces alone to find the end of an interpolation.
+		// HCL's lexer counts only braces to find the end of an interpolation.
 		for s.top().kind == '(' || s.top().kind == '[' {
 			s.pop()
 			s.operators++
@@ -178,7 +178,7 @@ func (s *scanner) comment() bool {
 	}
 	end := bytes.Index(s.text[s.at+2:], []byte("*/"))
 	if end < 0 {
-		s.fault = "this comment is never closed with */"
+		s.problem = "this comment is never closed with */"
 		return true
 	}
 	s.at += end + 4
@@ -199,7 +199,7 @@ func (s *scanner) heredoc() bool {
 	return false
 }
 
-// template takes one piece of a string or a heredoc.
+// template consumes one piece of a string or a heredoc.
 func (s *scanner) template() {
 	s.tokens++
 	in := s.top()

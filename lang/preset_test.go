@@ -11,14 +11,14 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func TestPresetsHoldOnlyPathsAndVariables(t *testing.T) {
+func TestPresetsSetOnlyPathsAndVariables(t *testing.T) {
 	for name, parse := range presets() {
 		b, err := parse()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(policy.Policy{Name: b.own.Name, Description: b.own.Description, Paths: b.own.Paths}, b.own, anywhere); diff != "" || b.extends != nil {
-			t.Errorf("%s holds what folding would not mark as a preset's: %s", name, diff)
+		if diff := cmp.Diff(policy.Policy{Name: b.own.Name, Description: b.own.Description, Paths: b.own.Paths}, b.own, ignoreOrigins); diff != "" || b.extends != nil {
+			t.Errorf("%s has entries that merging would not mark as a preset's: %s", name, diff)
 		}
 		for setting := range b.settings {
 			if !strings.HasPrefix(setting, "env.set.") {

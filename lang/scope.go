@@ -16,7 +16,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// scope holds the variables and locals of one file.
+// scope contains the variables and locals of one file.
 type scope struct {
 	*loader
 	doc *document
@@ -77,7 +77,7 @@ func (s *scope) declareVariable(name string, b *body, given map[string]string) {
 	text, isGiven := given[name]
 	if !isGiven {
 		if fallback == nil {
-			s.errorf(b.origin.Position, "%s has no value; give it a default, or pass --var %s=VALUE", sym.Name, name)
+			s.errorf(b.origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", sym.Name, name)
 		}
 		return
 	}
@@ -87,13 +87,14 @@ func (s *scope) declareVariable(name string, b *body, given map[string]string) {
 		value, ok = constants.evalText(text)
 	}
 	if sym.valid = false; ok {
-		sym.value, sym.valid = s.convert(value, want, b.origin.Position, "--var "+name)
+		sym.value, sym.valid = s.convert(value, want, b.origin.Position, "the value given for "+sym.Name)
 	} else {
-		s.errorf(b.origin.Position, `--var %s is not a value in HCL; write a list as '%[1]s=["a", "b"]'`, name)
+		s.errorf(b.origin.Position, `the value given for var.%s is not valid HCL; write a list as '%[1]s=["a", "b"]'`, name)
 	}
 }
 
-// evalText evaluates a --var, whose faults have no place in any file.
+// evalText evaluates a value from [Options.Vars]. It discards the diagnostics, because
+// they have no position in any file.
 func (s *scope) evalText(text string) (cty.Value, bool) {
 	defer func(kept Diagnostics) { s.diagnostics = kept }(s.diagnostics)
 	if !s.prescan("", []byte(text)) {
@@ -132,7 +133,7 @@ func (s *scope) resolve(sym *symbol) {
 	case sym.evaluating:
 		s.errorf(sym.Origin.Position, "%s depends on itself", sym.Name)
 	case sym.pending != nil && s.depth >= maxNesting:
-		s.exhaust(sym.Origin.Position, fmt.Sprintf("nesting is limited to %d, and this local lies deeper in a chain of locals", maxNesting))
+		s.exhaust(sym.Origin.Position, fmt.Sprintf("nesting is limited to %d, and this chain of locals is deeper", maxNesting))
 	case sym.pending != nil:
 		sym.evaluating = true
 		s.depth++
@@ -146,7 +147,7 @@ func (s *scope) resolve(sym *symbol) {
 func (s *scope) lookup(name string, at hcl.Range) (cty.Value, bool) {
 	sym := s.symbols[name]
 	switch {
-	case s.flooded():
+	case s.tooManyErrors():
 	case s.symbols == nil:
 		s.errorf(position(at), "a default cannot refer to %s; use a local", name)
 	case sym == nil:
@@ -161,7 +162,7 @@ func (s *scope) lookup(name string, at hcl.Range) (cty.Value, bool) {
 	return cty.NilVal, false
 }
 
-// record notes the variables' values, and what nothing refers to.
+// record stores the variables' values, and lists the symbols that are unused.
 func (s *scope) record() {
 	for _, sym := range s.order {
 		if name, ok := strings.CutPrefix(sym.Name, "var."); ok {
@@ -179,7 +180,7 @@ func (s *scope) record() {
 
 func literal(value cty.Value) string { return string(hclwrite.TokensForValue(value).Bytes()) }
 
-// checkVars refuses a --var that sets nothing.
+// checkVars rejects a value for a variable that the file does not declare.
 func (d *document) checkVars(opts Options) error {
 	if opts.IgnoreUndeclared || d.broken {
 		return nil
@@ -190,7 +191,7 @@ func (d *document) checkVars(opts Options) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Vars)) {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("--var names %q, which the file does not declare%s", name, hint(name, names))
+			return fmt.Errorf("a value is given for the variable %q, which the file does not declare%s", name, hint(name, names))
 		}
 	}
 	return nil

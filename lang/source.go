@@ -16,8 +16,8 @@ import (
 // Extension ends the name of a policy file.
 const Extension = ".sbx"
 
-// Source is where files come from: the disk, or a revision of a repository. Paths
-// are absolute, and a missing file is [fs.ErrNotExist].
+// Source supplies files, for example from disk or from a revision of a repository. Paths
+// are absolute, and the error for a missing file is [fs.ErrNotExist].
 type Source interface {
 	// EvalSymlinks returns the path with every symbolic link followed.
 	EvalSymlinks(path string) (string, error)
@@ -30,7 +30,7 @@ type disk struct{}
 func (disk) EvalSymlinks(path string) (string, error) { return filepath.EvalSymlinks(path) }
 
 func (disk) ReadFile(path string) ([]byte, error) {
-	// Opening a FIFO would wait for a writer.
+	// Opening a FIFO would block until it has a writer.
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if !info.Mode().IsRegular() {
@@ -60,18 +60,19 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 		return "", nil, err
 	}
 	if l.source == (disk{}) && (abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd") {
-		l.directory = filepath.Dir(abs)
+		l.dir = filepath.Dir(abs)
 		text, err = readBounded(abs)
 		return abs, text, errors.Join(err, checkSize(text))
 	}
-	if l.directory, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {
+	if l.dir, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {
 		return "", nil, err
 	}
 	if resolved, err = l.source.EvalSymlinks(abs); err != nil {
 		return "", nil, err
 	}
-	// Errors quote their source line, so a link must not pass off a key as a policy.
-	if link := filepath.Join(l.directory, filepath.Base(abs)); link != resolved {
+	// Diagnostics quote the source line, so a link to a private key must not be read as a
+	// policy.
+	if link := filepath.Join(l.dir, filepath.Base(abs)); link != resolved {
 		if !strings.HasSuffix(resolved, Extension) {
 			return "", nil, errors.New("it is a symbolic link to something other than a " + Extension + " file")
 		}
@@ -81,16 +82,16 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 	return resolved, text, err
 }
 
-// locate returns the real path of a file that a document names. It must lie in the
-// document's repository, or else its directory.
+// locate returns the real path of a file that a document names. The file must be in the
+// document's repository or, if there is none, in its directory.
 func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	if !strings.HasSuffix(ref, extension) || filepath.IsAbs(ref) || strings.HasPrefix(ref, "~") {
 		return "", fmt.Errorf("name a %s file relative to this one, as in \"./name%[1]s\"", extension)
 	}
-	directory := filepath.Dir(from.path)
-	root, kind := enclosure(directory)
-	outside := fmt.Errorf("it lies outside this file's %s", kind)
-	path := filepath.Join(directory, ref)
+	dir := filepath.Dir(from.path)
+	root, kind := enclosingRoot(dir)
+	outside := fmt.Errorf("it is outside this file's %s", kind)
+	path := filepath.Join(dir, ref)
 	if !policy.Within(path, root) {
 		return "", outside
 	}
@@ -109,13 +110,14 @@ func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	return resolved, nil
 }
 
-func enclosure(directory string) (root, kind string) {
-	for dir := directory; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// enclosingRoot returns the root of the git repository that contains start, or else start.
+func enclosingRoot(start string) (root, kind string) {
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir, "repository"
 		}
 	}
-	return directory, "directory"
+	return start, "directory"
 }
 
 func (l *loader) read(resolved string) ([]byte, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// asLimit reads a quota.
+// asLimit returns the parser for a quota with the given unit.
 func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
 	return func(e entry) (limit policy.Limit, err error) {
 		limit = policy.Limit{Text: strings.TrimSpace(e.text), Origin: e.origin}
@@ -47,7 +47,7 @@ func parseCount(text string) (int64, error) {
 // scaled multiplies a decimal number by a unit, and rounds down.
 func scaled(digits string, unit int64) (int64, error) {
 	if strings.HasPrefix(digits, "-") {
-		return 0, errors.New(`it cannot be negative; "unlimited" lifts a quota`)
+		return 0, errors.New(`it cannot be negative; write "unlimited" for no limit`)
 	}
 	if len(digits) > maxDigits || strings.Trim(digits, ".0123456789") != "" {
 		return 0, fmt.Errorf("%q is not a number", digits)
@@ -60,7 +60,7 @@ func scaled(digits string, unit int64) (int64, error) {
 	n.Mul(n, big.NewInt(unit))
 	n.Quo(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(len(fraction))), nil))
 	if n.BitLen() > 62 {
-		return 0, errors.New(`the value is too large; "unlimited" lifts a quota`)
+		return 0, errors.New(`the value is too large; write "unlimited" for no limit`)
 	}
 	return n.Int64(), nil
 }
@@ -71,19 +71,17 @@ func splitUnit(text string) (digits, unit string) {
 	return text[:len(text)-len(unit)], strings.ToLower(strings.Join(strings.Fields(unit), ""))
 }
 
-// parseSize reads "512MiB", or with per = "/s" a rate.
+// parseSize parses a size such as "512MiB", or a rate if per is "/s".
 func parseSize(text, per string) (int64, error) {
 	digits, unit := splitUnit(text)
 	unit, hasPer := strings.CutSuffix(unit, per)
-	factor, known := map[string]int64{
-		"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-	}[unit]
+	factor := sizeFactor(unit)
 	switch {
 	case digits != "" && unit == "":
 		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]sMiB%s\"", digits, per)
 	case digits != "" && len(unit) <= 2 && strings.Contains("k m g t ki mi gi ti ", unit+" ") && unit != "i":
 		return 0, fmt.Errorf("%q has no known unit; write \"%s%siB%s\" or \"%[2]s%[3]sB%[4]s\"", text, digits, strings.ToUpper(unit[:1]), per)
-	case digits == "" || !known:
+	case digits == "" || factor == 0:
 		return 0, fmt.Errorf("%q is not a size such as \"512MiB%s\"; the units are B, KB, KiB, MB, MiB, GB, GiB, TB and TiB", text, per)
 	case !hasPer:
 		return 0, fmt.Errorf("%q is not a rate; write %q", text, text+per)
@@ -91,20 +89,55 @@ func parseSize(text, per string) (int64, error) {
 	return scaled(digits, factor)
 }
 
-// parseDuration reads "90s" or "1h30m", in any letter case and with spaces.
+// sizeFactor returns the bytes in a lower-case unit, or 0 for an unknown one.
+func sizeFactor(unit string) int64 {
+	switch unit {
+	case "b":
+		return 1
+	case "kb":
+		return 1e3
+	case "mb":
+		return 1e6
+	case "gb":
+		return 1e9
+	case "tb":
+		return 1e12
+	case "kib":
+		return 1 << 10
+	case "mib":
+		return 1 << 20
+	case "gib":
+		return 1 << 30
+	case "tib":
+		return 1 << 40
+	}
+	return 0
+}
+
+// durationFactor returns the length of a unit that [time.ParseDuration] lacks, or else 0.
+func durationFactor(unit string) time.Duration {
+	switch unit {
+	case "sec", "secs", "second", "seconds":
+		return time.Second
+	case "min", "mins", "minute", "minutes":
+		return time.Minute
+	case "hr", "hrs", "hour", "hours":
+		return time.Hour
+	case "d", "day", "days":
+		return 24 * time.Hour
+	}
+	return 0
+}
+
+// parseDuration parses "90s" or "1h30m". It ignores letter case and spaces.
 func parseDuration(text string) (time.Duration, error) {
 	digits, unit := splitUnit(text)
 	if digits != "" && unit == "" {
 		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]ss\"", digits)
 	}
-	for factor, words := range map[time.Duration]string{
-		time.Second: " sec secs second seconds ", time.Minute: " min mins minute minutes ",
-		time.Hour: " hr hrs hour hours ", 24 * time.Hour: " d day days ",
-	} {
-		if digits != "" && strings.Contains(words, " "+unit+" ") {
-			n, err := scaled(digits, int64(factor))
-			return time.Duration(n), err
-		}
+	if factor := durationFactor(unit); digits != "" && factor != 0 {
+		n, err := scaled(digits, int64(factor))
+		return time.Duration(n), err
 	}
 	d, err := time.ParseDuration(digits + unit)
 	if err != nil || d < 0 {

@@ -19,14 +19,16 @@ type entry struct {
 	origin policy.Origin
 }
 
-// evaluated returns an attribute's value. It is absent if it is unset, null or faulty.
+// evaluated returns an attribute's value. present is false if it is unset, null or
+// invalid.
 func (b *body) evaluated(attr *hclsyntax.Attribute) (value cty.Value, present bool) {
 	if attr == nil {
 		return cty.NilVal, false
 	}
 	value, ok := b.eval(attr.Expr)
 	if ok && value.IsNull() {
-		// An unset methods or programs allows everything, so null must not pass for it.
+		// An unset methods or programs allows everything, so null must not be treated as
+		// unset.
 		b.errorf(position(attr.Expr.Range()), "%s is null; give it a value, or leave it out", attr.Name)
 		ok = false
 	}
@@ -57,7 +59,7 @@ func (b *body) entry(value cty.Value, at policy.Origin, what string) (entry, boo
 	return entry{}, false
 }
 
-// scalar reads an attribute that holds one value.
+// scalar reads an attribute that has a single value.
 func scalar[T any](b *body, name string, parse func(entry) (T, error)) (result T, present bool) {
 	attr := b.attribute(name)
 	value, ok := b.evaluated(attr)
@@ -75,7 +77,8 @@ func scalar[T any](b *body, name string, parse func(entry) (T, error)) (result T
 	return result, err == nil
 }
 
-// list reads an attribute that holds a list. It gives nil only if that is unset.
+// list reads an attribute whose value is a list. It returns nil only if the attribute is
+// unset.
 func list[T any](b *body, name string, parse func(entry) (T, error)) []T {
 	attr := b.attribute(name)
 	if attr == nil {
@@ -91,7 +94,7 @@ func list[T any](b *body, name string, parse func(entry) (T, error)) []T {
 			results = append(results, result)
 		}
 	}
-	// A list that is written out gives each entry its own position.
+	// In a list literal, each entry has its own position.
 	if tuple, ok := attr.Expr.(*hclsyntax.TupleConsExpr); ok {
 		for _, expr := range tuple.Exprs {
 			if value, ok := b.eval(expr); ok {
@@ -131,7 +134,7 @@ func asBool(e entry) (bool, error) {
 	return word == "true", err
 }
 
-// oneOf reads a keyword in any letter case.
+// oneOf returns a parser for keywords in any letter case.
 func oneOf[S ~string](what string, words ...S) func(entry) (S, error) {
 	return func(e entry) (S, error) {
 		if word := S(strings.ToLower(strings.TrimSpace(e.text))); slices.Contains(words, word) {

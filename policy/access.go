@@ -30,7 +30,8 @@ const (
 	Publish     Verb = "publish"
 )
 
-// Access is one thing that a workload may try. Its text is the access notation.
+// Access is one action that a workload may attempt. [ParseAccess] and [Access.String]
+// convert it from and to the access notation, such as "read ./src".
 type Access struct {
 	Verb Verb
 	// Path is set for Read, Write, Delete, ConnectUnix, and Exec of a path. A * in
@@ -52,7 +53,7 @@ type Access struct {
 const notationHint = `write one of "read PATH", "write PATH", "delete PATH", "exec PROGRAM", "spawn", "connect HOST:PORT", ` +
 	`"connect unix:PATH", "GET URL", "publish SUBJECT HOST:PORT", "listen PORT", "syscall NAME", "env NAME" or "secret NAME HOST"`
 
-// ParseAccess reads the access notation.
+// ParseAccess parses the access notation.
 func ParseAccess(text string) (Access, error) {
 	word, rest, _ := strings.Cut(strings.TrimLeft(text, " \t"), " ")
 	a, err := parseAccess(word, strings.TrimLeft(rest, " "))

@@ -6,19 +6,19 @@ import (
 	"sync"
 )
 
-// AddressClass says what it takes to reach an address.
+// AddressClass determines what kind of rule is needed to reach an address.
 type AddressClass uint8
 
 // The classes of address.
 const (
-	// PublicAddress is open to any rule that matches it.
+	// PublicAddress is reachable through any rule that matches it.
 	PublicAddress AddressClass = iota
 	// PrivateAddress needs a rule inside its range, or private = true.
 	PrivateAddress
 	// LoopbackAddress is reached as localhost, or by a name with private = true.
 	LoopbackAddress
-	// MetadataAddress is link-local or a cloud's metadata service. It needs a
-	// rule that spells the one address.
+	// MetadataAddress is link-local or a cloud's metadata service. It needs a rule that
+	// names that exact address.
 	MetadataAddress
 	// UnusableAddress is unspecified, multicast or reserved, and never dialled.
 	UnusableAddress
@@ -37,7 +37,8 @@ var specialRanges = sync.OnceValue(func() []AddressRange {
 			ranges = append(ranges, AddressRange{netip.MustParsePrefix(prefix), class})
 		}
 	}
-	// Beside link-local: Alibaba, Azure's WireServer, Oracle, AWS and Google over IPv6.
+	// After the link-local ranges come the metadata services of Alibaba, Azure (WireServer)
+	// and Oracle, and those of AWS and Google over IPv6.
 	add(MetadataAddress, "169.254.0.0/16", "fe80::/10", "100.100.100.200/32", "168.63.129.16/32",
 		"192.0.0.192/32", "fd00:ec2::/32", "fd20:ce::254/128")
 	add(LoopbackAddress, "127.0.0.0/8", "::1/128")
@@ -47,8 +48,8 @@ var specialRanges = sync.OnceValue(func() []AddressRange {
 	return ranges
 })
 
-// SpecialRanges lists the ranges that are not public. The first that holds an
-// address returns its class.
+// SpecialRanges lists the ranges that are not public. The first range that contains an
+// address determines its class.
 func SpecialRanges() []AddressRange { return slices.Clone(specialRanges()) }
 
 // Classify returns the class of an address. An IPv4 address wrapped in IPv6 has the
@@ -77,7 +78,7 @@ func unwrap(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-// insidePrivateRange reports whether a prefix spells private addresses alone.
+// insidePrivateRange reports whether a prefix contains only private addresses.
 func insidePrivateRange(prefix netip.Prefix) bool {
 	return slices.ContainsFunc(specialRanges(), func(r AddressRange) bool {
 		return r.Class == PrivateAddress && r.Prefix.Bits() <= prefix.Bits() && r.Prefix.Contains(prefix.Addr())

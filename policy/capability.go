@@ -2,7 +2,8 @@ package policy
 
 import "slices"
 
-// Capability is one word of the ceiling. It permits grants and grants nothing.
+// Capability is a kind of grant that a policy may make. The capabilities are an upper
+// limit: they permit grants, and grant no path or host themselves.
 type Capability string
 
 // The capabilities.
@@ -20,15 +21,15 @@ const (
 	QueuePublish      Capability = "queue_publish"
 )
 
-// CapabilityRule is a capability that the policy holds.
+// CapabilityRule is one entry of a policy's capabilities.
 type CapabilityRule struct {
 	Name Capability `json:"name"`
-	// Shorthand is the word that was written, if it stands for several.
+	// Shorthand is the word that was written, if it expands to several capabilities.
 	Shorthand string `json:"shorthand,omitempty"`
 	Origin    Origin `json:"origin"`
 }
 
-// Has reports whether the ceiling includes c.
+// Has reports whether the policy's capabilities include c.
 func (p *Policy) Has(c Capability) bool {
 	_, ok := p.capability(c)
 	return ok

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Area is the part of a policy that a [Change] lies in.
+// Area is the part of a policy that a [Change] belongs to.
 type Area string
 
 // The areas.
@@ -20,24 +20,25 @@ const (
 	AreaChecks      Area = "checks"
 )
 
-// Change is something that one policy allows and the other does not. There is one
-// for each cause, however many accesses it opens.
+// Change is something that one policy allows and the other does not. There is one for each
+// cause, however many accesses that cause allows.
 type Change struct {
 	Area Area `json:"area"`
-	// Text names the whole change, as a phrase that follows "can". It holds no
-	// position, and differs when the change grows, so a waiver matches it.
+	// Text describes the whole change, as a phrase that follows "can". Waivers match it, so
+	// it contains no source position, and it differs when the change grows.
 	Text string `json:"text"`
-	// Witness is one instance, which no other change of the same list has. Where
-	// the access notation cannot say it, it has a spelling of its own.
+	// Witness is one example of the change, which no other change in the same list has. It
+	// is in the access notation where possible, and has its own syntax otherwise.
 	Witness string `json:"witness"`
-	// Access is the witness if the notation can say it. Decide confirms it on Layout.
+	// Access is the witness, if the access notation can express it. Decide confirms it on
+	// Layout.
 	Access *Access `json:"-"`
 	Layout Layout  `json:"-"`
-	// Origin is the entry that allows it, in the policy that does.
+	// Origin is the entry that allows the change, in the policy that allows it.
 	Origin Origin `json:"origin,omitzero"`
 }
 
-// Verdict sums up a [Comparison].
+// Verdict summarises a [Comparison].
 type Verdict string
 
 // The verdicts.
@@ -48,19 +49,19 @@ const (
 	Mixed    Verdict = "mixed"
 )
 
-// Comparison is how two policies differ in meaning.
+// Comparison lists the differences between what two policies allow.
 type Comparison struct {
 	Gained []Change `json:"gained"`
 	Lost   []Change `json:"lost"`
-	// Undecided says where the search for gains gave up, so that more may be gained
-	// than is listed. A gate fails on it.
+	// Undecided explains where the search for gains was abandoned, so that more may be
+	// gained than is listed. The CI gate fails if it is not empty.
 	Undecided []string `json:"undecided,omitempty"`
 }
 
 // Widens reports whether anything is gained, or may be.
 func (c Comparison) Widens() bool { return len(c.Gained) > 0 || len(c.Undecided) > 0 }
 
-// Verdict counts what is undecided as gained.
+// Verdict summarises the comparison. Anything undecided counts as gained.
 func (c Comparison) Verdict() Verdict {
 	switch lost := len(c.Lost) > 0; {
 	case c.Widens() && lost:
@@ -73,9 +74,9 @@ func (c Comparison) Verdict() Verdict {
 	return Same
 }
 
-// Compare finds what newer allows that older does not, and the reverse. Paths are
-// compared on the layout, and again with the home directory and the workspace moved
-// apart, so that no gain hides behind where they happen to lie.
+// Compare finds what newer allows and older does not, and the reverse. Paths are compared
+// on the layout, and again with the home directory and the workspace in unrelated places,
+// so that the result does not depend on where those two are.
 func Compare(older, newer *Policy, layout Layout) Comparison {
 	a, b := sideOf(older, layout), sideOf(newer, layout)
 	gained, undecided := (&search{old: a, new: b}).run()
@@ -83,25 +84,26 @@ func Compare(older, newer *Policy, layout Layout) Comparison {
 	return Comparison{Gained: gained, Lost: lost, Undecided: undecided}
 }
 
-// Exceeds lists in Gained what p allows and the boundary does not. A boundary
-// bounds only the quotas that it states, says nothing of env.set, and lets through
-// a secret from the environment that it does not name.
+// Exceeds lists in Gained what p allows and the boundary does not. A boundary limits only
+// the quotas that it sets. It does not limit env.set, or a secret from the environment
+// that it does not name.
 func Exceeds(p, boundary *Policy, layout Layout) Comparison {
 	gained, undecided := (&search{old: sideOf(boundary, layout), new: sideOf(p, layout), boundary: true}).run()
 	return Comparison{Gained: gained, Lost: []Change{}, Undecided: undecided}
 }
 
-// side is a policy made ready for comparison.
+// side is one of the two policies, prepared for comparison.
 type side struct {
 	*Decider
 	layout Layout
-	// apart decides on the second layout.
-	apart *Decider
+	// relocated decides on the second layout, in which the home directory and the workspace
+	// are unrelated to every other path.
+	relocated *Decider
 }
 
 func sideOf(p *Policy, layout Layout) side {
-	apart := Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}
-	return side{p.Decider(layout), layout, p.Decider(apart)}
+	relocated := Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}
+	return side{p.Decider(layout), layout, p.Decider(relocated)}
 }
 
 // search looks for what new allows and old does not.
@@ -111,11 +113,11 @@ type search struct {
 
 	changes   []Change
 	undecided []string
-	// steps is what is left of the budget of the area being searched.
+	// steps is the remaining budget of the area being searched.
 	steps int
 }
 
-// searchBudget keeps a hostile pair of policies to a few seconds in each area.
+// searchBudget limits a hostile pair of policies to a few seconds in each area.
 const searchBudget = 10_000_000
 
 func (s *search) run() ([]Change, []string) {
@@ -133,7 +135,7 @@ func (s *search) bounded(what string, look func()) {
 	}
 }
 
-// spend reports whether the budget allows n more steps.
+// spend charges n steps, and reports whether the budget allows them.
 func (s *search) spend(n int) bool {
 	s.steps -= n
 	return s.steps >= 0
@@ -169,7 +171,7 @@ func (s *search) record(c Change) {
 	s.changes = append(s.changes, c)
 }
 
-// distinct sorts changes, and joins those that share a witness.
+// distinct sorts changes, and merges those that share a witness.
 func distinct(changes []Change) []Change {
 	areas := []Area{AreaFiles, AreaNetwork, AreaPrograms, AreaSecrets, AreaEnvironment, AreaKernel, AreaResources, AreaChecks}
 	slices.SortFunc(changes, func(a, b Change) int {

@@ -49,7 +49,10 @@ func BenchmarkCompare(b *testing.B) {
 	} {
 		for _, n := range []int{1000, 10000} {
 			for _, change := range []string{"few", "all"} {
-				shift, shapes, name := map[string]int{"few": 10, "all": n}[change], shapes[1:], shapes[0]
+				shift, shapes, name := 10, shapes[1:], shapes[0]
+				if change == "all" {
+					shift = n
+				}
 				b.Run(fmt.Sprintf("%s/%s/%d", name, change, n), func(b *testing.B) {
 					older, newer := large(b, n, 1, shapes...), large(b, n, 1+shift, shapes...)
 					b.ReportAllocs()

@@ -8,28 +8,29 @@ import (
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
-// anyName stands for every name that no rule spells. Only a * in a pattern matches
-// it, so a guard that covers this name covers all of them.
+// anyName represents every name that no rule mentions. Only a * in a pattern matches it,
+// so a guard that covers this name covers all of them.
 const anyName = "*"
 
-// fileSearch walks two trees together. It visits each path that either spells, and
-// from each looks at what lies off those paths, where only globs tell names apart.
+// fileSearch walks the trees of two policies together. It visits each path that either
+// tree contains, and from there examines the other names in that directory, which only
+// globs can distinguish.
 type fileSearch struct {
 	*search
 	before, after *Decider
-	apart         bool
+	relocated     bool
 	found         *fileGains
 	programs      programSearch
 	globs         globSearch
 }
 
-// spot is one path in both trees.
-type spot struct {
+// pathPair is one path, with its cursor in each tree.
+type pathPair struct {
 	abs      string
 	old, new Cursor
-	// landmark is the path's node among the links and listed programs.
-	landmark *node
-	// tops holds, for each right that is gained here, where that gain begins.
+	// extra is the path's node in the tree that extraPaths returns.
+	extra *node
+	// tops records, for each right that is gained here, where that gain begins.
 	tops [len(fileRights)]gainTop
 }
 
@@ -40,10 +41,10 @@ func (s *search) files() {
 	found := &fileGains{byCause: map[fileCause]*fileGain{}}
 	for _, f := range []*fileSearch{
 		{search: s, before: s.old.Decider, after: s.new.Decider, found: found},
-		{search: s, before: s.old.apart, after: s.new.apart, found: found, apart: true},
+		{search: s, before: s.old.relocated, after: s.new.relocated, found: found, relocated: true},
 	} {
 		f.programs = f.newProgramSearch()
-		f.walk(spot{abs: "/", old: f.before.Tree().start(), new: f.after.Tree().start(), landmark: f.landmarks()})
+		f.walk(pathPair{abs: "/", old: f.before.Tree().start(), new: f.after.Tree().start(), extra: f.extraPaths()})
 	}
 	found.report(s)
 	for _, socket := range s.new.policy.Network.Sockets {
@@ -51,7 +52,7 @@ func (s *search) files() {
 	}
 }
 
-// sameFiles spares the search for the many changes that touch no path.
+// sameFiles lets the search be skipped for the many changes that affect no path.
 func sameFiles(a, b *Policy) bool {
 	return (a.Programs == nil) == (b.Programs == nil) &&
 		slices.EqualFunc(a.Programs, b.Programs, func(x, y Program) bool { return x.Name == y.Name }) &&
@@ -62,13 +63,14 @@ func sameFiles(a, b *Policy) bool {
 func (s *search) socket(socket SocketRule) {
 	a := Access{Verb: ConnectUnix, Path: socket.Path}
 	text := "connect to the host's socket " + string(socket.Path)
-	if !s.probe(AreaNetwork, a, text) && gains(s.old.apart, s.new.apart, a) {
-		s.record(Change{Area: AreaNetwork, Text: text + elsewhere, Access: &a, Layout: s.new.apart.Tree().layout, Origin: socket.Origin})
+	if !s.probe(AreaNetwork, a, text) && gains(s.old.relocated, s.new.relocated, a) {
+		s.record(Change{Area: AreaNetwork, Text: text + relocatedSuffix, Access: &a, Layout: s.new.relocated.Tree().layout, Origin: socket.Origin})
 	}
 }
 
-// landmarks holds the paths that matter although no tree need spell them.
-func (f *fileSearch) landmarks() *node {
+// extraPaths returns a tree of the links and the listed programs. The walk must visit
+// them, even if neither policy's tree contains them.
+func (f *fileSearch) extraPaths() *node {
 	marks, layout := &Tree{root: &node{}}, f.after.Tree().layout
 	for link := range layout.Links {
 		marks.at(link)
@@ -81,35 +83,36 @@ func (f *fileSearch) landmarks() *node {
 	return marks.root
 }
 
-func (at spot) child(name string) spot {
+func (at pathPair) child(name string) pathPair {
 	at.abs = strings.TrimSuffix(at.abs, "/") + "/" + name
 	at.old, at.new = at.old.Child(name), at.new.Child(name)
-	if at.landmark != nil {
-		at.landmark = at.landmark.named[name]
+	if at.extra != nil {
+		at.extra = at.extra.named[name]
 	}
 	return at
 }
 
-// spells reports whether the walk itself visits this name.
-func (at spot) spells(name string) bool {
-	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact, at.landmark}, func(n *node) bool {
+// visits reports whether the walk itself visits this name.
+func (at pathPair) visits(name string) bool {
+	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact, at.extra}, func(n *node) bool {
 		return n != nil && n.named[name] != nil
 	})
 }
 
-func (f *fileSearch) walk(at spot) {
+func (f *fileSearch) walk(at pathPair) {
 	if _, link := f.after.Tree().layout.Links[at.abs]; link || !f.spend(1+len(at.old.states)+len(at.new.states)) {
 		return
 	}
-	f.judge(&at)
+	f.compareAt(&at)
 	if strength(at.new.guard) == denying {
-		// Beneath a denial all is as guarded as the path itself, which the old
-		// policy may have put out of reach altogether.
+		// Everything beneath a denied path is guarded just as that path is, so the globs no
+		// longer matter. The walk continues, because the old policy may not have granted those
+		// paths at all.
 		at.new.states = nil
 	}
 	if at.new.region.Rights != 0 {
-		rest := at.child(f.fresh(at, anyName))
-		f.judge(&rest)
+		rest := at.child(f.unusedName(at, anyName))
+		f.compareAt(&rest)
 		f.tryPrograms(at)
 		f.tryOldGlobs(at)
 	}
@@ -118,17 +121,17 @@ func (f *fileSearch) walk(at spot) {
 	}
 }
 
-// fresh makes of a pattern a name that it matches and that nothing spells.
-func (f *fileSearch) fresh(at spot, pattern string) string {
-	for at.spells(pattern) || f.before.programs().names[pattern] != nil {
+// unusedName returns a name that matches the pattern and that no rule mentions.
+func (f *fileSearch) unusedName(at pathPair, pattern string) string {
+	for at.visits(pattern) || f.before.programs().names[pattern] != nil {
 		pattern = strings.Replace(pattern, "*", "**", 1)
 	}
 	return pattern
 }
 
-func (f *fileSearch) namesAt(at spot) []string {
+func (f *fileSearch) namesAt(at pathPair) []string {
 	var names []string
-	for _, n := range []*node{at.old.exact, at.new.exact, at.landmark} {
+	for _, n := range []*node{at.old.exact, at.new.exact, at.extra} {
 		if n == nil {
 			continue
 		}
@@ -143,10 +146,10 @@ func (f *fileSearch) namesAt(at spot) []string {
 	return slices.Compact(names)
 }
 
-// namesWithin lists the kinds of name in a region that is itself a glob, as
-// /etc/java-* is.
-func (f *fileSearch) namesWithin(at spot, pattern string) []string {
-	names := []string{f.fresh(at, pattern)}
+// namesWithin returns one name of each kind in a region whose path is a glob, such as
+// /etc/java-*.
+func (f *fileSearch) namesWithin(at pathPair, pattern string) []string {
+	names := []string{f.unusedName(at, pattern)}
 	for _, n := range append(slices.Clip(at.old.states), at.old.exact) {
 		if n == nil {
 			continue
@@ -157,7 +160,7 @@ func (f *fileSearch) namesWithin(at spot, pattern string) []string {
 			}
 		}
 		for _, s := range n.starred {
-			names = append(names, f.meetStars(pattern, s.pattern)...)
+			names = append(names, f.intersectStars(pattern, s.pattern)...)
 		}
 	}
 	return names
@@ -165,25 +168,26 @@ func (f *fileSearch) namesWithin(at spot, pattern string) []string {
 
 var fileRights = [...]Rights{MayWrite, MayExecute, MayRead, MayDelete}
 
-// stance is what a policy says of one right at one path, without the words of a [Decision].
-type stance uint8
+// exposure is what a policy allows for one right at one path. It is cheaper to compute
+// than a [Decision], which includes text.
+type exposure uint8
 
 const (
-	closed stance = iota
-	// guardedOff is a denial of a host file that holds a moment late.
+	closed exposure = iota
+	// guardedOff is a denial of a host file that the watcher enforces after a short delay.
 	guardedOff
 	openScratch
 	openState
 	openHost
 )
 
-func (d *Decider) stanceAt(c Cursor, abs string, right Rights) stance {
+func (d *Decider) exposureAt(c Cursor, abs string, right Rights) exposure {
 	switch {
 	case !c.region.Rights.Has(right), d.withholds(abs, c.region, right):
 		return closed
-	case c.stops(right) && c.region.Backing == BackedByHost:
+	case c.blocks(right) && c.region.Backing == BackedByHost:
 		return guardedOff
-	case c.stops(right):
+	case c.blocks(right):
 		return closed
 	case c.region.Backing == BackedByHost:
 		return openHost
@@ -193,27 +197,27 @@ func (d *Decider) stanceAt(c Cursor, abs string, right Rights) stance {
 	return openScratch
 }
 
-// widens reports whether a stance gives what the earlier one did not.
-func (now stance) widens(was stance) bool {
+// widens reports whether an exposure allows more than the earlier one did.
+func (now exposure) widens(was exposure) bool {
 	if now == guardedOff {
 		return was != guardedOff && was != openHost
 	}
 	return now > was
 }
 
-// judge records what is gained at one path, and reports whether the new policy
-// lets it be executed.
-func (f *fileSearch) judge(at *spot) (executable bool) {
+// compareAt records what is gained at one path, and reports whether the new policy allows
+// executing it.
+func (f *fileSearch) compareAt(at *pathPair) (executable bool) {
 	for i, right := range fileRights {
-		now := f.after.stanceAt(at.new, at.abs, right)
+		now := f.after.exposureAt(at.new, at.abs, right)
 		executable = executable || right == MayExecute && now > guardedOff
 		if now != closed {
-			if was := f.before.stanceAt(at.old, at.abs, right); now.widens(was) {
+			if was := f.before.exposureAt(at.old, at.abs, right); now.widens(was) {
 				f.attribute(at, i, was, now)
 				continue
 			}
 		}
-		// Which programs are listed says nothing of where a gain ends.
+		// A gain ends where its grant does, and not at a file that programs excludes.
 		if now != closed || !at.new.region.Rights.Has(right) {
 			at.tops[i] = gainTop{}
 		}

@@ -6,15 +6,19 @@ import (
 	"strings"
 )
 
-const elsewhere = ", if the workspace or the home folder lies elsewhere"
+// relocatedSuffix ends the text of a gain that appears only on the second layout.
+//
+// Stored waivers match [Change.Text] byte for byte, so no wording that is part of it may
+// change. That is why this text says "folder".
+const relocatedSuffix = ", if the workspace or the home folder lies elsewhere"
 
-// causeKind is why a file access is gained.
+// causeKind is the reason that a file access is gained.
 type causeKind uint8
 
 const (
 	byGrant causeKind = iota
-	byLiftedGuard
-	byLiftedPin
+	byRemovedGuard
+	byRemovedPin
 	byDeleteCapability
 	bySystemBase
 	byProgram
@@ -22,14 +26,15 @@ const (
 	byLoader
 )
 
-// fileCause is alike on both layouts, so that a gain is reported once.
+// fileCause is the same on both layouts, so that a gain is reported once.
 type fileCause struct {
 	kind causeKind
-	// rule is the path of the grant, or the entry that is lifted or listed.
+	// rule is the path of the grant, the guard that was removed, or the program that was
+	// listed.
 	rule string
 	// top is where the gain of a grant begins.
 	top Path
-	// right tells a write grant from an execute grant of the same path.
+	// right distinguishes a write grant from an execute grant of the same path.
 	right Rights
 }
 
@@ -38,12 +43,12 @@ type gainTop struct {
 	path  Path
 }
 
-// fileGain gathers the accesses that one cause opens.
+// fileGain collects the accesses that one cause allows.
 type fileGain struct {
 	fileCause
 	rights Rights
-	// The rest describes the best witness so far.
-	was, now stance
+	// The remaining fields describe the best witness so far.
+	was, now exposure
 	verb     int
 	abs      string
 	origin   Origin
@@ -55,8 +60,8 @@ type fileGains struct {
 	order   []*fileGain
 }
 
-// attribute files a gained right under its causes.
-func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
+// attribute records a gained right under each of its causes.
+func (f *fileSearch) attribute(at *pathPair, verb int, was, now exposure) {
 	right := fileRights[verb]
 	old, grant := at.old, at.new.region.grantOf(right)
 	gain := fileGain{rights: right, was: was, now: now, verb: verb, abs: at.abs, origin: grant.Origin, search: f}
@@ -69,10 +74,10 @@ func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
 	withheld := f.before.withholds(at.abs, old.region, right)
 	unlimited := f.before.policy.Programs != nil && f.after.policy.Programs == nil
 	switch {
-	case now != guardedOff && old.guard.stops(right):
-		add(byLiftedGuard, old.guard.Rule())
-	case now != guardedOff && granted && old.stops(right):
-		add(byLiftedPin, old.exact.pin.rule())
+	case now != guardedOff && old.guard.blocks(right):
+		add(byRemovedGuard, old.guard.Rule())
+	case now != guardedOff && granted && old.blocks(right):
+		add(byRemovedPin, old.exact.pin.rule())
 	case granted && withheld && (right == MayExecute || f.after.policy.Programs == nil || f.after.Tree().IsBinFolder(at.new.region)):
 	case grant.System && f.before.policy.NoSystem:
 		add(bySystemBase, "")
@@ -102,8 +107,9 @@ func (f *fileSearch) attribute(at *spot, verb int, was, now stance) {
 	}
 }
 
-// topOf names the place where a grant begins to gain: the grant, or the old region in it.
-func (f *fileSearch) topOf(at *spot, grant *Grant) Path {
+// topOf returns the path where a grant's gain begins: the grant itself, or a region of the
+// old policy inside it.
+func (f *fileSearch) topOf(at *pathPair, grant *Grant) Path {
 	layout := f.after.Tree().layout
 	if Within(layout.Resolve(grant.Path), at.old.region.Path) {
 		return grant.Path
@@ -118,7 +124,7 @@ func (g *fileGains) add(gain fileGain) {
 		g.byCause[gain.fileCause], g.order = known, append(g.order, known)
 		return
 	}
-	// What is open outweighs what is only guarded.
+	// An allowed access takes precedence over one that is only guarded.
 	if gain.now == guardedOff && known.now != guardedOff {
 		return
 	}
@@ -131,7 +137,7 @@ func (g *fileGains) add(gain fileGain) {
 	known.rights = gain.rights
 }
 
-// better prefers the witness that says more, and else the first.
+// better reports whether g is the more serious witness. On a tie the earlier one is kept.
 func (g *fileGain) better(than *fileGain) bool {
 	if g.now != than.now {
 		return g.now > than.now
@@ -142,7 +148,7 @@ func (g *fileGain) better(than *fileGain) bool {
 func (g *fileGains) report(s *search) {
 	program := slices.ContainsFunc(g.order, func(gain *fileGain) bool { return gain.kind == byProgram })
 	for _, gain := range g.order {
-		// The loader comes with the first program.
+		// Listing any program also allows the dynamic loader, so that is not a separate gain.
 		if gain.kind != byLoader || !program {
 			gain.report(s)
 		}
@@ -157,8 +163,8 @@ func (g *fileGain) report(s *search) {
 	if g.kind >= byProgram {
 		change.Area = AreaPrograms
 	}
-	if f.apart {
-		change.Text += elsewhere
+	if f.relocated {
+		change.Text += relocatedSuffix
 	}
 	for _, name := range g.bareNames() {
 		if change.Access = (&Access{Verb: Exec, Name: name}); gains(f.before, f.after, *change.Access) {
@@ -175,13 +181,13 @@ func (g *fileGain) report(s *search) {
 	case gains(f.before, f.after, a):
 		change.Access = &a
 	default:
-		s.undecided = append(s.undecided, fmt.Sprintf("%q seems gained, but Decide does not confirm it; this is a fault in sbxc", a))
+		s.undecided = append(s.undecided, fmt.Sprintf("%q seems gained, but Decide does not confirm it; this is a bug in sbxc", a))
 		return
 	}
 	s.record(change)
 }
 
-// bareNames lists the programs that make a plainer witness than a path does.
+// bareNames lists program names that would make a simpler witness than a path.
 func (g *fileGain) bareNames() []string {
 	switch {
 	case g.kind == byAnyProgram:
@@ -199,16 +205,17 @@ func (g *fileGain) text() string {
 			verbs = append(verbs, name)
 		}
 	}
-	text := inWords(verbs) + " "
+	text := joinWithAnd(verbs) + " "
 	switch g.kind {
 	case byGrant:
 		text += string(g.top)
 		if string(g.top) != g.rule {
 			text += " through " + g.rule
 		}
-	case byLiftedGuard:
+	case byRemovedGuard:
 		text += "what " + g.rule + " covers"
-	case byLiftedPin:
+	case byRemovedPin:
+		// Stored waivers match this text, so it keeps the word "folders".
 		text = "move the folders that lead to " + g.rule
 	case byDeleteCapability:
 		text = "delete and rename where it can write"
@@ -233,8 +240,8 @@ func (g *fileGain) text() string {
 	return text
 }
 
-// inWords joins a list as a sentence does.
-func inWords(items []string) string {
+// joinWithAnd formats a list as "a, b and c".
+func joinWithAnd(items []string) string {
 	if len(items) < 2 {
 		return strings.Join(items, "")
 	}

@@ -9,24 +9,25 @@ import (
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
-// globSearch looks for paths that a glob of the old policy guards and the new
-// policy does not. It follows one old glob at a time, and takes each pattern as a
-// name, which is the name that the fewest new guards match. Only the new policy's
-// automaton is run whole, so the states do not multiply.
+// globSearch looks for paths that a glob of the old policy guards and the new policy does
+// not. It follows one old glob at a time, and uses each pattern as a literal name, because
+// that is the name which the fewest new guards match. Only the new policy's automaton is
+// run in full, so the numbers of states do not multiply.
 type globSearch struct {
 	ids map[*node]uint32
-	// pending holds the moves that are still to be made from each state. A move
-	// waits while the walk spells its name, and is made from another directory.
-	pending map[globState][]move
-	rests   map[[2]*node][]move
+	// pending lists the transitions that have not yet been taken from each state. A
+	// transition is postponed if the walk visits its name here, and is taken from another
+	// directory.
+	pending        map[globState][]transition
+	uncoveredCache map[[2]*node][]transition
 }
 
-// globState is all that the search beneath a path depends on.
+// globState is everything that the search beneath a path depends on.
 type globState struct {
-	thread       *node
-	states       string
-	old, new     regionClass
-	before, held guardStrength
+	oldState      *node
+	states        string
+	old, new      regionClass
+	before, after guardStrength
 }
 
 type regionClass struct {
@@ -35,8 +36,8 @@ type regionClass struct {
 	hides   bool
 }
 
-// move is an edge of the old automaton.
-type move struct {
+// transition is an edge of the old policy's automaton.
+type transition struct {
 	name string
 	to   *node
 }
@@ -59,51 +60,52 @@ func strength(g *Guard) guardStrength {
 	return denying
 }
 
-func (f *fileSearch) tryOldGlobs(at spot) {
+func (f *fileSearch) tryOldGlobs(at pathPair) {
 	if strength(at.old.guard) == denying {
 		return
 	}
-	threads := at.old.states
+	oldStates := at.old.states
 	if at.old.exact != nil && at.old.exact.starred != nil {
-		threads = append(slices.Clip(threads), &node{starred: at.old.exact.starred})
+		oldStates = append(slices.Clip(oldStates), &node{starred: at.old.exact.starred})
 	}
 	at.old.states = nil
-	for _, thread := range threads {
-		f.follow(at, thread)
+	for _, oldState := range oldStates {
+		f.follow(at, oldState)
 	}
 }
 
-func (f *fileSearch) follow(at spot, thread *node) {
+func (f *fileSearch) follow(at pathPair, oldState *node) {
 	if strength(at.new.guard) == denying || !f.spend(1+len(at.new.states)) {
 		return
 	}
 	state := globState{
-		thread, f.globs.statesOf(at.new), f.before.classOf(at.old.region), f.after.classOf(at.new.region),
+		oldState, f.globs.statesOf(at.new), f.before.classOf(at.old.region), f.after.classOf(at.new.region),
 		strength(at.old.guard), strength(at.new.guard),
 	}
-	moves, seen := f.globs.pending[state]
+	transitions, seen := f.globs.pending[state]
 	if !seen {
-		moves = f.movesOf(thread, at.new, state.new.hides)
+		transitions = f.transitionsOf(oldState, at.new, state.new.hides)
 	}
-	var waiting, ready []move
-	for _, m := range moves {
+	var postponed, ready []transition
+	for _, m := range transitions {
 		if !f.spend(1) {
 			return
 		}
 		if strings.Contains(m.name, "*") {
-			m.name = f.fresh(at, m.name)
+			m.name = f.unusedName(at, m.name)
 		}
-		if at.spells(m.name) || at.leavesRegion(m.name) {
-			waiting = append(waiting, m)
+		if at.visits(m.name) || at.leavesRegion(m.name) {
+			postponed = append(postponed, m)
 		} else {
 			ready = append(ready, m)
 		}
 	}
 	if f.globs.pending == nil {
-		f.globs.pending = map[globState][]move{}
+		f.globs.pending = map[globState][]transition{}
 	}
-	// One directory down the state may be the same, and the waiting moves free.
-	f.globs.pending[state] = waiting
+	// One directory deeper the state may be the same, and the postponed transitions
+	// possible.
+	f.globs.pending[state] = postponed
 	for _, m := range ready {
 		next := at.child(m.name)
 		next.old = Cursor{region: at.old.region, guard: at.old.guard}
@@ -111,8 +113,9 @@ func (f *fileSearch) follow(at spot, thread *node) {
 	}
 }
 
-// leavesRegion reports whether a name lies in a region that is a glob, which the walk visits.
-func (at spot) leavesRegion(name string) bool {
+// leavesRegion reports whether a name belongs to a region whose path is a glob. The walk
+// visits those.
+func (at pathPair) leavesRegion(name string) bool {
 	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact}, func(n *node) bool {
 		return n != nil && n.stars != nil && slices.ContainsFunc(n.stars.candidates(nil, name), func(i int) bool {
 			return n.starred[i].region != nil && wildcard.Match(n.starred[i].pattern, name)
@@ -120,12 +123,12 @@ func (at spot) leavesRegion(name string) bool {
 	})
 }
 
-func (f *fileSearch) arrive(at spot, n *node) {
+func (f *fileSearch) arrive(at pathPair, n *node) {
 	for ; n != nil; n = n.deep {
 		if strength(n.guard) > max(strength(at.old.guard), strength(at.new.guard)) {
 			guarded := at
 			guarded.old.guard = n.guard
-			if f.judge(&guarded); f.after.classOf(at.new.region).hides {
+			if f.compareAt(&guarded); f.after.classOf(at.new.region).hides {
 				f.tryAnyProgram(guarded)
 			}
 		}
@@ -137,63 +140,64 @@ func (d *Decider) classOf(r *Region) regionClass {
 	return regionClass{r.Backing, r.Rights, d.policy.Programs != nil && d.tree().IsBinFolder(r)}
 }
 
-// movesOf lists the moves from a state, less those that lead only to guards which
-// the new policy has word for word.
-func (f *fileSearch) movesOf(thread *node, c Cursor, hides bool) []move {
-	var twin *node
+// transitionsOf lists the transitions from a state, except those that lead only to guards
+// which the new policy has in identical form.
+func (f *fileSearch) transitionsOf(oldState *node, c Cursor, hides bool) []transition {
+	var counterpart *node
 	for _, state := range c.states {
-		if state.loops == thread.loops && state.floating == thread.floating && state.spelling == thread.spelling {
-			twin = state
+		if state.loops == oldState.loops && state.floating == oldState.floating && state.label == oldState.label {
+			counterpart = state
 		}
 	}
-	moves := f.rest(thread, twin)
+	transitions := f.uncovered(oldState, counterpart)
 	if hides {
-		// In a bin directory a pattern shows only under the name of a listed program.
-		for _, m := range moves {
+		// A bin directory shows only the listed programs, so a pattern matters only for their
+		// names.
+		for _, m := range transitions {
 			for _, name := range f.programs.names {
 				if f.spend(1) && name != m.name && wildcard.Match(m.name, name) {
-					moves = append(slices.Clip(moves), move{name, m.to})
+					transitions = append(slices.Clip(transitions), transition{name, m.to})
 				}
 			}
 		}
 	}
-	if thread.loops && len(moves) > 0 {
-		moves = append(slices.Clip(moves), move{anyName, thread})
+	if oldState.loops && len(transitions) > 0 {
+		transitions = append(slices.Clip(transitions), transition{anyName, oldState})
 	}
-	return moves
+	return transitions
 }
 
-// rest lists the moves from n that lead to a guard which twin lacks.
-func (f *fileSearch) rest(n, twin *node) []move {
-	if moves, known := f.globs.rests[[2]*node{n, twin}]; known {
-		return moves
+// uncovered lists the transitions from n that lead to a guard which counterpart lacks.
+func (f *fileSearch) uncovered(n, counterpart *node) []transition {
+	if transitions, known := f.globs.uncoveredCache[[2]*node{n, counterpart}]; known {
+		return transitions
 	}
-	var moves []move
+	var transitions []transition
 	for _, name := range slices.Sorted(maps.Keys(n.named)) {
-		if twin == nil || !f.covered(n.named[name], twin.named[name]) {
-			moves = append(moves, move{name, n.named[name]})
+		if counterpart == nil || !f.covered(n.named[name], counterpart.named[name]) {
+			transitions = append(transitions, transition{name, n.named[name]})
 		}
 	}
 	for _, s := range n.starred {
-		if s.guards && (twin == nil || !f.covered(s.node, twin.starredBy(s.pattern))) {
-			moves = append(moves, move{s.pattern, s.node})
+		if s.guards && (counterpart == nil || !f.covered(s.node, counterpart.starredBy(s.pattern))) {
+			transitions = append(transitions, transition{s.pattern, s.node})
 		}
 	}
-	slices.SortStableFunc(moves, func(a, b move) int { return strings.Compare(a.name, b.name) })
-	if f.globs.rests == nil {
-		f.globs.rests = map[[2]*node][]move{}
+	slices.SortStableFunc(transitions, func(a, b transition) int { return strings.Compare(a.name, b.name) })
+	if f.globs.uncoveredCache == nil {
+		f.globs.uncoveredCache = map[[2]*node][]transition{}
 	}
 	if len(n.named)+len(n.starred) > 0 {
-		f.globs.rests[[2]*node{n, twin}] = moves
+		f.globs.uncoveredCache[[2]*node{n, counterpart}] = transitions
 	}
-	return moves
+	return transitions
 }
 
-func (f *fileSearch) covered(n, twin *node) bool {
-	return n == nil || twin != nil && strength(twin.guard) >= strength(n.guard) && f.covered(n.deep, twin.deep) && len(f.rest(n, twin)) == 0
+func (f *fileSearch) covered(n, counterpart *node) bool {
+	return n == nil || counterpart != nil && strength(counterpart.guard) >= strength(n.guard) && f.covered(n.deep, counterpart.deep) && len(f.uncovered(n, counterpart)) == 0
 }
 
-// statesOf names the states that a cursor is in off the spelt paths.
+// statesOf returns a key for the glob states of a cursor.
 func (g *globSearch) statesOf(c Cursor) string {
 	if g.ids == nil {
 		g.ids = map[*node]uint32{}

@@ -11,8 +11,8 @@ import (
 	"go4.org/netipx"
 )
 
-// hostClasses returns one host for each set of hosts that no pattern of either
-// policy tells apart.
+// hostClasses returns one host from each set of hosts that no pattern of either policy
+// distinguishes.
 func (s *search) hostClasses() (names []Host, addresses []netip.Addr) {
 	patterns := map[HostPattern]bool{HostPattern(Localhost): true, AnyHost: true}
 	var denied []netip.Prefix
@@ -38,7 +38,7 @@ func (s *search) hostClasses() (names []Host, addresses []netip.Addr) {
 	return names, addressClasses(prefixes, denied)
 }
 
-// nameFor returns a name that the pattern matches, and no narrower one does.
+// nameFor returns a name that the pattern matches, and that no narrower pattern matches.
 func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {
 	if !strings.HasPrefix(string(pattern), "*") {
 		return Host(pattern)
@@ -54,9 +54,9 @@ func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {
 	}
 }
 
-// addressClasses returns, for each prefix, an address that no longer one holds. An
-// IPv4 address keeps its class and its denial inside NAT64 and 6to4, so those
-// prefixes count there too.
+// addressClasses returns, for each prefix, an address that no longer prefix contains. An
+// IPv4 address keeps its class and its denial when it is embedded in a NAT64 or 6to4
+// address, so IPv4 prefixes are added in those forms too.
 func addressClasses(prefixes, denied []netip.Prefix) []netip.Addr {
 	inner := append(slices.Clone(denied), netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("127.0.0.1/32"))
 	for _, r := range specialRanges() {
@@ -97,7 +97,7 @@ func addressClasses(prefixes, denied []netip.Prefix) []netip.Addr {
 	return addresses
 }
 
-// portClasses returns the first port of each run that the rules treat alike.
+// portClasses returns the first port of each interval that the rules treat the same.
 func portClasses(entries []egressHost) []uint16 {
 	var ports []uint16
 	for _, entry := range entries {
@@ -116,7 +116,7 @@ func (s *search) byPort(entries []egressHost, ports []uint16) [][]egressHost {
 	lists := make([][]egressHost, len(ports))
 	for _, entry := range entries {
 		for _, r := range entry.rule.Ports {
-			// A step here stands for the memory of one entry as well.
+			// The charge also accounts for the memory of one entry.
 			for i, _ := slices.BinarySearch(ports, r.First); i < len(ports) && ports[i] <= r.Last && s.spend(8); i++ {
 				if n := len(lists[i]); n == 0 || lists[i][n-1].rule != entry.rule {
 					lists[i] = append(lists[i], entry)

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// limits compares what the access notation cannot say.
+// limits compares the settings that the access notation cannot express.
 func (s *search) limits() {
 	older, newer := s.old.policy, s.new.policy
 	if !newer.Isolation.Meets(older.Isolation) {
@@ -75,7 +75,7 @@ func (s *search) input() {
 	if was.MaxSize != nil && size.Exceeds(*was.MaxSize) {
 		gain("input.max_size "+size.Text, fmt.Sprintf("take input with max_size at %s instead of %s", size.Text, was.MaxSize.Text))
 	}
-	// No program can tell in general whether one schema accepts less than another.
+	// Whether one schema accepts less than another cannot be decided in general.
 	switch schema := canonicalJSON(now.Schema); {
 	case was.Schema == "" || schema == canonicalJSON(was.Schema):
 	case schema == "":
@@ -112,7 +112,7 @@ func (s *search) output() {
 	}
 }
 
-// canonicalJSON drops spacing and the order of keys.
+// canonicalJSON normalises white space and the order of keys.
 func canonicalJSON(text string) string {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()

@@ -10,24 +10,24 @@ import (
 // networkSearch compares the routes of each class of host and port.
 type networkSearch struct {
 	*search
-	// kinds numbers rules by all that they say but their name and hosts.
+	// kinds gives the same number to rules that differ only in name and hosts.
 	kinds  map[*Egress]int
 	byText map[string]int
-	// inside is a private address that neither policy blocks.
-	inside netip.Addr
-	// unblocked are the addresses that only the old policy blocks, by class, until
-	// some name is found that may lead to them.
+	// privateAddr is a private address that neither policy blocks.
+	privateAddr netip.Addr
+	// unblocked lists, by class, the addresses that only the old policy blocks. A class is
+	// removed once a name is found that may resolve to it.
 	unblocked map[AddressClass][]netip.Addr
 	found     map[routeCause]*routeGain
 	sent      map[Access]bool
 }
 
-// routeKind is the way in which a route is wider.
+// routeKind is the way in which a route has become wider.
 type routeKind uint8
 
 const (
 	routeOpened routeKind = iota
-	routeUnasked
+	routeWithoutApproval
 	routePrivate
 	routeSecret
 	routePrivateSecret
@@ -37,13 +37,14 @@ const (
 	routeDatabaseWrite
 )
 
-// routeCause is one host and one range of ports of a rule, or a cause that they all share.
+// routeCause is one host and one port range of a rule, or a cause that applies to all
+// rules.
 type routeCause struct {
 	kind  routeKind
 	rule  *Egress
 	host  HostPattern
 	ports PortRange
-	// name is the secret, or the lifted entry of network.deny.
+	// name is the secret, or the entry that was removed from network.deny.
 	name string
 }
 
@@ -67,8 +68,8 @@ func (s *search) network() {
 		case s.new.hosts().blockedAddress(addr) != nil:
 		case s.old.hosts().blockedAddress(addr) != nil:
 			n.unblocked[class] = append(n.unblocked[class], addr)
-		case class == PrivateAddress && Classify(n.inside) != PrivateAddress, class == LoopbackAddress && !n.inside.IsValid():
-			n.inside = addr
+		case class == PrivateAddress && Classify(n.privateAddr) != PrivateAddress, class == LoopbackAddress && !n.privateAddr.IsValid():
+			n.privateAddr = addr
 		}
 	}
 	for _, host := range hosts {
@@ -106,24 +107,24 @@ func (n *networkSearch) host(host Host) {
 	}
 	if rule := n.old.hosts().blocked(host); rule != nil {
 		port := after[0].rule.Ports[0].First
-		n.note(routeCause{kind: routeUnblocked, name: string(rule.Pattern)}, after[0]).witness(Access{Verb: Connect, Host: host, Port: port}, "")
+		n.gainFor(routeCause{kind: routeUnblocked, name: string(rule.Pattern)}, after[0]).witness(Access{Verb: Connect, Host: host, Port: port}, "")
 	}
-	// The rules are compared all the same: a lifted denial must not hide a new one.
+	// The rules are still compared, so that a removed denial does not hide a new rule.
 	n.tryUnblocked(host, after)
-	if n.alike(before, after) {
+	if n.equivalent(before, after) {
 		return
 	}
 	ports := portClasses(slices.Concat(before, after))
 	was, now := n.byPort(before, ports), n.byPort(after, ports)
 	for i, port := range ports {
-		if len(now[i]) > 0 && n.steps >= 0 && !n.alike(was[i], now[i]) {
+		if len(now[i]) > 0 && n.steps >= 0 && !n.equivalent(was[i], now[i]) {
 			n.route(n.old.routeOver(host, port, was[i]), n.new.routeOver(host, port, now[i]))
 		}
 	}
 }
 
-// alike reports whether each rule of either side has its equal on the other.
-func (n *networkSearch) alike(before, after []egressHost) bool {
+// equivalent reports whether each rule of either side has an equivalent on the other.
+func (n *networkSearch) equivalent(before, after []egressHost) bool {
 	kinds := func(entries []egressHost) []int {
 		list := make([]int, len(entries))
 		for i, entry := range entries {
@@ -148,7 +149,7 @@ func (n *networkSearch) tryUnblocked(host Host, entries []egressHost) {
 		}
 		for _, addr := range n.unblocked[class] {
 			cause := routeCause{kind: routeUnblocked, name: string(n.old.hosts().blockedAddress(addr).Pattern)}
-			n.note(cause, entry).witness(a, "at "+addr.String())
+			n.gainFor(cause, entry).witness(a, "at "+addr.String())
 		}
 		delete(n.unblocked, class)
 	}
@@ -160,10 +161,10 @@ func (n *networkSearch) route(before, after Route) {
 	}
 	n.traffic(before, after, routeCause{}, "")
 	n.secrets(before, after, routeSecret, "")
-	if _, literal := after.Host.Addr(); !literal && n.inside.IsValid() {
-		if inside := after.Resolved(n.inside); inside.Decision.Effect != Deny {
-			n.traffic(before.Resolved(n.inside), inside, routeCause{kind: routePrivate}, "at "+n.inside.String())
-			n.secrets(before.Resolved(n.inside), inside, routePrivateSecret, "at "+n.inside.String()+" ")
+	if _, literal := after.Host.Addr(); !literal && n.privateAddr.IsValid() {
+		if inside := after.Resolved(n.privateAddr); inside.Decision.Effect != Deny {
+			n.traffic(before.Resolved(n.privateAddr), inside, routeCause{kind: routePrivate}, "at "+n.privateAddr.String())
+			n.secrets(before.Resolved(n.privateAddr), inside, routePrivateSecret, "at "+n.privateAddr.String()+" ")
 		}
 	}
 }
@@ -185,7 +186,7 @@ func (n *networkSearch) secrets(before, after Route, kind routeKind, at string) 
 // carrying narrows a route to the rules that a secret is sent to.
 func (r Route) carrying(secret string) Route {
 	entries := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool {
-		return e.onlyAsks || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
+		return e.approvalOnly || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
 	})
 	return r.decider.routeOver(r.Host, r.Port, entries)
 }

@@ -7,15 +7,16 @@ import (
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
-// meet returns patterns that together match just what both a and b match. An item
-// equal to star matches any run of items, and both gives the meet of two others.
-func meet(s *search, a, b []string, star string, both func(x, y string) []string) [][]string {
+// intersect returns patterns that together match exactly what both a and b match. An item
+// equal to star matches any sequence of items, and both returns the intersection of two
+// other items.
+func intersect(s *search, a, b []string, star string, both func(x, y string) []string) [][]string {
 	if !s.spend(1 + len(a) + len(b)) {
 		return nil
 	}
 	var all [][]string
 	extend := func(head string, a, b []string) {
-		for _, tail := range meet(s, a, b, star, both) {
+		for _, tail := range intersect(s, a, b, star, both) {
 			if head == star && len(tail) > 0 && tail[0] == star {
 				all = append(all, tail)
 			} else {
@@ -29,9 +30,9 @@ func meet(s *search, a, b []string, star string, both func(x, y string) []string
 		extend(star, a[1:], b)
 		extend(star, a, b[1:])
 	case starB:
-		return meet(s, b, a, star, both)
+		return intersect(s, b, a, star, both)
 	case starA:
-		if all = meet(s, a[1:], b, star, both); len(b) > 0 {
+		if all = intersect(s, a[1:], b, star, both); len(b) > 0 {
 			extend(b[0], a, b[1:])
 		}
 	case len(a) == 0 && len(b) == 0:
@@ -45,8 +46,8 @@ func meet(s *search, a, b []string, star string, both func(x, y string) []string
 	return slices.CompactFunc(all, slices.Equal)
 }
 
-// meetStars is meet for two names in which * matches any text.
-func (s *search) meetStars(a, b string) []string {
+// intersectStars is intersect for two names in which * matches any text.
+func (s *search) intersectStars(a, b string) []string {
 	switch {
 	case wildcard.Match(a, b):
 		return []string{b}
@@ -56,7 +57,7 @@ func (s *search) meetStars(a, b string) []string {
 		return nil
 	}
 	var names []string
-	for _, letters := range meet(s, strings.Split(a, ""), strings.Split(b, ""), "*", func(x, y string) []string {
+	for _, letters := range intersect(s, strings.Split(a, ""), strings.Split(b, ""), "*", func(x, y string) []string {
 		if x != y {
 			return nil
 		}
@@ -67,9 +68,9 @@ func (s *search) meetStars(a, b string) []string {
 	return names
 }
 
-// instances calls try with the pattern's ** made each length up to longest, the
-// plain spelling first, until try is content. Patterns of fewer segments than
-// longest cannot tell longer runs apart.
+// instances expands each ** of the pattern to every number of segments up to longest,
+// starting with one, and calls try on each result until it returns true. Patterns with
+// fewer segments than longest cannot distinguish longer expansions.
 func (s *search) instances(pattern []string, longest int, try func([]string) bool) bool {
 	var expand func(done, rest []string) bool
 	expand = func(done, rest []string) bool {

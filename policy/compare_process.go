@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// process compares what needs no search: each entry is its own witness.
+// process compares the entries that need no search, because each is its own witness.
 func (s *search) process() {
 	s.probe(AreaPrograms, Access{Verb: Spawn}, "start child processes")
 	for _, rule := range s.new.policy.Network.Listen {
@@ -21,7 +21,7 @@ func (s *search) process() {
 	s.secretSources()
 }
 
-// syscalls returns one change for each entry that is added to allow or lifted from deny.
+// syscalls records one change for each entry that is added to allow or removed from deny.
 func (s *search) syscalls() {
 	before, after := s.old.policy.Syscalls, s.new.policy.Syscalls
 	if sameName := func(a, b SyscallRule) bool { return a.Name == b.Name }; slices.EqualFunc(before.Allow, after.Allow, sameName) && slices.EqualFunc(before.Deny, after.Deny, sameName) {
@@ -43,12 +43,12 @@ func (s *search) syscalls() {
 			text = "make the system calls "
 		}
 		slices.Sort(names)
-		s.probe(AreaKernel, Access{Verb: Syscall, Name: names[0]}, text+inWords(names))
+		s.probe(AreaKernel, Access{Verb: Syscall, Name: names[0]}, text+joinWithAnd(names))
 	}
 }
 
-// passedVariables tries each pattern as a name. Only a * matches a *, so an old
-// pattern that matches that name matches all that the new one does.
+// passedVariables tries each pattern as a literal name. Only a * matches a *, so an old
+// pattern that matches that name matches everything that the new pattern does.
 func (s *search) passedVariables() {
 	pass := func(name string) {
 		text := "read the caller's variable " + name
@@ -79,7 +79,8 @@ func (s *search) setVariables() {
 	}
 	for _, set := range s.new.policy.Env.Set {
 		if value, had := before[set.Name]; !had || value != set.Value {
-			// The value stays out of reports, which travel further than the policy.
+			// Reports are shared more widely than the policy is, so they show only a digest of
+			// the value.
 			text := fmt.Sprintf("start with %s set to a new value (digest %s)", set.Name, shortDigest(set.Value))
 			s.record(Change{Area: AreaEnvironment, Text: text, Witness: "env.set " + set.Name, Origin: set.Origin})
 		}

@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// programSearch holds the bare names that the new policy lets run. A file of such
-// a name can lie in any executable directory, at any depth.
+// programSearch lists the bare program names that the new policy allows. A file of such a
+// name can be in any executable directory, at any depth.
 type programSearch struct {
 	names []string
-	// added are the names that the old policy does not list, and that no witness shows yet.
+	// added are the names that the old policy does not list, and that have no witness yet.
 	added []string
 }
 
@@ -34,19 +34,19 @@ func (f *fileSearch) newProgramSearch() (p programSearch) {
 	return p
 }
 
-// tryPrograms looks for gains beneath a path that only a listed name can show.
-func (f *fileSearch) tryPrograms(at spot) {
+// tryPrograms looks beneath a path for gains that apply only to listed program names.
+func (f *fileSearch) tryPrograms(at pathPair) {
 	if !at.new.region.Rights.Has(MayExecute) {
 		return
 	}
 	f.programs.added = slices.DeleteFunc(f.programs.added, func(name string) bool { return f.tryName(at, name) })
 	old := at.old.region
-	if at.old.guard.stops(MayExecute) || old.Backing != at.new.region.Backing || !old.Rights.Has(MayExecute) {
+	if at.old.guard.blocks(MayExecute) || old.Backing != at.new.region.Backing || !old.Rights.Has(MayExecute) {
 		f.tryAnyProgram(at)
 	}
 }
 
-func (f *fileSearch) tryAnyProgram(at spot) {
+func (f *fileSearch) tryAnyProgram(at pathPair) {
 	for _, name := range f.programs.names {
 		if f.tryName(at, name) {
 			return
@@ -54,23 +54,24 @@ func (f *fileSearch) tryAnyProgram(at spot) {
 	}
 }
 
-// tryName judges a name in a directory, and deeper until the new policy lets it run.
-func (f *fileSearch) tryName(at spot, name string) bool {
+// tryName compares a name in a directory, and then in deeper directories until the new
+// policy allows executing it.
+func (f *fileSearch) tryName(at pathPair, name string) bool {
 	seen := map[string]bool{}
 	for strength(at.new.guard) != denying && f.spend(1+len(at.old.states)+len(at.new.states)) {
-		if file := at.child(name); !at.spells(name) && f.judge(&file) {
+		if file := at.child(name); !at.visits(name) && f.compareAt(&file) {
 			return true
 		}
-		at = at.child(f.fresh(at, anyName))
+		at = at.child(f.unusedName(at, anyName))
 		key := f.globs.statesOf(at.new)
 		if seen[key] {
 			break
 		}
 		seen[key] = true
 	}
-	if strength(at.new.guard) == denying && !at.spells(name) {
+	if strength(at.new.guard) == denying && !at.visits(name) {
 		file := at.child(name)
-		f.judge(&file)
+		f.compareAt(&file)
 	}
 	return false
 }

@@ -29,7 +29,8 @@ func check(t *testing.T, property func(*rapid.T)) {
 	rapid.Check(t, property)
 }
 
-// universes are the whole one, and parts of it in which rules collide more often.
+// universes returns the default universe, and subsets of it in which rules overlap more
+// often.
 func universes() map[string]randpolicy.Universe {
 	u := randpolicy.Default()
 	return map[string]randpolicy.Universe{
@@ -100,9 +101,9 @@ func describe(policies ...*policy.Policy) (text string) {
 
 func TestCompareAgreesWithBruteForce(t *testing.T) {
 	for name, u := range universes() {
-		depth := map[string]int{"all": 2, "files": 2, "programs": 2}[name]
-		if depth == 0 {
-			depth = 3
+		depth := 3
+		if name == "all" || name == "files" || name == "programs" {
+			depth = 2
 		}
 		accesses := u.Accesses(depth)
 		t.Run(name, func(t *testing.T) {
@@ -123,13 +124,13 @@ func TestCompareAgreesWithBruteForce(t *testing.T) {
 	}
 }
 
-// checkChanges confirms each witness. Then it tries the whole universe in each area
-// that has no change, so that a gain in one area cannot cover for a miss in another.
+// checkChanges confirms each witness. Then it tries the whole universe in each area that
+// has no change, so that a gain in one area cannot hide a missed gain in another.
 func checkChanges(t *rapid.T, older, newer *policy.Policy, changes []policy.Change, accesses []policy.Access) {
 	seen, areas := map[string]bool{}, map[policy.Area]bool{}
 	for _, change := range changes {
 		if seen[change.Witness] || change.Witness == "" || change.Text == "" {
-			t.Fatalf("%+v is not named apart from the other changes%s", change, describe(older, newer))
+			t.Fatalf("%+v lacks a text or a unique witness%s", change, describe(older, newer))
 		}
 		seen[change.Witness], areas[change.Area] = true, true
 		if change.Access == nil {
@@ -184,7 +185,7 @@ func split(rule policy.Egress) []policy.Egress {
 	return rules
 }
 
-func TestRespellingIsSame(t *testing.T) {
+func TestEquivalentPoliciesCompareSame(t *testing.T) {
 	for name, u := range universes() {
 		t.Run(name, func(t *testing.T) {
 			check(t, func(t *rapid.T) {
@@ -203,7 +204,7 @@ func TestRespellingIsSame(t *testing.T) {
 						}
 					}
 				}
-				// A rule that stands in both a parent and the policy counts once.
+				// A rule that is in both a parent and the policy counts once.
 				newer.Paths = append(newer.Paths, newer.Paths[:len(newer.Paths)/2]...)
 				shuffle(t, &newer.Paths)
 				shuffle(t, &newer.Egress)

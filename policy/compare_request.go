@@ -11,7 +11,7 @@ import (
 // requests tries each method on each kind of path that a new rule grants.
 func (t trafficSearch) requests() (gained bool) {
 	methods, other := t.methods()
-	t.was, t.now, t.lifted = t.merged(t.before), t.merged(t.after), t.liftedAsks()
+	t.was, t.now, t.removedApprovals = t.merged(t.before), t.merged(t.after), t.findRemovedApprovals()
 	longest := 1
 	for _, entry := range slices.Concat(t.was.entries, t.now.entries) {
 		if entry.rule.Paths != nil {
@@ -19,9 +19,9 @@ func (t trafficSearch) requests() (gained bool) {
 		}
 	}
 	for _, method := range methods {
-		known := t.unasked(method)
+		known := t.allowedWithoutApproval(method)
 		for _, entry := range t.after.entries {
-			if !t.spend(1) || entry.onlyAsks || !t.after.grantsMethod(entry, method) {
+			if !t.spend(1) || entry.approvalOnly || !t.after.grantsMethod(entry, method) {
 				continue
 			}
 			label := string(method)
@@ -35,10 +35,11 @@ func (t trafficSearch) requests() (gained bool) {
 	return gained
 }
 
-// unasked returns the patterns that the old route allows a method on, unless it asks
-// where the new one does not. The empty pattern stands for a rule without paths.
-func (t trafficSearch) unasked(method Method) map[URLPattern]bool {
-	if slices.ContainsFunc(t.lifted, func(e egressHost) bool { return t.before.grantsMethod(e, method) }) {
+// allowedWithoutApproval returns the patterns on which the old route allows a method. It
+// returns none if the old route requires an approval that the new one does not. The empty
+// pattern represents a rule without paths.
+func (t trafficSearch) allowedWithoutApproval(method Method) map[URLPattern]bool {
+	if slices.ContainsFunc(t.removedApprovals, func(e egressHost) bool { return t.before.grantsMethod(e, method) }) {
 		return nil
 	}
 	known := map[URLPattern]bool{}
@@ -57,7 +58,8 @@ func (t trafficSearch) unasked(method Method) map[URLPattern]bool {
 	return known
 }
 
-// methods lists those that some rule names, and last one that stands for the rest.
+// methods lists the methods that some rule names, followed by one that represents all
+// others.
 func (t trafficSearch) methods() (methods []Method, other Method) {
 	for _, route := range []Route{t.before, t.after} {
 		for _, rule := range route.Rules {
@@ -98,10 +100,10 @@ func (t trafficSearch) paths(entry egressHost, method Method, label string, long
 			return true
 		}
 		found := false
-		for _, segments := range t.kindsOf(pattern, entry) {
+		for _, segments := range t.classesOf(pattern, entry) {
 			found = t.instances(segments, longest, func(names []string) bool { return try(escapePath(names)) }) || found
 		}
-		// A path that servers read in different ways passes only where no paths are listed.
+		// An ambiguous path is allowed only by a rule without paths.
 		if !found && entry.rule.Paths == nil {
 			try("//")
 		}
@@ -109,19 +111,20 @@ func (t trafficSearch) paths(entry egressHost, method Method, label string, long
 	return gained
 }
 
-// kindsOf returns a pattern's readings, and the parts of them that the old route asks about.
-func (t trafficSearch) kindsOf(pattern URLPattern, entry egressHost) [][]string {
-	own, _ := readings(string(pattern))
+// classesOf returns a pattern's interpretations, and their intersections with the paths
+// for which only the old route requires approval.
+func (t trafficSearch) classesOf(pattern URLPattern, entry egressHost) [][]string {
+	own, _ := interpretations(string(pattern))
 	kinds := own
-	for _, old := range t.lifted {
+	for _, old := range t.removedApprovals {
 		if entry.rule.Approve || !t.spend(1) {
 			break
 		}
 		for _, asked := range old.rule.Paths {
-			others, _ := readings(string(asked))
+			others, _ := interpretations(string(asked))
 			for _, other := range others {
-				for _, reading := range own {
-					kinds = append(slices.Clip(kinds), meet(t.search, reading, other, "**", t.meetSegments)...)
+				for _, interpretation := range own {
+					kinds = append(slices.Clip(kinds), intersect(t.search, interpretation, other, "**", t.intersectSegments)...)
 				}
 			}
 		}
@@ -129,7 +132,7 @@ func (t trafficSearch) kindsOf(pattern URLPattern, entry egressHost) [][]string 
 	return kinds
 }
 
-func (t trafficSearch) liftedAsks() []egressHost {
+func (t trafficSearch) findRemovedApprovals() []egressHost {
 	kept := map[int]bool{}
 	for _, entry := range t.after.entries {
 		kept[t.kinds[entry.rule]] = true
@@ -137,12 +140,12 @@ func (t trafficSearch) liftedAsks() []egressHost {
 	return slices.DeleteFunc(slices.Clone(t.before.entries), func(e egressHost) bool { return !e.rule.Approve || kept[t.kinds[e.rule]] })
 }
 
-// merged joins the paths of the rules that differ in nothing else that a request meets.
+// merged combines the paths of rules that are otherwise the same for a request.
 func (s *search) merged(r Route) Route {
 	groups := map[string]int{}
 	var entries []egressHost
 	for _, entry := range r.entries {
-		key := fmt.Sprint(r.decider.policy.Methods(entry.rule), entry.rule.Approve, entry.onlyAsks, entry.rule.Paths == nil)
+		key := fmt.Sprint(r.decider.policy.Methods(entry.rule), entry.rule.Approve, entry.approvalOnly, entry.rule.Paths == nil)
 		i, known := groups[key]
 		if !known {
 			groups[key], entries = len(entries), append(entries, entry)
@@ -164,9 +167,10 @@ func (s *search) merged(r Route) Route {
 	return r
 }
 
-// meetSegments keeps a segment of stars from turning into **.
-func (s *search) meetSegments(a, b string) []string {
-	names := s.meetStars(a, b)
+// intersectSegments is intersectStars for URL segments, where two stars must not become
+// **.
+func (s *search) intersectSegments(a, b string) []string {
+	names := s.intersectStars(a, b)
 	for i := range names {
 		if names[i] == "**" {
 			names[i] = "*"

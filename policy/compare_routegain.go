@@ -8,27 +8,27 @@ import (
 	"strings"
 )
 
-// routeGain gathers the traffic that one cause opens.
+// routeGain collects the traffic that one cause allows.
 type routeGain struct {
 	routeCause
 	search *search
 	origin Origin
-	// all says that the whole rule is gained; else actions and targets are the
-	// methods and paths, or the subjects, that are.
+	// all means that the whole rule is gained. Otherwise actions and targets are the gained
+	// methods and paths, or the gained subjects.
 	all              bool
 	actions, targets map[string]bool
 	access           Access
 	qualifier        string
 }
 
-func (n *networkSearch) note(cause routeCause, entry egressHost) *routeGain {
+func (n *networkSearch) gainFor(cause routeCause, entry egressHost) *routeGain {
 	if n.found[cause] == nil {
 		n.found[cause] = &routeGain{routeCause: cause, search: n.search, origin: entry.host.Origin}
 	}
 	return n.found[cause]
 }
 
-// witness keeps the first instance, unless a later one needs no qualifier.
+// witness keeps the first example, unless a later one needs no qualifier.
 func (g *routeGain) witness(a Access, qualifier string) {
 	if g.access.Verb == "" || qualifier == "" && g.qualifier != "" {
 		g.access, g.qualifier = a, qualifier
@@ -54,7 +54,7 @@ func (g *routeGain) change() Change {
 	if g.kind == routeSecret || g.kind == routePrivateSecret {
 		change.Area = AreaSecrets
 	}
-	// Without a qualifier the witness was judged on the very routes that Decide reads.
+	// A witness without a qualifier was checked on the same routes that Decide uses.
 	if g.qualifier == "" {
 		change.Access = &a
 	} else {
@@ -78,7 +78,7 @@ func (g *routeGain) text() string {
 	}
 	text := g.traffic(place)
 	switch g.kind {
-	case routeUnasked:
+	case routeWithoutApproval:
 		return text + " without approval"
 	case routePrivate:
 		text += " when the name leads to a private address"
@@ -111,7 +111,7 @@ func (g *routeGain) traffic(place string) string {
 	case rule.Protocol == NATS && rule.Subjects == nil:
 		return "publish to any subject at " + place
 	case rule.Protocol == NATS:
-		return "publish to " + inWords(targets) + " at " + place
+		return "publish to " + joinWithAnd(targets) + " at " + place
 	}
 	if len(actions) == 0 || slices.Contains(actions, "any other method") {
 		actions = []string{"any request"}
@@ -119,9 +119,9 @@ func (g *routeGain) traffic(place string) string {
 		actions = append(actions, "WebSocket traffic")
 	}
 	if rule.Paths != nil {
-		place += " at " + inWords(targets)
+		place += " at " + joinWithAnd(targets)
 	}
-	return "send " + inWords(actions) + " to " + place
+	return "send " + joinWithAnd(actions) + " to " + place
 }
 
 func sortedText[T ~string](items []T) []string {

@@ -36,7 +36,7 @@ func checkRows(t *testing.T, rows [][]string) {
 }
 
 func TestFileGains(t *testing.T) {
-	const elsewhere = ", if the workspace or the home folder lies elsewhere"
+	const relocatedSuffix = ", if the workspace or the home folder lies elsewhere"
 	checkRows(t, [][]string{
 		{"read ./", "read ./a | read ./b"},
 		{"", "write ./out | can file_delete | deny **/.env | protect ./out/a", "write ./out :: read, write and delete ./out"},
@@ -60,9 +60,9 @@ func TestFileGains(t *testing.T) {
 		{"nosystem", "", "write /dev/full :: use the system's programs, libraries and scratch"},
 		{"socket /var/run/a.sock", "socket /run/a.sock | socket /run/b.sock", "connect unix:/run/b.sock :: connect to the host's socket /run/b.sock"},
 
-		{"read ~/", "read ~/ | read ./", "read ./ :: read ./" + elsewhere},
-		{"read /home/user/a", "read ~/a", "read ~/a :: read ~/a" + elsewhere},
-		{"read ~/ | deny ~/.ssh", "read ~/ | deny /home/user/.ssh", `read ~/.ssh :: read what paths.deny "~/.ssh" covers` + elsewhere},
+		{"read ~/", "read ~/ | read ./", "read ./ :: read ./" + relocatedSuffix},
+		{"read /home/user/a", "read ~/a", "read ~/a :: read ~/a" + relocatedSuffix},
+		{"read ~/ | deny ~/.ssh", "read ~/ | deny /home/user/.ssh", `read ~/.ssh :: read what paths.deny "~/.ssh" covers` + relocatedSuffix},
 		{"read /", "read / | read ./"},
 
 		{"programs git", "programs git curl", "exec curl :: run curl"},
@@ -187,7 +187,7 @@ func TestBoundaryLimitsOnlyTheSecretsThatItNames(t *testing.T) {
 		"secret KEY b.example :: send GET to b.example:443 with the secret KEY")
 }
 
-func TestSearchThatRunsOutFailsTheGate(t *testing.T) {
+func TestExhaustedSearchCountsAsWider(t *testing.T) {
 	// Each ** of the new pattern can take any of 41 lengths.
 	older := sketch(t, "egress a.example paths=/**/z,"+strings.Repeat("/x", 40))
 	newer := sketch(t, "egress a.example paths="+strings.Repeat("/**/a", 12)+"/z")

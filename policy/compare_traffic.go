@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// traffic compares what may pass on two routes. A qualifier marks routes that are
-// narrowed in a way which the access notation cannot say.
+// traffic compares what two routes allow. A qualifier marks routes that are narrowed in a
+// way which the access notation cannot express.
 func (n *networkSearch) traffic(before, after Route, cause routeCause, qualifier string) {
 	t := trafficSearch{networkSearch: n, before: before, after: after, cause: cause, qualifier: qualifier}
 	if !n.spend(len(before.entries) + len(after.entries)) {
@@ -24,8 +24,8 @@ func (n *networkSearch) traffic(before, after Route, cause routeCause, qualifier
 	case after.Protocol == HTTP && t.requests():
 		return
 	case now.rank() > was.rank():
-		unasked := slices.IndexFunc(after.entries, func(e egressHost) bool { return !e.rule.Approve })
-		t.gain(after.entries[unasked], Ask).whole(connect, qualifier)
+		withoutApproval := slices.IndexFunc(after.entries, func(e egressHost) bool { return !e.rule.Approve })
+		t.gain(after.entries[withoutApproval], Ask).whole(connect, qualifier)
 	}
 	if before.Protocol == TCP {
 		return
@@ -37,7 +37,7 @@ func (n *networkSearch) traffic(before, after Route, cause routeCause, qualifier
 	switch {
 	case qualifier != "":
 	case after.Protocol == Postgres && gained(DatabaseWrite):
-		n.note(routeCause{kind: routeDatabaseWrite}, after.entries[0]).witness(connect, "to write")
+		n.gainFor(routeCause{kind: routeDatabaseWrite}, after.entries[0]).witness(connect, "to write")
 	case after.Protocol == HTTP && before.Inspected && !after.Inspected && !n.boundary:
 		t.cause.kind = routeTunnel
 		t.gain(after.entries[0], Deny).witness(connect, "uninspected")
@@ -49,16 +49,17 @@ type trafficSearch struct {
 	before, after Route
 	cause         routeCause
 	qualifier     string
-	// was and now answer requests as before and after do, with fewer rules to try.
+	// was and now decide requests as before and after do, with fewer rules to try.
 	was, now Route
-	// lifted are the old rules that ask, and that the new route has no equal of.
-	lifted []egressHost
+	// removedApprovals are the old rules that require approval and have no equivalent on the
+	// new route.
+	removedApprovals []egressHost
 }
 
-// opened records each rule of a route on which nothing passed before.
+// opened records each rule of a route that was denied before.
 func (t trafficSearch) opened(connect Access, qualifier string) {
 	for _, entry := range t.after.entries {
-		if !entry.onlyAsks {
+		if !entry.approvalOnly {
 			t.gain(entry, Deny).whole(connect, qualifier)
 		}
 	}
@@ -68,11 +69,11 @@ func (t trafficSearch) opened(connect Access, qualifier string) {
 func (t trafficSearch) gain(entry egressHost, was Effect) *routeGain {
 	cause := t.cause
 	if was == Ask && cause.kind == routeOpened {
-		cause.kind = routeUnasked
+		cause.kind = routeWithoutApproval
 	}
 	cause.rule, cause.host = entry.rule, entry.host.Pattern
 	cause.ports = entry.rule.Ports[slices.IndexFunc(entry.rule.Ports, func(r PortRange) bool { return r.Contains(t.after.Port) })]
-	gain := t.note(cause, entry)
+	gain := t.gainFor(cause, entry)
 	if sent := (Access{Verb: SendSecret, Name: cause.name, Host: t.after.Host}); cause.kind == routeSecret && t.newlySent(sent) {
 		gain.witness(sent, "")
 	}
@@ -88,15 +89,16 @@ func (n *networkSearch) newlySent(a Access) bool {
 	return gained
 }
 
-// webSocket reports that network_write lets a request become a stream in both directions.
+// webSocket records a gain if network_write now lets a request upgrade to a WebSocket.
 func (t trafficSearch) webSocket() {
 	if t.qualifier != "" || t.before.Protocol != HTTP || !t.after.Inspected || !t.new.policy.Has(NetworkWrite) || t.old.policy.Has(NetworkWrite) {
 		return
 	}
-	t.note(routeCause{kind: routeWebSocket}, t.after.entries[0]).witness(Access{Verb: Connect, Host: t.after.Host, Port: t.after.Port}, "as a WebSocket")
+	t.gainFor(routeCause{kind: routeWebSocket}, t.after.entries[0]).witness(Access{Verb: Connect, Host: t.after.Host, Port: t.after.Port}, "as a WebSocket")
 }
 
-// subjects tries each NATS subject pattern as a subject, with > made each length.
+// subjects tries each NATS subject pattern as a literal subject, with > expanded to each
+// length.
 func (t trafficSearch) subjects(connect Access) {
 	var known []string
 	for _, rule := range t.before.Rules {
@@ -105,13 +107,13 @@ func (t trafficSearch) subjects(connect Access) {
 		}
 		known = append(known, rule.Subjects...)
 	}
-	longest, spelt := 1, map[string]bool{}
+	longest, listed := 1, map[string]bool{}
 	for _, pattern := range known {
-		longest, spelt[pattern] = max(longest, strings.Count(pattern, ".")+1), true
+		longest, listed[pattern] = max(longest, strings.Count(pattern, ".")+1), true
 	}
 	for _, entry := range t.after.entries {
 		subjects := entry.rule.Subjects
-		if entry.onlyAsks {
+		if entry.approvalOnly {
 			continue
 		} else if subjects == nil {
 			subjects = []string{">"}
@@ -121,7 +123,7 @@ func (t trafficSearch) subjects(connect Access) {
 			if last := len(tokens) - 1; tokens[last] == ">" {
 				tokens = append(tokens[:last], "*", "**")
 			}
-			if !spelt[subject] && t.instances(tokens, longest, func(tokens []string) bool {
+			if !listed[subject] && t.instances(tokens, longest, func(tokens []string) bool {
 				example := strings.Join(tokens, ".")
 				return t.spend(len(known)/8) && !slices.ContainsFunc(known, func(pattern string) bool { return matchSubject(pattern, example) })
 			}) {

@@ -6,27 +6,29 @@ import (
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
-// Cursor is a place in a [Tree]. It moves one name at a time, so a walk of a
-// large directory pays for each name once.
+// Cursor is a position in a [Tree]. It advances one name at a time, so a walk of a large
+// directory matches each name only once.
+//
+// Deprecated: Cursor is an implementation detail of the runner. Use [Decider.Decide].
 type Cursor struct {
-	// exact is the node that spells this very path, if there is one.
+	// exact is the node for this exact path, if the tree has one.
 	exact *node
 	// states are the nodes that the path has reached through globs.
 	states []*node
 	region *Region
 	guard  *Guard
-	// covers says that the guard also takes in the top of the region.
+	// covers means that the guard also covers the root of the region.
 	covers bool
 }
 
-// start is the cursor at /.
+// start returns the cursor at /.
 func (t *Tree) start() Cursor {
 	c := Cursor{}
-	c.land(t.root)
+	c.enterExact(t.root)
 	return c
 }
 
-// At returns the cursor of an absolute path, and follows no link.
+// At returns the cursor of an absolute path. It does not follow links.
 func (t *Tree) At(abs string) Cursor {
 	c := t.start()
 	for name := range namesOf(abs) {
@@ -35,7 +37,7 @@ func (t *Tree) At(abs string) Cursor {
 	return c
 }
 
-// Child moves to a name in the directory.
+// Child returns the cursor of a name in the directory.
 func (c Cursor) Child(name string) Cursor {
 	next := Cursor{region: c.region, guard: c.guard, covers: c.covers}
 	for _, state := range c.states {
@@ -48,7 +50,7 @@ func (c Cursor) Child(name string) Cursor {
 	if c.exact != nil {
 		next.addStarred(c.exact, name)
 		if n := c.exact.named[name]; n != nil {
-			next.land(n)
+			next.enterExact(n)
 		}
 	}
 	return next
@@ -62,7 +64,7 @@ func (c *Cursor) addStarred(n *node, name string) {
 		if s := n.starred[i]; wildcard.Match(s.pattern, name) {
 			c.add(s.node)
 			if s.region != nil {
-				c.arrive(s.region)
+				c.enterRegion(s.region)
 			}
 		}
 	}
@@ -77,7 +79,7 @@ func (c *Cursor) add(n *node) {
 	c.add(n.deep)
 }
 
-func (c *Cursor) land(n *node) {
+func (c *Cursor) enterExact(n *node) {
 	c.exact = n
 	c.guard = stronger(c.guard, n.guard)
 	c.add(n.deep)
@@ -85,13 +87,13 @@ func (c *Cursor) land(n *node) {
 		c.add(state)
 	}
 	if n.region != nil {
-		c.arrive(n.region)
+		c.enterRegion(n.region)
 	}
 }
 
-// arrive enters a region. A **/ guard holds in the host's files alone, and no glob
-// holds in the kernel's own file systems, which report no changes.
-func (c *Cursor) arrive(region *Region) {
+// enterRegion enters a region. A **/ guard applies only to the host's files. No glob
+// applies in proc, devpts or cgroup, because they generate no inotify events.
+func (c *Cursor) enterRegion(region *Region) {
 	c.region, c.covers = region, c.guard != nil
 	switch region.Backing {
 	case BackedByHost:
@@ -102,28 +104,28 @@ func (c *Cursor) arrive(region *Region) {
 	}
 }
 
-// Region returns the region that the path lies in.
+// Region returns the region that contains the path.
 func (c Cursor) Region() *Region { return c.region }
 
 // Guard returns the strongest guard on the path or a directory above it, or nil.
 func (c Cursor) Guard() *Guard { return c.guard }
 
-// Pinned reports whether a rule is spelt through this path, which therefore may
-// not be renamed or replaced.
+// Pinned reports whether this path is, or is a parent of, the path of a rule. Such a path
+// may not be renamed or replaced.
 func (c Cursor) Pinned() bool { return c.exact != nil && c.exact.pin != nil }
 
-// stops reports whether a guard or a pin takes a right away here. The top of a
-// mount is not pinned, since to delete it is to empty it.
-func (c Cursor) stops(right Rights) bool {
-	return c.guard.stops(right) || right == MayDelete && c.Pinned() && (c.exact.region == nil || c.exact.region.redundant)
+// blocks reports whether a guard or a pin removes a right here. The root of a mount is not
+// pinned, since deleting it only empties it.
+func (c Cursor) blocks(right Rights) bool {
+	return c.guard.blocks(right) || right == MayDelete && c.Pinned() && (c.exact.region == nil || c.exact.region.redundant)
 }
 
-func (g *Guard) stops(right Rights) bool {
+func (g *Guard) blocks(right Rights) bool {
 	return g != nil && (g.Kind == PathDeny || right == MayWrite || right == MayDelete)
 }
 
-// Beneath says where guards may apply in this directory: at the given names, and with
-// anywhere at any name, so that the directory must be listed.
+// Beneath reports where guards may apply in this directory: at the returned names or, if
+// anywhere is true, at any name, in which case the caller must list the directory.
 func (c Cursor) Beneath() (names []string, anywhere bool) {
 	nodes := c.states
 	if c.exact != nil {

@@ -11,7 +11,7 @@ import (
 // Effect is the answer to an access.
 type Effect string
 
-// The answers.
+// The effects.
 const (
 	Allow Effect = "allow"
 	Deny  Effect = "deny"
@@ -30,25 +30,26 @@ const (
 	LayerSeccomp     Layer = "seccomp"
 	LayerNamespace   Layer = "network namespace"
 	LayerNftables    Layer = "nftables"
-	LayerGate        Layer = "gate"
+	LayerGate        Layer = "gate" // The egress proxy.
 	LayerEnvironment Layer = "environment"
 )
 
-// Decision is the answer to an access, and why.
+// Decision is the answer to an access, with its reason.
 type Decision struct {
 	Effect Effect `json:"effect"`
 	// Cause is the kind of rule that decided. A [Decider] always sets it.
 	Cause Cause `json:"cause,omitempty"`
 	// DeniedBy is the entry that forbids the access, which is written at Origin. It is
-	// zero unless removing an entry from a list would lift the denial.
+	// zero unless removing an entry from a list would remove the denial.
 	DeniedBy Entry `json:"denied_by,omitzero"`
-	// Guarded marks a denial inside a grant. It holds by mount for what exists at
-	// launch, and a moment late for what appears afterwards.
+	// Guarded marks a denial inside a grant. A mount enforces it for what exists at launch,
+	// and the watcher, after a short delay, for what appears later.
 	Guarded bool `json:"guarded,omitempty"`
-	// Private says that the path is the sandbox's own (scratch, state or made up),
-	// so that the host's file of that name is out of reach whatever the effect.
+	// Private means that the path belongs to the sandbox (it is scratch, state or
+	// generated), so the host's file of that name is unreachable whatever the effect.
 	Private bool `json:"private,omitempty"`
-	// Rule names the entry that decided. It is empty when nothing grants the access.
+	// Rule describes the entry that decided, for display. It is empty when nothing grants
+	// the access.
 	Rule string `json:"rule,omitempty"`
 	// Reason is a clause for a message: "no egress rule grants example.org".
 	Reason string  `json:"reason"`
@@ -56,7 +57,8 @@ type Decision struct {
 	Layers []Layer `json:"layers"`
 }
 
-// ReachesHost reports whether the access can happen, and to something of the host's.
+// ReachesHost reports whether the access can happen and affects the host, rather than the
+// sandbox's private files.
 func (d Decision) ReachesHost() bool { return d.Effect != Deny && !d.Private }
 
 func allowedBy(rule string, origin Origin, layers ...Layer) Decision {
@@ -77,13 +79,13 @@ func ungranted(reason string, layers ...Layer) Decision {
 	return Decision{Effect: Deny, Cause: CauseUngranted, Reason: reason, Layers: layers}
 }
 
-// Decider answers accesses for one policy on one layout. It is safe for
-// concurrent use, as long as the policy is not changed.
+// Decider decides accesses for one policy on one layout. It is safe for concurrent use, as
+// long as the policy is not changed.
 type Decider struct {
 	policy *Policy
 	tree   func() *Tree
 	hosts  func() *hostIndex
-	// programs needs the layout, and entries does not.
+	// programs depends on the layout, and entries does not.
 	programs func() *programIndex
 	entries  func() *entryIndex
 }
@@ -93,7 +95,9 @@ func (p *Policy) Decider(layout Layout) *Decider {
 	return p.decider(sync.OnceValue(func() *Tree { return Arrange(layout, p.Grants(), p.Guards()) }))
 }
 
-// DeciderOn is [Policy.Decider] for a tree that a launch has arranged.
+// DeciderOn is like [Policy.Decider], but uses a tree that the runner has built.
+//
+// Deprecated: DeciderOn is an implementation detail of the runner. Use [Policy.Decider].
 func (p *Policy) DeciderOn(tree *Tree) *Decider {
 	return p.decider(func() *Tree { return tree })
 }
@@ -107,13 +111,16 @@ func (p *Policy) decider(tree func() *Tree) *Decider {
 	}
 }
 
-// Policy returns the policy that the decider answers for.
+// Policy returns the decider's policy.
 func (d *Decider) Policy() *Policy { return d.policy }
 
-// Tree returns the file tree that the decider reads.
+// Tree returns the file tree that the decider uses.
+//
+// Deprecated: The tree is an implementation detail of the runner. Use [Decider.Decide].
 func (d *Decider) Tree() *Tree { return d.tree() }
 
-// Decide is the meaning of the policy.
+// Decide returns the policy's decision on an access. It defines what the policy means:
+// lint, diff, tests and enforcement all follow it.
 func (d *Decider) Decide(a Access) Decision {
 	switch a.Verb {
 	case Read:
@@ -144,7 +151,7 @@ func (d *Decider) Decide(a Access) Decision {
 	case ReadEnv:
 		return d.decideEnv(a.Name)
 	}
-	return ungranted(fmt.Sprintf("%q is no kind of access", a.Verb))
+	return ungranted(fmt.Sprintf("%q is not a kind of access", a.Verb))
 }
 
 func (d *Decider) decideListen(port uint16) Decision {
@@ -154,7 +161,7 @@ func (d *Decider) decideListen(port uint16) Decision {
 	return ungranted(fmt.Sprintf("network.listen does not publish port %d", port), LayerNamespace)
 }
 
-// decideEnv says whether the caller's value of a variable gets in.
+// decideEnv decides whether the workload sees the caller's value of a variable.
 func (d *Decider) decideEnv(name string) Decision {
 	index := d.entries()
 	if secret := index.secrets[name]; secret != nil {

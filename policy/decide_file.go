@@ -19,7 +19,7 @@ func (d *Decider) decideFile(p Path, right Rights) Decision {
 
 func (c Cursor) decide(abs string, right Rights) Decision {
 	region, granted := c.region, c.region.Rights.Has(right)
-	if c.guard.stops(right) {
+	if c.guard.blocks(right) {
 		decision := c.guard.decision()
 		if granted {
 			decision.Guarded, decision.Layers = true, append(decision.Layers, LayerWatcher)
@@ -27,9 +27,9 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 		return decision
 	}
 	if !granted {
-		return region.lacks(right)
+		return region.ungrantedDecision(right)
 	}
-	if c.stops(right) {
+	if c.blocks(right) {
 		return c.exact.pin.decision(abs)
 	}
 	grant := region.grantOf(right)
@@ -56,7 +56,7 @@ func (g *Guard) entry() Entry {
 	return Entry{List: "paths." + string(g.Kind), Value: string(g.Path)}
 }
 
-func (r *Region) lacks(right Rights) Decision {
+func (r *Region) ungrantedDecision(right Rights) Decision {
 	switch {
 	case right == MayDelete && r.DeleteWithheldFor != nil:
 		return ungranted(fmt.Sprintf("it shares a directory with %s, which may not be deleted", r.DeleteWithheldFor.Path), LayerLandlock)
@@ -65,7 +65,7 @@ func (r *Region) lacks(right Rights) Decision {
 	case right == MayRead:
 		return ungranted("no path grant covers it", LayerMounts, LayerLandlock)
 	case right == MayExecute && r.Private():
-		return ungranted("scratch and state cannot be executed once programs is set", LayerMounts, LayerLandlock)
+		return ungranted("scratch and state cannot be executed when programs is set", LayerMounts, LayerLandlock)
 	case right == MayExecute:
 		return ungranted("no paths.execute entry covers it", LayerMounts, LayerLandlock)
 	}
@@ -79,6 +79,7 @@ func (p *pin) rule() string {
 	case p.grant != nil:
 		return p.grant.Rule()
 	}
+	// This becomes part of Change.Text, which stored waivers match, so it keeps the word "folder".
 	return "the place of the workspace or the home folder"
 }
 
@@ -90,12 +91,12 @@ func (p *pin) decision(abs string) Decision {
 	} else if p.grant != nil {
 		decision.Origin = p.grant.Origin
 	}
-	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would move %s aside", path.Base(abs), rule)
+	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would bypass %s", path.Base(abs), rule)
 	return decision
 }
 
-// decideSocket answers for a Unix socket. One that the sandbox itself listens on
-// can always be reached, so the question is about the host's.
+// decideSocket decides a connection to a Unix socket of the host. A socket that the
+// sandbox itself listens on is always reachable.
 func (d *Decider) decideSocket(p Path) Decision {
 	abs := d.tree().layout.Resolve(p)
 	c := d.tree().At(abs)

@@ -52,7 +52,7 @@ func TestFileDecisions(t *testing.T) {
 	})
 }
 
-func TestWorkspaceDecidesAlikeAnywhere(t *testing.T) {
+func TestDecisionsDoNotDependOnTheWorkspacePath(t *testing.T) {
 	for _, workspace := range []string{"/tmp/w", "/usr/src/app", "/usr/share/app", "/home/user/.cache/w", "/srv/é x/*", "/home/user/a/b"} {
 		layout := policy.AssumedLayout()
 		layout.Workspace = workspace

@@ -6,16 +6,16 @@ import (
 	"slices"
 )
 
-// Route is what a policy says of one host and port.
+// Route is a policy's treatment of one host and port.
 type Route struct {
 	Host Host
 	Port uint16
-	// Decision says whether any connection can open.
+	// Decision says whether any connection may be opened.
 	Decision Decision
 	// Rules grant the host and port. There are none if the connection is denied.
 	Rules    []*Egress
 	Protocol Protocol
-	// Inspected says that the gate reads every HTTP request.
+	// Inspected means that the egress proxy reads every HTTP request.
 	Inspected bool
 
 	decider *Decider
@@ -32,7 +32,7 @@ func (d *Decider) Route(host Host, port uint16) Route {
 	return d.routeOver(host, port, d.hosts().granting(host))
 }
 
-// routeOver returns the route that some of a host's rules make.
+// routeOver returns the route formed by the given subset of a host's rules.
 func (d *Decider) routeOver(host Host, port uint16, rules []egressHost) Route {
 	route, known := Route{Host: host, Port: port, decider: d}, len(rules) > 0
 	var entries []egressHost
@@ -56,13 +56,13 @@ func blockedBy(rule *HostRule) Decision {
 	return deniedByEntry(CauseNetworkDeny, Entry{List: "network.deny", Value: string(rule.Pattern)}, rule.Origin, LayerGate)
 }
 
-// through completes a route with the rules that grant it. A connection opens
-// unasked if some request on it could.
+// through completes a route with the rules that grant it. A connection needs no approval
+// if some request on it would need none.
 func (r Route) through(entries []egressHost) Route {
 	p := r.decider.policy
 	r.entries, r.Rules, r.Protocol = entries, nil, entries[0].rule.Protocol
 	for _, entry := range entries {
-		if !entry.onlyAsks {
+		if !entry.approvalOnly {
 			r.Rules = append(r.Rules, entry.rule)
 		}
 		r.Inspected = r.Inspected || p.inspects(entry.rule, r.decider.hosts().secrets[entry.rule.Name])
@@ -85,8 +85,9 @@ func (e egressHost) decision() Decision {
 	return decision
 }
 
-// Resolved narrows the route of a name to the rules that let it lead to addr. The
-// gate dials an address only if the result is not a denial, and judges requests by it.
+// Resolved narrows the route of a name to the rules that allow it to resolve to addr. The
+// egress proxy dials an address only if the result is not a denial, and uses the result to
+// decide requests.
 func (r Route) Resolved(addr netip.Addr) Route {
 	if r.Decision.Effect == Deny {
 		return r
@@ -102,16 +103,16 @@ func (r Route) Resolved(addr netip.Addr) Route {
 		return r
 	}
 	if class == MetadataAddress || class == UnusableAddress {
-		return refuse(ungranted(fmt.Sprintf("%s resolves to %s, which no name may lead to", r.Host, addr), LayerGate))
+		return refuse(ungranted(fmt.Sprintf("%s resolves to %s, which no name may resolve to", r.Host, addr), LayerGate))
 	}
 	private := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool { return !e.rule.Private })
 	if len(private) == 0 {
 		return refuse(ungranted(fmt.Sprintf("%s resolves to the private address %s, and %s lacks private = true", r.Host, addr, r.Rules[0]), LayerGate))
 	}
-	// A rule that asks still asks, whichever rule opens the address.
+	// A rule that requires approval still requires it, whichever rule allows the address.
 	for _, entry := range r.entries {
 		if entry.rule.Approve && !entry.rule.Private {
-			entry.onlyAsks = true
+			entry.approvalOnly = true
 			private = append(private, entry)
 		}
 	}
@@ -138,10 +139,11 @@ func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) 
 }
 
 func (r Route) wrongProtocol() Decision {
-	return ungranted(fmt.Sprintf("%s speaks only %s there", r.Rules[0], r.Protocol), LayerGate)
+	return ungranted(fmt.Sprintf("%s allows only %s there", r.Rules[0], r.Protocol), LayerGate)
 }
 
-// effect is [Route.Request] without the words, on an open route that speaks HTTP or anything.
+// effect is like [Route.Request], but builds no text. The route must be allowed, and its
+// protocol HTTP or TCP.
 func (r Route) effect(method Method, escapedPath string) Effect {
 	if r.Protocol == TCP {
 		return r.Decision.Effect
@@ -160,11 +162,12 @@ func (r Route) grantsMethod(e egressHost, method Method) bool {
 	return methods == nil || slices.Contains(methods, method)
 }
 
-// match finds the entry that decides a request, and the rules that match it however
-// it is read. Each reading of the path needs a rule, and a rule that asks does so if
-// it matches any reading. A path with no reading could be any path.
+// match returns the entry that decides a request, and the rules that match every
+// interpretation of its path. Each interpretation needs some rule, and approval is
+// required if a rule that requires it matches any of them. An ambiguous path, which has no
+// interpretation, could be any path.
 func (r Route) match(method Method, escapedPath string) (chosen *egressHost, matched []*Egress) {
-	all, _ := readings(escapedPath)
+	all, _ := interpretations(escapedPath)
 	every, granted := 1<<max(1, len(all))-1, 0
 	for i := range r.entries {
 		entry, hits := &r.entries[i], every
@@ -173,13 +176,13 @@ func (r Route) match(method Method, escapedPath string) (chosen *egressHost, mat
 		}
 		if entry.rule.Paths != nil {
 			hits = 0
-			for bit, reading := range all {
-				if entry.urls().matches(reading) {
+			for bit, interpretation := range all {
+				if entry.urls().matches(interpretation) {
 					hits |= 1 << bit
 				}
 			}
 		}
-		if !entry.onlyAsks {
+		if !entry.approvalOnly {
 			if granted |= hits; hits == every {
 				matched = append(matched, entry.rule)
 			}

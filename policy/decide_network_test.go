@@ -72,7 +72,7 @@ func TestRequestDecisions(t *testing.T) {
 	})
 }
 
-func TestWhereANameMayLead(t *testing.T) {
+func TestResolvedAddresses(t *testing.T) {
 	for _, c := range []struct {
 		policy, address string
 		method          policy.Method

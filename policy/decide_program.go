@@ -10,8 +10,8 @@ import (
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
-// hiddenProgram reports whether a path is absent from a bin directory because
-// programs does not list it. A grant of the policy's own shows the whole directory.
+// hiddenProgram reports whether a path is absent from a bin directory because programs
+// does not list it. If the policy grants the directory itself, nothing is hidden.
 func (d *Decider) hiddenProgram(abs string, region *Region) bool {
 	if d.policy.Programs == nil || !d.tree().IsBinFolder(region) || abs == region.Path {
 		return false
@@ -19,7 +19,7 @@ func (d *Decider) hiddenProgram(abs string, region *Region) bool {
 	return d.listed(abs) == nil
 }
 
-// withholds reports whether programs alone takes a right away.
+// withholds reports whether programs alone removes a right.
 func (d *Decider) withholds(abs string, region *Region, right Rights) bool {
 	if right == MayExecute && d.policy.Programs != nil && d.listed(abs) == nil && !d.isLoader(abs) {
 		return true
@@ -27,23 +27,23 @@ func (d *Decider) withholds(abs string, region *Region, right Rights) bool {
 	return d.hiddenProgram(abs, region)
 }
 
-// loaderNames are the names of the dynamic loader, which the kernel starts on a
-// program's behalf, with the same check.
+// loaderNames are the names of the dynamic loader. The kernel executes it for a
+// dynamically linked program, and applies the same permission check.
 var loaderNames = []string{"ld-*.so*", "ld.so"}
 
 func (d *Decider) isLoader(abs string) bool {
 	return len(d.policy.Programs) > 0 && slices.ContainsFunc(loaderNames, func(name string) bool { return wildcard.Match(name, path.Base(abs)) })
 }
 
-// IsBinFolder reports whether a region is one of the system's bin directories, which
-// only the system base grants.
+// IsBinFolder reports whether a region is one of the system's bin directories, and is
+// granted only by the system base.
 func (t *Tree) IsBinFolder(r *Region) bool {
 	return r.Backing == BackedByHost && !slices.ContainsFunc(r.Grants, func(g *Grant) bool { return !g.System }) &&
 		slices.ContainsFunc(r.Grants, func(g *Grant) bool { return slices.Contains(binDirs, g.Path) && t.layout.Resolve(g.Path) == r.Path })
 }
 
-// listed finds the entry of programs that may stand for a file. A bare name is
-// looked up on the PATH of the launch, so it may stand for any file of that name.
+// listed returns the entry of programs that may refer to a file. A bare name is looked up
+// on PATH at launch, so it may refer to any file of that name.
 func (d *Decider) listed(abs string) *Program {
 	index := d.programs()
 	return cmp.Or(index.names[path.Base(abs)], index.paths[abs])

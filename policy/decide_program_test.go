@@ -8,19 +8,19 @@ import (
 
 func TestProgramNameUnderADenial(t *testing.T) {
 	const (
-		glob      = `paths.deny "/usr/bin/python*" forbids /usr/bin/python3`
-		elsewhere = ", but not a file of that name in another executable directory, such as "
+		glob            = `paths.deny "/usr/bin/python*" forbids /usr/bin/python3`
+		relocatedSuffix = ", but not a file of that name in another executable directory, such as "
 	)
 	for _, c := range []struct {
 		policy string
 		effect policy.Effect
 		reason string
 	}{
-		{"deny /usr/bin/python*", policy.Deny, glob + elsewhere + "/usr/local/bin/python3"},
-		{"deny /bin/python*", policy.Deny, `paths.deny "/bin/python*" forbids /usr/bin/python3` + elsewhere + "/usr/local/bin/python3"},
+		{"deny /usr/bin/python*", policy.Deny, glob + relocatedSuffix + "/usr/local/bin/python3"},
+		{"deny /bin/python*", policy.Deny, `paths.deny "/bin/python*" forbids /usr/bin/python3` + relocatedSuffix + "/usr/local/bin/python3"},
 		{"deny /usr/**/python*", policy.Deny, `paths.deny "/usr/**/python*" forbids /usr/bin/python3`},
-		{"deny /usr/bin/python3 | execute ./bin", policy.Deny, `paths.deny "/usr/bin/python3" forbids /usr/bin/python3` + elsewhere + "./bin/python3"},
-		{"deny /usr/bin/python* | execute ./bin | deny **/python*", policy.Deny, glob + elsewhere + "/usr/local/bin/python3"},
+		{"deny /usr/bin/python3 | execute ./bin", policy.Deny, `paths.deny "/usr/bin/python3" forbids /usr/bin/python3` + relocatedSuffix + "./bin/python3"},
+		{"deny /usr/bin/python* | execute ./bin | deny **/python*", policy.Deny, glob + relocatedSuffix + "/usr/local/bin/python3"},
 		{"deny /usr/bin/python* | programs git", policy.Deny, "programs does not list python3"},
 		{"deny /usr/bin/python* | programs /usr/bin/python3", policy.Deny, `paths.deny "/usr/bin/python*" forbids it`},
 		{"deny /usr/sbin | programs ./bin/python3", policy.Deny, "no paths.execute entry covers it"},

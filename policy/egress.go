@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Protocol is what the gate lets a connection speak.
+// Protocol is the protocol that the egress proxy allows on a connection.
 type Protocol string
 
 // The protocols.
@@ -19,16 +19,25 @@ const (
 	NATS     Protocol = "nats"
 )
 
-// DefaultPort returns the port of a rule that names none. TCP has none.
+// DefaultPort returns the port of a rule that sets no ports. TCP has no default.
 func (p Protocol) DefaultPort() (uint16, bool) {
-	port, ok := map[Protocol]uint16{HTTP: 443, Postgres: 5432, Redis: 6379, NATS: 4222}[p]
-	return port, ok
+	switch p {
+	case HTTP:
+		return 443, true
+	case Postgres:
+		return 5432, true
+	case Redis:
+		return 6379, true
+	case NATS:
+		return 4222, true
+	}
+	return 0, false
 }
 
 // Method is an HTTP method, in upper case.
 type Method string
 
-// ParseMethod reads a method in any letter case.
+// ParseMethod parses a method in any letter case.
 func ParseMethod(text string) (Method, error) {
 	upper := strings.ToUpper(text)
 	if upper == "" || strings.Trim(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
@@ -40,10 +49,10 @@ func ParseMethod(text string) (Method, error) {
 // ReadOnly reports whether network_read is enough for the method.
 func (m Method) ReadOnly() bool { return m == "GET" || m == "HEAD" || m == "OPTIONS" }
 
-// PortRange holds the ports from First to Last.
+// PortRange is the ports from First to Last, inclusive.
 type PortRange struct{ First, Last uint16 }
 
-// ParsePort reads a port from 1 to 65535.
+// ParsePort parses a port from 1 to 65535.
 func ParsePort(text string) (uint16, error) {
 	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 	if err != nil || port == 0 {
@@ -52,7 +61,7 @@ func ParsePort(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
-// ParsePortRange reads "443" or "8000-8100".
+// ParsePortRange parses "443" or "8000-8100".
 func ParsePortRange(text string) (PortRange, error) {
 	from, to, ranged := strings.Cut(text, "-")
 	if !ranged {
@@ -64,12 +73,12 @@ func ParsePortRange(text string) (PortRange, error) {
 		return PortRange{}, fmt.Errorf("%q is not a port from 1 to 65535, or a range such as \"8000-8100\"", text)
 	}
 	if first > last {
-		return PortRange{}, fmt.Errorf("range %q runs backwards; write \"%d-%d\"", text, last, first)
+		return PortRange{}, fmt.Errorf("range %q is reversed; write \"%d-%d\"", text, last, first)
 	}
 	return PortRange{first, last}, nil
 }
 
-// Contains reports whether the range holds a port.
+// Contains reports whether the range includes a port.
 func (r PortRange) Contains(port uint16) bool { return r.First <= port && port <= r.Last }
 
 // String is the inverse of [ParsePortRange].
@@ -89,14 +98,14 @@ func (r *PortRange) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Egress is one egress block. It is judged whole, and never merged with another.
+// Egress is one egress block. It is evaluated as a unit, and never merged with another.
 type Egress struct {
 	Name  string     `json:"name"`
 	Hosts []HostRule `json:"hosts"`
 	// Ports has the protocol's default filled in.
 	Ports    []PortRange `json:"ports"`
 	Protocol Protocol    `json:"protocol"`
-	// Methods is nil for all that the capabilities allow; see [Policy.Methods].
+	// Methods is nil for all methods that the capabilities allow; see [Policy.Methods].
 	Methods []Method `json:"methods,omitzero"`
 	// Paths is nil for every path.
 	Paths []URLPattern `json:"paths,omitzero"`
@@ -141,8 +150,8 @@ func (p *Policy) SecretsOf(e *Egress) []*Secret {
 	return secrets
 }
 
-// Inspects reports whether an HTTP rule makes the gate read requests. All
-// traffic to a host and port is inspected once one rule for them asks for it.
+// Inspects reports whether an HTTP rule makes the egress proxy read requests. All traffic
+// to a host and port is inspected if any rule for them needs it.
 func (p *Policy) Inspects(e *Egress) bool { return p.inspects(e, p.SecretsOf(e)) }
 
 func (p *Policy) inspects(e *Egress, secrets []*Secret) bool {
@@ -162,7 +171,7 @@ type ListenRule struct {
 	Origin Origin `json:"origin"`
 }
 
-// SocketRule opens one host Unix socket.
+// SocketRule allows connections to one Unix socket of the host.
 type SocketRule struct {
 	Path   Path   `json:"path"`
 	Origin Origin `json:"origin"`

@@ -8,7 +8,7 @@ import (
 
 // programIndex finds the entries of programs without trying each one.
 type programIndex struct {
-	// names holds the bare names, and paths the others, by where they lead.
+	// names maps the bare names, and paths maps the other entries by their resolved path.
 	names, paths map[string]*Program
 	byBase       map[string][]Path
 	executable   []Path
@@ -32,9 +32,9 @@ func indexPrograms(p *Policy, layout Layout) *programIndex {
 	return index
 }
 
-// entryIndex does the same for the environment and the published ports.
+// entryIndex finds the entries for variables and published ports without trying each one.
 type entryIndex struct {
-	// secrets is by the variables that a secret takes: its own, and its source.
+	// secrets is keyed by both variables of a secret: its placeholder's and its source's.
 	secrets  map[string]*Secret
 	set      map[string]*EnvValue
 	patterns starIndex

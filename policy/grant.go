@@ -15,7 +15,7 @@ const (
 	MayWrite
 	MayDelete
 	MayExecute
-	// MayConnect opens one host Unix socket.
+	// MayConnect allows connections to one Unix socket of the host.
 	MayConnect
 )
 
@@ -51,7 +51,7 @@ func (r *Rights) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Backing is what stands behind a path in the sandbox.
+// Backing is the storage behind a path in the sandbox.
 type Backing string
 
 // The backings. Only BackedByHost shows the host's own files.
@@ -59,9 +59,9 @@ const (
 	BackedByHost    Backing = "host"
 	BackedByScratch Backing = "scratch"
 	BackedByState   Backing = "state"
-	// BackedByNothing is a directory that only leads to grants.
+	// BackedByNothing is an empty directory that exists only as a parent of grants.
 	BackedByNothing Backing = "nothing"
-	// BackedByRunner is a file or link that the runner makes up.
+	// BackedByRunner is a file or link that the runner generates.
 	BackedByRunner Backing = "generated"
 	BackedByProc   Backing = "proc"
 	BackedByPts    Backing = "pts"
@@ -73,7 +73,7 @@ type Grant struct {
 	Path    Path    `json:"path"`
 	Backing Backing `json:"backing"`
 	Rights  Rights  `json:"rights"`
-	// System marks the system base.
+	// System marks a grant of the system base, which every policy has unless it opts out.
 	System bool   `json:"system,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
 }
@@ -98,14 +98,14 @@ func (g Grant) Rule() string {
 	return PathRule{Kind: kind, Path: g.Path}.String()
 }
 
-// Guard takes rights away inside grants: all of them, or with Kind [PathProtect]
-// the right to change.
+// Guard removes rights inside grants. With Kind [PathDeny] it removes all of them, and
+// with [PathProtect] the rights to write and delete.
 type Guard struct {
 	Kind PathKind `json:"kind"`
 	Path Path     `json:"path"`
 	// Exact says that a * in Path is part of a name.
 	Exact bool `json:"exact,omitempty"`
-	// Why describes a guard that no paths entry spells out.
+	// Why describes a guard that is not written in the paths block.
 	Why    string `json:"why,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
 }
@@ -118,7 +118,7 @@ func (g Guard) Rule() string {
 	return PathRule{Kind: g.Kind, Path: g.Path}.String()
 }
 
-// Fixed is [Path.Fixed], minding Exact.
+// Fixed is like [Path.Fixed], but finds no globs if Exact is set.
 func (g Guard) Fixed() (fixed Path, globs []string) {
 	if g.Exact {
 		return g.Path, nil
@@ -127,11 +127,14 @@ func (g Guard) Fixed() (fixed Path, globs []string) {
 }
 
 // DataGuard denies a directory in which sbxc keeps state and audit logs.
-func DataGuard(directory Path) Guard {
-	return Guard{Kind: PathDeny, Path: directory, Exact: true, Why: "the rule on sbxc's own data"}
+//
+// Deprecated: DataGuard is an implementation detail of the runner. [Policy.Guards] already
+// includes the guard on the default directory.
+func DataGuard(dir Path) Guard {
+	return Guard{Kind: PathDeny, Path: dir, Exact: true, Why: "the rule on sbxc's own data"}
 }
 
-// Grants lists all that the policy makes appear, the system base included.
+// Grants lists every path that the policy makes visible, including the system base.
 func (p *Policy) Grants() []Grant {
 	private := MayRead | MayWrite | MayDelete
 	if p.Programs == nil {
@@ -169,8 +172,8 @@ func (p *Policy) Grants() []Grant {
 	return grants
 }
 
-// Guards lists the protect and deny entries, and the denials that go without
-// saying: sbxc's own data, and the files that secrets come from.
+// Guards lists the protect and deny entries, and the implicit denials of sbxc's own data
+// and of the files that secrets are read from.
 func (p *Policy) Guards() []Guard {
 	guards := append(make([]Guard, 0, 1+len(p.Paths)+len(p.Secrets)), DataGuard("~/.local/state/sbxc"))
 	for _, rule := range p.Paths {

@@ -14,10 +14,11 @@ import (
 // punycode with no final dot.
 type Host string
 
-// Localhost is the host machine's loopback, however it was spelt.
+// Localhost is the host machine's loopback, whether it was written as a name or an
+// address.
 const Localhost Host = "localhost"
 
-// ParseHost reads a name or an address.
+// ParseHost parses a name or an address.
 func ParseHost(text string) (Host, error) {
 	bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	if addr, err := netip.ParseAddr(bare); err == nil {
@@ -86,7 +87,7 @@ func canonicalName(text string) (string, error) {
 // *.DOMAIN, a CIDR, or [AnyHost].
 type HostPattern string
 
-// AnyHost matches every name and public address. 0.0.0.0/0 is read as this.
+// AnyHost matches every name and public address. 0.0.0.0/0 is parsed as AnyHost.
 const AnyHost HostPattern = "*"
 
 // HostRule is a pattern and where it was written.
@@ -95,8 +96,8 @@ type HostRule struct {
 	Origin  Origin      `json:"origin"`
 }
 
-// ParseHostPattern reads an entry of hosts or network.deny. For a URL or a
-// HOST:PORT the error shows the right spelling.
+// ParseHostPattern parses an entry of hosts or network.deny. For a URL or a HOST:PORT, the
+// error shows the correct form.
 func ParseHostPattern(text string) (HostPattern, error) {
 	if text == "*" || text == "0.0.0.0/0" {
 		return AnyHost, nil
@@ -111,7 +112,7 @@ func ParseHostPattern(text string) (HostPattern, error) {
 	}
 	host, err := ParseHost(text)
 	if err != nil {
-		return "", misspeltHost(text, err)
+		return "", malformedHostError(text, err)
 	}
 	return HostPattern(host), nil
 }
@@ -131,7 +132,7 @@ func prefixPattern(text string, prefix netip.Prefix) (HostPattern, error) {
 	return HostPattern(prefix.String()), nil
 }
 
-func misspeltHost(text string, cause error) error {
+func malformedHostError(text string, cause error) error {
 	rest := text
 	if _, after, ok := strings.Cut(rest, "://"); ok {
 		rest = after
@@ -149,7 +150,7 @@ func misspeltHost(text string, cause error) error {
 	}
 	if _, err := ParseHost(strings.TrimPrefix(rest, "*.")); err != nil || rest == text {
 		if strings.Contains(text, "*") {
-			return fmt.Errorf("%q: a * stands alone or as the whole first label, as in \"*.example.com\"", text)
+			return fmt.Errorf("%q: a * must be the whole pattern or the whole first label, as in \"*.example.com\"", text)
 		}
 		return cause
 	}
@@ -165,7 +166,7 @@ func misspeltHost(text string, cause error) error {
 	return fmt.Errorf("%q is not a bare host; write %s", text, advice)
 }
 
-// Prefix returns the addresses that the pattern spells, if it is an address or a CIDR.
+// Prefix returns the addresses that the pattern matches, if it is an address or a CIDR.
 func (p HostPattern) Prefix() (netip.Prefix, bool) {
 	if strings.Contains(string(p), "/") {
 		prefix, err := netip.ParsePrefix(string(p))

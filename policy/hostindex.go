@@ -11,22 +11,22 @@ import (
 type hostIndex struct {
 	egress map[HostPattern][]egressHost
 	deny   map[HostPattern]*HostRule
-	// lengths are those of the CIDRs in either map.
+	// lengths lists the prefix lengths of the CIDRs in either map.
 	lengths []int
-	// secret is by the secret's name, and secrets by that of a rule they are sent to.
+	// secret is keyed by the secret's name, and secrets by the name of the egress rule.
 	secret  map[string]*Secret
 	secrets map[string][]*Secret
 }
 
 type egressHost struct {
-	// order is the rule's place in the policy.
+	// order is the rule's index in the policy.
 	order int
 	rule  *Egress
 	host  *HostRule
 	urls  func() *urlMatcher
-	// onlyAsks marks a rule that does not reach the address in hand: it grants
-	// nothing there, but still asks about what it matches.
-	onlyAsks bool
+	// approvalOnly marks a rule that does not allow the resolved address. It grants nothing
+	// there, but what it matches still requires approval.
+	approvalOnly bool
 }
 
 func indexHosts(p *Policy) *hostIndex {
@@ -39,7 +39,7 @@ func indexHosts(p *Policy) *hostIndex {
 			index.secrets[rule] = append(index.secrets[rule], secret)
 		}
 	}
-	note := func(pattern HostPattern) {
+	addLength := func(pattern HostPattern) {
 		if prefix, ok := pattern.Prefix(); ok && !prefix.IsSingleIP() && !slices.Contains(index.lengths, prefix.Bits()) {
 			index.lengths = append(index.lengths, prefix.Bits())
 		}
@@ -56,17 +56,17 @@ func indexHosts(p *Policy) *hostIndex {
 		for j := range rule.Hosts {
 			host := &rule.Hosts[j]
 			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{order: i, rule: rule, host: host, urls: urls})
-			note(host.Pattern)
+			addLength(host.Pattern)
 		}
 	}
 	for i := range p.Network.Deny {
 		index.deny[p.Network.Deny[i].Pattern] = &p.Network.Deny[i]
-		note(p.Network.Deny[i].Pattern)
+		addLength(p.Network.Deny[i].Pattern)
 	}
 	return index
 }
 
-// patterns lists every pattern that spells or spans a host.
+// patterns lists every pattern that matches a host.
 func (x *hostIndex) patterns(host Host) []HostPattern {
 	patterns := []HostPattern{HostPattern(host)}
 	if addr, ok := host.Addr(); ok {
@@ -102,8 +102,8 @@ func (x *hostIndex) blocked(host Host) *HostRule {
 	return x.denying(x.patterns(host))
 }
 
-// blockedAddress is blocked for an address. An IPv4 address is blocked inside an
-// IPv6 one too, and localhost stands for every loopback address.
+// blockedAddress is like blocked, for an address. An IPv4 address is also blocked when it
+// is embedded in an IPv6 one, and localhost covers every loopback address.
 func (x *hostIndex) blockedAddress(addr netip.Addr) *HostRule {
 	if len(x.deny) == 0 {
 		return nil
@@ -134,7 +134,7 @@ func (x *hostIndex) granting(host Host) []egressHost {
 	var found []egressHost
 	for _, pattern := range x.patterns(host) {
 		for _, entry := range x.egress[pattern] {
-			if host == Localhost && pattern != HostPattern(Localhost) || isAddr && !entry.opens(addr) {
+			if host == Localhost && pattern != HostPattern(Localhost) || isAddr && !entry.allowsClassOf(addr) {
 				continue
 			}
 			found = append(found, entry)
@@ -144,16 +144,17 @@ func (x *hostIndex) granting(host Host) []egressHost {
 	return slices.CompactFunc(found, func(a, b egressHost) bool { return a.rule == b.rule })
 }
 
-// opens reports whether an entry that spans an address is explicit enough for its class.
-func (e egressHost) opens(addr netip.Addr) bool {
-	prefix, spelt := e.host.Pattern.Prefix()
+// allowsClassOf reports whether an entry that matches an address is explicit enough for
+// the class of that address.
+func (e egressHost) allowsClassOf(addr netip.Addr) bool {
+	prefix, isPrefix := e.host.Pattern.Prefix()
 	switch Classify(addr) {
 	case PublicAddress:
 		return true
 	case PrivateAddress:
-		return e.rule.Private || spelt && (prefix.IsSingleIP() || insidePrivateRange(prefix))
+		return e.rule.Private || isPrefix && (prefix.IsSingleIP() || insidePrivateRange(prefix))
 	case MetadataAddress:
-		return spelt && prefix.IsSingleIP()
+		return isPrefix && prefix.IsSingleIP()
 	default:
 		return false
 	}

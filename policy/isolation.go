@@ -1,9 +1,10 @@
 package policy
 
-// Isolation is the kind of boundary around a workload.
+// Isolation is the mechanism that separates a workload from the host.
 type Isolation string
 
-// The boundaries. Process, GVisor and MicroVM rise in strength; Wasm stands apart.
+// The kinds of isolation. Process, GVisor and MicroVM are in rising order of strength.
+// Wasm is not comparable with the last two.
 const (
 	Process Isolation = "process"
 	GVisor  Isolation = "gvisor"
@@ -11,7 +12,7 @@ const (
 	Wasm    Isolation = "wasm"
 )
 
-// Meets reports whether boundary i is acceptable to a policy that asks for weakest.
+// Meets reports whether isolation i satisfies a policy that requires at least weakest.
 func (i Isolation) Meets(weakest Isolation) bool {
 	switch weakest {
 	case Process, "":

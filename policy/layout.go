@@ -5,17 +5,17 @@ import (
 	"strings"
 )
 
-// Layout says where the anchors of a policy's paths lie on a machine.
+// Layout says where the home directory and the workspace are on a machine.
 type Layout struct {
 	Home      string `json:"home"`
 	Workspace string `json:"workspace"`
-	// Links maps the symbolic links that are known to their final targets. Both
-	// sides are absolute and hold no other link.
+	// Links maps the known symbolic links to their final targets. Both are absolute paths
+	// whose parent directories are not links.
 	Links map[string]string `json:"links,omitempty"`
 }
 
-// AssumedLayout is the layout of the commands that check a policy without
-// running it, so that they answer alike on every machine.
+// AssumedLayout returns the layout for checking a policy without running it, so that the
+// result is the same on every machine.
 func AssumedLayout() Layout {
 	return Layout{
 		Home:      "/home/user",
@@ -28,7 +28,7 @@ func AssumedLayout() Layout {
 	}
 }
 
-// Expand replaces the anchor of p, and follows no link.
+// Expand replaces the leading ./ or ~/ of p. It does not follow links.
 func (l Layout) Expand(p Path) string {
 	switch anchor, rest := p.split(); anchor {
 	case workspaceAnchor:
@@ -40,7 +40,7 @@ func (l Layout) Expand(p Path) string {
 	}
 }
 
-// Resolve returns the absolute path that p leads to, through the known links.
+// Resolve returns the absolute path of p, after following the known links.
 func (l Layout) Resolve(p Path) string {
 	abs := l.Expand(p)
 	for end := 1; end <= len(abs); end++ {
@@ -54,7 +54,8 @@ func (l Layout) Resolve(p Path) string {
 	return abs
 }
 
-// Abbreviate writes an absolute path with the closest anchor.
+// Abbreviate rewrites an absolute path to start with ./ or ~/ where possible, using
+// whichever directory is closer.
 func (l Layout) Abbreviate(abs string) Path {
 	anchor, base := rootAnchor, "/"
 	if Within(abs, l.Home) && l.Home != "/" {

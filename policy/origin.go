@@ -2,17 +2,17 @@ package policy
 
 import "strconv"
 
-// Position is a place in a source file. File is relative to the directory of the
-// file that was loaded, so that it says nothing of the machine; a preset's is
-// its name, such as std/secrets. Lines and columns count from 1, and columns
-// count grapheme clusters.
+// Position is a place in a source file. File is relative to the directory of the loaded
+// file, so that it reveals nothing about the machine. For a preset it is the preset's
+// name, such as std/secrets. Lines and columns count from 1, and columns count grapheme
+// clusters.
 type Position struct {
 	File   string `json:"file,omitempty"`
 	Line   int    `json:"line,omitempty"`
 	Column int    `json:"column,omitempty"`
 }
 
-// String returns FILE:LINE, or nothing for what no file declares.
+// String returns FILE:LINE, or "" if the position has no file.
 func (p Position) String() string {
 	if p.File == "" {
 		return ""
@@ -29,11 +29,11 @@ type Origin struct {
 	Via Position `json:"via,omitzero"`
 }
 
-// FromPreset reports whether a preset wrote the entry.
+// FromPreset reports whether the entry comes from a preset.
 func (o Origin) FromPreset() bool { return o.Via.File != "" }
 
-// Editable is the position that the author can change: the entry itself, or the
-// extends that brought in its preset.
+// Editable returns the position that the author can change: the entry itself, or the
+// extends entry that brought in its preset.
 func (o Origin) Editable() Position {
 	if o.FromPreset() {
 		return o.Via

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 )
 
-// Path is a clean path that starts with its anchor: ./ for the workspace, ~/ for
-// the home directory, or /. A final slash says that it is a directory. In protect and
-// deny it may hold * and **, and may start with **/ for "in any path grant".
+// Path is a clean path that starts with an anchor: ./ for the workspace, ~/ for the home
+// directory, or /. A final slash marks a directory. In protect and deny it may contain *
+// and **, and may start with **/ for "in any path grant".
 type Path string
 
 const (
@@ -23,7 +23,7 @@ const (
 	maxPathBytes = 4096
 )
 
-// PathKind is the list of the paths block that a rule stands in.
+// PathKind is the list of the paths block that a rule belongs to.
 type PathKind string
 
 // The lists of the paths block.
@@ -47,8 +47,8 @@ type PathRule struct {
 // String names the rule as decisions do: paths.read "./docs".
 func (r PathRule) String() string { return fmt.Sprintf("paths.%s %q", r.Kind, r.Path) }
 
-// ParsePath reads a path, with or without globs, and cleans it. For a spelling
-// with one likely meaning, the error shows the right one.
+// ParsePath parses a path, with or without globs, and cleans it. If a malformed path has
+// one likely meaning, the error shows the correct form.
 func ParsePath(text string) (Path, error) {
 	switch {
 	case text == "":
@@ -62,7 +62,7 @@ func ParsePath(text string) (Path, error) {
 	}
 	anchor, rest := Path(text).split()
 	if anchor == "" {
-		return "", misspeltPath(text)
+		return "", malformedPathError(text)
 	}
 	var kept []string
 	for name := range strings.SplitSeq(rest, "/") {
@@ -87,7 +87,7 @@ func ParsePath(text string) (Path, error) {
 	return Path(clean), nil
 }
 
-func misspeltPath(text string) error {
+func malformedPathError(text string) error {
 	fixed := strings.ReplaceAll(text, `\`, "/")
 	for _, v := range [][2]string{{"$HOME", "~"}, {"${HOME}", "~"}, {"%USERPROFILE%", "~"}, {"$PWD", "."}, {"${PWD}", "."}} {
 		if rest, ok := strings.CutPrefix(fixed, v[0]); ok && (rest == "" || rest[0] == '/') {
@@ -114,7 +114,7 @@ func (p Path) split() (anchor, rest string) {
 	return "", string(p)
 }
 
-// IsGlob reports whether the path holds a * or **.
+// IsGlob reports whether the path contains a * or **.
 func (p Path) IsGlob() bool { return strings.Contains(string(p), "*") }
 
 // IsFolder reports whether the path was written with a final slash.
@@ -140,13 +140,13 @@ func (p Path) Fixed() (fixed Path, globs []string) {
 
 func segments(p string) []string { return strings.FieldsFunc(p, isSlash) }
 
-// namesOf is segments without the slice, for the paths that every launch walks.
+// namesOf is like segments, but does not allocate. Every launch calls it on many paths.
 func namesOf(p string) iter.Seq[string] { return strings.FieldsFuncSeq(p, isSlash) }
 
 func isSlash(r rune) bool { return r == '/' }
 
-// Within reports whether the clean absolute path is directory or lies beneath it.
-func Within(abs, directory string) bool {
-	rest, ok := strings.CutPrefix(abs, directory)
-	return ok && (rest == "" || rest[0] == '/' || directory == "/")
+// Within reports whether the clean absolute path abs is dir or is beneath it.
+func Within(abs, dir string) bool {
+	rest, ok := strings.CutPrefix(abs, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }

@@ -1,20 +1,21 @@
-// Package policy is the model of a sandbox policy and its one meaning,
-// [Decider.Decide]. Lint, diff, tests, explanations and the runner all ask that
-// function, and every artifact is generated from the same model.
+// Package policy is the model of a sandbox policy. [Decider.Decide] defines what a policy
+// means: lint, diff, tests, explanations and the runner all call it, and every artifact is
+// generated from the same model. [Compare] and [Exceeds] find what one policy allows and
+// another does not.
 //
-// In the model a nil list means that the policy is silent, and an empty list
-// that it grants nothing. JSON keeps the two apart.
+// In the model, a nil list means that the attribute is not set, and an empty list that it
+// grants nothing. The JSON encoding preserves the difference.
 package policy
 
 import "time"
 
-// Policy is one policy block, with everything that it extends folded in.
+// Policy is one policy block, merged with everything that it extends.
 type Policy struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	Origin      Origin `json:"origin"`
 
-	// Capabilities is the ceiling, with shorthands expanded.
+	// Capabilities limits what the policy may grant. Shorthands are expanded.
 	Capabilities []CapabilityRule `json:"capabilities,omitempty"`
 	// Programs is nil when any program may be started.
 	Programs  []Program `json:"programs,omitzero"`
@@ -48,7 +49,7 @@ type Program struct {
 	Origin Origin `json:"origin"`
 }
 
-// Env is what the workload's environment holds beyond the base variables.
+// Env describes the workload's environment, apart from the base variables.
 type Env struct {
 	Pass []EnvPattern `json:"pass,omitempty"`
 	Set  []EnvValue   `json:"set,omitempty"`
@@ -67,8 +68,8 @@ type EnvValue struct {
 	Origin Origin `json:"origin"`
 }
 
-// Secret is a credential that the gate adds to requests, and the workload never
-// sees. Exactly one of Env, File and Command is its source.
+// Secret is a credential that the egress proxy adds to requests, and that the workload
+// never sees. Exactly one of Env, File and Command is its source.
 type Secret struct {
 	Name    string   `json:"name"`
 	Env     string   `json:"env,omitempty"`
@@ -95,11 +96,11 @@ type SyscallRule struct {
 
 // Input is checked before the workload sees it.
 type Input struct {
-	// MaxSize bounds standard input, in bytes; nil is no bound.
+	// MaxSize limits standard input, in bytes. Nil means no limit.
 	MaxSize *Limit `json:"max_size,omitempty"`
 	// Schema is the text of a JSON Schema for standard input.
 	Schema string `json:"schema,omitempty"`
-	// Reject holds RE2 expressions, tried on arguments and standard input.
+	// Reject lists RE2 expressions that the arguments and standard input must not match.
 	Reject []string `json:"reject,omitempty"`
 	Origin Origin   `json:"origin"`
 }
@@ -119,8 +120,9 @@ type Output struct {
 	Origin Origin   `json:"origin"`
 }
 
-// Pool admits sandboxes across the processes of one user and tenant. A zero
-// Sandboxes or Memory is no bound, and a zero Wait refuses at once.
+// Pool limits the sandboxes that run at once, across all processes of one user and tenant.
+// A zero Sandboxes or Memory means no limit. With a zero Wait, a full pool refuses at
+// once.
 type Pool struct {
 	Name      string        `json:"name"`
 	Sandboxes int           `json:"sandboxes,omitempty"`
@@ -136,7 +138,7 @@ type Test struct {
 	Origin Origin  `json:"origin"`
 }
 
-// Claim says which answer an access must get.
+// Claim states the effect that an access must have.
 type Claim struct {
 	Access Access `json:"access"`
 	Want   Effect `json:"want"`
@@ -149,7 +151,7 @@ type Waiver struct {
 	Reason string `json:"reason"`
 	// Match limits the waiver to the finding with this witness.
 	Match string `json:"match,omitempty"`
-	// Expires is the last day on which the waiver holds, as YYYY-MM-DD.
+	// Expires is the last day on which the waiver applies, as YYYY-MM-DD.
 	Expires string `json:"expires,omitempty"`
 	Origin  Origin `json:"origin"`
 }

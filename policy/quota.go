@@ -100,7 +100,7 @@ func (n QuotaName) Unit() Unit {
 	return unit
 }
 
-// Quota returns the limit in force: the policy's own, or the default.
+// Quota returns the limit that applies: the policy's own, or the default.
 func (p *Policy) Quota(name QuotaName) Limit {
 	if limit, stated := p.Quotas[name]; stated {
 		return limit
@@ -109,7 +109,7 @@ func (p *Policy) Quota(name QuotaName) Limit {
 	return fallback
 }
 
-// DescribeQuota quotes a quota for a message: quota.memory = "64MiB" (tool.sbx:7).
+// DescribeQuota formats a quota for a message: quota.memory = "64MiB" (tool.sbx:7).
 func (p *Policy) DescribeQuota(name QuotaName) string {
 	limit, where := p.Quota(name), "the default"
 	if limit.Origin.File != "" {

@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// starIndex finds the patterns that may match a text without trying each one. It
-// files a pattern under the longer of the fixed texts at its two ends.
+// starIndex finds the patterns that may match a text without trying each one. It indexes a
+// pattern by its literal prefix or its literal suffix, whichever is longer.
 type starIndex struct {
 	heads, tails affixes
-	// places maps each pattern to its number.
-	places map[string]int
+	// numbers maps each pattern to its number.
+	numbers map[string]int
 }
 
 type affixes struct {
@@ -18,16 +18,16 @@ type affixes struct {
 	lengths []int
 }
 
-// add files a new pattern under the next number, and returns the pattern's number.
+// add returns a pattern's number. A new pattern gets the next one.
 func (x *starIndex) add(pattern string) (number int, added bool) {
-	if number, known := x.places[pattern]; known {
+	if number, known := x.numbers[pattern]; known {
 		return number, false
 	}
-	if x.places == nil {
-		x.places = map[string]int{}
+	if x.numbers == nil {
+		x.numbers = map[string]int{}
 	}
-	number = len(x.places)
-	x.places[pattern] = number
+	number = len(x.numbers)
+	x.numbers[pattern] = number
 	affix, _, _ := strings.Cut(pattern, "*")
 	side := &x.heads
 	if tail := pattern[strings.LastIndexByte(pattern, '*')+1:]; len(tail) > len(affix) {

@@ -23,7 +23,7 @@ func (r Route) Publish(subject string) Decision {
 		return Decision{Effect: Deny, Cause: CauseSubject, Reason: quoteSubject(subject) + " " + problem, Layers: []Layer{LayerGate}}
 	}
 	for _, entry := range r.entries {
-		if entry.onlyAsks || !entry.rule.grantsSubject(subject) {
+		if entry.approvalOnly || !entry.rule.grantsSubject(subject) {
 			continue
 		}
 		// With one rule, the route's decision already names it, and nothing is allocated.

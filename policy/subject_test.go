@@ -43,8 +43,8 @@ func TestPublishAtAPrivateAddress(t *testing.T) {
 	}
 }
 
-func TestPublishSpellings(t *testing.T) {
-	checkSpellings(t, policy.ParseAccess, map[string]string{
+func TestParsePublish(t *testing.T) {
+	checkParser(t, policy.ParseAccess, map[string]string{
 		"Publish  jobs.a  A.example:4222": "publish jobs.a a.example:4222",
 		"publish a [2001:db8::1]:4222":    "publish a [2001:db8::1]:4222",
 		"publish jobs.a":                  `!write "publish SUBJECT HOST:PORT"`,

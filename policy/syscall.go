@@ -10,12 +10,12 @@ type SyscallAction uint8
 
 // The actions.
 const (
-	// SyscallAbsent fails with ENOSYS, as a call that the model does not know does.
-	// Programs then fall back to an older call.
+	// SyscallAbsent fails with ENOSYS, like a call that the model does not know. Programs
+	// then fall back to an older call.
 	SyscallAbsent SyscallAction = iota
 	// SyscallRefused fails with EPERM.
 	SyscallRefused
-	// SyscallAllowed passes, if its arguments pass their [ArgumentCheck].
+	// SyscallAllowed allows the call, if its arguments pass the [ArgumentCheck].
 	SyscallAllowed
 )
 
@@ -70,8 +70,8 @@ func (p *Policy) SyscallFilter() ([]SyscallVerdict, error) {
 	return verdicts, nil
 }
 
-// hidesArguments is true of calls that keep what must be checked in memory,
-// where a filter cannot look.
+// hidesArguments reports whether a call passes its flags in memory, which a seccomp filter
+// cannot read.
 func hidesArguments(name string) bool { return name == "clone3" || name == "openat2" }
 
 func ruleCovering(rules []SyscallRule, name string) (SyscallRule, bool) {
@@ -83,8 +83,8 @@ func ruleCovering(rules []SyscallRule, name string) (SyscallRule, bool) {
 
 func (p *Policy) passesFilter(name string) bool { return p.decideDirectSyscall(name).Effect == Allow }
 
-// decideDirectSyscall says whether the filter lets the call through with any
-// arguments at all.
+// decideDirectSyscall decides whether the filter allows the call with at least some
+// arguments.
 func (p *Policy) decideDirectSyscall(name string) Decision {
 	entry, known := knownSyscalls().entries[name]
 	if rule, ok := ruleCovering(p.Syscalls.Deny, name); ok {
@@ -118,16 +118,17 @@ func (p *Policy) decideSyscall(name string) Decision {
 		}
 		return decision
 	}
-	if ring := p.decideDirectSyscall("io_uring_setup"); ring.Effect == Allow && ringCanDo(name) {
-		ring.Cause = CauseIOUring
-		ring.Reason = fmt.Sprintf("%s grants io_uring, which does the work of %s where no filter sees it", ring.Rule, name)
-		return ring
+	if ioUring := p.decideDirectSyscall("io_uring_setup"); ioUring.Effect == Allow && ioUringCanDo(name) {
+		ioUring.Cause = CauseIOUring
+		ioUring.Reason = fmt.Sprintf("%s grants io_uring, which does the work of %s without passing through the seccomp filter", ioUring.Rule, name)
+		return ioUring
 	}
 	return decision
 }
 
-// ringCanDo errs toward yes, as each kernel adds operations to io_uring.
-func ringCanDo(name string) bool {
+// ioUringCanDo reports whether io_uring can do the work of a call. It errs toward true,
+// because each kernel release adds operations.
+func ioUringCanDo(name string) bool {
 	switch SyscallGroup(name) {
 	case "@files", "@attributes", "@io", "@aio", "@network", "@threads", "@time":
 		return true
@@ -135,8 +136,8 @@ func ringCanDo(name string) bool {
 	return name == "madvise" || name == "waitid" || name == "wait4"
 }
 
-// decideSpawn also minds syscalls.deny: the C library forks with clone, so a
-// denial of either call holds only if it closes both ways.
+// decideSpawn also checks syscalls.deny. The C library forks with clone, so denying either
+// fork or clone has to prevent both from creating a process.
 func (p *Policy) decideSpawn() Decision {
 	capability, ok := p.capability(SpawnProcess)
 	if !ok {
@@ -150,8 +151,8 @@ func (p *Policy) decideSpawn() Decision {
 	return allowedBy("capability spawn_process", capability.Origin, LayerSeccomp)
 }
 
-// argumentCheck depends only on what [Decider.Decide] shows, so a check never
-// lifts without an access to witness it.
+// argumentCheck depends only on what [Decider.Decide] reports, so whenever a check is
+// relaxed, a comparison finds a gained access.
 func (p *Policy) argumentCheck(name string) ArgumentCheck {
 	switch knownSyscalls().entries[name].family {
 	case "clone":

@@ -8,8 +8,8 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// essentialSyscalls are those without which no program starts and ends. The
-// filter is in force before the workload's own execve.
+// essentialSyscalls are the calls that every program needs to start and exit. The filter
+// is installed before the workload's own execve.
 var essentialSyscalls = [...]string{"execve", "exit", "mmap", "arch_prctl", "rt_sigreturn"}
 
 // checkSyscallName accepts the name of one call.
@@ -35,7 +35,7 @@ func checkSyscallRule(name string) error {
 	case !strings.HasPrefix(name, "@"):
 		return unknownSyscall("system call", name, slices.Concat(knownSyscalls().names, groups))
 	case closestSyscall(name, groups) == "":
-		return fmt.Errorf("%q is no group of system calls; the groups are %s", name, strings.Join(groups, ", "))
+		return fmt.Errorf("%q is not a group of system calls; the groups are %s", name, strings.Join(groups, ", "))
 	}
 	return unknownSyscall("group of system calls", name, groups)
 }
@@ -53,9 +53,9 @@ func checkSyscallDeny(name string) error {
 
 func unknownSyscall(kind, name string, known []string) error {
 	if meant := closestSyscall(name, known); meant != "" {
-		return fmt.Errorf("%q is no %s; did you mean %q?", name, kind, meant)
+		return fmt.Errorf("%q is not a %s; did you mean %q?", name, kind, meant)
 	}
-	return fmt.Errorf("%q is no %s of x86-64 or arm64", name, kind)
+	return fmt.Errorf("%q is not a %s of x86-64 or arm64", name, kind)
 }
 
 func closestSyscall(name string, known []string) (closest string) {
@@ -65,7 +65,7 @@ func closestSyscall(name string, known []string) (closest string) {
 	name = strings.TrimPrefix(strings.ToLower(name), "sys_")
 	least := 3
 	for _, candidate := range known {
-		// The C library leaves out the rt_ of the signal calls.
+		// The C library's names for the signal calls have no rt_ prefix.
 		if candidate == "rt_"+name {
 			return candidate
 		}

@@ -14,7 +14,7 @@ type syscallGroup struct {
 	calls    string
 }
 
-// syscallGroups holds every call of x86-64 and arm64, each in one group.
+// syscallGroups lists every call of x86-64 and arm64, each in exactly one group.
 var syscallGroups = [...]syscallGroup{
 	{"@process", true, `execve execveat exit/exit_group clone/clone3 fork/vfork wait4/waitid
 		getpid gettid getppid getpgid/getpgrp setpgid getsid setsid pidfd_open prctl arch_prctl personality
@@ -102,8 +102,7 @@ var knownSyscalls = sync.OnceValue(func() syscallIndex {
 // SyscallNames lists every system call of x86-64 and arm64, group by group.
 func SyscallNames() []string { return slices.Clone(knownSyscalls().names) }
 
-// SyscallGroup returns the one group that a call is in, as "@NAME", or nothing for
-// an unknown call.
+// SyscallGroup returns a call's group, as "@NAME", or "" for an unknown call.
 func SyscallGroup(name string) string {
 	if entry, ok := knownSyscalls().entries[name]; ok {
 		return entry.group.name

@@ -42,7 +42,7 @@ func TestDecideSyscall(t *testing.T) {
 		{true, "", "clone", "fork", Deny, `syscalls.deny "clone"`},
 		{false, "unshare", "", "unshare", Allow, "without namespace flags"},
 		{false, "ioctl", "", "ioctl", Allow, "without TIOCSTI"},
-		{false, "@io_uring", "socket", "socket", Allow, "where no filter sees it"},
+		{false, "@io_uring", "socket", "socket", Allow, "without passing through the seccomp filter"},
 		{false, "@io_uring", "socket io_uring_enter", "socket", Deny, ""},
 		{false, "@io_uring", "", "ptrace", Deny, ""},
 	} {
@@ -53,7 +53,7 @@ func TestDecideSyscall(t *testing.T) {
 	}
 }
 
-func TestRingDoesNotOpenTheFilter(t *testing.T) {
+func TestIOUringDoesNotChangeTheFilter(t *testing.T) {
 	verdicts, err := syscallPolicy(false, "@io_uring", "socket").SyscallFilter()
 	if err != nil {
 		t.Fatal(err)
@@ -73,7 +73,7 @@ func TestSyscallNamesAreChecked(t *testing.T) {
 		"debug":      `did you mean "@debug"?`,
 		"@io-uring":  `did you mean "@io_uring"?`,
 		"@whatever":  "the groups are @process, ",
-		"":           "is no system call",
+		"":           "is not a system call",
 		"execve":     "no program can run",
 		"exit_group": "no program can run",
 		"@memory":    "denies mmap",
@@ -95,7 +95,11 @@ func TestManualListsEveryGroup(t *testing.T) {
 	allowed, refused, _ := strings.Cut(string(manual), "## Refused by default")
 	for _, group := range syscallGroups {
 		row := "| `" + group.name + "` | `" + strings.Join(strings.Fields(group.calls), "`, `") + "` |\n"
-		if !strings.Contains(map[bool]string{true: allowed, false: refused}[group.standard], row) {
+		section := refused
+		if group.standard {
+			section = allowed
+		}
+		if !strings.Contains(section, row) {
 			t.Errorf("docs/syscalls.md lacks the row\n%s", row)
 		}
 	}

@@ -2,15 +2,17 @@ package policy
 
 import "slices"
 
-// binDirs hold the system's programs. Once programs is set they show only
-// what it lists.
+// binDirs contain the system's programs. If programs is set, they show only what it lists.
 var binDirs = []Path{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/bin", "/sbin"}
 
-// BinFolders lists the directories from which unlisted programs are absent.
+// BinFolders lists the directories in which unlisted programs are hidden.
+//
+// Deprecated: BinFolders is an implementation detail of the runner. Use [Decider.Decide]
+// to learn whether a program can be read or started.
 func BinFolders() []Path { return slices.Clone(binDirs) }
 
-// systemBase is what lets an empty policy run the system's programs. It names
-// parts of /usr, since /usr/src and /usr/local/etc hold people's own files.
+// systemBase is the set of grants that lets an empty policy run the system's programs. It
+// names only parts of /usr, because /usr/src and /usr/local/etc contain users' own files.
 var systemBase = slices.Concat(
 	system(BackedByHost, MayRead|MayExecute, binDirs...),
 	system(BackedByHost, MayRead|MayExecute,

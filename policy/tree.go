@@ -7,21 +7,23 @@ import (
 	"strings"
 )
 
-// Region is a part of the sandbox's file tree with one backing and one set of
-// rights. It reaches down to the next region, and is one mount.
+// Region is a part of the sandbox's file tree with one backing and one set of rights. It
+// extends down to the next region, and is one mount.
+//
+// Deprecated: Region is an implementation detail of the runner. Use [Decider.Decide].
 type Region struct {
-	// Path is absolute and free of known links.
+	// Path is absolute, and contains no known link.
 	Path    string
 	Backing Backing
 	Rights  Rights
-	// Grants gave the rights: for each right, the nearest grant that has it.
+	// Grants are the source of Rights: for each right, the nearest grant that has it.
 	Grants []*Grant
 	Parent *Region
-	// DeleteWithheldFor is a region beneath this one that may be written but not
-	// deleted. Landlock rights flow down through mounts, so the stricter rule wins.
+	// DeleteWithheldFor is a region beneath this one that may be written but not deleted.
+	// Landlock rights are inherited across mounts, so this region loses the right too.
 	DeleteWithheldFor *Region
 
-	// redundant marks a region that is no mount, since it adds nothing to its parent.
+	// redundant marks a region that is not mounted, because it adds nothing to its parent.
 	redundant bool
 }
 
@@ -40,8 +42,10 @@ func (r *Region) grantOf(right Rights) *Grant {
 	return nil
 }
 
-// Tree is a policy's grants and guards laid over one layout. Decisions about
-// files read it, and the runner mounts it.
+// Tree is a policy's grants and guards, resolved on one layout. File decisions are made
+// from it, and the runner mounts it.
+//
+// Deprecated: Tree is an implementation detail of the runner. Use [Policy.Decider].
 type Tree struct {
 	layout  Layout
 	root    *node
@@ -50,14 +54,14 @@ type Tree struct {
 	floating *node
 }
 
-// node is one name in the tree of every path that a grant or a guard spells.
-// Below a glob it is a state of the automaton that matches the guards.
+// node is one name in the tree of all paths that grants and guards mention. Below a glob
+// it is a state of the automaton that matches the guards.
 type node struct {
-	// spelling is the last name or pattern that leads here.
-	spelling string
-	named    map[string]*node
-	starred  []starredNode
-	stars    *starIndex
+	// label is the name or pattern on the edge that leads here.
+	label   string
+	named   map[string]*node
+	starred []starredNode
+	stars   *starIndex
 	// deep is the state after **, which loops on every name.
 	deep  *node
 	loops bool
@@ -65,18 +69,19 @@ type node struct {
 	floating bool
 
 	grants []*Grant
-	// enter holds the floating states in force from a grant downwards.
+	// enter lists the floating states that apply from a grant downwards.
 	enter []*node
-	// fence marks the home directory and the workspace, which the system base and
-	// the scratch around them never reach into.
-	fence  bool
+	// anchor marks the home directory and the workspace. They inherit nothing from the
+	// system base, or from scratch above them.
+	anchor bool
 	region *Region
 	guard  *Guard
-	// pin names a rule beneath this node that renaming it would move aside.
+	// pin is a rule beneath this node. Renaming the node would move that rule's path.
 	pin *pin
-	// guards says that some guard runs through this node, or holds beneath it.
+	// guards means that the path of some guard passes through this node, or that a guard
+	// applies beneath it.
 	guards bool
-	// ends says that a URL pattern ends here.
+	// ends means that a URL pattern ends here.
 	ends bool
 }
 
@@ -90,7 +95,9 @@ type pin struct {
 	grant *Grant
 }
 
-// Arrange lays grants and guards over a layout.
+// Arrange builds the tree of grants and guards on a layout.
+//
+// Deprecated: Arrange is an implementation detail of the runner. Use [Policy.Decider].
 func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 	t := &Tree{layout: layout, root: &node{}}
 	floating := &node{floating: true}
@@ -101,18 +108,18 @@ func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 		t.addGrant(&grants[i], floating)
 	}
 	t.floating = floating.deep
-	t.at(layout.Home).fence = true
-	t.at(layout.Workspace).fence = true
+	t.at(layout.Home).anchor = true
+	t.at(layout.Workspace).anchor = true
 	t.divide(t.root, "/", t.start(), inherited{})
 	t.withholdDelete()
 	t.dropRedundant()
 	return t
 }
 
-// Regions lists the regions, each after the one that holds it.
+// Regions lists the regions, each after its parent.
 func (t *Tree) Regions() []*Region { return t.regions }
 
-// Layout returns the layout that the tree was arranged on.
+// Layout returns the layout that the tree was built on.
 func (t *Tree) Layout() Layout { return t.layout }
 
 func (t *Tree) at(abs string) *node {
@@ -128,19 +135,19 @@ func (n *node) child(name string) *node {
 		if n.named == nil {
 			n.named = map[string]*node{}
 		}
-		n.named[name] = &node{spelling: name, floating: n.floating}
+		n.named[name] = &node{label: name, floating: n.floating}
 	}
 	return n.named[name]
 }
 
-// matching is child for a name that may be a glob.
+// matching is like child, for a name that may be a glob.
 func (n *node) matching(pattern string) *node {
 	switch {
 	case pattern == "**" && n.loops:
 		return n
 	case pattern == "**":
 		if n.deep == nil {
-			n.deep = &node{spelling: n.spelling, loops: true, floating: n.floating}
+			n.deep = &node{label: n.label, loops: true, floating: n.floating}
 		}
 		return n.deep
 	case !strings.Contains(pattern, "*"):
@@ -151,14 +158,14 @@ func (n *node) matching(pattern string) *node {
 	}
 	i, added := n.stars.add(pattern)
 	if added {
-		n.starred = append(n.starred, starredNode{pattern, &node{spelling: pattern, floating: n.floating}})
+		n.starred = append(n.starred, starredNode{pattern, &node{label: pattern, floating: n.floating}})
 	}
 	return n.starred[i].node
 }
 
 func (n *node) starredBy(pattern string) *node {
 	if n.stars != nil {
-		if i, ok := n.stars.places[pattern]; ok {
+		if i, ok := n.stars.numbers[pattern]; ok {
 			return n.starred[i].node
 		}
 	}
@@ -169,9 +176,9 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 	fixed, globs := guard.Fixed()
 	n, pinned := floating, &pin{guard: guard}
 	if fixed != "" {
-		// A link on the way stays where it is, so that it leads nowhere else.
-		t.trace(t.layout.Expand(fixed), pinned)
-		n = t.trace(t.layout.Resolve(fixed), pinned)
+		// Links in the path are pinned too, so that they cannot be pointed elsewhere.
+		t.pinPath(t.layout.Expand(fixed), pinned)
+		n = t.pinPath(t.layout.Resolve(fixed), pinned)
 	}
 	for _, pattern := range globs {
 		n.guards = true
@@ -181,8 +188,8 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 	n.guard = stronger(n.guard, guard)
 }
 
-// trace pins every name of a path, and returns the node of the last.
-func (t *Tree) trace(abs string, p *pin) *node {
+// pinPath pins every name of a path, and returns the node of the last.
+func (t *Tree) pinPath(abs string, p *pin) *node {
 	n := t.root
 	n.guards = true
 	for name := range namesOf(abs) {
@@ -214,7 +221,7 @@ func (t *Tree) addGrant(grant *Grant, floating *node) {
 	if grant.System || grant.Backing != BackedByHost || floating.deep == nil {
 		return
 	}
-	// A **/ guard sees the grant's own names, but not those above its anchor.
+	// A **/ guard is matched against the grant's own names, but not those above its anchor.
 	_, rest := grant.Path.split()
 	c := Cursor{}
 	c.add(floating)
@@ -225,7 +232,7 @@ func (t *Tree) addGrant(grant *Grant, floating *node) {
 	n.enter, n.guards = append(n.enter, c.states...), true
 }
 
-// inherited is what a node takes from the nodes above it.
+// inherited is what a node inherits from the nodes above it.
 type inherited struct {
 	region *Region
 	// policy and system are the host grants above, nearest first.
@@ -244,20 +251,20 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 		if c.guard != nil {
 			region.Rights &^= MayWrite | MayDelete
 		}
-		// A grant that shows again inside scratch brings its **/ guards with it.
+		// The **/ guards also apply to a host grant that is nested inside scratch.
 		if region.Backing == BackedByHost && above.policy != nil && t.floating != nil && !slices.Contains(c.states, t.floating) {
 			n.enter = append(n.enter, t.floating)
 			c.add(t.floating)
 		}
 		n.region, above.region = region, region
 		t.regions = append(t.regions, region)
-		c.arrive(region)
+		c.enterRegion(region)
 	}
 	n.guards = n.guards || n.enter != nil
 	for _, name := range slices.Sorted(maps.Keys(n.named)) {
 		child := n.named[name]
 		t.divide(child, path.Join(abs, name), c.Child(name), above)
-		// A walk must find its way to each grant in which a **/ guard holds.
+		// A directory walk must reach every grant in which a **/ guard applies.
 		n.guards = n.guards || child.guards
 	}
 	for _, s := range n.starred {
@@ -267,11 +274,11 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 	}
 }
 
-// enter takes in a node's grants, and returns the region that begins there, if any.
-// At one path the policy's private storage beats its host grants, which beat the
-// system base.
+// enter applies a node's grants, and returns the region that begins there, if any. At one
+// path, the policy's scratch and state take precedence over its host grants, and those
+// over the system base.
 func (above *inherited) enter(n *node, abs string) *Region {
-	if n.fence {
+	if n.anchor {
 		above.system = nil
 	}
 	var private, base *Grant
@@ -292,13 +299,13 @@ func (above *inherited) enter(n *node, abs string) *Region {
 	switch {
 	case private != nil:
 		region.Backing, region.Grants = private.Backing, []*Grant{private}
-		// What the policy hides shows again only by a grant of its own.
+		// Beneath scratch or state, a host path is visible only through a grant of its own.
 		above.policy = nil
 	case base != nil && base.Backing != BackedByHost && !hosted:
 		region.Backing, region.Grants = base.Backing, []*Grant{base}
-	case hosted || base != nil || n.fence && above.policy != nil:
+	case hosted || base != nil || n.anchor && above.policy != nil:
 		region.Grants = slices.Concat(above.policy, above.system)
-	case n.fence || above.region == nil:
+	case n.anchor || above.region == nil:
 		region.Backing = BackedByNothing
 	default:
 		return nil
@@ -334,22 +341,23 @@ func (t *Tree) withholdDelete() {
 	}
 }
 
-// dropRedundant leaves out of Regions those that add nothing to their parent: a
-// mount there would only make renames across it fail. The directories above a region
-// that stays are pinned, since renaming one would carry the mount away.
+// dropRedundant removes from Regions those that add nothing to their parent, because a
+// mount there would only make renames across it fail. The directories above each remaining
+// region are pinned, since renaming one would move the mount.
 func (t *Tree) dropRedundant() {
 	t.regions = slices.DeleteFunc(t.regions, func(r *Region) bool {
 		for r.Parent != nil && r.Parent.redundant {
 			r.Parent = r.Parent.Parent
 		}
-		// A device opens only through a grant of its own, or of a directory in /dev.
+		// A device can be opened only through its own grant, or a grant of a directory in
+		// /dev.
 		device := r.Backing == BackedByHost && Within(r.Path, "/dev") && r.Parent != nil && !Within(r.Parent.Path, "/dev")
 		same := r.Parent != nil && r.Parent.Backing == r.Backing && r.Parent.Rights == r.Rights
-		// Once programs is set, a bin directory shows only what is mounted in it.
+		// If programs is set, a bin directory shows only what is mounted in it.
 		shown := same && t.IsBinFolder(r.Parent) && !t.IsBinFolder(r)
 		r.redundant = same && !device && !shown && r.Backing != BackedByRunner
 		if !r.redundant && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
-			t.trace(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
+			t.pinPath(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
 		}
 		return r.redundant
 	})

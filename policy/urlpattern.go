@@ -11,35 +11,36 @@ import (
 // one segment, and a segment ** any number of segments.
 type URLPattern string
 
-// ParseURLPattern reads an entry of an egress rule's paths.
+// ParseURLPattern parses an entry of an egress rule's paths.
 func ParseURLPattern(text string) (URLPattern, error) {
 	if before, _, ok := strings.Cut(strings.Replace(text, "#", "?", 1), "?"); ok {
-		return "", fmt.Errorf("URL path %q holds a query, which rules ignore; write %q", text, before)
+		return "", fmt.Errorf("URL path %q contains a query, which rules ignore; write %q", text, before)
 	}
 	if _, rest, ok := strings.Cut(text, "://"); ok {
 		_, urlPath, _ := strings.Cut(rest, "/")
-		return "", fmt.Errorf("URL path %q holds a host; write %q", text, "/"+urlPath)
+		return "", fmt.Errorf("URL path %q contains a host; write %q", text, "/"+urlPath)
 	}
 	if !strings.HasPrefix(text, "/") {
 		return "", fmt.Errorf("URL path %q must start with a slash; write %q", text, "/"+text)
 	}
-	if _, ok := readings(text); !ok || strings.Contains(strings.ToLower(text), "%2a") {
-		return "", fmt.Errorf("URL path %q can match no request: it holds \".\", \"..\", \"//\", a control character or a bad %% escape", text)
+	if _, ok := interpretations(text); !ok || strings.Contains(strings.ToLower(text), "%2a") {
+		return "", fmt.Errorf("URL path %q cannot match any request: it contains \".\", \"..\", \"//\", a control character or a bad %% escape", text)
 	}
 	return URLPattern(text), nil
 }
 
-// urlMatcher matches the readings of a path against the paths of one rule.
+// urlMatcher matches the interpretations of a request's path against the paths of one
+// rule.
 type urlMatcher struct {
 	root *node
-	// longest is the most segments in a pattern.
+	// longest is the largest number of segments in a pattern.
 	longest int
 }
 
 func newURLMatcher(patterns []URLPattern) *urlMatcher {
 	m := &urlMatcher{root: &node{}}
 	for _, pattern := range patterns {
-		all, _ := readings(string(pattern))
+		all, _ := interpretations(string(pattern))
 		for _, segments := range all {
 			n := m.root
 			for _, segment := range segments {
@@ -51,19 +52,20 @@ func newURLMatcher(patterns []URLPattern) *urlMatcher {
 	return m
 }
 
-func (m *urlMatcher) matches(reading []string) bool {
+func (m *urlMatcher) matches(interpretation []string) bool {
 	c := Cursor{}
 	c.add(m.root)
-	for _, segment := range reading {
+	for _, segment := range interpretation {
 		c = c.Child(segment)
 	}
 	return slices.ContainsFunc(c.states, func(n *node) bool { return n.ends })
 }
 
-// readings returns the segments that servers may see in a path: some split at an
-// escaped slash or a backslash, and some drop ;parameters. A path that servers
-// normalise in different ways, with dot segments or doubled slashes, has no reading.
-func readings(escaped string) ([][]string, bool) {
+// interpretations returns each way in which a server may split a path into segments: some
+// split at an escaped slash or a backslash, and some drop ;parameters. It returns false
+// for an ambiguous path, one with dot segments or doubled slashes, which servers normalise
+// in different ways.
+func interpretations(escaped string) ([][]string, bool) {
 	rest, ok := strings.CutPrefix(escaped, "/")
 	if !ok {
 		return nil, false
@@ -80,13 +82,13 @@ func readings(escaped string) ([][]string, bool) {
 	if len(split) != len(whole) {
 		all = append(all, split)
 	}
-	for _, reading := range all {
-		if bare := withoutParameters(reading); !slices.Equal(bare, reading) {
+	for _, interpretation := range all {
+		if bare := withoutParameters(interpretation); !slices.Equal(bare, interpretation) {
 			all = append(all, bare)
 		}
 	}
-	for _, reading := range all {
-		if slices.Contains(reading[:len(reading)-1], "") || slices.ContainsFunc(reading, climbs) {
+	for _, interpretation := range all {
+		if slices.Contains(interpretation[:len(interpretation)-1], "") || slices.ContainsFunc(interpretation, mayTraverse) {
 			return nil, false
 		}
 	}
@@ -101,10 +103,9 @@ func withoutParameters(segments []string) []string {
 	return bare
 }
 
-// climbs reports whether some server would take a decoded segment for a move to
-// another directory: after trimming it, after decoding it again, or by reading an
-// overlong UTF-8 sequence.
-func climbs(segment string) bool {
+// mayTraverse reports whether some server would treat a decoded segment as path traversal:
+// after trimming it, decoding it again, or accepting an overlong UTF-8 sequence.
+func mayTraverse(segment string) bool {
 	name, lower := strings.TrimSpace(segment), strings.ToLower(segment)
 	overlong := strings.IndexByte(segment, 0xc0) >= 0 || strings.IndexByte(segment, 0xc1) >= 0 || strings.Contains(segment, "\xe0\x80")
 	return name == "." || name == ".." || overlong || strings.ContainsFunc(segment, func(r rune) bool { return r < ' ' }) ||

@@ -12,9 +12,9 @@ import (
 // Problem is a reason why a policy cannot be compiled.
 type Problem struct {
 	Message string
-	// Origin is the entry at fault. Its Editable position is the one to show.
+	// Origin is the offending entry. Show its Editable position.
 	Origin Origin
-	// Lacking says that the fix is to add something elsewhere in the policy.
+	// Lacking means that the fix is to add something elsewhere in the policy.
 	Lacking bool
 }
 
@@ -26,16 +26,16 @@ func (p Problem) Error() string {
 type validation struct {
 	*Policy
 	problems []Problem
-	// missed holds the capabilities whose absence is already reported.
+	// missed records the capabilities whose absence has been reported.
 	missed map[Capability]bool
 }
 
-// Validate lists what makes the policy contradict itself, or promise what no layer
-// can enforce. A policy with problems must not be compiled or run.
+// Validate lists the policy's contradictions, and the entries that no layer can enforce. A
+// policy with problems must not be compiled or run.
 func (p *Policy) Validate() []Problem {
 	v := &validation{Policy: p, missed: map[Capability]bool{}}
 	if !slices.Contains([]Isolation{"", Process, GVisor, MicroVM, Wasm}, p.Isolation) {
-		v.fault(p.Origin, "unknown isolation %q", p.Isolation)
+		v.invalid(p.Origin, "unknown isolation %q", p.Isolation)
 	}
 	v.checkPaths()
 	v.checkPrograms()
@@ -50,21 +50,21 @@ func (p *Policy) Validate() []Problem {
 	v.checkClaims()
 	for _, waiver := range p.Waivers {
 		if strings.TrimSpace(waiver.Reason) == "" {
-			v.lack(waiver.Origin, "waive %q needs a reason", waiver.Rule)
+			v.missing(waiver.Origin, "waive %q needs a reason", waiver.Rule)
 		}
 	}
 	return v.problems
 }
 
-func (v *validation) fault(at Origin, format string, args ...any) {
+func (v *validation) invalid(at Origin, format string, args ...any) {
 	v.problems = append(v.problems, Problem{Message: fmt.Sprintf(format, args...), Origin: at})
 }
 
-func (v *validation) lack(at Origin, format string, args ...any) {
+func (v *validation) missing(at Origin, format string, args ...any) {
 	v.problems = append(v.problems, Problem{Message: fmt.Sprintf(format, args...), Origin: at, Lacking: true})
 }
 
-// need reports the first grant that lacks a capability. Any one of several will do.
+// need reports the first grant that lacks a capability. Any one of anyOf is enough.
 func (v *validation) need(at Origin, grant func() string, anyOf ...Capability) {
 	if slices.ContainsFunc(anyOf, v.Has) || v.missed[anyOf[0]] {
 		return
@@ -77,7 +77,7 @@ func (v *validation) need(at Origin, grant func() string, anyOf ...Capability) {
 	for _, other := range anyOf[1:] {
 		names += " or " + string(other)
 	}
-	v.lack(at, "%s needs the capability %s; add %q to the capabilities of policy %q", what, names, anyOf[0], v.Name)
+	v.missing(at, "%s needs the capability %s; add %q to the capabilities of policy %q", what, names, anyOf[0], v.Name)
 }
 
 func named(text string) func() string { return func() string { return text } }
@@ -87,7 +87,7 @@ func unique[T any](v *validation, kind string, blocks []T, label func(T) (string
 	for _, block := range blocks {
 		name, at := label(block)
 		if first, twice := seen[name]; twice {
-			v.fault(at, "%s %q is already declared at %s; give each its own name", kind, name, first)
+			v.invalid(at, "%s %q is already declared at %s; give each its own name", kind, name, first)
 		} else {
 			seen[name] = at
 		}
@@ -99,12 +99,12 @@ func isVariableName(name string) bool {
 }
 
 // checkClaims rejects a claim about a subject pattern. No message has a wildcard in its
-// subject, so a claim that one is denied would hold while matching subjects are allowed.
+// subject, so a claim that one is denied would pass while matching subjects are allowed.
 func (v *validation) checkClaims() {
 	for _, test := range v.Tests {
 		for _, claim := range test.Claims {
 			if a := claim.Access; a.Verb == Publish && !isLiteralSubject(a.Name) {
-				v.fault(claim.Origin, "%q is not one literal subject; a test names a subject without wildcards, such as \"jobs.build\"", a.Name)
+				v.invalid(claim.Origin, "%q is not one literal subject; a test names a subject without wildcards, such as \"jobs.build\"", a.Name)
 			}
 		}
 	}
@@ -114,16 +114,16 @@ func (v *validation) checkEnv() {
 	for _, pass := range v.Env.Pass {
 		v.need(pass.Origin, named("env.pass"), EnvironmentAccess)
 		if bare := strings.TrimLeft(pass.Pattern, "$"); !isVariableName(pass.Pattern) {
-			v.fault(pass.Origin, "%q is not a variable's name; env.pass takes names, and env.set values", pass.Pattern)
+			v.invalid(pass.Origin, "%q is not a variable's name; env.pass takes names, and env.set values", pass.Pattern)
 		} else if bare != pass.Pattern {
-			v.fault(pass.Origin, "%q is not a variable's name; write %q", pass.Pattern, bare)
+			v.invalid(pass.Origin, "%q is not a variable's name; write %q", pass.Pattern, bare)
 		}
 	}
 	for _, set := range v.Env.Set {
 		if !isVariableName(set.Name) {
-			v.fault(set.Origin, "%q is not a variable's name", set.Name)
+			v.invalid(set.Origin, "%q is not a variable's name", set.Name)
 		} else if strings.ContainsRune(set.Value, 0) {
-			v.fault(set.Origin, "the value of %s holds a NUL, which no environment can", set.Name)
+			v.invalid(set.Origin, "the value of %s contains a NUL byte, which an environment variable cannot", set.Name)
 		}
 	}
 }
@@ -131,12 +131,12 @@ func (v *validation) checkEnv() {
 func (v *validation) checkSyscalls() {
 	for _, rule := range v.Syscalls.Deny {
 		if err := checkSyscallDeny(rule.Name); err != nil {
-			v.fault(rule.Origin, "%v", err)
+			v.invalid(rule.Origin, "%v", err)
 		}
 	}
 	for _, rule := range v.Syscalls.Allow {
 		if err := checkSyscallRule(rule.Name); err != nil {
-			v.fault(rule.Origin, "%v", err)
+			v.invalid(rule.Origin, "%v", err)
 		}
 		if slices.Contains([]string{"fork", "vfork", "clone", "clone3"}, rule.Name) {
 			v.need(rule.Origin, named(fmt.Sprintf("syscalls.allow %q", rule.Name)), SpawnProcess)
@@ -149,14 +149,14 @@ func (v *validation) checkQuotas() {
 		limit := v.Quotas[name]
 		switch {
 		case !slices.Contains(QuotaNames(), name):
-			v.fault(limit.Origin, "unknown quota %q", name)
+			v.invalid(limit.Origin, "unknown quota %q", name)
 		case limit.Unlimited:
 		case limit.Value < 0:
-			v.fault(limit.Origin, "quota.%s cannot be negative", name)
+			v.invalid(limit.Origin, "quota.%s cannot be negative", name)
 		case limit.Value == 0 && slices.Contains([]QuotaName{
 			QuotaMemory, QuotaCPU, QuotaTimeout, QuotaProcesses, QuotaOpenFiles, QuotaDiskRead, QuotaDiskWrite, QuotaConnectTimeout,
 		}, name):
-			v.fault(limit.Origin, `nothing can run with quota.%s at zero; "unlimited" lifts a quota`, name)
+			v.invalid(limit.Origin, `nothing can run with quota.%s at zero; write "unlimited" for no limit`, name)
 		}
 	}
 }
@@ -167,7 +167,7 @@ func (v *validation) checkInput() {
 	}
 	for _, pattern := range v.Input.Reject {
 		if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
-			v.fault(v.Input.Origin, "input.reject %q is not an RE2 expression: %v", pattern, err)
+			v.invalid(v.Input.Origin, "input.reject %q is not an RE2 expression: %v", pattern, err)
 		}
 	}
 	if v.Input.Schema == "" {
@@ -175,9 +175,9 @@ func (v *validation) checkInput() {
 	}
 	var schema any
 	if err := json.Unmarshal([]byte(v.Input.Schema), &schema); err != nil {
-		v.fault(v.Input.Origin, "input.schema is not JSON")
+		v.invalid(v.Input.Origin, "input.schema is not JSON")
 	} else if keyword := outsideReference(schema); keyword != "" {
-		v.fault(v.Input.Origin, "input.schema has a %s that leads outside it; put what it names under $defs, and refer to that with #", keyword)
+		v.invalid(v.Input.Origin, "input.schema has a %s that points outside it; put what it names under $defs, and refer to that with #", keyword)
 	}
 }
 

@@ -41,7 +41,7 @@ func TestValidateAgreesWithRoutesOnProtocolClashes(t *testing.T) {
 			}
 		}
 		if problems := p.Validate(); want != (len(problems) > 0) {
-			t.Fatalf("a clash is %v, and Validate gives %v for\n%#v", want, problems, p.Egress)
+			t.Fatalf("a clash is %v, and Validate returns %v for\n%#v", want, problems, p.Egress)
 		}
 		if want {
 			clashes++
@@ -52,8 +52,8 @@ func TestValidateAgreesWithRoutesOnProtocolClashes(t *testing.T) {
 	}
 }
 
-// A bundle's policy comes from JSON, which no parser has seen.
-func TestValidateRefusesWhatNoParserWouldGive(t *testing.T) {
+// A bundle's policy comes from JSON, and has not been through the parsers.
+func TestValidateRejectsNonCanonicalValues(t *testing.T) {
 	web := func(host HostPattern, ports PortRange, protocol Protocol) *Policy {
 		return withEgress(Egress{Hosts: []HostRule{{Pattern: host}}, Ports: []PortRange{ports}, Protocol: protocol})
 	}

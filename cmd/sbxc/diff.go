@@ -18,7 +18,7 @@ func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Show what access a change of policy gains and loses",
-		Long: "Compare two policies by what they allow, however they are spelt. Each is file.sbx,\n" +
+		Long: "Compare two policies by what they allow, however they are written. Each is file.sbx,\n" +
 			"file.sbx:NAME or a bundle directory. The status is 1 if anything is gained, or may be.",
 		Example: "  sbxc diff old.sbx sandbox.sbx\n  sbxc diff --format markdown deployed-bundle/ sandbox.sbx",
 		Args:    cobra.MatchAll(needArgs(2), cobra.ExactArgs(2)),
@@ -40,7 +40,7 @@ func diffCommand() *cobra.Command {
 			if side.Bundle == nil {
 				continue
 			}
-			// An old bundle is apt to come from an older sbxc, and is only warned of.
+			// The old bundle was probably compiled by an older sbxc, so it only gets a warning.
 			if names := unconfirmed(cmd.ErrOrStderr(), args[i], side.Bundle); len(names) > 0 && i == 1 {
 				comparison.Undecided = append(comparison.Undecided,
 					"the new bundle's policy is not known to compile to its "+strings.Join(names, ", ")+", which a run applies")
@@ -57,8 +57,8 @@ func diffCommand() *cobra.Command {
 	return cmd
 }
 
-// loadPolicies is loadPolicy for several. Each --var goes to the files that
-// declare it, and some file must.
+// loadPolicies is like loadPolicy, for several references. Each --var applies to the
+// files that declare it, and at least one file must.
 func loadPolicies(refs []string, vars variables) ([]*loaded, error) {
 	var policies []*loaded
 	unused := maps.Clone(vars)

@@ -13,7 +13,7 @@ func testCommand() *cobra.Command {
 		Long: `Decides every claim of every test block in the files and directories. Exits 1 if one is false.
 
 With --live, each claim and a sample of the blast radius are also tried in a real sandbox,
-among stand-in files and servers. Exits 1 if the sandbox does other than the policy says.`,
+with mock files and servers. Exits 1 if the sandbox disagrees with the policy.`,
 		Example: "  sbxc test sandbox.sbx\n  sbxc test --live policies/ --var region=eu",
 		Args:    needArgs(1),
 	}
@@ -24,13 +24,13 @@ among stand-in files and servers. Exits 1 if the sandbox does other than the pol
 		if err != nil {
 			return err
 		}
-		holds, agreed := claim.Report(cmd.OutOrStdout(), claim.Check(files)), true
+		passed, agreed := claim.Report(cmd.OutOrStdout(), claim.Check(files)), true
 		if *live {
 			if agreed, err = replay(cmd.Context(), cmd.OutOrStdout(), files); err != nil {
 				return err
 			}
 		}
-		if !holds || !agreed {
+		if !passed || !agreed {
 			return exitFinding
 		}
 		return nil

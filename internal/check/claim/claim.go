@@ -19,7 +19,7 @@ type Result struct {
 	Failures []Failure
 }
 
-// Failure is a claim that got another answer.
+// Failure is a claim whose access has a different effect than it states.
 type Failure struct {
 	Claim policy.Claim
 	Got   policy.Decision
@@ -45,8 +45,8 @@ func Check(files []*lang.File) []Result {
 	return results
 }
 
-// Report writes a line for each test and each failure, then the totals. It says
-// whether every claim holds.
+// Report writes a line for each test and each failure, and then the totals. It returns
+// true if every claim passed.
 func Report(w io.Writer, results []Result) bool {
 	line := func(format string, args ...any) { fmt.Fprintln(w, plain.Line(fmt.Sprintf(format, args...))) }
 	claims, failures := 0, 0
@@ -73,7 +73,7 @@ func Report(w io.Writer, results []Result) bool {
 	return failures == 0
 }
 
-// locate returns a position as seen from the caller's directory.
+// locate formats a position with a path from the caller's working directory.
 func (r Result) locate(at policy.Origin) string {
 	if !at.FromPreset() {
 		at.File = filepath.Join(filepath.Dir(r.File.Path), at.File)

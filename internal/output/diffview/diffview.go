@@ -23,10 +23,10 @@ const (
 	Markdown Format = "markdown"
 )
 
-// Formats lists the names that [ParseFormat] takes.
+// Formats lists the names that [ParseFormat] accepts.
 func Formats() []string { return []string{string(Text), string(JSON), string(Markdown)} }
 
-// ParseFormat reads the name of a format.
+// ParseFormat parses the name of a format.
 func ParseFormat(name string) (Format, error) {
 	if name = strings.ToLower(name); !slices.Contains(Formats(), name) {
 		return "", fmt.Errorf("there is no format %q; choose one of %s", name, strings.Join(Formats(), ", "))
@@ -34,7 +34,7 @@ func ParseFormat(name string) (Format, error) {
 	return Format(name), nil
 }
 
-// Write prints a comparison. Text from a policy stays text in every format.
+// Write prints a comparison. Text that comes from a policy is escaped in every format.
 func Write(w io.Writer, c policy.Comparison, format Format) error {
 	out := bufio.NewWriter(w)
 	switch format {
@@ -105,7 +105,8 @@ func writeMarkdown(w io.Writer, c policy.Comparison) {
 	list("Lost", c.Lost)
 }
 
-// code makes a code span, inside which neither markup nor links nor mentions act.
+// code returns a Markdown code span, inside which markup, links and mentions have no
+// effect.
 func code(text string) string {
 	text, fence := plain.Line(text), "`"
 	for strings.Contains(text, fence) {

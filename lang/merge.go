@@ -8,17 +8,17 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// fold builds a block's policy, with all that it extends, and validates it.
-func (l *loader) fold(b *block) *policy.Policy {
-	line := l.trace(b, nil)
+// merge builds a block's policy, with everything that it extends, and validates it.
+func (l *loader) merge(b *block) *policy.Policy {
+	inherited := l.resolveExtends(b, nil)
 	size, paths := 0, 0
-	for _, s := range line.settings {
+	for _, s := range inherited.settings {
 		size += 1 + s.size
 	}
-	for _, a := range line.ancestors {
+	for _, a := range inherited.ancestors {
 		size, paths = size+a.size(), paths+len(a.own.Paths)
 	}
-	if l.flooded() || !l.chargeFolded(size, b.own.Origin) {
+	if l.tooManyErrors() || !l.chargeMerged(size, b.own.Origin) {
 		return nil
 	}
 	p := &policy.Policy{
@@ -26,32 +26,32 @@ func (l *loader) fold(b *block) *policy.Policy {
 		Tests: b.own.Tests, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
 	}
 	p.Paths = slices.Grow(p.Paths, paths)
-	for _, a := range line.ancestors {
-		a.uniteInto(p)
+	for _, a := range inherited.ancestors {
+		a.mergeInto(p)
 		if a.doc.path == "" {
 			l.file.Sources[a.doc.name] = a.doc.text
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(line.settings)) {
-		line.settings[name].apply(p, line.settings[name].origin)
+	for _, name := range slices.Sorted(maps.Keys(inherited.settings)) {
+		inherited.settings[name].apply(p, inherited.settings[name].origin)
 	}
 	for _, problem := range p.Validate() {
-		// What could not be read may be the very thing that is missed.
-		if !line.faulty || !problem.Lacking {
+		// The missing entry may be in the part that could not be decoded.
+		if !inherited.invalid || !problem.Lacking {
 			l.errorf(problem.Origin.Editable(), "%s", problem.Message)
 		}
 	}
 	return p
 }
 
-func (l *loader) chargeFolded(entries int, at policy.Origin) bool {
-	if l.folded += entries; l.folded > maxFolded {
-		l.exhaust(at.Position, fmt.Sprintf("the policies of a file are limited to %d entries together, counting what each inherits", maxFolded))
+func (l *loader) chargeMerged(entries int, at policy.Origin) bool {
+	if l.merged += entries; l.merged > maxMerged {
+		l.exhaust(at.Position, fmt.Sprintf("the policies of a file are limited to %d entries together, counting what each inherits", maxMerged))
 	}
-	return !l.budget.spent
+	return !l.budget.exceeded
 }
 
-// size counts the entries that a block hands down.
+// size counts the entries that are inherited from a block.
 func (k *block) size() int {
 	own := &k.own
 	n := len(own.Paths) + len(own.Network.Deny) + len(own.Network.Listen) + len(own.Network.Sockets) +
@@ -66,13 +66,13 @@ func (k *block) size() int {
 		// Each policy's validation parses the patterns and the schema again.
 		n += 100 * len(own.Input.Reject)
 		if schema := k.settings["input.schema"]; schema != nil {
-			n += len(schema.meaning) / bytesPerStep
+			n += len(schema.canonical) / bytesPerStep
 		}
 	}
 	return n
 }
 
-func (a ancestor) uniteInto(p *policy.Policy) {
+func (a ancestor) mergeInto(p *policy.Policy) {
 	own, first := &a.own, len(p.Paths)
 	// Paths are the only list that a preset has.
 	p.Paths = append(p.Paths, own.Paths...)

@@ -85,7 +85,7 @@ func sketchEgress(t testing.TB, p *policy.Policy, words []string) {
 	p.Egress = append(p.Egress, rule)
 }
 
-// parsed reads a list with commas.
+// parsed parses a comma-separated list.
 func parsed[T any](t testing.TB, parse func(string) (T, error), list string) (values []T) {
 	t.Helper()
 	for text := range strings.SplitSeq(list, ",") {
@@ -118,7 +118,7 @@ func (want answers) check(t *testing.T, d *policy.Decider) {
 	}
 }
 
-// checkAnswers tries each sketched policy, and the same with its entries reversed.
+// checkAnswers tests each policy, and the same policy with its entries reversed.
 func checkAnswers(t *testing.T, layout policy.Layout, cases map[string]answers) {
 	for text, want := range cases {
 		t.Run(text, func(t *testing.T) {
@@ -130,8 +130,8 @@ func checkAnswers(t *testing.T, layout policy.Layout, cases map[string]answers) 
 	}
 }
 
-// checkSpellings tries a parser. A want that starts with ! is part of an error.
-func checkSpellings[T any](t *testing.T, parse func(string) (T, error), cases map[string]string) {
+// checkParser tests a parser. A want that starts with ! is part of the expected error.
+func checkParser[T any](t *testing.T, parse func(string) (T, error), cases map[string]string) {
 	t.Helper()
 	for text, want := range cases {
 		value, err := parse(text)

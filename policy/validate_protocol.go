@@ -5,13 +5,13 @@ import (
 	"sort"
 )
 
-// portSet holds the port ranges of some rules, sorted for searching.
+// portSet is the port ranges of some rules, sorted for searching.
 type portSet []rulePorts
 
 type rulePorts struct {
-	// PortRange is stretched to the furthest port of any range that starts no later.
+	// PortRange is extended to the highest port of any range that starts no later.
 	PortRange
-	// rule is the one that reaches that port.
+	// rule is the rule that has that highest port.
 	rule *Egress
 }
 
@@ -31,8 +31,8 @@ func portsOf(rules []*Egress) portSet {
 	return set
 }
 
-// meeting finds a rule with a port in the range.
-func (s portSet) meeting(ports PortRange) *Egress {
+// overlap returns a rule with a port in the range, or nil.
+func (s portSet) overlap(ports PortRange) *Egress {
 	n := sort.Search(len(s), func(i int) bool { return s[i].First > ports.Last })
 	if n > 0 && s[n-1].Last >= ports.First {
 		return s[n-1].rule
@@ -44,8 +44,8 @@ func (s portSet) meeting(ports PortRange) *Egress {
 // with thousands of hosts and thousands of ports each come near it.
 const maxOverlapWork = 2_000_000
 
-// checkProtocols finds two protocols on one host and port. Patterns nest or are
-// disjoint, so each is compared with only those that span it.
+// checkProtocols reports two protocols on one host and port. Patterns are nested or
+// disjoint, so each is compared only with those that contain it.
 func (v *validation) checkProtocols() {
 	var protocols []Protocol
 	work := 0
@@ -58,13 +58,13 @@ func (v *validation) checkProtocols() {
 		return
 	}
 	if work > maxOverlapWork {
-		v.fault(v.Origin, "a policy with several protocols is limited to %d pairs of a host and a port range", maxOverlapWork)
+		v.invalid(v.Origin, "a policy with several protocols is limited to %d pairs of a host and a port range", maxOverlapWork)
 		return
 	}
 	type place struct {
 		pattern  HostPattern
 		protocol Protocol
-		// private leaves out the rules that reach only public addresses there.
+		// private excludes the rules that reach only public addresses there.
 		private bool
 	}
 	index, sets := indexHosts(v.Policy), map[place]portSet{}
@@ -72,9 +72,9 @@ func (v *validation) checkProtocols() {
 		set, known := sets[at]
 		if !known && index.egress[at.pattern] != nil {
 			var rules []*Egress
-			prefix, spelt := at.pattern.Prefix()
+			prefix, isPrefix := at.pattern.Prefix()
 			for _, entry := range index.egress[at.pattern] {
-				if entry.rule.Protocol == at.protocol && (!at.private || entry.rule.Private || spelt && insidePrivateRange(prefix)) {
+				if entry.rule.Protocol == at.protocol && (!at.private || entry.rule.Private || isPrefix && insidePrivateRange(prefix)) {
 					rules = append(rules, entry.rule)
 				}
 			}
@@ -88,15 +88,15 @@ func (v *validation) checkProtocols() {
 	for i := range v.Egress {
 		e := &v.Egress[i]
 		for _, host := range e.Hosts {
-			spanning, private := index.spanning(host.Pattern)
-			for _, pattern := range spanning {
+			containing, private := index.containing(host.Pattern)
+			for _, pattern := range containing {
 				for _, protocol := range protocols {
 					if protocol == e.Protocol || e.Empty() || reported[e] != nil {
 						continue
 					}
-					other := portsAt(place{pattern, protocol, private && pattern != host.Pattern}).meetingAny(e.Ports)
+					other := portsAt(place{pattern, protocol, private && pattern != host.Pattern}).overlapAny(e.Ports)
 					if reported[e] = other; other != nil && reported[other] != e {
-						v.fault(host.Origin, "%s speaks %s and %s (%s) speaks %s on the same port of %s; one host and port takes one protocol",
+						v.invalid(host.Origin, "%s has protocol %q and %s (%s) has protocol %q on the same port of %s; one host and port takes one protocol",
 							e, e.Protocol, other, other.Origin, other.Protocol, host.Pattern)
 					}
 				}
@@ -105,23 +105,23 @@ func (v *validation) checkProtocols() {
 	}
 }
 
-func (s portSet) meetingAny(ranges []PortRange) *Egress {
+func (s portSet) overlapAny(ranges []PortRange) *Egress {
 	for i := 0; i < len(ranges) && len(s) > 0; i++ {
-		if rule := s.meeting(ranges[i]); rule != nil {
+		if rule := s.overlap(ranges[i]); rule != nil {
 			return rule
 		}
 	}
 	return nil
 }
 
-// spanning lists the patterns that match all that a pattern does, itself included,
-// and says whether it spells private addresses alone.
-func (x *hostIndex) spanning(pattern HostPattern) (patterns []HostPattern, private bool) {
-	prefix, spelt := pattern.Prefix()
+// containing lists the patterns that match everything that a pattern does, including
+// itself. It also reports whether the pattern contains only private addresses.
+func (x *hostIndex) containing(pattern HostPattern) (patterns []HostPattern, private bool) {
+	prefix, isPrefix := pattern.Prefix()
 	switch {
-	case pattern == HostPattern(Localhost), spelt && prefix.IsSingleIP() && Classify(prefix.Addr()) == MetadataAddress:
+	case pattern == HostPattern(Localhost), isPrefix && prefix.IsSingleIP() && Classify(prefix.Addr()) == MetadataAddress:
 		return []HostPattern{pattern}, false
-	case !spelt:
+	case !isPrefix:
 		return x.patterns(Host(pattern)), false
 	}
 	patterns = []HostPattern{pattern, AnyHost}

@@ -8,8 +8,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-func TestPathSpellings(t *testing.T) {
-	checkSpellings(t, policy.ParsePath, map[string]string{
+func TestParsePath(t *testing.T) {
+	checkParser(t, policy.ParsePath, map[string]string{
 		".": "./", "~": "~/", "/": "/", "./a//b/./c/": "./a/b/c/", "./a/../b": "./b", "./a/..": "./", "//etc": "/etc",
 		"**/.env": "**/.env", "./é x/*.key": "./é x/*.key",
 		"": "!cannot be empty", "./..": "!leaves", "~/a/../..": "!leaves", "/..": "!leaves", "./*/..": "!leaves", "**/": "!names nothing",
@@ -19,8 +19,8 @@ func TestPathSpellings(t *testing.T) {
 	})
 }
 
-func TestHostSpellings(t *testing.T) {
-	checkSpellings(t, policy.ParseHostPattern, map[string]string{
+func TestParseHostPattern(t *testing.T) {
+	checkParser(t, policy.ParseHostPattern, map[string]string{
 		"API.Example.com.": "api.example.com", "Bücher.example": "xn--bcher-kva.example", "*.BÜCHER.example.": "*.xn--bcher-kva.example",
 		"ａ。example": "a.example", "_srv.example.com": "_srv.example.com", "host1": "host1",
 		"LOCALHOST.": "localhost", "127.0.0.1": "localhost", "::1": "localhost", "[::1]": "localhost", "::ffff:127.0.0.1": "localhost",
@@ -35,16 +35,16 @@ func TestHostSpellings(t *testing.T) {
 	})
 }
 
-func TestURLPatternSpellings(t *testing.T) {
-	checkSpellings(t, policy.ParseURLPattern, map[string]string{
+func TestParseURLPattern(t *testing.T) {
+	checkParser(t, policy.ParseURLPattern, map[string]string{
 		"/": "/", "/v1/**": "/v1/**", "/@scope%2Fname": "/@scope%2Fname",
 		"v1": `!write "/v1"`, "/v1?a=1": `!write "/v1"`, "/v1#top": `!write "/v1"`, "https://example.com/v1": `!write "/v1"`,
-		"/a/../b": "!no request", "/a//b": "!no request", "/%zz": "!no request", "/%2A": "!no request",
+		"/a/../b": "!any request", "/a//b": "!any request", "/%zz": "!any request", "/%2A": "!any request",
 	})
 }
 
-func TestAccessSpellings(t *testing.T) {
-	checkSpellings(t, policy.ParseAccess, map[string]string{
+func TestParseAccess(t *testing.T) {
+	checkParser(t, policy.ParseAccess, map[string]string{
 		"  READ   ./a/../b c": "read ./b c", "delete ~": "delete ~/", "exec curl": "exec curl", "exec ./a b": "exec ./a b", "spawn": "spawn",
 		"connect DB.example.com.:5432": "connect db.example.com:5432", "connect [::1]:80": "connect localhost:80",
 		"connect [2001:db8::1]:80": "connect [2001:db8::1]:80", "connect unix:/run/a.sock": "connect unix:/run/a.sock", "connect unix:80": "connect unix:80",

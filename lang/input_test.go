@@ -21,7 +21,7 @@ func asUTF16(order binary.AppendByteOrder, s string) string {
 	return string(b)
 }
 
-func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
+func TestEncodingsAndLineEndings(t *testing.T) {
 	sample, err := os.ReadFile("../testdata/policies/coding-agent.sbx")
 	if err != nil {
 		t.Fatal(err)
@@ -44,11 +44,11 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 		"UTF-16BE":         asUTF16(binary.BigEndian, "\ufeff"+plain),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(want, text(saved).last(t), anywhere); diff != "" {
+			if diff := cmp.Diff(want, text(saved).last(t), ignoreOrigins); diff != "" {
 				t.Error(diff)
 			}
 			if got, err := Format("a.sbx", []byte(saved)); err != nil || string(got) != string(formatted) {
-				t.Errorf("Format gives %v and\n%s", err, got)
+				t.Errorf("Format returns %v and\n%s", err, got)
 			}
 		})
 	}
@@ -62,7 +62,7 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 	wantError(t, err, "UTF-32")
 }
 
-func TestSpellingsWithOneMeaningAreAccepted(t *testing.T) {
+func TestCaseAndQuotingAreIgnored(t *testing.T) {
 	p := text(`policy "p" {
   capabilities = ["READ_ONLY"]
   system       = "True"
@@ -85,7 +85,7 @@ func TestSpellingsWithOneMeaningAreAccepted(t *testing.T) {
 	}
 }
 
-func TestWrongSpellingsAreShownTheRightOne(t *testing.T) {
+func TestErrorsSuggestTheFix(t *testing.T) {
 	for body, want := range map[string]string{
 		`egress "e" { hosts = ["https://api.example.com/"] }`: `write "api.example.com"`,
 		`egress "e" { hosts = ["host:443"] }`:                 `write "host" and ports = [443]`,
@@ -96,7 +96,7 @@ func TestWrongSpellingsAreShownTheRightOne(t *testing.T) {
 		`paths { read = [".\tests\new"] }`:                    `write "./tests/new"`,
 		`paths { deny = ["./keys\\old"] }`:                    `write "./keys/old"`,
 		`paths { read = [“./src”] }`:                          `straight quote`,
-		"paths {\u00a0read = [] }":                            `U+00A0, which cannot be seen`,
+		"paths {\u00a0read = [] }":                            `invisible character U+00A0; replace it with a space`,
 		"paths { deny = [\"./.env\u00a0\"] }":                 `write "./.env"`,
 		`paths { raed = [] }`:                                 `did you mean "read"?`,
 		`egres "e" {}`:                                        `did you mean "egress"?`,
@@ -131,7 +131,7 @@ func TestAnEmptyListGrantsNothing(t *testing.T) {
 	}
 }
 
-func TestADenyCoversBothSpellingsOfAnAccent(t *testing.T) {
+func TestADenyCoversNFCAndNFD(t *testing.T) {
 	for _, written := range []string{"cl\u00e9", "cle\u0301"} {
 		p := inPolicy("paths {\nread = [\"./\"]\ndeny = [\"./" + written + "\"]\n}").last(t)
 		for name, want := range map[string]policy.Effect{"cl\u00e9": policy.Deny, "cle\u0301": policy.Deny, "cle": policy.Allow} {

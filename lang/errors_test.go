@@ -2,7 +2,7 @@ package lang
 
 import "testing"
 
-func TestFaultsInAPolicy(t *testing.T) {
+func TestErrorsInAPolicy(t *testing.T) {
 	for body, want := range map[string]string{
 		`isolation = "gvsior"`:                   `did you mean "gvisor"?`,
 		`programs = "git"`:                       `write programs = ["git"]`,
@@ -14,7 +14,7 @@ func TestFaultsInAPolicy(t *testing.T) {
 		`programs = [var.x]`:                     `var.x is not declared`,
 		`description = file("/etc/passwd")`:      `no expression reads the environment, the clock or a file`,
 		`description = lowr("A")`:                `did you mean "lower"?`,
-		`description = log(-1, 2)`:               `these arguments have no result`,
+		`description = log(-1, 2)`:               `the result is undefined for these arguments`,
 		`paths = {}`:                             `paths is a block; leave out the =`,
 		`programs {}`:                            `programs is an attribute`,
 		`paths "x" {}`:                           `paths takes no name`,
@@ -22,7 +22,7 @@ func TestFaultsInAPolicy(t *testing.T) {
 		"paths {}\npaths {}":                     `already has a paths block`,
 		`paths { read = ["./src/*.go"] }`:        `write "./src"`,
 		`paths { read = ["./../x"] }`:            `leaves "./"`,
-		`paths { deny = ["./**.key"] }`:          `** stands for whole directories`,
+		`paths { deny = ["./**.key"] }`:          `** matches whole directories`,
 		`paths { deny = ["./*.{pem,key}"] }`:     `the only globs are * and **`,
 		`paths { deny = ["./id_?sa"] }`:          `the only globs are * and **`,
 		`paths { deny = ["/proc/*/environ"] }`:   `cannot be enforced`,
@@ -31,19 +31,19 @@ func TestFaultsInAPolicy(t *testing.T) {
 		`quota { memory = "512M" }`:              `write "512MiB" or "512MB"`,
 		`quota { memory = "1,5GiB" }`:            `is not a size`,
 		`quota { memory = "99999999TiB" }`:       `too large`,
-		`quota { memory = "0MiB" }`:              `"unlimited" lifts a quota`,
+		`quota { memory = "0MiB" }`:              `write "unlimited" for no limit`,
 		`quota { timeout = 60 }`:                 `as in "60s"`,
 		`quota { timeout = "-1s" }`:              `is not a duration`,
 		`quota { processes = -1 }`:               `cannot be negative`,
 		`quota { processes = 1.5 }`:              `not a whole number`,
 		`quota { cpu = "50%" }`:                  `write cores`,
 		`quota { disk_read = "10MB" }`:           `write "10MB/s"`,
-		`pool "p" { sandboxes = 0 }`:             `admits nothing`,
+		`pool "p" { sandboxes = 0 }`:             `no sandbox can start`,
 		`egress "e" {}`:                          `egress "e" needs hosts`,
 		`egress "e" { hosts = ["127.0.0.2"] }`:   `write "localhost"`,
 		`egress "e" { hosts = ["127.0.0.0/8"] }`: `write "localhost"`,
 		`network { listen = [70000] }`:           `not a port`,
-		`network { sockets = ["/run/*.sock"] }`:  `holds a glob`,
+		`network { sockets = ["/run/*.sock"] }`:  `contains a glob`,
 		`env { pass = ["A=1"] }`:                 `env.pass takes names`,
 		`env { set = ["A=1"] }`:                  `set must be an object`,
 		`env { set = { A = 1, "A" = 2 } }`:       `A is already set`,
@@ -62,8 +62,8 @@ func TestFaultsInAPolicy(t *testing.T) {
 		"egress \"e\" {\nhosts = [\"a.example\"]\nprotocol = \"redis\"\nmethods = []\n}":        `methods and paths are for protocol "http"`,
 		"egress \"e\" {\nhosts = [\"a.example\"]\nsubjects = [\"a\"]\n}":                        `subjects is for protocol "nats"`,
 		"egress \"e\" {\nhosts = [\"a.example\"]\nprotocol = \"nats\"\nsubjects = [\">.a\"]\n}": `is not a NATS subject`,
-		"egress \"e\" {\nhosts = [\"a.example\"]\npaths = [\"/v1**\"]\n}":                       `** stands for whole segments`,
-		"egress \"e\" { hosts = [\"::1\"] }\nnetwork { listen = [443] }":                        `it can go only one way`,
+		"egress \"e\" {\nhosts = [\"a.example\"]\npaths = [\"/v1**\"]\n}":                       `** matches whole segments`,
+		"egress \"e\" { hosts = [\"::1\"] }\nnetwork { listen = [443] }":                        `a port can be forwarded only one way`,
 		"secret \"K\" {\nenv = \"K\"\negress = [\"model\"]\n}":                                  `names egress "model", which policy "p" does not have`,
 		"secret \"K\" {\nenv = \"K\"\nfile = \"~/k\"\negress = []\n}":                           `more than one source`,
 		"secret \"K\" {\nenv = \"K\"\negress = []\n}\nenv { set = { K = 1 } }":                  `holds the placeholder`,
@@ -75,11 +75,11 @@ func TestFaultsInAPolicy(t *testing.T) {
 	}
 }
 
-func TestFaultsInAFile(t *testing.T) {
+func TestErrorsInAFile(t *testing.T) {
 	for source, want := range map[string]string{
-		``:                                            `holds no policy`,
+		``:                                            `contains no policy`,
 		`policy "a" {`:                                `a.sbx:1:12: unclosed configuration block`,
-		`policy "a/b" {}`:                             `cannot hold / or :`,
+		`policy "a/b" {}`:                             `cannot contain / or :`,
 		"policy \"a\" {}\npolicy \"a\" {}":            `policy "a" is already declared at a.sbx:1`,
 		"locals {\na = local.b\nb = local.a\n}":       `depends on itself`,
 		"locals { a = 1 }\nlocals { a = 2 }":          `local.a is already declared`,
