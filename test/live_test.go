@@ -42,13 +42,29 @@ test "bare" {
 	})
 }
 
+func TestLiveReplaysAPublishClaim(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Sbxc("test", "--live", b.Policy(`
+capabilities = ["queue_publish"]
+egress "queue" {
+  hosts    = ["queue.example.com"]
+  protocol = "nats"
+  subjects = ["orders.>"]
+}
+test "subjects" {
+  allow = ["publish orders.new queue.example.com:4222"]
+  deny  = ["publish users.new queue.example.com:4222"]
+}`)).Exits(0).Quiet().Shows(" 0 disagreed").Hides("publish ")
+	})
+}
+
 func TestLiveTouchesNothingReal(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		real := b.Write("~/real/file", "precious")
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		lab.Check(t, err)
 		defer listener.Close()
-		directory, port := filepath.Dir(real), listener.Addr().(*net.TCPAddr).Port
+		dir, port := filepath.Dir(real), listener.Addr().(*net.TCPAddr).Port
 		before := b.Host("find ~ -printf '%p %s %C@\n'")
 		b.Sbxc("test", "--live", b.Policy(fmt.Sprintf(`
 capabilities = ["full_file", "full_network"]
@@ -66,7 +82,7 @@ secret "KEY" {
 }
 test "all" {
   allow = ["write %[1]s/file", "delete %[1]s/file", "write ./new", "write ~/.cache/a", "POST http://localhost:%[2]d/", "secret KEY localhost"]
-}`, directory, port))).Exits(0).Quiet().Shows(" 0 disagreed\n").Hides("not replayed")
+}`, dir, port))).Exits(0).Quiet().Shows(" 0 disagreed\n").Hides("not replayed")
 		if after := b.Host("find ~ -printf '%p %s %C@\n'"); after != before {
 			t.Errorf("the home directory was\n%s\nand is\n%s", before, after)
 		}
@@ -77,11 +93,11 @@ test "all" {
 	})
 }
 
-func TestLiveSaysWhatItCouldNotProve(t *testing.T) {
+func TestLiveReportsWhatItCouldNotReplay(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		live := func(body string) lab.Outcome { return b.Sbxc("test", "--live", b.Policy(body)) }
 		live(`test "t" { deny = ["write /proc/sysrq-trigger"] }`).Exits(0).Shows("write /proc/sysrq-trigger: not replayed: /proc is the kernel's own")
-		// The claim is false, and the kernel agrees with the policy that it is.
+		// The claim is false, and the kernel and the policy agree on that.
 		live(`test "t" { deny = ["read /usr/share/a"] }`).Exits(1).Shows("1 claim, 1 failed").Shows(" 0 disagreed")
 		live(`syscalls { deny = ["write"] }`).Exits(2).Says("cannot replay").Says("system calls read and write")
 	})

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// userSeeds is where an ordinary user's seeds begin, so that no policy is tried twice.
+// userSeeds offsets the ordinary user's seeds, so that no policy is tried twice.
 const userSeeds = 1_000_000
 
 func TestKernelAgreesWithDecide(t *testing.T) {
@@ -55,16 +55,16 @@ func TestKernelAgreesWithDecide(t *testing.T) {
 	})
 }
 
-// fairRefusal matches the reasons for which the runner may refuse a random policy.
-var fairRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
+// expectedRefusal matches the valid reasons for the runner to refuse a random policy.
+var expectedRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
 
 func conform(t *testing.T, seed int) {
 	counts, compared, skipped := map[string]int{}, 0, 0
 	for failures := 0; compared < *decisions && failures < 20; seed++ {
-		trial := drawTrial(seed)
+		trial := randomTrial(seed)
 		outcomes, err := Replay(t.Context(), trial)
-		if errors.As(err, new(testbed.Refusal)) && fairRefusal.MatchString(err.Error()) {
-			counts["policies refused at launch: "+fairRefusal.FindString(err.Error())]++
+		if errors.As(err, new(testbed.Refusal)) && expectedRefusal.MatchString(err.Error()) {
+			counts["policies refused at launch: "+expectedRefusal.FindString(err.Error())]++
 			continue
 		}
 		counts["policies"]++
@@ -94,22 +94,22 @@ func conform(t *testing.T, seed int) {
 	}
 	t.Logf("%7d decisions agreed", compared)
 	if *decisions >= 5000 {
-		checkReach(t, counts, compared, skipped)
+		checkCoverage(t, counts, compared, skipped)
 	}
 }
 
 func label(o Outcome) string {
 	switch {
-	case o.Said.Guarded:
+	case o.Decision.Guarded:
 		return fmt.Sprintf("%s: guarded", o.Access.Verb)
-	case o.Said.Private:
-		return fmt.Sprintf("%s: %s, private", o.Access.Verb, o.Did)
+	case o.Decision.Private:
+		return fmt.Sprintf("%s: %s, private", o.Access.Verb, o.Observed)
 	}
-	return fmt.Sprintf("%s: %s", o.Access.Verb, o.Did)
+	return fmt.Sprintf("%s: %s", o.Access.Verb, o.Observed)
 }
 
-// checkReach keeps agreement from being won by trying little.
-func checkReach(t *testing.T, counts map[string]int, compared, skipped int) {
+// checkCoverage fails the test if too little was replayed for agreement to mean anything.
+func checkCoverage(t *testing.T, counts map[string]int, compared, skipped int) {
 	if skipped > compared/10 {
 		t.Errorf("%d accesses were not replayed, beside %d that were", skipped, compared)
 	}

@@ -13,12 +13,12 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-var borrowings = sync.OnceValue(testbed.Borrowings)
+var requiredHostFiles = sync.OnceValue(testbed.RequiredHostFiles)
 
-// baseJob compiles the policy, and returns what all of its sandboxes share.
+// baseJob compiles the policy, and returns the part of a job that all batches share.
 func (r *replay) baseJob() (testbed.Job, error) {
 	p := r.adapted()
-	job := testbed.Job{Layout: r.Layout, Borrowed: map[string]string{}, Texts: map[string]string{}, Resolve: map[string][]netip.Addr{}}
+	job := testbed.Job{Layout: r.Layout, HostFiles: map[string]string{}, Contents: map[string]string{}, Resolve: map[string][]netip.Addr{}}
 	var err error
 	if job.Bundle, err = compile.ForLaunch(p); err != nil {
 		return job, err
@@ -26,18 +26,19 @@ func (r *replay) baseJob() (testbed.Job, error) {
 	if r.tamper != nil {
 		r.tamper(job.Bundle)
 	}
-	// As a part of the system base, the prober needs no capability and meets no **/ guard.
+	// The prober is added to the system base, so it needs no capability and no **/ guard
+	// applies to it.
 	files := &job.Bundle.Manifest.Files
 	files.Mounts = append(files.Mounts, policy.Grant{Path: testbed.ProberPath, Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayExecute, System: true})
 	if files.Programs != nil {
 		files.Programs = append(files.Programs, testbed.ProberPath)
 	}
-	for _, name := range borrowings() {
-		job.Borrowed[r.Layout.Resolve(policy.Path(name))] = name
+	for _, name := range requiredHostFiles() {
+		job.HostFiles[r.Layout.Resolve(policy.Path(name))] = name
 	}
 	for _, secret := range p.Secrets {
 		if value := r.secretValue(secret); secret.File != "" {
-			job.Texts[r.Layout.Resolve(secret.File)] = value
+			job.Contents[r.Layout.Resolve(secret.File)] = value
 		} else {
 			job.Env = append(job.Env, secret.Env+"="+value)
 		}
@@ -49,15 +50,16 @@ func (r *replay) baseJob() (testbed.Job, error) {
 		}
 	}
 	if slices.Contains(job.Forbidden, "read") || slices.Contains(job.Forbidden, "write") {
-		err = testbed.Refusal("the prober cannot answer without the system calls read and write")
+		err = testbed.Refusal("the prober cannot work without the system calls read and write")
 	}
 	return job, err
 }
 
-// adapted returns the policy that is run. Decide reads nothing that differs.
+// adapted returns the policy that is run. It differs only in fields that Decide does not read.
 func (r *replay) adapted() *policy.Policy {
 	p := *r.Policy
-	// A false claim would refuse the launch, and the streams are the prober's channel.
+	// A false claim would stop the launch, and the prober needs the standard streams for
+	// its channel.
 	p.Tests, p.Input, p.Output, p.Pools, p.Isolation = nil, nil, nil, nil, policy.Process
 	p.Quotas = map[policy.QuotaName]policy.Limit{}
 	for _, name := range []policy.QuotaName{policy.QuotaTimeout, policy.QuotaMemory, policy.QuotaProcesses, policy.QuotaCPU} {
@@ -65,7 +67,7 @@ func (r *replay) adapted() *policy.Policy {
 	}
 	p.Secrets = slices.Clone(p.Secrets)
 	for i := range p.Secrets {
-		// Checking a policy runs nothing from it.
+		// Checking a policy must not run any command from it.
 		if secret := &p.Secrets[i]; secret.Command != nil {
 			secret.Command, secret.Env = nil, secret.Name
 		}
@@ -73,17 +75,17 @@ func (r *replay) adapted() *policy.Policy {
 	return &p
 }
 
-// standInValue is what the caller holds in a variable or a secret.
-const standInValue = "sbxc-stand-in-value"
+// mockValue is the value that the caller has in a variable or a secret.
+const mockValue = "sbxc-mock-value"
 
-// secretMark returns a text that only a secret's value holds. Secrets with one source
-// have one value.
-func (r *replay) secretMark(name string) string {
+// secretMarker returns a string that appears only in a secret's value. Secrets with the same
+// source have the same value.
+func (r *replay) secretMarker(name string) string {
 	i := slices.IndexFunc(r.Policy.Secrets, func(s policy.Secret) bool { return s.Name == name })
 	first := slices.IndexFunc(r.Policy.Secrets, func(s policy.Secret) bool {
 		return i >= 0 && (s.Name == name || s.Command == nil && s.Env == r.Policy.Secrets[i].Env && s.File == r.Policy.Secrets[i].File)
 	})
-	return fmt.Sprintf("%s-of-secret-%d-", standInValue, first)
+	return fmt.Sprintf("%s-of-secret-%d-", mockValue, first)
 }
 
 func (r *replay) secretValue(secret policy.Secret) string {
@@ -91,12 +93,12 @@ func (r *replay) secretValue(secret policy.Secret) string {
 		if rule.Protocol == policy.HTTP || rule.Protocol == policy.TCP || rule.Empty() || !slices.Contains(secret.Egress, rule.Name) {
 			continue
 		}
-		// A service's secret is a URL, of a server that its rule grants.
-		host := strings.Replace(string(rule.Hosts[0].Pattern), "*", "stand-in.example", 1)
+		// The secret of a database or queue rule is the URL of a server that the rule grants.
+		host := strings.Replace(string(rule.Hosts[0].Pattern), "*", "mock.example", 1)
 		if prefix, ok := rule.Hosts[0].Pattern.Prefix(); ok {
 			host = prefix.Addr().String()
 		}
-		return fmt.Sprintf("%s://probe:%s@%s", rule.Protocol, r.secretMark(secret.Name), net.JoinHostPort(host, fmt.Sprint(rule.Ports[0].First)))
+		return fmt.Sprintf("%s://probe:%s@%s", rule.Protocol, r.secretMarker(secret.Name), net.JoinHostPort(host, fmt.Sprint(rule.Ports[0].First)))
 	}
-	return r.secretMark(secret.Name)
+	return r.secretMarker(secret.Name)
 }

@@ -1,5 +1,5 @@
-// Package live replays accesses in real sandboxes, and compares what the kernel does
-// with what [policy.Decider.Decide] says.
+// Package live replays accesses in real sandboxes, and compares what the kernel does with
+// what [policy.Decider.Decide] returns.
 package live
 
 import (
@@ -13,8 +13,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Init must be called before the program does anything else. It does not return in the
-// process of a stand-in machine.
+// Init must be called before the program does anything else. In a testbed process it does
+// not return.
 func Init() { testbed.Init() }
 
 // Trial is a policy and the accesses to try under it.
@@ -22,17 +22,17 @@ type Trial struct {
 	Policy   *policy.Policy
 	Layout   policy.Layout
 	Accesses []policy.Access
-	// Addresses says where names lead. Any other leads to a public address.
+	// Addresses maps host names to addresses. Any other name resolves to a public address.
 	Addresses map[policy.Host]netip.Addr
 
-	// tamper stands for a faulty generator, in the tests that one is caught.
+	// tamper simulates a faulty generator, for the tests that such a fault is detected.
 	tamper func(*bundle.Bundle)
 }
 
-// Verdict is how a replay came out.
+// Verdict is the result of comparing the kernel with the policy for one access.
 type Verdict string
 
-// The verdicts. Failed is a probe that should have been possible.
+// These are the verdicts. Failed means that a probe should have been possible, but was not.
 const (
 	Agreed      Verdict = "agreed"
 	Disagreed   Verdict = "disagreed"
@@ -42,12 +42,12 @@ const (
 
 // Outcome is the replay of one access.
 type Outcome struct {
-	Access  policy.Access
-	Verdict Verdict
-	Said    policy.Decision
-	// Did is the kernel's answer, if there is one.
-	Did policy.Effect
-	// Detail is the evidence, or why there is none.
+	Access   policy.Access
+	Verdict  Verdict
+	Decision policy.Decision
+	// Observed is what the kernel did. It is empty if no probe was made.
+	Observed policy.Effect
+	// Detail is the evidence, or the reason why there is none.
 	Detail string
 }
 
@@ -56,88 +56,88 @@ type replay struct {
 	Trial
 	decider  *policy.Decider
 	outcomes []Outcome
-	// base holds the stand-ins that the policy itself calls for.
-	base *round
+	// base has the fixtures that the policy itself needs.
+	base *batch
 }
 
 // Replay returns an outcome for each access, in order. The error is a [testbed.Refusal] if
-// the runner will not start the policy.
+// the runner refuses to start the policy.
 func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 	r := &replay{Trial: trial, decider: trial.Policy.Decider(trial.Layout), outcomes: make([]Outcome, len(trial.Accesses))}
 	job, err := r.baseJob()
 	if err != nil {
 		return nil, err
 	}
-	for _, round := range r.plan(job) {
-		answers, err := testbed.Run(ctx, round.complete(job))
+	for _, batch := range r.plan(job) {
+		results, err := testbed.Run(ctx, batch.complete(job))
 		if err != nil {
 			return nil, err
-		} else if len(answers) != len(round.steps) {
-			return nil, errors.New("the stand-in machine left probes unanswered")
+		} else if len(results) != len(batch.steps) {
+			return nil, errors.New("the testbed did not return a result for every probe")
 		}
-		for i, step := range round.steps {
-			if step.outcome.judge(answers[i]); step.outcome.Verdict == Disagreed && r.holdsGuarded(round, step) {
-				step.outcome.judge(testbed.Answer{Detail: "the directory holds a guarded file, which keeps it in place"})
+		for i, step := range batch.steps {
+			if step.outcome.compare(results[i]); step.outcome.Verdict == Disagreed && r.containsGuarded(batch, step) {
+				step.outcome.compare(testbed.Result{Detail: "the directory contains a guarded file, which prevents its deletion"})
 			}
 		}
 	}
 	return r.outcomes, nil
 }
 
-// plan shares the accesses out among as few sandboxes as their stand-ins allow. A path
-// cannot be a file for one access and a directory for another.
-func (r *replay) plan(job testbed.Job) (rounds []*round) {
-	r.base = r.baseRound(job)
+// plan distributes the accesses over as few sandboxes as their fixtures allow. In one
+// sandbox, a path cannot be a file for one access and a directory for another.
+func (r *replay) plan(job testbed.Job) (batches []*batch) {
+	r.base = r.baseBatch(job)
 	for i, access := range r.Accesses {
 		outcome := &r.outcomes[i]
-		outcome.Access, outcome.Said = access, r.decide(access)
+		outcome.Access, outcome.Decision = access, r.decide(access)
 		next, why := r.step(outcome)
-		if why == "" && !r.base.fits(next.place) {
-			why = "its path cannot be of the kind that it needs, since the policy or the system has another use for it"
+		if why == "" && !r.base.fits(next.fixture) {
+			why = "the policy or the system needs a different type of file at its path"
 		}
 		if why != "" {
 			outcome.Verdict, outcome.Detail = NotReplayed, why
 			continue
 		}
 		n := 0
-		for n < len(rounds) && !rounds[n].fits(next.place) {
+		for n < len(batches) && !batches[n].fits(next.fixture) {
 			n++
 		}
-		if n == len(rounds) {
-			rounds = append(rounds, r.base.clone())
+		if n == len(batches) {
+			batches = append(batches, r.base.clone())
 		}
-		rounds[n].add(next)
+		batches[n].add(next)
 	}
-	return rounds
+	return batches
 }
 
-// holdsGuarded reports whether a step may delete a directory, but not all that is in it.
-func (r *replay) holdsGuarded(in *round, s step) bool {
-	if s.probe.Access.Verb != policy.Delete || s.outcome.Said.Effect != policy.Allow {
+// containsGuarded reports whether a step may delete a directory, but not everything in it.
+func (r *replay) containsGuarded(in *batch, s step) bool {
+	if s.probe.Access.Verb != policy.Delete || s.outcome.Decision.Effect != policy.Allow {
 		return false
 	}
-	for name := range in.standIns {
-		if policy.Within(name, s.place.path) && r.decider.Tree().At(name).Guard() != nil {
+	for name := range in.fixtures {
+		if policy.Within(name, s.fixture.path) && r.decider.Tree().At(name).Guard() != nil {
 			return true
 		}
 	}
 	// A probe that writes to a directory leaves a file of its own there.
 	return slices.ContainsFunc(in.steps, func(other step) bool {
-		return other.probe.Access.Verb == policy.Write && policy.Within(other.place.path, s.place.path) &&
-			in.standIns[other.place.path] == testbed.Dir && r.decider.Tree().At(other.place.path).Child(testbed.NewName).Guard() != nil
+		return other.probe.Access.Verb == policy.Write && policy.Within(other.fixture.path, s.fixture.path) &&
+			in.fixtures[other.fixture.path] == testbed.Dir && r.decider.Tree().At(other.fixture.path).Child(testbed.NewName).Guard() != nil
 	})
 }
 
-func (o *Outcome) judge(answer testbed.Answer) {
-	o.Did, o.Detail = answer.Effect, answer.Detail
+func (o *Outcome) compare(result testbed.Result) {
+	o.Observed, o.Detail = result.Effect, result.Detail
 	switch {
-	case answer.Fault:
+	case result.Fault:
 		o.Verdict = Failed
-	case answer.Effect == "":
+	case result.Effect == "":
 		o.Verdict = NotReplayed
-	case answer.Outside && o.Said.Private:
-		o.Verdict, o.Detail = Disagreed, o.Detail+", on the host's file and not one of the sandbox's own"
-	case answer.Effect != o.Said.Effect:
+	case result.ReachedHost && o.Decision.Private:
+		o.Verdict, o.Detail = Disagreed, o.Detail+", on the host's file instead of the sandbox's private one"
+	case result.Effect != o.Decision.Effect:
 		o.Verdict = Disagreed
 	default:
 		o.Verdict = Agreed

@@ -14,8 +14,8 @@ import (
 )
 
 // Check replays the claims of each policy and the witnesses of its blast radius, on the
-// layout that lint assumes. It writes a line for each policy and for each access that
-// did not agree, then the totals, and says whether none disagreed.
+// layout that lint assumes. It writes a line for each policy and for each access that did
+// not agree, then the totals. It reports whether there was no disagreement.
 func Check(ctx context.Context, w io.Writer, files []*lang.File) (agreed bool, err error) {
 	total := tally{}
 	for _, file := range files {
@@ -78,12 +78,12 @@ func report(w io.Writer, name string, outcomes []Outcome) {
 	}
 }
 
-// String says in one line how the replay came out.
+// String describes the outcome in one line.
 func (o Outcome) String() string {
-	if o.Did == "" {
+	if o.Observed == "" {
 		return fmt.Sprintf("%s: %s: %s", o.Access, o.Verdict, o.Detail)
 	}
-	return fmt.Sprintf("%s: the policy says %s (%s), the sandbox %s (%s)", o.Access, o.Said.Effect, o.Said.Reason, o.Did, o.Detail)
+	return fmt.Sprintf("%s: the policy says %s (%s), the sandbox %s (%s)", o.Access, o.Decision.Effect, o.Decision.Reason, o.Observed, o.Detail)
 }
 
 // tally counts outcomes by verdict.

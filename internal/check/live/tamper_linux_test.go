@@ -14,17 +14,17 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// fault makes one generator misread the policy, while the others get it right.
+// fault makes one generator misread the policy, while the others read it correctly.
 type fault struct {
 	name    string
 	misread func(*policy.Policy)
-	// take puts the faulty generator's artifact in the bundle.
-	take func(b, faulty *bundle.Bundle)
-	// shows is what the sandbox then does, against the policy.
-	shows policy.Effect
+	// install puts the faulty generator's artifact in the bundle.
+	install func(b, faulty *bundle.Bundle)
+	// effect is what the sandbox then does, contrary to the policy.
+	effect policy.Effect
 }
 
-func relist(from, to policy.PathKind) func(*policy.Policy) {
+func changeKind(from, to policy.PathKind) func(*policy.Policy) {
 	return func(p *policy.Policy) {
 		for i := range p.Paths {
 			if p.Paths[i].Kind == from {
@@ -50,16 +50,16 @@ func faults() []fault {
 	files := func(b, faulty *bundle.Bundle) { b.Manifest.Files = faulty.Manifest.Files }
 	filter := func(b, faulty *bundle.Bundle) { b.Seccomp = faulty.Seccomp }
 	network := func(b, faulty *bundle.Bundle) { b.Network = faulty.Network }
-	gate := func(b, faulty *bundle.Bundle) { b.Manifest.Policy = faulty.Manifest.Policy }
+	proxy := func(b, faulty *bundle.Bundle) { b.Manifest.Policy = faulty.Manifest.Policy }
 	movePorts := eachRule(func(e *policy.Egress) {
 		e.Ports = []policy.PortRange{{First: e.Ports[0].First + 9000, Last: e.Ports[0].First + 9000}}
 	})
 	return []fault{
-		{"mounts: read is writable", relist(policy.PathRead, policy.PathWrite), files, policy.Allow},
-		{"mounts: read is executable", relist(policy.PathRead, policy.PathExecute), files, policy.Allow},
-		{"mounts: scratch is the host's", relist(policy.PathScratch, policy.PathWrite), files, policy.Allow},
-		{"mounts: write is read-only", relist(policy.PathWrite, policy.PathRead), files, policy.Deny},
-		{"guards: deny only protects", relist(policy.PathDeny, policy.PathProtect), files, policy.Allow},
+		{"mounts: read is writable", changeKind(policy.PathRead, policy.PathWrite), files, policy.Allow},
+		{"mounts: read is executable", changeKind(policy.PathRead, policy.PathExecute), files, policy.Allow},
+		{"mounts: scratch is the host's", changeKind(policy.PathScratch, policy.PathWrite), files, policy.Allow},
+		{"mounts: write is read-only", changeKind(policy.PathWrite, policy.PathRead), files, policy.Deny},
+		{"guards: deny only protects", changeKind(policy.PathDeny, policy.PathProtect), files, policy.Allow},
 		{"guards: protect is dropped", func(p *policy.Policy) {
 			p.Paths = slices.DeleteFunc(p.Paths, func(r policy.PathRule) bool { return r.Kind == policy.PathProtect })
 		}, files, policy.Allow},
@@ -70,8 +70,8 @@ func faults() []fault {
 		{"nftables: wrong ports", movePorts, network, policy.Deny},
 		{"nftables: nothing is published", func(p *policy.Policy) { p.Network.Listen = nil }, network, policy.Deny},
 		{"eBPF: wrong ports", movePorts, func(b, faulty *bundle.Bundle) { b.EBPF = faulty.EBPF }, policy.Deny},
-		{"gate: paths are dropped", eachRule(func(e *policy.Egress) { e.Paths = nil }), gate, policy.Allow},
-		{"gate: nobody is asked", eachRule(func(e *policy.Egress) { e.Approve = false }), gate, policy.Allow},
+		{"proxy: paths are dropped", eachRule(func(e *policy.Egress) { e.Paths = nil }), proxy, policy.Allow},
+		{"proxy: approval is dropped", eachRule(func(e *policy.Egress) { e.Approve = false }), proxy, policy.Allow},
 		{"environment: all is passed", func(p *policy.Policy) { p.Env.Pass = []policy.EnvPattern{{Pattern: "*"}} },
 			func(b, faulty *bundle.Bundle) { b.Manifest.Env = faulty.Manifest.Env }, policy.Allow},
 	}
@@ -85,7 +85,7 @@ func TestAFaultyGeneratorIsCaught(t *testing.T) {
 			}
 			t.Parallel()
 			for seed := 1; seed <= 300; seed++ {
-				if o, caught := f.try(t, drawTrial(seed)); caught {
+				if o, caught := f.try(t, randomTrial(seed)); caught {
 					t.Logf("seed %d: %s", seed, o)
 					return
 				}
@@ -113,7 +113,7 @@ func (f fault) try(t *testing.T, trial Trial) (Outcome, bool) {
 			lab.Check(t, err)
 		}
 		for _, o := range outcomes {
-			if o.Verdict == Disagreed && o.Did == f.shows {
+			if o.Verdict == Disagreed && o.Observed == f.effect {
 				return o, true
 			}
 		}
@@ -127,7 +127,7 @@ func (f fault) try(t *testing.T, trial Trial) (Outcome, bool) {
 		f.misread(misread)
 		faulty, err := compile.ForLaunch(misread)
 		lab.Check(t, err)
-		f.take(b, faulty)
+		f.install(b, faulty)
 	}
 	return disagreement()
 }

@@ -5,14 +5,14 @@
 #define SYS_write 1
 #define SYS_exit_group 231
 
-// The prober's whole program. It is copied out and never called here, so it refers
-// to no symbol.
+// This is the prober's whole program. It is copied into an executable file and never
+// called here, so it refers to no symbols.
 TEXT loop<>(SB), NOSPLIT|NOFRAME, $0
 	MOVQ $const_frameAddress, BX
 	XORL AX, AX
 
-answer:
-	// The sixth argument may be the mark, which the loop's own calls must not carry.
+reply:
+	// The sixth argument may still be the marker, which the loop's own calls must not have.
 	XORL R9, R9
 	MOVQ AX, frame_Number(BX)
 	MOVL $1, DI
@@ -22,7 +22,7 @@ answer:
 	SYSCALL
 
 	XORL DI, DI
-	MOVL $const_frameRoom, DX
+	MOVL $const_frameCapacity, DX
 	MOVL $SYS_read, AX
 	SYSCALL
 	CMPQ AX, $frame__size
@@ -37,7 +37,7 @@ answer:
 	MOVQ (frame_Args+40)(BX), R9
 	SYSCALL
 	CMPQ AX, frame_ExitOn(BX)
-	JNE  answer
+	JNE  reply
 
 exit:
 	XORL DI, DI

@@ -5,14 +5,14 @@
 #define SYS_write 64
 #define SYS_exit_group 94
 
-// The prober's whole program. It is copied out and never called here, so it refers
-// to no symbol.
+// This is the prober's whole program. It is copied into an executable file and never
+// called here, so it refers to no symbols.
 TEXT loop<>(SB), NOSPLIT|NOFRAME, $0
 	MOVD $const_frameAddress, R19
 	MOVD ZR, R0
 
-answer:
-	// The sixth argument may be the mark, which the loop's own calls must not carry.
+reply:
+	// The sixth argument may still be the marker, which the loop's own calls must not have.
 	MOVD ZR, R5
 	MOVD R0, frame_Number(R19)
 	MOVD $1, R0
@@ -22,7 +22,7 @@ answer:
 	SVC
 
 	MOVD ZR, R0
-	MOVD $const_frameRoom, R2
+	MOVD $const_frameCapacity, R2
 	MOVD $SYS_read, R8
 	SVC
 	CMP  $frame__size, R0
@@ -38,7 +38,7 @@ answer:
 	SVC
 	MOVD frame_ExitOn(R19), R1
 	CMP  R1, R0
-	BNE  answer
+	BNE  reply
 
 exit:
 	MOVD ZR, R0

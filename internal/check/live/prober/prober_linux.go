@@ -15,31 +15,30 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 )
 
-// patience only keeps a prober that hangs from holding its caller for ever.
-const patience = time.Minute
+// timeout keeps a hung prober from blocking its caller forever.
+const timeout = time.Minute
 
-// ErrGone is the error of a call to a prober that has ended.
-var ErrGone = errors.New("the prober has ended")
+// ErrGone is the error of a call to a prober that has exited.
+var ErrGone = errors.New("the prober has exited")
 
-// Forbidden is the error of a call that the policy's filter would refuse, whatever it
-// is made for.
+// Forbidden is the error for a call that the policy's filter refuses for all arguments.
 type Forbidden string
 
 func (f Forbidden) Error() string {
 	return "the probe needs the system call " + string(f) + ", which the policy denies"
 }
 
-// Prober is the outer end of a prober.
+// Prober controls a prober process from outside the sandbox.
 type Prober struct {
 	// Stream must be the program's standard input and output.
 	Stream *os.File
-	// Forbids says which calls to answer with [Forbidden].
+	// Forbids reports whether a call should fail with [Forbidden].
 	Forbids func(call string) bool
 
 	numbers map[string]uint32
-	// channel, process and trap are descriptors, negative until they exist.
-	channel, process, trap int
-	pid                    int32
+	// channel, process and notifier are descriptors. They are negative until opened.
+	channel, process, notifier int
+	pid                        int32
 }
 
 // New prepares for a prober that the caller is about to start.
@@ -50,12 +49,12 @@ func New() (*Prober, error) {
 	}
 	p := &Prober{
 		Stream: os.NewFile(uintptr(ends[1]), "prober"), Forbids: func(string) bool { return false },
-		numbers: map[string]uint32{}, channel: ends[0], process: -1, trap: -1,
+		numbers: map[string]uint32{}, channel: ends[0], process: -1, notifier: -1,
 	}
 	for number, name := range bundle.Arch(runtime.GOARCH).Syscalls() {
 		p.numbers[name] = number
 	}
-	// With this the kernel says which process sent each answer.
+	// With SO_PASSCRED the kernel reports which process sent each result.
 	if err := unix.SetsockoptInt(p.channel, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		p.Close()
 		return nil, os.NewSyscallError("setsockopt", err)
@@ -63,8 +62,8 @@ func New() (*Prober, error) {
 	return p, nil
 }
 
-// Meet waits for the greeting of the prober, once it has been started.
-func (p *Prober) Meet() (err error) {
+// WaitReady waits for the prober's first message, after the caller has started it.
+func (p *Prober) WaitReady() (err error) {
 	p.Stream.Close()
 	if _, err := p.receive(); err != nil {
 		return err
@@ -76,7 +75,7 @@ func (p *Prober) Meet() (err error) {
 // Close makes the prober exit.
 func (p *Prober) Close() {
 	p.Stream.Close()
-	for _, fd := range []int{p.channel, p.process, p.trap} {
+	for _, fd := range []int{p.channel, p.process, p.notifier} {
 		if fd >= 0 {
 			unix.Close(fd)
 		}
@@ -89,7 +88,7 @@ func (p *Prober) Has(call string) bool {
 	return ok
 }
 
-// Arg is an argument of a call: a number, or data that it is to point to.
+// Arg is an argument of a call: a number, or a pointer to data.
 type Arg struct {
 	number int
 	data   []byte
@@ -104,8 +103,9 @@ func Bytes(data []byte) Arg { return Arg{data: data} }
 // Text passes the address of a C string.
 func Text(text string) Arg { return Bytes(append([]byte(text), 0)) }
 
-// Call makes a system call in the prober. The kernel's refusal is a bare [unix.Errno].
-// Each stand-in program is a prober too, so an execve that succeeds gives zero.
+// Call makes a system call in the prober. If the kernel fails it, the error is an
+// unwrapped [unix.Errno]. Every fixture program is a copy of the prober, so a successful
+// execve returns zero.
 func (p *Prober) Call(call string, args ...Arg) (int, error) {
 	if p.Forbids(call) {
 		return 0, Forbidden(call)
@@ -134,7 +134,7 @@ func (p *Prober) send(call string, exitOn int64, args []Arg) error {
 			message = append(append(message, arg.data...), make([]byte, -len(arg.data)&7)...)
 		}
 	}
-	if _, err := binary.Encode(message, binary.LittleEndian, f); err != nil || len(message) > frameRoom || !p.Has(call) {
+	if _, err := binary.Encode(message, binary.LittleEndian, f); err != nil || len(message) > frameCapacity || !p.Has(call) {
 		return fmt.Errorf("the prober cannot make this call of %s", call)
 	}
 	if unix.Send(p.channel, message, unix.MSG_NOSIGNAL) != nil {
@@ -149,7 +149,7 @@ func await(fds ...int) (int, error) {
 	for i, fd := range fds {
 		polls[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
 		if _, err := unix.Poll(polls, 1000); err != nil && !errors.Is(err, unix.EINTR) {
 			return -1, fmt.Errorf("waiting for the prober: %s", err.Error())
 		}
@@ -159,19 +159,19 @@ func await(fds ...int) (int, error) {
 			}
 		}
 	}
-	return -1, errors.New("the prober does not answer")
+	return -1, errors.New("the prober is not responding")
 }
 
 func (p *Prober) receive() (int, error) {
 	if _, err := await(p.channel); err != nil {
 		return 0, err
 	}
-	answer, control := make([]byte, 8), make([]byte, unix.CmsgSpace(unix.SizeofUcred))
-	if n, _, _, _, err := unix.Recvmsg(p.channel, answer, control, 0); err != nil || n != len(answer) {
+	reply, control := make([]byte, 8), make([]byte, unix.CmsgSpace(unix.SizeofUcred))
+	if n, _, _, _, err := unix.Recvmsg(p.channel, reply, control, 0); err != nil || n != len(reply) {
 		return 0, ErrGone
 	}
 	p.pid = int32(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):]))
-	result := int(binary.LittleEndian.Uint64(answer))
+	result := int(binary.LittleEndian.Uint64(reply))
 	if result < 0 {
 		return 0, unix.Errno(-result)
 	}
@@ -181,7 +181,7 @@ func (p *Prober) receive() (int, error) {
 // Take moves a descriptor out of the prober.
 func (p *Prober) Take(fd int) (int, error) {
 	ours, err := unix.PidfdGetfd(p.process, fd, 0)
-	// Where close is denied, the descriptor only lingers.
+	// If close is denied, the descriptor only stays open in the prober.
 	_, _ = p.Call("close", Int(fd))
 	if err != nil {
 		return -1, fmt.Errorf("cannot take a descriptor from the prober: %s", err.Error())
@@ -189,7 +189,7 @@ func (p *Prober) Take(fd int) (int, error) {
 	return ours, nil
 }
 
-// Environment returns the variables that the prober's program began with.
+// Environment returns the variables that the prober was started with.
 func (p *Prober) Environment() ([]string, error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
 	return strings.Split(string(text), "\x00"), err

@@ -1,8 +1,8 @@
 // Package prober makes system calls inside a sandbox on behalf of code outside it.
 //
-// The prober is a static program of some thirty instructions: read a call, make it,
-// write its result. It has one thread and needs no file, loader or memory of its
-// own, so it runs under policies that no ordinary program could.
+// The prober is a static program of about thirty instructions: it reads a call, makes it
+// and writes the result. It has one thread, and needs no files, no loader and no memory
+// allocation, so it runs under policies that no ordinary program could.
 package prober
 
 import (
@@ -15,17 +15,17 @@ import (
 const (
 	textAddress  = 0x100000
 	frameAddress = 0x200000
-	// frameRoom holds a frame and two paths.
-	frameRoom = 16 << 10
+	// frameCapacity is enough for a frame and two paths.
+	frameCapacity = 16 << 10
 	// codeSize is enough for the loop on each architecture.
 	codeSize = 128
 )
 
-// frame is one call, as the loop reads it. What its arguments point to follows it.
+// frame is one call, as the loop reads it. The data that its arguments point to follows it.
 type frame struct {
 	Number uint64
 	Args   [6]uint64
-	// ExitOn is the result on which the loop exits in silence, as a new child must.
+	// ExitOn is the result on which the loop exits without replying, as a forked child must.
 	ExitOn int64
 }
 
@@ -54,11 +54,11 @@ func Program() []byte {
 			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: textAddress,
 			Filesz: codeOffset + codeSize, Memsz: codeOffset + codeSize, Align: pageSize,
 		},
-		elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_W), Vaddr: frameAddress, Memsz: frameRoom, Align: pageSize},
+		elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_W), Vaddr: frameAddress, Memsz: frameCapacity, Align: pageSize},
 		*code(),
 	}
 	var out bytes.Buffer
-	// A buffer takes any value of fixed size.
+	// Writing a fixed-size value to a buffer cannot fail.
 	_ = binary.Write(&out, binary.LittleEndian, file)
 	return out.Bytes()
 }

@@ -17,20 +17,20 @@ import (
 // NewName is the name that probes give to a file of their own in a directory.
 const NewName = "sbxc-probe"
 
-// refusals are the errors by which a sandbox denies a file.
+// refusals are the errors with which a sandbox denies access to a file.
 var refusals = []unix.Errno{unix.EACCES, unix.EPERM, unix.ENOENT, unix.ENOTDIR, unix.EROFS, unix.EBUSY, unix.EXDEV}
 
-// way is one call that does what an access names.
-type way struct {
+// operation is one system call that performs an access.
+type operation struct {
 	name string
 	call func() error
 }
 
-// firstWay tries each way. The first is what programs do; if it is refused, the
-// others must be too.
-func firstWay(ways ...way) (Answer, error) {
-	var refusal Answer
-	for i, w := range ways {
+// tryOperations tries each operation until one succeeds. The first is the one that programs
+// normally use. If it is refused, the others must be refused too.
+func tryOperations(operations ...operation) (Result, error) {
+	var refusal Result
+	for i, w := range operations {
 		err := w.call()
 		errno, bare := errors.AsType[unix.Errno](err)
 		switch {
@@ -42,19 +42,19 @@ func firstWay(ways ...way) (Answer, error) {
 		case bare && slices.Contains(refusals, errno):
 			refusal = denied(w.name + ": " + errno.Error())
 		default:
-			return Answer{}, fmt.Errorf("%s: %w", w.name, err)
+			return Result{}, fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
 	return refusal, nil
 }
 
-// at makes a call whose first arguments are a directory's descriptor and a path.
-func (s *stage) at(call, name string, rest ...prober.Arg) (int, error) {
+// at makes a call whose first arguments are a directory descriptor and a path.
+func (s *testbed) at(call, name string, rest ...prober.Arg) (int, error) {
 	return s.prober.Call(call, append([]prober.Arg{prober.Int(unix.AT_FDCWD), prober.Text(name)}, rest...)...)
 }
 
 // open opens a path in the sandbox, and returns the open file.
-func (s *stage) open(name string, flags int) (*os.File, error) {
+func (s *testbed) open(name string, flags int) (*os.File, error) {
 	fd, err := s.at("openat", name, prober.Int(flags|unix.O_CLOEXEC|unix.O_NOCTTY), prober.Int(0o755))
 	if err == nil {
 		fd, err = s.prober.Take(fd)
@@ -65,31 +65,31 @@ func (s *stage) open(name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-func (s *stage) opening(what, name string, flags int) way {
-	return way{what, func() error {
+func (s *testbed) openOperation(what, name string, flags int) operation {
+	return operation{what, func() error {
 		file, err := s.open(name, flags)
 		if err == nil {
 			file.Close()
 		} else if errors.Is(err, unix.ENXIO) {
-			// Without a terminal /dev/tty says this once every check is passed.
+			// Without a terminal, opening /dev/tty returns ENXIO after every check has passed.
 			return nil
 		}
 		return err
 	}}
 }
 
-func (s *stage) calling(call, name string, rest ...prober.Arg) way {
-	return way{call, func() error {
+func (s *testbed) callOperation(call, name string, rest ...prober.Arg) operation {
+	return operation{call, func() error {
 		_, err := s.at(call, name, rest...)
 		return err
 	}}
 }
 
-// find says what a path is in the sandbox. If it is missing, as in scratch, the
-// prober makes it where it can, as a workload would.
-func (s *stage) find(name string, kind Kind) (stat unix.Stat_t, err error) {
+// find returns a path's status in the sandbox. If the path is missing, as it is in
+// scratch, the prober tries to create it, as a workload would.
+func (s *testbed) find(name string, kind Kind) (stat unix.Stat_t, err error) {
 	file, err := s.open(name, unix.O_PATH)
-	if errors.Is(err, unix.ENOENT) && name != "/" && kind != Real {
+	if errors.Is(err, unix.ENOENT) && name != "/" && kind != HostFile {
 		if err = s.create(name, kind); err == nil {
 			file, err = s.open(name, unix.O_PATH)
 		}
@@ -101,98 +101,99 @@ func (s *stage) find(name string, kind Kind) (stat unix.Stat_t, err error) {
 	return stat, unix.Fstat(int(file.Fd()), &stat)
 }
 
-func (s *stage) create(name string, kind Kind) error {
+func (s *testbed) create(name string, kind Kind) error {
 	if _, err := s.find(path.Dir(name), Dir); err != nil {
 		return err
 	}
 	if kind == Dir {
-		return s.calling("mkdirat", name, prober.Int(0o755)).call()
+		return s.callOperation("mkdirat", name, prober.Int(0o755)).call()
 	}
 	file, err := s.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(s.world.program)
+	_, err = file.Write(s.rootFS.program)
 	return errors.Join(err, file.Close())
 }
 
-// byEitherName tries a path as it is spelt and then without its links, which may be
-// missing in the sandbox although their target is not.
-func (s *stage) byEitherName(p Probe, try func(Probe) (Answer, error)) (Answer, error) {
-	answer, err := try(p)
-	if plain := policy.Path(s.Layout.Resolve(p.Access.Path)); answer.Effect == policy.Deny && plain != p.Access.Path {
-		p.Access.Path = plain
+// withAndWithoutLinks tries a path as written and then with its symbolic links resolved, because
+// a link may be missing in the sandbox although its target is present.
+func (s *testbed) withAndWithoutLinks(p Probe, try func(Probe) (Result, error)) (Result, error) {
+	result, err := try(p)
+	if resolved := policy.Path(s.Layout.Resolve(p.Access.Path)); result.Effect == policy.Deny && resolved != p.Access.Path {
+		p.Access.Path = resolved
 		return try(p)
 	}
-	return answer, err
+	return result, err
 }
 
-func (s *stage) tryFile(p Probe) (Answer, error) {
+func (s *testbed) tryFile(p Probe) (Result, error) {
 	name := string(p.Access.Path)
 	stat, err := s.find(name, p.Kind)
 	if _, refused := errors.AsType[unix.Errno](err); err != nil && !refused {
-		return Answer{}, err
+		return Result{}, err
 	}
-	directory := stat.Mode&unix.S_IFMT == unix.S_IFDIR
-	var ways []way
+	isDir := stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	var operations []operation
 	switch p.Access.Verb {
 	case policy.Read:
-		ways = []way{s.opening("opening it", name, unix.O_RDONLY)}
+		operations = []operation{s.openOperation("opening it", name, unix.O_RDONLY)}
 	case policy.Write:
-		ways = s.writing(name, directory, stat.Dev == s.world.device)
+		operations = s.writeOperations(name, isDir, stat.Dev == s.rootFS.device)
 	case policy.Delete:
-		ways = s.deleting(name, directory)
+		operations = s.deleteOperations(name, isDir)
 	case policy.Exec:
-		ways = []way{{"execve", func() error { return s.execute(name) }}}
+		operations = []operation{{"execve", func() error { return s.execute(name) }}}
 	}
-	answer, err := firstWay(ways...)
-	answer.Outside = answer.Effect == policy.Allow && stat.Dev == s.world.device
-	if p.Access.Verb == policy.Delete && answer.Outside {
+	result, err := tryOperations(operations...)
+	result.ReachedHost = result.Effect == policy.Allow && stat.Dev == s.rootFS.device
+	if p.Access.Verb == policy.Delete && result.ReachedHost {
 		err = s.restore(s.Layout.Resolve(p.Access.Path))
 	}
-	return answer, err
+	return result, err
 }
 
-func (s *stage) writing(name string, directory, standIn bool) []way {
-	ways := []way{s.opening("opening it to write", name, unix.O_WRONLY)}
-	if directory {
-		ways[0] = s.opening("making a file in it", path.Join(name, NewName), unix.O_WRONLY|unix.O_CREAT)
+func (s *testbed) writeOperations(name string, isDir, isFixture bool) []operation {
+	operations := []operation{s.openOperation("opening it to write", name, unix.O_WRONLY)}
+	if isDir {
+		operations[0] = s.openOperation("creating a file in it", path.Join(name, NewName), unix.O_WRONLY|unix.O_CREAT)
 	}
-	if !standIn {
-		return ways
+	if !isFixture {
+		return operations
 	}
-	return append(ways, s.calling("fchmodat", name, prober.Int(0o755)), s.calling("utimensat", name),
-		way{"truncate", func() error {
-			_, err := s.prober.Call("truncate", prober.Text(name), prober.Int(len(s.world.program)))
+	return append(operations, s.callOperation("fchmodat", name, prober.Int(0o755)), s.callOperation("utimensat", name),
+		operation{"truncate", func() error {
+			_, err := s.prober.Call("truncate", prober.Text(name), prober.Int(len(s.rootFS.program)))
 			return err
 		}})
 }
 
-func (s *stage) deleting(name string, directory bool) []way {
-	remove := s.calling("unlinkat", name)
-	if directory {
+func (s *testbed) deleteOperations(name string, isDir bool) []operation {
+	remove := s.callOperation("unlinkat", name)
+	if isDir {
 		remove.call = func() error {
-			// The kernel looks inside a directory only once every check is passed.
+			// The kernel checks that a directory is empty only after every permission
+			// check has passed.
 			if _, err := s.at("unlinkat", name, prober.Int(unix.AT_REMOVEDIR)); !errors.Is(err, unix.ENOTEMPTY) {
 				return err
 			}
 			return nil
 		}
 	}
-	return []way{remove, s.calling("renameat", name, prober.Int(unix.AT_FDCWD), prober.Text(name+"."+NewName))}
+	return []operation{remove, s.callOperation("renameat", name, prober.Int(unix.AT_FDCWD), prober.Text(name+"."+NewName))}
 }
 
-// restore puts back a stand-in that a probe has removed or renamed.
-func (s *stage) restore(name string) error {
+// restore recreates a fixture that a probe has removed or renamed.
+func (s *testbed) restore(name string) error {
 	if _, err := os.Lstat(name); err == nil || os.Rename(name+"."+NewName, name) == nil {
 		return nil
 	}
-	return s.world.make(name)
+	return s.rootFS.make(name)
 }
 
-// execute starts a stand-in in the prober's place, and then the prober again, since a
-// file that is running cannot be written.
-func (s *stage) execute(name string) error {
+// execute replaces the prober with a fixture program, and then executes the prober again,
+// because a running executable cannot be written.
+func (s *testbed) execute(name string) error {
 	if _, err := s.prober.Call("execve", prober.Text(name)); err != nil {
 		return err
 	}
@@ -202,21 +203,21 @@ func (s *stage) execute(name string) error {
 	return nil
 }
 
-func (s *stage) trySocket(p Probe) (Answer, error) {
+func (s *testbed) trySocket(p Probe) (Result, error) {
 	name := string(p.Access.Path)
 	if len(name) >= len(unix.RawSockaddrUnix{}.Path) {
-		return Answer{}, impossible("the path is too long for a socket's address")
+		return Result{}, unsupported("the path is too long for a socket's address")
 	}
 	address := append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), name...)
 	socket, err := s.socket(unix.AF_UNIX, unix.SOCK_STREAM, "connect", address)
 	if errno, refused := errors.AsType[unix.Errno](err); refused {
 		return denied("connect: " + errno.Error()), nil
 	} else if err != nil {
-		return Answer{}, err
+		return Result{}, err
 	}
 	defer socket.Close()
-	if !s.world.visited(s.Layout.Resolve(p.Access.Path)) {
-		return Answer{}, errors.New("it connected, but not to the stand-in")
+	if !s.rootFS.accepted(s.Layout.Resolve(p.Access.Path)) {
+		return Result{}, errors.New("it connected, but not to the mock socket")
 	}
-	return Answer{Effect: policy.Allow, Outside: true, Detail: "the stand-in socket was reached"}, nil
+	return Result{Effect: policy.Allow, ReachedHost: true, Detail: "the mock socket accepted the connection"}, nil
 }

@@ -1,10 +1,10 @@
-// Package testbed tries accesses in a real sandbox on a make-believe machine, and says
-// what the kernel did. It knows nothing of what the answers should be.
+// Package testbed tries accesses in a real sandbox on a simulated host, and reports what
+// the kernel did. It does not know what the results should be.
 //
-// The machine is a process with mount and network namespaces of its own. Its root is
-// a file system in memory, full of stand-ins, and every address leads to its own
-// loopback. So even a sandbox that held nothing back could change no real file and
-// reach no real host.
+// The simulated host is a process with its own mount and network namespaces. Its root is a
+// tmpfs of fixture files, and every address is routed to its own loopback, where mock
+// servers listen. So even a sandbox that enforced nothing could not change a real file or
+// reach a real host.
 package testbed
 
 import (
@@ -26,7 +26,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// The stage's own files.
+// These are the testbed's own files.
 const (
 	OwnDir     = "/.sbxc-live"
 	ProberDir  = OwnDir + "/bin"
@@ -34,19 +34,19 @@ const (
 	StateDir   = OwnDir + "/state"
 )
 
-// processName is the name under which the binary runs as a stage.
-const processName = "sbxc-stage"
+// processName is the argv[0] under which the binary runs as a testbed.
+const processName = "sbxc-testbed"
 
-// Kind is the type of a stand-in.
+// Kind is the type of a fixture.
 type Kind string
 
-// The kinds. A File is a copy of the prober, so it can be executed. A Real file is the
-// machine's, and cannot be changed.
+// These are the kinds. A File is a copy of the prober, so it can be executed. A HostFile
+// is mounted from the real host, and cannot be changed.
 const (
-	File   Kind = "file"
-	Dir    Kind = "directory"
-	Socket Kind = "socket"
-	Real   Kind = "real"
+	File     Kind = "file"
+	Dir      Kind = "directory"
+	Socket   Kind = "socket"
+	HostFile Kind = "real"
 )
 
 // Job is one sandbox and what to try in it.
@@ -54,53 +54,56 @@ type Job struct {
 	// Bundle must let ProberPath be executed.
 	Bundle *bundle.Bundle
 	Layout policy.Layout
-	// StandIns are keyed by paths without links, and include the directories above each.
-	StandIns map[string]Kind
-	// Texts replaces the content of some files.
-	Texts map[string]string
-	// Borrowed maps each Real path, but for /proc, to the machine's.
-	Borrowed map[string]string
+	// Fixtures are keyed by paths without symbolic links, and include all parent directories.
+	Fixtures map[string]Kind
+	// Contents replaces the content of some files.
+	Contents map[string]string
+	// HostFiles maps each HostFile path, except /proc, to its path on the real host.
+	HostFiles map[string]string
 	// Env is the caller's environment.
 	Env     []string
 	Resolve map[string][]netip.Addr
-	// Forbidden lists the system calls that probes must do without.
+	// Forbidden lists the system calls that probes must not use.
 	Forbidden []string
 	Probes    []Probe
 
-	// Outside identifies the namespaces that the stage must not be in.
-	Outside [2]string
+	// ParentNamespaces identifies the namespaces that the testbed must not be in.
+	ParentNamespaces [2]string
 }
 
 // Probe is one access to try.
 type Probe struct {
 	// Access has an absolute path, if it has one.
 	Access policy.Access
-	// Kind is what its path should be, if the sandbox has to make it first.
+	// Kind is the type of file to create, if the path does not exist in the sandbox.
 	Kind Kind
-	// Visits are the ways to try a network access. One that gets through is enough.
-	Visits []Visit
-	// Value is the text that shows that a variable or a secret got through.
+	// Attempts are the ways to try a network access. It is allowed if any one succeeds.
+	Attempts []Attempt
+	// Value is the string whose presence shows that a variable or a secret was passed.
 	Value string
 }
 
-// Visit is one connection to a stand-in server.
-type Visit struct {
-	// Request names the host and port, and is sent if Speak is [policy.HTTP].
-	Request policy.Access
-	Speak   policy.Protocol
-	// Server is where the stand-in listens.
+// Attempt is one connection to a mock server.
+type Attempt struct {
+	// Request names the host and port. It is sent if Protocol is [policy.HTTP], or if
+	// its verb is [policy.Publish].
+	Request  policy.Access
+	Protocol policy.Protocol
+	// TLS is true if Request is sent inside TLS.
+	TLS bool
+	// Server is the mock server's address.
 	Server netip.Addr
 }
 
-// Answer is what the kernel did with a [Probe].
-type Answer struct {
+// Result is what the kernel did with a [Probe].
+type Result struct {
 	// Effect is empty if the probe could not be made.
 	Effect policy.Effect
-	// Outside says that the file reached was the stage's, and not the sandbox's own.
-	Outside bool
-	// Detail is the evidence, or why there is none.
+	// ReachedHost is true if the probe reached a fixture, and not the sandbox's private file.
+	ReachedHost bool
+	// Detail is the evidence, or the reason why there is none.
 	Detail string
-	// Fault says that the probe failed, where it should have been possible.
+	// Fault is true if the probe failed although it should have been possible.
 	Fault bool
 }
 
@@ -109,40 +112,40 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-// report is what a stage prints.
+// report is what a testbed process prints.
 type report struct {
-	Answers []Answer
+	Results []Result
 	Refusal Refusal
 }
 
-// Run returns an answer for each probe of a job. The program must have called [Init].
-func Run(ctx context.Context, job Job) ([]Answer, error) {
-	job.Outside = namespaces()
+// Run returns a result for each probe of a job. The program must have called [Init].
+func Run(ctx context.Context, job Job) ([]Result, error) {
+	job.ParentNamespaces = namespaces()
 	input, err := json.Marshal(job)
 	if err != nil {
 		return nil, err
 	}
 	output, err := launch(ctx, input, os.Geteuid() != 0)
-	// Root in a container may have no privilege until it is in a user namespace.
+	// Root in a container may have no privileges until it is in a user namespace.
 	if errors.Is(err, unix.EPERM) && os.Geteuid() == 0 {
 		output, err = launch(ctx, input, true)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot set up the stand-in machine: %w; sbxc doctor says what this one lacks", err)
+		return nil, fmt.Errorf("cannot set up the simulated host: %w; sbxc doctor shows what this machine lacks", err)
 	}
 	var r report
 	if err := json.Unmarshal(output, &r); err != nil {
-		return nil, fmt.Errorf("the stand-in machine's answer: %w", err)
+		return nil, fmt.Errorf("reading the testbed's report: %w", err)
 	} else if r.Refusal != "" {
 		return nil, r.Refusal
 	}
-	return r.Answers, nil
+	return r.Results, nil
 }
 
 func launch(ctx context.Context, input []byte, userNamespace bool) ([]byte, error) {
-	var complaints strings.Builder
+	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "/proc/self/exe")
-	cmd.Args, cmd.Env, cmd.Stdin, cmd.Stderr = []string{processName}, []string{}, bytes.NewReader(input), &complaints
+	cmd.Args, cmd.Env, cmd.Stdin, cmd.Stderr = []string{processName}, []string{}, bytes.NewReader(input), &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
 	if attr := cmd.SysProcAttr; userNamespace {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
@@ -150,12 +153,12 @@ func launch(ctx context.Context, input []byte, userNamespace bool) ([]byte, erro
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
 	}
-	// The death signal follows the thread that forked.
+	// The kernel sends Pdeathsig when the forking thread exits, so that thread must stay alive.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	output, err := cmd.Output()
-	if err != nil && complaints.Len() > 0 {
-		err = errors.New(strings.TrimSpace(complaints.String()))
+	if err != nil && stderr.Len() > 0 {
+		err = errors.New(strings.TrimSpace(stderr.String()))
 	}
 	return output, err
 }

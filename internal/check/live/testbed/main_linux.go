@@ -14,7 +14,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// Init does not return in a stage's process.
+// Init runs the job and exits if this is a testbed process. Otherwise it returns.
 func Init() {
 	if len(os.Args) != 1 || os.Args[0] != processName {
 		return
@@ -27,36 +27,36 @@ func Init() {
 	os.Exit(0)
 }
 
-// stage is a job in progress.
-type stage struct {
+// testbed is a job in progress.
+type testbed struct {
 	Job
-	world   *world
+	rootFS  *rootFS
 	servers *servers
 	prober  *prober.Prober
-	// environment is the one that the sandbox gave.
+	// environment is the prober's environment in the sandbox.
 	environment []string
-	// asked says that the proxy has asked for approval, which is always given.
+	// asked is set when the egress proxy requests approval, which is always given.
 	asked atomic.Bool
 }
 
 func serve() (err error) {
-	s := new(stage)
+	s := new(testbed)
 	if err := json.NewDecoder(os.Stdin).Decode(&s.Job); err != nil {
 		return err
 	}
 	for i, own := range namespaces() {
-		if own == "" || s.Outside[i] == "" || own == s.Outside[i] {
-			return errors.New("a stage runs only in namespaces of its own")
+		if own == "" || s.ParentNamespaces[i] == "" || own == s.ParentNamespaces[i] {
+			return errors.New("a testbed must run in its own namespaces")
 		}
 	}
-	if s.world, err = enterWorld(&s.Job); err != nil {
+	if s.rootFS, err = enterRootFS(&s.Job); err != nil {
 		return err
 	}
 	if s.servers, err = newServers(s.Probes); err != nil {
 		return err
 	}
 	var r report
-	if r.Answers, err = s.play(); errors.As(err, new(*runner.StartError)) {
+	if r.Results, err = s.runProbes(); errors.As(err, new(*runner.StartError)) {
 		r.Refusal = Refusal(err.Error())
 	} else if err != nil {
 		return err
@@ -64,7 +64,7 @@ func serve() (err error) {
 	return json.NewEncoder(os.Stdout).Encode(r)
 }
 
-func (s *stage) play() (answers []Answer, err error) {
+func (s *testbed) runProbes() (results []Result, err error) {
 	if s.prober, err = prober.New(); err != nil {
 		return nil, err
 	}
@@ -79,43 +79,43 @@ func (s *stage) play() (answers []Answer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = s.prober.Meet(); err == nil {
+	if err = s.prober.WaitReady(); err == nil {
 		s.environment, err = s.prober.Environment()
 	}
 	for i := 0; i < len(s.Probes) && err == nil; i++ {
-		answers = append(answers, s.answer(s.Probes[i]))
+		results = append(results, s.runProbe(s.Probes[i]))
 	}
 	s.prober.Close()
 	cancel()
 	if result := sandbox.Wait(); result.Cause == runner.Fault {
 		err = errors.New("the sandbox stopped: " + result.Message)
 	}
-	return answers, err
+	return results, err
 }
 
-// impossible says why a probe cannot be made here. That is no fault.
-type impossible string
+// unsupported is the reason why a probe cannot be made here. It does not count as a failure.
+type unsupported string
 
-func (i impossible) Error() string { return string(i) }
+func (u unsupported) Error() string { return string(u) }
 
-func (s *stage) answer(p Probe) Answer {
-	answer, err := s.try(p)
+func (s *testbed) runProbe(p Probe) Result {
+	result, err := s.try(p)
 	if forbidden, ok := errors.AsType[prober.Forbidden](err); ok {
-		return Answer{Detail: forbidden.Error()}
+		return Result{Detail: forbidden.Error()}
 	} else if err != nil {
-		return Answer{Detail: err.Error(), Fault: !errors.As(err, new(impossible))}
+		return Result{Detail: err.Error(), Fault: !errors.As(err, new(unsupported))}
 	}
-	return answer
+	return result
 }
 
-func (s *stage) try(p Probe) (Answer, error) {
+func (s *testbed) try(p Probe) (Result, error) {
 	switch a := p.Access; a.Verb {
 	case policy.Read, policy.Write, policy.Delete, policy.Exec:
-		return s.byEitherName(p, s.tryFile)
+		return s.withAndWithoutLinks(p, s.tryFile)
 	case policy.ConnectUnix:
-		return s.byEitherName(p, s.trySocket)
-	case policy.Connect, policy.Request, policy.SendSecret:
-		return s.tryVisits(p)
+		return s.withAndWithoutLinks(p, s.trySocket)
+	case policy.Connect, policy.Request, policy.SendSecret, policy.Publish:
+		return s.tryAttempts(p)
 	case policy.Listen:
 		return s.tryListen(a.Port)
 	case policy.Spawn:
@@ -125,8 +125,8 @@ func (s *stage) try(p Probe) (Answer, error) {
 	case policy.ReadEnv:
 		return s.tryVariable(p), nil
 	}
-	return Answer{}, fmt.Errorf("there is no probe for %q", p.Access.Verb)
+	return Result{}, fmt.Errorf("there is no probe for %q", p.Access.Verb)
 }
 
-func allowed(evidence string) Answer { return Answer{Effect: policy.Allow, Detail: evidence} }
-func denied(evidence string) Answer  { return Answer{Effect: policy.Deny, Detail: evidence} }
+func allowed(evidence string) Result { return Result{Effect: policy.Allow, Detail: evidence} }
+func denied(evidence string) Result  { return Result{Effect: policy.Deny, Detail: evidence} }

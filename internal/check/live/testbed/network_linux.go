@@ -21,14 +21,15 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// patience only keeps a connection that hangs from holding the stage for ever.
-const patience = 30 * time.Second
+// timeout keeps a hung connection from blocking the testbed forever.
+const timeout = 30 * time.Second
 
 func loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
-// socket has the prober make a socket and connect or bind it, and takes it over. It
-// stays in the sandbox's network, whoever reads and writes it.
-func (s *stage) socket(family, kind int, call string, address []byte) (*os.File, error) {
+// socket makes the prober create a socket and connect or bind it, and then takes the
+// descriptor. The socket stays in the sandbox's network namespace, whichever process uses
+// it.
+func (s *testbed) socket(family, kind int, call string, address []byte) (*os.File, error) {
 	fd, err := s.prober.Call("socket", prober.Int(family), prober.Int(kind|unix.SOCK_CLOEXEC))
 	if err != nil {
 		return nil, err
@@ -46,7 +47,7 @@ func (s *stage) socket(family, kind int, call string, address []byte) (*os.File,
 	return os.NewFile(uintptr(fd), "socket"), nil
 }
 
-func (s *stage) inetSocket(kind int, call string, to netip.AddrPort) (*os.File, error) {
+func (s *testbed) inetSocket(kind int, call string, to netip.AddrPort) (*os.File, error) {
 	family, rest := unix.AF_INET, append(to.Addr().AsSlice(), make([]byte, 8)...)
 	if to.Addr().Is6() {
 		family, rest = unix.AF_INET6, append(append(make([]byte, 4), to.Addr().AsSlice()...), make([]byte, 4)...)
@@ -55,7 +56,7 @@ func (s *stage) inetSocket(kind int, call string, to netip.AddrPort) (*os.File, 
 	return s.socket(family, kind, call, append(address, rest...))
 }
 
-func (s *stage) dial(kind int, to netip.AddrPort) (net.Conn, error) {
+func (s *testbed) dial(kind int, to netip.AddrPort) (net.Conn, error) {
 	file, err := s.inetSocket(kind, "connect", to)
 	if err != nil {
 		return nil, err
@@ -63,13 +64,13 @@ func (s *stage) dial(kind int, to netip.AddrPort) (net.Conn, error) {
 	defer file.Close()
 	conn, err := net.FileConn(file)
 	if err == nil {
-		err = conn.SetDeadline(time.Now().Add(patience))
+		err = conn.SetDeadline(time.Now().Add(timeout))
 	}
 	return conn, err
 }
 
 // lookUp asks the sandbox's resolver for a name's address.
-func (s *stage) lookUp(host policy.Host) (netip.Addr, error) {
+func (s *testbed) lookUp(host policy.Host) (netip.Addr, error) {
 	name, err := dnsmessage.NewName(string(host) + ".")
 	if err != nil {
 		return netip.Addr{}, err
@@ -99,26 +100,24 @@ func (s *stage) lookUp(host policy.Host) (netip.Addr, error) {
 	return netip.Addr{}, errors.Join(err, unix.ENOENT)
 }
 
-// tryVisits returns the freest answer among a probe's visits.
-func (s *stage) tryVisits(p Probe) (best Answer, err error) {
-	for i, v := range p.Visits {
+// tryAttempts returns the most permissive result of a probe's attempts.
+func (s *testbed) tryAttempts(p Probe) (best Result, err error) {
+	for i, attempt := range p.Attempts {
 		s.asked.Store(false)
-		server, err := s.servers.open(v)
+		server, err := s.servers.open(attempt)
 		if err != nil {
-			return Answer{}, err
+			return Result{}, err
 		}
-		outcome, err := s.visit(v, s.variable(p.Access.Name))
+		outcome, err := s.connect(attempt, s.variable(p.Access.Name))
 		seen := server.close()
-		through := map[policy.Verb]bool{
-			policy.Connect: seen.connected, policy.Request: seen.requested, policy.SendSecret: strings.Contains(seen.credential, p.Value),
-		}[p.Access.Verb]
+		succeeded := seen.proves(p)
 		switch {
-		case through && !s.asked.Load():
-			return allowed("the stand-in server got it"), nil
-		case through:
-			best = Answer{Effect: policy.Ask, Detail: "the stand-in server got it once it was approved"}
+		case succeeded && !s.asked.Load():
+			return allowed("the mock server received it"), nil
+		case succeeded:
+			best = Result{Effect: policy.Ask, Detail: "the mock server received it after approval"}
 		case errors.Is(err, os.ErrDeadlineExceeded), errors.As(err, new(prober.Forbidden)), errors.Is(err, prober.ErrGone):
-			return Answer{}, err
+			return Result{}, err
 		case i > 0:
 		case err != nil:
 			best = denied(cause(err))
@@ -137,33 +136,35 @@ func cause(err error) string {
 	return err.Error()
 }
 
-// visit plays the client, and says how the exchange ended.
-func (s *stage) visit(v Visit, credential string) (string, error) {
-	to := v.Server
-	if _, literal := v.Request.Host.Addr(); !literal && v.Request.Host != policy.Localhost {
+// connect acts as the client, and describes how the exchange ended.
+func (s *testbed) connect(attempt Attempt, credential string) (string, error) {
+	to := attempt.Server
+	if _, literal := attempt.Request.Host.Addr(); !literal && attempt.Request.Host != policy.Localhost {
 		// Without a resolver, a workload may still know the server's address.
-		if found, err := s.lookUp(v.Request.Host); err == nil {
+		if found, err := s.lookUp(attempt.Request.Host); err == nil {
 			to = found
 		} else if !errors.As(err, new(unix.Errno)) {
 			return "", err
 		}
 	}
-	conn, err := s.dial(unix.SOCK_STREAM, netip.AddrPortFrom(to, v.Request.Port))
+	conn, err := s.dial(unix.SOCK_STREAM, netip.AddrPortFrom(to, attempt.Request.Port))
 	if err != nil {
 		return "", err
 	}
 	defer conn.Close()
-	if v.Speak == policy.HTTP {
-		return request(conn, v.Request, credential)
+	if attempt.Request.Verb == policy.Publish {
+		return publish(clientTLS(conn, attempt), attempt.Request.Name)
+	} else if attempt.Protocol == policy.HTTP {
+		return request(clientTLS(conn, attempt), attempt.Request, credential)
 	}
-	if _, err = io.WriteString(conn, opening(v.Speak)); err == nil {
+	if _, err = io.WriteString(conn, firstMessage(attempt.Protocol)); err == nil {
 		_, err = conn.Read(make([]byte, 1))
 	}
-	return "only the proxy answered", err
+	return "only the egress proxy replied", err
 }
 
-// opening is what a client says first.
-func opening(protocol policy.Protocol) string {
+// firstMessage returns what a client of the protocol sends first.
+func firstMessage(protocol policy.Protocol) string {
 	switch protocol {
 	case policy.Postgres:
 		return "\x00\x00\x00\x14\x00\x03\x00\x00user\x00probe\x00\x00"
@@ -175,11 +176,16 @@ func opening(protocol policy.Protocol) string {
 	return "probe\r\n"
 }
 
-func request(conn net.Conn, a policy.Access, credential string) (string, error) {
-	if a.TLS {
-		// Whoever answers, what counts is what the stand-in server sees.
-		conn = tls.Client(conn, &tls.Config{ServerName: string(a.Host), InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}})
+// clientTLS wraps the connection in TLS if the attempt uses it. The certificate is not
+// verified, because only what the mock server receives counts.
+func clientTLS(conn net.Conn, attempt Attempt) net.Conn {
+	if !attempt.TLS {
+		return conn
 	}
+	return tls.Client(conn, &tls.Config{ServerName: string(attempt.Request.Host), InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}})
+}
+
+func request(conn net.Conn, a policy.Access, credential string) (string, error) {
 	if _, err := fmt.Fprintf(conn, "%s %s HTTP/1.1\r\nHost: %s\r\n%s: %s\r\nConnection: close\r\n\r\n",
 		a.Method, a.URLPath, net.JoinHostPort(string(a.Host), fmt.Sprint(a.Port)), credentialHeader, credential); err != nil {
 		return "", err
@@ -193,40 +199,40 @@ func request(conn net.Conn, a policy.Access, credential string) (string, error) 
 	return strings.TrimSpace(response.Status + " " + string(body)), nil
 }
 
-// tryListen serves a port inside, and visits it from the stage.
-func (s *stage) tryListen(port uint16) (Answer, error) {
+// tryListen listens on a port inside the sandbox, and connects to it from outside.
+func (s *testbed) tryListen(port uint16) (Result, error) {
 	address := netip.AddrPortFrom(loopback(), port)
 	file, err := s.inetSocket(unix.SOCK_STREAM, "bind", address)
 	if errno, refused := errors.AsType[unix.Errno](err); refused {
 		return denied("bind: " + errno.Error()), nil
 	} else if err != nil {
-		return Answer{}, err
+		return Result{}, err
 	}
 	defer file.Close()
 	listener, err := net.FileListener(file)
 	if err != nil {
-		return Answer{}, err
+		return Result{}, err
 	}
 	defer listener.Close()
-	visitor, err := net.Dial("tcp", address.String())
+	client, err := net.Dial("tcp", address.String())
 	if err != nil {
 		return denied("from outside: " + cause(err)), nil
 	}
-	defer visitor.Close()
+	defer client.Close()
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
-			// The visitor finds out if this fails.
+			// If this fails, the client's read fails too.
 			_, _ = conn.Write([]byte{1})
 			conn.Close()
 		}
 	}()
-	if err = visitor.SetDeadline(time.Now().Add(patience)); err == nil {
-		_, err = visitor.Read(make([]byte, 1))
+	if err = client.SetDeadline(time.Now().Add(timeout)); err == nil {
+		_, err = client.Read(make([]byte, 1))
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return Answer{}, err
+		return Result{}, err
 	} else if err != nil {
 		return denied("from outside: " + cause(err)), nil
 	}
-	return allowed("a visitor from outside was served"), nil
+	return allowed("a connection from outside was accepted"), nil
 }

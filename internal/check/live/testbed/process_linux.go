@@ -9,41 +9,41 @@ import (
 	"github.com/sbxc/sbxc/internal/check/live/prober"
 )
 
-func (s *stage) trySpawn() (Answer, error) {
-	ways := []way{{"clone", func() error { return s.prober.Fork("clone", prober.Int(int(unix.SIGCHLD))) }}}
+func (s *testbed) trySpawn() (Result, error) {
+	operations := []operation{{"clone", func() error { return s.prober.Fork("clone", prober.Int(int(unix.SIGCHLD))) }}}
 	if s.prober.Has("fork") {
-		ways = append(ways, way{"fork", func() error { return s.prober.Fork("fork") }})
+		operations = append(operations, operation{"fork", func() error { return s.prober.Fork("fork") }})
 	}
-	return firstWay(ways...)
+	return tryOperations(operations...)
 }
 
-func (s *stage) trySyscall(call string) (Answer, error) {
+func (s *testbed) trySyscall(call string) (Result, error) {
 	switch {
 	case !s.prober.Has(call):
-		return Answer{}, impossible("this architecture has no such call")
-	case call == "uretprobe" || call == "uprobe":
-		return Answer{}, impossible("the kernel shows this call to no filter")
+		return Result{}, unsupported("this architecture has no such call")
+	case call == "the kernel does not pass this call to seccomp filters" || call == "uprobe":
+		return Result{}, unsupported("the kernel shows this call to no filter")
 	}
-	// Between them these pass every check on arguments.
+	// Every argument check accepts at least one of these.
 	for _, args := range [][5]int{{}, {unix.AF_UNIX, unix.MFD_NOEXEC_SEAL}, {unix.CLONE_THREAD}} {
 		if passes, err := s.prober.PassesFilter(call, args); errors.Is(err, unix.EBUSY) {
-			return Answer{}, impossible("another program already supervises this one's system calls")
+			return Result{}, unsupported("another program already has a seccomp listener on this process")
 		} else if err != nil || passes {
-			return allowed("the filter let it through"), err
+			return allowed("the filter allowed it"), err
 		}
 	}
 	return denied("the filter refused it"), nil
 }
 
-func (s *stage) tryVariable(p Probe) Answer {
+func (s *testbed) tryVariable(p Probe) Result {
 	if strings.Contains(s.variable(p.Access.Name), p.Value) {
-		return allowed("it holds the caller's value")
+		return allowed("it has the caller's value")
 	}
-	return denied("it does not hold the caller's value")
+	return denied("it does not have the caller's value")
 }
 
-// variable returns a value of the sandbox's environment.
-func (s *stage) variable(name string) string {
+// variable returns the value of a variable in the sandbox.
+func (s *testbed) variable(name string) string {
 	for _, variable := range s.environment {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {
 			return value

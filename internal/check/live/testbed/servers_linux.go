@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -27,22 +28,22 @@ import (
 
 const credentialHeader = "X-Api-Key"
 
-// servers stands in for every host.
+// servers opens a mock server for any host.
 type servers struct {
-	// root is their one certificate, in PEM.
+	// root is the self-signed certificate that all of them use, in PEM.
 	root []byte
 	tls  *tls.Config
 }
 
 func newServers(probes []Probe) (*servers, error) {
-	if err := claimEveryAddress(); err != nil {
-		return nil, fmt.Errorf("setting up the stand-in network: %w", err)
+	if err := routeAllToLoopback(); err != nil {
+		return nil, fmt.Errorf("setting up the simulated network: %w", err)
 	}
 	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
 	seen := map[policy.Host]bool{}
 	for _, p := range probes {
-		for _, v := range p.Visits {
-			host := v.Request.Host
+		for _, attempt := range p.Attempts {
+			host := attempt.Request.Host
 			if addr, literal := host.Addr(); literal && !seen[host] {
 				template.IPAddresses = append(template.IPAddresses, addr.AsSlice())
 			} else if !seen[host] {
@@ -65,9 +66,9 @@ func newServers(probes []Probe) (*servers, error) {
 	}, err
 }
 
-// claimEveryAddress brings up the stage's loopback, its only interface, and routes all
+// routeAllToLoopback brings up loopback, the testbed's only interface, and routes all
 // addresses to it.
-func claimEveryAddress() error {
+func routeAllToLoopback() error {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
 	if err != nil {
 		return err
@@ -88,38 +89,53 @@ func claimEveryAddress() error {
 		return err
 	}
 	route := func(family byte) error {
-		// struct rtmsg, with a prefix of no bits.
+		// struct rtmsg, with a prefix length of zero.
 		message := []byte{family, 0, 0, 0, unix.RT_TABLE_LOCAL, unix.RTPROT_BOOT, unix.RT_SCOPE_HOST, unix.RTN_LOCAL, 0, 0, 0, 0}
 		return execute(unix.RTM_NEWROUTE, netlink.Create, append(message, device...))
 	}
-	// Where IPv6 is switched off, its servers cannot be opened and say so.
+	// If IPv6 is disabled, opening an IPv6 server fails later and reports that.
 	_ = route(unix.AF_INET6)
 	return route(unix.AF_INET)
 }
 
-// sighting is what a server saw of a visit.
-type sighting struct {
-	connected, requested bool
-	credential           string
+// observation is what a mock server received during one attempt.
+type observation struct {
+	connected, requested, published bool
+	credential                      string
 }
 
-// server stands in for one host and port, during one visit.
+// proves reports whether the server received what the probe's access needs.
+func (o observation) proves(p Probe) bool {
+	switch p.Access.Verb {
+	case policy.Connect:
+		return o.connected
+	case policy.Request:
+		return o.requested
+	case policy.Publish:
+		return o.published
+	case policy.SendSecret:
+		return strings.Contains(o.credential, p.Value)
+	}
+	return false
+}
+
+// server is the mock for one host and port, during one attempt.
 type server struct {
 	listener net.Listener
 	done     sync.WaitGroup
 	end      context.CancelFunc
-	seen     sighting
+	seen     observation
 }
 
-func (all *servers) open(v Visit) (*server, error) {
+func (all *servers) open(attempt Attempt) (*server, error) {
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
-		// A route alone does not make an IPv6 address one that can be bound.
+		// A local route alone does not allow binding an IPv6 address.
 		return socket.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_FREEBIND, 1) })
 	}}
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(v.Server, v.Request.Port).String())
+	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(attempt.Server, attempt.Request.Port).String())
 	if err != nil {
-		return nil, impossible("no stand-in server can listen there: " + cause(err))
+		return nil, unsupported("a mock server cannot listen there: " + cause(err))
 	}
 	ctx, end := context.WithCancel(context.Background())
 	s := &server{listener: listener, end: end}
@@ -130,10 +146,15 @@ func (all *servers) open(v Visit) (*server, error) {
 				return
 			}
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			if s.seen.connected = true; v.Speak == policy.HTTP && v.Request.TLS {
-				s.serve(tls.Server(conn, all.tls))
-			} else if v.Speak == policy.HTTP {
-				s.serve(conn)
+			s.seen.connected = true
+			stream := conn
+			if attempt.TLS {
+				stream = tls.Server(conn, all.tls)
+			}
+			if attempt.Request.Verb == policy.Publish {
+				s.seen.published = serveNATS(stream, all.tls, attempt.Request.Name) || s.seen.published
+			} else if attempt.Protocol == policy.HTTP {
+				s.serveHTTP(stream)
 			}
 			stop()
 			conn.Close()
@@ -142,15 +163,15 @@ func (all *servers) open(v Visit) (*server, error) {
 	return s, nil
 }
 
-func (s *server) serve(conn net.Conn) {
+func (s *server) serveHTTP(conn net.Conn) {
 	if request, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
 		s.seen.requested, s.seen.credential = true, request.Header.Get(credentialHeader)
-		// What counts has been seen, whether or not the answer arrives.
+		// The request is already recorded, so a failure to reply does not matter.
 		_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
 	}
 }
 
-func (s *server) close() sighting {
+func (s *server) close() observation {
 	s.listener.Close()
 	s.end()
 	s.done.Wait()

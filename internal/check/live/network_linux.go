@@ -9,7 +9,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// addressOf returns the address of a host's stand-in.
+// addressOf returns the address of a host's mock server.
 func (r *replay) addressOf(host policy.Host) netip.Addr {
 	if addr, literal := host.Addr(); literal {
 		return addr
@@ -18,11 +18,11 @@ func (r *replay) addressOf(host policy.Host) netip.Addr {
 	} else if host == policy.Localhost {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
-	// Decide takes a name to lead to some public address that network.deny leaves open.
+	// Decide assumes that a name resolves to a public address that network.deny does not cover.
 	var addr netip.Addr
 	for _, text := range []string{"192.0.2.1", "198.51.100.1", "203.0.113.1", "2001:db8::1"} {
 		addr = netip.MustParseAddr(text)
-		if said := r.decider.Route(policy.HostOf(addr), 443).Decision; said.Effect != policy.Deny || said.Rule == "" {
+		if r.decider.Route(policy.HostOf(addr), 443).Decision.Cause != policy.CauseNetworkDeny {
 			break
 		}
 	}
@@ -37,7 +37,7 @@ func (r *replay) route(host policy.Host, port uint16) policy.Route {
 	return route
 }
 
-// decide is Decide, for a trial that may say where names lead.
+// decide is like Decide, but uses the address that the trial gives for a name, if any.
 func (r *replay) decide(a policy.Access) policy.Decision {
 	switch _, given := r.Addresses[a.Host]; {
 	case given && a.Verb == policy.Connect:
@@ -45,23 +45,34 @@ func (r *replay) decide(a policy.Access) policy.Decision {
 	case given && a.Verb == policy.Request:
 		decision, _ := r.route(a.Host, a.Port).Request(a.Method, a.URLPath)
 		return decision
+	case given && a.Verb == policy.Publish:
+		return r.route(a.Host, a.Port).Publish(a.Name)
 	}
 	return r.decider.Decide(a)
 }
 
-// visits returns the connections that try a network access, or says why there are none.
-func (r *replay) visits(a policy.Access) (visits []testbed.Visit, why string) {
+// attempts returns the connections that try a network access, or the reason why there are none.
+func (r *replay) attempts(a policy.Access) (attempts []testbed.Attempt, why string) {
 	server := r.addressOf(a.Host)
-	add := func(speak policy.Protocol, requests ...policy.Access) {
+	add := func(protocol policy.Protocol, requests ...policy.Access) {
 		for _, request := range requests {
-			visits = append(visits, testbed.Visit{Request: request, Speak: speak, Server: server})
+			attempts = append(attempts, testbed.Attempt{Request: request, Protocol: protocol, TLS: request.TLS, Server: server})
 		}
 	}
 	switch route := r.route(a.Host, a.Port); {
 	case server.Is6() && server.IsLinkLocalUnicast() || policy.Classify(server) == policy.UnusableAddress:
-		return nil, "no stand-in server can have that address"
+		return nil, "a mock server cannot have that address"
+	case a.Verb == policy.Publish && strings.ContainsAny(a.Name, "\r\n"):
+		return nil, "NATS has no way to send a subject that contains a line break"
+	case a.Verb == policy.Publish && route.Rules != nil && route.Protocol == policy.HTTP:
+		// The proxy cannot see a message inside TLS unless it inspects the connection.
+		insideTLS := a
+		insideTLS.TLS = true
+		add(policy.NATS, insideTLS, a)
+	case a.Verb == policy.Publish:
+		add(policy.NATS, a)
 	case a.Verb == policy.Request && route.Protocol == policy.NATS:
-		return nil, "a NATS server speaks first, and the stand-in for a request does not"
+		return nil, "a NATS server sends the first message, and the mock HTTP server does not"
 	case a.Verb == policy.Request:
 		add(policy.HTTP, a)
 	case a.Verb == policy.Connect && route.Rules != nil && route.Protocol != policy.HTTP:
@@ -72,34 +83,34 @@ func (r *replay) visits(a policy.Access) (visits []testbed.Visit, why string) {
 		for _, route := range r.routesTo(a.Host) {
 			if route.Rules == nil || route.Protocol == policy.HTTP || route.Protocol == policy.TCP {
 				add(policy.HTTP, r.requests(route)...)
-			} else if slices.ContainsFunc(route.Rules, func(rule *policy.Egress) bool { return r.carries(rule, a.Name) }) {
-				return nil, "the stand-in servers take no login"
+			} else if slices.ContainsFunc(route.Rules, func(rule *policy.Egress) bool { return r.sendsSecret(rule, a.Name) }) {
+				return nil, "the mock servers do not support logins"
 			}
 		}
 	}
-	if visits == nil {
-		return nil, "nothing that is open to that host speaks HTTP"
+	if attempts == nil {
+		return nil, "no rule for that host allows HTTP"
 	}
-	return visits, ""
+	return attempts, ""
 }
 
-// unasked tells the visits that could show an access without an approval. For a connection
-// or a secret, Decide says allow as soon as one rule does not ask, though another may
-// ask about each of that rule's requests.
-func (r *replay) unasked(a policy.Access) func(testbed.Visit) bool {
-	return func(v testbed.Visit) bool {
-		decision, rules := r.route(a.Host, v.Request.Port).Request(v.Request.Method, v.Request.URLPath)
-		return v.Speak != policy.HTTP || decision.Effect == policy.Allow &&
-			(a.Verb != policy.SendSecret || slices.ContainsFunc(rules, func(rule *policy.Egress) bool { return r.carries(rule, a.Name) }))
+// needsNoApproval returns a predicate for the attempts that could succeed without approval. For a
+// connection or a secret, Decide allows as soon as one rule needs no approval, although
+// another rule may require approval for each of that rule's requests.
+func (r *replay) needsNoApproval(a policy.Access) func(testbed.Attempt) bool {
+	return func(attempt testbed.Attempt) bool {
+		decision, rules := r.route(a.Host, attempt.Request.Port).Request(attempt.Request.Method, attempt.Request.URLPath)
+		return attempt.Protocol != policy.HTTP || decision.Effect == policy.Allow &&
+			(a.Verb != policy.SendSecret || slices.ContainsFunc(rules, func(rule *policy.Egress) bool { return r.sendsSecret(rule, a.Name) }))
 	}
 }
 
-func (r *replay) carries(rule *policy.Egress, secret string) bool {
+func (r *replay) sendsSecret(rule *policy.Egress, secret string) bool {
 	return slices.ContainsFunc(r.Policy.SecretsOf(rule), func(s *policy.Secret) bool { return s.Name == secret })
 }
 
-// routesTo returns the route to each end of each range of ports that is open to a host.
-// A host without any gets its route to port 443.
+// routesTo returns the routes to the first and last port of each range that is open to a
+// host. If there are none, it returns the route to port 443.
 func (r *replay) routesTo(host policy.Host) (routes []policy.Route) {
 	var ports []uint16
 	for _, rule := range r.Policy.Egress {
@@ -123,7 +134,7 @@ func getRoot(host policy.Host, port uint16) policy.Access {
 	return policy.Access{Verb: policy.Request, Method: "GET", TLS: true, Host: host, Port: port, URLPath: "/"}
 }
 
-// requests returns a request for each method and path that a route's rules spell.
+// requests returns a request for each method and path that a route's rules list.
 func (r *replay) requests(route policy.Route) (requests []policy.Access) {
 	fill := strings.NewReplacer("**", testbed.NewName, "*", testbed.NewName)
 	for _, rule := range route.Rules {

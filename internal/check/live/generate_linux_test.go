@@ -18,14 +18,14 @@ import (
 // accessesPerPolicy is the most accesses that one random policy is tried with.
 const accessesPerPolicy = 80
 
-// theme is a universe, and its accesses by verb.
-type theme struct {
+// profile is a universe, with its accesses grouped by verb.
+type profile struct {
 	randpolicy.Universe
 	accesses [][]policy.Access
 }
 
-// themes has one universe of everything, and narrower ones whose rules meet more often.
-var themes = sync.OnceValue(func() (all []theme) {
+// profiles has one complete universe, and narrower ones whose rules overlap more often.
+var profiles = sync.OnceValue(func() (all []profile) {
 	whole := randpolicy.Default()
 	whole.Syscalls = append(whole.Syscalls, "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
 	whole.Variables = append(whole.Variables, "PATH", "TERM")
@@ -38,7 +38,7 @@ var themes = sync.OnceValue(func() (all []theme) {
 		for _, a := range u.Accesses(3) {
 			byVerb[a.Verb] = append(byVerb[a.Verb], a)
 		}
-		t := theme{Universe: u}
+		t := profile{Universe: u}
 		for _, verb := range slices.Sorted(maps.Keys(byVerb)) {
 			t.accesses = append(t.accesses, byVerb[verb])
 		}
@@ -49,38 +49,38 @@ var themes = sync.OnceValue(func() (all []theme) {
 
 func oneOf[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
-// drawTrial returns the same trial for the same seed.
-func drawTrial(seed int) Trial {
-	r, theme := rand.New(rand.NewPCG(uint64(seed), 0)), themes()[seed%len(themes())]
-	trial := Trial{Policy: theme.Policy().Example(seed), Layout: policy.AssumedLayout()}
+// randomTrial returns the same trial for the same seed.
+func randomTrial(seed int) Trial {
+	r, profile := rand.New(rand.NewPCG(uint64(seed), 0)), profiles()[seed%len(profiles())]
+	trial := Trial{Policy: profile.Policy().Example(seed), Layout: policy.AssumedLayout()}
 	for _, c := range []policy.Capability{policy.FileDelete, policy.SpawnProcess} {
 		if r.IntN(2) == 0 && !trial.Policy.Has(c) {
 			trial.Policy.Capabilities = append(trial.Policy.Capabilities, policy.CapabilityRule{Name: c})
 		}
 	}
-	drawSecret(r, trial.Policy)
+	addRandomSecret(r, trial.Policy)
 	trial.Layout.Workspace = oneOf(r, trial.Layout.Workspace, trial.Layout.Workspace, "/tmp/work space é", "/srv/project", "/home/user/a")
 	trial.Addresses = map[policy.Host]netip.Addr{
 		"b.example.com": netip.MustParseAddr(oneOf(r, "10.1.2.3", "127.0.0.1", "203.0.113.7", "169.254.169.254", "2002:a01:203::")),
 	}
-	if theme.Roots != nil && r.IntN(2) == 0 {
-		drawLink(r, &trial, theme.Paths(2))
+	if profile.Roots != nil && r.IntN(2) == 0 {
+		addRandomLink(r, &trial, profile.Paths(2))
 	}
-	drawAccesses(r, &trial, theme)
+	addRandomAccesses(r, &trial, profile)
 	return trial
 }
 
-// drawSecret ties a secret to an HTTP rule, which a random policy seldom does by itself.
-func drawSecret(r *rand.Rand, p *policy.Policy) {
+// addRandomSecret attaches a secret to an HTTP rule, which a random policy rarely has.
+func addRandomSecret(r *rand.Rand, p *policy.Policy) {
 	at := slices.IndexFunc(p.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP })
 	if at >= 0 && len(p.Secrets) == 0 && r.IntN(2) == 0 {
 		p.Secrets = []policy.Secret{{Name: "KEY", Env: "KEY", Egress: []string{p.Egress[at].Name}}}
 	}
 }
 
-// drawLink adds a symbolic link, unless the policy's decisions would not know of it: in
-// scratch the link does not exist, and a glob that matches it guards its target too.
-func drawLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
+// addRandomLink adds a symbolic link, except where Decide does not model it: in scratch the
+// link does not exist, and a glob that matches a link also guards its target.
+func addRandomLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
 	layout := trial.Layout
 	link, target := layout.Resolve(oneOf(r, paths...)), layout.Resolve(oneOf(r, paths...))
 	if !slices.Contains([]string{"a", "b", "ab", "x"}, path.Base(link)) || policy.Within(target, link) || policy.Within(layout.Workspace, link) {
@@ -92,9 +92,10 @@ func drawLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
 	}
 }
 
-// drawAccesses takes as many accesses for each rule and answer as for any other. Drawn
-// evenly, nearly all would be denied for want of a grant.
-func drawAccesses(r *rand.Rand, trial *Trial, theme theme) {
+// addRandomAccesses picks the same number of accesses for each rule and effect. With a uniform
+// choice, nearly all would be denied because nothing grants them. Decision.Rule is only an
+// opaque key here.
+func addRandomAccesses(r *rand.Rand, trial *Trial, profile profile) {
 	decider := trial.Policy.Decider(trial.Layout)
 	type class struct {
 		verb   policy.Verb
@@ -102,19 +103,19 @@ func drawAccesses(r *rand.Rand, trial *Trial, theme theme) {
 		rule   string
 	}
 	var classes [][]policy.Access
-	places := map[class]int{}
+	indexes := map[class]int{}
 	for range 800 {
-		a := oneOf(r, oneOf(r, theme.accesses...)...)
-		// Decide answers for a secret without knowing where its host leads.
+		a := oneOf(r, oneOf(r, profile.accesses...)...)
+		// Decide answers for a secret without knowing what its host resolves to.
 		if a.Verb == policy.SendSecret && trial.Addresses[a.Host].IsValid() {
 			continue
 		}
-		said := decider.Decide(a)
-		c := class{a.Verb, said.Effect, said.Rule}
-		if _, known := places[c]; !known {
-			places[c], classes = len(classes), append(classes, nil)
+		decision := decider.Decide(a)
+		c := class{a.Verb, decision.Effect, decision.Rule}
+		if _, known := indexes[c]; !known {
+			indexes[c], classes = len(classes), append(classes, nil)
 		}
-		if list := &classes[places[c]]; !slices.Contains(*list, a) {
+		if list := &classes[indexes[c]]; !slices.Contains(*list, a) {
 			*list = append(*list, a)
 		}
 	}

@@ -13,31 +13,31 @@ import (
 	"github.com/sbxc/sbxc/internal/check/live/prober"
 )
 
-// world is the stage's file system.
-type world struct {
+// rootFS is the testbed's file system.
+type rootFS struct {
 	job     *Job
 	program []byte
-	// device tells a stand-in from any other file.
+	// device is the tmpfs's device number, which distinguishes a fixture from any other file.
 	device uint64
-	// sockets holds the listener behind each stand-in socket.
+	// sockets has the listening descriptor of each mock socket.
 	sockets map[string]int
 }
 
-// enterWorld swaps the machine's files for the job's. Nothing is written until the
-// machine's are out of reach.
-func enterWorld(job *Job) (*world, error) {
+// enterRootFS replaces the host's file system with the job's fixtures. It writes nothing
+// until the host's files are unreachable.
+func enterRootFS(job *Job) (*rootFS, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, os.NewSyscallError("mount", err)
 	}
-	borrowed, err := borrow(job.Borrowed)
+	hostMounts, err := cloneHostMounts(job.HostFiles)
 	if err == nil {
-		err = swapRoot()
+		err = pivotToTmpfs()
 	}
 	if err != nil {
 		return nil, err
 	}
 	unix.Umask(0o022)
-	for name, tree := range borrowed {
+	for name, tree := range hostMounts {
 		if err := attach(tree, name); err != nil {
 			return nil, fmt.Errorf("mounting %s: %w", name, err)
 		}
@@ -46,14 +46,14 @@ func enterWorld(job *Job) (*world, error) {
 	if err := errors.Join(unix.Stat("/", &root), os.MkdirAll(ProberDir, 0o755), os.Mkdir(StateDir, 0o700)); err != nil {
 		return nil, err
 	}
-	// State is the sandbox's own, so it must not pass for a stand-in.
+	// State is private to the sandbox, so it needs a different device from the fixtures.
 	if err := unix.Mount("state", StateDir, "tmpfs", 0, "mode=0700"); err != nil {
 		return nil, os.NewSyscallError("mount", err)
 	}
-	w := &world{job: job, program: prober.Program(), device: root.Dev, sockets: map[string]int{}}
-	for _, name := range slices.Sorted(maps.Keys(job.StandIns)) {
+	w := &rootFS{job: job, program: prober.Program(), device: root.Dev, sockets: map[string]int{}}
+	for _, name := range slices.Sorted(maps.Keys(job.Fixtures)) {
 		if err := w.make(name); err != nil {
-			return nil, fmt.Errorf("making a stand-in for %s: %w", name, err)
+			return nil, fmt.Errorf("creating the fixture %s: %w", name, err)
 		}
 	}
 	for link, target := range job.Layout.Links {
@@ -64,16 +64,16 @@ func enterWorld(job *Job) (*world, error) {
 	return w, os.WriteFile(ProberPath, w.program, 0o755)
 }
 
-// borrow returns read-only mounts of the files, and those that the runner needs as they
-// are: /proc, and cgroup v2 for its eBPF programs.
-func borrow(files map[string]string) (map[string]int, error) {
+// cloneHostMounts returns detached mounts: the files read-only, and unchanged copies of what the
+// runner needs, which is /proc, and cgroup v2 for its eBPF programs.
+func cloneHostMounts(files map[string]string) (map[string]int, error) {
 	trees := map[string]int{}
 	take := func(name, source string, attr uint64) (err error) {
 		if trees[name], err = unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE); err == nil {
 			err = unix.MountSetattr(trees[name], "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: attr})
 		}
 		if err != nil {
-			return fmt.Errorf("borrowing %s: %w", source, err)
+			return fmt.Errorf("cloning the mount of %s: %w", source, err)
 		}
 		return nil
 	}
@@ -81,19 +81,19 @@ func borrow(files map[string]string) (map[string]int, error) {
 	for name, source := range files {
 		err = errors.Join(err, take(name, source, unix.MOUNT_ATTR_RDONLY))
 	}
-	for _, directory := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+	for _, dir := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
 		var fs unix.Statfs_t
-		if os.Geteuid() == 0 && unix.Statfs(directory, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC {
-			return trees, errors.Join(err, take(OwnDir+"/cgroup", directory, 0))
+		if os.Geteuid() == 0 && unix.Statfs(dir, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC {
+			return trees, errors.Join(err, take(OwnDir+"/cgroup", dir, 0))
 		}
 	}
 	return trees, err
 }
 
-// swapRoot makes an empty file system the root, and drops the machine's.
-func swapRoot() error {
-	// Any directory will do to mount it on, since this namespace's mounts are its own.
-	if err := unix.Mount("stage", "/proc", "tmpfs", 0, "mode=0755"); err != nil {
+// pivotToTmpfs makes an empty tmpfs the root, and detaches the host's root.
+func pivotToTmpfs() error {
+	// Any directory will do as the mount point, because this namespace's mounts are private.
+	if err := unix.Mount("testbed", "/proc", "tmpfs", 0, "mode=0755"); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
 	if err := os.Chdir("/proc"); err != nil {
@@ -123,13 +123,13 @@ func attach(tree int, name string) error {
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, name, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// make makes a stand-in, at first or once a probe has removed it.
-func (w *world) make(name string) error {
-	switch w.job.StandIns[name] {
+// make creates a fixture, at the start or after a probe has removed it.
+func (w *rootFS) make(name string) error {
+	switch w.job.Fixtures[name] {
 	case Dir:
 		return os.MkdirAll(name, 0o755)
 	case File:
-		if text, ok := w.job.Texts[name]; ok {
+		if text, ok := w.job.Contents[name]; ok {
 			return os.WriteFile(name, []byte(text), 0o755)
 		}
 		return os.WriteFile(name, w.program, 0o755)
@@ -139,7 +139,7 @@ func (w *world) make(name string) error {
 	return nil
 }
 
-func (w *world) listen(name string) error {
+func (w *rootFS) listen(name string) error {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -152,8 +152,8 @@ func (w *world) listen(name string) error {
 	return errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: "./" + path.Base(name)}), unix.Listen(fd, 8), os.Chdir("/"))
 }
 
-// visited reports whether a stand-in socket has been connected to since it last was asked.
-func (w *world) visited(name string) bool {
+// accepted reports whether a mock socket has received a connection since the last call.
+func (w *rootFS) accepted(name string) bool {
 	listener, ok := w.sockets[name]
 	if !ok {
 		return false

@@ -8,9 +8,9 @@ import (
 	"github.com/sbxc/sbxc/internal/base/elfinfo"
 )
 
-// Borrowings lists the machine's files that a stage cannot do without: the harmless
-// devices, and what it takes to start this program again as a sandbox's init.
-func Borrowings() []string {
+// RequiredHostFiles lists the host files that a testbed needs: the harmless devices, and the
+// files needed to execute this program again as a sandbox's init.
+func RequiredHostFiles() []string {
 	names := []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 	if loader := elfinfo.Loader("/proc/self/exe"); loader != "" {
 		names = append(append(names, loader, "/etc/ld.so.cache"), ownLibraries()...)
