@@ -19,19 +19,19 @@ import (
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-// The bits of a file's owner in a compiled profile.
+// apparmorBits are the file owner's permission bits in a compiled profile.
 var apparmorBits = map[policy.Verb]uint64{policy.Exec: 1, policy.Write: 2, policy.Read: 4}
 
-// automaton is what apparmor_parser compiles a profile's file rules to, and what
-// the kernel would walk.
+// automaton is the DFA that apparmor_parser compiles a profile's file rules to, and that
+// the kernel would run.
 type automaton map[int]*state
 
 type state struct {
-	next      map[byte]int
-	otherwise int
-	// barred are the bytes that otherwise does not cover.
-	barred  string
-	allowed uint64
+	next     map[byte]int
+	fallback int
+	// excluded are the bytes that the default transition does not cover.
+	excluded string
+	allowed  uint64
 }
 
 var (
@@ -40,7 +40,7 @@ var (
 	restLine  = regexp.MustCompile(`^    \[\^?(.*)\] -> \{(\d+)\}`)
 )
 
-// compiled has the parser compile a profile, and load nothing.
+// compiled compiles a profile with apparmor_parser, without loading it.
 func compiled(t testing.TB, profile []byte) automaton {
 	t.Helper()
 	cmd := exec.Command(lab.Program(t, "apparmor_parser"), "--skip-kernel-load", "--skip-cache", "--dump=dfa-states")
@@ -60,7 +60,7 @@ func compiled(t testing.TB, profile []byte) automaton {
 			current = &state{next: map[byte]int{}, allowed: number(m[2], 16) &^ number(m[3], 16)}
 			machine[int(number(m[1], 10))] = current
 		} else if m := restLine.FindStringSubmatch(line); m != nil {
-			current.barred, current.otherwise = strings.ReplaceAll(m[1], `\x0`, ""), int(number(m[2], 10))
+			current.excluded, current.fallback = strings.ReplaceAll(m[1], `\x0`, ""), int(number(m[2], 10))
 		} else if m := byteLine.FindStringSubmatch(line); m != nil {
 			current.next[byte(number(m[1], 16))] = int(number(m[2], 10))
 		}
@@ -72,8 +72,8 @@ func (a automaton) allows(verb policy.Verb, abs string) bool {
 	at := a[1]
 	for _, c := range []byte(abs) {
 		next, named := at.next[c]
-		if !named && strings.IndexByte(at.barred, c) < 0 {
-			next = at.otherwise
+		if !named && strings.IndexByte(at.excluded, c) < 0 {
+			next = at.fallback
 		}
 		if at = a[next]; at == nil {
 			return false
@@ -93,7 +93,7 @@ func TestAppArmorAcceptsTheExamples(t *testing.T) {
 func TestAppArmorKeepsTextAsText(t *testing.T) {
 	t.Parallel()
 	const workspace, name = "/srv/" + oddName + "\\[x]@{HOME}?{a,b}^\n, /** rw,", `a "b",#@$é`
-	p := netlab.Policy(t, anything+"paths {\n"+`read = ["./"]`+"\ndeny = ["+hcl("**/"+name+"*.key")+"]\n}")
+	p := netlab.Policy(t, allCapabilities+"paths {\n"+`read = ["./"]`+"\ndeny = ["+hcl("**/"+name+"*.key")+"]\n}")
 	p.Name = "x {\n/** rw,"
 	result, err := compile.Export(p, compile.AppArmor, export.Options{Workspace: workspace, Home: "/home/user"})
 	lab.Check(t, err)
@@ -108,7 +108,8 @@ func TestAppArmorKeepsTextAsText(t *testing.T) {
 	}
 }
 
-// For the host's files the compiled profile is exact, but for what it lists.
+// For host files the compiled profile matches Decide exactly, except for the listed gaps
+// and losses.
 func TestAppArmorAgreesWithDecide(t *testing.T) {
 	t.Parallel()
 	universe, layout := randpolicy.Default(), policy.AssumedLayout()
@@ -137,7 +138,7 @@ func TestAppArmorAgreesWithDecide(t *testing.T) {
 				case got && verb != policy.Exec && has(result.Gaps, export.Sockets) && decider.Decide(policy.Access{Verb: policy.ConnectUnix, Path: path}).ReachesHost():
 				case want && (has(result.Losses, export.Paths, export.Globs) || decider.Tree().At(abs).Pinned() || abs == region.Path && decider.Tree().IsBinFolder(region)):
 				default:
-					t.Fatalf("seed %d: %q: the profile says %v\n%s\n%s", seed, access, got, fmt.Sprint(p.Paths, p.Programs, result.Losses), result.Files[0].Content)
+					t.Fatalf("seed %d: %q: the profile allows it: %v\n%s\n%s", seed, access, got, fmt.Sprint(p.Paths, p.Programs, result.Losses), result.Files[0].Content)
 				}
 			}
 		}

@@ -81,7 +81,7 @@ func (c cluster) namespace(name, level string) {
 	c.kubectl("", "-n", name, "create", "serviceaccount", "default").Exits(0)
 }
 
-// run applies a manifest, and does the Job controller's part: it makes the pod.
+// run applies a manifest, and then creates the pod as the Job controller would.
 func (c cluster) run(namespace, manifest string) lab.Outcome {
 	c.T.Helper()
 	applied := c.kubectl(manifest, "-n", namespace, "apply", "--validate=strict", "-f", "-", "-o", "name").Exits(0)
@@ -92,9 +92,9 @@ func (c cluster) run(namespace, manifest string) lab.Outcome {
 	pod["metadata"] = append([]byte(`{"generateName":"pod-",`), pod["metadata"][1:]...)
 	text, err := json.Marshal(pod)
 	lab.Check(c.T, err)
-	created := c.kubectl(string(text), "-n", namespace, "create", "--validate=strict", "-f", "-", "-o", "json")
-	created.Stderr = applied.Stderr + created.Stderr
-	return created
+	captureCreate := c.kubectl(string(text), "-n", namespace, "create", "--validate=strict", "-f", "-", "-o", "json")
+	captureCreate.Stderr = applied.Stderr + captureCreate.Stderr
+	return captureCreate
 }
 
 func TestAPIServer(t *testing.T) {
@@ -113,7 +113,7 @@ func TestAPIServer(t *testing.T) {
 		c.run("strict", string(e.read("job.yaml"))).Exits(0).Quiet().Shows(`"runtimeClassName": "` + class + `"`)
 	}
 
-	odd := c.Write("~/odd.sbx", "policy "+hcl("Odd "+oddName)+" {\n"+anything+"paths { write = ["+hcl("./"+oddName)+"] }\nenv { set = { ODD = "+hcl(oddValue)+` } }
+	odd := c.Write("~/odd.sbx", "policy "+hcl("Odd "+oddName)+" {\n"+allCapabilities+"paths { write = ["+hcl("./"+oddName)+"] }\nenv { set = { ODD = "+hcl(oddValue)+` } }
 		egress "a" {
 			hosts = ["*", "10.0.0.0/8", "fd00::/64"]
 			ports = [80, "8000-8100"]
@@ -137,15 +137,15 @@ func TestAPIServer(t *testing.T) {
 		t.Errorf("the pod has %s", got)
 	}
 
-	// Validation and admission are on: each refuses what it should.
+	// Check that validation and admission are enabled: each must refuse a bad manifest.
 	job := string(exportOf(c.Box, "kubernetes", "").read("job.yaml"))
 	c.kubectl(strings.Replace(job, "readOnlyRoot", "readonlyRoot", 1), "-n", "strict", "apply", "--validate=strict", "-f", "-").Fails().Says("unknown field")
 	c.run("strict", strings.Replace(job, "allowPrivilegeEscalation: false", "allowPrivilegeEscalation: true", 1)).Fails().Says("violates PodSecurity")
 
 	c.namespace("usual", "baseline")
-	c.run("usual", manualsJob(t)).Fails().Says("violates PodSecurity")
+	c.run("usual", documentedJob(t)).Fails().Says("violates PodSecurity")
 	c.namespace("sandboxes", "privileged")
 	c.Sbxc("compile", examples(c.Box)[0], "-o", "agent.bundle").Exits(0)
 	c.kubectl("", "-n", "sandboxes", "create", "configmap", "agent-bundle", "--from-file", "agent.bundle").Exits(0)
-	c.run("sandboxes", manualsJob(t)).Exits(0).Quiet().Shows(`"procMount": "Unmasked"`).Shows(`"hostUsers": false`)
+	c.run("sandboxes", documentedJob(t)).Exits(0).Quiet().Shows(`"procMount": "Unmasked"`).Shows(`"hostUsers": false`)
 }

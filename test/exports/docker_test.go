@@ -17,8 +17,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// creation is the part of a request to create a container that the tests read.
-type creation struct {
+// createRequest is the part of a request to create a container that the tests read.
+type createRequest struct {
 	Image, User, WorkingDir string
 	Cmd, Env                []string
 	HostConfig              struct {
@@ -36,9 +36,9 @@ type dockerMount struct {
 	ReadOnly             bool
 }
 
-// created runs the script with the real client, against a server that only notes
-// what it is asked to create.
-func created(b *lab.Box, e exported, args ...string) (c creation, outcome lab.Outcome) {
+// captureCreate runs the script with the real Docker client, against a mock engine that only
+// records the request to create a container.
+func captureCreate(b *lab.Box, e exported, args ...string) (c createRequest, outcome lab.Outcome) {
 	socket := filepath.Join(b.Dir(b.Base), "engine.sock")
 	listener, err := net.Listen("unix", socket)
 	lab.Check(b.T, err)
@@ -74,10 +74,10 @@ func TestComposeAcceptsTheExamples(t *testing.T) {
 	}
 }
 
-func TestDockerAndComposeReadWhatThePolicySays(t *testing.T) {
+func TestDockerAndComposeMatchThePolicy(t *testing.T) {
 	b := ownBox(t)
 	b.Workspace = b.Path(oddName + ",readonly=false")
-	furnish(b)
+	createFiles(b)
 	e := exportOf(b, "docker", filePolicy+`isolation = "gvisor"
 		quota {
 			memory = "64MiB"
@@ -88,7 +88,7 @@ func TestDockerAndComposeReadWhatThePolicySays(t *testing.T) {
 			set  = { ODD = `+hcl(oddValue)+` }
 		}`, "--image", "example.com/a:1", "--", "echo", oddValue)
 
-	c, outcome := created(b, e)
+	c, outcome := captureCreate(b, e)
 	outcome.Says("noted")
 	host := c.HostConfig
 	got := []any{c.Image, c.Cmd, c.WorkingDir, host.NetworkMode, host.Runtime, host.ReadonlyRootfs, host.CapDrop, host.Memory, host.MemorySwap, host.CPUQuota, host.PidsLimit}
@@ -112,7 +112,7 @@ func TestDockerAndComposeReadWhatThePolicySays(t *testing.T) {
 	if !slices.Equal(host.Mounts, mounts) {
 		t.Errorf("got %+v, want %+v", host.Mounts, mounts)
 	}
-	if c, _ = created(b, e, "--privileged"); !slices.Equal(c.Cmd, []string{"--privileged"}) {
+	if c, _ = captureCreate(b, e, "--privileged"); !slices.Equal(c.Cmd, []string{"--privileged"}) {
 		t.Errorf("the command is %q", c.Cmd)
 	}
 
@@ -124,7 +124,7 @@ func TestDockerAndComposeReadWhatThePolicySays(t *testing.T) {
 			NetworkMode string `json:"network_mode"`
 		}
 	}
-	// Compose prints a file that it could read again, so a $ that is text stays doubled.
+	// Compose prints a file that it could read again, so a literal $ stays doubled.
 	lab.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(compose(b, e).Stdout, "$$", "$")), &project))
 	if s := project.Services["test"]; s.Command[1] != oddValue || s.Environment["ODD"] != oddValue || s.Volumes[1].Source != b.Workspace || s.NetworkMode != "none" {
 		t.Errorf("the service is %+v", s)
@@ -132,13 +132,13 @@ func TestDockerAndComposeReadWhatThePolicySays(t *testing.T) {
 
 	b.Host("rm -r config")
 	b.Link("./config", b.Path("~/.ssh"))
-	_, outcome = created(b, e)
+	_, outcome = captureCreate(b, e)
 	outcome.Exits(125).Says("reached through a link").Hides("noted")
 }
 
 func TestDockerPublishesOnLoopback(t *testing.T) {
 	b := ownBox(t)
-	e := exportOf(b, "docker", anything+`egress "a" { hosts = ["a.example.com"] }`+"\n"+`network { listen = [3000] }`)
+	e := exportOf(b, "docker", allCapabilities+`egress "a" { hosts = ["a.example.com"] }`+"\n"+`network { listen = [3000] }`)
 	compose(b, e).Shows(`"host_ip": "127.0.0.1"`).Hides("network_mode")
-	e.admits("connect example.org:443")
+	e.listsGap("connect example.org:443")
 }

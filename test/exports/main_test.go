@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package exports gives each export to the real tool that it is for.
+// Package exports tests each export with the real tool that consumes it.
 package exports
 
 import (
@@ -19,15 +19,16 @@ import (
 func TestMain(m *testing.M) { lab.Main(m) }
 
 const (
-	spawning = `capabilities = ["spawn_process"]` + "\n"
-	anything = `capabilities = ["full_file", "full_network", "spawn_process", "environment_access"]` + "\n"
+	spawning        = `capabilities = ["spawn_process"]` + "\n"
+	allCapabilities = `capabilities = ["full_file", "full_network", "spawn_process", "environment_access"]` + "\n"
 
-	// oddName is a file's name, and oddValue a variable's value, that mean something in most formats.
+	// oddName is a file name, and oddValue a variable's value, with characters that are
+	// special in most formats.
 	oddName  = `a b"c'd$HOME%h#f;@é`
 	oddValue = "one\n[Service]\nkey: \"$(two)\" ${three} $$ %h `four` 'five' \\ \t é\u2028 #"
 )
 
-// hcl writes text as a string of the policy language.
+// hcl quotes text as a string of the policy language.
 func hcl(text string) string {
 	quoted, _ := json.Marshal(text)
 	return string(escapeTemplates(quoted))
@@ -42,7 +43,7 @@ func escapeTemplates(text []byte) (out []byte) {
 	return out
 }
 
-// exported is a directory that sbxc compile has filled.
+// exported is a directory that sbxc compile has written.
 type exported struct {
 	t      testing.TB
 	dir    string
@@ -76,15 +77,15 @@ func (e exported) read(name string) []byte {
 	return content
 }
 
-// admits checks that the export lists a gap with this witness.
-func (e exported) admits(witness string) {
+// listsGap checks that the export lists a gap with this witness.
+func (e exported) listsGap(witness string) {
 	e.t.Helper()
 	if !slices.ContainsFunc(e.record.Gaps, func(d export.Difference) bool { return d.Witness == witness }) {
 		e.t.Errorf("no gap has the witness %q:\n%s", witness, e.read(export.RecordFile))
 	}
 }
 
-// examples copies the example policies to where the box's user can read them.
+// examples copies the example policies to a directory that the box's user can read.
 func examples(b *lab.Box) (files []string) {
 	b.T.Helper()
 	for _, name := range []string{"coding-agent", "data-analysis", "mcp-file-server", "package-install", "untrusted-snippet"} {
@@ -105,7 +106,7 @@ func examples(b *lab.Box) (files []string) {
 	return files
 }
 
-// ownBox is a box of whoever runs the tests.
+// ownBox returns a box for the user who runs the tests.
 func ownBox(t *testing.T) *lab.Box {
 	t.Parallel()
 	return lab.NewBox(t, os.Geteuid() == 0)

@@ -3,7 +3,6 @@
 package exports
 
 import (
-	"fmt"
 	"net"
 	"strings"
 	"testing"
@@ -13,9 +12,9 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// twoHosts runs as the root of new namespaces. It is the server of every address,
-// joined by a veth pair to a second namespace that holds the ruleset. For each
-// place it prints whether a connection opens without the ruleset, and with it.
+// twoHosts is a script that runs as root of new namespaces. It serves every address, and
+// is joined by a veth pair to a second namespace that has the ruleset. For each endpoint
+// it prints whether a connection opens without the ruleset, and with it.
 const twoHosts = `
 import ctypes, os, socket, subprocess, sys
 ip, nft, ruleset, *places = sys.argv[1:]
@@ -52,17 +51,17 @@ enter(outside)
 print("inbound", opens(("192.0.2.2", 3000)), opens(("192.0.2.2", 3001)))
 `
 
-func traffic(b *lab.Box, e exported, places []string) lab.Outcome {
+func traffic(b *lab.Box, e exported, endpoints []string) lab.Outcome {
 	b.T.Helper()
 	args := []string{"-c", twoHosts, lab.Program(b.T, "ip"), lab.Program(b.T, "nft"), e.path("ruleset.nft")}
-	cmd := b.Command("/usr/bin/python3", append(args, places...)...)
+	cmd := b.Command("/usr/bin/python3", append(args, endpoints...)...)
 	netlab.Isolate(cmd)
 	return b.Finish(cmd)
 }
 
 func TestNftablesPassesWhatDecideAllows(t *testing.T) {
 	b := ownBox(t)
-	body := anything + `egress ` + hcl("a\" accept; # "+oddName) + ` {
+	body := allCapabilities + `egress ` + hcl("a\" accept; # "+oddName) + ` {
 			hosts    = ["203.0.113.0/24", "2001:db8:1::/48", "10.1.0.0/16"]
 			ports    = [443, "8000-8002"]
 			protocol = "tcp"
@@ -77,27 +76,31 @@ func TestNftablesPassesWhatDecideAllows(t *testing.T) {
 			listen = [3000]
 		}`
 	decider := netlab.Policy(t, body).Decider(policy.AssumedLayout())
-	var places []string
+	var endpoints []string
 	var want strings.Builder
 	for _, host := range []string{"203.0.113.7", "203.0.113.200", "198.51.100.1", "10.1.2.3", "10.2.0.1", "169.254.169.254", "2001:db8:1::1", "2001:db8:1:1::1", "2001:db8:2::1", "fd00::1"} {
 		for _, port := range []string{"80", "443", "8002", "8003"} {
-			places = append(places, net.JoinHostPort(host, port))
+			endpoints = append(endpoints, net.JoinHostPort(host, port))
 			access, err := policy.ParseAccess("connect " + net.JoinHostPort(host, port))
 			lab.Check(t, err)
-			fmt.Fprintln(&want, "True", map[bool]string{true: "True", false: "False"}[decider.Decide(access).Effect == policy.Allow])
+			if decider.Decide(access).Effect == policy.Allow {
+				want.WriteString("True True\n")
+			} else {
+				want.WriteString("True False\n")
+			}
 		}
 	}
 	if allowed := strings.Count(want.String(), "True True"); allowed < 5 || allowed > 20 {
-		t.Fatalf("%d of the places are allowed, which tests too little", allowed)
+		t.Fatalf("%d of the endpoints are allowed, which tests too little", allowed)
 	}
-	traffic(b, exportOf(b, "nftables", body), places).Prints(want.String() + "loopback True\ninbound True False\n")
+	traffic(b, exportOf(b, "nftables", body), endpoints).Prints(want.String() + "loopback True\ninbound True False\n")
 }
 
 func TestNftablesOpensAPortForAName(t *testing.T) {
 	b := ownBox(t)
-	e := exportOf(b, "nftables", anything+`egress "api" { hosts = ["api.example.com"] }`)
+	e := exportOf(b, "nftables", allCapabilities+`egress "api" { hosts = ["api.example.com"] }`)
 	traffic(b, e, []string{"198.51.100.1:443", "198.51.100.1:80", "10.0.0.1:443", "10.0.0.1:53"}).
 		Prints("True True\nTrue False\nTrue False\nTrue True\nloopback True\ninbound False False\n")
-	e.admits("connect any.example:443")
-	e.admits("connect 10.0.0.1:53")
+	e.listsGap("connect any.example:443")
+	e.listsGap("connect 10.0.0.1:53")
 }

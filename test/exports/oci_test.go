@@ -25,8 +25,8 @@ func image(b *lab.Box) string {
 	return root
 }
 
-// runc runs a bundle. Root runs it as it is, in a cgroup beneath its own. An
-// ordinary user has none to use here, so the cgroup's limits are taken out.
+// runc runs a bundle. Root runs it unchanged, in a cgroup beneath its own. An ordinary
+// user has no delegated cgroup here, so the cgroup limits are removed.
 func runc(b *lab.Box, e exported, edits ...func(*specs.Spec)) lab.Outcome {
 	b.T.Helper()
 	if b.UID != 0 {
@@ -62,9 +62,9 @@ func attempts(commands ...string) string {
 
 func lines(texts ...string) string { return strings.Join(texts, "\n") + "\n" }
 
-// The files, the policy, and what must work and fail under it, wherever mounts or
-// rules confine files.
-const filePolicy = anything + `paths {
+// filePolicy is shared by the tests of every target that confines files. createFiles makes
+// its files, and granted and refused list what must work and what must fail.
+const filePolicy = allCapabilities + `paths {
 	read    = ["~/docs"]
 	write   = ["./"]
 	execute = ["./tools"]
@@ -73,7 +73,7 @@ const filePolicy = anything + `paths {
 }
 `
 
-func furnish(b *lab.Box) {
+func createFiles(b *lab.Box) {
 	for _, name := range []string{"~/docs/a", "~/.ssh/id_ed25519", "./config/a", "./keys/a", "./token", "./.env", "./old"} {
 		b.Write(name, "secret\n")
 	}
@@ -91,11 +91,11 @@ var (
 
 func TestRuncConfinesFiles(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		furnish(b)
+		createFiles(b)
 		const leak = "grep secret .env"
 		e, outcome := container(b, image(b), filePolicy, attempts(slices.Concat(refused, granted, []string{leak})...))
 		outcome.Prints(lines(granted...) + lines(leak))
-		e.admits("read ./.env")
+		e.listsGap("read ./.env")
 		b.Host("test -e new && test ! -e old")
 	})
 }
@@ -116,7 +116,7 @@ func TestRuncGapsAreReal(t *testing.T) {
 		e, outcome := container(b, image(b), body, attempts(leaks...))
 		outcome.Prints(lines(leaks...))
 		for _, witness := range []string{"delete ./out/example", "read ~/.ssh/id_ed25519 through ./docs", "write ./out/missing"} {
-			e.admits(witness)
+			e.listsGap(witness)
 		}
 	})
 }
@@ -138,13 +138,13 @@ func TestRuncAppliesTheFilterAndTheLimits(t *testing.T) {
 		outcome.Prints("77\n")
 
 		if b.UID == 0 {
-			const hoard = "x=$(head -c 60000000 /dev/zero | tr '\\0' x); echo held"
-			_, outcome = container(b, root, spawning+`quota { memory = "32MiB" }`, hoard)
+			const allocate = "x=$(head -c 60000000 /dev/zero | tr '\\0' x); echo held"
+			_, outcome = container(b, root, spawning+`quota { memory = "32MiB" }`, allocate)
 			outcome.Exits(137)
-			const crowd = "for i in $(seq 40); do sleep 30 & done; echo started"
-			_, outcome = container(b, root, spawning+`quota { processes = 20 }`, crowd)
+			const forkMany = "for i in $(seq 40); do sleep 30 & done; echo started"
+			_, outcome = container(b, root, spawning+`quota { processes = 20 }`, forkMany)
 			outcome.Fails().Says("can't fork")
-			_, outcome = container(b, root, spawning, crowd)
+			_, outcome = container(b, root, spawning, forkMany)
 			outcome.Prints("started\n")
 		}
 	})
@@ -153,7 +153,7 @@ func TestRuncAppliesTheFilterAndTheLimits(t *testing.T) {
 func TestRuncKeepsTextAsText(t *testing.T) {
 	b := ownBox(t)
 	b.Write("./"+oddName+"/f", "found")
-	body := anything + "paths { read = [" + hcl("./"+oddName) + "] }\nenv { set = { ODD = " + hcl(oddValue) + ", DIR = " + hcl("./"+oddName) + " } }"
+	body := allCapabilities + "paths { read = [" + hcl("./"+oddName) + "] }\nenv { set = { ODD = " + hcl(oddValue) + ", DIR = " + hcl("./"+oddName) + " } }"
 	_, outcome := container(b, image(b), body, `cat "$DIR/f"; printf %s "$ODD"`)
 	outcome.Prints("found" + oddValue)
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// manualsJob returns the manifest that the manual shows for sbxc inside a pod.
-func manualsJob(t testing.TB) string {
+// documentedJob returns the manifest that the manual shows for running sbxc inside a pod.
+func documentedJob(t testing.TB) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/kubernetes.md")
 	lab.Check(t, err)
@@ -29,7 +29,7 @@ func manualsJob(t testing.TB) string {
 	return manifest
 }
 
-// podContainer is the part of the manual's container that a runtime is told of.
+// podContainer is the part of the manual's container that is passed to a runtime.
 type podContainer struct {
 	Command      []string
 	WorkingDir   string `yaml:"workingDir"`
@@ -44,11 +44,12 @@ type podContainer struct {
 	} `yaml:"securityContext"`
 }
 
-// podSpec does the kubelet's part. The image is the machine's /usr, with sbxc.
+// podSpec builds the OCI configuration as the kubelet would. The image is the machine's
+// /usr, plus sbxc.
 func podSpec(b *lab.Box, c podContainer, volumes map[string]string, command []string) *specs.Spec {
 	root := b.Dir(b.Base)
 	b.Host("cd " + root + " && for name in bin sbin lib lib64; do ln -s usr/$name $name; done")
-	// runc wants a root in the mapping, and the pod has a range of other users too.
+	// runc requires root in the mapping, and the pod has a range of other users too.
 	mapping := []specs.LinuxIDMapping{{HostID: 200000, Size: 65536}}
 	config := &specs.Spec{
 		Version: "1.0.2", Root: &specs.Root{Path: root, Readonly: true},
@@ -77,8 +78,12 @@ func podSpec(b *lab.Box, c podContainer, volumes map[string]string, command []st
 			volumes[m.Name] = b.Dir(b.Base)
 		}
 		b.Host("chown -R 201000:201000 " + volumes[m.Name] + " && chmod 777 " + volumes[m.Name])
+		mode := "rw"
+		if m.ReadOnly {
+			mode = "ro"
+		}
 		config.Mounts = append(config.Mounts, specs.Mount{
-			Destination: m.MountPath, Type: "bind", Source: volumes[m.Name], Options: []string{"bind", map[bool]string{true: "ro", false: "rw"}[m.ReadOnly]},
+			Destination: m.MountPath, Type: "bind", Source: volumes[m.Name], Options: []string{"bind", mode},
 		})
 	}
 	if c.SecurityContext.ProcMount != "Unmasked" {
@@ -98,7 +103,7 @@ func TestSbxcInThePodClosesTheGaps(t *testing.T) {
 			}
 		}
 	}
-	lab.Check(t, yaml.Unmarshal([]byte(manualsJob(t)), &job))
+	lab.Check(t, yaml.Unmarshal([]byte(documentedJob(t)), &job))
 	c := job.Spec.Template.Spec.Containers[0]
 
 	b.Write("./.env", "secret\n")
@@ -122,7 +127,7 @@ func TestSbxcInThePodClosesTheGaps(t *testing.T) {
 		return b.Finish(b.Command(lab.Program(t, "runc"), "--root", filepath.Join(b.Base, "runc"), "run", "--bundle", dir, "sbxc-test-"+rand.Text()))
 	}
 
-	// The server stands beside sbxc, on the pod's own loopback.
+	// The server runs next to sbxc, on the pod's own loopback.
 	withServer := func(config *specs.Spec) {
 		const server = `busybox httpd -p 127.0.0.1:8000 -h /home/user/project && exec "$@"`
 		config.Process.Args = append([]string{"sh", "-c", server, "sh"}, config.Process.Args...)

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// service puts a drop-in beside a service that confines nothing.
+// service installs a drop-in for a service that has no confinement of its own.
 func service(b *lab.Box, e exported) string {
 	dir := b.Dir(b.Base)
 	b.Write(filepath.Join(dir, "work.service.d", "sbxc.conf"), string(e.read("sbxc.conf")))
@@ -49,7 +49,7 @@ func TestSystemdFindsTheServiceConfined(t *testing.T) {
 		return set
 	}
 	sealed := protections("")
-	open := protections(anything + `egress "a" { hosts = ["203.0.113.7"] }` + "\n" + `syscalls { allow = ["@mount", "@namespaces"] }`)
+	open := protections(allCapabilities + `egress "a" { hosts = ["203.0.113.7"] }` + "\n" + `syscalls { allow = ["@mount", "@namespaces"] }`)
 	for _, field := range []string{"NoNewPrivileges", "CapabilityBoundingSet_CAP_SYS_ADMIN", "SystemCallFilter_module", "RestrictSUIDSGID"} {
 		if !sealed[field] || !open[field] {
 			t.Errorf("%s is not in force", field)
@@ -62,12 +62,12 @@ func TestSystemdFindsTheServiceConfined(t *testing.T) {
 	}
 }
 
-func TestSystemdReadsBackWhatThePolicySays(t *testing.T) {
+func TestSystemdParsesTheUnitAsIntended(t *testing.T) {
 	b := ownBox(t)
 	odd := b.Path(oddName + `:\x`)
 	b.Mkdir(odd)
 	b.Workspace = odd
-	body := anything + `paths {
+	body := allCapabilities + `paths {
 			read    = ["./r r"]
 			write   = ["./w:"]
 			scratch = ["./s"]
@@ -92,7 +92,8 @@ func TestSystemdReadsBackWhatThePolicySays(t *testing.T) {
 	} {
 		dump.Shows(text)
 	}
-	// The service's own lists are replaced, and systemd's own allowlist is cut.
+	// The service's own lists are replaced, and denied calls are removed from systemd's
+	// default allowlist.
 	for _, text := range []string{"BindPaths: /srv", "IPAddressAllow: 0.0.0.0/0", " getrandom", " ptrace"} {
 		if strings.Contains(dump.Stdout, text) {
 			t.Errorf("the unit has %q", text)

@@ -25,17 +25,17 @@ egress "api" { hosts = ["api.example.com"] }`
 	launchRounds = 100
 )
 
-func (s *site) launch(policy string) trial {
+func (s *benchEnv) launch(policy string) trial {
 	return s.timedIn(s.workspace, s.sbxc, "run", policy, "--", "true")
 }
 
-// besideBubblewrap measures launches of a policy against bubblewrap's of the same.
-func (s *site) besideBubblewrap(c compiled, ours trial, measure string, g goal) error {
+// compareWithBubblewrap compares launches of a policy with equivalent bubblewrap launches.
+func (s *benchEnv) compareWithBubblewrap(c compiled, ours trial, measure string, g goal) error {
 	bwrap, err := s.bubblewrap(c)
 	if err != nil {
 		return err
 	}
-	// Bubblewrap's cost grows with each mount, so its least is shown too.
+	// Bubblewrap's cost grows with each mount, so its minimal configuration is shown too.
 	bare := s.timedIn(s.workspace, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr",
 		"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev", "true")
 	got, err := s.interleave(launchRounds, ours, bwrap, bare)
@@ -47,23 +47,23 @@ func (s *site) besideBubblewrap(c compiled, ours trial, measure string, g goal) 
 	return nil
 }
 
-func launchFilesOnly(s *site) error {
+func launchFilesOnly(s *benchEnv) error {
 	c, err := s.compile("files", filesOnly)
 	if err != nil {
 		return err
 	}
-	return s.besideBubblewrap(c, s.launch(c.bundle), "run BUNDLE, files only", atMost(1.5))
+	return s.compareWithBubblewrap(c, s.launch(c.bundle), "run BUNDLE, files only", atMost(1.5))
 }
 
-func launchWithEgress(s *site) error {
+func launchWithEgress(s *benchEnv) error {
 	c, err := s.compile("egress", withEgress)
 	if err != nil {
 		return err
 	}
-	return s.besideBubblewrap(c, s.launch(c.bundle), "run BUNDLE, with egress", atMost(2))
+	return s.compareWithBubblewrap(c, s.launch(c.bundle), "run BUNDLE, with egress", atMost(2))
 }
 
-func launchBesidePeers(s *site) error {
+func launchAgainstPeers(s *benchEnv) error {
 	c, err := s.compile("egress", withEgress)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func launchBesidePeers(s *site) error {
 		return err
 	}
 	s.ratio("with egress / sandbox-runtime", "ms", got[0], got[1], atMost(0.022))
-	// As root, runc would make cgroups beside the caller's own.
+	// As root, runc would create cgroups outside the caller's own.
 	if os.Geteuid() == 0 {
 		return nil
 	}
@@ -92,8 +92,8 @@ func launchBesidePeers(s *site) error {
 	return nil
 }
 
-func launchFromSource(s *site) error {
-	for _, p := range []struct{ name, body, words string }{
+func launchFromSource(s *benchEnv) error {
+	for _, p := range []struct{ name, body, label string }{
 		{"files", filesOnly, "files only"},
 		{"presets", withPresets, "four presets"},
 	} {
@@ -105,29 +105,29 @@ func launchFromSource(s *site) error {
 		if err != nil {
 			return err
 		}
-		s.added("run POLICY - run BUNDLE, "+p.words, got[0], got[1], atMost(5))
+		s.added("run POLICY - run BUNDLE, "+p.label, got[0], got[1], atMost(5))
 	}
 	return nil
 }
 
-func launchThroughAPI(s *site) error {
+func launchThroughAPI(s *benchEnv) error {
 	c, err := s.compile("files", filesOnly)
 	if err != nil {
 		return err
 	}
 	embedder := s.command(s.embedder, c.bundle)
 	embedder.Stderr = os.Stderr
-	ask, askErr := embedder.StdinPipe()
+	stdin, inErr := embedder.StdinPipe()
 	out, outErr := embedder.StdoutPipe()
-	if err := errors.Join(askErr, outErr, embedder.Start()); err != nil {
+	if err := errors.Join(inErr, outErr, embedder.Start()); err != nil {
 		return err
 	}
-	answers := bufio.NewReader(out)
-	err = s.besideBubblewrap(c, func() (float64, error) {
+	results := bufio.NewReader(out)
+	err = s.compareWithBubblewrap(c, func() (float64, error) {
 		var taken time.Duration
-		fmt.Fprintln(ask)
-		_, err := fmt.Fscanln(answers, &taken)
+		fmt.Fprintln(stdin)
+		_, err := fmt.Fscanln(results, &taken)
 		return milliseconds(taken), err
 	}, "runner.Run, files only", atMost(1))
-	return errors.Join(err, ask.Close(), embedder.Wait())
+	return errors.Join(err, stdin.Close(), embedder.Wait())
 }

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Command bench measures sbxc beside bubblewrap, runc, sandbox-runtime and ripgrep.
-// The contenders of a row take turns, so that a change in the machine's load falls on
-// all alike. make bench installs the peers and calls it.
+// Command bench compares sbxc with bubblewrap, runc, sandbox-runtime and ripgrep. The
+// commands of a row are interleaved, so that a change in the machine's load affects them
+// equally. make bench installs the other tools and runs it.
 package main
 
 import (
@@ -20,7 +20,7 @@ import (
 // row is one thing to measure.
 type row struct {
 	name    string
-	measure func(*site) error
+	measure func(*benchEnv) error
 	// everyUser rows are measured again as an ordinary user when root runs them.
 	everyUser bool
 }
@@ -28,7 +28,7 @@ type row struct {
 var rows = []row{
 	{"launch", launchFilesOnly, true},
 	{"egress", launchWithEgress, true},
-	{"peers", launchBesidePeers, true},
+	{"peers", launchAgainstPeers, true},
 	{"policy", launchFromSource, true},
 	{"api", launchThroughAPI, true},
 	{"build", build, false},
@@ -50,7 +50,7 @@ func names(rows []row) string {
 
 func main() {
 	do := bench
-	if len(os.Args) > 2 && os.Args[1] == workloadWord {
+	if len(os.Args) > 2 && os.Args[1] == workloadArg {
 		do = func() error { return workload(os.Args[2], os.Args[3:]) }
 	}
 	if err := do(); err != nil {
@@ -62,13 +62,13 @@ func main() {
 func bench() error {
 	var o options
 	flag.StringVar(&o.sbxc, "sbxc", "", "the sbxc `binary` to measure")
-	flag.StringVar(&o.srt, "srt", "", "the `directory` whose node_modules holds sandbox-runtime")
-	flag.StringVar(&o.parent, "in", "", "the `directory` to work beneath (default: /var/cache for root, else the user's cache)")
+	flag.StringVar(&o.srt, "srt", "", "the `directory` whose node_modules contains sandbox-runtime")
+	flag.StringVar(&o.parent, "in", "", "the `directory` to work in (default: /var/cache for root, else the user's cache)")
 	flag.Float64Var(&o.effort, "effort", 1, "multiplies the number of rounds")
 	picked := flag.String("rows", names(rows), "the `rows` to measure")
 	flag.Parse()
 	if o.sbxc == "" || o.srt == "" {
-		return errors.New("-sbxc and -srt are needed; make bench gives both")
+		return errors.New("-sbxc and -srt are required; make bench passes both")
 	}
 	var chosen []row
 	for name := range strings.SplitSeq(*picked, ",") {
@@ -80,14 +80,14 @@ func bench() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	s, err := newSite(ctx, o)
+	s, err := newBenchEnv(ctx, o)
 	if err != nil {
 		return err
 	}
 	return errors.Join(s.measure(chosen), s.remove())
 }
 
-func (s *site) measure(chosen []row) error {
+func (s *benchEnv) measure(chosen []row) error {
 	if err := s.describe(); err != nil {
 		return err
 	}

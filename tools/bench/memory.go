@@ -12,11 +12,11 @@ import (
 	"time"
 )
 
-// footprint is memory in MB. rss counts a page that the processes share once for
-// each, and pss once in all.
+// footprint is memory in MB. rss counts a shared page once for each process, and pss
+// counts it once in total.
 type footprint struct{ pss, rss float64 }
 
-func idleMemory(s *site) error {
+func idleMemory(s *benchEnv) error {
 	c, err := s.compile("presets", withPresets)
 	if err != nil {
 		return err
@@ -34,8 +34,8 @@ func idleMemory(s *site) error {
 	return nil
 }
 
-// idle weighs a sandbox whose workload waits for input.
-func (s *site) idle(c compiled) (f footprint, err error) {
+// idle measures the memory of a sandbox whose workload is waiting for input.
+func (s *benchEnv) idle(c compiled) (f footprint, err error) {
 	cmd := s.command(s.sbxc, "run", c.bundle, "--", "cat")
 	cmd.Stderr = os.Stderr
 	in, inErr := cmd.StdinPipe()
@@ -51,13 +51,13 @@ func (s *site) idle(c compiled) (f footprint, err error) {
 	return f, errors.Join(err, in.Close(), cmd.Wait())
 }
 
-// add counts a process and its descendants, but for the workload.
+// add counts a process and its descendants, except the workload.
 func (f *footprint) add(pid string) error {
-	directory := filepath.Join("/proc", pid)
-	if name, err := os.ReadFile(directory + "/comm"); err != nil || string(name) == "cat\n" {
+	dir := filepath.Join("/proc", pid)
+	if name, err := os.ReadFile(dir + "/comm"); err != nil || string(name) == "cat\n" {
 		return err
 	}
-	rollup, err := os.ReadFile(directory + "/smaps_rollup")
+	rollup, err := os.ReadFile(dir + "/smaps_rollup")
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (f *footprint) add(pid string) error {
 			f.rss += kiB * 1024 / 1e6
 		}
 	}
-	lists, err := filepath.Glob(directory + "/task/*/children")
+	lists, err := filepath.Glob(dir + "/task/*/children")
 	if len(lists) == 0 {
 		return errors.Join(err, errors.New("this kernel's /proc does not list a process's children"))
 	}

@@ -14,15 +14,16 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// link is a TLS server on loopback, and a sandbox that may reach it.
-type link struct {
+// tlsSetup is a TLS server on loopback, and a sandbox that may connect to it.
+type tlsSetup struct {
 	server *http.Server
-	// inside puts a command in the sandbox, and target tells a workload of the server.
+	// inside is the command prefix that starts the sandbox. target is the arguments that
+	// identify the server to a workload.
 	inside, target []string
 }
 
-// newLink grants the server by a rule with these further attributes.
-func (s *site) newLink(attributes string) (*link, error) {
+// newTLSSetup starts the server, and grants it by an egress rule with these extra attributes.
+func (s *benchEnv) newTLSSetup(attributes string) (*tlsSetup, error) {
 	identity, ca := netlab.ServerIdentity(), s.path("ca.pem")
 	if err := os.WriteFile(ca, identity.RootPEM, 0o644); err != nil {
 		return nil, err
@@ -32,12 +33,12 @@ func (s *site) newLink(attributes string) (*link, error) {
 		return nil, err
 	}
 	port := listener.Addr().(*net.TCPAddr).Port
-	c, err := s.compile(s.row, s.roomy()+fmt.Sprintf("egress \"server\" {\nhosts = [\"localhost\"]\nports = [%d]\n%s\n}", port, attributes))
+	c, err := s.compile(s.row, s.generousPolicy()+fmt.Sprintf("egress \"server\" {\nhosts = [\"localhost\"]\nports = [%d]\n%s\n}", port, attributes))
 	if err != nil {
 		listener.Close()
 		return nil, err
 	}
-	l := &link{
+	l := &tlsSetup{
 		server: &http.Server{Handler: http.HandlerFunc(serve), ErrorLog: log.New(io.Discard, "", 0)},
 		inside: []string{s.sbxc, "run", c.bundle, "--"},
 		target: []string{fmt.Sprint("127.0.0.1:", port), string(identity.RootPEM)},
@@ -45,7 +46,7 @@ func (s *site) newLink(attributes string) (*link, error) {
 	if attributes != "" {
 		l.inside = []string{s.sbxc, "run", "--ca", ca, c.bundle, "--"}
 	}
-	// Serve ends only when the server is closed.
+	// Serve returns only when the server is closed.
 	go func() {
 		_ = l.server.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{identity.Certificate}}))
 	}()
@@ -66,12 +67,12 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *site) job(l *link, name string) []string {
-	return append([]string{s.self, workloadWord, name}, l.target...)
+func (s *benchEnv) job(l *tlsSetup, name string) []string {
+	return append([]string{s.self, workloadArg, name}, l.target...)
 }
 
-func throughput(s *site) error {
-	l, err := s.newLink("")
+func throughput(s *benchEnv) error {
+	l, err := s.newTLSSetup("")
 	if err != nil {
 		return err
 	}
@@ -90,8 +91,8 @@ func throughput(s *site) error {
 	return nil
 }
 
-func (s *site) latency(measure, attributes, name string, g goal) error {
-	l, err := s.newLink(attributes)
+func (s *benchEnv) latency(measure, attributes, name string, g goal) error {
+	l, err := s.newTLSSetup(attributes)
 	if err != nil {
 		return err
 	}
@@ -101,14 +102,14 @@ func (s *site) latency(measure, attributes, name string, g goal) error {
 	if err != nil {
 		return err
 	}
-	s.added(measure+", gate - direct", got[0], got[1], g)
+	s.added(measure+", proxy - direct", got[0], got[1], g)
 	return nil
 }
 
-func newConnection(s *site) error {
+func newConnection(s *benchEnv) error {
 	return s.latency("new TLS connection", "", "connect", atMost(1))
 }
 
-func inspectedRequest(s *site) error {
+func inspectedRequest(s *benchEnv) error {
 	return s.latency("inspected request", "methods = [\"GET\"]\npaths = [\"/v1/**\"]", "request", atMost(0.3))
 }

@@ -19,17 +19,17 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// mount is one entry of a bundle's plan, as it falls on this machine.
+// mount is one entry of a bundle's plan, resolved on this machine.
 type mount struct {
 	path string
 	policy.Grant
-	// link is the target, where the host has a link and not a file.
+	// link is the target if the host's path is a symbolic link.
 	link string
 }
 
-// mounts returns what a bundle shows, parents first. It leaves out the devices, since
-// the peers make the same ones unasked.
-func (s *site) mounts(c compiled) ([]mount, error) {
+// mounts returns a bundle's mounts, parents first. It omits the devices, because the other
+// tools create the same ones by default.
+func (s *benchEnv) mounts(c compiled) ([]mount, error) {
 	b, err := runner.Load(c.bundle)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (s *site) mounts(c compiled) ([]mount, error) {
 }
 
 // bubblewrap launches true with every namespace, and the bundle's mounts and filter.
-func (s *site) bubblewrap(c compiled) (trial, error) {
+func (s *benchEnv) bubblewrap(c compiled) (trial, error) {
 	mounts, err := s.mounts(c)
 	if err != nil {
 		return nil, err
@@ -101,8 +101,8 @@ func (s *site) bubblewrap(c compiled) (trial, error) {
 	}), nil
 }
 
-// runc returns rootless runc the same job. It has no cgroup and no network to set up.
-func (s *site) runc(c compiled) (trial, error) {
+// runc returns a trial of the same job in rootless runc, which sets up no cgroup and no network.
+func (s *benchEnv) runc(c compiled) (trial, error) {
 	mounts, err := s.mounts(c)
 	if err != nil {
 		return nil, err
@@ -156,9 +156,9 @@ func (s *site) runc(c compiled) (trial, error) {
 	return s.timedIn(s.path("oci"), program, "--root", s.path("oci/state"), "run", "bench"), nil
 }
 
-// sandboxRuntime returns the words that put a command in sandbox-runtime, with a
-// writable workspace and one host.
-func (s *site) sandboxRuntime(host string) ([]string, error) {
+// sandboxRuntime returns the command prefix that starts sandbox-runtime, with a writable
+// workspace and one allowed host.
+func (s *benchEnv) sandboxRuntime(host string) ([]string, error) {
 	settings := fmt.Appendf(nil, `{
 		"network": {"allowedDomains": [%q], "deniedDomains": []},
 		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`, host)

@@ -11,24 +11,24 @@ import (
 	"time"
 )
 
-// trial measures one contender once.
+// trial measures one command once.
 type trial func() (float64, error)
 
-// series holds a contender's figure for each round.
+// series has a command's measurement for each round.
 type series []float64
 
-// interleave returns each trial one turn in every round, after a round to warm up. The
-// order is shuffled, since a launch pays for the kernel's cleaning up after the last.
-func (s *site) interleave(rounds int, trials ...trial) ([]series, error) {
+// interleave runs each trial once per round, after a warm-up round. The order is shuffled,
+// because a launch is slowed by the kernel's cleanup of the previous one.
+func (s *benchEnv) interleave(rounds int, trials ...trial) ([]series, error) {
 	results, random := make([]series, len(trials)), rand.New(rand.NewPCG(1, 2))
 	for round := range 1 + max(3, int(float64(rounds)*s.effort)) {
 		for _, i := range random.Perm(len(trials)) {
-			figure, err := trials[i]()
+			value, err := trials[i]()
 			if err != nil {
 				return nil, err
 			}
 			if round > 0 {
-				results[i] = append(results[i], figure)
+				results[i] = append(results[i], value)
 			}
 		}
 	}
@@ -37,8 +37,8 @@ func (s *site) interleave(rounds int, trials ...trial) ([]series, error) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// timed is the milliseconds from a command's start to its end. Its streams are
-// /dev/null, and it is run again for its message if it fails.
+// timed measures a command's wall time in milliseconds. Its streams are /dev/null, so if
+// it fails it is run again to get its error message.
 func timed(prepare func() (*exec.Cmd, error)) trial {
 	return func() (float64, error) {
 		cmd, err := prepare()
@@ -64,19 +64,19 @@ func timed(prepare func() (*exec.Cmd, error)) trial {
 }
 
 // timedIn times a command line in a directory.
-func (s *site) timedIn(directory string, args ...string) trial {
+func (s *benchEnv) timedIn(dir string, args ...string) trial {
 	return timed(func() (*exec.Cmd, error) {
 		cmd := s.command(args...)
-		cmd.Dir = directory
+		cmd.Dir = dir
 		return cmd, nil
 	})
 }
 
-// reported is the figure that a workload prints, which leaves its launch out.
-func (s *site) reported(directory string, args ...[]string) trial {
+// reported returns the measurement that a workload prints, which excludes its launch.
+func (s *benchEnv) reported(dir string, args ...[]string) trial {
 	return func() (float64, error) {
 		cmd := s.command(slices.Concat(args...)...)
-		cmd.Dir = directory
+		cmd.Dir = dir
 		text, err := output(cmd)
 		if err != nil {
 			return 0, err

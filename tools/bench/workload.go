@@ -14,40 +14,40 @@ import (
 	"time"
 )
 
-// workloadWord, as the first argument, makes this program the one that is measured.
-const workloadWord = "workload"
+// workloadArg, as the first argument, makes this program act as the measured workload.
+const workloadArg = "workload"
 
 const bulkBytes = 256 << 20
 
-// workload does one job, and prints its figure.
+// workload runs one job, and prints its measurement.
 func workload(job string, args []string) error {
-	var figure float64
+	var value float64
 	var err error
 	switch job {
 	case "time":
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Stderr = os.Stderr
-		figure, err = typical(1, cmd.Run)
+		value, err = medianTime(1, cmd.Run)
 	case "download":
 		client := newClient(args[0], args[1])
-		figure, err = typical(1, func() error { return client.get("/bulk") })
-		figure = bulkBytes / figure / 1000
+		value, err = medianTime(1, func() error { return client.get("/bulk") })
+		value = bulkBytes / value / 1000
 	case "connect":
-		figure, err = typical(200, newClient(args[0], args[1]).connect)
+		value, err = medianTime(200, newClient(args[0], args[1]).connect)
 	case "request":
 		client := newClient(args[0], args[1])
-		figure, err = typical(1000, func() error { return client.get("/v1/models") })
+		value, err = medianTime(1000, func() error { return client.get("/v1/models") })
 	default:
 		err = fmt.Errorf("there is no workload %q", job)
 	}
 	if err == nil {
-		fmt.Println(figure)
+		fmt.Println(value)
 	}
 	return err
 }
 
-// typical returns the median milliseconds of an action.
-func typical(times int, action func() error) (float64, error) {
+// medianTime returns the median milliseconds of an action.
+func medianTime(times int, action func() error) (float64, error) {
 	var taken series
 	for range times {
 		start := time.Now()
@@ -65,7 +65,7 @@ type client struct {
 }
 
 func newClient(address, root string) client {
-	// In a sandbox that inspects TLS, the system's roots hold the run's authority.
+	// In a sandbox that inspects TLS, the system roots include the run's certificate authority.
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()

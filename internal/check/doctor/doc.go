@@ -1,2 +1,2 @@
-// Package doctor finds which layers a machine has, by starting real sandboxes.
+// Package doctor finds which enforcement layers a machine supports, by starting real sandboxes.
 package doctor

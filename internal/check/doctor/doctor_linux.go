@@ -18,10 +18,10 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// State says how well a machine has a layer.
+// State is how well a machine supports a layer.
 type State string
 
-// The states. A run that needs a missing layer is refused.
+// These are the states. A run that needs a Missing layer is refused.
 const (
 	OK      State = "ok"
 	Limited State = "limited"
@@ -39,7 +39,7 @@ type Finding struct {
 // Findings are in the order in which they are printed.
 type Findings []Finding
 
-// Healthy reports whether every layer that confines is there.
+// Healthy reports whether every required layer is present.
 func (f Findings) Healthy() bool {
 	return !slices.ContainsFunc(f, func(one Finding) bool { return one.State == Missing })
 }
@@ -52,28 +52,28 @@ func (f Findings) Print(w io.Writer) {
 }
 
 const (
-	everyQuota = `quota {
+	quotaPolicy = `quota {
   memory     = "512MiB"
   processes  = 256
   cpu        = 1
   disk_read  = "1GB/s"
   disk_write = "1GB/s"
 }`
-	someEgress = `capabilities = ["full_network"]
+	egressPolicy = `capabilities = ["full_network"]
 egress "probe" { hosts = ["example.com"] }`
-	someWrite = `capabilities = ["full_file"]
+	writePolicy = `capabilities = ["full_file"]
 paths { write = ["./"] }`
 )
 
-// Examine tries each layer in a sandbox that runs true, in a temporary directory.
+// Examine tries each layer by running true in a sandbox, in a temporary directory.
 func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
-	directory, err := os.MkdirTemp("", "sbxc-doctor-")
+	dir, err := os.MkdirTemp("", "sbxc-doctor-")
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.RemoveAll(directory) }()
-	p := prober{ctx: ctx, directory: directory, cgroupParent: cgroupParent}
-	result, err := p.try(everyQuota, runner.Options{})
+	defer func() { _ = os.RemoveAll(dir) }()
+	p := prober{ctx: ctx, dir: dir, cgroupParent: cgroupParent}
+	result, err := p.try(quotaPolicy, runner.Options{})
 	if err != nil {
 		return Findings{{"namespaces", Missing, err.Error()}, landlock()}, nil
 	}
@@ -81,10 +81,10 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 		{"namespaces", OK, "user, mount, pid, ipc, uts, network and cgroup"},
 		landlock(),
 		{"seccomp", OK, "the filter loads"},
-		p.check("network", Missing, "nftables leads connections to the proxy", someEgress, runner.Options{}),
+		p.check("network", Missing, "nftables redirects connections to the egress proxy", egressPolicy, runner.Options{}),
 	}
 	findings = append(findings, quotas(result)...)
-	findings = append(findings, ebpf(result), p.check("staging", Absent, "overlayfs serves --dry-run and --review", someWrite, runner.Options{DryRun: true}))
+	findings = append(findings, ebpf(result), p.check("staging", Absent, "overlayfs supports --dry-run and --review", writePolicy, runner.Options{DryRun: true}))
 	for _, runtime := range []runner.Runtime{runner.Runc, runner.Crun, runner.Runsc} {
 		findings = append(findings, p.check(string(runtime), Absent, "--runtime "+string(runtime)+" starts", "", runner.Options{Runtime: runtime}))
 	}
@@ -92,8 +92,8 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 }
 
 type prober struct {
-	ctx                     context.Context
-	directory, cgroupParent string
+	ctx               context.Context
+	dir, cgroupParent string
 }
 
 func (p prober) check(layer string, otherwise State, detail, body string, options runner.Options) Finding {
@@ -104,7 +104,7 @@ func (p prober) check(layer string, otherwise State, detail, body string, option
 }
 
 func (p prober) try(body string, options runner.Options) (*runner.Result, error) {
-	source := p.directory + "/doctor.sbx"
+	source := p.dir + "/doctor.sbx"
 	if err := os.WriteFile(source, []byte("policy \"doctor\" {\n"+body+"\n}\n"), 0o600); err != nil {
 		return nil, err
 	}
@@ -116,10 +116,10 @@ func (p prober) try(body string, options runner.Options) (*runner.Result, error)
 	if err != nil {
 		return nil, err
 	}
-	options.Args, options.Workspace, options.CgroupParent = []string{"true"}, p.directory, p.cgroupParent
+	options.Args, options.Workspace, options.CgroupParent = []string{"true"}, p.dir, p.cgroupParent
 	result, err := runner.Run(p.ctx, b, options)
 	if err == nil && result.Exit != 0 {
-		err = fmt.Errorf("true ended with status %d in the sandbox %s", result.Exit, result.Message)
+		err = fmt.Errorf("true exited with status %d in the sandbox %s", result.Exit, result.Message)
 	}
 	return result, err
 }
@@ -130,7 +130,7 @@ func landlock() Finding {
 	case errno != 0:
 		return Finding{"landlock", Missing, "add landlock to the kernel's lsm= boot option"}
 	case abi < 2:
-		return Finding{"landlock", Limited, version + ": a rename across directories fails with EXDEV; Linux 5.19 lifts that"}
+		return Finding{"landlock", Limited, version + ": a rename across directories fails with EXDEV; Linux 5.19 fixes that"}
 	case abi < 9:
 		return Finding{"landlock", Limited, version + ": a host socket inside a path grant is masked only if it exists at launch; ABI 9 refuses every one"}
 	default:

@@ -15,12 +15,12 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// NATSSetup says how a NATS server differs from one that takes the user app with
+// NATSSetup configures a NATS server. By default the server accepts the user app with
 // [Password], without TLS, on 127.0.0.1.
 type NATSSetup struct {
-	// Token has it take the password as a token.
+	// Token makes the server accept the password as a token.
 	Token, TLS bool
-	// Address is one of the test's own network.
+	// Address must be in the test's own network namespace.
 	Address string
 }
 
@@ -33,7 +33,7 @@ type NATS struct {
 	in   *bufio.Reader
 }
 
-// StartNATS starts both.
+// StartNATS starts the server and the subscriber.
 func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	t.Helper()
 	if setup.Address == "" {
@@ -47,7 +47,7 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	if setup.TLS {
 		args = append(args, "--tlscert", "cert.pem", "--tlskey", "key.pem")
 	}
-	start(t, command(directory(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
+	start(t, command(serverDir(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
 	var err error
 	n.conn, err = net.Dial("tcp", net.JoinHostPort(setup.Address, decimal(n.Port)))
 	lab.Check(t, err)
@@ -65,8 +65,8 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	return n
 }
 
-// Heard returns the messages that the server has taken since the last call, as
-// "SUBJECT PAYLOAD" on a line each, with any headers before the payload.
+// Heard returns the messages that the server has received since the last call, one
+// "SUBJECT PAYLOAD" per line, with any headers before the payload.
 func (n *NATS) Heard() string {
 	n.t.Helper()
 	var all strings.Builder

@@ -31,7 +31,7 @@ func PostgresProgram(t testing.TB, name string) string {
 // StartPostgres listens on 127.0.0.1, and on any other addresses of the test's own network.
 func StartPostgres(t testing.TB, others ...string) *Postgres {
 	t.Helper()
-	dir := directory(t)
+	dir := serverDir(t)
 	if output, err := command(dir, PostgresProgram(t, "initdb"), "--no-sync", "-U", "admin", "-E", "UTF8", "data").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, output)
 	}
@@ -71,7 +71,7 @@ func (p *Postgres) run(database, sql string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// URL returns the secret of a role, for a name that leads to the server.
+// URL returns a role's connection URL, for a host name that resolves to the server.
 func (p *Postgres) URL(role, host string) string {
 	return fmt.Sprintf("postgresql://%s:%s@%s:%d/shop", role, Escaped, host, p.Port)
 }

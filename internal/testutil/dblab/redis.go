@@ -19,7 +19,7 @@ type Redis struct {
 func StartRedis(t testing.TB, others ...string) *Redis {
 	t.Helper()
 	r := &Redis{Port: freePort(t), TLSPort: freePort(t), t: t}
-	start(t, command(directory(t), lab.Program(t, "redis-server"), slices.Concat([]string{
+	start(t, command(serverDir(t), lab.Program(t, "redis-server"), slices.Concat([]string{
 		"--port", decimal(r.Port), "--tls-port", decimal(r.TLSPort), "--save", "", "--requirepass", Password,
 		"--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no",
 		"--user", "app", "on", ">" + Password, "~*", "+@all", "--bind", "127.0.0.1",

@@ -1,5 +1,5 @@
-// Package dblab runs Debian's PostgreSQL, Redis and NATS servers on loopback, for as
-// long as a test lasts. Each shows the certificate of [netlab.ServerIdentity].
+// Package dblab runs Debian's PostgreSQL, Redis and NATS servers on loopback for the
+// duration of a test. Each presents the certificate of [netlab.ServerIdentity].
 package dblab
 
 import (
@@ -17,14 +17,14 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
-// Password is the one that every server here wants. Escaped is its spelling in a URL.
+// Password is the password of every server here. Escaped is its form in a URL.
 const (
 	Password = "pw-7c1e/9d@40+b2 f6"
 	Escaped  = "pw-7c1e%2F9d%4040+b2%20f6"
 )
 
-// directory returns a server's directory, with cert.pem and key.pem in it.
-func directory(t testing.TB) string {
+// serverDir returns a new directory for a server, with cert.pem and key.pem in it.
+func serverDir(t testing.TB) string {
 	t.Helper()
 	dir, identity := t.TempDir(), netlab.ServerIdentity().Certificate
 	key, err := x509.MarshalPKCS8PrivateKey(identity.PrivateKey)
@@ -47,7 +47,7 @@ func freePort(t testing.TB) uint16 {
 
 func decimal(port uint16) string { return strconv.Itoa(int(port)) }
 
-// command prepares a program that sees itself as an ordinary user, which postgres insists on.
+// command prepares a program that sees itself as an ordinary user, as postgres requires.
 func command(dir, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env = dir, []string{"LC_ALL=C"}
@@ -60,7 +60,7 @@ func command(dir, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// start runs a server, and waits until its log says that it is ready.
+// start runs a server, and waits until its log contains the text ready.
 func start(t testing.TB, cmd *exec.Cmd, ready string) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(cmd.Dir, "log"))
@@ -68,20 +68,20 @@ func start(t testing.TB, cmd *exec.Cmd, ready string) {
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	lab.Check(t, cmd.Start())
-	ended := make(chan struct{})
+	exited := make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // an early end shows below
-		close(ended)
+		_ = cmd.Wait() // an early exit is reported below
+		close(exited)
 	}()
 	t.Cleanup(func() {
-		_ = cmd.Process.Signal(syscall.SIGINT) // it may have ended
-		<-ended
+		_ = cmd.Process.Signal(syscall.SIGINT) // it may have exited
+		<-exited
 	})
 	lab.Await(t, cmd.Path+" is ready", func() bool {
 		text, _ := os.ReadFile(log.Name())
 		select {
-		case <-ended:
-			t.Fatalf("%s ended:\n%s", cmd.Path, text)
+		case <-exited:
+			t.Fatalf("%s exited:\n%s", cmd.Path, text)
 		default:
 		}
 		return strings.Contains(string(text), ready)

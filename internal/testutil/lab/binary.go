@@ -11,45 +11,46 @@ import (
 	"testing"
 )
 
-// binaries holds what the tests build, in a directory that every user can reach.
+// binaries caches the commands that tests build, in a directory that every user can read.
 var binaries struct {
 	sync.Mutex
-	directory string
-	built     map[string]string
+	dir   string
+	built map[string]string
 }
 
 // Main runs the tests of a package that uses [Build] or a [Box], and cleans up.
 func Main(m *testing.M) {
-	// Children inherit a signal that nohup or a shell's & ignores, and not one that is caught.
+	// Children inherit an ignored signal, as under nohup or a shell's &, but not a
+	// handler. Catching the signal therefore restores the default in children.
 	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if signal.Ignored(s) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
 	}
 	status := m.Run()
-	if binaries.directory != "" {
-		if err := os.RemoveAll(binaries.directory); err != nil {
+	if binaries.dir != "" {
+		if err := os.RemoveAll(binaries.dir); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
 	}
 	os.Exit(status)
 }
 
-// Build builds a command of this module once, with extra variables such as
-// CGO_ENABLED=0, and gives its path. On a machine without Go, SBXC_TEST_BINARIES
-// names a directory that holds the commands already.
+// Build builds a command of this module once, with extra variables such as CGO_ENABLED=0,
+// and returns its path. On a machine without Go, SBXC_TEST_BINARIES names a directory of
+// prebuilt commands.
 func Build(t testing.TB, pkg string, env ...string) string {
 	t.Helper()
-	if directory := os.Getenv("SBXC_TEST_BINARIES"); directory != "" {
-		return filepath.Join(directory, filepath.Base(pkg))
+	if dir := os.Getenv("SBXC_TEST_BINARIES"); dir != "" {
+		return filepath.Join(dir, filepath.Base(pkg))
 	}
 	binaries.Lock()
 	defer binaries.Unlock()
-	if binaries.directory == "" {
-		binaries.directory, binaries.built = openDir(t, ""), map[string]string{}
+	if binaries.dir == "" {
+		binaries.dir, binaries.built = openDir(t, ""), map[string]string{}
 	}
 	if binaries.built[pkg] == "" {
-		out := filepath.Join(binaries.directory, filepath.Base(pkg))
+		out := filepath.Join(binaries.dir, filepath.Base(pkg))
 		cmd := exec.Command("go", "build", "-o", out, "github.com/sbxc/sbxc/"+pkg)
 		cmd.Env = append(os.Environ(), env...)
 		if output, err := cmd.CombinedOutput(); err != nil {
@@ -69,13 +70,13 @@ func Sbxc(t testing.TB) string {
 // openDir makes a temporary directory that every user can enter.
 func openDir(t testing.TB, parent string) string {
 	t.Helper()
-	directory, err := os.MkdirTemp(parent, "sbxc-test-")
+	dir, err := os.MkdirTemp(parent, "sbxc-test-")
 	Check(t, err)
-	Check(t, os.Chmod(directory, 0o755))
-	return directory
+	Check(t, os.Chmod(dir, 0o755))
+	return dir
 }
 
-// Check ends the test at an error.
+// Check fails the test immediately if err is not nil.
 func Check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

@@ -17,10 +17,10 @@ import (
 // It needs no account.
 const ordinaryID = 4242
 
-// Box is a throwaway home directory and workspace, and the user who owns them.
+// Box is a temporary home directory and workspace, and the user who owns them.
 type Box struct {
 	T testing.TB
-	// Base holds the rest, and the policies.
+	// Base contains the home directory and the policies.
 	Base, Home, Workspace string
 	UID, GID              int
 	// Env is the whole environment of the commands.
@@ -28,7 +28,7 @@ type Box struct {
 	policies int
 }
 
-// EachUser runs a test as root and as an ordinary user, side by side.
+// EachUser runs a test as root and as an ordinary user, in parallel.
 func EachUser(t *testing.T, test func(*testing.T, *Box)) {
 	t.Helper()
 	t.Parallel()
@@ -40,7 +40,7 @@ func EachUser(t *testing.T, test func(*testing.T, *Box)) {
 	}
 }
 
-// NewBox makes a box whose workspace lies in its home directory.
+// NewBox makes a box whose workspace is inside its home directory.
 func NewBox(t testing.TB, root bool) *Box {
 	t.Helper()
 	b := &Box{T: t, UID: os.Geteuid(), GID: os.Getegid()}
@@ -49,7 +49,7 @@ func NewBox(t testing.TB, root bool) *Box {
 	case b.UID != 0 && root:
 		Skip(t, "this test needs root")
 	case b.UID == 0:
-		// People's homes do not lie under /tmp, which is scratch in a sandbox.
+		// Real home directories are not under /tmp, which is scratch in a sandbox.
 		if parent = "/var/cache"; !root {
 			b.UID, b.GID = ordinaryID, ordinaryID
 		}
@@ -66,17 +66,17 @@ func NewBox(t testing.TB, root bool) *Box {
 	return b
 }
 
-// Dir makes a directory of the box's user in parent, or among the temporary files.
+// Dir makes a directory owned by the box's user, in parent or else in the temporary directory.
 func (b *Box) Dir(parent string) string {
 	b.T.Helper()
-	directory := openDir(b.T, parent)
-	Check(b.T, os.Chown(directory, b.UID, b.GID))
+	dir := openDir(b.T, parent)
+	Check(b.T, os.Chown(dir, b.UID, b.GID))
 	b.T.Cleanup(func() {
-		if err := os.RemoveAll(directory); err != nil {
+		if err := os.RemoveAll(dir); err != nil {
 			b.T.Log(err)
 		}
 	})
-	return directory
+	return dir
 }
 
 // Path expands a leading ./ or ~/.
@@ -89,7 +89,7 @@ func (b *Box) Path(name string) string {
 	return filepath.Join(b.Workspace, name)
 }
 
-// Mkdir makes a directory, and those above it.
+// Mkdir makes a directory and its parents.
 func (b *Box) Mkdir(name string) {
 	b.T.Helper()
 	name = b.Path(name)
@@ -109,8 +109,8 @@ func (b *Box) Write(name, content string) string {
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
-	// A process that another test forks meanwhile would hold the file open for
-	// writing, and make executing it fail.
+	// A process that another test forks during the write would keep the file open for
+	// writing, and executing the file would fail with ETXTBSY.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	Check(b.T, os.WriteFile(name, []byte(content), mode))
@@ -134,7 +134,7 @@ func (b *Box) Read(name string) string {
 	return string(content)
 }
 
-// Exists reports whether a name exists, be it a dangling link.
+// Exists reports whether a name exists, even as a dangling symbolic link.
 func (b *Box) Exists(name string) bool {
 	_, err := os.Lstat(b.Path(name))
 	return err == nil
@@ -188,7 +188,7 @@ func (b *Box) Host(script string) string {
 	return b.Finish(b.Command("/bin/sh", "-ec", script)).Exits(0).Stdout
 }
 
-// Finish runs a prepared command to its end.
+// Finish runs a prepared command and waits for it to exit.
 func (b *Box) Finish(cmd *exec.Cmd) Outcome {
 	b.T.Helper()
 	var stdout, stderr bytes.Buffer

@@ -1,5 +1,5 @@
-// Package lab sets up what the tests run on: the built command, users, throwaway
-// homes and workspaces, and servers on loopback.
+// Package lab provides the test environment: the built command, users, and temporary home
+// directories and workspaces.
 package lab
 
 import (
@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// Skip skips a test that this machine cannot run. In CI it fails instead, so that
-// a missing kernel feature or program cannot pass for success.
+// Skip skips a test that this machine cannot run. In CI it fails instead, so that a
+// missing kernel feature or program is not mistaken for success.
 func Skip(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if os.Getenv("CI") != "" {

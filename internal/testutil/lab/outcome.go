@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Outcome is how a command ended. Its checks end the test when they fail, and chain.
+// Outcome is the result of a command. Its checks can be chained, and stop the test when they fail.
 type Outcome struct {
 	t    testing.TB
 	args []string
@@ -30,10 +30,10 @@ func (o Outcome) Exits(status int) Outcome {
 	return o.check(o.Exit == status, "status %d", status)
 }
 
-// Fails checks that the command ran, and failed by itself.
+// Fails checks that the command ran and failed, and that sbxc did not refuse or kill it.
 func (o Outcome) Fails() Outcome {
 	o.t.Helper()
-	return o.check(o.Exit > 0 && o.Exit != 124 && o.Exit != 125 && o.Exit != 137, "a failure of the command's own")
+	return o.check(o.Exit > 0 && o.Exit != 124 && o.Exit != 125 && o.Exit != 137, "a failure of the command itself")
 }
 
 // Prints checks for success, and the whole of standard output.
@@ -42,19 +42,19 @@ func (o Outcome) Prints(stdout string) Outcome {
 	return o.Exits(0).check(o.Stdout == stdout, "stdout %q", stdout)
 }
 
-// Shows checks that standard output holds a text.
+// Shows checks that standard output contains a text.
 func (o Outcome) Shows(text string) Outcome {
 	o.t.Helper()
 	return o.check(strings.Contains(o.Stdout, text), "%q in stdout", text)
 }
 
-// Says checks that standard error holds a text.
+// Says checks that standard error contains a text.
 func (o Outcome) Says(text string) Outcome {
 	o.t.Helper()
 	return o.check(strings.Contains(o.Stderr, text), "%q in stderr", text)
 }
 
-// Hides checks that neither stream holds a text.
+// Hides checks that neither stream contains a text.
 func (o Outcome) Hides(text string) Outcome {
 	o.t.Helper()
 	return o.check(!strings.Contains(o.Stdout+o.Stderr, text), "no %q in the output", text)
@@ -66,7 +66,7 @@ func (o Outcome) Quiet() Outcome {
 	return o.check(o.Stderr == "", "nothing on stderr")
 }
 
-// Await waits until something has happened. The bound only keeps a test from hanging.
+// Await polls until a condition is true. The timeout only keeps a test from hanging.
 func Await(t testing.TB, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(2 * time.Millisecond) {

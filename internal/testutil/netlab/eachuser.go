@@ -14,9 +14,9 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// EachUser is [lab.EachUser], with each user on a host of its own: a process in new
-// network and mount namespaces, whose only interface is a loopback. The calling test
-// starts afresh there, so any [lab.Build] must come first.
+// EachUser is like [lab.EachUser], but runs each user on a simulated host: a process in
+// new network and mount namespaces, whose only interface is loopback. The calling test
+// restarts from its beginning there, so any [lab.Build] must come first.
 func EachUser(t *testing.T, test func(*testing.T, *lab.Box)) {
 	t.Helper()
 	t.Parallel()

@@ -14,7 +14,7 @@ import (
 
 const insideVariable = "SBXC_TEST_OWN_NETWORK"
 
-// Isolate has a command start in new user and network namespaces, as their root.
+// Isolate makes a command start as root of new user and network namespaces.
 func Isolate(command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
@@ -24,8 +24,8 @@ func Isolate(command *exec.Cmd) {
 	}
 }
 
-// Main runs a package's tests in a network namespace of their own, which no packet
-// can leave, whatever address a test or a faulty guard dials. Its loopback is down.
+// Main runs a package's tests in their own network namespace, which no packet can leave,
+// whatever address a test or a faulty check dials. Its loopback is down.
 func Main(m *testing.M) int {
 	if os.Getenv(insideVariable) != "" {
 		return m.Run()
@@ -44,8 +44,8 @@ func Main(m *testing.M) int {
 	return 0
 }
 
-// AddAddresses brings up the loopback of the namespace that [Main] or [EachUser] made,
-// and returns it more addresses, so that a server can stand at a public or a private one.
+// AddAddresses brings up loopback in the namespace that [Main] or [EachUser] made, and
+// adds addresses to it, so that a server can listen on a public or a private address.
 func AddAddresses(t testing.TB, addresses ...string) {
 	t.Helper()
 	if os.Getenv(insideVariable) == "" {

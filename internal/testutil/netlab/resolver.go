@@ -22,7 +22,7 @@ type Resolver struct {
 	asked     []string
 }
 
-// NewResolver starts the server, and has the host's resolv.conf name it.
+// NewResolver starts the server, and points the simulated host's resolv.conf at it.
 func NewResolver(b *lab.Box) *Resolver {
 	b.T.Helper()
 	if os.Getenv(insideVariable) == "" {
@@ -47,14 +47,14 @@ func NewResolver(b *lab.Box) *Resolver {
 	return r
 }
 
-// Set returns a name its one address.
+// Set makes a name resolve to one address.
 func (r *Resolver) Set(name, address string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.addresses[name] = netip.MustParseAddr(address)
 }
 
-// Asked lists the names that have been looked up, each once and in order.
+// Asked lists the names that have been looked up, sorted and without duplicates.
 func (r *Resolver) Asked() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -25,8 +25,7 @@ type Identity struct {
 	RootPEM []byte
 }
 
-// ServerIdentity is good for example.com, example.org, the names directly beneath
-// them, and the loopback.
+// ServerIdentity is valid for example.com, example.org, their direct subdomains, and loopback.
 var ServerIdentity = sync.OnceValue(func() Identity {
 	must := func(err error) {
 		if err != nil {
@@ -70,10 +69,10 @@ func Listen(t testing.TB, address string) (net.Listener, uint16) {
 	return listener, listener.Addr().(*net.TCPAddr).AddrPort().Port()
 }
 
-// Wire says what a server speaks.
+// Wire selects a server's transport.
 type Wire uint8
 
-// The wires. Plain and TLS offer both versions of HTTP.
+// These are the transports. Plain and TLS offer both HTTP/1.1 and HTTP/2.
 const (
 	Plain Wire = iota
 	TLS
@@ -108,7 +107,7 @@ func serve(t testing.TB, listener net.Listener, wire Wire, handler http.HandlerF
 	server.Protocols.SetUnencryptedHTTP2(wire == Plain)
 	t.Cleanup(func() { server.Close() })
 	go func() {
-		// Both end only when the server is closed.
+		// Both calls return only when the server is closed.
 		if wire == Plain {
 			_ = server.Serve(listener)
 		} else {
@@ -118,8 +117,7 @@ func serve(t testing.TB, listener net.Listener, wire Wire, handler http.HandlerF
 	}()
 }
 
-// ServeTCP calls handle for each connection to 127.0.0.1 until the test ends, and
-// gives the port.
+// ServeTCP calls handle for each connection to 127.0.0.1 until the test ends, and returns the port.
 func ServeTCP(t testing.TB, handle func(*net.TCPConn)) uint16 {
 	t.Helper()
 	listener, port := Listen(t, "127.0.0.1")

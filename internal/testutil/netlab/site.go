@@ -17,15 +17,16 @@ type Site struct {
 	Port uint16
 	// URL has no path, not even a slash.
 	URL string
-	// Flags are those of "sbxc run" that lead the name to the server and trust it.
+	// Flags are the flags of "sbxc run" that resolve the name to the server and trust its
+	// certificate.
 	Flags []string
 
 	mu   sync.Mutex
 	seen []string
 }
 
-// NewSite serves a host that [ServerIdentity] is good for until the box's test ends.
-// A nil handler answers with the method and the path: "GET /x\n".
+// NewSite serves a host that [ServerIdentity] is valid for, until the box's test ends. A
+// nil handler responds with the method and the path: "GET /x\n".
 func NewSite(b *lab.Box, host string, wire Wire, handler http.HandlerFunc) *Site {
 	b.T.Helper()
 	s := &Site{Host: host, Flags: []string{"--resolve", host + "=127.0.0.1"}}
@@ -35,7 +36,7 @@ func NewSite(b *lab.Box, host string, wire Wire, handler http.HandlerFunc) *Site
 		s.seen = append(s.seen, line)
 		s.mu.Unlock()
 		if handler == nil {
-			// Over HTTP/2, curl drops an answer that comes ahead of the request's end.
+			// Over HTTP/2, curl drops a response that arrives before the end of the request.
 			_, _ = io.Copy(io.Discard, r.Body)
 			fmt.Fprintln(w, line)
 		} else {
@@ -50,7 +51,8 @@ func NewSite(b *lab.Box, host string, wire Wire, handler http.HandlerFunc) *Site
 	return s
 }
 
-// RootFile returns a file that holds the root of [ServerIdentity], outside the box's home.
+// RootFile returns a file that contains the root certificate of [ServerIdentity], outside
+// the box's home.
 func RootFile(b *lab.Box) string {
 	b.T.Helper()
 	return b.Write(filepath.Join(b.Base, "root.pem"), string(ServerIdentity().RootPEM))

@@ -9,17 +9,17 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Paths lists every path of up to depth names beneath the roots. The name x is one
-// that no rule spells.
+// Paths lists every path of up to depth components beneath the roots. The component x
+// appears in no rule.
 func (u Universe) Paths(depth int) []policy.Path {
 	level := slices.Compact(slices.Sorted(slices.Values(u.Roots)))
 	var paths []policy.Path
 	for range depth + 1 {
 		var next []string
-		for _, directory := range level {
-			paths = append(paths, must(policy.ParsePath(directory+".")))
+		for _, dir := range level {
+			paths = append(paths, must(policy.ParsePath(dir+".")))
 			for _, name := range append(slices.Clip(u.Names), "x") {
-				next = append(next, directory+name+"/")
+				next = append(next, dir+name+"/")
 			}
 		}
 		level = next

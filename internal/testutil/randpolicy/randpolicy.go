@@ -1,4 +1,4 @@
-// Package randpolicy draws random policies, and accesses to try on them. Both come
+// Package randpolicy generates random policies, and accesses to try on them. Both come
 // from one small universe of names, so that rules often nest, overlap and conflict.
 package randpolicy
 
@@ -12,11 +12,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Universe holds the words that policies and accesses are made of.
+// Universe has the values that policies and accesses are made of.
 type Universe struct {
 	// Roots are where paths start, each with a final slash; Names follow them.
 	Roots, Names []string
-	// Globs stand for a name in protect and deny.
+	// Globs can replace a name in protect and deny entries.
 	Globs    []string
 	Programs []string
 	// HostPatterns go in rules, and Hosts in accesses.
@@ -29,9 +29,9 @@ type Universe struct {
 	// URLPatterns go in rules, and URLPaths in accesses.
 	URLPatterns []policy.URLPattern
 	URLPaths    []string
-	// Variables may hold a *, which accesses fill in.
+	// Variables may contain a *, which accesses fill in.
 	Variables, Syscalls, Secrets []string
-	// Approve lets rules ask, and NoSystem lets a policy drop the system base.
+	// Approve lets rules require approval, and NoSystem lets a policy drop the system base.
 	Approve, NoSystem bool
 }
 
@@ -76,7 +76,7 @@ func (u Universe) Policy() *rapid.Generator[*policy.Policy] {
 	})
 }
 
-// Edit draws a policy that is a few entries away from p, which it leaves as it is.
+// Edit draws a policy that differs from p in a few entries. It does not modify p.
 func (u Universe) Edit(p *policy.Policy) *rapid.Generator[*policy.Policy] {
 	return rapid.Custom(func(t *rapid.T) *policy.Policy {
 		edited := Clone(p)
@@ -133,7 +133,7 @@ func (u Universe) hostRule(t *rapid.T) policy.HostRule {
 	return policy.HostRule{Pattern: must(policy.ParseHostPattern(pick(t, u.HostPatterns)))}
 }
 
-// add makes one entry, of a kind that the universe has words for.
+// add adds one entry, of a kind that the universe has values for.
 func (u Universe) add(t *rapid.T, p *policy.Policy) {
 	grants := []policy.PathKind{policy.PathRead, policy.PathWrite, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState}
 	kinds := slices.Concat(

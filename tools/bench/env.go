@@ -30,12 +30,12 @@ type options struct {
 	effort            float64
 }
 
-// site is a throwaway directory with a home, a workspace and copies of the programs.
-type site struct {
+// benchEnv is a temporary directory with a home, a workspace and copies of the programs.
+type benchEnv struct {
 	ctx                   context.Context
 	effort                float64
 	base, home, workspace string
-	// sbxc, self, embedder and srt lie in base, where every user can reach them.
+	// sbxc, self, embedder and srt are in base, where every user can read them.
 	sbxc, self, embedder, srt string
 	// row is the one being measured.
 	row string
@@ -43,8 +43,8 @@ type site struct {
 	tree func() (string, error)
 }
 
-func newSite(ctx context.Context, o options) (s *site, err error) {
-	// Not /tmp, which is scratch in a sandbox, and where few people keep their work.
+func newBenchEnv(ctx context.Context, o options) (s *benchEnv, err error) {
+	// Avoid /tmp, which is scratch in a sandbox, and is not where people keep their work.
 	if o.parent == "" {
 		if o.parent = "/var/cache"; os.Geteuid() != 0 {
 			if o.parent, err = os.UserCacheDir(); err != nil {
@@ -59,13 +59,13 @@ func newSite(ctx context.Context, o options) (s *site, err error) {
 	if err := os.MkdirAll(o.parent, 0o755); err != nil {
 		return nil, err
 	}
-	s = &site{ctx: ctx, effort: o.effort}
+	s = &benchEnv{ctx: ctx, effort: o.effort}
 	if s.base, err = os.MkdirTemp(o.parent, "sbxc-bench-"); err != nil {
 		return nil, err
 	}
 	s.home, s.workspace, s.srt = s.path("home"), s.path("home/project"), s.path("srt")
 	s.sbxc, s.self, s.embedder = s.path("sbxc"), s.path("bench"), s.path("embedder")
-	s.tree = sync.OnceValues(s.plantTree)
+	s.tree = sync.OnceValues(s.createTree)
 	err = errors.Join(
 		os.Chmod(s.base, 0o755), os.MkdirAll(s.workspace, 0o755),
 		copyProgram(o.sbxc, s.sbxc), copyProgram(self, s.self),
@@ -74,7 +74,7 @@ func newSite(ctx context.Context, o options) (s *site, err error) {
 	if err != nil {
 		return nil, errors.Join(err, s.remove())
 	}
-	// Writing the copies out would disturb the first row.
+	// Writeback of the copies would otherwise disturb the first row.
 	unix.Sync()
 	return s, nil
 }
@@ -87,12 +87,12 @@ func copyProgram(from, to string) error {
 	return os.WriteFile(to, content, 0o755)
 }
 
-func (s *site) path(name string) string { return filepath.Join(s.base, name) }
+func (s *benchEnv) path(name string) string { return filepath.Join(s.base, name) }
 
-func (s *site) remove() error { return os.RemoveAll(s.base) }
+func (s *benchEnv) remove() error { return os.RemoveAll(s.base) }
 
 // command prepares a program to run in the workspace.
-func (s *site) command(args ...string) *exec.Cmd {
+func (s *benchEnv) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env = s.workspace, []string{"HOME=" + s.home, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
@@ -113,7 +113,7 @@ func output(cmd *exec.Cmd) (string, error) {
 // compiled is a policy as source, and as a bundle.
 type compiled struct{ source, bundle string }
 
-func (s *site) compile(name, body string) (compiled, error) {
+func (s *benchEnv) compile(name, body string) (compiled, error) {
 	c := compiled{s.path(name + ".sbx"), s.path(name + ".bundle")}
 	if err := os.WriteFile(c.source, fmt.Appendf(nil, "policy %q {\n%s\n}\n", name, body), 0o644); err != nil {
 		return c, err
@@ -122,8 +122,8 @@ func (s *site) compile(name, body string) (compiled, error) {
 	return c, err
 }
 
-// describe prints what the figures depend on, and the table's head.
-func (s *site) describe() error {
+// describe prints the conditions of the measurement, and the table's header.
+func (s *benchEnv) describe() error {
 	c, err := s.compile("files", filesOnly)
 	if err != nil {
 		return err
@@ -151,12 +151,12 @@ func (s *site) describe() error {
 }
 
 // asOrdinaryUser measures rows again, in a copy of this program that has no privilege.
-func (s *site) asOrdinaryUser(rows []row) error {
-	directory := s.path("user")
-	if err := errors.Join(os.Mkdir(directory, 0o755), os.Chown(directory, ordinaryID, ordinaryID)); err != nil {
+func (s *benchEnv) asOrdinaryUser(rows []row) error {
+	dir := s.path("user")
+	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chown(dir, ordinaryID, ordinaryID)); err != nil {
 		return err
 	}
-	cmd := s.command(s.self, "-sbxc", s.sbxc, "-srt", s.srt, "-in", directory, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
+	cmd := s.command(s.self, "-sbxc", s.sbxc, "-srt", s.srt, "-in", dir, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
 	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}}

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// roomy is the part of a policy that runs this program as the workload, under quotas
-// that are enforced and never reached.
-func (s *site) roomy(execute ...string) string {
+// generousPolicy returns the part of a policy that runs this program as the workload, under quotas
+// that are enforced but never reached.
+func (s *benchEnv) generousPolicy(execute ...string) string {
 	list := fmt.Sprintf("%q", s.self)
 	for _, path := range execute {
 		list += fmt.Sprintf(", %q", path)
@@ -35,15 +35,15 @@ quota {
 `, list, runtime.NumCPU())
 }
 
-// insideAndOut compares a command's own time in a sandbox with the usual presets and
-// outside one.
-func (s *site) insideAndOut(measure string, rounds int, directory, body string, command ...string) error {
+// compareInsideAndOutside compares a command's own run time in a sandbox with the usual presets and
+// outside any sandbox.
+func (s *benchEnv) compareInsideAndOutside(measure string, rounds int, dir, body string, command ...string) error {
 	c, err := s.compile(s.row, `extends = ["std/secrets", "std/repo", "std/git"]`+"\n"+body)
 	if err != nil {
 		return err
 	}
-	job := append([]string{s.self, workloadWord, "time"}, command...)
-	got, err := s.interleave(rounds, s.reported(directory, []string{s.sbxc, "run", c.bundle, "--"}, job), s.reported(directory, job))
+	job := append([]string{s.self, workloadArg, "time"}, command...)
+	got, err := s.interleave(rounds, s.reported(dir, []string{s.sbxc, "run", c.bundle, "--"}, job), s.reported(dir, job))
 	if err != nil {
 		return err
 	}
@@ -51,33 +51,33 @@ func (s *site) insideAndOut(measure string, rounds int, directory, body string, 
 	return nil
 }
 
-// build compiles Go's parser and type checker, which a new -D each time keeps out of
-// the cache. Both sides keep their temporary files in the workspace, so that the
-// sandbox gains nothing by a /tmp in memory.
-func build(s *site) error {
+// build compiles Go's parser and type checker. A new -D value each time bypasses the build
+// cache. Both sides keep their temporary files in the workspace, so that the sandbox gains
+// nothing from its in-memory /tmp.
+func build(s *benchEnv) error {
 	root, err := output(exec.CommandContext(s.ctx, "go", "env", "GOROOT"))
 	if err != nil {
 		return err
 	}
-	directory := filepath.Join(s.home, "build")
-	if err := os.Mkdir(directory, 0o755); err != nil {
+	dir := filepath.Join(s.home, "build")
+	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	return s.insideAndOut("go build go/types", 9, directory, s.roomy(root),
-		"env", "GOCACHE="+directory+"/cache", "GOTMPDIR="+directory, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
+	return s.compareInsideAndOutside("go build go/types", 9, dir, s.generousPolicy(root),
+		"env", "GOCACHE="+dir+"/cache", "GOTMPDIR="+dir, "XDG_CONFIG_HOME="+s.path("absent")+"/config", "CGO_ENABLED=0",
 		"sh", "-c", `"$0" build -gcflags="go/...=-D=$(date +%s%N)" go/types`, filepath.Join(root, "bin/go"))
 }
 
-func gitStatus(s *site) error {
+func gitStatus(s *benchEnv) error {
 	tree, err := s.tree()
 	if err != nil {
 		return err
 	}
-	return s.insideAndOut("git status of 100,000 files", 20, tree, s.roomy(), "git", "status", "--porcelain")
+	return s.compareInsideAndOutside("git status of 100,000 files", 20, tree, s.generousPolicy(), "git", "status", "--porcelain")
 }
 
-// globOverTree counts the whole run, and not the search alone.
-func globOverTree(s *site) error {
+// globOverTree times the whole run, not only the directory walk.
+func globOverTree(s *benchEnv) error {
 	tree, err := s.tree()
 	if err != nil {
 		return err
@@ -103,20 +103,20 @@ paths {
 	return nil
 }
 
-// plantTree commits 100,000 files in 5,000 directories, beside ten ignored .env files.
-func (s *site) plantTree() (string, error) {
+// createTree commits 100,000 files in 5,000 directories, and adds ten ignored .env files.
+func (s *benchEnv) createTree() (string, error) {
 	tree := filepath.Join(s.home, "tree")
-	// Git reads again every file that is as young as its index.
+	// Git rereads every file that is as new as its index.
 	past := time.Now().Add(-time.Hour)
 	for i := range 5000 {
-		directory := filepath.Join(tree, fmt.Sprintf("area%d/package%d/part%d", i/500, i/25%20, i%25))
-		err := errors.Join(s.ctx.Err(), os.MkdirAll(directory, 0o755))
+		dir := filepath.Join(tree, fmt.Sprintf("area%d/package%d/part%d", i/500, i/25%20, i%25))
+		err := errors.Join(s.ctx.Err(), os.MkdirAll(dir, 0o755))
 		for j := range 20 {
-			name := filepath.Join(directory, fmt.Sprintf("source%d.txt", j))
+			name := filepath.Join(dir, fmt.Sprintf("source%d.txt", j))
 			err = errors.Join(err, os.WriteFile(name, nil, 0o644), os.Chtimes(name, past, past))
 		}
 		if i%500 == 0 {
-			err = errors.Join(err, os.WriteFile(filepath.Join(directory, ".env"), []byte("KEY=1\n"), 0o644))
+			err = errors.Join(err, os.WriteFile(filepath.Join(dir, ".env"), []byte("KEY=1\n"), 0o644))
 		}
 		if err != nil {
 			return "", err
