@@ -26,5 +26,5 @@ test-packages:
 $(GOLANGCI_LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-# The heavy suites, which make test leaves out.
+# The other targets, such as the slow suites that make test leaves out.
 include $(wildcard scripts/make/*.mk)

@@ -1,5 +1,5 @@
 name: sbxc lint
-description: Fails a pull request whose sandbox policies are dangerous, wider than before, or past a boundary.
+description: Fails a pull request whose sandbox policies are dangerous, wider than before, or beyond a boundary.
 
 inputs:
   paths:
@@ -12,7 +12,7 @@ inputs:
     description: A policy that no other may exceed.
     default: ""
   fail-on:
-    description: The least severity that fails, out of critical, high, medium and low.
+    description: The lowest severity that fails the check. One of critical, high, medium and low.
     default: high
   sarif-file:
     description: Where to write a SARIF report as well.
@@ -28,11 +28,11 @@ runs:
     - name: Build sbxc
       shell: bash
       working-directory: ${{ github.action_path }}
-      # Only a bundle's filters need libseccomp to be checked.
+      # libseccomp is needed only to check a bundle's seccomp filters.
       run: |
         pkg-config --exists libseccomp 2>/dev/null || export CGO_ENABLED=0
         GOWORK=off go build -buildvcs=false -o "$RUNNER_TEMP/sbxc" ./cmd/sbxc
-    # The inputs travel as variables, so that the shell never reads them as code.
+    # The inputs are passed as environment variables, so that the shell never reads them as code.
     - name: Lint the policies
       shell: bash
       env:

@@ -1,5 +1,6 @@
-// Package compile runs the targets on a policy and fills a bundle with their
-// artifacts. The same policy and tool versions give the same bytes.
+// Package compile turns a policy into a bundle, which holds the artifacts that the runner
+// applies, or into an export for another runtime. The same policy, sbxc and libseccomp
+// always produce the same bytes.
 package compile
 
 import (
@@ -15,19 +16,18 @@ import (
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
-// Compile returns the whole bundle, ready for [bundle.Bundle.Write].
+// Compile returns the complete bundle, ready for [bundle.Bundle.Write].
 func Compile(p *policy.Policy) (*bundle.Bundle, error) {
 	return build(p, true, bundle.AMD64, bundle.ARM64)
 }
 
-// ForLaunch returns just what a launch on this machine needs, and so is quicker: one
-// filter, and none of the files that are there for people. The result can be run
-// but not written.
+// ForLaunch returns only what a launch on this machine needs, which is faster: one seccomp
+// filter, and neither seccomp.json nor network.nft. The result can be run but not written.
 func ForLaunch(p *policy.Policy) (*bundle.Bundle, error) {
 	return build(p, false, bundle.Arch(runtime.GOARCH))
 }
 
-func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
+func build(p *policy.Policy, complete bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
 	if problems := p.Validate(); len(problems) > 0 {
 		return nil, fmt.Errorf("policy %q: %w", p.Name, problems[0])
 	}
@@ -46,7 +46,7 @@ func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bun
 			return nil, fmt.Errorf("policy %q: %w", p.Name, err)
 		}
 	}
-	if forPeople {
+	if complete {
 		if err := render(p, b); err != nil {
 			return nil, fmt.Errorf("policy %q: %w", p.Name, err)
 		}
@@ -54,7 +54,7 @@ func build(p *policy.Policy, forPeople bool, arches ...bundle.Arch) (*bundle.Bun
 	return b, nil
 }
 
-// render adds the files that the runner does not use.
+// render adds the files that are for reviewers and other tools. The runner does not use them.
 func render(p *policy.Policy, b *bundle.Bundle) error {
 	b.NetworkText = nftables.Render(b.Network)
 	profile, err := seccomp.Profile(p)

@@ -43,14 +43,14 @@ func save(t testing.TB, p *policy.Policy) (dir string) {
 func TestBundlesAreReproducible(t *testing.T) {
 	sources := get(filepath.Abs(samples))(t)
 	digests := map[string]string{}
-	for round, directory := range []string{t.TempDir(), filepath.Join(t.TempDir(), "autre dossier é")} {
-		if err := os.CopyFS(directory, os.DirFS(sources)); err != nil {
+	for round, dir := range []string{t.TempDir(), filepath.Join(t.TempDir(), "autre dossier é")} {
+		if err := os.CopyFS(dir, os.DirFS(sources)); err != nil {
 			t.Fatal(err)
 		}
-		t.Setenv("HOME", directory)
-		t.Chdir(directory)
+		t.Setenv("HOME", dir)
+		t.Chdir(dir)
 		// One round names the files absolutely, and the other relatively.
-		for _, path := range get(filepath.Glob(filepath.Join([]string{directory, "."}[round], "*.sbx")))(t) {
+		for _, path := range get(filepath.Glob(filepath.Join([]string{dir, "."}[round], "*.sbx")))(t) {
 			for _, p := range get(lang.Load(path, lang.Options{}))(t).Policies {
 				b := get(bundle.Read(save(t, p)))(t)
 				if first, ok := digests[p.Name]; ok != (round == 1) || ok && first != b.Digest() {
@@ -75,9 +75,9 @@ func TestBundlesAreReproducible(t *testing.T) {
 
 func TestForLaunchMatchesCompile(t *testing.T) {
 	p, native := codingAgent(t), bundle.Arch(runtime.GOARCH)
-	whole, part := get(get(compile.Compile(p))(t).Files())(t), get(get(compile.ForLaunch(p))(t).Files())(t)
+	complete, part := get(get(compile.Compile(p))(t).Files())(t), get(get(compile.ForLaunch(p))(t).Files())(t)
 	for name, data := range part {
-		if !bytes.Equal(data, whole[name]) {
+		if !bytes.Equal(data, complete[name]) {
 			t.Errorf("%s differs", name)
 		}
 	}
@@ -102,7 +102,16 @@ func TestDriftIsFound(t *testing.T) {
 	}
 }
 
-func TestFaultyPolicyIsNotCompiled(t *testing.T) {
+func TestAnEquivalentFilterIsNotDrift(t *testing.T) {
+	b := get(compile.Compile(codingAgent(t)))(t)
+	loadNumber := []byte{0x20, 0, 0, 0, 0, 0, 0, 0}
+	b.Seccomp[bundle.AMD64] = append(loadNumber, b.Seccomp[bundle.AMD64]...)
+	if drift := get(compile.FindDrift(b))(t); drift.Changed != nil {
+		t.Errorf("got %+v", drift)
+	}
+}
+
+func TestInvalidPolicyIsNotCompiled(t *testing.T) {
 	_, err := compile.Compile(&policy.Policy{Paths: []policy.PathRule{{Kind: policy.PathWrite, Path: "./"}}})
 	if err == nil || !strings.Contains(err.Error(), "file_write") {
 		t.Errorf("got %v", err)

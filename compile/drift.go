@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/base/syscallset"
 	"github.com/sbxc/sbxc/targets/seccomp"
 )
 
-// Drift says where a bundle's artifacts are not what its own policy compiles to.
-// The runner applies the artifacts, so a report on the policy then describes
-// another sandbox. The cause is an edit, or another version of sbxc or libseccomp.
+// Drift lists the artifacts of a bundle that differ from what its own policy compiles to.
+// The runner applies the artifacts, so a report on the policy then describes a different
+// sandbox. The cause is an edit, or another version of sbxc.
 type Drift struct {
 	// Changed names the files that differ.
 	Changed []string
@@ -20,7 +21,9 @@ type Drift struct {
 	Unchecked []string
 }
 
-// FindDrift compiles the policy in a bundle's manifest again, and compares.
+// FindDrift compiles the policy in a bundle's manifest again, and compares the artifacts.
+// Two seccomp filters count as equal if they return the same value for every system call,
+// because versions of libseccomp order the same rules differently.
 func FindDrift(b *bundle.Bundle) (Drift, error) {
 	var drift Drift
 	fresh, err := Compile(b.Manifest.Policy)
@@ -30,6 +33,11 @@ func FindDrift(b *bundle.Bundle) (Drift, error) {
 	}
 	if err != nil {
 		return drift, err
+	}
+	for arch, filter := range fresh.Seccomp {
+		if own := b.Seccomp[arch]; !bytes.Equal(own, filter) && syscallset.Equivalent(own, filter) {
+			fresh.Seccomp[arch] = own
+		}
 	}
 	want, err := fresh.Files()
 	if err != nil {

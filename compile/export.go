@@ -34,17 +34,17 @@ const (
 type exporter struct {
 	target Target
 	export func(*policy.Policy, export.Options) (*export.Result, error)
-	// reads names the options that the target has a use for.
-	reads string
+	// options names the fields of [export.Options] that the target uses.
+	options string
 }
 
 var exporters = [...]exporter{
-	{OCI, oci.Export, "--workspace --home --rootfs --user COMMAND"},
-	{Docker, docker.Export, "--workspace --home --image --user COMMAND"},
-	{Kubernetes, kubernetes.Export, "--image --claim --user COMMAND"},
-	{Systemd, systemd.Export, "--workspace --home"},
-	{AppArmor, apparmor.Export, "--workspace --home"},
-	{Deno, deno.Export, "--workspace --home"},
+	{OCI, oci.Export, "workspace home rootfs user command"},
+	{Docker, docker.Export, "workspace home image user command"},
+	{Kubernetes, kubernetes.Export, "image claim user command"},
+	{Systemd, systemd.Export, "workspace home"},
+	{AppArmor, apparmor.Export, "workspace home"},
+	{Deno, deno.Export, "workspace home"},
 	{Nftables, firewall.Export, ""},
 }
 
@@ -57,12 +57,12 @@ func Targets() []Target {
 	return targets
 }
 
-// Export returns a policy in another runtime's terms. The result may grant more than
-// the policy: the caller must look at its Gaps. Its last file is the record of them.
+// Export translates a policy into another runtime's configuration. The result may allow
+// more than the policy does, so the caller must check its Gaps. Its last file records them.
 func Export(p *policy.Policy, target Target, o export.Options) (*export.Result, error) {
 	i := slices.Index(Targets(), target)
 	if i < 0 {
-		return nil, fmt.Errorf("there is no target %q; the targets are %s", target, strings.Trim(fmt.Sprint(Targets()), "[]"))
+		return nil, fmt.Errorf("unknown target %q; the targets are %s", target, strings.Trim(fmt.Sprint(Targets()), "[]"))
 	}
 	if problems := p.Validate(); len(problems) > 0 {
 		return nil, fmt.Errorf("policy %q: %w", p.Name, problems[0])
@@ -76,7 +76,7 @@ func Export(p *policy.Policy, target Target, o export.Options) (*export.Result, 
 		return nil, fmt.Errorf("exporting policy %q to %s: %w", p.Name, target, err)
 	}
 	if ignored != nil {
-		result.Notes = append(result.Notes, "this target has no use for "+strings.Join(ignored, ", "))
+		result.Notes = append(result.Notes, "this target ignores these options: "+strings.Join(ignored, ", "))
 	}
 	record := export.Record{Version: 1, Target: string(target), Policy: p.Name, Gaps: result.Gaps, Losses: result.Losses, Notes: result.Notes}
 	for _, file := range result.Files {
@@ -90,20 +90,20 @@ func Export(p *policy.Policy, target Target, o export.Options) (*export.Result, 
 	return result, nil
 }
 
-// check refuses an option that could not be written, and names those that the target ignores.
+// check rejects an option that an export could not hold, and lists those that the target ignores.
 func (e exporter) check(o export.Options) (ignored []string, err error) {
 	for _, option := range []struct {
 		name, text string
 		given      bool
 	}{
-		{"--workspace", o.Workspace, false}, {"--home", o.Home, false}, {"--rootfs", o.Rootfs, false}, {"--image", o.Image, false},
-		{"--claim", o.Claim, false}, {"--user", "", o.User != nil}, {"COMMAND", strings.Join(o.Command, " "), len(o.Command) > 0},
+		{"workspace", o.Workspace, false}, {"home", o.Home, false}, {"rootfs", o.Rootfs, false}, {"image", o.Image, false},
+		{"claim", o.Claim, false}, {"user", "", o.User != nil}, {"command", strings.Join(o.Command, " "), len(o.Command) > 0},
 	} {
-		if (option.given || option.text != "") && !slices.Contains(strings.Fields(e.reads), option.name) {
+		if (option.given || option.text != "") && !slices.Contains(strings.Fields(e.options), option.name) {
 			ignored = append(ignored, option.name)
 		}
 		if !utf8.ValidString(option.text) || strings.ContainsRune(option.text, 0) {
-			return nil, fmt.Errorf("%s is not plain UTF-8 text, which every export is", option.name)
+			return nil, fmt.Errorf("the %s option holds a NUL byte or invalid UTF-8, which an export cannot represent", option.name)
 		}
 	}
 	return ignored, nil

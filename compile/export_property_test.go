@@ -25,7 +25,7 @@ func eachExport(t *testing.T, target compile.Target, count int, check func(*poli
 		if len(p.Validate()) > 0 {
 			continue
 		}
-		result, err := compile.Export(p, target, assumedPlaces())
+		result, err := compile.Export(p, target, assumedOptions())
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
@@ -35,7 +35,7 @@ func eachExport(t *testing.T, target compile.Target, count int, check func(*poli
 	}
 }
 
-func TestEveryWitnessIsOneThatThePolicyDisagreesOn(t *testing.T) {
+func TestEveryWitnessShowsARealDifference(t *testing.T) {
 	for _, target := range compile.Targets() {
 		t.Run(string(target), func(t *testing.T) {
 			eachExport(t, target, 50, func(d *policy.Decider, result *export.Result) {
@@ -142,7 +142,13 @@ func reaches(mounts []mount, verb policy.Verb, abs string) bool {
 			nearest = m
 		}
 	}
-	return nearest.host && map[policy.Verb]bool{policy.Read: true, policy.Write: nearest.write, policy.Delete: nearest.write, policy.Exec: nearest.executes}[verb]
+	switch verb {
+	case policy.Write, policy.Delete:
+		return nearest.host && nearest.write
+	case policy.Exec:
+		return nearest.host && nearest.executes
+	}
+	return nearest.host
 }
 
 // causes names the features that may let a denied access through.
@@ -185,10 +191,10 @@ func TestMountsDifferFromDecideOnlyWhereTheExportSaysSo(t *testing.T) {
 						case got && want:
 							agreed++
 						case got && !mentions(result.Gaps, causes(d, a)...):
-							t.Errorf("%q is allowed in silence", a)
+							t.Errorf("%q is allowed, but no gap is listed", a)
 							return
 						case !got && want && !image && !mentions(result.Losses, export.Paths, export.Sockets):
-							t.Errorf("%q is lost in silence", a)
+							t.Errorf("%q is denied, but no loss is listed", a)
 							return
 						}
 					}
@@ -260,9 +266,9 @@ func TestNetworkPolicyDiffersFromDecideOnlyWhereTheExportSaysSo(t *testing.T) {
 					agreed++
 				case got && want == policy.Ask && !mentions(result.Gaps, export.Approve, export.Names),
 					got && want == policy.Deny && (!mentions(result.Gaps, export.Names) || policy.Classify(addr) == policy.MetadataAddress):
-					t.Errorf("%q is allowed in silence", a)
+					t.Errorf("%q is allowed, but no gap is listed", a)
 				case !got && want != policy.Deny && !mentions(result.Losses, export.Approve):
-					t.Errorf("%q is lost in silence", a)
+					t.Errorf("%q is denied, but no loss is listed", a)
 				}
 			}
 		}

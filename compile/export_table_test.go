@@ -12,7 +12,7 @@ import (
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-// probe is a policy that leans on one feature. A difference in a wider feature,
+// probe is a policy that uses one feature. A difference in a wider feature,
 // such as files that are not confined at all, counts for it too.
 type probe struct {
 	meaning, body string
@@ -99,7 +99,7 @@ func coverageTable(t *testing.T) string {
 	return table.String()
 }
 
-// The manual's table is what the exporters report of a policy for each feature.
+// The manual's table is generated from what each exporter reports for each feature's probe.
 func TestTheManualsTableIsCurrent(t *testing.T) {
 	const page, begin, end = "../docs/exports.md", "<!-- generated: make export-table -->\n", "<!-- end of generated -->\n"
 	text, err := os.ReadFile(page)
@@ -110,7 +110,7 @@ func TestTheManualsTableIsCurrent(t *testing.T) {
 	shown, after, found := strings.Cut(rest, end)
 	switch table := coverageTable(t); {
 	case !found:
-		t.Fatal("the page lacks the marks around the table")
+		t.Fatal("the page lacks the markers around the table")
 	case shown == table:
 	case os.Getenv("SBXC_UPDATE_DOCS") == "":
 		t.Errorf("the table is stale; run make export-table. It should be:\n%s", table)

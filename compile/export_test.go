@@ -17,7 +17,7 @@ import (
 
 const everyCapability = `capabilities = ["full_file", "full_network", "spawn_process", "environment_access"]` + "\n"
 
-func assumedPlaces() export.Options {
+func assumedOptions() export.Options {
 	layout := policy.AssumedLayout()
 	return export.Options{Workspace: layout.Workspace, Home: layout.Home}
 }
@@ -37,7 +37,7 @@ func policyOf(t *testing.T, body string) *policy.Policy {
 
 func exportOf(t *testing.T, body string, target compile.Target) *export.Result {
 	t.Helper()
-	result, err := compile.Export(policyOf(t, body), target, assumedPlaces())
+	result, err := compile.Export(policyOf(t, body), target, assumedOptions())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,11 +48,11 @@ func mentions(differences []export.Difference, features ...export.Feature) bool 
 	return slices.ContainsFunc(differences, func(d export.Difference) bool { return slices.Contains(features, d.Feature) })
 }
 
-func TestOnlyABoundaryThatIsStrongEnoughHasNoGap(t *testing.T) {
-	met := map[policy.Isolation][]compile.Target{
+func TestWeakerIsolationIsAGap(t *testing.T) {
+	sufficient := map[policy.Isolation][]compile.Target{
 		policy.Process: compile.Targets(), policy.GVisor: {compile.Docker, compile.Kubernetes}, policy.MicroVM: {compile.Kubernetes}, policy.Wasm: nil,
 	}
-	for isolation, targets := range met {
+	for isolation, targets := range sufficient {
 		for _, target := range compile.Targets() {
 			if gap := mentions(exportOf(t, `isolation = "`+string(isolation)+`"`, target).Gaps, export.Isolation); gap == slices.Contains(targets, target) {
 				t.Errorf("%s on %s: a gap is listed: %v", isolation, target, gap)
@@ -61,7 +61,7 @@ func TestOnlyABoundaryThatIsStrongEnoughHasNoGap(t *testing.T) {
 	}
 }
 
-func TestAnExportHoldsNothingOfTheMachine(t *testing.T) {
+func TestAnExportDoesNotDependOnTheMachine(t *testing.T) {
 	const body = `extends = ["std/secrets", "std/repo", "std/git", "std/node"]` + "\n" + everyCapability + `paths { write = ["./"] }
 		egress "a" { hosts = ["a.example.com", "*.example.org", "10.0.0.0/8"] }
 		env { pass = ["CI"] }`
@@ -76,7 +76,7 @@ func TestAnExportHoldsNothingOfTheMachine(t *testing.T) {
 	}
 }
 
-func TestExportRefusesAPlaceThatWidensThePolicy(t *testing.T) {
+func TestExportRejectsInvalidOptions(t *testing.T) {
 	const editing = everyCapability + `paths { write = ["./"] }` + "\n"
 	for _, c := range []struct {
 		target     compile.Target
@@ -106,15 +106,15 @@ func TestExportRefusesAPlaceThatWidensThePolicy(t *testing.T) {
 func TestWriteExportReplacesOnlyAnExport(t *testing.T) {
 	parent := t.TempDir()
 	dir := filepath.Join(parent, "out")
-	holds := func(directory string, want ...string) {
+	expectEntries := func(path string, want ...string) {
 		t.Helper()
-		entries, _ := os.ReadDir(directory)
+		entries, _ := os.ReadDir(path)
 		var names []string
 		for _, entry := range entries {
 			names = append(names, entry.Name())
 		}
 		if !slices.Equal(names, want) {
-			t.Fatalf("%s holds %q, want %q", directory, names, want)
+			t.Fatalf("%s holds %q, want %q", path, names, want)
 		}
 	}
 	check := func(err error) {
@@ -124,11 +124,11 @@ func TestWriteExportReplacesOnlyAnExport(t *testing.T) {
 		}
 	}
 	check(compile.WriteExport(exportOf(t, "", compile.Docker), dir))
-	holds(dir, "compose.yaml", "export.json", "run.sh", "seccomp.json")
+	expectEntries(dir, "compose.yaml", "export.json", "run.sh", "seccomp.json")
 	check(os.MkdirAll(filepath.Join(dir, "rootfs", "bin"), 0o755))
 	check(compile.WriteExport(exportOf(t, "", compile.OCI), dir))
-	holds(dir, "config.json", "export.json", "rootfs")
-	holds(filepath.Join(dir, "rootfs"), "bin")
+	expectEntries(dir, "config.json", "export.json", "rootfs")
+	expectEntries(filepath.Join(dir, "rootfs"), "bin")
 
 	failing := exportOf(t, "", compile.Deno)
 	failing.Files = append(failing.Files, failing.Files[0])
@@ -139,8 +139,8 @@ func TestWriteExportReplacesOnlyAnExport(t *testing.T) {
 	if err := compile.WriteExport(exportOf(t, "", compile.Deno), dir); err == nil || !strings.Contains(err.Error(), `"notes.txt"`) {
 		t.Errorf("got %v", err)
 	}
-	holds(dir, "config.json", "export.json", "notes.txt", "rootfs")
-	holds(parent, "out")
+	expectEntries(dir, "config.json", "export.json", "notes.txt", "rootfs")
+	expectEntries(parent, "out")
 
 	var record export.Record
 	text, err := os.ReadFile(filepath.Join(dir, export.RecordFile))

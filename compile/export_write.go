@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,15 +9,16 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/atomicdir"
 	"github.com/sbxc/sbxc/targets/export"
 )
 
-// rootfsDir is where an OCI runtime looks for the image, beside config.json. It
-// is the user's, and moves on to the new export.
+// rootfsDir is where an OCI runtime looks for the image, beside config.json. The user
+// puts it there, so it is moved into the new export.
 const rootfsDir = "rootfs"
 
-// WriteExport makes dir hold the export's files, in one step. dir may be missing,
-// empty or an older export; any other is left alone.
+// WriteExport atomically replaces dir with the export's files. dir may be missing, empty
+// or an older export. Any other directory is an error, and is left unchanged.
 func WriteExport(result *export.Result, dir string) error {
 	if dir == "" {
 		return errors.New("the export's directory needs a name")
@@ -29,101 +29,51 @@ func WriteExport(result *export.Result, dir string) error {
 	return nil
 }
 
-func writeExport(files []export.File, dir string) error {
-	dir, err := filepath.Abs(dir)
+func writeExport(exported []export.File, dir string) error {
+	dir, err := atomicdir.Resolve(dir)
 	if err != nil {
 		return err
 	}
-	if target, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = target
-	}
-	older, exists, err := olderExport(dir)
+	older, err := olderExport(dir)
 	if err != nil {
 		return err
 	}
-	staging := filepath.Join(filepath.Dir(dir), ".sbxc-"+rand.Text())
-	if err := os.MkdirAll(staging, 0o777); err != nil {
-		return err
+	files := make([]atomicdir.File, len(exported))
+	for i, file := range exported {
+		files[i] = atomicdir.File{Name: file.Name, Content: file.Content, Executable: file.Executable}
 	}
-	// After the exchange, staging is the older export. Files go by name, so that one
-	// that someone added meanwhile survives.
-	defer func() {
-		for _, name := range older {
-			_ = os.Remove(filepath.Join(staging, name))
-		}
-		_ = os.Remove(staging)
-	}()
-	for _, file := range files {
-		older = append(older, file.Name)
-		if err := writeFile(filepath.Join(staging, file.Name), file); err != nil {
-			return err
-		}
-	}
-	if !exists {
-		return os.Rename(staging, dir)
-	}
-	if err := exchange(staging, dir); err != nil {
-		return err
-	}
-	if err := os.Rename(filepath.Join(staging, rootfsDir), filepath.Join(dir, rootfsDir)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return atomicdir.Replace(dir, files, older, []string{rootfsDir})
 }
 
-// olderExport lists the files in dir, if its record names them all.
-func olderExport(dir string) (names []string, exists bool, err error) {
+// olderExport lists the files in dir. It fails if one of them does not belong to an export.
+func olderExport(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
-	} else if err != nil {
-		return nil, false, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
-	var record struct {
-		Target string
-		Files  []string
-	}
-	if text, err := os.ReadFile(filepath.Join(dir, export.RecordFile)); err == nil && json.Unmarshal(text, &record) == nil && slices.Contains(Targets(), Target(record.Target)) {
-		record.Files = append(record.Files, export.RecordFile)
-	} else {
-		record.Files = nil
-	}
+	recorded := recordedFiles(dir)
 	for _, entry := range entries {
 		if entry.Name() == rootfsDir {
 			continue
 		}
-		if !slices.Contains(record.Files, entry.Name()) || !entry.Type().IsRegular() {
-			return nil, true, fmt.Errorf("the directory holds %q, which is no part of an export; name a new or empty directory", entry.Name())
+		if !slices.Contains(recorded, entry.Name()) || !entry.Type().IsRegular() {
+			return nil, fmt.Errorf("the directory holds %q, which is no part of an export; name a new or empty directory", entry.Name())
 		}
 		names = append(names, entry.Name())
 	}
-	return names, true, nil
+	return names, nil
 }
 
-func writeFile(path string, file export.File) error {
-	mode := os.FileMode(0o666)
-	if file.Executable {
-		mode = 0o777
+// recordedFiles returns the export's record in dir and the files that it lists, or nil if
+// there is no valid record.
+func recordedFiles(dir string) []string {
+	var record struct {
+		Target Target
+		Files  []string
 	}
-	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = out.Write(file.Content)
-	return errors.Join(err, out.Sync(), out.Close())
-}
-
-// exchange returns each of two directories the other's name.
-func exchange(fresh, dir string) error {
-	if exchangeAtOnce(fresh, dir) {
+	text, err := os.ReadFile(filepath.Join(dir, export.RecordFile))
+	if err != nil || json.Unmarshal(text, &record) != nil || !slices.Contains(Targets(), record.Target) {
 		return nil
 	}
-	older := fresh + ".old"
-	if err := os.Rename(dir, older); err != nil {
-		return err
-	}
-	if err := os.Rename(fresh, dir); err != nil {
-		return errors.Join(err, os.Rename(older, dir))
-	}
-	return os.Rename(older, fresh)
+	return append(record.Files, export.RecordFile)
 }

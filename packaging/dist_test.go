@@ -16,7 +16,8 @@ import (
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-func do(t *testing.T, dir string, args ...string) string {
+// output runs a command that must succeed, and returns what it prints.
+func output(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = dir
@@ -27,7 +28,7 @@ func do(t *testing.T, dir string, args ...string) string {
 	return string(out)
 }
 
-func holds(t *testing.T, what, text string, wanted ...string) {
+func expectText(t *testing.T, what, text string, wanted ...string) {
 	t.Helper()
 	for _, want := range wanted {
 		if !strings.Contains(text, want) {
@@ -43,12 +44,12 @@ func unpacked(t *testing.T) string {
 		t.Fatalf("want one package in dist, have %q; run make test-dist", packages)
 	}
 	root := filepath.Join(lab.NewBox(t, os.Geteuid() == 0).Base, "root")
-	do(t, ".", "dpkg-deb", "--raw-extract", packages[0], root)
+	output(t, ".", "dpkg-deb", "--raw-extract", packages[0], root)
 	return root
 }
 
-// works lints, compiles and runs an example, as root and as an ordinary user.
-func works(t *testing.T, sbxc, examples string) {
+// checkExample lints, compiles and runs an example, as root and as an ordinary user.
+func checkExample(t *testing.T, sbxc, examples string) {
 	t.Run("example", func(t *testing.T) {
 		lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 			example, key := filepath.Join(examples, "untrusted-snippet.sbx"), b.Write("~/.ssh/id_ed25519", "the key")
@@ -65,20 +66,20 @@ func works(t *testing.T, sbxc, examples string) {
 
 func TestPackage(t *testing.T) {
 	root := unpacked(t)
-	works(t, root+"/usr/bin/sbxc", root+"/usr/share/doc/sbxc/examples")
-	do(t, root, "md5sum", "--check", "DEBIAN/md5sums")
-	version := strings.Fields(do(t, root, "usr/bin/sbxc", "--version"))
-	holds(t, "the control file", do(t, root, "cat", "DEBIAN/control"), "\nVersion: "+version[len(version)-1]+"\n", "libseccomp (= ")
-	holds(t, "the copyright file", do(t, root, "cat", "usr/share/doc/sbxc/copyright"),
+	checkExample(t, root+"/usr/bin/sbxc", root+"/usr/share/doc/sbxc/examples")
+	output(t, root, "md5sum", "--check", "DEBIAN/md5sums")
+	version := strings.Fields(output(t, root, "usr/bin/sbxc", "--version"))
+	expectText(t, "the control file", output(t, root, "cat", "DEBIAN/control"), "\nVersion: "+version[len(version)-1]+"\n", "libseccomp (= ")
+	expectText(t, "the copyright file", output(t, root, "cat", "usr/share/doc/sbxc/copyright"),
 		"GNU LESSER GENERAL PUBLIC LICENSE", "libseccomp=", "glibc=", "github.com/hashicorp/hcl/v2@", "Mozilla Public License", "The Go Authors")
-	holds(t, "bash's completion", do(t, root, "bash", "-ec", ". usr/share/bash-completion/completions/sbxc; complete -p sbxc"), "sbxc")
-	holds(t, "zsh's completion", do(t, root, "cat", "usr/share/zsh/vendor-completions/_sbxc"), "#compdef sbxc")
-	holds(t, "fish's completion", do(t, root, "cat", "usr/share/fish/vendor_completions.d/sbxc.fish"), "complete -c sbxc")
+	expectText(t, "bash's completion", output(t, root, "bash", "-ec", ". usr/share/bash-completion/completions/sbxc; complete -p sbxc"), "sbxc")
+	expectText(t, "zsh's completion", output(t, root, "cat", "usr/share/zsh/vendor-completions/_sbxc"), "#compdef sbxc")
+	expectText(t, "fish's completion", output(t, root, "cat", "usr/share/fish/vendor_completions.d/sbxc.fish"), "complete -c sbxc")
 
-	page := do(t, root, "env", "LC_ALL=C", "MANWIDTH=120", "man", "--warnings", "-l", "usr/share/man/man1/sbxc.1.gz")
-	holds(t, "the man page", page, "sbxc lint PATH...", "--fail-on SEVERITY", "sbxc audit verify", "sbxc run sandbox.sbx -- ")
+	page := output(t, root, "env", "LC_ALL=C", "MANWIDTH=120", "man", "--warnings", "-l", "usr/share/man/man1/sbxc.1.gz")
+	expectText(t, "the man page", page, "sbxc lint PATH...", "--fail-on SEVERITY", "sbxc audit verify", "sbxc run sandbox.sbx -- ")
 	if strings.Contains(page, "troff:") {
-		t.Errorf("the man page has faults:\n%s", page)
+		t.Errorf("the man page has formatting errors:\n%s", page)
 	}
 	if exec.Command(root+"/usr/bin/sbxc", "manpage", "2030-01-01").Run() == nil {
 		t.Error("the man page's generator is linked into sbxc")
@@ -89,7 +90,7 @@ func TestProfileIsInstalledWhereAppArmorCanReadIt(t *testing.T) {
 	root := unpacked(t)
 	profile := root + "/etc/apparmor.d/sbxc"
 	after := func(script, reason string) string {
-		do(t, root, "env", "DPKG_ROOT="+root, "DEBIAN/"+script, reason)
+		output(t, root, "env", "DPKG_ROOT="+root, "DEBIAN/"+script, reason)
 		target, _ := os.Readlink(profile)
 		return target
 	}
@@ -100,28 +101,28 @@ func TestProfileIsInstalledWhereAppArmorCanReadIt(t *testing.T) {
 	lab.Check(t, os.WriteFile(root+"/etc/apparmor.d/abi/4.0", nil, 0o644))
 	after("postinst", "configure")
 	after("prerm", "upgrade")
-	holds(t, "the profile", do(t, root, "cat", root+after("postinst", "configure")), "profile sbxc /usr/bin/sbxc", "userns,")
+	expectText(t, "the profile", output(t, root, "cat", root+after("postinst", "configure")), "profile sbxc /usr/bin/sbxc", "userns,")
 	if after("prerm", "remove") != "" {
-		t.Error("the profile outlives the package")
+		t.Error("the profile remains after the package is removed")
 	}
 	lab.Check(t, os.WriteFile(profile, []byte("their own"), 0o644))
 	after("postinst", "configure")
 	after("prerm", "remove")
-	holds(t, "the administrator's profile", do(t, root, "cat", profile), "their own")
+	expectText(t, "the administrator's profile", output(t, root, "cat", profile), "their own")
 }
 
 func TestBuildFromAGitURL(t *testing.T) {
 	checkout, err := filepath.Abs("..")
 	lab.Check(t, err)
 	base := lab.NewBox(t, os.Geteuid() == 0).Base
-	do(t, base, "git", "clone", "--quiet", "file://"+checkout, "sbxc")
-	do(t, base+"/sbxc", "make", "build")
-	works(t, base+"/sbxc/bin/sbxc", base+"/sbxc/examples")
+	output(t, base, "git", "clone", "--quiet", "file://"+checkout, "sbxc")
+	output(t, base+"/sbxc", "make", "build")
+	checkExample(t, base+"/sbxc/bin/sbxc", base+"/sbxc/examples")
 }
 
 func TestBinariesAndChecksums(t *testing.T) {
 	linux := "sbxc-linux-" + runtime.GOARCH
-	holds(t, "SHA256SUMS", do(t, "../dist", "env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"),
+	expectText(t, "SHA256SUMS", output(t, "../dist", "env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"),
 		linux+": OK", "sbxc-darwin-amd64: OK", "sbxc-darwin-arm64: OK", ".deb: OK", "NOTICES: OK", "source.tar.gz: OK")
 	binary, err := elf.Open("../dist/" + linux)
 	lab.Check(t, err)

@@ -16,8 +16,8 @@ func compileCommand() *cobra.Command {
 		Use:   "compile POLICY -o DIR [--target NAME [-- COMMAND...]]",
 		Short: "Compile a policy to a bundle, or export it to another runtime",
 		Long: "Compile writes the seccomp filters, the nftables ruleset, the cgroup settings and the manifest\n" +
-			"into DIR, in one step. DIR may be missing, empty or an older bundle.\n\n" +
-			"With --target it writes the policy in another runtime's terms instead. It lists each gap, where\n" +
+			"into DIR, which it replaces atomically. DIR may be missing, empty or an older bundle.\n\n" +
+			"With --target it writes another runtime's configuration instead. It lists each gap, where\n" +
 			"the export allows what the policy denies, and writes nothing unless you accept them.",
 		Example: "  sbxc compile sandbox.sbx -o agent.bundle\n  sbxc compile tools.sbx:fetch -o fetch.bundle --var region=eu\n" +
 			"  sbxc compile sandbox.sbx -o deploy --target systemd --workspace /srv/app --home /var/lib/app\n" +

@@ -37,7 +37,7 @@ func inspectCommand() *cobra.Command {
 	return cmd
 }
 
-// warnOfDrift says so when a bundle's artifacts are not those of its policy.
+// warnOfDrift prints a warning if a bundle's artifacts differ from what its policy compiles to.
 func warnOfDrift(w io.Writer, dir string, b *bundle.Bundle) {
 	warn := func(format string, args ...any) {
 		fmt.Fprintln(w, "sbxc: warning:", plain.Line(dir+": "+fmt.Sprintf(format, args...)))

@@ -44,7 +44,7 @@ func signCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&keyFile, "key", "", "a private key, or the public half of one that ssh-agent holds, in `FILE`")
+	cmd.Flags().StringVar(&keyFile, "key", "", "the `FILE` of a private key, or of a public key whose private key is in ssh-agent")
 	cobra.CheckErr(cmd.MarkFlagRequired("key"))
 	return cmd
 }

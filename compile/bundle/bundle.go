@@ -1,5 +1,5 @@
-// Package bundle holds what the compiler gives the runner: the artifacts' data
-// types, and a directory format for them that is checked by digest.
+// Package bundle defines the compiled form of a policy, which the runner applies: the
+// data types of its artifacts, and a directory format that is checked by digest.
 package bundle
 
 import "github.com/sbxc/sbxc/policy"
@@ -26,7 +26,7 @@ type Bundle struct {
 	SeccompProfile []byte
 	Cgroup         Cgroup
 	Network        Network
-	// NetworkText is network.nft, the same ruleset for people and for nft -f.
+	// NetworkText is network.nft, the same ruleset for reviewers and for nft -f.
 	NetworkText []byte
 	EBPF        EBPF
 
@@ -42,19 +42,19 @@ type Manifest struct {
 	Env    policy.Env     `json:"env"`
 }
 
-// FilePlan is the mount and Landlock plan. Its paths stay symbolic: how they nest
-// is known only at launch, where [policy.Arrange] lays them over the machine.
+// FilePlan is the mount and Landlock plan. Its paths keep their ./ and ~/ prefixes, because
+// how they nest is known only at launch, when they are resolved on the machine.
 type FilePlan struct {
-	// Mounts each become a mount with flags, and a Landlock rule, for their rights.
+	// Mounts each become a mount and a Landlock rule, which together enforce the grant's rights.
 	Mounts []policy.Grant `json:"mounts"`
-	// Guards become masks and read-only mounts inside the others.
+	// Guards are the deny and protect entries. They become masks and read-only mounts inside the grants.
 	Guards []policy.Guard `json:"guards"`
 	// Programs is nil when Landlock lets every executable mount be executed.
 	Programs []string `json:"programs,omitzero"`
 }
 
 // Cgroup is cgroup.json: cgroup v2 file names and their values. The value of
-// io.max lacks its device, which the runner puts in front for each disk.
+// io.max lacks its device, which the runner prepends for each disk.
 type Cgroup struct {
 	Version int               `json:"version"`
 	Files   map[string]string `json:"files"`

@@ -8,8 +8,8 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// check refuses content that no compiler writes and that the runner could not
-// take safely. Anyone can compute SHA256SUMS, so it says nothing of that.
+// check rejects content that sbxc never writes and that the runner could not apply
+// safely. SHA256SUMS does not rule such content out, because anyone can compute it.
 func (b *Bundle) check() error {
 	switch {
 	case b.Manifest.Format != Format:
@@ -25,10 +25,10 @@ func (b *Bundle) check() error {
 		return fmt.Errorf("%s: %w", manifestFile, problems[0])
 	}
 	for name := range b.Cgroup.Files {
-		// The runner writes to these names.
+		// The runner writes to files of these names.
 		controller, _, _ := strings.Cut(name, ".")
 		if !slices.Contains([]string{"memory", "pids", "cpu", "io"}, controller) || strings.Contains(name, "/") {
-			return fmt.Errorf("cgroup.json: %q is not a quota's file", name)
+			return fmt.Errorf("cgroup.json: %q is not a file of the memory, pids, cpu or io controller", name)
 		}
 	}
 	if err := b.Network.check(); err != nil {

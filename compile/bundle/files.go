@@ -14,7 +14,7 @@ const (
 	signatureFile = sumsFile + ".sig"
 )
 
-// artifact is one file of the directory, tied to its field of a bundle.
+// artifact is one file of the directory, with the functions that convert it to and from a field of a bundle.
 type artifact struct {
 	name string
 	// encode returns nil when the bundle lacks the artifact.
@@ -54,12 +54,12 @@ func rawFile(name string, field *[]byte) artifact {
 func (a Arch) FilterFile() string { return "seccomp-" + string(a) + ".bpf" }
 
 func (b *Bundle) filterFile(arch Arch) artifact {
-	const instructionSize, mostInstructions = 8, 4096
+	const instructionSize, maxInstructions = 8, 4096
 	return artifact{
 		name:   arch.FilterFile(),
 		encode: func() ([]byte, error) { return b.Seccomp[arch], nil },
 		decode: func(code []byte) error {
-			if len(code) == 0 || len(code)%instructionSize != 0 || len(code) > mostInstructions*instructionSize {
+			if len(code) == 0 || len(code)%instructionSize != 0 || len(code) > maxInstructions*instructionSize {
 				return fmt.Errorf("%d bytes are not a seccomp filter", len(code))
 			}
 			b.Seccomp[arch] = code
@@ -95,7 +95,7 @@ func sumsOf(files map[string][]byte) (sums []byte) {
 	return sums
 }
 
-// Digest names the bundle's content: "sha256:" and the digest of SHA256SUMS. For
+// Digest identifies the bundle's content: "sha256:" and the digest of SHA256SUMS. For
 // a bundle from [Read] that is the file as it was read; for another, the file
 // that would list the artifacts it holds. It is empty if they cannot be encoded.
 func (b *Bundle) Digest() string {

@@ -17,8 +17,10 @@ func jsonFile[T any](name string, field *T) artifact {
 	}
 }
 
-// EncodeJSON lays a value out as a bundle's files are: indented, with each object
-// that holds only scalars on one line, so that a rule is a line of a diff.
+// EncodeJSON formats a value as a bundle's files are formatted: indented, with each object
+// that holds only scalars on one line, so that one rule is one line of a diff.
+//
+// Deprecated: Use [Bundle.Files] to get the encoded artifacts.
 func EncodeJSON(value any) ([]byte, error) {
 	var indented bytes.Buffer
 	encoder := json.NewEncoder(&indented)
@@ -28,7 +30,7 @@ func EncodeJSON(value any) ([]byte, error) {
 		return nil, err
 	}
 	var text []byte
-	// open is where the object starts whose lines so far are all scalars.
+	// open is the offset of the current object, or -1 if it holds more than scalars.
 	open := -1
 	for line := range bytes.Lines(indented.Bytes()) {
 		text = append(text, line...)
@@ -47,7 +49,7 @@ func EncodeJSON(value any) ([]byte, error) {
 }
 
 // decodeJSON uses version 2 of the JSON package, which takes less than half the
-// time, and refuses a key that stands twice or in other letter case.
+// time, and rejects a key that is repeated or in the wrong letter case.
 func decodeJSON(text []byte, into any) error {
 	// A key that this build does not know may be a rule that it would not enforce.
 	return jsonv2.Unmarshal(text, into, jsonv2.RejectUnknownMembers(true), jsonv1.FormatDurationAsNano(true))

@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// storedManifest is [Manifest] as its file has it. Presets bring hundreds of paths,
+// storedManifest is [Manifest] in its stored form. Presets add hundreds of paths,
 // and parsing them is most of the time that a launch spends on a bundle, so their
 // origins are one string each and not two nested objects.
 type storedManifest struct {
@@ -89,8 +89,8 @@ func convert[From, To any](list []From, each func(From) To) []To {
 	return converted
 }
 
-// storedOrigin is FILE:LINE:COLUMN. A preset's entry adds where the preset was
-// brought in, after a separator that no clean file name holds.
+// storedOrigin is FILE:LINE:COLUMN. A preset's entry adds the position of the extends
+// that included the preset, after a separator that no clean file name contains.
 type storedOrigin policy.Origin
 
 const viaSeparator = " // "

@@ -10,7 +10,7 @@ import (
 )
 
 // Network is network.json: what the runner sets up in the sandbox's network
-// namespace. The namespace has only its loopback, so no mistake here leads out.
+// namespace. The namespace has only its loopback, so a wrong rule cannot open a route out.
 type Network struct {
 	Version int `json:"version"`
 	// Ruleset is nil for a policy without egress.
@@ -25,8 +25,8 @@ type Ruleset struct {
 	Names netip.Prefix `json:"names"`
 	// Own holds the sandbox's own address in each family.
 	Own []netip.Addr `json:"own"`
-	// GatePort and RefusalPort are where, on those addresses, the gate takes
-	// granted connections and all others.
+	// GatePort and RefusalPort are the ports, on those addresses, at which the egress
+	// proxy accepts granted connections and refuses all others.
 	GatePort    uint16 `json:"gate_port"`
 	RefusalPort uint16 `json:"refusal_port"`
 	// Steer is the nat chain of the output hook, which accepts by default.
@@ -37,12 +37,12 @@ type Ruleset struct {
 
 // NetworkRule is one nftables rule. An empty field matches every packet.
 type NetworkRule struct {
-	// Addresses are destinations of one family, in order, with gaps between them.
+	// Addresses are destinations of one family, in ascending order and not adjacent.
 	Addresses []AddressRange `json:"addresses,omitempty"`
-	// Ports are TCP destination ports, in order, with gaps between them.
+	// Ports are TCP destination ports, in ascending order and not adjacent.
 	Ports   []policy.PortRange `json:"ports,omitempty"`
 	Verdict Verdict            `json:"verdict"`
-	// To is where [Redirect] leads, in the family of Addresses.
+	// To is the destination of a [Redirect], in the address family of Addresses.
 	To netip.AddrPort `json:"to,omitzero"`
 	// Comment is printable ASCII without quotes or backslashes.
 	Comment string `json:"comment"`
@@ -76,7 +76,7 @@ func (n Network) check() error {
 	case !set.Names.Addr().Is4() || set.Names.Bits() > 16 || set.Names != set.Names.Masked():
 		return errors.New("names is not an IPv4 network of /16 or more")
 	case len(set.Own) == 0 || slices.Contains(set.Own, netip.Addr{}):
-		return errors.New("own lacks an address")
+		return errors.New("own is empty or holds an invalid address")
 	}
 	for _, rule := range slices.Concat(set.Steer, set.Seal) {
 		if !rule.valid() {

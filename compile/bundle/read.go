@@ -14,17 +14,17 @@ import (
 	"syscall"
 )
 
-// largestFile leaves room for the manifest of the largest policy.
-const largestFile = 256 << 20
+// maxFileSize is enough for the manifest of the largest policy.
+const maxFileSize = 256 << 20
 
-// hiddenPrefix starts the names that Read passes over. Kubernetes keeps a mounted
-// ConfigMap's files in directories named so.
+// hiddenPrefix starts the names that Read ignores. Kubernetes keeps a mounted
+// ConfigMap's files in directories with such names.
 const hiddenPrefix = ".."
 
-// ErrAltered is in the error for a bundle whose files do not match SHA256SUMS.
+// ErrAltered is wrapped by the error for a bundle whose files do not match SHA256SUMS.
 var ErrAltered = errors.New("it is altered or incomplete")
 
-// Is reports whether dir looks like a bundle, whole or not.
+// Is reports whether dir looks like a bundle, even a damaged one.
 func Is(dir string) bool {
 	return slices.ContainsFunc([]Arch{AMD64, ARM64}, func(arch Arch) bool {
 		_, err := os.Lstat(filepath.Join(dir, arch.FilterFile()))
@@ -32,10 +32,10 @@ func Is(dir string) bool {
 	})
 }
 
-// Read loads a bundle. It reads each file once and checks those very bytes, and
+// Read loads a bundle. It reads each file once and checks the bytes that it read. It
 // refuses a directory with a changed, missing or extra file, or of a newer format.
 func Read(dir string) (*Bundle, error) {
-	files, strangers, err := readDir(dir)
+	files, extra, err := readDir(dir)
 	if errors.Is(err, syscall.ENOTDIR) {
 		return nil, fmt.Errorf("%s is not a bundle: it is not a directory; make one with sbxc compile", dir)
 	} else if err != nil {
@@ -44,7 +44,7 @@ func Read(dir string) (*Bundle, error) {
 	if files[sumsFile] == nil && !Is(dir) {
 		return nil, fmt.Errorf("%s is not a bundle: it has no %s; make one with sbxc compile", dir, sumsFile)
 	}
-	b, err := load(files, strangers)
+	b, err := load(files, extra)
 	if err != nil {
 		return nil, fmt.Errorf("bundle %s is refused: %w", dir, err)
 	}
@@ -52,7 +52,7 @@ func Read(dir string) (*Bundle, error) {
 }
 
 // readDir returns the files that a bundle may hold, and the names of the others.
-func readDir(dir string) (files map[string][]byte, strangers []string, err error) {
+func readDir(dir string) (files map[string][]byte, extra []string, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, nil, err
@@ -65,19 +65,19 @@ func readDir(dir string) (files map[string][]byte, strangers []string, err error
 				return nil, nil, err
 			}
 		case !strings.HasPrefix(name, hiddenPrefix):
-			strangers = append(strangers, name)
+			extra = append(extra, name)
 		}
 	}
-	return files, strangers, nil
+	return files, extra, nil
 }
 
 func readRegular(path string) ([]byte, error) {
-	// Opening a device can itself have effects, so look first.
+	// Opening a device can itself have effects, so check the type first.
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > largestFile {
+	if !info.Mode().IsRegular() || info.Size() > maxFileSize {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("not a regular file of at most 256 MiB")}
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -92,27 +92,27 @@ func readRegular(path string) ([]byte, error) {
 	return data, nil
 }
 
-func load(files map[string][]byte, strangers []string) (*Bundle, error) {
+func load(files map[string][]byte, extra []string) (*Bundle, error) {
 	b := &Bundle{Seccomp: map[Arch][]byte{}, sums: files[sumsFile], signature: files[signatureFile]}
 	delete(files, sumsFile)
 	delete(files, signatureFile)
-	err := b.checkSums(files, strangers)
+	err := b.checkSums(files, extra)
 	if err == nil {
 		err = b.decode(files)
 	}
 	if err == nil {
 		return b, nil
 	}
-	// A newer format explains any other fault, if the manifest that claims it is whole.
-	var claim struct{ Format int }
+	// A newer format explains any other error, provided that the manifest which states it is intact.
+	var header struct{ Format int }
 	if text := files[manifestFile]; bytes.Contains(b.sums, sumLine(manifestFile, text)) &&
-		json.Unmarshal(text, &claim) == nil && claim.Format > Format {
-		return nil, fmt.Errorf("it has format %d, and this sbxc reads up to %d; upgrade sbxc, or compile the policy again", claim.Format, Format)
+		json.Unmarshal(text, &header) == nil && header.Format > Format {
+		return nil, fmt.Errorf("it has format %d, and this sbxc reads up to %d; upgrade sbxc, or compile the policy again", header.Format, Format)
 	}
 	return nil, fmt.Errorf("%w; compile the policy again", err)
 }
 
-func (b *Bundle) checkSums(files map[string][]byte, strangers []string) error {
+func (b *Bundle) checkSums(files map[string][]byte, extra []string) error {
 	if b.sums == nil {
 		return fmt.Errorf("%w: %s is missing", ErrAltered, sumsFile)
 	}
@@ -121,8 +121,8 @@ func (b *Bundle) checkSums(files map[string][]byte, strangers []string) error {
 			return fmt.Errorf("%w: %s is missing", ErrAltered, a.name)
 		}
 	}
-	if len(strangers) > 0 {
-		return fmt.Errorf("%w: %q is no part of a bundle", ErrAltered, strangers[0])
+	if len(extra) > 0 {
+		return fmt.Errorf("%w: %q is not part of a bundle", ErrAltered, extra[0])
 	}
 	if bytes.Equal(b.sums, sumsOf(files)) {
 		return nil
@@ -132,7 +132,7 @@ func (b *Bundle) checkSums(files map[string][]byte, strangers []string) error {
 			return fmt.Errorf("%w: %s does not match its line in %s", ErrAltered, a.name, sumsFile)
 		}
 	}
-	return fmt.Errorf("%w: %s is not as it was written", ErrAltered, sumsFile)
+	return fmt.Errorf("%w: %s has extra or reordered lines", ErrAltered, sumsFile)
 }
 
 func (b *Bundle) decode(files map[string][]byte) error {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Syscalls yields the numbers that a filter sees on this architecture, in rising
+// Syscalls yields the numbers that a filter sees on this architecture, in ascending
 // order, each with the name of its system call.
 func (a Arch) Syscalls() iter.Seq2[uint32, string] {
 	var runs []numberedRun
@@ -34,7 +34,7 @@ type numberedRun struct {
 	names string
 }
 
-// sharedCalls have one number on every architecture.
+// sharedCalls have the same number on every architecture.
 var sharedCalls = numberedRun{424, `pidfd_send_signal io_uring_setup io_uring_enter io_uring_register open_tree move_mount fsopen fsconfig fsmount
 	fspick pidfd_open clone3 close_range openat2 pidfd_getfd faccessat2 process_madvise epoll_pwait2 mount_setattr
 	quotactl_fd landlock_create_ruleset landlock_add_rule landlock_restrict_self memfd_secret process_mrelease

@@ -2,17 +2,19 @@ package bundle
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
-	"path/filepath"
+	"slices"
+
+	"github.com/sbxc/sbxc/internal/base/atomicdir"
 )
 
-// Write makes dir hold the bundle, in one step: a reader finds the old directory or
-// the new. dir may be missing, empty or an older bundle; any other is left alone.
-// A signature there is kept if the content is the same.
+// Write atomically replaces dir with the bundle: a reader finds either the old files or
+// the new ones. dir may be missing, empty or an older bundle. Any other directory is an
+// error, and is left unchanged. A signature in dir is kept if the content is the same.
 func (b *Bundle) Write(dir string) error {
 	if dir == "" {
 		return errors.New("the bundle's directory needs a name")
@@ -24,52 +26,39 @@ func (b *Bundle) Write(dir string) error {
 }
 
 func (b *Bundle) write(dir string) error {
-	files, err := b.Files()
+	contents, err := b.Files()
 	if err != nil {
 		return err
 	}
 	for _, a := range b.artifacts() {
-		if files[a.name] == nil {
-			return fmt.Errorf("it lacks %s; only compile.Compile makes a whole bundle", a.name)
+		if contents[a.name] == nil {
+			return fmt.Errorf("it lacks %s; only compile.Compile makes a complete bundle", a.name)
 		}
 	}
-	sums := sumsOf(files)
-	files[sumsFile] = sums
-	if dir, err = filepath.Abs(dir); err != nil {
+	sums := sumsOf(contents)
+	contents[sumsFile] = sums
+	if dir, err = atomicdir.Resolve(dir); err != nil {
 		return err
 	}
-	if target, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = target
-	}
-	old, err := replaceable(dir)
+	old, err := olderBundle(dir)
 	if err != nil {
 		return err
 	}
 	if old[signatureFile] != nil && bytes.Equal(old[sumsFile], sums) {
-		files[signatureFile] = old[signatureFile]
+		contents[signatureFile] = old[signatureFile]
 	} else if b.signature != nil && bytes.Equal(b.sums, sums) {
-		files[signatureFile] = b.signature
+		contents[signatureFile] = b.signature
 	}
 
-	staging := filepath.Join(filepath.Dir(dir), ".sbxc-"+rand.Text())
-	if err := os.MkdirAll(staging, 0o777); err != nil {
-		return err
+	var files []atomicdir.File
+	for name, content := range contents {
+		files = append(files, atomicdir.File{Name: name, Content: content})
 	}
-	// After the swap, staging is the old bundle.
-	defer discard(staging)
-	for name, data := range files {
-		if err := writeSynced(filepath.Join(staging, name), data); err != nil {
-			return err
-		}
-	}
-	if old == nil {
-		return os.Rename(staging, dir)
-	}
-	return swap(staging, dir)
+	return atomicdir.Replace(dir, files, slices.Collect(maps.Keys(old)), nil)
 }
 
-// replaceable returns the files of the bundle at dir, or nil if there is no directory.
-func replaceable(dir string) (map[string][]byte, error) {
+// olderBundle returns the files in dir. It fails if one of them does not belong to a bundle.
+func olderBundle(dir string) (map[string][]byte, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -78,42 +67,9 @@ func replaceable(dir string) (map[string][]byte, error) {
 	}
 	for _, entry := range entries {
 		if !isBundleFile(entry.Name()) || !Is(dir) {
-			return nil, fmt.Errorf("the directory holds %q, which is no part of a bundle; name a new or empty directory", entry.Name())
+			return nil, fmt.Errorf("the directory holds %q, which is not part of a bundle; name a new or empty directory", entry.Name())
 		}
 	}
 	files, _, err := readDir(dir)
 	return files, err
-}
-
-func writeSynced(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Sync(), file.Close())
-}
-
-// discard removes a bundle's files by name, so that a file that someone added
-// meanwhile survives.
-func discard(dir string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if isBundleFile(entry.Name()) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-	}
-	_ = os.Remove(dir)
-}
-
-// swapInSteps is for file systems that cannot exchange two names at once.
-func swapInSteps(a, b string) error {
-	aside := a + ".old"
-	if err := os.Rename(b, aside); err != nil {
-		return err
-	}
-	if err := os.Rename(a, b); err != nil {
-		return errors.Join(err, os.Rename(aside, b))
-	}
-	return os.Rename(aside, a)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// accepted are the licences that a Go module may have, each with words that only it holds.
+// accepted are the licences that a Go module may have, each with a phrase that identifies it.
 var accepted = map[string]string{
 	"Apache-2.0": "apache license version 2.0, january 2004",
 	"BSD":        "redistributions in binary form must reproduce the above copyright notice",
@@ -18,7 +18,7 @@ var accepted = map[string]string{
 	"MPL-2.0":    "mozilla public license version 2.0",
 }
 
-// refused are words of terms that would bind the whole binary, or its users.
+// refused are phrases of licences that would restrict the whole binary, or its users.
 var refused = []string{"general public license version", "commons clause", "business source license", "all advertising materials"}
 
 func isLicence(file string) bool {
@@ -29,8 +29,8 @@ func hasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
-// termsIn lists a directory's licences and notices.
-func termsIn(dir string) (files []string) {
+// legalFiles lists a directory's licences and notices.
+func legalFiles(dir string) (files []string) {
 	// A directory that cannot be read yields no licence, which fails the check.
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -41,7 +41,7 @@ func termsIn(dir string) (files []string) {
 	return files
 }
 
-// licenceOf names the licences in the files, and fails unless each is accepted.
+// licenceOf lists the licences in the files, and fails unless each is accepted.
 func licenceOf(files []string) (string, error) {
 	var names []string
 	for _, file := range files {
@@ -55,12 +55,12 @@ func licenceOf(files []string) (string, error) {
 		text := strings.Join(strings.Fields(strings.ToLower(string(content))), " ")
 		text = strings.ReplaceAll(text, "mozilla public license, version", "mozilla public license version")
 		before := len(names)
-		for name, words := range accepted {
-			if strings.Contains(text, words) {
+		for name, phrase := range accepted {
+			if strings.Contains(text, phrase) {
 				names = append(names, name)
 			}
 		}
-		if len(names) == before || slices.ContainsFunc(refused, func(words string) bool { return strings.Contains(text, words) }) {
+		if len(names) == before || slices.ContainsFunc(refused, func(phrase string) bool { return strings.Contains(text, phrase) }) {
 			return "", fmt.Errorf("%s is not an accepted licence; read it, and drop the module or accept the licence in packaging/notices", file)
 		}
 	}

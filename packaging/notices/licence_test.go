@@ -19,8 +19,8 @@ func TestOnlyAcceptedLicencesPass(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, c.file), []byte(c.text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := licenceOf(termsIn(dir)); got != c.want || (err == nil) != (c.want != "") {
-			t.Errorf("%s with %q gives %q, %v", c.file, c.text, got, err)
+		if got, err := licenceOf(legalFiles(dir)); got != c.want || (err == nil) != (c.want != "") {
+			t.Errorf("%s with %q: got %q, %v", c.file, c.text, got, err)
 		}
 	}
 }

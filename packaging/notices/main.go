@@ -1,5 +1,5 @@
-// Command notices checks the licence of all that the release builds link, and prints
-// the notices that must travel with them. It runs at the top of the checkout, on Debian
+// Command notices checks the licence of everything that the release builds link, and prints
+// the notices that must be distributed with them. It runs at the top of the checkout, on Debian
 // or Ubuntu, whose packages supply the C libraries.
 package main
 
@@ -20,7 +20,7 @@ const preface = `
 Notices for the software in sbxc
 ================================
 
-sbxc is under the Apache License 2.0. Its binaries also hold the software below, unchanged.
+sbxc is under the Apache License 2.0. Its binaries also contain the software below, unchanged.
 
 The source of each Go module is fetched by "go mod download MODULE@VERSION". That includes
 those under the Mozilla Public License 2.0, and the Public Suffix List, which is under that
@@ -70,7 +70,7 @@ func run() error {
 	return err
 }
 
-func ask(env []string, args ...string) (string, error) {
+func output(env []string, args ...string) (string, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
 	out, err := cmd.Output()
@@ -92,7 +92,7 @@ type linked struct {
 
 func linkedPackages() (packages []linked, err error) {
 	for _, env := range [][]string{{"GOOS=linux", "CGO_ENABLED=1"}, {"GOOS=darwin", "CGO_ENABLED=0"}} {
-		out, err := ask(env, "go", "list", "-tags", "netgo,osusergo", "-deps", "-json=ImportPath,Dir,CgoLDFLAGS,CgoPkgConfig,Module", "./cmd/sbxc")
+		out, err := output(env, "go", "list", "-tags", "netgo,osusergo", "-deps", "-json=ImportPath,Dir,CgoLDFLAGS,CgoPkgConfig,Module", "./cmd/sbxc")
 		if err != nil {
 			return nil, err
 		}
@@ -112,36 +112,36 @@ func linkedPackages() (packages []linked, err error) {
 	return packages, nil
 }
 
-// goParts looks for terms at the top of each module, and on the way to each linked
-// package, where borrowed code and data keep theirs.
+// goParts looks for licences at the top of each module, and in each directory down to a
+// linked package, because vendored code and data can have their own.
 func goParts() ([]part, error) {
 	packages, err := linkedPackages()
 	if err != nil {
 		return nil, err
 	}
-	toolchain, err := ask(nil, "go", "env", "GOVERSION", "GOROOT")
+	toolchain, err := output(nil, "go", "env", "GOVERSION", "GOROOT")
 	if err != nil {
 		return nil, err
 	}
 	goVersion, goRoot, _ := strings.Cut(toolchain, "\n")
-	directories := map[string][]string{"the Go standard library " + goVersion: {goRoot}}
+	dirs := map[string][]string{"the Go standard library " + goVersion: {goRoot}}
 	for _, p := range packages {
 		switch m := p.Module; {
 		case m == nil:
-		case m.Main && len(termsIn(p.Dir)) > 0:
-			directories["data in "+p.ImportPath] = []string{p.Dir}
+		case m.Main && len(legalFiles(p.Dir)) > 0:
+			dirs["data in "+p.ImportPath] = []string{p.Dir}
 		case !m.Main:
 			name := m.Path + "@" + m.Version
 			for dir := p.Dir; len(dir) >= len(m.Dir); dir = filepath.Dir(dir) {
-				directories[name] = append(directories[name], dir)
+				dirs[name] = append(dirs[name], dir)
 			}
 		}
 	}
 	var parts []part
-	for _, name := range slices.Sorted(maps.Keys(directories)) {
+	for _, name := range slices.Sorted(maps.Keys(dirs)) {
 		p := part{name: name}
-		for _, dir := range slices.Compact(slices.Sorted(slices.Values(directories[name]))) {
-			p.files = append(p.files, termsIn(dir)...)
+		for _, dir := range slices.Compact(slices.Sorted(slices.Values(dirs[name]))) {
+			p.files = append(p.files, legalFiles(dir)...)
 		}
 		if p.licence, err = licenceOf(p.files); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
@@ -151,10 +151,10 @@ func goParts() ([]part, error) {
 	return parts, nil
 }
 
-// cParts returns what a static link by gcc brings in.
+// cParts returns the C libraries that a static link by gcc includes.
 func cParts() ([]part, error) {
 	const lgpl = "/usr/share/common-licenses/LGPL-2.1"
-	gcc, err := ask(nil, "gcc", "-dumpversion")
+	gcc, err := output(nil, "gcc", "-dumpversion")
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func cParts() ([]part, error) {
 	for i := range parts {
 		p := &parts[i]
 		p.files = slices.Insert(p.files, 0, filepath.Join("/usr/share/doc", p.name, "copyright"))
-		if p.name, err = ask(nil, "dpkg-query", "-W", "-f", "${source:Package}=${source:Version}", p.name); err != nil {
+		if p.name, err = output(nil, "dpkg-query", "-W", "-f", "${source:Package}=${source:Version}", p.name); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,6 @@
 .PHONY: test-conformance test-faults bench-watcher
 
-# Half of the decisions are root's and half an ordinary user's.
+# This many decisions are checked as root, and as many again as an ordinary user.
 DECISIONS_EACH ?= 100000
 FIRST_SEED ?= 1
 

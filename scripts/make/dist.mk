@@ -7,11 +7,11 @@ RELEASE_LDFLAGS = -s -w -X main.version=$(VERSION)
 
 lint: check-licences
 
-# netgo and osusergo keep out the parts of glibc that load shared libraries.
+# netgo and osusergo exclude the parts of glibc that load shared libraries.
 static: build-packages
 	CGO_ENABLED=1 go build $(RELEASE_FLAGS) -tags netgo,osusergo -ldflags '$(RELEASE_LDFLAGS) -linkmode external -extldflags -static' -o $(STATIC) ./cmd/sbxc
 
-# The package's files take the time of the last commit, so that it can be built again to the same bytes.
+# The package's files take the time of the last commit, so that the build is reproducible.
 dist: export SOURCE_DATE_EPOCH = $(shell git log -1 --format=%ct)
 dist: static
 	@scripts/install-packages scripts/packages/heavy/dist.txt

@@ -8,7 +8,7 @@ test: $(DENO)
 $(DENO): | test-packages
 	npm install --silent --no-audit --no-fund --prefix .tools/deno-2.9.6 deno@2.9.6
 
-# Gives the exports to a real Kubernetes API server, Compose and the Docker client.
+# Checks the exports with a real Kubernetes API server, Compose and the Docker client.
 test-exports: test-packages $(DENO) $(EXPORT_TOOLS)/bin/kube-apiserver
 	PATH="$(abspath $(EXPORT_TOOLS))/bin:$$PATH" go test -tags cluster -count 1 ./test/exports
 

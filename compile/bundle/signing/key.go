@@ -17,7 +17,7 @@ type Key struct {
 	agent net.Conn
 }
 
-// Close hangs up on the agent, if one holds the key.
+// Close closes the connection to the agent, if one holds the key.
 func (k *Key) Close() error {
 	if k.agent == nil {
 		return nil
@@ -25,7 +25,7 @@ func (k *Key) Close() error {
 	return k.agent.Close()
 }
 
-// OpenKey finds the key that a file stands for. A private key is used as it is. A
+// OpenKey returns the signing key that a file holds or identifies. A private key is used as it is. A
 // public key or a certificate is looked for in the agent at SSH_AUTH_SOCK, and so is
 // a private key that is encrypted or on a security key. For an encrypted key that
 // no agent holds, it calls passphrase.
@@ -38,13 +38,13 @@ func OpenKey(path string, passphrase func() ([]byte, error)) (*Key, error) {
 	if privateErr == nil {
 		return &Key{Signer: signer}, nil
 	}
-	var locked *ssh.PassphraseMissingError
+	var encrypted *ssh.PassphraseMissingError
 	var public ssh.PublicKey
-	if errors.As(privateErr, &locked) {
-		public = locked.PublicKey
+	if errors.As(privateErr, &encrypted) {
+		public = encrypted.PublicKey
 	}
 	if public == nil {
-		public = publicHalf(path, text)
+		public = publicKeyOf(path, text)
 	}
 	err = fmt.Errorf("it is not an SSH key (%w)", privateErr)
 	if public != nil {
@@ -53,16 +53,16 @@ func OpenKey(path string, passphrase func() ([]byte, error)) (*Key, error) {
 			return key, nil
 		}
 	}
-	if locked != nil {
-		if signer, err = unlock(text, passphrase); err == nil {
+	if encrypted != nil {
+		if signer, err = decrypt(text, passphrase); err == nil {
 			return &Key{Signer: signer}, nil
 		}
 	}
 	return nil, fmt.Errorf("cannot sign with %s: %w", path, err)
 }
 
-// publicHalf reads the file as a public key, or else the .pub file beside it.
-func publicHalf(path string, text []byte) ssh.PublicKey {
+// publicKeyOf reads the file as a public key, or else the .pub file beside it.
+func publicKeyOf(path string, text []byte) ssh.PublicKey {
 	beside, _ := os.ReadFile(path + ".pub")
 	for _, candidate := range [][]byte{text, beside} {
 		if key, _, _, _, err := ssh.ParseAuthorizedKey(candidate); err == nil {
@@ -72,7 +72,7 @@ func publicHalf(path string, text []byte) ssh.PublicKey {
 	return nil
 }
 
-func unlock(text []byte, passphrase func() ([]byte, error)) (ssh.Signer, error) {
+func decrypt(text []byte, passphrase func() ([]byte, error)) (ssh.Signer, error) {
 	secret, err := passphrase()
 	if err != nil {
 		return nil, err
@@ -84,11 +84,11 @@ func unlock(text []byte, passphrase func() ([]byte, error)) (ssh.Signer, error) 
 func fromAgent(public ssh.PublicKey) (*Key, error) {
 	socket := os.Getenv("SSH_AUTH_SOCK")
 	if socket == "" {
-		return nil, errors.New("its private half must be in an agent, and SSH_AUTH_SOCK is not set; start ssh-agent, or name the private key")
+		return nil, errors.New("its private key must be in an agent, and SSH_AUTH_SOCK is not set; start ssh-agent, or name the private key")
 	}
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
-		return nil, fmt.Errorf("reaching the agent: %w", err)
+		return nil, fmt.Errorf("connecting to the agent: %w", err)
 	}
 	held, err := agent.NewClient(conn).Signers()
 	for _, signer := range held {
@@ -98,7 +98,7 @@ func fromAgent(public ssh.PublicKey) (*Key, error) {
 	}
 	_ = conn.Close()
 	if err != nil {
-		return nil, fmt.Errorf("asking the agent: %w", err)
+		return nil, fmt.Errorf("listing the agent's keys: %w", err)
 	}
 	return nil, fmt.Errorf("the agent does not hold %s; add it with ssh-add", Fingerprint(public))
 }

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // Signers is an allowed_signers file, as ssh-keygen(1) describes it.
@@ -26,7 +27,7 @@ type allowedSigner struct {
 	key        ssh.PublicKey
 	authority  bool
 	namespaces string
-	// A zero time is no bound.
+	// A zero time means that there is no limit.
 	after, before time.Time
 }
 
@@ -69,7 +70,7 @@ func parseSigner(line string) (allowedSigner, error) {
 		name, value = strings.ToLower(name), strings.Trim(value, `"`)
 		switch {
 		case seen[name]:
-			err = fmt.Errorf("the option %s stands twice", name)
+			err = fmt.Errorf("the option %s appears twice", name)
 		case strings.EqualFold(option, "cert-authority"):
 			signer.authority = true
 		case name == "namespaces":
@@ -103,23 +104,24 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time; write YYYYMMDD or YYYYMMDDHHMM[SS], with a final Z for UTC", text)
 }
 
-// allowing returns the principals under which some line accepts the key.
-func (s *Signers) allowing(key ssh.PublicKey, now time.Time) (string, error) {
+// principalsFor returns the principals under which some line accepts the key.
+func (s *Signers) principalsFor(key ssh.PublicKey, now time.Time) (string, error) {
 	refusal := fmt.Errorf("it is signed by %s, which %s does not list", Fingerprint(key), s.path)
 	for _, line := range s.lines {
-		if !line.names(key) {
+		if !line.lists(key) {
 			continue
 		}
 		principals, err := line.accept(key, now)
 		if err == nil {
 			return principals, nil
 		}
-		refusal = fmt.Errorf("it is signed by %s, but by %s:%d %w", Fingerprint(key), s.path, line.number, err)
+		refusal = fmt.Errorf("it is signed by %s, but according to %s:%d %w", Fingerprint(key), s.path, line.number, err)
 	}
 	return "", refusal
 }
 
-func (a allowedSigner) names(key ssh.PublicKey) bool {
+// lists reports whether the line holds the key, or the authority that certified it.
+func (a allowedSigner) lists(key ssh.PublicKey) bool {
 	if a.authority {
 		certificate, ok := key.(*ssh.Certificate)
 		if !ok {
@@ -141,7 +143,7 @@ func (a allowedSigner) accept(key ssh.PublicKey, now time.Time) (string, error) 
 	case !a.authority:
 		return a.principals, nil
 	}
-	certificate := key.(*ssh.Certificate) // names made sure.
+	certificate := key.(*ssh.Certificate) // lists has checked the type.
 	i := slices.IndexFunc(certificate.ValidPrincipals, func(name string) bool { return matchesList(a.principals, name) })
 	if i < 0 || certificate.CertType != ssh.UserCert {
 		return "", fmt.Errorf("it needs a user certificate for %s", a.principals)
@@ -157,11 +159,10 @@ func (a allowedSigner) accept(key ssh.PublicKey, now time.Time) (string, error) 
 // matchesList applies a pattern list of ssh_config(5): * and ? are wildcards, and
 // a pattern after ! excludes.
 func matchesList(list, name string) (matches bool) {
-	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
 	for pattern := range strings.SplitSeq(list, ",") {
 		pattern, excludes := strings.CutPrefix(pattern, "!")
-		hit, err := regexp.MatchString("(?s)^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$", name)
-		if err != nil || hit && excludes {
+		hit := wildcard.MatchSSH(pattern, name)
+		if hit && excludes {
 			return false
 		}
 		matches = matches || hit

@@ -16,10 +16,10 @@ import (
 )
 
 // Namespace keeps a signature made for another purpose, such as a commit, from
-// passing for a bundle's. It is the -n of ssh-keygen.
+// being accepted for a bundle. It is the -n of ssh-keygen.
 const Namespace = "sbxc"
 
-// ErrUntrusted is in the error for a bundle that no allowed signer has signed.
+// ErrUntrusted is wrapped by the error for a bundle that no allowed signer has signed.
 var ErrUntrusted = errors.New("the bundle is not trusted")
 
 // Sign returns the signature for a bundle from [bundle.Read], to be saved with
@@ -39,8 +39,8 @@ func Sign(b *bundle.Bundle, key ssh.Signer) ([]byte, error) {
 	return sshsig.Armor(signature), nil
 }
 
-// certifiedRSA keeps an RSA certificate from its default of SHA-1, as sshsig does
-// only for a plain RSA key.
+// certifiedRSA makes an RSA certificate sign with SHA-512 instead of its default, SHA-1.
+// sshsig does that only for a plain RSA key.
 type certifiedRSA struct{ ssh.AlgorithmSigner }
 
 func (s certifiedRSA) Sign(rand io.Reader, data []byte) (*ssh.Signature, error) {
@@ -83,11 +83,11 @@ func verify(b *bundle.Bundle, signers *Signers, now time.Time) (Identity, error)
 	if sshsig.Verify(bytes.NewReader(sums), signature, key, signature.HashAlgorithm, Namespace) != nil {
 		return Identity{}, errors.New("its signature is not for this content; the bundle changed after it was signed")
 	}
-	principals, err := signers.allowing(key, now)
+	principals, err := signers.principalsFor(key, now)
 	return Identity{Principals: principals, Fingerprint: Fingerprint(key)}, err
 }
 
-// Fingerprint returns that of a key, or of the key in a certificate.
+// Fingerprint returns the SHA-256 fingerprint of a key, or of the key in a certificate.
 func Fingerprint(key ssh.PublicKey) string {
 	if certificate, ok := key.(*ssh.Certificate); ok {
 		key = certificate.Key

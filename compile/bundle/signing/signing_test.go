@@ -19,129 +19,129 @@ import (
 
 const principal = "release@example.com"
 
-// desk is a working directory that holds a bundle, "b", and keys.
-type desk struct{ *testing.T }
+// fixture is a working directory that holds a bundle, "b", and keys.
+type fixture struct{ *testing.T }
 
-func newDesk(t *testing.T) desk {
+func newFixture(t *testing.T) fixture {
 	t.Chdir(t.TempDir())
 	t.Setenv("SSH_AUTH_SOCK", "")
-	d := desk{t}
-	d.compile("x")
-	return d
+	f := fixture{t}
+	f.compile("x")
+	return f
 }
 
-func (d desk) must(err error) {
-	d.Helper()
+func (f fixture) must(err error) {
+	f.Helper()
 	if err != nil {
-		d.Fatal(err)
+		f.Fatal(err)
 	}
 }
 
-func (d desk) compile(name string) {
+func (f fixture) compile(name string) {
 	b, err := compile.Compile(&policy.Policy{Name: name, Isolation: policy.Process})
-	d.must(err)
-	d.must(b.Write("b"))
+	f.must(err)
+	f.must(b.Write("b"))
 }
 
-func (d desk) read(path string) string {
+func (f fixture) read(path string) string {
 	text, err := os.ReadFile(path)
-	d.must(err)
+	f.must(err)
 	return string(text)
 }
 
-func (d desk) run(program string, args ...string) {
-	d.Helper()
-	if out, err := exec.Command(lab.Program(d, program), args...).CombinedOutput(); err != nil {
-		d.Fatalf("%s %v: %v\n%s", program, args, err, out)
+func (f fixture) run(program string, args ...string) {
+	f.Helper()
+	if out, err := exec.Command(lab.Program(f, program), args...).CombinedOutput(); err != nil {
+		f.Fatalf("%s %v: %v\n%s", program, args, err, out)
 	}
 }
 
-func (d desk) key(name, kind, passphrase string) {
+func (f fixture) key(name, kind, passphrase string) {
 	args := []string{"-q", "-f", name, "-t", kind, "-N", passphrase}
 	if kind == "rsa" {
 		args = append(args, "-b", "2048")
 	}
-	d.run("ssh-keygen", args...)
+	f.run("ssh-keygen", args...)
 }
 
-func (d desk) sign(keyFile, passphrase string) error {
+func (f fixture) sign(keyFile, passphrase string) error {
 	b, err := bundle.Read("b")
-	d.must(err)
+	f.must(err)
 	key, err := signing.OpenKey(keyFile, func() ([]byte, error) { return []byte(passphrase), nil })
 	if err != nil {
 		return err
 	}
 	defer key.Close()
 	signature, err := signing.Sign(b, key.Signer)
-	d.must(err)
+	f.must(err)
 	return bundle.WriteSignature("b", signature)
 }
 
-func (d desk) signWithOpenSSH(keyFile, namespace string) {
+func (f fixture) signWithOpenSSH(keyFile, namespace string) {
 	_ = os.Remove("b/SHA256SUMS.sig")
-	d.run("ssh-keygen", "-Y", "sign", "-f", keyFile, "-n", namespace, "b/SHA256SUMS")
+	f.run("ssh-keygen", "-Y", "sign", "-f", keyFile, "-n", namespace, "b/SHA256SUMS")
 }
 
-// verify returns our answer, having checked that ssh-keygen gives the same.
-func (d desk) verify(allowed string) error {
-	d.Helper()
-	d.must(os.WriteFile("allowed", []byte(allowed), 0o600))
+// verify returns the result of Verify, and checks that ssh-keygen agrees.
+func (f fixture) verify(allowed string) error {
+	f.Helper()
+	f.must(os.WriteFile("allowed", []byte(allowed), 0o600))
 	b, err := bundle.Read("b")
-	d.must(err)
+	f.must(err)
 	signers, err := signing.ReadSigners("allowed")
 	if err == nil {
 		_, err = signing.Verify(b, signers)
 	}
-	peer := exec.Command(lab.Program(d, "ssh-keygen"), "-Y", "verify", "-f", "allowed", "-I", principal, "-n", "sbxc", "-s", "b/SHA256SUMS.sig")
-	peer.Stdin = strings.NewReader(d.read("b/SHA256SUMS"))
-	if out, theirs := peer.CombinedOutput(); (theirs == nil) != (err == nil) {
-		d.Errorf("with %s\nwe say %v, and ssh-keygen says %s", allowed, err, out)
+	peer := exec.Command(lab.Program(f, "ssh-keygen"), "-Y", "verify", "-f", "allowed", "-I", principal, "-n", "sbxc", "-s", "b/SHA256SUMS.sig")
+	peer.Stdin = strings.NewReader(f.read("b/SHA256SUMS"))
+	if out, peerErr := peer.CombinedOutput(); (peerErr == nil) != (err == nil) {
+		f.Errorf("with %s\nVerify returns %v, and ssh-keygen prints %s", allowed, err, out)
 	}
 	return err
 }
 
-func (d desk) startAgent() {
-	socket := filepath.Join(d.TempDir(), "s")
-	agent := exec.Command(lab.Program(d, "ssh-agent"), "-D", "-a", socket)
-	d.must(agent.Start())
-	d.Cleanup(func() { _ = agent.Process.Kill(); _ = agent.Wait() })
-	d.Setenv("SSH_AUTH_SOCK", socket)
+func (f fixture) startAgent() {
+	socket := filepath.Join(f.TempDir(), "s")
+	agent := exec.Command(lab.Program(f, "ssh-agent"), "-D", "-a", socket)
+	f.must(agent.Start())
+	f.Cleanup(func() { _ = agent.Process.Kill(); _ = agent.Wait() })
+	f.Setenv("SSH_AUTH_SOCK", socket)
 	for range 500 {
-		// 1 is an agent that answers and is empty.
+		// Status 1 means that the agent is running and has no keys.
 		var exit *exec.ExitError
 		if errors.As(exec.Command("ssh-add", "-l").Run(), &exit) && exit.ExitCode() == 1 {
 			return
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	d.Fatal("ssh-agent did not start")
+	f.Fatal("ssh-agent did not start")
 }
 
-func (d desk) refuses(err error, words string) {
-	d.Helper()
-	if err == nil || !strings.Contains(err.Error(), words) {
-		d.Errorf("got %v, want an error with %q", err, words)
+func (f fixture) refuses(err error, want string) {
+	f.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		f.Errorf("got %v, want an error with %q", err, want)
 	}
 }
 
-func TestBothWays(t *testing.T) {
-	d := newDesk(t)
+func TestSignaturesInteroperateWithOpenSSH(t *testing.T) {
+	f := newFixture(t)
 	for _, kind := range []string{"ed25519", "ecdsa", "rsa"} {
-		d.key(kind, kind, "")
-		allowed := principal + " " + d.read(kind+".pub")
-		d.must(d.sign(kind, ""))
-		d.must(d.verify(allowed))
-		d.signWithOpenSSH(kind, "sbxc")
-		d.must(d.verify(allowed))
+		f.key(kind, kind, "")
+		allowed := principal + " " + f.read(kind+".pub")
+		f.must(f.sign(kind, ""))
+		f.must(f.verify(allowed))
+		f.signWithOpenSSH(kind, "sbxc")
+		f.must(f.verify(allowed))
 	}
 }
 
 func TestAllowedSigners(t *testing.T) {
-	d := newDesk(t)
-	d.key("key", "ed25519", "")
-	d.key("other", "ed25519", "")
-	d.must(d.sign("key", ""))
-	keys := strings.NewReplacer("NAME", principal, "KEY", strings.TrimSpace(d.read("key.pub")), "OTHER", strings.TrimSpace(d.read("other.pub")))
+	f := newFixture(t)
+	f.key("key", "ed25519", "")
+	f.key("other", "ed25519", "")
+	f.must(f.sign("key", ""))
+	keys := strings.NewReplacer("NAME", principal, "KEY", strings.TrimSpace(f.read("key.pub")), "OTHER", strings.TrimSpace(f.read("other.pub")))
 	for text, refusal := range map[string]string{
 		"# a comment\n\nNAME OTHER\na@example.com,NAME KEY\n": "",
 		`"NAME" KEY`:                             "",
@@ -151,6 +151,8 @@ func TestAllowedSigners(t *testing.T) {
 		"":                                    "does not list",
 		"NAME OTHER":                          "does not list",
 		"NAME cert-authority KEY":             "does not list",
+		`NAME namespaces="sb?c" KEY`:          "",
+		`NAME namespaces="sb.c" KEY`:          "may not sign",
 		`NAME namespaces="git" KEY`:           "may not sign",
 		`NAME namespaces="*,!sbxc" KEY`:       "may not sign",
 		`NAME valid-before="20200101" KEY`:    "expired",
@@ -159,88 +161,88 @@ func TestAllowedSigners(t *testing.T) {
 		`NAME restrict KEY`:                   "unknown option",
 		`KEY`:                                 "write a name and then a public key",
 	} {
-		if err := d.verify(keys.Replace(text)); refusal == "" {
-			d.must(err)
+		if err := f.verify(keys.Replace(text)); refusal == "" {
+			f.must(err)
 		} else {
-			d.refuses(err, refusal)
+			f.refuses(err, refusal)
 		}
 	}
 }
 
 func TestSignatureCoversWhatWasLoaded(t *testing.T) {
-	d := newDesk(t)
-	d.key("key", "ed25519", "")
-	allowed := principal + " " + d.read("key.pub")
-	d.refuses(d.verify(allowed), "no signature")
-	d.signWithOpenSSH("key", "git")
-	d.refuses(d.verify(allowed), `namespace "git"`)
+	f := newFixture(t)
+	f.key("key", "ed25519", "")
+	allowed := principal + " " + f.read("key.pub")
+	f.refuses(f.verify(allowed), "no signature")
+	f.signWithOpenSSH("key", "git")
+	f.refuses(f.verify(allowed), `namespace "git"`)
 
-	d.must(d.sign("key", ""))
-	signature := d.read("b/SHA256SUMS.sig")
-	d.compile("x")
-	d.must(d.verify(allowed))
+	f.must(f.sign("key", ""))
+	signature := f.read("b/SHA256SUMS.sig")
+	f.compile("x")
+	f.must(f.verify(allowed))
 
-	d.compile("wider")
-	d.refuses(d.verify(allowed), "no signature")
-	d.must(bundle.WriteSignature("b", []byte(signature)))
-	d.refuses(d.verify(allowed), "changed after it was signed")
+	f.compile("wider")
+	f.refuses(f.verify(allowed), "no signature")
+	f.must(bundle.WriteSignature("b", []byte(signature)))
+	f.refuses(f.verify(allowed), "changed after it was signed")
 
-	// Putting the signed bundle back after the load vouches for nothing.
+	// Restoring the signed bundle on the disk must not make the loaded one trusted.
 	loaded, err := bundle.Read("b")
-	d.must(err)
-	d.compile("x")
-	d.must(bundle.WriteSignature("b", []byte(signature)))
+	f.must(err)
+	f.compile("x")
+	f.must(bundle.WriteSignature("b", []byte(signature)))
 	signers, err := signing.ReadSigners("allowed")
-	d.must(err)
+	f.must(err)
 	if _, err := signing.Verify(loaded, signers); !errors.Is(err, signing.ErrUntrusted) {
 		t.Errorf("got %v", err)
 	}
 
-	d.must(bundle.WriteSignature("b", bytes.Repeat([]byte("x"), 100)))
-	d.refuses(d.verify(allowed), "cannot be read")
+	f.must(bundle.WriteSignature("b", bytes.Repeat([]byte("x"), 100)))
+	f.refuses(f.verify(allowed), "cannot be read")
 }
 
 func TestPassphraseAndAgent(t *testing.T) {
-	d := newDesk(t)
-	d.key("key", "ed25519", "")
-	allowed := principal + " " + d.read("key.pub")
-	d.refuses(d.sign("key.pub", ""), "SSH_AUTH_SOCK is not set")
-	d.refuses(d.sign("b/SHA256SUMS", ""), "not an SSH key")
-	d.startAgent()
-	d.refuses(d.sign("key.pub", ""), "add it with ssh-add")
-	d.run("ssh-add", "key")
-	d.must(d.sign("key.pub", ""))
-	d.must(d.verify(allowed))
+	f := newFixture(t)
+	f.key("key", "ed25519", "")
+	allowed := principal + " " + f.read("key.pub")
+	f.refuses(f.sign("key.pub", ""), "SSH_AUTH_SOCK is not set")
+	f.refuses(f.sign("b/SHA256SUMS", ""), "not an SSH key")
+	f.startAgent()
+	f.refuses(f.sign("key.pub", ""), "add it with ssh-add")
+	f.run("ssh-add", "key")
+	f.must(f.sign("key.pub", ""))
+	f.must(f.verify(allowed))
 
-	d.run("ssh-keygen", "-p", "-a", "1", "-f", "key", "-N", "open sesame")
-	d.must(d.sign("key", "the agent has it"))
-	d.run("ssh-add", "-D")
-	d.refuses(d.sign("key", "wrong"), "password incorrect")
-	d.must(d.sign("key", "open sesame"))
-	d.must(d.verify(allowed))
+	f.run("ssh-keygen", "-p", "-a", "1", "-f", "key", "-N", "open sesame")
+	f.must(f.sign("key", "the agent has it"))
+	f.run("ssh-add", "-D")
+	f.refuses(f.sign("key", "wrong"), "password incorrect")
+	f.must(f.sign("key", "open sesame"))
+	f.must(f.verify(allowed))
 }
 
 func TestCertificates(t *testing.T) {
-	d := newDesk(t)
-	d.key("ca", "ed25519", "")
-	d.key("key", "rsa", "")
-	allowed := "*@example.com cert-authority " + d.read("ca.pub")
+	f := newFixture(t)
+	f.key("ca", "ed25519", "")
+	f.key("key", "rsa", "")
+	allowed := "*@example.com cert-authority " + f.read("ca.pub")
 	certify := func(args ...string) {
-		d.run("ssh-keygen", append(append([]string{"-q", "-s", "ca", "-I", "test"}, args...), "key.pub")...)
-		d.signWithOpenSSH("key-cert.pub", "sbxc")
+		f.run("ssh-keygen", append(append([]string{"-q", "-s", "ca", "-I", "test"}, args...), "key.pub")...)
+		f.signWithOpenSSH("key-cert.pub", "sbxc")
 	}
 	certify("-n", "someone@example.org")
-	d.refuses(d.verify(allowed), "needs a user certificate")
+	f.refuses(f.verify(allowed), "needs a user certificate")
 	certify("-n", principal, "-h")
-	d.refuses(d.verify(allowed), "needs a user certificate")
+	f.refuses(f.verify(allowed), "needs a user certificate")
 	certify("-n", principal, "-V", "20200101:20200102")
-	d.refuses(d.verify(allowed), "expired")
+	f.refuses(f.verify(allowed), "expired")
 	certify("-n", principal)
-	d.must(d.verify(allowed))
-	d.refuses(d.verify(principal+" "+d.read("ca.pub")), "does not list")
+	f.must(f.verify(allowed))
+	f.refuses(f.verify(principal+" "+f.read("ca.pub")), "does not list")
 
-	d.startAgent()
-	d.run("ssh-add", "key")
-	d.must(d.sign("key-cert.pub", ""))
-	d.must(d.verify(allowed))
+	f.startAgent()
+	f.run("ssh-add", "key")
+	f.must(f.sign("key-cert.pub", ""))
+	f.must(f.verify(allowed))
 }

@@ -74,10 +74,10 @@ func replacing(old, with string) func([]byte) []byte {
 	return func(text []byte) []byte { return bytes.Replace(text, []byte(old), []byte(with), 1) }
 }
 
-func refused(t *testing.T, dir, words string) {
+func refused(t *testing.T, dir, want string) {
 	t.Helper()
-	if _, err := bundle.Read(dir); err == nil || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v, want an error with %q", err, words)
+	if _, err := bundle.Read(dir); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
 	}
 }
 
@@ -128,10 +128,10 @@ func TestOneChangedByteIsRefused(t *testing.T) {
 	must(t, err)
 }
 
-func TestStrangeDirectoriesAreRefused(t *testing.T) {
+func TestOtherDirectoriesAreRefused(t *testing.T) {
 	dir := written(t)
 	must(t, os.WriteFile(filepath.Join(dir, "notes.txt"), nil, 0o600))
-	refused(t, dir, `"notes.txt" is no part of a bundle`)
+	refused(t, dir, `"notes.txt" is not part of a bundle`)
 	must(t, os.Remove(filepath.Join(dir, "cgroup.json")))
 	must(t, syscall.Mkfifo(filepath.Join(dir, "cgroup.json"), 0o600))
 	refused(t, dir, "not a regular file")
@@ -148,7 +148,7 @@ func TestForgedContentIsRefused(t *testing.T) {
 		{"manifest.json", `"env":`, `"policy": null, "env":`, "duplicate"},
 		{"manifest.json", `"/usr/bin"`, `"./../../etc"`, `leaves "./"`},
 		{"manifest.json", `"/usr/bin"`, `"/usr/lib/../bin"`, "is not clean"},
-		{"cgroup.json", `"pids.max"`, `"../cgroup.procs"`, "not a quota's file"},
+		{"cgroup.json", `"pids.max"`, `"../cgroup.procs"`, "is not a file of the memory"},
 		{"cgroup.json", "}\n}", "}\n}{}", "after top-level value"},
 		{"seccomp-arm64.bpf", "", "x", "not a seccomp filter"},
 	} {
@@ -184,10 +184,10 @@ func TestWriteReplacesOnlyABundle(t *testing.T) {
 	webApp := t.TempDir()
 	for _, path := range []string{filepath.Join(dir, "notes.txt"), filepath.Join(webApp, "manifest.json")} {
 		must(t, os.WriteFile(path, []byte("mine"), 0o600))
-		directory := filepath.Dir(path)
-		before := contents(t, directory)
-		for _, target := range []string{directory, path} {
-			if err := compiled(t, "x").Write(target); err == nil || !reflect.DeepEqual(contents(t, directory), before) {
+		parent := filepath.Dir(path)
+		before := contents(t, parent)
+		for _, target := range []string{parent, path} {
+			if err := compiled(t, "x").Write(target); err == nil || !reflect.DeepEqual(contents(t, parent), before) {
 				t.Errorf("writing over %s: %v", target, err)
 			}
 		}

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package compile
-
-func exchangeAtOnce(_, _ string) bool { return false }
