@@ -86,7 +86,7 @@ func (c *command) recordGrant(r *policy.Region) {
 	if !r.Rights.Has(policy.MayDelete) {
 		c.GapIfDenied(export.Delete, "write permission also allows deletion", origin, c.Inside(policy.Delete, r)...)
 	}
-	c.Gap(export.Syscalls, "Deno filters no system call", policy.Origin{}, "Deno does not filter system calls")
+	c.Gap(export.Syscalls, "Deno does not filter system calls", policy.Origin{}, "syscall chmod with setuid bits")
 }
 
 func (c *command) guards(read, write *lists, roots []string) {

@@ -21,8 +21,8 @@ func (s *testbed) trySyscall(call string) (Result, error) {
 	switch {
 	case !s.prober.Has(call):
 		return Result{}, unsupported("this architecture has no such call")
-	case call == "the kernel does not pass this call to seccomp filters" || call == "uprobe":
-		return Result{}, unsupported("the kernel shows this call to no filter")
+	case call == "uretprobe" || call == "uprobe":
+		return Result{}, unsupported("the kernel does not pass this call to seccomp filters")
 	}
 	// Every argument check accepts at least one of these.
 	for _, args := range [][5]int{{}, {unix.AF_UNIX, unix.MFD_NOEXEC_SEAL}, {unix.CLONE_THREAD}} {
