@@ -46,3 +46,20 @@ func TestABundleWithOneChangedByteIsRefused(t *testing.T) {
 		b.Sbxc("run", "bundle", "--", "echo", "ran").Prints("ran\n")
 	}
 }
+
+func TestABundleWithAnOlderPresetMustBeRecompiled(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		const body = `extends = ["std/secrets"]` + "\n" + editing
+		source, boundary := b.Policy(body), b.Policy(body)
+		run := func() lab.Outcome { return b.Sbxc("run", "bundle", "--boundary", boundary, "--", "echo", "ran") }
+
+		// This is the bundle of an sbxc whose std/secrets did not deny .env.local yet.
+		b.Sbxc("compile", source, "-o", "bundle").Exits(0)
+		b.Host(`cd bundle; sed -i '/"\*\*\/\.env\.local"/d' manifest.json; sha256sum $(cut -c67- SHA256SUMS) >../sums; mv ../sums SHA256SUMS`)
+		b.Sbxc("inspect", "bundle").Exits(0).Quiet()
+		run().Exits(125).Says(".env.local").Says("another version of std/secrets than the boundary; recompile it").Hides("ran\n")
+
+		b.Sbxc("compile", source, "-o", "bundle").Exits(0)
+		run().Prints("ran\n")
+	})
+}

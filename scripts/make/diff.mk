@@ -7,4 +7,4 @@ bench-diff: build-packages
 SEED ?= 2
 
 test-diff-long:
-	go test ./policy -timeout 1h -run 'BruteForce|Respelling' -rapid.seed $(SEED) -rapid.checks 5000
+	go test ./policy -timeout 1h -run 'BruteForce|EquivalentPolicies' -rapid.seed $(SEED) -rapid.checks 5000
