@@ -22,4 +22,4 @@ linters:
         text: 'Error return value of .*\.Close. is not checked'
       # Deprecated marks what embedders should leave alone. The module's own packages still use it.
       - linters: [staticcheck]
-        text: 'SA1019: (github.com/sbxc/sbxc/.*|\(?\*?(policy|lang|lint|compile|bundle|signing|export|runner|seccomp|nftables|ebpf|cgroup|manifest)\.).* is deprecated'
+        text: 'SA1019: \(?\*?github\.com/sbxc/sbxc/'

@@ -6,26 +6,29 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/host/network"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
 
-// environment returns the workload's variables.
-func (s *Sandbox) environment() []string {
-	layout, planned := s.plan.Layout, s.bundle.Manifest.Env
-	decider := (&policy.Policy{Env: planned, Secrets: s.policy.Secrets}).Decider(layout)
-	values := map[string]string{}
-	for _, variable := range s.options.Env {
+// environment returns a process's variables. Each later step replaces the earlier ones.
+func environment(c *config, plan *resolve.Plan, net *network.Network) []string {
+	layout, planned := plan.Layout, c.bundle.Manifest.Env
+	decider := (&policy.Policy{Env: planned, Secrets: c.policy.Secrets}).Decider(layout)
+	fromPolicy := map[string]string{}
+	for _, variable := range c.Env {
 		name, value, ok := strings.Cut(variable, "=")
 		if ok && name != "" && decider.Decide(policy.Access{Verb: policy.ReadEnv, Name: name}).Effect == policy.Allow {
-			values[name] = value
+			fromPolicy[name] = value
 		}
 	}
-	// The caller's values of these name places that are different inside.
-	values["HOME"], values["PATH"], values["TMPDIR"] = layout.Home, strings.Join(s.plan.Path, ":"), s.plan.TempDir()
-	maps.Copy(values, s.networkDefaults())
+	values := maps.Clone(fromPolicy)
+	// The caller's values of these name paths that are different inside.
+	values["HOME"], values["PATH"], values["TMPDIR"] = layout.Home, strings.Join(plan.Path, ":"), plan.TempDir()
+	maps.Copy(values, net.DefaultEnv())
 	for _, set := range planned.Set {
-		values[set.Name] = expand(set.Value, layout)
+		values[set.Name], fromPolicy[set.Name] = expandAnchor(set.Value, layout), set.Value
 	}
-	maps.Copy(values, s.networkVariables())
+	maps.Copy(values, net.FixedEnv(fromPolicy))
 	list := make([]string, 0, len(values))
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		list = append(list, name+"="+values[name])
@@ -33,12 +36,13 @@ func (s *Sandbox) environment() []string {
 	return list
 }
 
-func expand(value string, layout policy.Layout) string {
-	for _, anchor := range [][2]string{{"./", layout.Workspace}, {"~/", layout.Home}} {
-		if rest, ok := strings.CutPrefix(value, anchor[0]); ok && rest == "" {
-			return anchor[1]
+// expandAnchor replaces a leading ./ or ~/ in the value of a variable.
+func expandAnchor(value string, layout policy.Layout) string {
+	for _, anchor := range []struct{ prefix, dir string }{{"./", layout.Workspace}, {"~/", layout.Home}} {
+		if rest, ok := strings.CutPrefix(value, anchor.prefix); ok && rest == "" {
+			return anchor.dir
 		} else if ok {
-			return strings.TrimSuffix(anchor[1], "/") + "/" + rest
+			return strings.TrimSuffix(anchor.dir, "/") + "/" + rest
 		}
 	}
 	return value

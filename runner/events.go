@@ -1,10 +1,6 @@
 package runner
 
 import (
-	"fmt"
-	"slices"
-	"sync"
-
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -19,12 +15,12 @@ const (
 	Denied EventKind = "denied"
 	// Allowed is a connection or request that the proxy let through.
 	Allowed EventKind = "allowed"
-	// Approved and Declined are the answers to an egress rule that asks.
+	// Approved and Declined are the answers for an egress rule that needs approval.
 	Approved EventKind = "approved"
 	Declined EventKind = "declined"
 	// SecretUsed is a request or a login that carried a secret.
 	SecretUsed EventKind = "secret"
-	// Quarantined is a protected path that appeared, and was moved aside.
+	// Quarantined is a protected path that appeared, and was renamed.
 	Quarantined EventKind = "quarantined"
 	// Suspended says that the command has stopped, as it does on Ctrl-Z.
 	Suspended EventKind = "suspended"
@@ -45,70 +41,13 @@ type Event struct {
 	Unlisted int
 }
 
-// keptEvents bounds the denials, and the warnings, that a workload can make a run
-// remember and announce.
-const keptEvents = 200
-
-// eventLog passes events on, and keeps them for the result.
-type eventLog struct {
-	notify func(Event)
-
-	mu       sync.Mutex
-	warnings []string
-	denials  []Denial
-	// These count the events past the bound.
-	moreWarnings, moreDenials int
-}
-
-func (l *eventLog) emit(kind EventKind, message string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if kind != Suspended {
-		if len(l.warnings) >= keptEvents {
-			l.moreWarnings++
-			return
-		}
-		l.warnings = append(l.warnings, message)
-	}
-	l.announce(Event{Kind: kind, Message: message})
-}
-
-func (l *eventLog) announce(e Event) {
-	if l.notify != nil {
-		l.notify(e)
-	}
-}
-
-func (l *eventLog) warn(format string, args ...any) { l.emit(Warning, fmt.Sprintf(format, args...)) }
-
-func (l *eventLog) deny(access policy.Access, reason string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access && d.Reason == reason }); {
-	case i >= 0:
-		l.denials[i].Count++
-	case len(l.denials) >= keptEvents:
-		l.moreDenials++
-	default:
-		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1})
-		l.announce(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access})
-	}
-}
-
-// record passes on an event that the result does not keep.
-func (l *eventLog) record(kind EventKind, access policy.Access, message string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.announce(Event{Kind: kind, Message: message, Access: access})
-}
-
-// fill completes a result, once no more events can come.
-func (l *eventLog) fill(result *Result) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if more := l.moreWarnings + l.moreDenials; more > 0 {
-		l.warnings = append(l.warnings, fmt.Sprintf("%d more denials and warnings are not listed", more))
-		l.announce(Event{Kind: Warning, Message: l.warnings[len(l.warnings)-1], Unlisted: l.moreDenials})
-	}
-	result.Denials, result.Warnings = append([]Denial{}, l.denials...), append([]string{}, l.warnings...)
+// Observation is an access that a traced workload made to a file, or a process that
+// it started, or a system call that it was refused. A directory's path ends in a slash.
+// A file reached through a link is observed under both paths. What programs try on
+// every start and do without, such as /etc/locale.alias, is left out.
+type Observation struct {
+	Access  policy.Access
+	Refused bool
+	// Library says that an exec access loaded the file as a library, and started no program.
+	Library bool
 }

@@ -20,15 +20,15 @@ type Cause string
 
 // The causes. The last three belong to a [StartError].
 const (
-	// Exited and Signalled are the command's own end.
+	// Exited and Signalled mean that the command ended by itself.
 	Exited    Cause = "exit"
 	Signalled Cause = "signal"
 	TimedOut  Cause = "timeout"
 	// OverQuota is any quota but the timeout.
 	OverQuota Cause = "quota"
-	// Cancelled is the end of the context.
+	// Cancelled means that the context ended.
 	Cancelled Cause = "cancelled"
-	// Fault is a sandbox that could not go on enforcing, and so was stopped.
+	// Fault means that the sandbox could no longer enforce the policy, and was stopped.
 	Fault        Cause = "fault"
 	Refused      Cause = "refused"
 	NotPermitted Cause = "not-permitted"
@@ -60,7 +60,7 @@ type Usage struct {
 	System time.Duration `json:"system_ns"`
 	// PeakMemory is in bytes. Without a cgroup it is that of the largest process.
 	PeakMemory int64 `json:"peak_memory"`
-	// Upload and Download are the bytes that the proxy carried.
+	// Upload and Download are the bytes that the egress proxy carried.
 	Upload   int64 `json:"upload"`
 	Download int64 `json:"download"`
 }
@@ -70,22 +70,24 @@ type Denial struct {
 	Access policy.Access `json:"access"`
 	Reason string        `json:"reason"`
 	Count  int           `json:"count"`
-	// Fix is the edit of the policy that would allow it. Only the command fills it in.
+	// Fix is the edit of the policy that would allow it. Only the sbxc command fills it in.
 	Fix string `json:"fix,omitempty"`
 }
 
-// Enforcement says which mechanisms held a run.
+// Enforcement says which mechanisms enforced the policy.
 type Enforcement struct {
 	LandlockABI int `json:"landlock_abi"`
 	// Quotas has an entry for each quota that a cgroup can enforce and that has a limit.
 	Quotas map[policy.QuotaName]Enforcer `json:"quotas"`
+	// CgroupProblem says why no cgroup enforces a quota that the policy states, and the fix.
+	CgroupProblem string `json:"cgroup_problem,omitempty"`
 	// EBPF says that the bundle's programs were attached to the sandbox's cgroup.
 	EBPF bool `json:"ebpf"`
 	// Runtime is the OCI runtime or WebAssembly engine that ran the command, if one did.
 	Runtime string `json:"runtime,omitempty"`
 }
 
-// Enforcer is what holds a workload to a quota.
+// Enforcer is the mechanism that enforces a quota.
 type Enforcer string
 
 // The enforcers.
@@ -95,26 +97,3 @@ const (
 	ByWatchdog Enforcer = "watchdog"
 	ByNothing  Enforcer = "none"
 )
-
-// StartError says why a command did not start. No workload has run.
-type StartError struct {
-	// Cause is [Refused], [NotPermitted] or [NotFound].
-	Cause Cause
-	Err   error
-}
-
-func (e *StartError) Error() string { return e.Err.Error() }
-
-// Unwrap returns the reason.
-func (e *StartError) Unwrap() error { return e.Err }
-
-// Exit returns the status that stands for the error.
-func (e *StartError) Exit() int {
-	switch e.Cause {
-	case NotPermitted:
-		return ExitNotPermitted
-	case NotFound:
-		return ExitNotFound
-	}
-	return ExitRefused
-}

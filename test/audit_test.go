@@ -139,7 +139,7 @@ func TestARunIsStoppedWhenItsLogIsLost(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.Plain, nil)
 		body := `capabilities = ["network_read", "spawn_process"]` + "\n" + site.Egress("api", "")
-		run := startTalking(b, b.Sandboxed(body, site.Flags, "sh", "-c", "echo ready; read go; curl -s $0; sleep 50", site.URL))
+		run := startLive(b, b.Sandboxed(body, site.Flags, "sh", "-c", "echo ready; read go; curl -s $0; sleep 50", site.URL))
 		run.await("ready")
 		b.Host("echo damage >> " + auditLog)
 		run.send("\n")

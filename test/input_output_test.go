@@ -38,7 +38,7 @@ func TestInputIsCheckedBeforeTheLaunch(t *testing.T) {
 			fits + " ":                   `longer than input.max_size = "40B" (test.sbx:3)`,
 			`{"path": 31337}`:            "/path has type number, and must have type string",
 			`{}`:                         `lacks the property "path"`,
-			`{"path": 1, "path": "a"}`:   "one name twice",
+			`{"path": 1, "path": "a"}`:   "a duplicate name",
 			`path=a`:                     "not JSON",
 			`{"path": "../31337"}`:       "standard input matches `\\.\\./`",
 			`{"path": "\u002e.\/31337"}`: "a JSON string in standard input matches",
@@ -55,7 +55,7 @@ func TestInputIsCheckedBeforeTheLaunch(t *testing.T) {
 func TestInputThatNeverEndsIsRefused(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		const body = "input { reject = [\"x\"] }\nquota { timeout = \"100ms\" }"
-		startTalking(b, b.Sandboxed(body, nil, "cat")).ends(125, "standard input did not end within quota.timeout")
+		startLive(b, b.Sandboxed(body, nil, "cat")).ends(125, "standard input did not end within quota.timeout")
 		startTalkingOnTerminal(b, b.Sandboxed(body, nil, "cat")).ends(125, "that is a terminal; pipe the input in")
 	})
 }
@@ -64,7 +64,7 @@ func TestInputIsStreamedIfOnlyItsSizeIsLimited(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const body = spawning + `input { max_size = "10B" }`
 		runWithInput(b, body, "0123456789", "wc", "-c").Prints("10\n").Quiet()
-		run := startTalking(b, b.Sandboxed(body, nil, "sh", "-c", "cat; echo saw the end"))
+		run := startLive(b, b.Sandboxed(body, nil, "sh", "-c", "cat; echo saw the end"))
 		run.send("12345")
 		run.await("12345")
 		run.send("67890X")
@@ -72,7 +72,7 @@ func TestInputIsStreamedIfOnlyItsSizeIsLimited(t *testing.T) {
 			t.Error(run.text())
 		}
 		// The run ends when its command does, even though the input stays open.
-		startTalking(b, b.Sandboxed(body, nil, "echo", "done")).ends(0, "done")
+		startLive(b, b.Sandboxed(body, nil, "echo", "done")).ends(0, "done")
 
 		cmd := b.Sandboxed(body, nil, "cat")
 		file, err := os.Open(b.Write("long", "0123456789X"))
@@ -97,7 +97,7 @@ func TestOutputIsRedacted(t *testing.T) {
 		runWithInput(b, redacting, b.Read("key"), "sh", "-c", `while read -r line; do echo "$line"; sleep 0.02; done`).Prints("[REDACTED]\n")
 		b.Shell(redacting, "seq 100000 | gzip -n").Prints(b.Host("seq 100000 | gzip -n"))
 
-		run := startTalking(b, b.Sandboxed(redacting, nil, "sh", "-c", `printf "Name? "; read n; for i in 1 2 3; do echo $n$i; echo e$i >&2; done`))
+		run := startLive(b, b.Sandboxed(redacting, nil, "sh", "-c", `printf "Name? "; read n; for i in 1 2 3; do echo $n$i; echo e$i >&2; done`))
 		run.await("Name? ")
 		run.send("o\n")
 		run.ends(0, "o1\ne1\no2\ne2\no3\ne3\n")

@@ -122,11 +122,11 @@ func TestMCPAsksItsApprover(t *testing.T) {
 func TestMCPSurvivesBadMessagesAndStopsRunsAtShutdown(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Sbxc("mcp", "absent.sbx").Exits(2).Says("absent.sbx")
-		for name, end := range map[string]func(*talk) error{
-			"closed":     func(k *talk) error { return k.in.Close() },
-			"terminated": func(k *talk) error { return k.cmd.Process.Signal(syscall.SIGTERM) },
+		for name, end := range map[string]func(*liveCommand) error{
+			"closed":     func(k *liveCommand) error { return k.in.Close() },
+			"terminated": func(k *liveCommand) error { return k.cmd.Process.Signal(syscall.SIGTERM) },
 		} {
-			server := startTalking(b, b.Command(lab.Sbxc(t), "mcp", b.Policy(editing)))
+			server := startLive(b, b.Command(lab.Sbxc(t), "mcp", b.Policy(editing)))
 			for _, exchange := range [][2]string{
 				{`{"jsonrpc": `, `"id":null,"error":{"code":-32700`},
 				{`[1]`, `"id":null,"error":{"code":-32600`},

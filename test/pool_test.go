@@ -11,8 +11,8 @@ import (
 func pooled(attributes string) string { return "pool \"agents\" {\n" + attributes + "\n}\n" }
 
 // holdPoolSlot starts a run that lasts until it is sent a line.
-func holdPoolSlot(b *lab.Box, body string) *talk {
-	return startTalking(b, b.Sandboxed(body, nil, "sh", "-c", "echo admitted; read go"))
+func holdPoolSlot(b *lab.Box, body string) *liveCommand {
+	return startLive(b, b.Sandboxed(body, nil, "sh", "-c", "echo admitted; read go"))
 }
 
 func TestAPoolAdmitsAcrossProcesses(t *testing.T) {
@@ -20,8 +20,8 @@ func TestAPoolAdmitsAcrossProcesses(t *testing.T) {
 		noWait, longWait := pooled("sandboxes = 1"), pooled("sandboxes = 1\nwait = \"2m\"")
 		first := holdPoolSlot(b, noWait)
 		first.await("admitted")
-		b.Run(noWait, "true").Exits(125).Says(`there is no room in pool "agents" (test.sbx:2): 1 running or waiting, and it takes 1`)
-		b.Run(pooled("sandboxes = 1\nwait = \"50ms\""), "true").Exits(125).Says("no room")
+		b.Run(noWait, "true").Exits(125).Says(`pool is full: pool "agents" (test.sbx:2): 1 running or waiting, and it takes 1`)
+		b.Run(pooled("sandboxes = 1\nwait = \"50ms\""), "true").Exits(125).Says("pool is full")
 		b.Finish(b.Sandboxed(noWait, []string{"--tenant", "other"}, "true")).Exits(0)
 		b.Run(`pool "others" { sandboxes = 1 }`, "true").Exits(0)
 

@@ -108,10 +108,10 @@ func TestQuotaFallsBackToTheWatchdog(t *testing.T) {
 			strict.Exits(0)
 			return
 		}
-		outcome.Exits(0).Says("quota.memory and quota.processes are left to the watchdog").Says("--cgroup-parent")
+		outcome.Exits(0).Says("quota.memory and quota.processes are left to the watchdog").Says("cgroup parent")
 		if lines := strings.Count(outcome.Stderr, "\n"); lines != 1 {
 			t.Errorf("%d lines of warning", lines)
 		}
-		strict.Exits(125).Says("--strict needs the kernel to enforce every quota")
+		strict.Exits(125).Says("needs the kernel to enforce every quota").Says("see --strict")
 	})
 }

@@ -145,7 +145,7 @@ mv %[1]s/swapped %[1]s/aside; mv %[1]s/older %[1]s/swapped; mv %[1]s/linked %[1]
 		b.Host(`mkdir ~/outside; for d in during asking; do mkdir $d; (cd $d; mkdir directory swapped older linked
 for f in edited deleted removed uncontested directory/f swapped/f linked/f ~/outside/f; do echo base > $f; done; echo host > older/f); done`)
 		flags := []string{"--review", "--approver", ": ; " + fmt.Sprintf(hostEdits, "asking"), "--report", b.Path("~/report.json")}
-		run := startTalking(b, b.Sandboxed(editing, flags, "sh", "-c", workloadEdits))
+		run := startLive(b, b.Sandboxed(editing, flags, "sh", "-c", workloadEdits))
 		run.await("up")
 		b.Host(fmt.Sprintf(hostEdits, "during"))
 		run.send("\n")
@@ -195,7 +195,7 @@ if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc
 		b.Finish(b.Sandboxed(noDelete, approveAllFlags, "sh", "-c", "rm file || mv file other || echo refused")).Prints("refused\n").Says("no file was changed")
 		b.Finish(b.Sandboxed(editing, approveAllFlags, "rm", "file")).Exits(0).Says("applied 1 change")
 
-		run := startTalking(b, b.Sandboxed(checkout, dryRunFlags, "sh", "-c", "echo up; read go; cat .env; echo again; read go"))
+		run := startLive(b, b.Sandboxed(checkout, dryRunFlags, "sh", "-c", "echo up; read go; cat .env; echo again; read go"))
 		run.await("up")
 		b.Host("echo secret > saved; mv saved .env")
 		run.send("\n")
@@ -217,7 +217,7 @@ func TestStagingWorksInAContainer(t *testing.T) {
 func TestALaterRunRemovesWhatACrashedRunStaged(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		const script = "mkdir -p closed/in; chmod 0 closed; echo x > file; echo up; read go"
-		crashed, live := startTalking(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", script)), startTalking(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", "echo x > live; echo up; read go"))
+		crashed, live := startLive(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", script)), startLive(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", "echo x > live; echo up; read go"))
 		crashed.await("up")
 		live.await("up")
 		lab.Check(t, crashed.cmd.Process.Kill())

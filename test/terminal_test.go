@@ -16,7 +16,7 @@ import (
 // shellSession is an interactive shell on a terminal. A test types into it, and checks its
 // output in order.
 type shellSession struct {
-	*talk
+	*liveCommand
 	consumed int
 }
 
@@ -25,7 +25,7 @@ type shellSession struct {
 func startShell(b *lab.Box, body string, flags ...string) *shellSession {
 	cmd := b.Command("/bin/bash", "--norc", "--noediting", "-i")
 	cmd.Env = append(cmd.Env, "PS1=host>")
-	s := &shellSession{talk: startTalkingOnTerminal(b, cmd)}
+	s := &shellSession{liveCommand: startTalkingOnTerminal(b, cmd)}
 	s.expect("host>")
 	s.typeKeys(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(flags, " "), b.Policy(body)), "host>")
 	return s
@@ -176,7 +176,7 @@ for name in "HUP", "INT", "QUIT", "USR1", "USR2", "ALRM", "WINCH":
 print("up")
 time.sleep(60)`
 	withAndWithoutTrace(t, func(t *testing.T, b *lab.Box, flags []string) {
-		run := startTalking(b, b.Sandboxed(longTimeout, flags, "python3", "-uc", script))
+		run := startLive(b, b.Sandboxed(longTimeout, flags, "python3", "-uc", script))
 		run.await("up")
 		for _, signal := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH} {
 			lab.Check(t, run.cmd.Process.Signal(signal))
@@ -189,7 +189,7 @@ time.sleep(60)`
 
 func TestASignalCancelsAWaitingLaunch(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		run := startTalking(b, b.Sandboxed(`input { reject = ["x"] }`, nil, "cat"))
+		run := startLive(b, b.Sandboxed(`input { reject = ["x"] }`, nil, "cat"))
 		// This exceeds the pipe's buffer, so send returns only once the launch is reading its
 		// input.
 		run.send(strings.Repeat("a", 1<<20))
@@ -214,7 +214,7 @@ func TestClosingTheTerminalEndsTheRun(t *testing.T) {
 func TestAFailureOnATerminalMentionsTrace(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		startTalkingOnTerminal(b, b.Sandboxed("", nil, "false")).ends(1, "--trace shows")
-		for status, run := range map[int]*talk{
+		for status, run := range map[int]*liveCommand{
 			0: startTalkingOnTerminal(b, b.Sandboxed("", nil, "true")),
 			1: startTalkingOnTerminal(b, b.Sandboxed("", []string{"--trace"}, "false")),
 		} {

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
@@ -38,41 +37,11 @@ func (v variables) Set(text string) error {
 	return nil
 }
 
-// loaded is a policy and where it came from.
-type loaded struct {
-	Policy *policy.Policy
-	// Exactly one of File and Bundle is set.
-	File   *lang.File
-	Bundle *bundle.Bundle
-}
+// These forward to package policyref.
+type loaded = policyref.Source
 
-// loadPolicy reads file.sbx, file.sbx:NAME or a bundle directory.
-func loadPolicy(ref string, vars variables) (*loaded, error) {
-	if info, err := os.Stat(ref); err == nil && info.IsDir() {
-		return loadBundle(ref, vars)
-	}
-	path, name := lang.SplitRef(ref)
-	file, err := lang.Load(path, lang.Options{Vars: vars})
-	if err != nil {
-		return nil, err
-	}
-	p, err := file.Policy(name)
-	if err != nil {
-		return nil, err
-	}
-	return &loaded{Policy: p, File: file}, nil
-}
-
-func loadBundle(dir string, vars variables) (*loaded, error) {
-	b, err := bundle.Read(dir)
-	if err != nil {
-		return nil, err
-	}
-	if len(vars) > 0 {
-		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var to sbxc compile", dir)
-	}
-	return &loaded{Policy: b.Manifest.Policy, Bundle: b}, nil
-}
+func loadPolicy(ref string, vars variables) (*loaded, error) { return policyref.Load(ref, vars) }
+func loadBundle(dir string, vars variables) (*loaded, error) { return policyref.LoadBundle(dir, vars) }
 
 // findPolicyFiles expands PATH... arguments: a directory stands for the *.sbx files
 // beneath it, and finding none is an error.

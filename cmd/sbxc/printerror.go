@@ -9,6 +9,7 @@ import (
 
 	"github.com/apparentlymart/go-textseg/v15/textseg"
 
+	"github.com/sbxc/sbxc/internal/base/optionerr"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lang"
 )
@@ -23,7 +24,7 @@ func printError(w io.Writer, err error) {
 	}
 	diagnostics, ok := errors.AsType[lang.Diagnostics](err)
 	if !ok {
-		fmt.Fprintln(w, "sbxc:", plain.Lines(err.Error()))
+		fmt.Fprintln(w, "sbxc:", plain.Lines(err.Error())+flagHint(err))
 		return
 	}
 	context, _, _ := strings.Cut(err.Error(), diagnostics.Error())
@@ -35,6 +36,25 @@ func printError(w io.Writer, err error) {
 			fmt.Fprintf(w, "%5d | %s%s\n      | %s^\n", d.Line, before, after, strings.Repeat(" ", width))
 		}
 	}
+}
+
+// flagOf names the flag that sets each option which the runner's errors refer to.
+var flagOf = map[optionerr.Option]string{
+	optionerr.AllowHome: "--allow-home", optionerr.CgroupParent: "--cgroup-parent", optionerr.Runtime: "--runtime",
+	optionerr.Strict: "--strict", optionerr.Workspace: "--workspace",
+}
+
+// flagHint names the flags that bear on an error.
+func flagHint(err error) string {
+	marked, ok := errors.AsType[*optionerr.Error](err)
+	if !ok {
+		return ""
+	}
+	var flags []string
+	for _, option := range marked.Options {
+		flags = append(flags, flagOf[option])
+	}
+	return " (see " + strings.Join(flags, " and ") + ")"
 }
 
 // snippet splits a source line at a column, escaped and cut to fit a terminal.

@@ -29,7 +29,7 @@ func newRoot() *cobra.Command {
 	return root
 }
 
-// execute runs one command line and gives the exit status.
+// execute runs one command line and returns the exit status.
 func execute(args []string) int {
 	root := newRoot()
 	root.SetArgs(args)

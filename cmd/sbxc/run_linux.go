@@ -7,21 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/audit"
+	"github.com/sbxc/sbxc/internal/launch"
 	"github.com/sbxc/sbxc/runner"
 )
-
-// runFlags are the flags of run.
-type runFlags struct {
-	launchFlags
-	report  string
-	observe observeFlags
-}
 
 func init() { commands = append(commands, runCommand) }
 
 func runCommand() *cobra.Command {
-	var f runFlags
+	var request launch.Request
+	var job launch.Job
 	cmd := &cobra.Command{
 		Use:   "run POLICY -- COMMAND [ARG...]",
 		Short: "Run a command in the sandbox that a policy or a bundle describes",
@@ -33,11 +27,18 @@ found) and 137 (killed for a quota).`,
 		Example:     "  sbxc run sandbox.sbx -- npm test\n  sbxc run --report outcome.json tools.sbx:summarise -- python3 -",
 		Annotations: map[string]string{failureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args:        policyThenCommand,
-		RunE:        func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], args[1:]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request.Ref, request.Options.Args = args[0], args[1:]
+			return exitWith(launch.RunJob(cmd.Context(), request, job))
+		},
 	}
-	f.register(cmd)
-	cmd.Flags().StringVar(&f.report, "report", "", "write the outcome to `FILE` as JSON")
-	f.observe.register(cmd)
+	addCommonFlags(cmd, &request)
+	addSandboxFlags(cmd, &request)
+	flags := cmd.Flags()
+	flags.StringVar(&job.Report, "report", "", "write the outcome to `FILE` as JSON")
+	flags.BoolVar(&job.Trace, "trace", false, "also report refused files and system calls, each with the edit that would allow it")
+	flags.BoolVar(&job.DryRun, "dry-run", false, "list the writes and throw them away, and refuse requests that change things")
+	flags.BoolVar(&job.Review, "review", false, "show the writes as a diff, and apply them if they are approved")
 	return cmd
 }
 
@@ -48,40 +49,10 @@ func policyThenCommand(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (f *runFlags) run(cmd *cobra.Command, ref string, command []string) error {
-	f.options.Args = command
-	report, err := openReport(f.report)
-	if err != nil {
-		return f.audit.Refuse(ref, f.options, err)
-	}
-	if report != nil {
-		defer report.Close()
-		f.options.Protect = append(f.options.Protect, f.report)
-	}
-	result, err := f.launch(cmd, ref)
+// exitWith prints an error, if there is one, and ends the command with a workload's status.
+func exitWith(status int, err error) error {
 	if err != nil {
 		printError(os.Stderr, err)
 	}
-	if result == nil {
-		result = audit.NotStarted(err)
-	}
-	if err := writeReport(report, result); err != nil {
-		return err
-	}
-	return exitStatus(result.Exit)
-}
-
-func (f *runFlags) launch(cmd *cobra.Command, ref string) (*runner.Result, error) {
-	b, err := f.prepare(ref)
-	if err == nil {
-		err = f.observe.apply(b, &f.options)
-	}
-	if err != nil {
-		return nil, f.audit.Refuse(ref, f.options, err)
-	}
-	result, err := f.audit.Run(cmd.Context(), b, f.options, f.observe.run)
-	if result != nil {
-		f.observe.conclude(result)
-	}
-	return result, err
+	return exitStatus(status)
 }

@@ -6,15 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/internal/base/plain"
-	"github.com/sbxc/sbxc/internal/launch/review"
+	"github.com/sbxc/sbxc/internal/launch"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
@@ -24,33 +24,33 @@ const maxRuns = 16
 
 // Server runs each call in a new sandbox of one policy.
 type Server struct {
-	Bundle *bundle.Bundle
-	// Options apply to every run. Each call sets its own command and streams.
-	Options runner.Options
-	Layout  policy.Layout
-	Audit   audit.Config
-	// Approver decides on accesses that need approval. If it has no command, they are denied.
-	Approver review.Approver
-	Version  string
+	launcher           *launch.Launcher
+	workspace, version string
+	slots              chan struct{}
+}
 
-	decider *policy.Decider
-	slots   chan struct{}
+// NewServer loads and checks the policy.
+func NewServer(request launch.Request, version string) (*Server, error) {
+	launcher, err := launch.Prepare(request)
+	if err != nil {
+		return nil, err
+	}
+	workspace, err := filepath.Abs(request.Options.Workspace)
+	if info, statErr := os.Stat(workspace); err != nil || statErr != nil || !info.IsDir() {
+		return nil, fmt.Errorf("the workspace %s is not a directory", workspace)
+	}
+	return &Server{launcher: launcher, workspace: workspace, version: version, slots: make(chan struct{}, maxRuns)}, nil
 }
 
 // Serve answers one client until its input or the context ends.
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	p := s.Bundle.Manifest.Policy
-	s.decider, s.slots = p.Decider(s.Layout), make(chan struct{}, maxRuns)
-	if s.Approver.Command != "" {
-		s.Approver.Policy, s.Approver.Workspace = p.Name, s.Layout.Workspace
-		s.Options.Protect = append(s.Options.Protect, s.Approver.Shield(s.decider)...)
-	}
+	p := s.launcher.Policy()
 	run := sdk.Tool{
 		Name: "run",
 		Description: strings.TrimSpace(fmt.Sprintf("Run a program in a new sandbox, starting in %s, and get its exit status and output. "+
 			"There is no shell unless you name one. Only files in the policy's writable and state directories persist between calls. "+
 			"The time limit is %s. If something is denied, the explain tool says why. The policy is %q. %s",
-			s.Layout.Workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
+			s.workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
 		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput),
 	}
 	explain := sdk.Tool{
@@ -59,7 +59,7 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput),
 		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
 	}
-	return serve(ctx, in, out, s.Version, []tool{{run, s.run}, {explain, s.explain}})
+	return serve(ctx, in, out, s.version, []tool{{run, s.run}, {explain, s.explain}})
 }
 
 // decodeStrictly decodes a tool's arguments, and rejects unknown keys.
@@ -111,15 +111,9 @@ func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResu
 	case <-ctx.Done():
 	}
 	var stdout, stderr excerpt
-	options := s.Options
-	options.Args, options.Stdin, options.Stdout, options.Stderr = arguments.Command, strings.NewReader(arguments.Stdin), &stdout, &stderr
-	if approver := s.Approver; approver.Command != "" {
-		approver.Args, options.Approve = options.Args, approver.Approve
-	}
-	result, err := s.Audit.Run(ctx, s.Bundle, options, runner.Run)
-	if result == nil {
-		result = audit.NotStarted(err)
-	} else if err != nil {
+	result, err := s.launcher.Run(ctx, launch.Command{Args: arguments.Command, Stdin: strings.NewReader(arguments.Stdin), Stdout: &stdout, Stderr: &stderr})
+	// The message of a command that did not start is the error already.
+	if err != nil && result.Message != err.Error() {
 		result.Warnings = append(result.Warnings, err.Error())
 	}
 	r := runResult{
@@ -174,9 +168,14 @@ func (s *Server) explain(_ context.Context, raw json.RawMessage) *sdk.CallToolRe
 	if err != nil {
 		return textResult(err.Error(), nil, true)
 	}
+	resolution, err := s.launcher.Resolve()
+	if err != nil {
+		return textResult("every run is refused: "+err.Error(), nil, true)
+	}
+	decider := resolution.Decider
 	var text strings.Builder
-	answer := explainResult{Version: 1, Access: access, Effect: suggest.Explain(&text, s.decider, access), Reason: s.decider.Decide(access).Reason}
-	if edit, err := suggest.For(s.decider, access); err == nil {
+	answer := explainResult{Version: 1, Access: access, Effect: suggest.Explain(&text, decider, access), Reason: decider.Decide(access).Reason}
+	if edit, err := suggest.For(decider, access); err == nil {
 		answer.Fix = edit.String()
 	}
 	return textResult(text.String(), answer, false)

@@ -15,9 +15,9 @@ import (
 // passes lint.
 var systemDirs = []string{"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "libx32", "proc", "run", "sbin", "sys", "tmp", "usr"}
 
-// Wide returns the permissive policy that the command runs under. It needs
+// Permissive returns the permissive policy that the command runs under. It needs
 // [runner.Options.AllowHome]. It keeps the base's denials, and hides credentials.
-func (s *Session) Wide() (*policy.Policy, error) {
+func (s *Session) Permissive() (*policy.Policy, error) {
 	d := draft{name: "learn", pass: s.Pass, capabilities: []policy.Capability{
 		policy.FileDelete, policy.SpawnProcess, policy.EnvironmentAccess, policy.NetworkRead, policy.NetworkWrite,
 	}}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -139,12 +138,6 @@ func landlock() Finding {
 }
 
 func quotas(result *runner.Result) (findings Findings) {
-	fix := ""
-	for _, warning := range result.Warnings {
-		if _, why, ok := strings.Cut(warning, ": "); ok && strings.HasPrefix(warning, "quota.") {
-			fix = why
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(result.Enforcement.Quotas)) {
 		enforcer := result.Enforcement.Quotas[name]
 		finding := Finding{"quota." + string(name), OK, string(enforcer)}
@@ -158,8 +151,8 @@ func quotas(result *runner.Result) (findings Findings) {
 		}
 		findings = append(findings, finding)
 	}
-	if fix != "" {
-		findings = append(Findings{{"cgroups", Limited, fix}}, findings...)
+	if problem := result.Enforcement.CgroupProblem; problem != "" {
+		findings = append(Findings{{"cgroups", Limited, problem + " (see --cgroup-parent)"}}, findings...)
 	}
 	return findings
 }

@@ -48,9 +48,9 @@ func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner
 	return run(ctx, b, options, false)
 }
 
-// RunAsking is like [Run], but options.Approve may call [Ask] too. The workload never gets the
+// RunInteractive is like [Run], but options.Approve may call [Ask] too. The workload never gets the
 // caller's terminal, so it can neither read an answer nor overwrite a prompt.
-func RunAsking(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+func RunInteractive(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
 	return run(ctx, b, options, true)
 }
 

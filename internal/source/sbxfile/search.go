@@ -39,7 +39,7 @@ func search(directory string) ([]string, error) {
 		}
 	}
 	if err = s.walk(directory, nil); err == nil && len(s.found) == 0 {
-		err = fmt.Errorf("%s holds no %s file; sbxc init writes one", directory, lang.Extension)
+		err = fmt.Errorf("%s contains no %s file; sbxc init writes one", directory, lang.Extension)
 	}
 	return s.found, err
 }

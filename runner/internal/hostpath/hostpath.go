@@ -1,5 +1,5 @@
-// Package hostpath follows symbolic links one name at a time, and says which it
-// met, so that a caller can judge each link and not only where they lead.
+// Package hostpath follows symbolic links one name at a time, and lists the links on
+// a path, so that a caller can judge each link and not only the final target.
 package hostpath
 
 import (
@@ -16,12 +16,12 @@ import (
 // maxLinks is the kernel's own bound on the links in one path.
 const maxLinks = 40
 
-// Link is a symbolic link and its final target. Neither holds another link.
+// Link is a symbolic link and its final target. Neither contains another link.
 type Link struct{ Path, Target string }
 
 // Resolved is where a path leads.
 type Resolved struct {
-	// Path holds no link. Past a missing name it continues as written.
+	// Path contains no link. Past a missing name it continues as written.
 	Path  string
 	Links []Link
 	// Type is the S_IFMT bits of the file.
@@ -38,15 +38,15 @@ func (r Resolved) Missing() bool {
 	return errors.Is(r.Err, fs.ErrNotExist) || errors.Is(r.Err, unix.ENOTDIR)
 }
 
-// Resolver remembers what it has seen, so each name costs one look.
+// Resolver caches its results, so each name costs one lstat.
 type Resolver struct {
-	// Redirect, if set, gives the file that stands at a path.
+	// Redirect, if set, returns the host's file that takes the place of a path.
 	Redirect func(abs string) string
 
 	seen map[string]entry
 }
 
-// Source returns the file that stands at a path.
+// Source returns the host's file behind a path.
 func (r *Resolver) Source(abs string) string {
 	if r.Redirect == nil {
 		return abs
@@ -60,7 +60,7 @@ type entry struct {
 	err    error
 }
 
-// Forget drops what the resolver has seen, after the file system was changed.
+// Forget empties the cache.
 func (r *Resolver) Forget() { r.seen = nil }
 
 // Resolve follows an absolute path.

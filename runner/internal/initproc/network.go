@@ -5,37 +5,32 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// buildNetwork sets up the network namespace. It runs beside the building of the
-// file tree, so it must not use paths.
-func (s *sandbox) buildNetwork() error {
-	if err := netns.LoopbackUp(); err != nil || s.launch.Network == nil {
+// buildNetwork sets up the network namespace, and sends the egress proxy's sockets to the
+// supervisor. It runs while the file tree is being built, so it must not use paths.
+func buildNetwork(channel *protocol.Channel, plan *bundle.Network) error {
+	if err := netns.LoopbackUp(); err != nil || plan == nil {
 		return err
 	}
-	files, err := netns.Open(*s.launch.Network)
+	files, err := netns.Open(*plan)
 	if err != nil {
 		return err
 	}
-	fds := make([]int, len(files))
-	for i, file := range files {
+	var sockets protocol.Descriptors
+	for _, file := range files {
 		defer file.Close()
-		fds[i] = int(file.Fd())
+		sockets = append(sockets, protocol.Descriptor{Name: protocol.ProxySocket, FD: int(file.Fd())})
 	}
-	return protocol.Send(s.channel, &protocol.Report{Network: true}, fds...)
+	return protocol.Send(channel, &protocol.Report{Network: true}, sockets...)
 }
 
-// networkTried reports whether a workload without egress tried to use the network.
-func (s *sandbox) networkTried() bool {
-	return (s.launch.Network == nil || s.launch.Network.Ruleset == nil) && netns.Tried()
-}
-
-// openLowPorts lets the workload bind a published port below 1024, without a
-// capability. The setting belongs to the sandbox's own network namespace.
-func (s *sandbox) openLowPorts() error {
-	plan := s.launch.Network
+// allowLowPorts lets the workload bind a published port below 1024 without a capability.
+// The sysctl belongs to the sandbox's own network namespace.
+func allowLowPorts(plan *bundle.Network) error {
 	if plan == nil || len(plan.Listen) == 0 || slices.Min(plan.Listen) >= 1024 {
 		return nil
 	}

@@ -1,7 +1,7 @@
 package initproc
 
 import (
-	"sync"
+	"errors"
 	"syscall"
 	"time"
 
@@ -12,105 +12,89 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// run is a workload that has started.
-type run struct {
-	*sandbox
-	command int
-	proc    watchdog.Proc
-	began   time.Time
+// killTimeout is how long init tries to kill the workload one process at a time. After it
+// init exits, which kills them all at once, and the journal covers the guards.
+const killTimeout = 2 * time.Second
 
-	mu    sync.Mutex
-	ended protocol.Ended
-	// settled says that the cause of the end is known.
-	settled bool
+// supervise enforces the session's limits until the command has ended, kills what is left,
+// and returns the outcome.
+func supervise(s *session, p *process) *protocol.Ended {
+	proc, limits := watchdog.Proc(s.root.Proc), s.launch.Watchdog
+	go followOrders(p)
+	if s.launch.Timeout > 0 {
+		time.AfterFunc(s.launch.Timeout, func() { p.kill(endCause{quota: policy.QuotaTimeout}) })
+	}
+	if limits != (protocol.Watchdog{}) {
+		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
+	}
+	finishGuards := s.watchGuards(func(err error) { p.kill(endCause{fault: err.Error()}) })
+
+	status := p.wait(s)
+	if watchdog.ExceedsProcesses(proc, limits) {
+		p.setCause(endCause{quota: policy.QuotaProcesses})
+	}
+	cause := p.setCause(endCause{})
+	ended := &protocol.Ended{Status: syscall.WaitStatus(status), Quota: cause.quota, Fault: cause.fault}
+	if ended.Reaped = killRemaining(proc); !ended.Reaped {
+		ended.Status = syscall.WaitStatus(unix.SIGKILL)
+		return ended
+	}
+	if err := finishGuards(); err != nil {
+		ended.Fault = err.Error()
+	}
+	if p.Outcome != nil && ended.Quota == "" && ended.Fault == "" {
+		mergeOutcome(ended, p.Outcome())
+	}
+	addUsage(ended)
+	addHints(ended, s, p.startTime)
+	return ended
 }
 
-// supervise returns once the workload is gone, and that has been reported.
-func (s *sandbox) supervise(command int) {
-	r := &run{sandbox: s, command: command, proc: watchdog.Proc(s.root.Proc), began: time.Now()}
-	started := &protocol.Started{}
-	if s.guard != nil {
-		started.Masked = s.guard.Masked()
-	}
-	s.report(protocol.Report{Started: started})
-	guarded := r.watch()
-	status := r.awaitCommand()
-	if watchdog.LeftTooMany(r.proc, r.launch.Watchdog) {
-		r.settle(policy.QuotaProcesses, "")
-	}
-	r.settle("", "")
-	r.killRest()
-	fault := guarded()
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ended.Status = syscall.WaitStatus(status); fault != nil {
-		r.ended.Fault = fault.Error()
-	}
-	r.hearGuest(&r.ended)
-	r.account(&r.ended)
-	s.report(protocol.Report{Ended: &r.ended})
-}
-
-// watch starts all that can end a workload. The function that it gives waits for the
-// guards' last work, and says whether they held.
-func (r *run) watch() func() error {
-	go r.obey()
-	if r.launch.Timeout > 0 {
-		time.AfterFunc(r.launch.Timeout, func() { r.end(policy.QuotaTimeout, "") })
-	}
-	if r.launch.Watchdog != (protocol.Watchdog{}) {
-		go func() { r.end(watchdog.Watch(r.proc, r.root.Scratch, r.launch.Watchdog), "") }()
-	}
-	if r.guard == nil {
-		return func() error { return nil }
-	}
-	done := make(chan error, 1)
-	go func() {
-		err := r.guard.Watch()
-		if err != nil {
-			r.end("", err.Error())
-		}
-		done <- err
-	}()
-	return func() error {
-		r.guard.Finish()
-		err := <-done
-		if err == nil && r.journal != nil {
-			// An empty journal asks nothing of a later run.
-			_ = r.journal.Truncate(0)
-		}
-		return err
-	}
-}
-
-// obey carries out the supervisor's orders. Its death is the order to end.
-func (r *run) obey() {
+// followOrders carries out the supervisor's orders. Its death counts as the order to end.
+func followOrders(p *process) {
 	for {
-		order, _, err := protocol.Receive[protocol.Order](r.channel)
-		switch {
+		switch order, _, err := protocol.Receive[protocol.Order](p.channel); {
 		case err != nil || order.End:
-			r.end("", "")
+			p.kill(endCause{})
 			return
-		case order.Group:
-			// A signal for a process that has just ended is no error.
-			_ = unix.Kill(-r.command, order.Signal)
-		default:
-			_ = unix.Kill(r.command, order.Signal)
+		case order.Process == p.workload.ID:
+			p.signal(order.Signal, order.Group)
 		}
 	}
 }
 
-// settle records why the workload ends, unless that is known already.
-func (r *run) settle(quota policy.QuotaName, fault string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.settled {
-		r.settled, r.ended.Quota, r.ended.Fault = true, quota, fault
+// killRemaining kills and reaps what the command left running, and reports whether all
+// of it is gone.
+func killRemaining(proc watchdog.Proc) bool {
+	for deadline := time.Now().Add(killTimeout); ; {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return true
+		case time.Now().After(deadline):
+			return false
+		case pid == 0:
+			proc.SignalAll(unix.SIGKILL)
+			time.Sleep(200 * time.Microsecond)
+		}
 	}
 }
 
-func (r *run) end(quota policy.QuotaName, fault string) {
-	r.settle(quota, fault)
-	_ = unix.Kill(r.command, unix.SIGKILL)
+// mergeOutcome takes the status from a guest, and those quotas that a guest enforces.
+func mergeOutcome(ended, guest *protocol.Ended) {
+	if guest == nil {
+		return
+	}
+	ended.Status = guest.Status
+	if guest.Quota == policy.QuotaMemory || guest.Quota == policy.QuotaProcesses {
+		ended.Quota = guest.Quota
+	}
+}
+
+func addUsage(ended *protocol.Ended) {
+	var usage unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) == nil {
+		ended.User, ended.System = time.Duration(usage.Utime.Nano()), time.Duration(usage.Stime.Nano())
+		ended.PeakMemory = usage.Maxrss << 10
+	}
 }

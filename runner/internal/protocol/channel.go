@@ -39,32 +39,24 @@ func (c *Channel) Close() error {
 // Message is what a channel carries.
 type Message interface{ Launch | Order | Report }
 
-// Frame returns a message with its length in front, as a channel carries it.
-func Frame[M Message](message *M) []byte {
-	body := Encode(message)
-	return append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
-}
-
-// Reports returns the whole frames at the start of the data.
-func Reports(data []byte) (reports []*Report) {
-	for len(data) >= 4 && int(binary.LittleEndian.Uint32(data)) <= len(data)-4 {
-		end := 4 + binary.LittleEndian.Uint32(data)
-		report, err := Decode[Report](data[4:end])
-		if err != nil {
-			break
-		}
-		reports, data = append(reports, report), data[end:]
-	}
-	return reports
+// envelope is a message as it travels: with the names of its descriptors, in their order.
+type envelope[M Message] struct {
+	Names   []DescriptorName
+	Message *M
 }
 
 // Send sends a message, with copies of the descriptors.
-func Send[M Message](c *Channel, message *M, fds ...int) error {
-	data := Frame(message)
+func Send[M Message](c *Channel, message *M, descriptors ...Descriptor) error {
+	sent := envelope[M]{Message: message}
+	var fds []int
+	for _, d := range descriptors {
+		sent.Names, fds = append(sent.Names, d.Name), append(fds, d.FD)
+	}
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
+	data := Frame(&sent)
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	for len(data) > 0 {
@@ -80,27 +72,32 @@ func Send[M Message](c *Channel, message *M, fds ...int) error {
 }
 
 // Receive waits for a message. The error is [io.EOF] once the other end is gone.
-func Receive[M Message](c *Channel) (*M, []int, error) {
+func Receive[M Message](c *Channel) (*M, Descriptors, error) {
 	var size [4]byte
-	fds, err := c.fill(size[:], make([]byte, unix.CmsgSpace(4*maxFiles)))
+	fds, err := c.readFull(size[:], make([]byte, unix.CmsgSpace(4*maxFiles)))
 	if err != nil {
 		return nil, nil, err
 	}
 	body := make([]byte, binary.LittleEndian.Uint32(size[:]))
-	var message *M
-	if _, err = c.fill(body, nil); err == nil {
-		message, err = Decode[M](body)
+	var received *envelope[M]
+	if _, err = c.readFull(body, nil); err == nil {
+		received, err = Decode[envelope[M]](body)
+	}
+	if err == nil && (received.Message == nil || len(received.Names) != len(fds)) {
+		err = errMalformed
 	}
 	if err != nil {
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
+		closeAll(fds)
 		return nil, nil, err
 	}
-	return message, fds, nil
+	descriptors := make(Descriptors, len(fds))
+	for i, fd := range fds {
+		descriptors[i] = Descriptor{received.Names[i], fd}
+	}
+	return received.Message, descriptors, nil
 }
 
-func (c *Channel) fill(data, control []byte) (fds []int, err error) {
+func (c *Channel) readFull(data, control []byte) (fds []int, err error) {
 	for len(data) > 0 {
 		n, controlSize, flags, _, err := unix.Recvmsg(c.fd, data, control, unix.MSG_CMSG_CLOEXEC)
 		switch {

@@ -8,22 +8,43 @@ import (
 	"reflect"
 )
 
-// The encoding is each field in order, without names. JSON and gob spend a tenth of a
-// launch on learning the types, and a process sends its few messages only once.
+// The encoding is each field in order, without names. JSON and gob would spend a tenth of
+// a launch on building their type caches, and a process sends its few messages only once.
 
-// Encode returns the bytes of a message.
-func Encode[M Message](message *M) []byte { return appendValue(nil, reflect.ValueOf(message).Elem()) }
+var errMalformed = errors.New("malformed message")
 
-// Decode reads what [Encode] wrote. The message's byte slices share the data.
-func Decode[M Message](data []byte) (*M, error) {
-	message, d := new(M), decoder{data: data}
-	if d.value(reflect.ValueOf(message).Elem()); d.broken || len(d.data) > 0 {
-		return nil, errors.New("a malformed message")
+// Encode returns the bytes of a struct whose fields are all exported.
+func Encode[T any](value *T) []byte { return appendValue(nil, reflect.ValueOf(value).Elem()) }
+
+// Decode reads what [Encode] wrote. The result's byte slices share memory with data.
+func Decode[T any](data []byte) (*T, error) {
+	value, d := new(T), decoder{data: data}
+	if d.value(reflect.ValueOf(value).Elem()); d.broken || len(d.data) > 0 {
+		return nil, errMalformed
 	}
-	return message, nil
+	return value, nil
 }
 
-// opaque is a struct with hidden fields, such as an address.
+// Frame is [Encode] with the length in front, so that several values can share a stream.
+func Frame[T any](value *T) []byte {
+	body := Encode(value)
+	return append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
+}
+
+// Unframe decodes the complete frames at the start of data.
+func Unframe[T any](data []byte) (values []*T) {
+	for len(data) >= 4 && int(binary.LittleEndian.Uint32(data)) <= len(data)-4 {
+		end := 4 + binary.LittleEndian.Uint32(data)
+		value, err := Decode[T](data[4:end])
+		if err != nil {
+			break
+		}
+		values, data = append(values, value), data[end:]
+	}
+	return values
+}
+
+// opaque is a struct with unexported fields, such as an address.
 type opaque interface {
 	encoding.BinaryAppender
 	encoding.BinaryUnmarshaler
@@ -54,7 +75,7 @@ func appendValue(out []byte, v reflect.Value) []byte {
 			out = appendValue(out, v.Field(i))
 		}
 		return out
-	// A nil slice means something else than an empty one.
+	// A nil slice and an empty one have different meanings.
 	case v.IsZero():
 		return append(out, 0)
 	}

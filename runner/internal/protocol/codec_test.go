@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// fill returns every field, however deep, a value, so that a new field of a kind that
+// fill gives every field, however deep, a value, so that a new field of a kind that
 // the codec lacks fails here.
 func fill(t *testing.T, v reflect.Value, random *rand.Rand) {
 	address := netip.AddrFrom4([4]byte{192, 0, 2, byte(random.Uint32())})

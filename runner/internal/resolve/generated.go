@@ -10,8 +10,13 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// generate makes up a file or link of the system base, in place of the host's.
-func (p *Plan) generate(region *policy.Region) {
+var deviceLinks = map[string]string{
+	"/dev/ptmx": "pts/ptmx", "/dev/fd": "/proc/self/fd",
+	"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
+}
+
+// generate creates a file or link of the system base, in place of the host's.
+func (p *planner) generate(region *policy.Region) {
 	uid, gid := os.Geteuid(), os.Getegid()
 	if p.request.AsRoot {
 		uid, gid = 0, 0
@@ -20,23 +25,19 @@ func (p *Plan) generate(region *policy.Region) {
 	case "/etc/passwd":
 		home := strings.ReplaceAll(strings.ReplaceAll(p.Layout.Home, ":", "_"), "\n", "_")
 		own := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", nameOf(region.Path, uid), uid, gid, home)
-		p.Add(region.Path, accounts(own, uid, "root:x:0:0::/root:/bin/sh\n", "nobody:x:65534:65534::/nonexistent:/bin/false\n"))
+		p.AddFile(region.Path, accounts(own, uid, "root:x:0:0::/root:/bin/sh\n", "nobody:x:65534:65534::/nonexistent:/bin/false\n"))
 	case "/etc/group":
 		own := fmt.Sprintf("%s:x:%d:\n", nameOf(region.Path, gid), gid)
-		p.Add(region.Path, accounts(own, gid, "root:x:0:\n", "nogroup:x:65534:\n"))
+		p.AddFile(region.Path, accounts(own, gid, "root:x:0:\n", "nogroup:x:65534:\n"))
 	case "/etc/hosts":
-		p.Add(region.Path, []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+protocol.Hostname+"\n"))
+		p.AddFile(region.Path, []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+protocol.Hostname+"\n"))
 	case "/etc/resolv.conf":
-		p.Add(region.Path, []byte("nameserver 127.0.0.53\noptions attempts:1\n"))
+		p.AddFile(region.Path, []byte("nameserver 127.0.0.53\noptions attempts:1\n"))
 	case "/etc/nsswitch.conf":
 		// The host's may name services that talk to daemons outside.
-		p.Add(region.Path, []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"))
+		p.AddFile(region.Path, []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"))
 	}
-	target := map[string]string{
-		"/dev/ptmx": "pts/ptmx", "/dev/fd": "/proc/self/fd",
-		"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
-	}[region.Path]
-	if target != "" {
+	if target, ok := deviceLinks[region.Path]; ok {
 		p.Files.Links = append(p.Files.Links, protocol.Link{Path: region.Path, Target: target})
 	}
 }

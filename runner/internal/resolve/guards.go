@@ -6,30 +6,37 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
-func (p *Plan) resolveGuards() {
+func (p *planner) resolveGuards() {
 	p.guards = slices.Clone(p.request.Manifest.Files.Guards)
-	for _, own := range append([]string{p.request.Data}, p.request.Deny...) {
+	for _, own := range append([]string{p.request.StateDir}, p.request.Deny...) {
 		p.guards = append(p.guards, policy.DataGuard(policy.Path(own)))
 	}
 	for _, file := range p.request.Protect {
 		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
 	}
 	for _, guard := range p.guards {
-		if fixed, _ := guard.Fixed(); fixed != "" {
-			// People link a history or settings file to /dev/null to have none.
-			if r := p.host.Resolve(p.Layout.Expand(fixed)); r.Path != "/dev/null" {
-				p.know(r)
-			}
-		}
+		p.recordLinks(p.resolveGuard(guard))
 	}
 }
 
-// nearGuards leaves out the guards that lie neither beneath a grant nor above one. They
+// resolveGuard follows the part of a guard's path that has no wildcard.
+func (p *Plan) resolveGuard(guard policy.Guard) hostpath.Resolved {
+	if fixed, _ := guard.Fixed(); fixed != "" {
+		// People link a history or settings file to /dev/null to disable it.
+		if r := p.host.Resolve(p.Layout.Expand(fixed)); r.Path != "/dev/null" {
+			return r
+		}
+	}
+	return hostpath.Resolved{}
+}
+
+// nearGuards leaves out the guards that are neither beneath a grant nor above one. They
 // change no mount, and a preset brings a hundred of them.
-func (p *Plan) nearGuards(grants []policy.Grant) []policy.Guard {
-	// A place is true if it is a grant, and false if it only leads to one.
+func (p *planner) nearGuards(grants []policy.Grant) []policy.Guard {
+	// A path maps to true if it is a grant, and to false if it is only a parent of one.
 	places := make(map[string]bool, 4*len(grants))
 	for _, grant := range grants {
 		for _, abs := range [...]string{p.Layout.Expand(grant.Path), p.Layout.Resolve(grant.Path)} {
@@ -59,7 +66,7 @@ func (p *Plan) nearGuards(grants []policy.Grant) []policy.Guard {
 func parentOf(abs string) string { return abs[:max(strings.LastIndexByte(abs, '/'), 1)] }
 
 // needsGuards reports whether init has anything to mask, protect or pin.
-func (p *Plan) needsGuards() bool {
+func (p *planner) needsGuards() bool {
 	for _, region := range p.Tree.Regions() {
 		if above := region.Parent; above != nil && above.Rights.Has(policy.MayWrite) && (above.Backing != policy.BackedByScratch || parentOf(region.Path) != above.Path) {
 			return true

@@ -15,7 +15,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-func (p *Plan) listMounts() error {
+func (p *planner) listMounts() error {
 	if limit := p.request.Manifest.Policy.Quota(policy.QuotaScratch); !limit.Unlimited {
 		p.Files.Scratch = max(limit.Value, 1)
 	}
@@ -25,21 +25,19 @@ func (p *Plan) listMounts() error {
 		case policy.BackedByHost:
 			p.fromHost(&m, region.Path)
 		case policy.BackedByState:
-			if err := p.fromState(&m); err != nil {
-				return err
-			}
+			p.fromState(&m)
 		case policy.BackedByRunner:
 			p.generate(region)
 			continue
 		case policy.BackedByCgroup:
 			continue
 		}
-		if err := p.prepareMountPoint(region); err != nil {
+		if err := p.planMountPoint(region); err != nil {
 			return err
 		}
 		p.Files.Mounts = append(p.Files.Mounts, m)
 	}
-	return p.hideData()
+	return p.reserveStateDir()
 }
 
 func (p *Plan) fromHost(m *protocol.Mount, source string) {
@@ -49,54 +47,41 @@ func (p *Plan) fromHost(m *protocol.Mount, source string) {
 	m.Devices = kind == unix.S_IFCHR || kind == unix.S_IFBLK || policy.Within(source, "/dev")
 }
 
-// fromState returns a state path its directory: one for each policy, workspace and path.
-func (p *Plan) fromState(m *protocol.Mount) error {
+// fromState sets the directory behind a state path. There is one for each policy, workspace and path.
+func (p *planner) fromState(m *protocol.Mount) {
 	source := p.request.Manifest.Policy
 	owner := sha256.Sum256([]byte(source.Origin.File + "\x00" + source.Name + "\x00" + p.Layout.Workspace))
 	place := sha256.Sum256([]byte(m.Path))
-	directory := fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.Data).Path, owner[:12], place[:8])
-	if err := os.MkdirAll(directory, 0o700); err != nil {
-		return fmt.Errorf("cannot keep the state of %s: %w; set XDG_STATE_HOME to a directory that can be written", m.Path, err)
-	}
-	m.Source = directory
-	return nil
+	m.Source = fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.StateDir).Path, owner[:12], place[:8])
+	p.missing = append(p.missing, missingDir{
+		path: m.Source, mode: 0o700, context: "cannot keep the state of " + m.Path, fix: "set XDG_STATE_HOME to a directory that can be written",
+	})
 }
 
-// prepareMountPoint makes the empty directory that private storage needs when it lies
-// inside a host grant.
-func (p *Plan) prepareMountPoint(region *policy.Region) error {
-	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost {
+// planMountPoint plans the empty directory that scratch or state needs inside a host grant.
+func (p *planner) planMountPoint(region *policy.Region) error {
+	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost || p.host.Resolve(region.Path).IsFolder() {
 		return nil
 	}
-	at := p.host.Resolve(region.Path)
-	err := at.Err
-	if at.Missing() {
-		err = p.makeDir(region.Path, 0o777)
-	} else if err == nil && !at.IsFolder() {
-		err = unix.ENOTDIR
-	}
-	if err != nil {
-		return fmt.Errorf("%s needs a directory to be mounted on, inside %s: %w", region.Path, region.Parent.Grants[0].Rule(), err)
-	}
-	return nil
+	return p.planDir(region.Path, 0o777, fmt.Sprintf("%s needs a directory to be mounted on, inside %s", region.Path, region.Parent.Grants[0].Rule()))
 }
 
-// hideData makes sbxc's data directory where a workload could otherwise make its own.
-func (p *Plan) hideData() error {
-	at := p.host.Resolve(p.request.Data)
+// reserveStateDir plans sbxc's own directory where a workload could otherwise create it first.
+func (p *planner) reserveStateDir() error {
+	at := p.host.Resolve(p.request.StateDir)
 	if region := p.Tree.At(at.Path).Region(); at.Missing() && region.Backing == policy.BackedByHost && region.Rights.Has(policy.MayWrite) {
-		return p.makeDir(at.Path, 0o700)
+		return p.planDir(at.Path, 0o700, "cannot create "+at.Path)
 	}
 	return nil
 }
 
-// Add puts a read-only file of the runner's making at a path, over what is there.
+// AddFile puts a generated read-only file at a path, over what is there.
 // It reports false for a path in a host directory that lacks such a file.
-func (p *Plan) Add(abs string, content []byte) bool {
-	return p.cover(protocol.Mount{Path: abs, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: content})
+func (p *Plan) AddFile(abs string, content []byte) bool {
+	return p.addMount(protocol.Mount{Path: abs, Backing: policy.BackedByRunner, Rights: policy.MayRead, File: true, Content: content})
 }
 
-func (p *Plan) cover(m protocol.Mount) bool {
+func (p *Plan) addMount(m protocol.Mount) bool {
 	if p.Tree.At(path.Dir(m.Path)).Region().Backing == policy.BackedByHost {
 		if _, err := os.Lstat(p.host.Source(m.Path)); err != nil {
 			return false
@@ -111,7 +96,7 @@ func (p *Plan) AddConsole(terminal string) {
 	if p.Tree.At("/dev/console").Region().Backing == policy.BackedByRunner {
 		m := protocol.Mount{Path: "/dev/console", Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayWrite}
 		p.fromHost(&m, terminal)
-		p.cover(m)
+		p.addMount(m)
 	}
 }
 

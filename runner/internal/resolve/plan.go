@@ -1,5 +1,6 @@
-// Package resolve lays a bundle's symbolic file plan over this machine: it follows
-// links, judges them, and gives the mounts that init is to make.
+// Package resolve lays a bundle's policy over this machine. It follows the links in the
+// policy's paths, refuses those that would widen a grant, and returns the one Decider and
+// the mounts for a run. [Make] creates nothing, so anything may call it.
 package resolve
 
 import (
@@ -19,8 +20,8 @@ import (
 type Request struct {
 	Manifest        *bundle.Manifest
 	Home, Workspace string
-	// Data is the directory of sbxc's own data.
-	Data string
+	// StateDir is sbxc's own directory.
+	StateDir string
 	// Protect lists host paths that the run must not change, such as its policy.
 	Protect []string
 	// Deny lists host paths of sbxc's own that the run must not reach.
@@ -40,27 +41,33 @@ type Request struct {
 type Plan struct {
 	Layout policy.Layout
 	Tree   *policy.Tree
-	// Decider answers for the policy as it lies here.
+	// Decider answers for the policy as it applies on this machine.
 	Decider *policy.Decider
 	Files   protocol.Files
-	// Guards is nil when no guard lies inside a grant.
+	// Guards is nil when no guard is inside a grant.
 	Guards *protocol.Guards
-	// Path is the caller's PATH, less the directories that are not executable inside.
+	// Path is the caller's PATH, without the directories that are not executable inside.
 	Path     []string
 	Warnings []string
 
 	request Request
 	// host sees the machine with the image laid over it, and machine sees it without.
 	host, machine hostpath.Resolver
-	grants        []policy.Grant
 	guards        []policy.Guard
-	// links are those on the way to what the sandbox holds.
+	missing       []missingDir
+}
+
+// planner is a plan that is being made.
+type planner struct {
+	*Plan
+	grants []policy.Grant
+	// links are the links on the paths to what the sandbox contains.
 	links map[string]string
 }
 
-// Make plans a launch. The error says why the run is refused.
+// Make resolves a request. The error says why the run is refused.
 func Make(request Request) (*Plan, error) {
-	p := &Plan{request: request, links: map[string]string{}}
+	p := &planner{Plan: &Plan{request: request}, links: map[string]string{}}
 	if err := p.locate(); err != nil {
 		return nil, err
 	}
@@ -68,7 +75,10 @@ func Make(request Request) (*Plan, error) {
 	if err := p.resolveGrants(); err != nil {
 		return nil, err
 	}
-	if err := p.checkWayIn(); err != nil {
+	if err := p.checkHome(); err != nil {
+		return nil, err
+	}
+	if err := p.checkWorkspaceReachable(); err != nil {
 		return nil, err
 	}
 	p.Decider = request.Manifest.Policy.DeciderOn(p.Tree)
@@ -84,57 +94,52 @@ func Make(request Request) (*Plan, error) {
 	if p.needsGuards() {
 		p.Guards = &protocol.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: request.MaskSockets}
 	}
-	return p, nil
+	return p.Plan, nil
 }
 
-func (p *Plan) warn(format string, args ...any) {
+func (p *planner) warn(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (p *Plan) locate() error {
+func (p *planner) locate() error {
 	workspace, home := p.host.Resolve(p.request.Workspace), p.host.Resolve(p.request.Home)
 	if workspace.Err != nil {
 		return fmt.Errorf("cannot use the workspace %s: %w", p.request.Workspace, workspace.Err)
 	} else if !workspace.IsFolder() {
 		return fmt.Errorf("the workspace %s is not a directory", p.request.Workspace)
 	}
-	for _, directory := range []string{workspace.Path, home.Path} {
-		if !utf8.ValidString(directory) {
-			return fmt.Errorf("the name of %q is not UTF-8; rename the directory", directory)
+	for _, dir := range []string{workspace.Path, home.Path} {
+		if !utf8.ValidString(dir) {
+			return fmt.Errorf("the name of %q is not UTF-8; rename the directory", dir)
 		}
 	}
 	p.Layout = policy.Layout{Home: home.Path, Workspace: workspace.Path, Links: map[string]string{}}
 	p.Files.Dirs, p.Files.Root = []string{workspace.Path}, os.Geteuid() == 0
-	p.need(workspace)
-	p.need(home)
+	p.requireLinks(workspace)
+	p.requireLinks(home)
 	return nil
 }
 
-// checkWayIn refuses a workspace that a mask would cover.
-func (p *Plan) checkWayIn() error {
-	if above := p.Tree.At(parentOf(p.Layout.Workspace)); denied(above) && above.Region().Backing != policy.BackedByNothing {
-		return fmt.Errorf("%s hides a directory above the workspace %s; narrow that entry, or name another directory with --workspace", above.Guard().Rule(), p.Layout.Workspace)
-	}
-	return nil
-}
-
-// know records a path's links, so that the tree follows them.
-func (p *Plan) know(r hostpath.Resolved) {
+// addLinks makes a layout follow the links on a path.
+func addLinks(layout policy.Layout, r hostpath.Resolved) {
 	for _, link := range r.Links {
-		p.Layout.Links[link.Path] = link.Target
+		layout.Links[link.Path] = link.Target
 	}
 }
 
-// need also has the links made in the sandbox.
-func (p *Plan) need(r hostpath.Resolved) {
-	p.know(r)
+// recordLinks makes the tree follow the links on a path.
+func (p *planner) recordLinks(r hostpath.Resolved) { addLinks(p.Layout, r) }
+
+// requireLinks also has the links created in the sandbox.
+func (p *planner) requireLinks(r hostpath.Resolved) {
+	p.recordLinks(r)
 	for _, link := range r.Links {
 		p.links[link.Path] = link.Target
 	}
 }
 
-// listLinks keeps the links that lie where the sandbox has none of the host's files.
-func (p *Plan) listLinks() {
+// listLinks keeps the links that no mount of the host's files brings along.
+func (p *planner) listLinks() {
 	for _, link := range slices.Sorted(maps.Keys(p.links)) {
 		c := p.Tree.At(link)
 		if region := c.Region(); !denied(c) && (region.Backing == policy.BackedByNothing || region.Private()) {
@@ -148,8 +153,8 @@ func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind ==
 // TempDir returns a scratch directory with no grant beneath it, where files can be
 // removed whatever the policy says of the workspace.
 func (p *Plan) TempDir() string {
-	for _, directory := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
-		abs := p.Layout.Resolve(directory)
+	for _, dir := range []policy.Path{"/tmp", "/var/tmp", "/dev/shm"} {
+		abs := p.Layout.Resolve(dir)
 		c := p.Tree.At(abs)
 		if c.Guard() == nil && c.Region().Backing == policy.BackedByScratch && !slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 			return r.Backing == policy.BackedByHost && policy.Within(r.Path, abs)

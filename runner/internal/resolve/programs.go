@@ -22,8 +22,8 @@ func (p *Plan) hostPath() []string {
 	return strings.Split(p.request.Path, ":")
 }
 
-// resolveFrom follows a path that may be relative to the workspace.
-func (p *Plan) resolveFrom(name string) hostpath.Resolved {
+// resolveFromWorkspace follows a path that may be relative to the workspace.
+func (p *Plan) resolveFromWorkspace(name string) hostpath.Resolved {
 	if !path.IsAbs(name) {
 		name = p.Layout.Workspace + "/" + name
 	}
@@ -35,26 +35,26 @@ func (p *Plan) executable(abs string) bool {
 	return !denied(c) && c.Region().Rights.Has(policy.MayExecute)
 }
 
-// filterPath keeps the directories of PATH that hold something executable inside.
-func (p *Plan) filterPath() {
-	for _, directory := range p.hostPath() {
-		at := p.resolveFrom(directory)
+// filterPath keeps the directories of PATH that contain something executable in the sandbox.
+func (p *planner) filterPath() {
+	for _, dir := range p.hostPath() {
+		at := p.resolveFromWorkspace(dir)
 		// A directory of the host's that scratch hides is not the directory that PATH means.
 		keep := p.executable(at.Path) && p.Tree.At(at.Path).Region().Backing != policy.BackedByScratch
 		keep = keep || slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 			return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayExecute) && path.Dir(r.Path) == at.Path
 		})
-		if keep && !slices.Contains(p.Path, directory) {
-			p.Path = append(p.Path, directory)
-			p.need(at)
+		if keep && !slices.Contains(p.Path, dir) {
+			p.Path = append(p.Path, dir)
+			p.requireLinks(at)
 		}
 	}
 }
 
-// find returns every program of a name in the directories, as the host sees them.
-func (p *Plan) find(name string, directories []string) (found []string) {
-	for _, directory := range directories {
-		entry := path.Join(p.resolveFrom(directory).Path, name)
+// findPrograms returns every program of a name in the directories, as the host sees them.
+func (p *Plan) findPrograms(name string, dirs []string) (found []string) {
+	for _, dir := range dirs {
+		entry := path.Join(p.resolveFromWorkspace(dir).Path, name)
 		if at := p.host.Resolve(entry); at.Err == nil && at.Type == unix.S_IFREG && unix.Access(p.host.Source(at.Path), unix.X_OK) == nil && !slices.Contains(found, entry) {
 			found = append(found, entry)
 		}
@@ -62,67 +62,26 @@ func (p *Plan) find(name string, directories []string) (found []string) {
 	return found
 }
 
-// OnHost returns the file that a command starts outside the sandbox, if any.
-func (p *Plan) OnHost(command string) string {
-	if !strings.Contains(command, "/") {
-		found := p.find(command, p.hostPath())
-		if len(found) == 0 {
-			return ""
-		}
-		return found[0]
-	}
-	if at := p.resolveFrom(command); at.Err == nil {
-		return at.Path
-	}
-	return ""
-}
-
-// CompareCommand warns if a command is another program inside than on the host, and
-// has the links to it made.
-func (p *Plan) CompareCommand(command string) {
-	if strings.Contains(command, "/") {
-		if at := p.resolveFrom(command); p.executable(at.Path) {
-			p.addLinks(at)
-		}
-		return
-	}
-	if p.request.Image != "" {
-		return
-	}
-	host, inside := p.OnHost(command), p.find(command, p.Path)
-	if len(inside) > 0 && p.host.Resolve(host).Path != p.host.Resolve(inside[0]).Path {
-		p.warn("%s is %s in the sandbox, but %s on the host; to use that one, extend its preset or add its directory to paths.execute", command, inside[0], host)
-	}
-}
-
-func (p *Plan) addLinks(at hostpath.Resolved) {
-	for _, link := range at.Links {
-		if c := p.Tree.At(link.Path); !denied(c) && c.Region().Backing == policy.BackedByNothing {
-			p.Files.Links = append(p.Files.Links, protocol.Link(link))
-		}
-	}
-}
-
 // limitPrograms empties the bin directories, puts the listed programs back, and names
-// the files that Landlock is to let be executed.
-func (p *Plan) limitPrograms() {
+// the files that Landlock allows to be executed.
+func (p *planner) limitPrograms() {
 	names := p.request.Manifest.Files.Programs
 	if names == nil {
 		return
 	}
 	p.Files.Programs = []string{}
-	directories := slices.Clone(p.Path)
+	dirs := slices.Clone(p.Path)
 	for i, m := range p.Files.Mounts {
 		if p.inBinDir(m.Path) && p.Tree.At(m.Path).Region().Path == m.Path {
 			p.Files.Mounts[i] = protocol.Mount{Path: m.Path, Backing: policy.BackedByNothing, Rights: policy.MayRead}
-			directories = append(directories, m.Path)
+			dirs = append(dirs, m.Path)
 		}
 	}
 	for _, name := range names {
-		entries := p.find(name, directories)
+		entries := p.findPrograms(name, dirs)
 		if strings.Contains(name, "/") {
 			abs := p.Layout.Expand(policy.Path(name))
-			entries = p.find(path.Base(abs), []string{path.Dir(abs)})
+			entries = p.findPrograms(path.Base(abs), []string{path.Dir(abs)})
 		}
 		listed := 0
 		for _, entry := range entries {
@@ -136,9 +95,9 @@ func (p *Plan) limitPrograms() {
 	}
 }
 
-func (p *Plan) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
+func (p *planner) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
 
-func (p *Plan) listProgram(entry string) bool {
+func (p *planner) listProgram(entry string) bool {
 	at := p.host.Resolve(entry)
 	file := at.Path
 	if !p.executable(file) || denied(p.Tree.At(entry)) || p.Tree.At(file).Region().Backing != policy.BackedByHost {

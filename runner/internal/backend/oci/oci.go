@@ -1,115 +1,113 @@
-// Package oci says how an OCI runtime is called, and what it is asked for. The runtime
-// works inside the sandbox's own namespaces, on the file tree that init has built, so
-// the guards, the proxy and the quotas are those of any other run.
+// Package oci is the back end for runc and crun. The runtime works inside the sandbox's
+// own namespaces, on the file tree that init has built, so the guards, the egress proxy
+// and the quotas are those of any other run.
 package oci
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"path"
 	"slices"
 	"strconv"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/backend/guest"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// Names in the stage.
-const (
-	ConfigFile = "config.json"
-	PIDFile    = "pid"
-	LogFile    = "log"
-	ReportsDir = "reports"
+// Backend implements [backend.Backend] for one runtime.
+type Backend struct {
+	name string
+	// noCgroupsFlag stops the runtime from making cgroups, which are the supervisor's to make.
+	noCgroupsFlag string
+	// hideCgroups is for a runtime that refuses hybrid cgroups even when it makes none.
+	hideCgroups bool
+	// shareMounts is for a runtime whose new mount namespace would not receive the masks
+	// that the watcher mounts later.
+	shareMounts bool
+}
+
+// The runtimes.
+var (
+	Runc = Backend{name: "runc", noCgroupsFlag: "--rootless=true"}
+	Crun = Backend{name: "crun", noCgroupsFlag: "--cgroup-manager=disabled", hideCgroups: true, shareMounts: true}
 )
 
-func staged(name string) string { return path.Join(rootfs.RuntimeStage, name) }
+type config struct{ Program string }
 
-// Command returns the runtime's command line. Passed counts the descriptors that go to
-// the container beside the standard streams.
-func Command(guest *protocol.Guest, passed int) []string {
-	command := []string{guest.Runtime, "--root", staged("state"), "--log", staged(LogFile), "--log-format", "json"}
-	run := []string{"run", "--detach", "--bundle", rootfs.RuntimeStage, "--pid-file", staged(PIDFile)}
-	switch guest.Engine {
-	case protocol.Runsc:
-		command = append(command, "--rootless", "--ignore-cgroups", "--network="+map[bool]string{true: "host", false: "none"}[guest.HostNetwork])
-		if guest.HostSockets {
-			command = append(command, "--host-uds=open")
-		}
-		return slices.Concat(command, run, []string{"sandbox"})
-	case protocol.Crun:
-		command = append(command, "--cgroup-manager=disabled")
-	default:
-		command = append(command, "--rootless=true")
-	}
-	return slices.Concat(command, run, []string{"--no-new-keyring", "--preserve-fds", strconv.Itoa(passed), "sandbox"})
+// Traits implements [backend.Backend].
+func (b Backend) Traits() backend.Traits {
+	return backend.Traits{Name: b.name, Isolation: policy.Process, Runtime: true, MapToRoot: true}
 }
 
-// LastError returns the last message in a runtime's log.
-func LastError(log []byte) string {
-	var entry struct{ Msg string }
-	for decoder := json.NewDecoder(bytes.NewReader(log)); decoder.Decode(&entry) == nil; {
-	}
-	return cmp.Or(entry.Msg, "it gave no reason")
+// Budget returns the policy's limit, since the runtime stays outside the cgroups.
+func (Backend) Budget(_ policy.QuotaName, limit int64) int64 { return limit }
+
+// Check implements [backend.Backend].
+func (b Backend) Check(r backend.Request) ([]byte, error) {
+	program, err := CheckRuntime(b.name, r)
+	return protocol.Encode(&config{program}), err
 }
 
-// Config returns the config.json of a container that runs a command.
-func Config(launch *protocol.Launch, command []string) ([]byte, error) {
-	spec := &specs.Spec{
-		Version:  "1.0.2",
-		Hostname: protocol.Hostname,
-		Root:     &specs.Root{Path: rootfs.RuntimeTree},
-		Process:  &specs.Process{Args: command, Cwd: "/", NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{}},
-		Linux: &specs.Linux{
-			RootfsPropagation: "rslave",
-			Namespaces:        []specs.LinuxNamespace{{Type: specs.MountNamespace}, {Type: specs.UTSNamespace}, {Type: specs.IPCNamespace}},
-		},
+// Prepare implements [backend.Backend].
+func (b Backend) Prepare(launch *protocol.Launch) error {
+	c, err := protocol.Decode[config](launch.Backend.Config)
+	if err != nil {
+		return err
 	}
-	if launch.Guest.Engine == protocol.Runsc {
-		forVisor(spec, launch)
-	} else {
-		// A runtime makes no devices of its own in a /dev that is bound.
-		spec.Mounts = []specs.Mount{bind(rootfs.RuntimeTree+"/dev", "/dev")}
-	}
-	// crun cuts a new namespace off from the masks that the watcher mounts later.
-	if launch.Guest.Engine == protocol.Crun {
-		spec.Linux.Namespaces, spec.Linux.RootfsPropagation = spec.Linux.Namespaces[1:], ""
-	}
-	return json.Marshal(spec)
+	PrepareFiles(&launch.Files)
+	launch.Files.HideCgroups = b.hideCgroups
+	return guest.Install(launch, *c, guest.Hidden)
 }
 
-func bind(source, destination string, options ...string) specs.Mount {
-	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: append([]string{"rbind"}, options...)}
+// Start has the runtime start the guest, and waits until that has executed the command.
+func (b Backend) Start(s *backend.Sandbox) (backend.Started, error) {
+	spec, err := guest.SpecOf[config](s.Launch)
+	if err != nil {
+		return backend.Started{}, err
+	}
+	cgroupFiles, err := openCgroupFiles(s)
+	if err != nil {
+		return backend.Started{}, err
+	}
+	reports, err := guest.NewPipe()
+	if err != nil {
+		return backend.Started{}, err
+	}
+	extra := append([]int{reports.WriteEnd, s.Handles.Landlock}, cgroupFiles...)
+	pid, err := Invocation{
+		Program: spec.Config.Program, GlobalFlags: []string{b.noCgroupsFlag},
+		RunFlags: []string{"--no-new-keyring", "--preserve-fds", strconv.Itoa(len(extra))},
+		Spec:     b.containerSpec(spec.CommandWith(strconv.Itoa(len(cgroupFiles)))), Extra: extra,
+	}.Run(s)
+	if err != nil {
+		return backend.Started{}, err
+	}
+	return backend.Started{PID: pid}, guest.StartError(reports.Collect(), b.name)
 }
 
-// forVisor repeats the mounts, since gVisor checks noexec itself, and caches what is
-// not a mount of its own. Its /proc, /sys and devices are its own.
-func forVisor(spec *specs.Spec, launch *protocol.Launch) {
-	// The guest needs these to hide itself and to drop them for good.
-	held := []string{"CAP_SYS_ADMIN", "CAP_SETPCAP"}
-	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: held, Effective: held, Permitted: held}
-	spec.Process.Terminal = launch.Terminal
-	spec.Root.Readonly = true
-	spec.Mounts = []specs.Mount{
-		{Type: "proc", Source: "proc", Destination: "/proc"},
-		bind(rootfs.RuntimeTree+protocol.GuestDir, protocol.GuestDir, "ro"),
-		bind(staged(ReportsDir), protocol.GuestReports),
+// openCgroupFiles returns the files through which the guest joins the cgroups.
+func openCgroupFiles(s *backend.Sandbox) ([]int, error) {
+	files := slices.Clone(s.Handles.CgroupTasks)
+	if s.Handles.CgroupDir < 0 {
+		return files, nil
 	}
-	for _, m := range launch.Files.Mounts {
-		real := m.Backing == policy.BackedByHost || m.Backing == policy.BackedByState || m.Backing == policy.BackedByScratch
-		if !real || m.Devices || m.Closed || m.System && m.Backing == policy.BackedByHost && policy.Within(m.Path, "/sys") {
-			continue
-		}
-		options := []string{"nosuid", "nodev"}
-		if !m.Rights.Has(policy.MayWrite) || m.Special {
-			options = append(options, "ro")
-		}
-		if !m.Rights.Has(policy.MayExecute) {
-			options = append(options, "noexec")
-		}
-		spec.Mounts = append(spec.Mounts, bind(rootfs.RuntimeTree+m.Path, m.Path, options...))
+	procs, err := unix.Openat(s.Handles.CgroupDir, "cgroup.procs", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &protocol.Failure{Stage: protocol.StageCgroup, Message: err.Error()}
 	}
+	return append(files, procs), nil
+}
+
+func (b Backend) containerSpec(command []string) *specs.Spec {
+	spec := NewSpec(command)
+	// A runtime creates no devices of its own in a /dev that is a bind mount.
+	spec.Mounts = []specs.Mount{Bind(rootfs.RuntimeTree+"/dev", "/dev")}
+	if b.shareMounts {
+		spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.MountNamespace })
+		spec.Linux.RootfsPropagation = ""
+	}
+	return spec
 }

@@ -7,19 +7,19 @@ import (
 
 // memory is a linear memory that grows in place, so that growing costs no copy.
 type memory struct {
-	module   Module
+	module   module
 	reserved []byte
 }
 
-func (m Module) allocate(_, largest uint64) experimental.LinearMemory {
+func (m module) allocate(_, largest uint64) experimental.LinearMemory {
 	// Without the reservation every growth fails, which the module sees.
 	reserved, _ := unix.Mmap(-1, 0, int(largest), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	return &memory{m, reserved}
 }
 
 func (m *memory) Reallocate(size uint64) []byte {
-	if m.module.Memory > 0 && size > uint64(m.module.Memory) {
-		m.module.Exhausted()
+	if m.module.maxMemory > 0 && size > uint64(m.module.maxMemory) {
+		m.module.exhausted()
 	}
 	if size > uint64(len(m.reserved)) {
 		return nil

@@ -1,90 +1,112 @@
-// Package wasm runs a WASI module under wazero. The process must be confined
-// already: the module sees all the files that the process does.
+// Package wasm is the back end for WASI modules. Its guest is the wazero engine, which is
+// confined like any native command, so the module sees the same files.
 package wasm
 
 import (
-	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
-	"strings"
+	"path/filepath"
 
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/experimental"
-	"github.com/tetratelabs/wazero/experimental/sysfs"
-	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
-	"github.com/tetratelabs/wazero/sys"
-	"golang.org/x/sys/unix"
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/backend/guest"
+	"github.com/sbxc/sbxc/runner/internal/host/quota"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
 
-// The statuses of a module that does not exit by itself. A trap counts as an abort.
+const name = "wazero"
+
+// The engine needs this much beside what the module uses.
 const (
-	statusUnusable = 126
-	statusTrap     = 128 + int(unix.SIGABRT)
+	engineMemory  = 256 << 20
+	engineThreads = 16
+	engineFiles   = 8
 )
 
-// Module is a module to run. The first argument is its file.
-type Module struct {
-	Args, Env []string
-	Dir       string
-	// Memory bounds the linear memory, unless it is zero. Exhausted is called at the bound.
-	Memory    int64
-	Exhausted func()
+// Backend implements [backend.Backend].
+type Backend struct{}
+
+// config holds the limit on the module's linear memory. Zero means no limit.
+type config struct{ Memory int64 }
+
+// Traits implements [backend.Backend].
+func (Backend) Traits() backend.Traits { return backend.Traits{Name: name, Isolation: policy.Wasm} }
+
+// Budget implements [backend.Backend]. A module cannot start processes, so only the
+// engine's threads count.
+func (Backend) Budget(quota policy.QuotaName, limit int64) int64 {
+	switch quota {
+	case policy.QuotaMemory:
+		return limit + engineMemory
+	case policy.QuotaProcesses:
+		return engineThreads
+	}
+	return limit
 }
 
-// Run returns the module's exit status, and the reason if it did not exit by itself.
-func Run(m Module) (int, error) {
-	binary, err := read(m.Args[0])
-	if err != nil {
-		return statusUnusable, err
+// Check makes the checks on the module that execve makes on a program.
+func (Backend) Check(r backend.Request) ([]byte, error) {
+	module := r.Command
+	if !filepath.IsAbs(module) {
+		module = "./" + module
 	}
-	ctx := experimental.WithMemoryAllocator(context.Background(), experimental.MemoryAllocatorFunc(m.allocate))
-	engine := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfig().WithDebugInfoEnabled(false))
-	if _, err := wasi_snapshot_preview1.Instantiate(ctx, engine); err != nil {
-		return statusUnusable, err
+	file := r.Plan.FindOnHost(module)
+	if file == "" {
+		return nil, &resolve.CommandError{NotFound: true, Err: fmt.Errorf(`%s: no such module; under isolation = "wasm" the command is the path of a .wasm file`, r.Command)}
 	}
-	compiled, err := engine.CompileModule(experimental.WithCompilationWorkers(ctx, 2), binary)
-	if err != nil {
-		return statusUnusable, fmt.Errorf("%s is not a valid WebAssembly module: %w", m.Args[0], err)
+	if !r.Plan.Decider.Decide(policy.Access{Verb: policy.Exec, Path: policy.Path(file)}).ReachesHost() {
+		return nil, r.Plan.ExplainHidden(r.Command, file)
 	}
-	debug.FreeOSMemory()
-	instance, err := engine.InstantiateModule(ctx, compiled, m.config())
-	if err != nil {
-		return statusUnusable, fmt.Errorf("cannot start %s, which must import only WASI preview 1: %w", m.Args[0], err)
+	if p := r.Policy; len(p.Egress)+len(p.Network.Listen)+len(p.Network.Sockets) > 0 {
+		r.Warn("WASI preview 1 has no way to connect or listen, so the module cannot use the policy's network")
 	}
-	start := instance.ExportedFunction("_start")
-	if start == nil {
-		return statusUnusable, fmt.Errorf("%s has no _start function; build it as a WASI command", m.Args[0])
-	}
-	_, err = start.Call(ctx)
-	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
-		return int(exit.ExitCode() & 0xff), nil
-	} else if err != nil {
-		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return statusTrap, errors.New(reason)
-	}
-	return 0, nil
+	return protocol.Encode(&config{quota.Limit(r.Policy, policy.QuotaMemory)}), guest.CheckPlan(r.Plan, name)
 }
 
-func read(file string) ([]byte, error) {
-	var mount unix.Statfs_t
-	if unix.Statfs(file, &mount) == nil && mount.Flags&unix.ST_NOEXEC != 0 {
-		return nil, fmt.Errorf("no paths.execute entry covers %s", file)
+// Prepare implements [backend.Backend].
+func (Backend) Prepare(launch *protocol.Launch) error {
+	c, err := protocol.Decode[config](launch.Backend.Config)
+	if err != nil {
+		return err
 	}
-	return os.ReadFile(file)
+	if launch.OpenFiles > 0 {
+		launch.OpenFiles += engineFiles
+	}
+	return guest.Install(launch, *c, guest.Visible)
 }
 
-func (m Module) config() wazero.ModuleConfig {
-	// WASI has no current directory. Go's runtime takes it from PWD.
-	config := wazero.NewModuleConfig().WithArgs(m.Args...).WithEnv("PWD", m.Dir).WithStartFunctions().
-		WithStdin(os.Stdin).WithStdout(os.Stdout).WithStderr(os.Stderr).
-		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.Reader).
-		WithFSConfig(wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(tree{sysfs.DirFS("/")}, "/"))
-	for _, variable := range m.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		config = config.WithEnv(name, value)
+// Start starts the engine. It gets none of the module's variables, since one such as
+// LD_PRELOAD would run native code.
+func (Backend) Start(s *backend.Sandbox) (backend.Started, error) {
+	spec, err := guest.SpecOf[config](s.Launch)
+	if err != nil {
+		return backend.Started{}, err
 	}
-	return config
+	reports, err := guest.NewPipe()
+	if err != nil {
+		return backend.Started{}, err
+	}
+	command := spec.CommandWith("engine")
+	pid, err := s.Workload.StartProgram(s.Handles, command[0], command, []string{"GOMAXPROCS=2"}, reports.WriteEnd)
+	return backend.Started{PID: pid, Outcome: func() *protocol.Ended { return reports.Collect().Ended }}, err
+}
+
+// RunGuest runs the command as a WASI module.
+func (Backend) RunGuest([]string) int {
+	status := statusUnusable
+	spec, err := guest.ReadSpec[config]()
+	if err == nil {
+		status, err = module{process: spec.Workload.Process, maxMemory: spec.Config.Memory, exhausted: exitOverQuota}.run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sbxc:", plain.Line(err.Error()))
+	}
+	return status
+}
+
+func exitOverQuota() {
+	guest.WriteReport(guest.ReportsFD, protocol.Report{Ended: &protocol.Ended{Quota: policy.QuotaMemory}})
+	os.Exit(1)
 }

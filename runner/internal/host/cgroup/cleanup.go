@@ -31,8 +31,8 @@ func makeDir(parent string) (*Dir, error) {
 	return &Dir{Path: dir, FD: -1}, nil
 }
 
-// Sweep removes those siblings of the group's cgroups whose supervisors are dead.
-func (g *Group) Sweep() {
+// RemoveStale removes those siblings of the group's cgroups whose supervisors are dead.
+func (g *Group) RemoveStale() {
 	for _, dir := range g.dirs() {
 		parent := dir.Path[:strings.LastIndexByte(dir.Path, '/')]
 		file, err := os.Open(parent)

@@ -23,7 +23,7 @@ type Group struct {
 	// V1 holds a directory for each cgroup v1 hierarchy in use.
 	V1 []*Dir
 	// Why holds the reason for each controller that is needed and not in use.
-	Why map[Controller]string
+	Unavailable map[Controller]string
 }
 
 // Dir is one cgroup.
@@ -49,7 +49,7 @@ type Request struct {
 
 // Create creates cgroups for as many of the settings as this machine allows.
 func Create(request Request) (*Group, error) {
-	g := &Group{Why: map[Controller]string{}}
+	g := &Group{Unavailable: map[Controller]string{}}
 	err := g.create(request)
 	if err != nil {
 		return nil, errors.Join(err, g.Remove())
@@ -77,8 +77,8 @@ func (g *Group) create(request Request) error {
 			if err := g.addV1(parent, controller, request.Settings); err != nil {
 				return err
 			}
-		case g.Why[controller] == "":
-			g.Why[controller] = fmt.Sprintf("the %s controller is not available to this cgroup", controller)
+		case g.Unavailable[controller] == "":
+			g.Unavailable[controller] = fmt.Sprintf("the %s controller is not available to this cgroup", controller)
 		}
 	}
 	return nil
@@ -146,7 +146,7 @@ func (g *Group) chooseUnified(request Request, own string, wanted []Controller) 
 			return g.addUnified(scope, listedControllers(scope, "cgroup.subtree_control", wanted), request.Settings)
 		}
 		for _, controller := range available {
-			g.Why[controller] = fmt.Sprintf("cgroup %s delegates no controllers, and %v", own, err)
+			g.Unavailable[controller] = fmt.Sprintf("cgroup %s delegates no controllers, and %v", own, err)
 		}
 	}
 	if writable && request.Unified {
@@ -220,10 +220,10 @@ func (g *Group) Version(controller Controller) int {
 	return 1
 }
 
-// Views returns the directories to mount in the sandbox, keyed by their names beneath
+// Mounts returns the directories to mount in the sandbox, keyed by their names beneath
 // /sys/fs/cgroup, so that language runtimes can read their limits. The key for cgroup v2 is
 // "".
-func (g *Group) Views() map[string]string {
+func (g *Group) Mounts() map[string]string {
 	views := map[string]string{}
 	if g.Unified != nil && len(g.Unified.Controllers) > 0 {
 		return map[string]string{"": g.Unified.Path}

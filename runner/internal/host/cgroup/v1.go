@@ -19,7 +19,7 @@ func (g *Group) addV1(parent string, controller Controller, settings map[string]
 	if i < 0 {
 		dir, err := makeDir(parent)
 		if err != nil {
-			g.Why[controller] = fmt.Sprintf("no cgroup can be created in %s (%v)", parent, errors.Unwrap(err))
+			g.Unavailable[controller] = fmt.Sprintf("no cgroup can be created in %s (%v)", parent, errors.Unwrap(err))
 			return nil
 		}
 		i, g.V1 = len(g.V1), append(g.V1, dir)

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// Name is what the binary runs under as an init.
+	// Name is argv[0] of an init.
 	Name = "sbxc-init"
 	// ControlFD is init's end of the socket pair.
 	ControlFD = 3
-	// GuestDir holds the runner's own files in the tree of a runtime or of the WebAssembly engine.
+	// GuestDir holds the files of a back end's guest, inside the sandbox.
 	GuestDir = "/dev/.sbxc"
-	// GuestProgram is what the binary runs under there.
+	// GuestProgram is the path, and argv[0], of the guest.
 	GuestProgram = GuestDir + "/sbxc"
 )
 
@@ -30,8 +30,8 @@ const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | u
 // initCapabilities are what init holds, in the sandbox's user namespace alone.
 var initCapabilities = [...]uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
-	// The watcher must pass directories that the workload has closed, and the watchdog
-	// look at processes that have made themselves undumpable.
+	// The watcher must enter directories whose permissions the workload has removed, and
+	// the watchdog must inspect processes that have made themselves undumpable.
 	unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_SYS_PTRACE,
 }
 
@@ -47,10 +47,10 @@ var spare struct {
 // IsInit says whether this process was started as an init.
 func IsInit() bool { return len(os.Args) == 1 && os.Args[0] == Name && os.Getpid() == 1 }
 
-// IsGuest says whether this process was started as a guest.
-func IsGuest() bool { return len(os.Args) == 2 && os.Args[0] == GuestProgram }
+// IsGuest says whether this process was started as a back end's guest.
+func IsGuest() bool { return len(os.Args) >= 3 && os.Args[0] == GuestProgram }
 
-// Ahead starts the init that the next Take gives, and does not wait for it.
+// Ahead starts the init that the next Take returns, and does not wait for it.
 func Ahead() {
 	spare.Lock()
 	defer spare.Unlock()
@@ -95,9 +95,10 @@ func initScript(control int) *spawn.Script {
 	} else {
 		script.Call("pass the channel", unix.SYS_FCNTL, ControlFD, unix.F_SETFD, 0)
 	}
+	growDescriptorTable(script)
 	script.Call("close other descriptors", unix.SYS_CLOSE_RANGE, 0, 1, 0)
 	script.Call("close other descriptors", unix.SYS_CLOSE_RANGE, ControlFD+1, uintptr(^uint32(0)), 0)
-	// Only ambient capabilities outlast an exec by a user who is not root inside.
+	// Only ambient capabilities survive an exec by a user who is not root inside.
 	var sets [2]unix.CapUserData
 	for _, capability := range initCapabilities {
 		sets[0].Permitted |= 1 << capability
@@ -112,4 +113,17 @@ func initScript(control int) *spawn.Script {
 	// In a build with cgo, glibc would otherwise map an arena for each thread.
 	script.Exec("/proc/self/exe", []string{Name}, []string{"GODEBUG=containermaxprocs=0,updatemaxprocs=0", "MALLOC_ARENA_MAX=1"})
 	return script
+}
+
+// descriptorTableSize is enough for a launch with several hundred mounts.
+const descriptorTableSize = 1024
+
+// growDescriptorTable uses a high descriptor while the child has a single thread. The table
+// keeps its size across exec. In a process with threads each growth, the first at 64
+// descriptors, would sleep in synchronize_rcu for several milliseconds.
+func growDescriptorTable(script *spawn.Script) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur > ControlFD+1 {
+		script.Call("grow the descriptor table", unix.SYS_DUP3, ControlFD, uintptr(min(limit.Cur, descriptorTableSize)-1), 0)
+	}
 }

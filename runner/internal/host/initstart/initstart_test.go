@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 
 func TestOnlyASupervisorStartsAnInitAhead(t *testing.T) {
 	own := os.Args
-	os.Args = []string{GuestProgram, "runc"}
+	os.Args = []string{GuestProgram, "runc", "0"}
 	Ahead()
 	if os.Args = own; spare.take != nil {
 		t.Fatal("a guest started an init")

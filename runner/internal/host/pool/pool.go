@@ -39,8 +39,8 @@ const (
 	tableLockTimeout = 30 * time.Second
 )
 
-// Place is the slot that a run holds in a pool.
-type Place struct {
+// Slot is the slot that a run holds in a pool.
+type Slot struct {
 	file *os.File
 	slot slot
 	// offset is the slot's position in the file, or negative until the run has a slot.
@@ -71,11 +71,11 @@ type Request struct {
 }
 
 // Join waits until the pool admits the run. Runs are admitted in order of arrival.
-func Join(ctx context.Context, r Request) (_ *Place, err error) {
+func Join(ctx context.Context, r Request) (_ *Slot, err error) {
 	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	p := &Place{slot: slot{Memory: r.Memory}, offset: -1}
+	p := &Slot{slot: slot{Memory: r.Memory}, offset: -1}
 	name := fmt.Sprintf("v1-%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", r.Tenant, r.Pool.Name)))
 	if p.file, err = os.OpenFile(filepath.Join(r.Dir, name), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, err
@@ -117,17 +117,17 @@ func sleep(ctx context.Context, pause time.Duration) error {
 }
 
 // Leave frees the slot.
-func (p *Place) Leave() {
+func (p *Slot) Leave() {
 	// A child that is between fork and exec shares the lock, so closing is not enough.
 	_ = p.lock(unix.F_UNLCK, 0, 0)
 	p.file.Close()
 }
 
-func (p *Place) lock(kind int16, start, size int64) error {
+func (p *Slot) lock(kind int16, start, size int64) error {
 	return unix.FcntlFlock(p.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: start, Len: size})
 }
 
-func (p *Place) lockTable(ctx context.Context) error {
+func (p *Slot) lockTable(ctx context.Context) error {
 	for deadline := time.Now().Add(tableLockTimeout); time.Now().Before(deadline); {
 		if err := p.lock(unix.F_WRLCK, tableLockOffset, 1); !errors.Is(err, unix.EAGAIN) {
 			return os.NewSyscallError("fcntl", err)
@@ -139,7 +139,7 @@ func (p *Place) lockTable(ctx context.Context) error {
 }
 
 // tryAdmit adds the run to the queue if it is new, and admits it if the limits allow.
-func (p *Place) tryAdmit(ctx context.Context, limits policy.Pool) (load Load, err error) {
+func (p *Slot) tryAdmit(ctx context.Context, limits policy.Pool) (load Load, err error) {
 	if err := p.lockTable(ctx); err != nil {
 		return load, err
 	}
@@ -168,7 +168,7 @@ func (p *Place) tryAdmit(ctx context.Context, limits policy.Pool) (load Load, er
 }
 
 // otherSlots returns the slots of the other runs that are alive, and the offset of a free one.
-func (p *Place) otherSlots() (alive []slot, free int64, err error) {
+func (p *Slot) otherSlots() (alive []slot, free int64, err error) {
 	data, err := io.ReadAll(io.NewSectionReader(p.file, 0, tableLockOffset))
 	if err != nil {
 		return nil, 0, err

@@ -22,8 +22,8 @@ type Refusal struct {
 	Shadowed bool
 }
 
-// Of reports whether the sandbox caused a call to fail, and if so how.
-func Of(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused bool) {
+// Classify reports whether the sandbox caused a call to fail, and if so how.
+func Classify(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused bool) {
 	switch t.Verb {
 	case policy.Spawn, policy.Syscall:
 		return ofSyscall(decider, t), t.Call != ""

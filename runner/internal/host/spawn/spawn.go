@@ -23,7 +23,7 @@ type call struct {
 type Script struct {
 	calls []call
 	names []string
-	// held keeps alive, and off the stack, all that the calls point to.
+	// held keeps everything that the calls point to alive, and off the stack.
 	held []unsafe.Pointer
 }
 
@@ -77,10 +77,10 @@ func (s *Script) JoinForeground() {
 	s.Call("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSPGRP, childID)
 }
 
-// childID stands in a call for the address of the child's process id.
+// childID is a placeholder in a call for the address of the child's process id.
 const childID = ^uintptr(0) - 1
 
-// Unblock lets signals in again; all are blocked until then.
+// Unblock unblocks all signals. The child starts with all of them blocked.
 func (s *Script) Unblock() {
 	s.Call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, Ref(s, new(uint64)), 0, 8)
 }
@@ -102,7 +102,7 @@ type cloneArgs struct {
 }
 
 // cloneAndRun calls clone3. The child makes the calls, stores each result, and
-// exits at the first that fails. It gives the child's id or a negated error number.
+// exits at the first that fails. It returns the child's id or a negated error number.
 func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
 
 // Start runs the script in a new process, and returns once that has called exec.
@@ -148,7 +148,7 @@ func (s *Script) Become() *Error {
 }
 
 // Inherit makes the descriptors the child's 0, 1, 2 and so on, and closes all others
-// at exec. The function that it gives must be called once the script has run.
+// at exec. The returned function must be called once the script has run.
 func (s *Script) Inherit(fds ...int) (release func()) {
 	var copies []int
 	for i, fd := range fds {

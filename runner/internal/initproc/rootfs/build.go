@@ -1,8 +1,8 @@
 // Package rootfs builds the sandbox's file tree in its own mount namespace.
 //
-// The namespace's real root is a small stage that holds the sources of made-up
-// directories, masks and pins. The sandbox's root is mounted on top of the stage, so
-// only descriptors that init already holds can reach it.
+// The namespace's real root is a small tmpfs, the base, which holds the sources of
+// generated directories, masks and pins. The sandbox's root is mounted on top of the base,
+// so only descriptors that init already holds can reach it.
 package rootfs
 
 import (
@@ -30,23 +30,25 @@ type Root struct {
 	// Host is open on the host's root if that was kept for a runtime, or negative.
 	Host int
 
-	stage int
+	// base is open on the base file system.
+	base  int
 	masks masks
 }
 
 type builder struct {
 	*Root
-	files       *protocol.Files
-	rules       *landlock.Ruleset
-	directories map[string]directory
-	// unsealed are the made-up directories and protected scratch, which stay writable until all is mounted.
-	unsealed []int
+	files *protocol.Files
+	rules *landlock.Ruleset
+	dirs  map[string]directory
+	// readOnlyLater are the generated directories and protected scratch. They stay writable
+	// until everything is mounted.
+	readOnlyLater []int
 }
 
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, directories: map[string]directory{}}
+	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, dirs: map[string]directory{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
@@ -55,15 +57,15 @@ func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The kernel makes a new /proc only while the host's is in full view.
-	if b.Proc, err = create("proc", sealed); err != nil {
+	// The kernel makes a new /proc only while the host's is fully visible.
+	if b.Proc, err = create("proc", restrictedAttr); err != nil {
 		return nil, failure(protocol.StageProc, err)
 	}
-	settle := b.leaveHost
-	if files.Runtime != "" {
-		settle = b.keepHost
+	switchRoot := b.leaveHost
+	if files.KeepHost {
+		switchRoot = b.keepHost
 	}
-	if err := settle(); err != nil {
+	if err := switchRoot(); err != nil {
 		return nil, err
 	}
 	if err := b.makeMasks(); err != nil {
@@ -92,22 +94,22 @@ func (b *builder) cloneHost() ([]int, error) {
 			continue
 		}
 		var err error
-		if trees[i], err = bringIn(m); err != nil {
-			return nil, fmt.Errorf("cannot bring in %s: %w", m.Source, err)
+		if trees[i], err = cloneSource(m); err != nil {
+			return nil, fmt.Errorf("cannot mount %s: %w", m.Source, err)
 		}
 	}
 	return trees, nil
 }
 
-// leaveHost makes the stage the root, and drops the host's mounts.
+// leaveHost makes the base the root, and drops the host's mounts.
 func (b *builder) leaveHost() (err error) {
-	if b.stage, err = create("tmpfs", sealed&^unix.MOUNT_ATTR_RDONLY, "mode", "0700"); err != nil {
+	if b.base, err = create("tmpfs", restrictedAttr&^unix.MOUNT_ATTR_RDONLY, "mode", "0700"); err != nil {
 		return err
 	}
-	if err := attach(b.stage, unix.AT_FDCWD, "/"); err != nil {
+	if err := attach(b.base, unix.AT_FDCWD, "/"); err != nil {
 		return err
 	}
-	if err := unix.Fchdir(b.stage); err != nil {
+	if err := unix.Fchdir(b.base); err != nil {
 		return os.NewSyscallError("fchdir", err)
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {
@@ -125,10 +127,10 @@ func (b *builder) mount(index, tree int) (err error) {
 		if err != nil {
 			return err
 		}
-		if b.files.Runtime != "" {
-			return b.adopt(m, tree, b.keep(tree, path.Base(RuntimeTree)))
+		if b.files.KeepHost {
+			return b.register(m, tree, b.attachHidden(tree, path.Base(RuntimeTree)))
 		}
-		return b.adopt(m, tree, attach(tree, b.stage, ""))
+		return b.register(m, tree, attach(tree, b.base, ""))
 	}
 	parent, name, err := b.parentOf(m.Path)
 	if err != nil {
@@ -144,20 +146,20 @@ func (b *builder) mount(index, tree int) (err error) {
 			return err
 		}
 	}
-	if err := parent.ensure(name, m.File); err != nil {
+	if err := parent.ensureMountPoint(name, m.File); err != nil {
 		return err
 	}
-	return b.adopt(m, tree, attach(tree, parent.fd, name))
+	return b.register(m, tree, attach(tree, parent.fd, name))
 }
 
-// adopt records a tree that was attached, and returns it its Landlock rule.
-func (b *builder) adopt(m *protocol.Mount, tree int, attached error) error {
+// register records a tree that was attached, and adds its Landlock rule.
+func (b *builder) register(m *protocol.Mount, tree int, attached error) error {
 	if attached != nil {
 		return attached
 	}
-	b.directories[m.Path] = directory{tree, m.Backing}
+	b.dirs[m.Path] = directory{tree, m.Backing}
 	if private(m) && !m.Rights.Has(policy.MayWrite) {
-		b.unsealed = append(b.unsealed, tree)
+		b.readOnlyLater = append(b.readOnlyLater, tree)
 	}
 	rights := m.Rights
 	if m.Closed {
@@ -188,20 +190,20 @@ func (b *builder) makeTree(index int) (int, error) {
 	case policy.BackedByScratch:
 		return b.makeScratch(name, m)
 	case policy.BackedByRunner:
-		if err := writeFile(b.stage, name, m.Content, 0o444); err != nil {
+		if err := writeFile(b.base, name, m.Content, 0o444); err != nil {
 			return -1, err
 		}
-		return clone(b.stage, name, sealed)
+		return clone(b.base, name, restrictedAttr)
 	}
-	mode := uint32(passageMode)
+	mode := uint32(traverseOnlyMode)
 	if m.Rights.Has(policy.MayRead) {
 		mode = 0o555
 	}
-	if err := unix.Mkdirat(b.stage, name, mode); err != nil {
+	if err := unix.Mkdirat(b.base, name, mode); err != nil {
 		return -1, err
 	}
-	tree, err := clone(b.stage, name, 0)
-	b.unsealed = append(b.unsealed, tree)
+	tree, err := clone(b.base, name, 0)
+	b.readOnlyLater = append(b.readOnlyLater, tree)
 	return tree, err
 }
 
@@ -217,7 +219,7 @@ func (b *builder) makeScratch(name string, m *protocol.Mount) (_ int, err error)
 		if err != nil {
 			return -1, err
 		}
-		if err := b.keep(b.Scratch, "scratch"); err != nil {
+		if err := b.attachHidden(b.Scratch, "scratch"); err != nil {
 			return -1, err
 		}
 	}
@@ -231,23 +233,23 @@ func (b *builder) makeScratch(name string, m *protocol.Mount) (_ int, err error)
 	return clone(b.Scratch, name, attributes(m))
 }
 
-// keep attaches a tree to the stage, where the workload cannot see it.
-func (r *Root) keep(tree int, name string) error {
-	if err := unix.Mkdirat(r.stage, name, 0o700); err != nil {
+// attachHidden attaches a tree to the base, where the workload cannot see it.
+func (r *Root) attachHidden(tree int, name string) error {
+	if err := unix.Mkdirat(r.base, name, 0o700); err != nil {
 		return err
 	}
-	return attach(tree, r.stage, name)
+	return attach(tree, r.base, name)
 }
 
 func (b *builder) finish() error {
-	if b.directories["/proc"].backing == policy.BackedByProc {
+	if b.dirs["/proc"].backing == policy.BackedByProc {
 		if err := b.maskKernelSecrets(b.files.Root); err != nil {
 			return err
 		}
 	}
-	for _, directory := range b.files.Dirs {
-		if _, _, err := b.parentOf(path.Join(directory, "child")); err != nil {
-			return fmt.Errorf("making %s: %w", directory, err)
+	for _, dir := range b.files.Dirs {
+		if _, _, err := b.parentOf(path.Join(dir, "child")); err != nil {
+			return fmt.Errorf("making %s: %w", dir, err)
 		}
 	}
 	for _, link := range b.files.Links {
@@ -255,12 +257,12 @@ func (b *builder) finish() error {
 			return fmt.Errorf("linking %s: %w", link.Path, err)
 		}
 	}
-	for _, tree := range b.unsealed {
+	for _, tree := range b.readOnlyLater {
 		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return os.NewSyscallError("mount_setattr", err)
 		}
 	}
-	if err := unix.Fchdir(b.directories["/"].fd); err != nil {
+	if err := unix.Fchdir(b.dirs["/"].fd); err != nil {
 		return os.NewSyscallError("fchdir", err)
 	}
 	if err := unix.Chroot("."); err != nil {
@@ -271,7 +273,7 @@ func (b *builder) finish() error {
 			return err
 		}
 	}
-	for _, f := range b.directories {
+	for _, f := range b.dirs {
 		if f.fd != b.Proc {
 			unix.Close(f.fd)
 		}

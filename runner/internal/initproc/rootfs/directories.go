@@ -12,9 +12,9 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// passageMode is the mode of a directory that only leads to grants: it can be passed
-// through and not listed, even where a Landlock right flows down to it.
-const passageMode = 0o111
+// traverseOnlyMode is the mode of a directory that only leads to grants: it can be
+// traversed but not listed, even where it inherits a Landlock right.
+const traverseOnlyMode = 0o111
 
 // directory is an open directory of the tree being built.
 type directory struct {
@@ -26,42 +26,42 @@ type directory struct {
 // link, since a workload may have left one in its state.
 func (b *builder) parentOf(abs string) (parent directory, name string, err error) {
 	dir, name := path.Dir(abs), path.Base(abs)
-	if parent, ok := b.directories[dir]; ok {
+	if parent, ok := b.dirs[dir]; ok {
 		return parent, name, nil
 	}
 	above, dirName, err := b.parentOf(dir)
 	if err == nil {
-		err = above.ensure(dirName, false)
+		err = above.ensureMountPoint(dirName, false)
 	}
 	if err != nil {
 		return directory{}, "", err
 	}
 	fd, err := hostpath.Open(above.fd, dirName, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil && above.backing == policy.BackedByState {
-		err = fmt.Errorf("%w; an earlier run left something else than a directory at %s in its state, which you can remove from sbxc's data directory", err, dir)
+		err = fmt.Errorf("%w; an earlier run left something other than a directory at %s in its state, which you can remove from sbxc's data directory", err, dir)
 	}
 	if err != nil {
 		return directory{}, "", err
 	}
-	b.directories[dir] = directory{fd, above.backing}
-	return b.directories[dir], name, nil
+	b.dirs[dir] = directory{fd, above.backing}
+	return b.dirs[dir], name, nil
 }
 
-// ours reports whether the directory is the sandbox's own, and so may be added to.
-func (f directory) ours() bool {
-	return f.backing == policy.BackedByNothing || f.backing == policy.BackedByScratch || f.backing == policy.BackedByState
+// isPrivate reports whether the directory is the sandbox's own, and so may be added to.
+func (d directory) isPrivate() bool {
+	return d.backing == policy.BackedByNothing || d.backing == policy.BackedByScratch || d.backing == policy.BackedByState
 }
 
-// ensure makes a mount point, unless the directory is the host's.
-func (f directory) ensure(name string, file bool) (err error) {
+// ensureMountPoint makes a mount point, unless the directory is the host's.
+func (d directory) ensureMountPoint(name string, file bool) (err error) {
 	switch {
-	case !f.ours():
+	case !d.isPrivate():
 	case file:
-		err = writeFile(f.fd, name, nil, 0o600)
-	case f.backing == policy.BackedByNothing:
-		err = unix.Mkdirat(f.fd, name, passageMode)
+		err = writeFile(d.fd, name, nil, 0o600)
+	case d.backing == policy.BackedByNothing:
+		err = unix.Mkdirat(d.fd, name, traverseOnlyMode)
 	default:
-		err = unix.Mkdirat(f.fd, name, 0o755)
+		err = unix.Mkdirat(d.fd, name, 0o755)
 	}
 	if errors.Is(err, unix.EEXIST) {
 		return nil
@@ -71,7 +71,7 @@ func (f directory) ensure(name string, file bool) (err error) {
 
 func (b *builder) link(link protocol.Link) error {
 	parent, name, err := b.parentOf(link.Path)
-	if err != nil || !parent.ours() {
+	if err != nil || !parent.isPrivate() {
 		return err
 	}
 	if err := unix.Symlinkat(link.Target, parent.fd, name); !errors.Is(err, unix.EEXIST) {

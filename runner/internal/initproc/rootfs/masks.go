@@ -19,7 +19,7 @@ const (
 )
 
 type masks struct {
-	// device tells a mask from any other file.
+	// device is the device number of the base, which identifies a mask.
 	device uint64
 	// hidden is a second copy of the whole tree. The kernel refuses to rename or
 	// remove a name that is mounted on anywhere in the namespace, so a mount in this
@@ -34,13 +34,13 @@ func (r *Root) PrepareGuards() error {
 		return err
 	}
 	if r.masks.hidden = hidden; r.Host < 0 {
-		return r.keep(hidden, "hidden")
+		return r.attachHidden(hidden, "hidden")
 	}
 	// A runtime's namespace gets only the tree, and a pin must be in it.
 	if err := attach(hidden, unix.AT_FDCWD, protocol.GuestPins); err != nil {
 		return err
 	}
-	mask, err := clone(r.stage, dirMask, sealed)
+	mask, err := clone(r.base, dirMask, restrictedAttr)
 	if err != nil {
 		return err
 	}
@@ -50,13 +50,13 @@ func (r *Root) PrepareGuards() error {
 
 func (r *Root) makeMasks() error {
 	var stat unix.Stat_t
-	err := errors.Join(writeFile(r.stage, fileMask, nil, 0), unix.Mkdirat(r.stage, dirMask, 0), unix.Fstat(r.stage, &stat))
+	err := errors.Join(writeFile(r.base, fileMask, nil, 0), unix.Mkdirat(r.base, dirMask, 0), unix.Fstat(r.base, &stat))
 	r.masks.device = stat.Dev
 	return err
 }
 
-// kernelSecrets are the files in /proc that tell root, with no capability, of the
-// kernel's addresses and the host's memory.
+// kernelSecrets are the files in /proc from which root, even without capabilities, learns
+// the kernel's addresses and the layout of the host's memory.
 var kernelSecrets = [...]string{"kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"}
 
 // maskKernelSecrets hides the list of the caller's keys, and leaves root no more of
@@ -70,7 +70,7 @@ func (r *Root) maskKernelSecrets(root bool) error {
 		if unix.Faccessat(r.Proc, name, unix.F_OK, 0) != nil {
 			continue
 		}
-		mask, err := clone(r.stage, fileMask, sealed)
+		mask, err := clone(r.base, fileMask, restrictedAttr)
 		if err != nil {
 			return err
 		}
@@ -85,20 +85,20 @@ func (r *Root) maskKernelSecrets(root bool) error {
 
 // Mask makes a path impossible to open, unless it already is.
 func (r *Root) Mask(abs string) error {
-	return r.cover(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
+	return r.mountOver(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
 		switch {
 		case unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device && stat.Mode&^unix.S_IFMT == 0:
 			return -1, nil
 		case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
-			return clone(r.stage, dirMask, sealed)
+			return clone(r.base, dirMask, restrictedAttr)
 		}
-		return clone(r.stage, fileMask, sealed)
+		return clone(r.base, fileMask, restrictedAttr)
 	})
 }
 
 // Protect makes a path read-only, and with that impossible to rename or link to.
 func (r *Root) Protect(abs string) error {
-	return r.cover(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
+	return r.mountOver(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
 		var fs unix.Statfs_t
 		if err := unix.Fstatfs(target, &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
 			return -1, os.NewSyscallError("fstatfs", err)
@@ -109,7 +109,7 @@ func (r *Root) Protect(abs string) error {
 
 // Pin keeps a name from being renamed, removed or replaced.
 func (r *Root) Pin(abs string) error {
-	return r.cover(r.masks.hidden, "."+abs, func(target int, stat *unix.Statx_t) (int, error) {
+	return r.mountOver(r.masks.hidden, "."+abs, func(target int, stat *unix.Statx_t) (int, error) {
 		if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return -1, nil
 		}
@@ -117,8 +117,8 @@ func (r *Root) Pin(abs string) error {
 	})
 }
 
-// cover mounts on a path the tree that choose gives for it, unless that is negative.
-func (r *Root) cover(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
+// mountOver mounts on a path the tree that choose returns for it, unless that is negative.
+func (r *Root) mountOver(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
 	target, err := hostpath.Open(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
@@ -142,10 +142,10 @@ func (r *Root) cover(dir int, name string, choose func(target int, stat *unix.St
 	return attach(tree, target, "")
 }
 
-// SealNull replaces each descriptor that is open on /dev/null by one that is open
+// ReopenNullReadOnly replaces each descriptor that is open on /dev/null by one that is open
 // through a read-only mount. Root owns the host's node, so even without
 // capabilities it could otherwise change its mode for the whole machine.
-func SealNull(fds []int) error {
+func ReopenNullReadOnly(fds []int) error {
 	tree := -1
 	for i, fd := range fds {
 		var stat unix.Stat_t

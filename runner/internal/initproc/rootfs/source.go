@@ -11,8 +11,8 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// bringIn returns an unattached mount of a source. The host's files are still in view.
-func bringIn(m *protocol.Mount) (int, error) {
+// cloneSource returns an unattached mount of a source. The host's files are still visible.
+func cloneSource(m *protocol.Mount) (int, error) {
 	if m.Stage != nil {
 		tree, err := overlay(m)
 		if err != nil {
@@ -36,13 +36,13 @@ func overlay(m *protocol.Mount) (int, error) {
 	}
 	defer unix.Close(context)
 	for _, layer := range [...][2]string{{"lowerdir", m.Source}, {"upperdir", m.Stage.Upper}, {"workdir", m.Stage.Work}} {
-		directory, err := hostpath.Open(unix.AT_FDCWD, layer[1], unix.O_PATH|unix.O_DIRECTORY)
+		dir, err := hostpath.Open(unix.AT_FDCWD, layer[1], unix.O_PATH|unix.O_DIRECTORY)
 		if err != nil {
 			return -1, err
 		}
-		defer unix.Close(directory)
+		defer unix.Close(dir)
 		// A descriptor's path holds no comma or colon, which the option would split at.
-		if err := unix.FsconfigSetString(context, layer[0], hostpath.OfDescriptor(directory)); err != nil {
+		if err := unix.FsconfigSetString(context, layer[0], hostpath.OfDescriptor(dir)); err != nil {
 			return -1, os.NewSyscallError("fsconfig", err)
 		}
 	}

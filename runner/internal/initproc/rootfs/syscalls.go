@@ -10,11 +10,11 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-const sealed = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+const restrictedAttr = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
 
 // attributes returns the mount flags that express a mount's rights.
 func attributes(m *protocol.Mount) uint64 {
-	attr := uint64(sealed)
+	attr := uint64(restrictedAttr)
 	if m.Rights.Has(policy.MayWrite) && !m.Special || private(m) {
 		attr &^= unix.MOUNT_ATTR_RDONLY
 	}

@@ -40,10 +40,10 @@ func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
 	}
 }
 
-// LeftTooMany reports whether the processes that remain after the command has exited exceed
+// ExceedsProcesses reports whether the processes that remain after the command has exited exceed
 // the process quota. A command that gives up at its first failed fork can exit between two
 // polls.
-func LeftTooMany(proc Proc, limits protocol.Watchdog) bool {
+func ExceedsProcesses(proc Proc, limits protocol.Watchdog) bool {
 	return limits.Processes > 0 && proc.total(proc.Workload()).threads > limits.Processes
 }
 

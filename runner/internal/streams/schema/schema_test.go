@@ -138,7 +138,7 @@ func TestRefusals(t *testing.T) {
 		{`{"properties":{"a":{"items":{"maximum":3}}}}`, `{"a":[1,4]}`, "/a/1 must be at most 3"},
 		{`{"minimum":1,"exclusiveMinimum":true}`, `1`, "the value must be above 1"},
 		{`{"maximum":9007199254740992}`, `9007199254740993`, "at most"},
-		{`{}`, `{"a":1,"\u0061":2}`, "one name twice"},
+		{`{}`, `{"a":1,"\u0061":2}`, "a duplicate name"},
 		{`{}`, "\"\xff\"", "not JSON"},
 		{`{}`, `{} {}`, "something follows"},
 		{`{}`, `[1,`, "not JSON"},

@@ -51,7 +51,7 @@ func parse(data []byte) (*value, error) {
 	}
 	switch syntaxErr, syntactic := errors.AsType[*jsontext.SyntacticError](err); {
 	case errors.Is(err, jsontext.ErrDuplicateName):
-		return nil, errors.New("an object in it has one name twice")
+		return nil, errors.New("an object in it has a duplicate name")
 	case syntactic:
 		return nil, fmt.Errorf("it is not JSON at byte %d", syntaxErr.ByteOffset)
 	case errors.Is(err, io.EOF):

@@ -30,8 +30,8 @@ func IsTerminal(file *os.File) bool {
 // Terminal is a pseudo-terminal between the workload and an outer terminal. It copies the
 // outer terminal's modes and follows its size, while the outer terminal is in raw mode.
 type Terminal struct {
-	// Ours is the master side, and Theirs the slave side, which the workload gets.
-	Ours, Theirs *os.File
+	// Master is the master side, and Slave the slave side, which the workload gets.
+	Master, Slave *os.File
 
 	outer   *os.File
 	modes   *unix.Termios
@@ -39,22 +39,22 @@ type Terminal struct {
 	resizer sync.WaitGroup
 }
 
-// Interpose opens a Terminal. The caller closes Theirs.
+// Interpose opens a Terminal. The caller closes Slave.
 func Interpose(outer *os.File) (t *Terminal, err error) {
 	t = &Terminal{outer: outer, done: make(chan struct{})}
 	if t.modes, err = modesOf(outer); err != nil {
 		return nil, err
 	}
-	if t.Ours, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+	if t.Master, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
 		return nil, err
 	}
 	raw := *t.modes
 	raw.Iflag, raw.Oflag, raw.Lflag, raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 0, 0, 0, 1, 0
-	if err = setModes(t.Ours, t.modes); err == nil {
+	if err = setModes(t.Master, t.modes); err == nil {
 		err = setModes(outer, &raw)
 	}
 	if err == nil {
-		err = control(t.Ours, t.openSlave)
+		err = control(t.Master, t.openSlave)
 	}
 	if err != nil {
 		t.Close()
@@ -81,7 +81,7 @@ func (t *Terminal) openSlave(master int) error {
 	if errno != 0 {
 		return errno
 	}
-	t.Theirs = os.NewFile(fd, "terminal")
+	t.Slave = os.NewFile(fd, "terminal")
 	return nil
 }
 
@@ -93,7 +93,7 @@ func (t *Terminal) resize() {
 		if err != nil {
 			return err
 		}
-		return control(t.Ours, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
+		return control(t.Master, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
 	})
 }
 
@@ -101,6 +101,6 @@ func (t *Terminal) resize() {
 func (t *Terminal) Close() error {
 	close(t.done)
 	t.resizer.Wait()
-	t.Ours.Close()
+	t.Master.Close()
 	return setModes(t.outer, t.modes)
 }

@@ -60,7 +60,7 @@ func (g *Guard) Record(file *os.File, guards *protocol.Guards) error {
 	})
 }
 
-// Recover calls [Settle] on each journal in a directory whose run is dead.
+// Recover calls [RecoverJournal] on each journal in a directory whose run is dead.
 func Recover(dir string, notify func(protocol.Quarantine)) error {
 	entries, _ := os.ReadDir(dir)
 	var errs []error
@@ -83,12 +83,12 @@ func recoverOne(name string, notify func(protocol.Quarantine)) error {
 	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink == 0 {
 		return nil
 	}
-	return Settle(file, notify)
+	return RecoverJournal(file, notify)
 }
 
-// Settle quarantines the protected paths that have appeared since a journal was written, and
+// RecoverJournal quarantines the protected paths that have appeared since a journal was written, and
 // removes the journal. The caller must hold its lock, and the run's init must have exited.
-func Settle(file *os.File, notify func(protocol.Quarantine)) error {
+func RecoverJournal(file *os.File, notify func(protocol.Quarantine)) error {
 	var j journal
 	switch err := json.NewDecoder(io.NewSectionReader(file, 0, math.MaxInt64)).Decode(&j); {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

@@ -108,9 +108,9 @@ func lock(name string, how int) (*os.File, error) {
 	return file, nil
 }
 
-// Divert changes the mounts so that no write reaches a file on the host. A review does not
+// RedirectWrites changes the mounts so that no write reaches a file on the host. A review does not
 // stage state paths, because they are private to the sandbox.
-func (a *Area) Divert(mounts []protocol.Mount) error {
+func (a *Area) RedirectWrites(mounts []protocol.Mount) error {
 	for i := range mounts {
 		m := &mounts[i]
 		a.mounted[m.Path] = true

@@ -1,0 +1,113 @@
+//go:build linux
+
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/sbxc/sbxc/internal/audit"
+	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/launch/foreground"
+	"github.com/sbxc/sbxc/internal/launch/review"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
+)
+
+// Job holds the flags that only sbxc run has.
+type Job struct {
+	Trace, DryRun, Review bool
+	// Report is the file for the outcome as JSON, or empty.
+	Report string
+}
+
+// RunJob is sbxc run: it runs the request's command on this process's streams, as a shell
+// would. It returns the exit status, and an error to print if there is one.
+func RunJob(ctx context.Context, r Request, job Job) (status int, err error) {
+	report, err := createReport(job.Report)
+	if err != nil {
+		return runner.ExitRefused, r.Audit.Refuse(r.Ref, r.Options, err)
+	}
+	if report != nil {
+		defer report.Close()
+		r.Options.Protect = append(slices.Clip(r.Options.Protect), job.Report)
+	}
+	result, err := runJob(ctx, r, job)
+	if result == nil {
+		result = audit.NotStarted(err)
+	}
+	if reportErr := writeReport(report, result); reportErr != nil {
+		return runner.ExitRefused, errors.Join(err, reportErr)
+	}
+	return result.Exit, err
+}
+
+func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
+	if job.DryRun && job.Review {
+		return nil, r.Audit.Refuse(r.Ref, r.Options, errors.New("--dry-run throws writes away, and --review applies them; choose one"))
+	}
+	l, err := Prepare(r)
+	if err != nil {
+		return nil, err
+	}
+	options, approver, approved := l.options, l.newApprover(r.Options.Args), false
+	options.Trace, options.DryRun = job.Trace, job.DryRun
+	if job.Review {
+		options.Review = func(ctx context.Context, changes []runner.Change) bool {
+			approved = approver.Review(ctx, changes)
+			return approved
+		}
+	}
+	o, err := l.runInForeground(ctx, options, approver)
+	if o.resolution != nil {
+		job.summarise(o, approved)
+	}
+	return o.Result, err
+}
+
+// runInForeground asks for approval through the approver's command, or else on the terminal.
+func (l *Launcher) runInForeground(ctx context.Context, options runner.Options, approver *review.Approver) (outcome, error) {
+	start := foreground.Run
+	if slices.ContainsFunc(l.Policy().Egress, func(e policy.Egress) bool { return e.Approve }) {
+		if l.approver != "" {
+			options.Approve = approver.Approve
+		} else if foreground.HasTerminal() {
+			options.Approve, start = approver.Approve, foreground.RunInteractive
+		}
+	}
+	return l.run(ctx, options, approver, start)
+}
+
+// summarise adds to each denial the edit that would allow it, and prints what the flags ask for.
+func (job Job) summarise(o outcome, approved bool) {
+	if len(o.Denials) > 0 {
+		advice := suggest.NewAdvice(o.resolution.Decider)
+		for i := range o.Denials {
+			o.Denials[i].Fix = advice.Add(o.Denials[i].Access)
+		}
+		if job.Trace {
+			advice.Print(os.Stderr)
+		}
+	}
+	switch {
+	case job.DryRun:
+		review.SummariseDryRun(os.Stderr, o.Changes)
+	case job.Review:
+		review.Summarise(os.Stderr, o.Changes, approved)
+	}
+	if !job.Trace && failedByItself(o.Result) && term.IsTerminal(int(os.Stderr.Fd())) {
+		fmt.Fprintln(os.Stderr, "sbxc: the command failed; --trace shows any file or system call that the sandbox refused")
+	}
+}
+
+// failedByItself excludes a command that the sandbox stopped, or that a signal told to end.
+func failedByItself(result *runner.Result) bool {
+	endSignals := []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGPIPE, syscall.SIGTERM}
+	return result.Exit != 0 && result.Message == "" && !slices.Contains(endSignals, syscall.Signal(result.Exit-128))
+}

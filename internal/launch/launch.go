@@ -1,0 +1,163 @@
+//go:build linux
+
+// Package launch is the one path from a command line to a sandbox. sbxc run, learn and mcp
+// all take it:
+//
+//	load → verify → resolve → boundary → audit → session
+//
+// [Prepare] takes the first four steps, once for each policy. [Launcher.Run] takes the last
+// two, once for each command.
+package launch
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/sbxc/sbxc/compile"
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/audit"
+	"github.com/sbxc/sbxc/internal/launch/review"
+	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
+)
+
+// Request holds the flags that run, learn and mcp have in common.
+type Request struct {
+	// Ref names the policy or the bundle, and Vars sets a policy's variables.
+	Ref  string
+	Vars map[string]string
+	// Signers, Boundary and Approver switch their checks on if they are not empty.
+	Signers, Boundary, Approver string
+	// CAFiles hold more root certificates for upstream servers.
+	CAFiles []string
+	Audit   audit.Config
+	// Options apply to every run. Their Args are used only to record a refusal.
+	Options runner.Options
+}
+
+// Launcher runs commands under one policy. It is safe for concurrent use.
+type Launcher struct {
+	bundle   *bundle.Bundle
+	options  runner.Options
+	audit    audit.Config
+	approver string
+	// boundary is nil without one.
+	boundary *boundaryCheck
+}
+
+// Prepare loads a policy and checks it. A refusal is recorded in the audit log.
+func Prepare(r Request) (*Launcher, error) {
+	l, err := prepare(r)
+	if err != nil {
+		return nil, r.Audit.Refuse(r.Ref, r.Options, err)
+	}
+	return l, nil
+}
+
+func prepare(r Request) (*Launcher, error) {
+	source, err := policyref.Load(r.Ref, r.Vars)
+	if err != nil {
+		return nil, err
+	}
+	return newLauncher(r, source)
+}
+
+// newLauncher takes the steps after loading. Each file that a step relies on is protected,
+// so that no run can change the rules of the next.
+func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
+	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.Audit, approver: r.Approver}
+	l.options.ReapLater = orphansAreReaped()
+	l.protect(source.Files()...)
+	l.protect(review.CommandFiles(r.Approver)...)
+	if err := l.trustRoots(r.CAFiles); err != nil {
+		return nil, err
+	}
+	if r.Signers != "" {
+		signer, err := source.Verify(r.Signers)
+		if err != nil {
+			return nil, err
+		}
+		l.audit.Signer = signer.Principals + " " + signer.Fingerprint
+		l.protect(r.Signers)
+	}
+	if l.bundle == nil {
+		if l.bundle, err = compile.ForLaunch(source.Policy); err != nil {
+			return nil, err
+		}
+	}
+	if r.Boundary == "" {
+		return l, nil
+	}
+	limit, err := policyref.Load(r.Boundary, nil)
+	if err != nil {
+		return nil, fmt.Errorf("the boundary: %w", err)
+	}
+	l.protect(limit.Files()...)
+	l.boundary = &boundaryCheck{source: source, limit: limit.Policy}
+	resolution, err := l.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	return l, l.boundary.check(resolution)
+}
+
+func (l *Launcher) protect(paths ...string) {
+	l.options.Protect = append(slices.Clip(l.options.Protect), paths...)
+}
+
+// Policy returns the policy that the commands run under.
+func (l *Launcher) Policy() *policy.Policy { return l.bundle.Manifest.Policy }
+
+// Resolve returns the policy as a run would enforce it now.
+func (l *Launcher) Resolve() (*runner.Resolution, error) { return runner.Resolve(l.bundle, l.options) }
+
+// Command is one command to run. A nil stream is /dev/null.
+type Command struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Run runs a command to its end, and records it in the audit log. Without an approver's
+// command, every access that needs approval is denied.
+//
+// The result is never nil. The error says why the command did not start, or else that the
+// last audit record was lost.
+func (l *Launcher) Run(ctx context.Context, c Command) (*runner.Result, error) {
+	options := l.options
+	options.Args, options.Stdin, options.Stdout, options.Stderr = c.Args, c.Stdin, c.Stdout, c.Stderr
+	approver := l.newApprover(c.Args)
+	if l.approver != "" {
+		options.Approve = approver.Approve
+	}
+	outcome, err := l.run(ctx, options, approver, runner.Run)
+	return outcome.Result, err
+}
+
+// outcome is the result of a run, and what it enforced.
+type outcome struct {
+	*runner.Result
+	// resolution is nil if the command did not start.
+	resolution *runner.Resolution
+}
+
+// run records a run in the audit log around the function that starts its session.
+func (l *Launcher) run(ctx context.Context, options runner.Options, approver *review.Approver, start audit.Launcher) (o outcome, err error) {
+	// The links may have changed since Prepare, so this judges the resolution that is enforced.
+	options.Admit = func(resolution *runner.Resolution) error {
+		o.resolution = resolution
+		approver.Bind(resolution)
+		return l.boundary.check(resolution)
+	}
+	if o.Result, err = l.audit.Run(ctx, l.bundle, options, start); o.Result == nil {
+		return outcome{Result: audit.NotStarted(err)}, err
+	}
+	return o, err
+}
+
+func (l *Launcher) newApprover(args []string) *review.Approver {
+	return &review.Approver{Command: l.approver, Policy: l.Policy().Name, Args: args}
+}

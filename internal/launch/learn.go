@@ -1,0 +1,72 @@
+//go:build linux
+
+package launch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/sbxc/sbxc/compile"
+	"github.com/sbxc/sbxc/internal/authoring/learn"
+	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
+)
+
+// Learn is sbxc learn: it runs the request's command in the foreground, under a permissive
+// policy that is derived from the request's, and proposes the policy that the command needs.
+// The request's Ref may be empty. The proposal is nil if the command did not start.
+func Learn(ctx context.Context, r Request, request learn.Request) (proposal *learn.Proposal, status int, err error) {
+	l, session, err := prepareLearning(r, request)
+	if err != nil {
+		return nil, runner.ExitRefused, r.Audit.Refuse("learn", r.Options, err)
+	}
+	options := l.options
+	// Standard output is for the proposal.
+	options.Stdout, options.Observe, options.Notify = os.Stderr, session.Observe, session.Notify
+	o, err := l.runInForeground(ctx, options, l.newApprover(options.Args))
+	if o.resolution == nil {
+		return nil, o.Exit, err
+	}
+	proposal, proposeErr := session.Propose(o.Result)
+	if proposeErr != nil {
+		return nil, runner.ExitRefused, errors.Join(err, proposeErr)
+	}
+	return proposal, o.Exit, err
+}
+
+func prepareLearning(r Request, request learn.Request) (*Launcher, *learn.Session, error) {
+	r.Options.AllowHome = true
+	source := &policyref.Source{Policy: &policy.Policy{}}
+	if r.Ref != "" {
+		var err error
+		if source, err = policyref.Load(r.Ref, r.Vars); err != nil {
+			return nil, nil, err
+		}
+		if request.Base = source.Policy; source.File != nil {
+			request.Extends = "./" + filepath.Base(r.Ref)
+		}
+	} else if len(r.Vars) > 0 {
+		return nil, nil, errors.New("--var sets a variable of a policy, and none is named")
+	}
+	l, err := newLauncher(r, source)
+	if err != nil {
+		return nil, nil, err
+	}
+	resolution, err := l.Resolve()
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Layout, request.Args, request.Resolve = resolution.Layout, r.Options.Args, r.Options.Resolve
+	session, err := learn.New(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	permissive, err := session.Permissive()
+	if err == nil {
+		l.bundle, err = compile.ForLaunch(permissive)
+	}
+	return l, session, err
+}

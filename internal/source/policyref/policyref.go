@@ -1,0 +1,73 @@
+// Package policyref loads the policy that a command line names: file.sbx, file.sbx:NAME or
+// a bundle directory.
+package policyref
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Source is a policy and where it came from.
+type Source struct {
+	Ref    string
+	Policy *policy.Policy
+	// At most one of File and Bundle is set. Neither is for a policy that was made in memory.
+	File   *lang.File
+	Bundle *bundle.Bundle
+}
+
+// Load loads a policy. vars are the values of --var.
+func Load(ref string, vars map[string]string) (*Source, error) {
+	if IsDir(ref) {
+		return LoadBundle(ref, vars)
+	}
+	return LoadFile(ref, lang.Options{Vars: vars})
+}
+
+// IsDir reports whether a reference names a directory, and so a bundle.
+func IsDir(ref string) bool {
+	info, err := os.Stat(ref)
+	return err == nil && info.IsDir()
+}
+
+// LoadFile loads file.sbx or file.sbx:NAME.
+func LoadFile(ref string, options lang.Options) (*Source, error) {
+	path, name := lang.SplitRef(ref)
+	file, err := lang.Load(path, options)
+	if err != nil {
+		return nil, err
+	}
+	p, err := file.Policy(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Source{Ref: ref, Policy: p, File: file}, nil
+}
+
+// LoadBundle loads a bundle, which takes no variables.
+func LoadBundle(dir string, vars map[string]string) (*Source, error) {
+	b, err := bundle.Read(dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(vars) > 0 {
+		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var to sbxc compile", dir)
+	}
+	return &Source{Ref: dir, Policy: b.Manifest.Policy, Bundle: b}, nil
+}
+
+// Files lists the paths whose content decided the policy.
+func (s *Source) Files() []string {
+	if s.Bundle != nil {
+		return []string{s.Ref}
+	} else if s.File == nil {
+		return nil
+	}
+	// The name that was given may be a link to the file that was read.
+	named, _ := lang.SplitRef(s.Ref)
+	return append([]string{named}, s.File.Files...)
+}

@@ -1,0 +1,6 @@
+package gvisor
+
+import "golang.org/x/sys/unix"
+
+// removalSyscalls are the system calls that remove a name from a directory.
+var removalSyscalls = [...]uint32{unix.SYS_UNLINKAT, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}

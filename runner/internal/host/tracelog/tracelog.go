@@ -1,0 +1,117 @@
+// Package tracelog turns the system calls that init traced into denials and observations.
+package tracelog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/host/refusal"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+const (
+	// maxObservations bounds the memory of a run. Past it an observation may be repeated.
+	maxObservations = 200_000
+	// maxMinor bounds each kind of refusal that is mentioned only if the command fails.
+	maxMinor = 8
+)
+
+// Observation has the fields of runner.Observation.
+type Observation struct {
+	Access           policy.Access
+	Refused, Library bool
+}
+
+// Config says how to judge traced calls, and where the results go.
+type Config struct {
+	Decider *policy.Decider
+	// HasProxy says that the egress proxy reports refused connections already.
+	HasProxy bool
+	Denied   func(access policy.Access, reason string)
+	// Observe, if set, receives each distinct access.
+	Observe func(Observation)
+}
+
+// Log is what the supervisor remembers of one traced process.
+type Log struct {
+	Config
+	observed map[Observation]bool
+	// routine and shadowed are refusals that seldom matter.
+	routine, shadowed []string
+}
+
+// New returns an empty log.
+func New(config Config) *Log { return &Log{Config: config, observed: map[Observation]bool{}} }
+
+// Add takes one traced call.
+func (l *Log) Add(t *protocol.Traced) {
+	if t.Errno == 0 {
+		l.addSuccess(t)
+		return
+	}
+	switch r, refused := refusal.Classify(l.Decider, t); {
+	case !refused, t.Verb == policy.Connect && l.HasProxy:
+	case refusal.Routine(r.Access):
+		l.routine = appendMinor(l.routine, r.Access.String())
+	case r.Shadowed:
+		l.shadowed = appendMinor(l.shadowed, string(r.Access.Path))
+	default:
+		l.Denied(r.Access, r.Reason)
+		l.observe(Observation{Access: r.Access, Refused: true, Library: t.AccessFlags.Has(protocol.Maps)})
+	}
+}
+
+func appendMinor(list []string, item string) []string {
+	if len(list) >= maxMinor || slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func (l *Log) addSuccess(t *protocol.Traced) {
+	if t.Verb == policy.Spawn {
+		l.observe(Observation{Access: policy.Access{Verb: policy.Spawn}})
+		return
+	}
+	// A file outside every grant is the runner's own, such as the proxy's certificates.
+	tree := l.Decider.Tree()
+	if tree.At(string(t.Path)).Region().Backing == policy.BackedByNothing {
+		return
+	}
+	var accesses []policy.Access
+	for _, abs := range [][]byte{t.Path, t.Spelt} {
+		if len(abs) > 0 {
+			accesses = append(accesses, refusal.FileAccess(tree.Layout(), t.Verb, string(abs), t.Dir))
+		}
+	}
+	if slices.ContainsFunc(accesses, refusal.Routine) {
+		return
+	}
+	for _, access := range accesses {
+		l.observe(Observation{Access: access, Library: t.AccessFlags.Has(protocol.Maps)})
+	}
+}
+
+func (l *Log) observe(o Observation) {
+	if l.Observe == nil || l.observed[o] {
+		return
+	}
+	if len(l.observed) >= maxObservations {
+		clear(l.observed)
+	}
+	l.observed[o] = true
+	l.Observe(o)
+}
+
+// Hints describes the refusals that seldom matter, for a command that has failed.
+func (l *Log) Hints() (hints []string) {
+	for _, file := range l.shadowed {
+		hints = append(hints, fmt.Sprintf("%s exists on the host, but scratch or state hides it; to show it, add it to paths.read", file))
+	}
+	if len(l.routine) > 0 {
+		hints = append(hints, "also refused, though programs usually do without: "+strings.Join(l.routine, ", "))
+	}
+	return hints
+}

@@ -1,0 +1,154 @@
+package initproc
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
+	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
+)
+
+// session is init's side of a sandbox: what its processes share.
+type session struct {
+	launch *protocol.Launch
+	rules  *landlock.Ruleset
+	root   *rootfs.Root
+	// guard is nil when no guard is inside a grant, and journal is nil when nothing can be
+	// quarantined.
+	guard   *masks.Guard
+	journal *os.File
+	// ioCounters is open on /proc/self/io, which includes the I/O of reaped children.
+	ioCounters int
+}
+
+// buildSession builds the namespaces' contents, and makes the file tree init's root. It needs
+// the command's streams because they are files of the host's, and it may replace some.
+func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (s *session, err error) {
+	s = &session{launch: launch}
+	if fd := descriptors.One(protocol.Journal); fd >= 0 {
+		s.journal = os.NewFile(uintptr(fd), "journal")
+	}
+	if err := s.setUpIdentity(); err != nil {
+		return nil, &protocol.Failure{Stage: protocol.StageNamespaces, Message: err.Error()}
+	}
+	if err := allowLowPorts(launch.Network); err != nil {
+		return nil, err
+	}
+	network := make(chan error, 1)
+	go func() { network <- buildNetwork(channel, launch.Network) }()
+	if s.rules, err = landlock.New(); err != nil {
+		return nil, err
+	}
+	if err := s.allowStreams(stdio); err != nil {
+		return nil, err
+	}
+	if s.root, err = rootfs.Build(&launch.Files, s.rules); err != nil {
+		return nil, err
+	}
+	if err := s.applyGuards(channel); err != nil {
+		return nil, err
+	}
+	return s, <-network
+}
+
+// setUpIdentity maps the ids and sets the host name. It also makes init undumpable, so that
+// the workload, which has the same ids, cannot inspect it.
+func (s *session) setUpIdentity() error {
+	if err := writeIDMaps(&s.launch.Session); err != nil {
+		return err
+	}
+	// Open it before PR_SET_DUMPABLE makes /proc/self/io root-owned. It is used only for hints.
+	s.ioCounters, _ = unix.Open("/proc/self/io", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	return os.NewSyscallError("sethostname", unix.Sethostname([]byte(protocol.Hostname)))
+}
+
+func writeIDMaps(s *protocol.Session) error {
+	uid, gid := s.UID, s.GID
+	if s.MapToRoot {
+		uid, gid = 0, 0
+	}
+	for _, file := range []struct{ name, content string }{
+		{"setgroups", "deny"},
+		{"uid_map", fmt.Sprintf("%d %d 1", uid, s.UID)},
+		{"gid_map", fmt.Sprintf("%d %d 1", gid, s.GID)},
+	} {
+		fd, err := unix.Open("/proc/self/"+file.name, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+		if err == nil {
+			_, err = unix.Write(fd, []byte(file.content))
+			unix.Close(fd)
+		}
+		if err != nil {
+			return fmt.Errorf("writing %s: %w", file.name, err)
+		}
+	}
+	return nil
+}
+
+// allowStreams lets the workload open its streams again, as /dev/stdout does.
+func (s *session) allowStreams(stdio *[3]int) error {
+	if s.launch.UID == 0 {
+		if err := rootfs.ReopenNullReadOnly(stdio[:]); err != nil {
+			return err
+		}
+	}
+	for _, fd := range stdio {
+		if err := s.rules.AllowReopening(fd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) applyGuards(channel *protocol.Channel) (err error) {
+	if s.launch.Guards == nil {
+		return nil
+	}
+	s.guard, err = masks.Apply(s.root, s.launch.Guards, func(q protocol.Quarantine) {
+		// If the supervisor is gone, the reader of orders notices.
+		_ = protocol.Send(channel, &protocol.Report{Quarantined: &q})
+	})
+	if err == nil && s.journal != nil {
+		err = s.guard.Record(s.journal, s.launch.Guards)
+	}
+	return err
+}
+
+// masked lists the denied paths that existed at launch.
+func (s *session) masked() []string {
+	if s.guard == nil {
+		return nil
+	}
+	return s.guard.Masked()
+}
+
+// watchGuards keeps the guards in force, and calls failed if it no longer can. The returned
+// function handles the last changes, and says whether the guards held throughout.
+func (s *session) watchGuards(failed func(error)) (finish func() error) {
+	if s.guard == nil {
+		return func() error { return nil }
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := s.guard.Watch()
+		if err != nil {
+			failed(err)
+		}
+		done <- err
+	}()
+	return func() error {
+		s.guard.Finish()
+		err := <-done
+		if err == nil && s.journal != nil {
+			// An empty journal leaves no work for a later run.
+			_ = s.journal.Truncate(0)
+		}
+		return err
+	}
+}

@@ -1,0 +1,77 @@
+// Package protocol defines the messages between the supervisor and a sandbox's init.
+// Both are the same binary, so the messages carry no version.
+//
+// The supervisor sends one [Launch], and then any number of [Order] messages. Init
+// answers with [Report] messages. A message may carry named [Descriptors].
+package protocol
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/sbxc/sbxc/compile/bundle"
+)
+
+// Hostname is the host name of every sandbox.
+const Hostname = "sandbox"
+
+// Launch is the first message to init: the session to build, and the process to start
+// in it.
+type Launch struct {
+	Session
+	Process Process
+}
+
+// Session describes what all the processes of a sandbox share.
+type Session struct {
+	// UID and GID are the caller's. Inside they are the same, or 0 with MapToRoot.
+	UID, GID  int
+	MapToRoot bool
+	Backend   Backend
+	Files     Files
+	// Guards is nil when no guard is inside a grant.
+	Guards *Guards
+	// Network is nil without an egress proxy, and Trace is nil without tracing.
+	Network *bundle.Network
+	Trace   *Trace
+	Seccomp []byte
+
+	// A limit of zero means no limit.
+	Timeout   time.Duration
+	OpenFiles uint64
+	FileSize  uint64
+	Watchdog  Watchdog
+}
+
+// Backend names the back end that starts the session's processes.
+type Backend struct {
+	Name string
+	// Config holds the back end's own settings, in the form that [Encode] writes.
+	Config []byte
+}
+
+// Watchdog holds the quotas that no cgroup enforces. Zero leaves one unwatched.
+type Watchdog struct{ Memory, Processes, Millicores int64 }
+
+// ProcessID identifies a process within its session. The supervisor chooses it, and it
+// is unrelated to the kernel's process ids.
+type ProcessID uint32
+
+// Process describes one command.
+type Process struct {
+	ID        ProcessID
+	Dir       string
+	Args, Env []string
+	// Terminal makes standard input the process's controlling terminal.
+	Terminal bool
+}
+
+// Order is a later message to init.
+type Order struct {
+	// Signal goes to Process, or with Group to its process group.
+	Process ProcessID
+	Signal  syscall.Signal
+	Group   bool
+	// End kills every process of the session.
+	End bool
+}

@@ -1,0 +1,83 @@
+package protocol
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Report is a message from init. One field other than Process is set.
+type Report struct {
+	// Process is the process that the report is about. It is zero for Network and
+	// Quarantined, which are about the session.
+	Process ProcessID
+
+	// Network comes before Started, and carries the egress proxy's sockets.
+	Network     bool
+	Quarantined *Quarantine
+
+	Started   *Started
+	Failed    *Failure
+	Suspended bool
+	Traced    *Traced
+	Ended     *Ended
+}
+
+// Started says that the command is running.
+type Started struct {
+	// Masked lists the denied paths that existed at launch.
+	Masked []string
+}
+
+// Stage is a step of a launch.
+type Stage string
+
+// The stages whose failures have a known fix.
+const (
+	StageNamespaces Stage = "namespaces"
+	StageProc       Stage = "proc"
+	StageCgroup     Stage = "cgroup"
+	StageLookup     Stage = "lookup"
+	StageExec       Stage = "exec"
+)
+
+// Failure says why the command did not start.
+type Failure struct {
+	Stage   Stage
+	Errno   syscall.Errno
+	Message string
+	// Program is the file that could not be executed.
+	Program string
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// FailureOf returns the Failure that an error wraps, or else one with its message.
+func FailureOf(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return &Failure{Message: err.Error()}
+}
+
+// Quarantine says that a protected path appeared, and was renamed.
+type Quarantine struct{ Path, To, Rule string }
+
+// Ended says that the command has ended.
+type Ended struct {
+	Status syscall.WaitStatus
+	// Quota is the quota for which init stopped the workload.
+	Quota policy.QuotaName
+	// Fault says why init could no longer enforce the policy, and so stopped the workload.
+	Fault string
+	// Reached is a quota that a failed command reached without being stopped.
+	Reached      policy.QuotaName
+	NetworkTried bool
+	// Reaped says that init has reaped every other process, and has only its own exit left.
+	Reaped bool
+
+	User, System time.Duration
+	PeakMemory   int64
+}

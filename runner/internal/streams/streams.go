@@ -1,0 +1,182 @@
+// Package streams connects a process's standard input, output and error to the caller's.
+// A file is handed over as it is, unless the policy checks, limits or redacts what passes.
+// Then the supervisor copies it through a pipe or a second terminal.
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/streams/stdio"
+)
+
+// Request describes the caller's streams. A nil stream is /dev/null.
+type Request struct {
+	Policy *policy.Policy
+	// Args are checked against input.reject.
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Terminal says that Stdin becomes the controlling terminal.
+	Terminal bool
+	// PipeInputFile and PipeOutputFiles have regular files copied, and not handed over.
+	PipeInputFile, PipeOutputFiles bool
+	// InputHashed receives the digest of standard input, if the supervisor reads it.
+	InputHashed func(digest string)
+}
+
+// Limits are called when a stream reaches a limit of the policy. They must end the process.
+type Limits struct {
+	OutputQuota  func()
+	InputTooLong func(message string)
+}
+
+// Streams are the three streams of one process.
+type Streams struct {
+	// TerminalPath is the host's path of the controlling terminal, if there is one.
+	TerminalPath string
+
+	request Request
+	limits  Limits
+	files   [3]*os.File
+	// inputChecked says that standard input was read whole before the launch.
+	inputChecked bool
+	// written counts the output that passes through the supervisor.
+	written atomic.Int64
+
+	// childEnds were opened for the process, and are closed once init has its copies.
+	childEnds []*os.File
+	closers   []io.Closer
+	// input is what standard input is copied from, and inputPipe is what it is copied to.
+	input     *stdio.Reader
+	inputPipe *os.File
+	copiers   []func()
+	copying   sync.WaitGroup
+}
+
+// Open makes the policy's input checks, and opens the streams. Nothing is copied until Start.
+func Open(ctx context.Context, r Request) (*Streams, error) {
+	s := &Streams{request: r}
+	if err := s.checkInput(ctx); err != nil {
+		return nil, err
+	}
+	s.request.pipeRegularFiles()
+	if err := s.open(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Streams) open() (err error) {
+	r := &s.request
+	if stdin, _ := r.Stdin.(*os.File); r.Terminal && (stdin == nil || !stdio.IsTerminal(stdin)) {
+		return errors.New("Options.Terminal is set, but Stdin is not a terminal")
+	}
+	if s.files[0], err = s.openInput(); err != nil {
+		return err
+	}
+	if err := s.openOutputs(); err != nil {
+		return err
+	}
+	for i, fd := range s.FDs() {
+		var stat unix.Stat_t
+		if err := unix.Fstat(fd, &stat); err != nil {
+			return fmt.Errorf("standard stream %d: %w", i, err)
+		} else if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			return fmt.Errorf("standard stream %d is a directory, through which the workload could leave the sandbox; give it a file", i)
+		}
+	}
+	if r.Terminal {
+		s.TerminalPath, _ = os.Readlink(hostpath.OfDescriptor(s.FDs()[0]))
+	}
+	return nil
+}
+
+// pipeRegularFiles hides that a stream is a file, so that it is copied like any other.
+func (r *Request) pipeRegularFiles() {
+	if r.PipeInputFile && regularFile(r.Stdin) != nil {
+		r.Stdin = struct{ io.Reader }{r.Stdin}
+	}
+	if !r.PipeOutputFiles {
+		return
+	}
+	stdout, stderr := regularFile(r.Stdout), regularFile(r.Stderr)
+	if stdout != nil {
+		r.Stdout = struct{ io.Writer }{r.Stdout}
+	}
+	if stderr != nil && stdout != nil && os.SameFile(stdout, stderr) {
+		r.Stderr = r.Stdout
+	} else if stderr != nil {
+		r.Stderr = struct{ io.Writer }{r.Stderr}
+	}
+}
+
+func regularFile[Stream any](stream Stream) os.FileInfo {
+	if file, ok := any(stream).(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return info
+		}
+	}
+	return nil
+}
+
+func (s *Streams) childEnd(file *os.File, err error) (*os.File, error) {
+	if err == nil {
+		s.childEnds = append(s.childEnds, file)
+	}
+	return file, err
+}
+
+// FDs returns the process's three descriptors, in blocking mode as programs expect.
+func (s *Streams) FDs() []int {
+	return []int{int(s.files[0].Fd()), int(s.files[1].Fd()), int(s.files[2].Fd())}
+}
+
+// Descriptors returns the same descriptors under their names.
+func (s *Streams) Descriptors() protocol.Descriptors {
+	fds := s.FDs()
+	return protocol.Descriptors{{Name: protocol.Stdin, FD: fds[0]}, {Name: protocol.Stdout, FD: fds[1]}, {Name: protocol.Stderr, FD: fds[2]}}
+}
+
+// Start begins to copy. It must be called after the descriptors were sent to init.
+func (s *Streams) Start(limits Limits) {
+	s.limits = limits
+	s.closeChildEnds()
+	for _, copier := range s.copiers {
+		s.copying.Go(copier)
+	}
+}
+
+func (s *Streams) closeChildEnds() {
+	for _, file := range s.childEnds {
+		file.Close()
+	}
+	s.childEnds = nil
+}
+
+// Close waits for the last output. The process must be gone.
+func (s *Streams) Close() {
+	s.closeChildEnds()
+	if s.input != nil {
+		s.input.Interrupt()
+	}
+	if s.inputPipe != nil {
+		s.inputPipe.Close()
+	}
+	s.copying.Wait()
+	for _, c := range s.closers {
+		c.Close()
+	}
+	s.closers = nil
+}

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/host/tracelog"
+	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
+	"github.com/sbxc/sbxc/runner/internal/streams"
+	"github.com/sbxc/sbxc/runner/internal/workspace"
+)
+
+// process is one command of a session. It owns the arguments, the environment, the streams
+// and the exit status.
+type process struct {
+	// spec gets its ID, Dir and Env, and trace is set, when a session starts the process.
+	spec    protocol.Process
+	trace   *tracelog.Log
+	streams *streams.Streams
+	policy  *policy.Policy
+	events  *eventLog
+}
+
+// newProcess checks the command and its input, and opens its streams.
+func newProcess(ctx context.Context, c *config, events *eventLog) (p *process, err error) {
+	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
+	switch {
+	case len(c.Args) == 0 || c.Args[0] == "":
+		return nil, errors.New("there is no command to run")
+	case slices.ContainsFunc(c.Args, hasNUL) || slices.ContainsFunc(c.Env, hasNUL):
+		return nil, errors.New("an argument or a variable holds a NUL byte, which no program can receive")
+	}
+	p = &process{spec: protocol.Process{Args: c.Args, Terminal: c.Terminal}, policy: c.policy, events: events}
+	pipeFiles := c.backend.Traits().PipeFiles
+	p.streams, err = streams.Open(ctx, streams.Request{
+		Policy: c.policy, Args: c.Args, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: c.Terminal,
+		// An older Landlock cannot keep the workload from truncating the file through /dev/stdin.
+		PipeInputFile: pipeFiles || c.landlockABI < landlock.TruncateABI, PipeOutputFiles: pipeFiles,
+		InputHashed: func(digest string) { events.announce(Event{Kind: InputHashed, Message: digest}) },
+	})
+	return p, err
+}
+
+func (p *process) command() string { return p.spec.Args[0] }
+
+// close waits for the last output. The process must be gone, or never have started.
+func (p *process) close() { p.streams.Close() }
+
+// conclude sets the cause and the exit status. stopped is the supervisor's reason for
+// ending the run, if it had one.
+func (p *process) conclude(result *Result, ended *protocol.Ended, stopped stopReason, plan *resolve.Plan) {
+	reason := stopped
+	switch {
+	case stopped.cause != "":
+	case ended.Fault != "":
+		reason = stopReason{cause: Fault, message: ended.Fault}
+	case ended.Quota != "":
+		reason = quotaReached(p.policy, ended.Quota)
+	case ended.Status.Signaled():
+		reason.cause = Signalled
+	default:
+		reason.cause = Exited
+	}
+	result.Cause, result.Quota, result.Message, result.Exit = reason.cause, reason.quota, reason.message, exitStatus(reason.cause, ended.Status)
+	if result.Exit == 0 {
+		return
+	}
+	if result.Cause == Exited {
+		p.hintAtFailure(ended, plan)
+	}
+	if p.trace != nil {
+		for _, hint := range p.trace.Hints() {
+			p.events.warn(hint)
+		}
+	}
+}
+
+func exitStatus(cause Cause, status syscall.WaitStatus) int {
+	switch cause {
+	case Exited:
+		return status.ExitStatus()
+	case Signalled:
+		return 128 + int(status.Signal())
+	case TimedOut:
+		return ExitTimeout
+	case OverQuota:
+		return ExitQuota
+	case Cancelled:
+		return 128 + int(syscall.SIGKILL)
+	}
+	return ExitRefused
+}
+
+// hintAtFailure says what the sandbox may have had to do with a command's failure.
+func (p *process) hintAtFailure(ended *protocol.Ended, plan *resolve.Plan) {
+	if ended.Reached != "" {
+		p.events.warn(quotaReached(p.policy, ended.Reached).message)
+	}
+	if ended.NetworkTried {
+		p.events.keep(Denied, "the command tried to use the network, and the policy has no egress rule")
+	}
+	p.events.warn(workspace.WorktreeHint(plan))
+}

@@ -1,0 +1,44 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/proxy"
+)
+
+// proxyConfig returns the caller's settings for the egress proxy, and the callbacks that turn
+// its work into events.
+func proxyConfig(c *config, events *eventLog, stopper *stopper) proxy.Config {
+	config := proxy.Config{
+		Getenv: c.getenv, Environ: c.Env, Roots: c.Roots, DryRun: c.DryRun,
+		Decided: func(access policy.Access, decision policy.Decision) {
+			if decision.Effect == policy.Deny {
+				events.deny(access, decision.Reason)
+			} else {
+				events.announce(Event{Kind: Allowed, Access: access, Message: fmt.Sprintf("%s (%s)", access, decision.Reason)})
+			}
+		},
+		// A client often retries, so each failure is reported once.
+		Failed: func(access policy.Access, err error) { events.warnOnce(fmt.Sprintf("%s failed (%v)", access, err)) },
+		SecretUsed: func(name string, access policy.Access) {
+			events.announce(Event{
+				Kind: SecretUsed, Access: policy.Access{Verb: policy.SendSecret, Name: name, Host: access.Host},
+				Message: fmt.Sprintf("secret %s went with %s", name, access),
+			})
+		},
+		QuotaReached: func(name policy.QuotaName) { stopper.stop(quotaReached(c.policy, name)) },
+	}
+	if c.Approve != nil {
+		config.Approve = func(ctx context.Context, access policy.Access) bool {
+			kind := Declined
+			if c.Approve(ctx, access) {
+				kind = Approved
+			}
+			events.announce(Event{Kind: kind, Access: access, Message: access.String()})
+			return kind == Approved
+		}
+	}
+	return config
+}

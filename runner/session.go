@@ -1,0 +1,305 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/host/cgroup"
+	"github.com/sbxc/sbxc/runner/internal/host/ebpf"
+	"github.com/sbxc/sbxc/runner/internal/host/initclient"
+	"github.com/sbxc/sbxc/runner/internal/host/network"
+	"github.com/sbxc/sbxc/runner/internal/host/pool"
+	"github.com/sbxc/sbxc/runner/internal/host/quota"
+	"github.com/sbxc/sbxc/runner/internal/host/tracelog"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
+	"github.com/sbxc/sbxc/runner/internal/streams"
+	"github.com/sbxc/sbxc/runner/internal/workspace"
+)
+
+// session is a sandbox without its commands. It owns the namespaces, the mounts, the egress
+// proxy and the budgets. It runs one process.
+type session struct {
+	config      *config
+	events      *eventLog
+	startTime   time.Time
+	enforcement Enforcement
+
+	// The parts, in the order in which open creates them. Each can be closed while it is nil.
+	slots     pool.Slots
+	backstop  *ebpf.Backstop
+	init      *initclient.Client
+	stopper   *stopper
+	quotas    *quota.Quotas
+	plan      *resolve.Plan
+	backend   protocol.Backend
+	workspace *workspace.Workspace
+	network   *network.Network
+}
+
+// openSession creates everything that the supervisor holds. Init then waits for its launch.
+func openSession(ctx context.Context, c *config, events *eventLog) (*session, error) {
+	s := &session{config: c, events: events, enforcement: Enforcement{LandlockABI: c.landlockABI}}
+	if err := s.open(ctx); err != nil {
+		s.teardown()
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) open(ctx context.Context) (err error) {
+	c := s.config
+	if s.slots, err = pool.Acquire(ctx, c.policy, c.stateDir, c.Tenant, s.events.warn); err != nil {
+		return err
+	}
+	// The wait for a pool is no part of the run's time.
+	s.startTime = time.Now()
+	s.backstop = ebpf.NewBackstop(c.bundle.EBPF)
+	// Init takes a while to make its namespaces and start, so the policy is resolved meanwhile.
+	resolved := make(chan error, 1)
+	go func() { resolved <- s.resolve() }()
+	if s.init, err = initclient.Start(); err == nil {
+		s.stopper = &stopper{init: s.init}
+		s.quotas, err = quota.New(quota.Request{
+			Policy: c.policy, Budget: c.backend.Budget, Strict: c.Strict, Terminal: c.Terminal,
+			Cgroup: cgroup.Request{Settings: c.bundle.Cgroup.Files, Parent: c.CgroupParent, Init: s.init.PID(), Unified: s.backstop != nil},
+		})
+	}
+	if err := errors.Join(<-resolved, err); err != nil {
+		return err
+	}
+	s.events.warn(s.quotas.Warning)
+	if err := s.admit(); err != nil {
+		return err
+	}
+	if err := s.plan.CreateDirs(); err != nil {
+		return err
+	}
+	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
+		return err
+	}
+	if staged := s.workspace.Staged; staged != nil {
+		staged.Watch(func(err error) { s.stopper.kill(stopReason{cause: Fault, message: err.Error()}) })
+	}
+	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Proxy: proxyConfig(c, s.events, s.stopper)})
+	return err
+}
+
+func writeMode(c *config) workspace.Mode {
+	switch {
+	case c.DryRun:
+		return workspace.DryRun
+	case c.Review != nil:
+		return workspace.Review
+	}
+	return workspace.Direct
+}
+
+func (s *session) resolve() error {
+	err := workspace.Recover(s.config.stateDir, func(q protocol.Quarantine) {
+		s.events.keep(Quarantined, describeQuarantine(policy.Path(q.Path), q, "during a run that crashed"))
+	})
+	if err == nil {
+		s.plan, err = resolvePlan(s.config)
+	}
+	return err
+}
+
+// admit lets the caller and the back end refuse the resolved policy.
+func (s *session) admit() (err error) {
+	c := s.config
+	if c.Admit != nil {
+		if err := c.Admit(newResolution(s.plan)); err != nil {
+			return err
+		}
+	}
+	for _, warning := range s.plan.Warnings {
+		s.events.warn(warning)
+	}
+	s.backend.Name = c.backend.Traits().Name
+	s.backend.Config, err = c.backend.Check(backend.Request{Policy: c.policy, Plan: s.plan, Command: c.Args[0], Path: c.getenv("PATH"), Warn: s.events.warn})
+	return err
+}
+
+// start sends init the session and a process, and waits until the command is running.
+func (s *session) start(ctx context.Context, p *process) error {
+	launch, err := s.describe(p)
+	if err != nil {
+		return err
+	}
+	s.enforce(p)
+	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.workspace.Descriptors())); err != nil {
+		return err
+	}
+	p.streams.Start(streams.Limits{
+		OutputQuota:  func() { s.stopper.stop(quotaReached(s.config.policy, policy.QuotaOutput)) },
+		InputTooLong: func(message string) { s.stopper.stop(stopReason{cause: OverQuota, message: message}) },
+	})
+	// While init builds the sandbox, the supervisor removes the cgroups that dead runs left.
+	s.quotas.Cgroups.RemoveStale()
+	return s.awaitStart(ctx, p)
+}
+
+// describe completes a process, and returns the message that launches it.
+func (s *session) describe(p *process) (*protocol.Launch, error) {
+	c, plan := s.config, s.plan
+	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network)
+	s.events.warn(plan.AddCommand(p.command()))
+	plan.AddCgroups(s.quotas.Cgroups.Mounts())
+	if p.streams.TerminalPath != "" {
+		plan.AddConsole(p.streams.TerminalPath)
+	}
+	launch := &protocol.Launch{Process: p.spec, Session: protocol.Session{
+		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
+		Files: plan.Files, Guards: plan.Guards, Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog,
+		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
+		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
+		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
+	}}
+	if c.traced() {
+		launch.Trace = &protocol.Trace{Successes: c.Observe != nil}
+		p.trace = tracelog.New(tracelog.Config{Decider: plan.Decider, HasProxy: s.network != nil, Denied: s.events.deny})
+		if c.Observe != nil {
+			p.trace.Observe = func(o tracelog.Observation) { c.Observe(Observation(o)) }
+		}
+	}
+	return launch, c.backend.Prepare(launch)
+}
+
+// enforce attaches the eBPF programs, and records which mechanisms enforce the policy.
+func (s *session) enforce(p *process) {
+	s.enforcement.Quotas, s.enforcement.CgroupProblem = map[policy.QuotaName]Enforcer{}, s.quotas.CgroupProblem
+	for name, enforcer := range s.quotas.Enforcers {
+		s.enforcement.Quotas[name] = Enforcer(enforcer)
+	}
+	if traits := s.config.backend.Traits(); !traits.Native {
+		s.enforcement.Runtime = traits.Name
+	}
+	if unified := s.quotas.Cgroups.Unified; unified != nil {
+		var err error
+		if s.enforcement.EBPF, err = s.backstop.Attach(unified.Path, s.plan, p.streams.FDs(), s.events.deny); err != nil {
+			s.events.warn(fmt.Sprintf("the run goes on without the second check that eBPF makes: %v", err))
+		}
+	}
+}
+
+// awaitStart reads init's reports until the command is running.
+func (s *session) awaitStart(ctx context.Context, p *process) error {
+	defer context.AfterFunc(ctx, s.init.Kill)()
+	for {
+		switch report, descriptors, err := s.init.Receive(); {
+		case err != nil && ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			return err
+		case report.Failed != nil && report.Failed.Stage == protocol.StageLookup:
+			return s.plan.ExplainMissing(p.command())
+		case report.Failed != nil && report.Failed.Stage == protocol.StageExec:
+			return s.plan.ExplainExec(p.command(), report.Failed)
+		case report.Failed != nil:
+			return initclient.Explain(report.Failed)
+		case report.Network:
+			if err := s.network.Serve(descriptors); err != nil {
+				return err
+			}
+		case report.Started != nil:
+			for _, warning := range workspace.MaskWarnings(s.plan, report.Started.Masked) {
+				s.events.warn(warning)
+			}
+			return nil
+		}
+	}
+}
+
+func (s *session) signal(p *process, signal syscall.Signal, group bool) {
+	s.init.Order(protocol.Order{Process: p.spec.ID, Signal: signal, Group: group})
+}
+
+// wait waits until a process has ended, and stops it if the context ends or a cgroup has had to
+// enforce a quota.
+func (s *session) wait(ctx context.Context, p *process) *protocol.Ended {
+	cancel := func() { s.stopper.stop(stopReason{cause: Cancelled, message: context.Cause(ctx).Error()}) }
+	forgetContext := context.AfterFunc(ctx, cancel)
+	stopWatching := s.quotas.Watch(func(name policy.QuotaName) { s.stopper.stop(quotaReached(s.config.policy, name)) })
+	ended := s.awaitEnd(p)
+	// A context that ends just as the command starts kills init, which is then no fault.
+	if !forgetContext() {
+		cancel()
+	}
+	stopWatching()
+	ended.Quota = cmp.Or(s.quotas.Cgroups.Exceeded(), ended.Quota)
+	// Init holds the terminal and the overlays of staged writes until it has exited.
+	if s.config.ReapLater && ended.Reaped && !p.spec.Terminal && s.workspace.Staged == nil {
+		s.init.CloseInBackground()
+	}
+	return ended
+}
+
+// awaitEnd reads init's reports until the process has ended.
+func (s *session) awaitEnd(p *process) *protocol.Ended {
+	for {
+		switch report, _, err := s.init.Receive(); {
+		case err != nil:
+			return &protocol.Ended{Fault: "the sandbox's init was killed"}
+		case report.Quarantined != nil:
+			s.quarantined(*report.Quarantined)
+		case report.Process != p.spec.ID:
+		case report.Suspended:
+			s.events.announce(Event{Kind: Suspended, Message: "the command has stopped"})
+		case report.Traced != nil:
+			p.trace.Add(report.Traced)
+		case report.Ended != nil:
+			return report.Ended
+		}
+	}
+}
+
+func (s *session) quarantined(q protocol.Quarantine) {
+	s.events.keep(Quarantined, describeQuarantine(s.plan.Layout.Abbreviate(q.Path), q, "during the run"))
+}
+
+func describeQuarantine(path policy.Path, q protocol.Quarantine, when string) string {
+	return fmt.Sprintf("%s appeared %s and is now %s (%s)", path, when, q.To, q.Rule)
+}
+
+// usage must be called before teardown removes the cgroups.
+func (s *session) usage(ended *protocol.Ended) Usage {
+	return Usage{Wall: time.Since(s.startTime), User: ended.User, System: ended.System, PeakMemory: cmp.Or(s.quotas.Cgroups.PeakMemory(), ended.PeakMemory)}
+}
+
+// teardown ends whatever of the sandbox exists. Only the staged writes remain.
+func (s *session) teardown() {
+	s.init.Close()
+	s.network.Close()
+	s.backstop.Close()
+	if err := s.quotas.Close(); err != nil {
+		s.events.warn(fmt.Sprintf("%v; a later run removes it", err))
+	}
+	s.workspace.CloseJournal(s.quarantined)
+	s.slots.Close()
+}
+
+// reviewChanges lists the staged writes after teardown, and applies them if a review approves.
+func (s *session) reviewChanges(ctx context.Context) []Change {
+	staged, review := s.workspace.Staged, s.config.Review
+	if staged == nil {
+		return nil
+	}
+	changes := staged.Changes()
+	if len(changes) > 0 && review != nil && ctx.Err() == nil && review(ctx, describeChanges(s.plan.Layout, changes)) {
+		staged.Apply(changes)
+	}
+	return describeChanges(s.plan.Layout, changes)
+}
+
+// close discards the staged writes. It is the last call on a session.
+func (s *session) close() { s.workspace.Close() }
