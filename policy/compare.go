@@ -175,7 +175,8 @@ func (s *search) record(c Change) {
 func distinct(changes []Change) []Change {
 	areas := []Area{AreaFiles, AreaNetwork, AreaPrograms, AreaSecrets, AreaEnvironment, AreaKernel, AreaResources, AreaChecks}
 	slices.SortFunc(changes, func(a, b Change) int {
-		return cmp.Or(cmp.Compare(a.Witness, b.Witness), cmp.Compare(a.Text, b.Text))
+		return cmp.Or(cmp.Compare(a.Witness, b.Witness), cmp.Compare(a.Text, b.Text),
+			cmp.Compare(a.Origin.File, b.Origin.File), a.Origin.Line-b.Origin.Line, a.Origin.Column-b.Origin.Column)
 	})
 	joined := make([]Change, 0, len(changes))
 	for i, c := range changes {

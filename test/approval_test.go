@@ -48,7 +48,7 @@ func TestAnApproverDecidesRequestsThatNeedApproval(t *testing.T) {
 		online(b, anyNetwork+rules, with("touch ~/asked; sleep 100"), "curl -s -m 0.5 -d x %s/silent", site.URL).Fails()
 		noTerminal := b.Sandboxed(anyNetwork+rules, site.Flags, "curl", "-s", "-d", "x", site.URL+"/alone")
 		noTerminal.SysProcAttr.Setsid = true
-		b.Finish(noTerminal).Says("there is nobody to ask")
+		b.Finish(noTerminal).Says("there is no approver")
 		wantSeen(t, site, "GET /free", "POST /yes")
 	})
 }

@@ -80,11 +80,11 @@ func TestADryRunRefusesUnsafeHTTPMethods(t *testing.T) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)
 		body := anyNetwork + site.Egress("api", "")
 		online(b, body, append(site.Flags, "--dry-run"), "curl -s %s/a; curl -s -d x %[1]s/b", site.URL).
-			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run changes nothing)")
+			Shows("GET /a\n").Says("denied: POST " + site.URL + "/b (a dry run allows only GET, HEAD and OPTIONS)")
 		online(b, body, site.Flags, "curl -s -d x %s/c", site.URL).Prints("POST /c\n")
 		// The proxy refuses this request while its body is still being sent.
 		online(b, body, append(site.Flags, "--dry-run"), "head -c 3000000 /dev/zero | curl -s --http2 --data-binary @- %s/d", site.URL).
-			Shows("a dry run changes nothing")
+			Shows("a dry run allows only GET, HEAD and OPTIONS")
 		if seen := site.Seen(); !slices.Equal(seen, []string{"GET /a", "POST /c"}) {
 			t.Errorf("the server saw %q", seen)
 		}

@@ -105,7 +105,7 @@ func TestNATSInASandbox(t *testing.T) {
 			Says(fmt.Sprintf(`sbxc: denied: publish pay.out db.example.com:%d (no egress rule grants the subject "pay.out")`, server.Port))
 		run.attributes = ""
 		run.shell(b, "./publish pay.in").Prints("\n").Quiet()
-		if got := strings.Fields(server.Heard()); strings.Join(got, " ") != "jobs.a hi jobs.b hi pay.in hi" {
+		if got := strings.Fields(server.Received()); strings.Join(got, " ") != "jobs.a hi jobs.b hi pay.in hi" {
 			t.Errorf("the server received %q", got)
 		}
 
@@ -114,7 +114,7 @@ func TestNATSInASandbox(t *testing.T) {
 		granted := []string{"jobs.a", "logs.a.b", "news.all", "$KV.all"}
 		subjects := append([]string{"jobs", "jobs.a.b", "Jobs.a", "logs", "logs.*", "$SYS.all", "_GR_.all"}, granted...)
 		outcome := run.shell(b, "./publish '"+strings.Join(subjects, "' '")+"'").Exits(0)
-		received := strings.Fields(server.Heard())
+		received := strings.Fields(server.Received())
 		for _, subject := range subjects {
 			access := fmt.Sprintf("publish %s db.example.com:%d", subject, server.Port)
 			explained := b.Sbxc("explain", b.Policy(run.body()), access)

@@ -61,13 +61,13 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	}
 	n.in = bufio.NewReader(n.conn)
 	fmt.Fprintf(n.conn, "CONNECT {\"verbose\":false,\"headers\":true,%s:%q}\r\nSUB > 1\r\n", login, Password)
-	n.Heard()
+	n.Received()
 	return n
 }
 
-// Heard returns the messages that the server has received since the last call, one
+// Received returns the messages that the server has received since the last call, one
 // "SUBJECT PAYLOAD" per line, with any headers before the payload.
-func (n *NATS) Heard() string {
+func (n *NATS) Received() string {
 	n.t.Helper()
 	var all strings.Builder
 	for fmt.Fprint(n.conn, "PING\r\n"); ; {

@@ -30,8 +30,8 @@ type Resolved struct {
 	Err error
 }
 
-// IsFolder reports whether the path leads to a directory.
-func (r Resolved) IsFolder() bool { return r.Err == nil && r.Type == unix.S_IFDIR }
+// IsDir reports whether the path leads to a directory.
+func (r Resolved) IsDir() bool { return r.Err == nil && r.Type == unix.S_IFDIR }
 
 // Missing reports whether nothing is there.
 func (r Resolved) Missing() bool {

@@ -23,7 +23,7 @@ func addHints(ended *protocol.Ended, s *session, since time.Time) {
 		return
 	}
 	network := s.launch.Network
-	ended.NetworkTried = (network == nil || network.Ruleset == nil) && netns.Tried()
+	ended.NetworkTried = (network == nil || network.Ruleset == nil) && netns.EgressAttempted()
 	switch {
 	// A shell reports the signal that killed its child as an exit status.
 	case s.launch.FileSize > 0 && (status.Signal() == unix.SIGXFSZ || status.ExitStatus() == 128+int(unix.SIGXFSZ)):

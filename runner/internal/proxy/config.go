@@ -26,7 +26,7 @@ type Config struct {
 	// Roots holds PEM certificates that are trusted in addition to the system's.
 	Roots []byte
 	// Trust is where, in the sandbox, [Proxy.Files] are to appear.
-	Trust trust.Place
+	Trust trust.Location
 	// DryRun refuses whatever could change something: HTTP methods other than GET, HEAD and
 	// OPTIONS, tcp connections, NATS messages, Redis commands that write, and PostgreSQL roles
 	// that can write.

@@ -25,8 +25,8 @@ func (p *Proxy) handlerFor(protocol policy.Protocol) handler.Func {
 	return nil
 }
 
-// Speaks reports whether the proxy can enforce a rule of a protocol.
-func Speaks(protocol policy.Protocol) bool { return new(Proxy).handlerFor(protocol) != nil }
+// Supports reports whether the proxy can enforce a rule of a protocol.
+func Supports(protocol policy.Protocol) bool { return new(Proxy).handlerFor(protocol) != nil }
 
 func serveTCP(c *handler.Conn) {
 	if server, ok := c.Connect(""); ok {

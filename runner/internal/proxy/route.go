@@ -47,7 +47,7 @@ func (c *connection) askIfNeeded(ctx context.Context, access policy.Access, deci
 	}
 	switch approve := c.proxy.config.Approve; {
 	case approve == nil:
-		decision.Effect, decision.Reason = policy.Deny, decision.Reason+", and there is nobody to ask"
+		decision.Effect, decision.Reason = policy.Deny, decision.Reason+", and there is no approver"
 	case approve(ctx, access):
 		decision.Effect, decision.Reason = policy.Allow, decision.Reason+", which was given"
 	default:

@@ -87,7 +87,7 @@ func TestApproval(t *testing.T) {
 	if connects, posts := r.Count("asked connect"), r.Count("asked POST"); connects != 2 || posts != 2 {
 		t.Errorf("asked for %d connections and %d requests", connects, posts)
 	}
-	proxylab.Contains(t, proxylab.Fetch(proxylab.Start(t, port, body).Client(1), "POST", deploy, nil), "403", "nobody to ask")
+	proxylab.Contains(t, proxylab.Fetch(proxylab.Start(t, port, body).Client(1), "POST", deploy, nil), "403", "no approver")
 }
 
 func TestDryRunChangesNothing(t *testing.T) {

@@ -33,7 +33,7 @@ func (p *planner) applyImage(grants []policy.Grant) ([]policy.Grant, error) {
 		return nil, errors.New("an image takes the place of the system base, which system = false drops; remove one of the two")
 	}
 	root := p.machine.Resolve(p.request.Image)
-	if !root.IsFolder() || root.Path == "/" {
+	if !root.IsDir() || root.Path == "/" {
 		return nil, fmt.Errorf("the image %s is not a directory of its own; unpack an image there, as docker export and tar do", p.request.Image)
 	}
 	grants = slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool {

@@ -60,7 +60,7 @@ func (p *planner) fromState(m *protocol.Mount) {
 
 // planMountPoint plans the empty directory that scratch or state needs inside a host grant.
 func (p *planner) planMountPoint(region *policy.Region) error {
-	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost || p.host.Resolve(region.Path).IsFolder() {
+	if region.Backing == policy.BackedByHost || region.Parent == nil || region.Parent.Backing != policy.BackedByHost || p.host.Resolve(region.Path).IsDir() {
 		return nil
 	}
 	return p.planDir(region.Path, 0o777, fmt.Sprintf("%s needs a directory to be mounted on, inside %s", region.Path, region.Parent.Grants[0].Rule()))

@@ -105,7 +105,7 @@ func (p *planner) locate() error {
 	workspace, home := p.host.Resolve(p.request.Workspace), p.host.Resolve(p.request.Home)
 	if workspace.Err != nil {
 		return fmt.Errorf("cannot use the workspace %s: %w", p.request.Workspace, workspace.Err)
-	} else if !workspace.IsFolder() {
+	} else if !workspace.IsDir() {
 		return fmt.Errorf("the workspace %s is not a directory", p.request.Workspace)
 	}
 	for _, dir := range []string{workspace.Path, home.Path} {

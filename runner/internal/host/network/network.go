@@ -46,7 +46,7 @@ func New(ctx context.Context, r Request) (_ *Network, err error) {
 		return nil, nil
 	}
 	for _, rule := range p.Egress {
-		if !proxy.Speaks(rule.Protocol) {
+		if !proxy.Supports(rule.Protocol) {
 			return nil, fmt.Errorf("this runner cannot enforce protocol = %q (%s); upgrade sbxc, or remove the rule", rule.Protocol, rule.Origin)
 		}
 	}

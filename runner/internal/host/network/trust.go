@@ -11,7 +11,7 @@ import (
 
 // trustPaths finds a directory for the run's certificates that holds none of the host's files.
 // It also finds the system's bundle of root certificates, if the sandbox can only read that.
-func trustPaths(tree *policy.Tree, image string) (place trust.Place) {
+func trustPaths(tree *policy.Tree, image string) (place trust.Location) {
 	for _, dir := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
 		at := tree.At(dir)
 		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {

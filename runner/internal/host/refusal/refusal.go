@@ -63,7 +63,7 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 	}
 	// If the host has a symbolic link that the sandbox lacks, the denied path is the link's
 	// own.
-	r.Access = FileAccess(tree.Layout(), t.Verb, sandboxPath, t.Dir || host.IsFolder())
+	r.Access = FileAccess(tree.Layout(), t.Verb, sandboxPath, t.Dir || host.IsDir())
 	decision := decider.Decide(r.Access)
 	if decision.Effect != policy.Deny {
 		// Report only general-purpose directories. A private cache directory hides the host's
@@ -83,7 +83,7 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 // file that the call creates.
 func worksOnHost(at hostpath.Resolved, flags protocol.AccessFlags) bool {
 	if at.Missing() && flags.Has(protocol.Creates) {
-		return new(hostpath.Resolver).Resolve(path.Dir(at.Path)).IsFolder()
+		return new(hostpath.Resolver).Resolve(path.Dir(at.Path)).IsDir()
 	}
 	return at.Err == nil
 }

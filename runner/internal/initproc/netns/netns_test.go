@@ -209,8 +209,8 @@ func TestTried(t *testing.T) {
 			if conn, err := net.Dial(c.network, c.address); err == nil {
 				fmt.Fprint(conn, "x")
 			}
-			if got := netns.Tried(); got != c.want {
-				t.Errorf("Tried is %t", got)
+			if got := netns.EgressAttempted(); got != c.want {
+				t.Errorf("EgressAttempted is %t", got)
 			}
 		})
 	}

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Tried reports whether a process in a namespace without egress tried to connect out or to
+// EgressAttempted reports whether a process in a namespace without egress tried to connect out or to
 // resolve a name. It reads the kernel's counters: such a connection has no route, and such a
 // query finds no listener on the resolver's port.
-func Tried() bool {
+func EgressAttempted() bool {
 	// A table that cannot be read, as when IPv6 is disabled, counts as all zeros.
 	v4, _ := os.ReadFile("/proc/self/net/snmp")
 	v6, _ := os.ReadFile("/proc/self/net/snmp6")

@@ -53,7 +53,7 @@ func (t *Tracer) reportPath(use pathUse, errno syscall.Errno) {
 	if errno == 0 && use.flags.Has(protocol.Looks) && resolved.Type != unix.S_IFREG {
 		return
 	}
-	traced := &protocol.Traced{Verb: use.verb, Errno: errno, Path: []byte(resolved.Path), AccessFlags: use.flags, Dir: resolved.IsFolder() || use.flags.Has(protocol.MakesDir)}
+	traced := &protocol.Traced{Verb: use.verb, Errno: errno, Path: []byte(resolved.Path), AccessFlags: use.flags, Dir: resolved.IsDir() || use.flags.Has(protocol.MakesDir)}
 	// path.Clean is wrong for a .. that follows a symbolic link, so such a path is left out.
 	if given := path.Clean(use.path); given != resolved.Path && !strings.Contains(use.path+"/", "/../") {
 		traced.Spelt = []byte(given)

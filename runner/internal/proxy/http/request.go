@@ -94,7 +94,7 @@ func (s *session) decide(route policy.Route, access policy.Access, r *http.Reque
 	case isWebSocket(r) && !s.conn.Policy.Has(policy.NetworkWrite):
 		return handler.Denial("a WebSocket needs the capability network_write")
 	case s.conn.DryRun && (isWebSocket(r) || !method.ReadOnly()):
-		return handler.Denial("a dry run changes nothing")
+		return handler.Denial("a dry run allows only GET, HEAD and OPTIONS")
 	}
 	for _, method := range methodOverrides(r.Header) {
 		switch other, _ := route.Request(method, access.URLPath); {

@@ -65,7 +65,7 @@ func TestNATS(t *testing.T) {
 		withHeader("jobs.a", "Via: nats-server:42"): "jobs.a NATS/1.0\r\nVia: nats-server:42\r\n\r\nhi\n",
 	} {
 		proxylab.Equal(t, publish(r, quietConnect+operation), "")
-		proxylab.Equal(t, server.Heard(), received)
+		proxylab.Equal(t, server.Received(), received)
 	}
 	for operation, reason := range map[string]string{
 		"PUB jobs 2\r\nhi\r\n":                                 `Publish to "jobs": sbxc: denied: no egress rule grants the subject "jobs"`,
@@ -84,7 +84,7 @@ func TestNATS(t *testing.T) {
 	} {
 		// The connection goes on after a refusal.
 		proxylab.Contains(t, publish(r, quietConnect+operation+"PUB jobs.next 0\r\n\r\n"), "-ERR 'Permissions Violation for ", reason)
-		proxylab.Equal(t, server.Heard(), "jobs.next \n")
+		proxylab.Equal(t, server.Received(), "jobs.next \n")
 	}
 	for _, denial := range []string{
 		`publish pay localhost:%d (no egress rule grants the subject "pay")`,
@@ -101,18 +101,18 @@ func TestNATS(t *testing.T) {
 		proxylab.Contains(t, publish(open, quietConnect+"PUB pay "+subject+" 0\r\n\r\n"), "belongs to the server's own API")
 	}
 	proxylab.Equal(t, publish(open, quietConnect+"PUB pay 0\r\n\r\nPUB $KV.b.k 0\r\n\r\n"), "")
-	proxylab.Equal(t, server.Heard(), "pay \n$KV.b.k \n")
+	proxylab.Equal(t, server.Received(), "pay \n$KV.b.k \n")
 
 	// Without CONNECT the server is verbose, and a refusal keeps its position among the replies.
 	got := publish(r, "PUB jobs.a 0\r\n\r\nPUB pay 0\r\n\r\nUNSUB 1\r\n")
 	proxylab.Contains(t, got, "+OK\n+OK\n-ERR 'Permissions", "\"pay\"'\n+OK")
 	proxylab.Contains(t, publish(r, quietConnect+quietConnect), "allows only nats")
-	server.Heard()
+	server.Received()
 
 	some.Adjust = proxylab.DryRun
 	proxylab.Contains(t, publish(some.Start(t), quietConnect+"PUB jobs.a 0\r\n\r\n"), `a dry run refuses to publish to "jobs.a"`)
 	r.Send(quietConnect + "PUB jobs.a 9\r\nhalf")
-	proxylab.Equal(t, server.Heard(), "")
+	proxylab.Equal(t, server.Received(), "")
 
 	every.Secret = "wrong"
 	proxylab.Equal(t, publish(every.Start(t), quietConnect), "-ERR 'Authorization Violation'")
@@ -129,7 +129,7 @@ func TestNATSOverTLS(t *testing.T) {
 	for _, c.Secret = range []string{dblab.Password, fmt.Sprintf("tls://%s@%s:%d", dblab.Escaped, proxylab.ServiceHost, server.Port)} {
 		r := c.Start(t)
 		proxylab.Equal(t, publish(r, quietConnect+message), "")
-		proxylab.Equal(t, server.Heard(), "a hi\n")
+		proxylab.Equal(t, server.Received(), "a hi\n")
 		r.Expect("used URL")
 	}
 
@@ -140,7 +140,7 @@ func TestNATSOverTLS(t *testing.T) {
 	proxylab.Contains(t, greeting, `"tls_required":true`)
 	secured := tls.Client(conn, own.TLSConfig(proxylab.ServiceHost))
 	proxylab.Equal(t, publishOn(secured, bufio.NewReader(secured), fmt.Sprintf("CONNECT {\"auth_token\":%q}\r\n", dblab.Password)+message), "+OK\n+OK")
-	proxylab.Equal(t, server.Heard(), "a hi\n")
+	proxylab.Equal(t, server.Received(), "a hi\n")
 
 	c.Secret, c.Adjust = dblab.Password, func(c *proxy.Config) { c.Roots = nil }
 	proxylab.Contains(t, publish(c.Start(t), quietConnect), "give the run its root certificate")
@@ -172,7 +172,7 @@ func TestNATSSubjectsFollowTheResolvedAddress(t *testing.T) {
 	}.Start(t)
 	r.SetAddresses(proxylab.ServiceHost, "127.0.0.1")
 	proxylab.Contains(t, publish(r, quietConnect+"PUB outer 0\r\n\r\nPUB inner 0\r\n\r\n"), `no egress rule grants the subject "outer"`)
-	proxylab.Equal(t, server.Heard(), "inner \n")
+	proxylab.Equal(t, server.Received(), "inner \n")
 }
 
 func TestNATSApprovalCoversTheConnection(t *testing.T) {
@@ -189,7 +189,7 @@ func TestNATSApprovalCoversTheConnection(t *testing.T) {
 			},
 		}.Start(t)
 		publish(r, quietConnect+"PUB free 0\r\n\r\nPUB guarded 0\r\n\r\nPUB other 0\r\n\r\n")
-		if proxylab.Equal(t, server.Heard(), want); asked.Load() != 1 {
+		if proxylab.Equal(t, server.Received(), want); asked.Load() != 1 {
 			t.Errorf("the approver was asked %d times", asked.Load())
 		}
 	}

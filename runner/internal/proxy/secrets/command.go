@@ -53,7 +53,7 @@ func (s Source) prepare(args []string) (*command, error) {
 		if !filepath.IsAbs(arg) {
 			continue
 		}
-		if file := host.Resolve(arg); file.Err == nil && !file.IsFolder() {
+		if file := host.Resolve(arg); file.Err == nil && !file.IsDir() {
 			if part := s.writablePath(file); part != "" {
 				return nil, fmt.Errorf("its command runs on the host and uses %s, which the sandbox can change; add it to paths.protect", part)
 			}

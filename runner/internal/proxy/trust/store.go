@@ -18,8 +18,8 @@ func SystemBundles() []string {
 	return []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 }
 
-// Place says where in the sandbox a store's files appear.
-type Place struct {
+// Location says where in the sandbox a store's files appear.
+type Location struct {
 	// Dir is a directory that contains nothing else.
 	Dir string
 	// Bundle is the system's own file of roots, or empty. Mounting over it also covers the
@@ -39,7 +39,7 @@ type Store struct {
 // connection that is passed through presents its server's own certificate. If passesThrough is
 // false, Java's store omits them, because they are slow to convert. certFile is the caller's
 // SSL_CERT_FILE, or empty.
-func NewStore(place Place, certFile string, added [][]byte, passesThrough bool) Store {
+func NewStore(place Location, certFile string, added [][]byte, passesThrough bool) Store {
 	extra, java := path.Join(place.Dir, "extra.pem"), path.Join(place.Dir, "roots.jks")
 	all := cmp.Or(place.Bundle, path.Join(place.Dir, "roots.pem"))
 	encoded := encode(added)

@@ -84,7 +84,7 @@ func Start(t testing.TB, port uint16, body string, adjust ...func(*proxy.Config)
 	f := &Fixture{T: t, answers: map[string][]string{}}
 	config := proxy.Config{
 		Decider: netlab.Policy(t, strings.ReplaceAll(body, "PORT", fmt.Sprint(port))).Decider(policy.AssumedLayout()),
-		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Place{Dir: "/trust"},
+		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Location{Dir: "/trust"},
 		Getenv:       Env("TOKEN", Token),
 		Decided:      func(a policy.Access, d policy.Decision) { f.Record("%s %s (%s)", d.Effect, a, d.Reason) },
 		SecretUsed:   func(name string, a policy.Access) { f.Record("used %s in %s", name, a) },
