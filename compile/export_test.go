@@ -83,8 +83,8 @@ func TestExportRejectsInvalidOptions(t *testing.T) {
 		body, want string
 		options    export.Options
 	}{
-		{compile.Systemd, editing, "--workspace . --home ~", export.Options{}},
-		{compile.Deno, editing, "--workspace . --home ~", export.Options{Workspace: "/srv/app"}},
+		{compile.Systemd, editing, "say where ./ and ~/ are", export.Options{}},
+		{compile.Deno, editing, "say where ./ and ~/ are", export.Options{Workspace: "/srv/app"}},
 		{compile.AppArmor, editing, "whole home directory", export.Options{Workspace: "/home", Home: "/home/a"}},
 		{compile.Docker, editing, "clean absolute path", export.Options{Workspace: "app", Home: "/home/a"}},
 		{compile.Docker, editing, `no way to write the '\n'`, export.Options{Workspace: "/a\nb", Home: "/home/a"}},
@@ -94,7 +94,7 @@ func TestExportRejectsInvalidOptions(t *testing.T) {
 		{compile.OCI, "", "name an unpacked image", export.Options{Rootfs: "/"}},
 		{compile.OCI, "", "UTF-8", export.Options{Command: []string{"\xff"}}},
 		{compile.Kubernetes, "", "forbids root", export.Options{User: &export.User{}}},
-		{compile.Kubernetes, "", "no claim's name", export.Options{Claim: "My Claim"}},
+		{compile.Kubernetes, "", "not a valid PersistentVolumeClaim name", export.Options{Claim: "My Claim"}},
 		{"podman", "", "the targets are oci docker", export.Options{}},
 	} {
 		if _, err := compile.Export(policyOf(t, c.body), c.target, c.options); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -57,7 +57,7 @@ func olderExport(dir string) (names []string, err error) {
 			continue
 		}
 		if !slices.Contains(recorded, entry.Name()) || !entry.Type().IsRegular() {
-			return nil, fmt.Errorf("the directory holds %q, which is no part of an export; name a new or empty directory", entry.Name())
+			return nil, fmt.Errorf("the directory holds %q, which is not part of an export; name a new or empty directory", entry.Name())
 		}
 		names = append(names, entry.Name())
 	}

@@ -96,7 +96,7 @@ test "all" {
 func TestLiveReportsWhatItCouldNotReplay(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		live := func(body string) lab.Outcome { return b.Sbxc("test", "--live", b.Policy(body)) }
-		live(`test "t" { deny = ["write /proc/sysrq-trigger"] }`).Exits(0).Shows("write /proc/sysrq-trigger: not replayed: /proc is the kernel's own")
+		live(`test "t" { deny = ["write /proc/sysrq-trigger"] }`).Exits(0).Shows("write /proc/sysrq-trigger: not replayed: /proc cannot be simulated")
 		live(`test "t" { allow = ["syscall uretprobe"] }`).Exits(0).Shows("syscall uretprobe: not replayed: ")
 		// The claim is false, and the kernel and the policy agree on that.
 		live(`test "t" { deny = ["read /usr/share/a"] }`).Exits(1).Shows("1 claim, 1 failed").Shows(" 0 disagreed")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
 func compileCommand() *cobra.Command {
@@ -37,7 +38,7 @@ func compileCommand() *cobra.Command {
 		if err := exporting.check(cmd); err != nil {
 			return err
 		}
-		source, err := loadPolicy(args[0], vars)
+		source, err := policyref.Load(args[0], vars)
 		if err != nil {
 			return err
 		}

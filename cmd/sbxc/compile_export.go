@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/output/exportdir"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 )
@@ -65,26 +65,13 @@ func (f *exportFlags) run(cmd *cobra.Command, p *policy.Policy, dir string, comm
 		return err
 	}
 	result, err := compile.Export(p, compile.Target(f.target), options)
-	if err != nil {
+	if errors.Is(err, export.ErrNoLayout) {
+		return fmt.Errorf("%w, as in --workspace . --home ~", err)
+	} else if err != nil {
 		return err
 	}
-	printDifferences(cmd.ErrOrStderr(), "gaps, which the policy denies and the export allows", result.Gaps)
-	printDifferences(cmd.ErrOrStderr(), "losses, which the policy allows and the export does not", result.Losses)
-	for _, note := range result.Notes {
-		fmt.Fprintln(cmd.ErrOrStderr(), "note:", plain.Line(note))
-	}
-	if open := result.Unaccepted(accepted); len(open) > 0 {
-		return fmt.Errorf("the %s export would allow more than policy %q, so nothing is written; to export anyway, pass --accept-gaps=%s\n"+
-			"(these are not yet accepted: %s)", f.target, p.Name, featureList(result.Gaps), featureList(open))
-	}
-	if err := compile.WriteExport(result, dir); err != nil {
+	if err := exportdir.Write(cmd.ErrOrStderr(), exportdir.Request{Policy: p, Target: f.target, Options: options, Accepted: accepted, Dir: dir}, result); err != nil {
 		return err
-	}
-	if abs, err := filepath.Abs(dir); err == nil && options.Workspace != "" {
-		layout := policy.Layout{Workspace: options.Workspace, Home: options.Home}
-		if p.Decider(layout).Decide(policy.Access{Verb: policy.Write, Path: policy.Path(abs + "/" + export.RecordFile)}).ReachesHost() {
-			fmt.Fprintf(cmd.ErrOrStderr(), "sbxc: warning: the workload can rewrite %s; keep the export and the policy outside the paths that it can write\n", plain.Line(dir))
-		}
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "exported %q for %s to %s (gaps: %d)\n", p.Name, f.target, plain.Line(dir), len(result.Gaps))
 	return nil
@@ -130,31 +117,4 @@ func (f *exportFlags) resolve(command []string) (o export.Options, err error) {
 		o.User = &export.User{UID: uint32(uid), GID: uint32(gid)}
 	}
 	return o, nil
-}
-
-func featureList(differences []export.Difference) string {
-	var names []string
-	for _, d := range differences {
-		names = append(names, string(d.Feature))
-	}
-	return strings.Join(slices.Compact(names), ",")
-}
-
-// printDifferences prints each cause once, with its witnesses beneath it.
-func printDifferences(w io.Writer, title string, differences []export.Difference) {
-	for i, d := range differences {
-		if i == 0 {
-			fmt.Fprintln(w, title+":")
-		}
-		if i == 0 || d.Feature != differences[i-1].Feature || d.Why != differences[i-1].Why {
-			fmt.Fprintf(w, "  %s: %s\n", d.Feature, plain.Line(d.Why))
-		}
-		line := d.Witness
-		if d.More > 0 {
-			line += fmt.Sprintf("  (and %d more of %s)", d.More, d.Origin.File)
-		} else if d.Origin.File != "" {
-			line += fmt.Sprintf("  (%s)", d.Origin)
-		}
-		fmt.Fprintln(w, "     ", plain.Line(line))
-	}
 }

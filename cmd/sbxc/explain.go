@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -25,7 +26,7 @@ func explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		loaded, err := loadPolicy(args[0], vars)
+		loaded, err := policyref.Load(args[0], vars)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func fmtCommand() *cobra.Command {
 	}
 	check := cmd.Flags().Bool("check", false, "change nothing, and exit 1 if a file would change")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		paths, err := findPolicyFiles(args)
+		paths, err := sbxfile.Find(args)
 		if err != nil {
 			return err
 		}

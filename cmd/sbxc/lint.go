@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/internal/check/compare"
 	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/lint"
 )
@@ -41,21 +42,21 @@ func lintCommand() *cobra.Command {
 				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 			}
 		}
-		set, err := loadSubjects(cmd.ErrOrStderr(), args, vars)
+		set, err := compare.LoadLintSet(cmd.ErrOrStderr(), args, vars)
 		if err != nil {
 			return err
 		}
-		if err := set.compareWith(r.Base, r.Boundary, vars); err != nil {
+		if err := set.CompareWith(r.Base, r.Boundary, vars); err != nil {
 			return err
 		}
 		if r.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
 		// Most of what a large set allocates stays live, so frequent collections would free little.
-		if len(set.subjects) > 100 {
+		if len(set.Subjects) > 100 {
 			debug.SetGCPercent(400)
 		}
-		r.Results, r.Sources = lint.Check(set.subjects, lint.Options{}), set.sources
+		r.Results, r.Sources = lint.Check(set.Subjects, lint.Options{}), set.Sources
 		r.Terminal = report.TerminalOf(cmd.OutOrStdout())
 		if err := r.Render(cmd.OutOrStdout(), format); err != nil || !r.Failed() {
 			return err

@@ -11,6 +11,7 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/check/compare"
 )
 
 func signCommand() *cobra.Command {
@@ -27,7 +28,7 @@ func signCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			warnOfDrift(cmd.ErrOrStderr(), args[0], b)
+			compare.WarnOfDrift(cmd.ErrOrStderr(), args[0], b)
 			key, err := signing.OpenKey(keyFile, askPassphrase)
 			if err != nil {
 				return err

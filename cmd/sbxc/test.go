@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbxc/sbxc/internal/check/claim"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
 func testCommand() *cobra.Command {
@@ -20,7 +21,7 @@ with mock files and servers. Exits 1 if the sandbox disagrees with the policy.`,
 	vars := varFlag(cmd)
 	live := cmd.Flags().Bool("live", false, "also replay the claims and the blast radius in a real sandbox")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		files, err := loadFiles(args, vars)
+		files, err := policyref.LoadFiles(args, vars)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
 func verifyCommand() *cobra.Command {
@@ -21,9 +22,9 @@ func verifyCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var signer signing.Identity
-			b, err := bundle.Read(args[0])
+			source, err := policyref.LoadBundle(args[0], nil)
 			if err == nil {
-				signer, err = verifyBundle(args[0], b, signersFile)
+				signer, err = source.Verify(signersFile)
 			}
 			if errors.Is(err, bundle.ErrAltered) || errors.Is(err, signing.ErrUntrusted) {
 				printError(cmd.ErrOrStderr(), err)
@@ -32,24 +33,11 @@ func verifyCommand() *cobra.Command {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s (%s) is signed by %s with %s\n",
-				plain.Line(args[0]), b.Digest(), plain.Line(signer.Principals), signer.Fingerprint)
+				plain.Line(args[0]), source.Bundle.Digest(), plain.Line(signer.Principals), signer.Fingerprint)
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&signersFile, "signers", "", "the keys to trust, in a `FILE` of ssh-keygen's allowed_signers format")
 	cobra.CheckErr(cmd.MarkFlagRequired("signers"))
 	return cmd
-}
-
-// verifyBundle checks that one of the file's signers signed the bytes that b was read from.
-func verifyBundle(dir string, b *bundle.Bundle, signersFile string) (signing.Identity, error) {
-	signers, err := signing.ReadSigners(signersFile)
-	if err != nil {
-		return signing.Identity{}, err
-	}
-	signer, err := signing.Verify(b, signers)
-	if err != nil {
-		return signer, fmt.Errorf("%s: %w", dir, err)
-	}
-	return signer, nil
 }

@@ -8,6 +8,7 @@ package export
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/sbxc/sbxc/policy"
@@ -28,6 +29,10 @@ type Options struct {
 	// Command is the workload's command. If it is empty, the image's default is used.
 	Command []string
 }
+
+// ErrNoLayout is the error of an export that contains host paths, when the options lack
+// Workspace or Home.
+var ErrNoLayout = errors.New("this export contains absolute paths; say where ./ and ~/ are on the machine that will run it")
 
 // User is a user and a group, by number.
 type User struct{ UID, GID uint32 }

@@ -35,7 +35,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 		return nil, errors.New("the restricted Pod Security level forbids root; choose another user")
 	}
 	if strings.Trim(o.Claim, "abcdefghijklmnopqrstuvwxyz0123456789.-") != "" {
-		return nil, fmt.Errorf("%q is no claim's name, which has only lower-case letters, digits, dots and dashes", o.Claim)
+		return nil, fmt.Errorf("%q is not a valid PersistentVolumeClaim name; use only lower-case letters, digits, dots and dashes", o.Claim)
 	}
 	profile, err := container.Profile(p)
 	if err != nil {

@@ -31,7 +31,9 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 	}
 	layers := make([]string, len(decision.Layers))
 	for i, layer := range decision.Layers {
-		layers[i] = string(layer)
+		if layers[i] = string(layer); layer == policy.LayerGate {
+			layers[i] = "egress proxy"
+		}
 	}
 	row("layers", "%s", strings.Join(layers, ", "))
 	if decision.Guarded {

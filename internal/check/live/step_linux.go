@@ -93,7 +93,7 @@ func (r *replay) containsMount(abs string) bool {
 func whyNotOnHostFile(verb policy.Verb, abs string) string {
 	switch {
 	case policy.Within(abs, "/proc") && (verb != policy.Read || !inEveryProc(abs)):
-		return "/proc is the kernel's own, and has no stand-in"
+		return "/proc cannot be simulated, so only a few files in it are read"
 	case verb != policy.Read && (verb != policy.Write || !policy.Within(abs, "/dev")):
 		return "it is one of the few host files that the replay needs, and those are only read"
 	}

@@ -1,7 +1,6 @@
 package gaps
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -19,7 +18,7 @@ func NewForHost(p *policy.Policy, o export.Options) (*Recorder, error) {
 		return New(p, layout), nil
 	}
 	if o.Workspace == "" || o.Home == "" {
-		return nil, errors.New("this export contains absolute paths; say where ./ and ~/ are on the machine that will run it, as in --workspace . --home ~")
+		return nil, export.ErrNoLayout
 	}
 	for _, dir := range []string{o.Workspace, o.Home} {
 		if !path.IsAbs(dir) || path.Clean(dir) != dir || dir == "/" {

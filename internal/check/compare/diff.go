@@ -1,0 +1,55 @@
+package compare
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Diff compares two policies or bundles. Warnings about bundles go to the writer.
+func Diff(warnings io.Writer, oldRef, newRef string, vars map[string]string) (policy.Comparison, error) {
+	sources, err := loadPair(oldRef, newRef, vars)
+	if err != nil {
+		return policy.Comparison{}, err
+	}
+	older, newer := sources[0], sources[1]
+	comparison := policy.Compare(older.Policy, newer.Policy, policy.AssumedLayout())
+	// The old bundle was probably compiled by an older sbxc, so it only gets a warning.
+	if older.Bundle != nil {
+		WarnOfDrift(warnings, oldRef, older.Bundle)
+	}
+	if newer.Bundle != nil {
+		if drifted := WarnOfDrift(warnings, newRef, newer.Bundle); len(drifted) > 0 {
+			comparison.Undecided = append(comparison.Undecided,
+				"the new bundle's policy is not known to compile to its "+strings.Join(drifted, ", ")+", which a run applies")
+		}
+	}
+	return comparison, nil
+}
+
+// loadPair applies each variable to the files that declare it. At least one file must.
+func loadPair(oldRef, newRef string, vars map[string]string) (sources [2]*policyref.Source, err error) {
+	unused := maps.Clone(vars)
+	for i, ref := range []string{oldRef, newRef} {
+		if policyref.IsDir(ref) {
+			sources[i], err = policyref.LoadBundle(ref, nil)
+		} else if sources[i], err = policyref.LoadFile(ref, lang.Options{Vars: vars, IgnoreUndeclared: true}); err == nil {
+			for _, v := range sources[i].Policy.Variables {
+				delete(unused, v.Name)
+			}
+		}
+		if err != nil {
+			return sources, err
+		}
+	}
+	if len(unused) > 0 {
+		return sources, fmt.Errorf("--var names %q, which neither file declares", slices.Min(slices.Collect(maps.Keys(unused))))
+	}
+	return sources, nil
+}
