@@ -27,6 +27,9 @@ type Subject struct {
 	// could not be checked. A run enforces the artifacts and not the policy, so if there are any,
 	// the result lists no denials, and a comparison with a base or a boundary is undecided.
 	Drifted []string
+	// DriftWithinBoundary says that the caller has checked the Drifted artifacts against Boundary,
+	// so that the comparison with it is decided by the policy alone.
+	DriftWithinBoundary bool
 	// Base, if set, is an earlier revision of the policy. Every access that the policy allows and
 	// the base did not is a finding.
 	Base *Base

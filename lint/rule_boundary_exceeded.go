@@ -21,7 +21,10 @@ func checkBoundaryExceeded(a *analysis) []violation {
 	if a.Boundary == nil {
 		return nil
 	}
-	excess := a.undecidedIfDrifted(policy.Exceeds(a.policy, a.Boundary, a.layout))
+	excess := policy.Exceeds(a.policy, a.Boundary, a.layout)
+	if !a.DriftWithinBoundary {
+		excess = a.undecidedIfDrifted(excess)
+	}
 	newRedactor(a.inlineSecrets()).redactChanges(excess.Gained)
 	violations := a.undecidedViolations(excess, "the boundary")
 	for _, gain := range excess.Gained {

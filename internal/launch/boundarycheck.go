@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/sbxc/sbxc/internal/launch/boundary"
+	"github.com/sbxc/sbxc/internal/check/boundary"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"

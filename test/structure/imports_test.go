@@ -104,8 +104,9 @@ func TestWhoMayImportEachPackage(t *testing.T) {
 		// A new back end touches its own package and the registry's table.
 		"~/backend/native ~/backend/oci ~/backend/gvisor ~/backend/wasm ~/backend/guest": "~/backend",
 		// The checks before a run are made in one place.
-		"internal/launch/boundary internal/launch/review internal/launch/foreground": "internal/launch",
-		"internal/testutil": "internal/testutil tools test",
+		"internal/launch/review internal/launch/foreground": "internal/launch",
+		"internal/check/boundary":                           "internal/launch internal/check",
+		"internal/testutil":                                 "internal/testutil tools test",
 	} {
 		imported := false
 		for pkg, imports := range all {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/check/boundary"
 	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/lint"
@@ -20,11 +21,13 @@ type LintSet struct {
 	Subjects []lint.Subject
 	// Sources holds each file's text, keyed by the name that findings use for the file.
 	Sources map[string][]byte
+	// bundles holds the bundle of each subject that has one, by the subject's index.
+	bundles map[int]*bundle.Bundle
 }
 
 // LoadLintSet loads files, directories and bundles. Warnings about bundles go to the writer.
 func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*LintSet, error) {
-	set := &LintSet{Sources: map[string][]byte{}}
+	set := &LintSet{Sources: map[string][]byte{}, bundles: map[int]*bundle.Bundle{}}
 	var bundleVars map[string]string
 	if paths := slices.DeleteFunc(slices.Clone(args), bundle.Is); len(paths) == 0 {
 		bundleVars = vars
@@ -39,6 +42,7 @@ func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*Li
 		if err != nil {
 			return nil, err
 		}
+		set.bundles[len(set.Subjects)] = b.Bundle
 		set.Subjects = append(set.Subjects, lint.Subject{
 			Policy: b.Policy, File: path.Join(filepath.ToSlash(dir), "manifest.json"),
 			Compiled: true, Drifted: WarnOfDrift(warnings, dir, b.Bundle),
@@ -77,11 +81,16 @@ func (s *LintSet) CompareWith(base, boundaryRef string, vars map[string]string) 
 	if boundaryRef == "" {
 		return nil
 	}
-	boundary, err := gitrev.Boundary(revision, boundaryRef)
-	for i := range s.Subjects {
-		s.Subjects[i].Boundary = boundary
+	limit, err := gitrev.Boundary(revision, boundaryRef)
+	if err != nil {
+		return err
 	}
-	return err
+	for i := range s.Subjects {
+		subject := &s.Subjects[i]
+		subject.Boundary = limit
+		subject.DriftWithinBoundary = len(subject.Drifted) > 0 && boundary.CheckArtifacts(s.bundles[i], limit) == nil
+	}
+	return nil
 }
 
 func (s *LintSet) readBase(revision *gitrev.Revision, vars map[string]string) (err error) {

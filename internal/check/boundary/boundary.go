@@ -30,7 +30,13 @@ func Check(p *policy.Policy, b *bundle.Bundle, boundary *policy.Policy, layout p
 	if b == nil {
 		return nil
 	}
-	fresh, err := compile.Compile(p)
+	return CheckArtifacts(b, boundary)
+}
+
+// CheckArtifacts returns an error if a bundle's artifacts could exceed the boundary even
+// though its policy does not.
+func CheckArtifacts(b *bundle.Bundle, boundary *policy.Policy) error {
+	fresh, err := compile.Compile(b.Manifest.Policy)
 	if errors.Is(err, seccomp.ErrNoLibrary) {
 		err = errors.New("this build lacks libseccomp, so it cannot check the seccomp filters; use an sbxc built with cgo")
 	} else if err == nil {
