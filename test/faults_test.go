@@ -95,7 +95,12 @@ func TestKillingTheSupervisorAtAnyMomentLeavesNothing(t *testing.T) {
 		t.Logf("%d of %d kills came before the workload had run", early, *kills)
 		lab.Await(t, "no process of the killed runs is left", func() bool { return processesOfBox(b) == nil })
 		// A killed supervisor cannot remove its cgroups and journal; the next run does.
-		b.Finish(b.Command(sbxc, args...)).Exits(0)
+		// An init that is still exiting no longer shows in /proc, but keeps its journal locked.
+		lab.Await(t, "a later run removes the journals", func() bool {
+			b.Finish(b.Command(sbxc, args...)).Exits(0)
+			journals, _ := filepath.Glob(b.Path("~/.local/state/sbxc/runs/*"))
+			return journals == nil && processesOfBox(b) == nil
+		})
 		checkNothingIsLeft(t, b, supervisors, *kills-early+1)
 		b.Sbxc("audit", "verify").Exits(0)
 	})
