@@ -59,7 +59,7 @@ func newConfig(b *bundle.Bundle, options Options) (c *config, err error) {
 		return nil, err
 	}
 	if traits := c.backend.Traits(); c.traced() && !traits.Native {
-		return nil, optionerr.Wrap(fmt.Errorf("a workload under %s cannot be traced; trace it under a policy with the default isolation, and name no runtime", traits.Name), optionerr.Runtime)
+		return nil, optionerr.Wrap(fmt.Errorf("a workload under %s cannot be traced; trace it under a policy with the default isolation, and without a runtime", traits.Name), optionerr.Runtime)
 	}
 	return c, nil
 }

@@ -38,10 +38,16 @@ func newResolution(plan *resolve.Plan) *Resolution {
 	return r
 }
 
+// FollowLinks returns a file access with its path replaced by the one that it leads to in the
+// sandbox. The Decider alone knows only the links on the policy's own paths. It must not be
+// called concurrently.
+func (r *Resolution) FollowLinks(access policy.Access) policy.Access {
+	return r.plan.FollowLinks(access)
+}
+
 // ResolveBoundary lays a boundary over the same machine, and returns the last two arguments
 // for [policy.Exceeds]. The layout knows the links of both policies. The boundary loses each
-// grant that passes through a link in the workspace or a link that it can rewrite, so that
-// no such link widens it. It must not be called concurrently.
+// grant that a link in the workspace, or a link that it can rewrite, would widen. It must not be called concurrently.
 func (r *Resolution) ResolveBoundary(boundary *policy.Policy) (*policy.Policy, policy.Layout) {
 	return r.plan.Boundary(boundary)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
@@ -21,7 +22,16 @@ func Resolve(b *bundle.Bundle, options Options) (*Resolution, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newResolution(plan), nil
+	resolution := newResolution(plan)
+	_, err = checkBackend(c, plan, "", func(warning string) { resolution.Warnings = append(resolution.Warnings, warning) })
+	if err != nil {
+		return nil, err
+	}
+	return resolution, nil
+}
+
+func checkBackend(c *config, plan *resolve.Plan, command string, warn func(string)) (config []byte, err error) {
+	return c.backend.Check(backend.Request{Policy: c.policy, Plan: plan, Command: command, Path: c.getenv("PATH"), Warn: warn})
 }
 
 func resolvePlan(c *config) (*resolve.Plan, error) {
@@ -37,7 +47,7 @@ func resolvePlan(c *config) (*resolve.Plan, error) {
 	for _, m := range plan.Files.Mounts {
 		// An older Landlock cannot refuse ioctl on a device.
 		if c.landlockABI < landlock.DeviceABI && m.Devices && !m.System && !m.Rights.Has(policy.MayWrite) {
-			return nil, fmt.Errorf("this kernel cannot keep %s from being controlled once it may be read; grant it in paths.write, or use Linux 6.10 or later", m.Path)
+			return nil, fmt.Errorf("this kernel cannot refuse ioctl on the readable device %s; grant it in paths.write, or use Linux 6.10 or later", m.Path)
 		}
 	}
 	return plan, nil

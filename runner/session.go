@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/host/cgroup"
 	"github.com/sbxc/sbxc/runner/internal/host/ebpf"
 	"github.com/sbxc/sbxc/runner/internal/host/initclient"
@@ -126,7 +125,7 @@ func (s *session) admit() (err error) {
 		s.events.warn(warning)
 	}
 	s.backend.Name = c.backend.Traits().Name
-	s.backend.Config, err = c.backend.Check(backend.Request{Policy: c.policy, Plan: s.plan, Command: c.Args[0], Path: c.getenv("PATH"), Warn: s.events.warn})
+	s.backend.Config, err = checkBackend(c, s.plan, c.Args[0], s.events.warn)
 	return err
 }
 
@@ -187,7 +186,7 @@ func (s *session) enforce(p *process) {
 	if unified := s.quotas.Cgroups.Unified; unified != nil {
 		var err error
 		if s.enforcement.EBPF, err = s.backstop.Attach(unified.Path, s.plan, p.streams.FDs(), s.events.deny); err != nil {
-			s.events.warn(fmt.Sprintf("the run goes on without the second check that eBPF makes: %v", err))
+			s.events.warn(fmt.Sprintf("cannot attach the eBPF programs, which only repeat other layers, so the run continues: %v", err))
 		}
 	}
 }

@@ -118,7 +118,7 @@ func TestEBPFLetsGrantedDevicesOpen(t *testing.T) {
 	outcome, result := reported(b, fmt.Sprintf(system, "write"), nil, head...)
 	// Before ABI 5, Landlock cannot let a device be read and not controlled.
 	if result.Enforcement.LandlockABI < 5 {
-		b.Run(fmt.Sprintf(system, "read"), head...).Exits(125).Says("from being controlled")
+		b.Run(fmt.Sprintf(system, "read"), head...).Exits(125).Says("cannot refuse ioctl")
 	} else {
 		outcome, result = reported(b, fmt.Sprintf(system, "read"), nil, head...)
 	}

@@ -43,6 +43,13 @@ func TestALinkInTheWorkspaceAddsNoRights(t *testing.T) {
 		b.Run(anyFiles+"paths {\nread = [\"./public\"]\nwrite = [\"./docs\"]\n}", "true").Exits(125).Says("./docs")
 		b.Run(anyFiles+"paths {\nread = [\"./public\"]\nexecute = [\"./docs\"]\n}", "docs/tool").Exits(125).Hides("ran\n")
 		b.Run(anyFiles+`paths { execute = ["./docs", "./public"] }`, "docs/tool").Prints("ran\n")
+		b.Link("./later", "build/later")
+		b.Shell(anyFiles+`paths { write = ["./", "./later/"] }`, "echo > later/file").Exits(0)
+		// Scratch would otherwise create its mount point wherever the link leads.
+		b.Link("./tmp", ".git/commondir")
+		if b.Run(anyFiles+"paths {\nread = [\"./\"]\nscratch = [\"./tmp\"]\n}", "true").Exits(125); b.Exists("./.git/commondir") {
+			t.Error("a link chose where a directory was created")
+		}
 		// One link cannot vouch for another.
 		b.Link("./again", "public")
 		b.Run(anyFiles+`paths { read = ["./docs", "./again"] }`, "true").Exits(125)
@@ -53,6 +60,29 @@ func TestALinkToTheSystemBaseDoesNotShowUnlistedPrograms(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Link("./bin", "/usr/bin")
 		b.Run(anyFiles+"programs = [\"ls\"]\npaths { read = [\"./bin\"] }", "ls", "bin/").Prints("ls\n")
+	})
+}
+
+func TestALinkInTheWorkspaceListsNoProgram(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Link("./tool", "/usr/bin/echo")
+		b.Link("./tools", "/usr/bin")
+		const executable = anyFiles + "paths { execute = [\"./\"] }\n"
+		for _, listed := range []string{"./tool", "./tools/echo"} {
+			b.Run(executable+`programs = ["`+listed+`"]`, "/usr/bin/echo", "hello").Exits(126).Hides("hello").Says("list that by its own name")
+		}
+		b.Run(executable+`programs = ["./tool", "echo"]`, "./tool", "hello").Prints("hello\n")
+		b.Host("mkdir -p package bin && cp /usr/bin/echo package/cli && ln -s ../package/cli bin/say")
+		b.Run(executable+`programs = ["./bin/say"]`, "bin/say", "hello").Prints("hello\n")
+	})
+}
+
+func TestLearnWorksWithLinksThatARunRefuses(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Mkdir("~/elsewhere")
+		b.Link("~/.cache", "elsewhere")
+		b.Sbxc("learn", "--", "true").Exits(0)
+		b.Sbxc("learn", b.Policy(`isolation = "microvm"`), "--", "true").Exits(0)
 	})
 }
 
@@ -69,6 +99,11 @@ func TestABoundaryJudgesTheTargetsOfLinks(t *testing.T) {
 		run(`read = ["~/allowed/"]`, `read = ["~/allowed/link/"]`, "~/other/f").Exits(125).Hides("PRIVATE").Says("does not allow")
 		run(`read = ["~/allowed/", "~/other/"]`, `read = ["~/allowed/link/"]`, "~/other/f").Prints("PRIVATE")
 		run(`read = ["~/allowed/link/"]`, `read = ["~/allowed/link/"]`, "~/other/f").Prints("PRIVATE")
+
+		b.Write("./src/f", "source")
+		b.Link("./alias", "src")
+		run(`read = ["./alias", "./src"]`, `read = ["./alias", "./src"]`, "./alias/f").Prints("source")
+		run(`read = ["./alias"]`, `read = ["./alias", "./src"]`, "./alias/f").Exits(125)
 
 		// The boundary's own links count: its denial covers the link's target.
 		b.Link("~/secret", "other")
@@ -88,6 +123,9 @@ func TestMCPChecksTheBoundaryAndExplainsOnTheLinksOfTheMoment(t *testing.T) {
 		lab.Check(t, err)
 		a.expect("run", string(command), false, `"stdout":"fine"`)
 		a.expect("explain", `{"access": "read ~/other/f"}`, false, `"effect":"deny"`)
+
+		b.Link("~/allowed/data/leak", "../../other/f")
+		a.expect("explain", `{"access": "read ~/allowed/data/leak"}`, false, `"effect":"deny"`, "leads through a link to ~/other/f")
 
 		b.Host("rm -r ~/allowed/data && ln -s ../other ~/allowed/data")
 		a.expect("run", string(command), true, "does not allow", `"stdout":""`)

@@ -89,7 +89,7 @@ func TestADryRunRefusesUnsafeHTTPMethods(t *testing.T) {
 			t.Errorf("the server saw %q", seen)
 		}
 		b.Host(`python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'`)
-		b.Finish(b.Sandboxed(anyNetwork+`network { sockets = ["./socket"] }`, dryRunFlags, "true")).Exits(125).Says("cannot hold back what is sent to")
+		b.Finish(b.Sandboxed(anyNetwork+`network { sockets = ["./socket"] }`, dryRunFlags, "true")).Exits(125).Says("cannot stage what is sent to")
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/sbxc/sbxc/compile"
@@ -70,6 +71,9 @@ func prepare(r Request) (*Launcher, error) {
 func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.Audit, approver: r.Approver}
 	l.options.ReapLater = orphansAreReaped()
+	if log := r.Audit.File; log != "" && log != os.DevNull {
+		l.options.Deny = append(slices.Clip(l.options.Deny), log)
+	}
 	l.protect(source.Files()...)
 	l.protect(review.CommandFiles(r.Approver)...)
 	if err := l.trustRoots(r.CAFiles); err != nil {

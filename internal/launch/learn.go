@@ -39,21 +39,22 @@ func Learn(ctx context.Context, r Request, request learn.Request) (proposal *lea
 
 func prepareLearning(r Request, request learn.Request) (*Launcher, *learn.Session, error) {
 	r.Options.AllowHome = true
-	source := &policyref.Source{Policy: &policy.Policy{}}
+	// The base policy is never enforced, so only the empty policy is resolved, for the layout.
+	l, err := newLauncher(r, &policyref.Source{Policy: &policy.Policy{}})
+	if err != nil {
+		return nil, nil, err
+	}
 	if r.Ref != "" {
-		var err error
-		if source, err = policyref.Load(r.Ref, r.Vars); err != nil {
+		base, err := policyref.Load(r.Ref, r.Vars)
+		if err != nil {
 			return nil, nil, err
 		}
-		if request.Base = source.Policy; source.File != nil {
+		l.protect(base.Files()...)
+		if request.Base = base.Policy; base.File != nil {
 			request.Extends = "./" + filepath.Base(r.Ref)
 		}
 	} else if len(r.Vars) > 0 {
 		return nil, nil, errors.New("--var sets a variable of a policy, and none is named")
-	}
-	l, err := newLauncher(r, source)
-	if err != nil {
-		return nil, nil, err
 	}
 	resolution, err := l.Resolve()
 	if err != nil {

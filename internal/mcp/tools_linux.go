@@ -172,10 +172,13 @@ func (s *Server) explain(_ context.Context, raw json.RawMessage) *sdk.CallToolRe
 	if err != nil {
 		return textResult("every run is refused: "+err.Error(), nil, true)
 	}
-	decider := resolution.Decider
+	decider, target := resolution.Decider, resolution.FollowLinks(access)
 	var text strings.Builder
-	answer := explainResult{Version: 1, Access: access, Effect: suggest.Explain(&text, decider, access), Reason: decider.Decide(access).Reason}
-	if edit, err := suggest.For(decider, access); err == nil {
+	if target != access {
+		fmt.Fprintf(&text, "%s leads through a link to %s\n", plain.Line(string(access.Path)), plain.Line(string(target.Path)))
+	}
+	answer := explainResult{Version: 1, Access: access, Effect: suggest.Explain(&text, decider, target), Reason: decider.Decide(target).Reason}
+	if edit, err := suggest.For(decider, target); err == nil {
 		answer.Fix = edit.String()
 	}
 	return textResult(text.String(), answer, false)

@@ -24,7 +24,7 @@ type Backend interface {
 	// supervisor, and only for a quota that has a limit.
 	Budget(quota policy.QuotaName, limit int64) int64
 	// Check refuses a policy that the back end cannot enforce, or else returns its
-	// configuration. It is called in the supervisor, before anything is created.
+	// configuration. It is called in the supervisor, before any file is created.
 	Check(Request) (config []byte, err error)
 	// Prepare adds the back end's own files and settings to a complete launch. It is called
 	// in the supervisor.
@@ -62,7 +62,7 @@ type Traits struct {
 type Request struct {
 	Policy *policy.Policy
 	Plan   *resolve.Plan
-	// Command is the first argument of the command.
+	// Command is the first argument of the command. It is empty if a policy is only being resolved.
 	Command string
 	// Path is the caller's PATH.
 	Path string

@@ -8,8 +8,8 @@ import (
 )
 
 // Boundary resolves a second policy on the same machine, for comparison with the plan's.
-// The layout knows the links of both. The returned policy lacks the grants that pass through
-// an untrusted link, since such a link must not widen a boundary either.
+// The layout knows the links of both. The returned policy lacks the grants that an untrusted
+// link would widen.
 func (p *Plan) Boundary(limit *policy.Policy) (*policy.Policy, policy.Layout) {
 	layout := p.Layout
 	layout.Links = maps.Clone(layout.Links)
@@ -24,7 +24,8 @@ func (p *Plan) Boundary(limit *policy.Policy) (*policy.Policy, policy.Layout) {
 	links := newLinkChecker(layout, policy.Arrange(layout, grantsOf(grants), limit.Guards()), grants)
 	untrusted := map[policy.Path]bool{}
 	for _, g := range grants {
-		if !g.System && g.Backing == policy.BackedByHost && links.untrusted(g) {
+		// A ./ grant whose target the boundary grants by name adds nothing, so it may stay.
+		if !g.System && g.Backing == policy.BackedByHost && links.untrusted(g) && (!g.Path.InWorkspace() || !links.allowsTarget(g)) {
 			untrusted[g.Path] = true
 		}
 	}

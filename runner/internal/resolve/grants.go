@@ -40,30 +40,32 @@ func (p *planner) resolveGrants() error {
 	links, created := newLinkChecker(p.Layout, p.Tree, all), dirsToCreate(all)
 	var kept []resolvedGrant
 	for _, g := range all {
-		switch verdict, err := links.check(g); {
-		case err != nil:
-			return err
-		case verdict == onlyLinks:
-			p.requireLinks(g.at)
-		case verdict == applies:
-			if keep, err := p.checkTarget(g, created[g.at.Path]); err != nil {
-				return err
-			} else if keep {
-				kept = append(kept, g)
-			}
+		verdict, err := links.check(g)
+		present := false
+		if err == nil && verdict != dropped {
+			present, err = p.checkTarget(g, created[g.at.Path])
 		}
-	}
-	for _, g := range kept {
-		p.requireLinks(g.at)
-		if g.Backing == policy.BackedByHost && g.at.Err != nil && p.Tree.At(g.at.Path).Guard() == nil {
-			if err := p.planDir(g.at.Path, 0o777, fmt.Sprintf("cannot create %s", g)); err != nil {
-				return err
-			}
+		if err == nil && present {
+			p.requireLinks(g.at)
+			err = p.planGrantDir(g)
+		}
+		if err != nil {
+			return err
+		} else if present && verdict == applies {
+			kept = append(kept, g)
 		}
 	}
 	p.grants = grantsOf(kept)
 	p.Tree = policy.Arrange(p.Layout, p.grants, p.guards)
 	return nil
+}
+
+// planGrantDir plans the directory of a write grant that is missing.
+func (p *planner) planGrantDir(g resolvedGrant) error {
+	if g.Backing != policy.BackedByHost || g.at.Err == nil || p.Tree.At(g.at.Path).Guard() != nil {
+		return nil
+	}
+	return p.planDir(g.at.Path, 0o777, fmt.Sprintf("cannot create %s", g))
 }
 
 func (p *Plan) resolveGrant(grant policy.Grant) resolvedGrant {

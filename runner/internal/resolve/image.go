@@ -34,7 +34,7 @@ func (p *planner) applyImage(grants []policy.Grant) ([]policy.Grant, error) {
 	}
 	root := p.machine.Resolve(p.request.Image)
 	if !root.IsDir() || root.Path == "/" {
-		return nil, fmt.Errorf("the image %s is not a directory of its own; unpack an image there, as docker export and tar do", p.request.Image)
+		return nil, fmt.Errorf("the image %s is not a directory, or is /; unpack an image there, as docker export and tar do", p.request.Image)
 	}
 	grants = slices.DeleteFunc(slices.Clone(grants), func(g policy.Grant) bool {
 		return g.System && g.Backing == policy.BackedByHost && !policy.Within(string(g.Path), "/dev") && !policy.Within(string(g.Path), "/sys")

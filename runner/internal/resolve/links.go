@@ -44,15 +44,18 @@ func newLinkChecker(layout policy.Layout, tree *policy.Tree, grants []resolvedGr
 func (c *linkChecker) check(g resolvedGrant) (linkVerdict, error) {
 	inWorkspace, rewritable := c.workspaceLink(g), c.rewritableLink(g)
 	switch {
-	case inWorkspace != nil && g.Backing == policy.BackedByHost && c.allowsTarget(g):
+	case inWorkspace != nil && c.allowsTarget(g):
 		return onlyLinks, nil
 	case g.Path.InWorkspace() && !policy.Within(g.at.Path, c.layout.Workspace):
 		return dropped, fmt.Errorf("%s leads out of the workspace, to %s; remove the link, or grant that path by its own name", g, g.at.Path)
 	case rewritable != nil && g.System && g.Backing == policy.BackedByHost:
 		return dropped, nil
+	// Scratch shows none of the host's files, and needs no mount point where a directory exists.
+	case rewritable != nil && g.System && g.at.IsDir():
+		return applies, nil
 	case rewritable != nil:
 		return dropped, fmt.Errorf("%s is reached through the link %s, which this policy can rewrite; grant its target, %s, by that name", g, rewritable.Path, g.at.Path)
-	case inWorkspace != nil && g.Backing == policy.BackedByHost:
+	case inWorkspace != nil:
 		return dropped, fmt.Errorf("%s leads through the workspace's link %s to %s, which the policy does not grant in the same way; remove the link, or grant that path by its own name",
 			g, c.layout.Abbreviate(inWorkspace.Path), c.layout.Abbreviate(g.at.Path))
 	}
@@ -90,5 +93,23 @@ func firstLink(g resolvedGrant, matches func(path string) bool) *hostpath.Link {
 // target's own name. The right to delete comes from a capability and not from a grant.
 func (c *linkChecker) allowsTarget(g resolvedGrant) bool {
 	region := c.direct().At(g.at.Path).Region()
-	return region.Backing == policy.BackedByHost && region.Rights.Has(g.Rights&^policy.MayDelete)
+	return region.Backing == g.Backing && region.Rights.Has(g.Rights&^policy.MayDelete)
+}
+
+// FollowLinks returns the access that the kernel would make for a file access: the path's
+// links are followed, as far as they exist in the sandbox.
+func (p *Plan) FollowLinks(a policy.Access) policy.Access {
+	if a.Verb != policy.Read && a.Verb != policy.Write && a.Verb != policy.Delete {
+		return a
+	}
+	abs := p.Layout.Resolve(a.Path)
+	at := p.host.Reach(abs, a.Verb == policy.Delete)
+	if len(at.Links) == 0 || slices.ContainsFunc(at.Links, func(link hostpath.Link) bool {
+		c := p.Tree.At(link.Path)
+		return c.Guard() != nil && (denied(c) || a.Verb != policy.Read) || c.Region().Backing != policy.BackedByHost
+	}) {
+		return a
+	}
+	a.Path = p.Layout.Abbreviate(at.Path)
+	return a
 }

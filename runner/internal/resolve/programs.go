@@ -78,21 +78,55 @@ func (p *planner) limitPrograms() {
 		}
 	}
 	for _, name := range names {
-		entries := p.findPrograms(name, dirs)
-		if strings.Contains(name, "/") {
-			abs := p.Layout.Expand(policy.Path(name))
-			entries = p.findPrograms(path.Base(abs), []string{path.Dir(abs)})
+		p.listEntry(name, dirs)
+	}
+}
+
+// listEntry lists the files that one entry of programs names.
+func (p *planner) listEntry(name string, dirs []string) {
+	base, isPath := name, strings.Contains(name, "/")
+	if isPath {
+		abs := p.Layout.Expand(policy.Path(name))
+		base, dirs = path.Base(abs), []string{path.Dir(abs)}
+	}
+	listed, warned := false, false
+	for _, entry := range p.findPrograms(base, dirs) {
+		spelt := entry
+		if isPath {
+			spelt = path.Join(dirs[0], base)
 		}
-		listed := 0
-		for _, entry := range entries {
-			if p.listProgram(entry) {
-				listed++
-			}
-		}
-		if listed == 0 {
-			p.warn("programs lists %s, which is in no directory that the sandbox may execute", name)
+		if at := p.host.Resolve(spelt); p.linkWidensPrograms(spelt, at) {
+			p.warn("programs lists %s, but a link in the workspace leads from there to %s, which is not listed; list that by its own name", name, p.Layout.Abbreviate(at.Path))
+			warned = true
+		} else if p.listProgram(entry) {
+			listed = true
 		}
 	}
+	if !listed && !warned {
+		p.warn("programs lists %s, which is in no directory that the sandbox may execute", name)
+	}
+}
+
+// linkWidensPrograms reports whether a link in the workspace leads from a listed name to a
+// program that the policy does not allow. A link to another file of the workspace, as in
+// node_modules/.bin, does not: the clone could have put that file in the link's place.
+func (p *planner) linkWidensPrograms(spelt string, at hostpath.Resolved) bool {
+	inWorkspace := func(abs string) bool { return policy.Within(abs, p.Layout.Workspace) }
+	if policy.Within(p.Layout.Home, p.Layout.Workspace) || !slices.ContainsFunc(at.Links, func(l hostpath.Link) bool { return inWorkspace(l.Path) }) {
+		return false
+	}
+	if inWorkspace(at.Path) && p.executable(spelt) {
+		return false
+	}
+	names := []string{at.Path}
+	for _, link := range at.Links {
+		if link.Target == at.Path && !inWorkspace(link.Path) {
+			names = append(names, link.Path)
+		}
+	}
+	return !slices.ContainsFunc(names, func(abs string) bool {
+		return p.Decider.Decide(policy.Access{Verb: policy.Exec, Path: policy.Path(abs)}).Effect == policy.Allow
+	})
 }
 
 func (p *planner) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }

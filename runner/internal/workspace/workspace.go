@@ -81,7 +81,7 @@ func checkUnstageable(plan *resolve.Plan, mode Mode, warn func(string)) error {
 		switch {
 		case granted < 0 || !m.Special && !m.Devices || plan.Decider.Policy().NoSystem && m.Path == "/dev/null":
 		case mode == DryRun:
-			return fmt.Errorf("a dry run cannot hold back what is sent to %s; remove %s for a dry run", m.Path, region.Grants[granted].Rule())
+			return fmt.Errorf("a dry run cannot stage what is sent to %s; remove %s for a dry run", m.Path, region.Grants[granted].Rule())
 		default:
 			warn(fmt.Sprintf("what is sent to %s takes effect at once, and is not reviewed", m.Path))
 		}

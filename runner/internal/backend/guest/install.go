@@ -30,7 +30,7 @@ type Spec[Config any] struct {
 	Workload confine.Workload
 }
 
-// CheckPlan refuses a file tree that has no room for the guest's files.
+// CheckPlan refuses a file tree in which the guest's directory cannot be created.
 func CheckPlan(plan *resolve.Plan, backend string) error {
 	at := plan.Tree.At(protocol.GuestDir)
 	if guard := at.Guard(); at.Region().Backing != policy.BackedByNothing || guard != nil && guard.Kind == policy.PathDeny {

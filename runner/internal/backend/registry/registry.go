@@ -42,7 +42,7 @@ func Choose(p *policy.Policy, runtime string) (backend.Backend, error) {
 	case first == nil:
 		return nil, fmt.Errorf("the runner has no back end that meets isolation = %q (%s); export the policy for Kubernetes, where it asks for Kata", p.Isolation, p.Origin)
 	case named != nil && !named.Traits().Isolation.Meets(p.Isolation):
-		return nil, optionerr.Wrap(fmt.Errorf("%s does not meet isolation = %q (%s); name no runtime", runtime, p.Isolation, p.Origin), optionerr.Runtime)
+		return nil, optionerr.Wrap(fmt.Errorf("%s does not meet isolation = %q (%s); leave the choice of runtime to sbxc", runtime, p.Isolation, p.Origin), optionerr.Runtime)
 	}
 	return cmp.Or(named, first), nil
 }

@@ -46,23 +46,33 @@ func (Backend) Budget(quota policy.QuotaName, limit int64) int64 {
 	return limit
 }
 
-// Check makes the checks on the module that execve makes on a program.
+// Check implements [backend.Backend].
 func (Backend) Check(r backend.Request) ([]byte, error) {
+	if r.Command != "" {
+		if err := checkModule(r); err != nil {
+			return nil, err
+		}
+	}
+	if p := r.Policy; len(p.Egress)+len(p.Network.Listen)+len(p.Network.Sockets) > 0 {
+		r.Warn("WASI preview 1 has no way to connect or listen, so the module cannot use the policy's network")
+	}
+	return protocol.Encode(&config{quota.Limit(r.Policy, policy.QuotaMemory)}), guest.CheckPlan(r.Plan, name)
+}
+
+// checkModule makes the checks on the module that execve makes on a program.
+func checkModule(r backend.Request) error {
 	module := r.Command
 	if !filepath.IsAbs(module) {
 		module = "./" + module
 	}
 	file := r.Plan.FindOnHost(module)
 	if file == "" {
-		return nil, &resolve.CommandError{NotFound: true, Err: fmt.Errorf(`%s: no such module; under isolation = "wasm" the command is the path of a .wasm file`, r.Command)}
+		return &resolve.CommandError{NotFound: true, Err: fmt.Errorf(`%s: no such module; under isolation = "wasm" the command is the path of a .wasm file`, r.Command)}
 	}
 	if !r.Plan.Decider.Decide(policy.Access{Verb: policy.Exec, Path: policy.Path(file)}).ReachesHost() {
-		return nil, r.Plan.ExplainHidden(r.Command, file)
+		return r.Plan.ExplainHidden(r.Command, file)
 	}
-	if p := r.Policy; len(p.Egress)+len(p.Network.Listen)+len(p.Network.Sockets) > 0 {
-		r.Warn("WASI preview 1 has no way to connect or listen, so the module cannot use the policy's network")
-	}
-	return protocol.Encode(&config{quota.Limit(r.Policy, policy.QuotaMemory)}), guest.CheckPlan(r.Plan, name)
+	return nil
 }
 
 // Prepare implements [backend.Backend].

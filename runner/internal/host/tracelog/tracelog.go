@@ -111,7 +111,7 @@ func (l *Log) Hints() (hints []string) {
 		hints = append(hints, fmt.Sprintf("%s exists on the host, but scratch or state hides it; to show it, add it to paths.read", file))
 	}
 	if len(l.routine) > 0 {
-		hints = append(hints, "also refused, though programs usually do without: "+strings.Join(l.routine, ", "))
+		hints = append(hints, "also refused, though programs usually work without them: "+strings.Join(l.routine, ", "))
 	}
 	return hints
 }
