@@ -56,7 +56,7 @@ func TestKernelAgreesWithDecide(t *testing.T) {
 }
 
 // expectedRefusal matches the valid reasons for the runner to refuse a random policy.
-var expectedRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
+var expectedRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|leads through the workspace's link|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
 
 func conform(t *testing.T, seed int) {
 	counts, compared, skipped := map[string]int{}, 0, 0
