@@ -56,7 +56,7 @@ func TestInputThatNeverEndsIsRefused(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		const body = "input { reject = [\"x\"] }\nquota { timeout = \"100ms\" }"
 		startLive(b, b.Sandboxed(body, nil, "cat")).ends(125, "standard input did not end within quota.timeout")
-		startTalkingOnTerminal(b, b.Sandboxed(body, nil, "cat")).ends(125, "that is a terminal; pipe the input in")
+		startLiveOnTerminal(b, b.Sandboxed(body, nil, "cat")).ends(125, "that is a terminal; pipe the input in")
 	})
 }
 
@@ -112,7 +112,7 @@ func TestOutputIsRedacted(t *testing.T) {
 func TestRedactionWorksOnATerminal(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		token := madeUpToken()
-		run := startTalkingOnTerminal(b, b.Sandboxed(redacting+fmt.Sprintf("env { set = { T = %q, PS1 = \"ready>\" } }", token), nil, "bash", "--norc"))
+		run := startLiveOnTerminal(b, b.Sandboxed(redacting+fmt.Sprintf("env { set = { T = %q, PS1 = \"ready>\" } }", token), nil, "bash", "--norc"))
 		run.await("ready>")
 		// Each key must be echoed at once, even after a keyword that a redaction rule looks
 		// for.
@@ -136,7 +136,7 @@ func TestRedactionWorksOnATerminal(t *testing.T) {
 
 		// Standard input is the caller's terminal, which the workload was not given.
 		script := fmt.Sprintf(`%s run %s -- sh -c 'echo $T >&0; echo $T >/dev/stdin; read n; echo got $n $T' | cat`, lab.Sbxc(t), b.Policy(redacting+fmt.Sprintf("env { set = { T = %q } }", token)))
-		run = startTalkingOnTerminal(b, b.Command("/bin/sh", "-c", script))
+		run = startLiveOnTerminal(b, b.Command("/bin/sh", "-c", script))
 		run.send("it\n")
 		if run.ends(0, "got it [REDACTED]"); strings.Contains(run.text(), token) {
 			t.Error(run.text())
@@ -153,7 +153,7 @@ func TestOutputQuota(t *testing.T) {
 			t.Errorf("%d bytes were passed on", len(out))
 		}
 		b.Run(body+`output { redact = ["stdout"] }`, "printf", "%970s %s", "", madeUpToken()).Exits(137).Hides("ghp_")
-		run := startTalkingOnTerminal(b, b.Sandboxed(body, nil, "sh", "-c", "printf %5000s | tr ' ' '#' >/dev/tty; sleep 50"))
+		run := startLiveOnTerminal(b, b.Sandboxed(body, nil, "sh", "-c", "printf %5000s | tr ' ' '#' >/dev/tty; sleep 50"))
 		if run.ends(137, stopped); strings.Count(run.text(), "#") != 1000 {
 			t.Error(run.text())
 		}

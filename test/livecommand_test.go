@@ -38,8 +38,8 @@ func startLive(b *lab.Box, cmd *exec.Cmd) *liveCommand {
 	return captureOutput(b, cmd, in, out)
 }
 
-// startTalkingOnTerminal starts a command in the foreground of a new terminal.
-func startTalkingOnTerminal(b *lab.Box, cmd *exec.Cmd) *liveCommand {
+// startLiveOnTerminal starts a command in the foreground of a new terminal.
+func startLiveOnTerminal(b *lab.Box, cmd *exec.Cmd) *liveCommand {
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80})
 	lab.Check(b.T, err)
 	return captureOutput(b, cmd, terminal, terminal)

@@ -25,7 +25,7 @@ type shellSession struct {
 func startShell(b *lab.Box, body string, flags ...string) *shellSession {
 	cmd := b.Command("/bin/bash", "--norc", "--noediting", "-i")
 	cmd.Env = append(cmd.Env, "PS1=host>")
-	s := &shellSession{liveCommand: startTalkingOnTerminal(b, cmd)}
+	s := &shellSession{liveCommand: startLiveOnTerminal(b, cmd)}
 	s.expect("host>")
 	s.typeKeys(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(flags, " "), b.Policy(body)), "host>")
 	return s
@@ -174,7 +174,8 @@ func TestSignalsPassThrough(t *testing.T) {
 for name in "HUP", "INT", "QUIT", "USR1", "USR2", "ALRM", "WINCH":
     signal.signal(signal.Signals["SIG" + name], lambda number, _: print("got", number, "."))
 print("up")
-time.sleep(60)`
+# Python runs a handler only after the sleep, if the signal comes just before it.
+for _ in range(600): time.sleep(0.1)`
 	withAndWithoutTrace(t, func(t *testing.T, b *lab.Box, flags []string) {
 		run := startLive(b, b.Sandboxed(longTimeout, flags, "python3", "-uc", script))
 		run.await("up")
@@ -213,10 +214,10 @@ func TestClosingTheTerminalEndsTheRun(t *testing.T) {
 
 func TestAFailureOnATerminalMentionsTrace(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		startTalkingOnTerminal(b, b.Sandboxed("", nil, "false")).ends(1, "--trace shows")
+		startLiveOnTerminal(b, b.Sandboxed("", nil, "false")).ends(1, "--trace shows")
 		for status, run := range map[int]*liveCommand{
-			0: startTalkingOnTerminal(b, b.Sandboxed("", nil, "true")),
-			1: startTalkingOnTerminal(b, b.Sandboxed("", []string{"--trace"}, "false")),
+			0: startLiveOnTerminal(b, b.Sandboxed("", nil, "true")),
+			1: startLiveOnTerminal(b, b.Sandboxed("", []string{"--trace"}, "false")),
 		} {
 			if run.ends(status, ""); run.text() != "" {
 				t.Errorf("want no output, got %q", run.text())
