@@ -221,10 +221,10 @@ policy "p" {
 		t.Error(diff)
 	}
 	for want, vars := range map[string]map[string]string{
-		"var.name has no value":                    nil,
-		`does not declare; did you mean "regions"`: {"name": "x", "region": "eu"},
+		"var.name has no value":                                 nil,
+		`does not declare; did you mean "regions"`:              {"name": "x", "region": "eu"},
 		"the value given for var.regions is not valid HCL":      {"name": "x", "regions": "eu,us"},
-		"the value given for var.regions is not a list(string)":      {"name": "x", "regions": "{}"},
+		"the value given for var.regions is not a list(string)": {"name": "x", "regions": "{}"},
 	} {
 		_, err := load(vars)
 		wantError(t, err, want)
