@@ -103,13 +103,8 @@ func writeMode(c *config) workspace.Mode {
 	return workspace.Direct
 }
 
-func (s *session) resolve() error {
-	err := workspace.Recover(s.config.stateDir, func(q protocol.Quarantine) {
-		s.events.keep(Quarantined, describeQuarantine(policy.Path(q.Path), q, "during a run that crashed"))
-	})
-	if err == nil {
-		s.plan, err = resolvePlan(s.config)
-	}
+func (s *session) resolve() (err error) {
+	s.plan, err = resolvePlan(s.config)
 	return err
 }
 
@@ -136,7 +131,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 		return err
 	}
 	s.enforce(p)
-	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.workspace.Descriptors())); err != nil {
+	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors())); err != nil {
 		return err
 	}
 	p.streams.Start(streams.Limits{
@@ -249,8 +244,6 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 		switch report, _, err := s.init.Receive(); {
 		case err != nil:
 			return &protocol.Ended{Fault: "the sandbox's init was killed"}
-		case report.Quarantined != nil:
-			s.quarantined(*report.Quarantined)
 		case report.Process != p.spec.ID:
 		case report.Suspended:
 			s.events.announce(Event{Kind: Suspended, Message: "the command has stopped"})
@@ -260,14 +253,6 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 			return report.Ended
 		}
 	}
-}
-
-func (s *session) quarantined(q protocol.Quarantine) {
-	s.events.keep(Quarantined, describeQuarantine(s.plan.Layout.Abbreviate(q.Path), q, "during the run"))
-}
-
-func describeQuarantine(path policy.Path, q protocol.Quarantine, when string) string {
-	return fmt.Sprintf("%s appeared %s and is now %s (%s)", path, when, q.To, q.Rule)
 }
 
 // usage must be called before teardown removes the cgroups.
@@ -283,7 +268,6 @@ func (s *session) teardown() {
 	if err := s.quotas.Close(); err != nil {
 		s.events.warn(fmt.Sprintf("%v; a later run removes it", err))
 	}
-	s.workspace.CloseJournal(s.quarantined)
 	s.slots.Close()
 }
 
