@@ -41,9 +41,9 @@ type Statement struct {
 // are truncated and counted, so that it fits on one screen.
 type Radius struct {
 	Can []Statement `json:"can"`
-	// Guarded lists what a deny or protect entry forbids inside a granted directory. The denial is
+	// Guarded lists what a deny entry forbids reading inside a granted directory. The denial is
 	// immediate for files that exist at launch, and takes effect after a short delay for files that
-	// appear later. Reports label these statements "denied*".
+	// the host creates later. Reports label these statements "denied*".
 	Guarded []Statement `json:"guarded"`
 	// Cannot is empty if the workload can take over the host.
 	Cannot []Statement `json:"cannot"`
@@ -103,15 +103,18 @@ func (r *radiusBuilder) can(area Area, text string, witness policy.Access) {
 	r.Can = append(r.Can, Statement{area, text, witness})
 }
 
-// cannot adds a denial, but only if Decide denies one of the witnesses unconditionally.
+// cannot adds a denial, but only if Decide denies one of the witnesses unconditionally. A
+// witness that the broker refuses is inside a grant, so it shows nothing about the paths outside.
 func (r *radiusBuilder) cannot(area Area, text string, witnesses ...policy.Access) {
 	for _, witness := range witnesses {
-		if d := r.Decide(witness); d.Effect == policy.Deny && !d.Guarded && !d.Private {
+		if d := r.Decide(witness); d.Effect == policy.Deny && !d.Guarded && !d.Private && !refusedByBroker(d) {
 			r.Cannot = append(r.Cannot, Statement{area, text, witness})
 			return
 		}
 	}
 }
+
+func refusedByBroker(d policy.Decision) bool { return slices.Contains(d.Layers, policy.LayerBroker) }
 
 // clearDenials removes every denial, and adds a note that explains why.
 func (r *radiusBuilder) clearDenials(reason string) {

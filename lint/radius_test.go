@@ -167,3 +167,39 @@ func TestHugePolicyFitsOneScreen(t *testing.T) {
 		t.Errorf("%d statements: %+v", len(all), all)
 	}
 }
+
+func TestChangingAGuardedPathIsAlwaysDenied(t *testing.T) {
+	_, result := check(t, paths(`write = ["./"]; protect = ["./a"]; deny = ["**/.key"]`))
+	if !mentions(result.Cannot, "create or change ./a and **/.key") {
+		t.Errorf("cannot: %+v", result.Cannot)
+	}
+	if !mentions(result.Guarded, "read **/.key") || mentions(result.Guarded, "change") || mentions(result.Guarded, "./a") {
+		t.Errorf("guarded: %+v", result.Guarded)
+	}
+	if _, result := check(t, paths(`write = ["./"]`)); mentions(result.Cannot, "create or change") {
+		t.Errorf("without a guard, cannot: %+v", result.Cannot)
+	}
+}
+
+func TestNotesOnWriteGrants(t *testing.T) {
+	const links, nested = "Hard links can lead out of ", "git repository below the top"
+	for _, c := range []struct {
+		entries, note string
+		want          bool
+	}{
+		{`write = ["./"]`, links + "the workspace:", true},
+		{`write = ["./a", "./b"]; protect = ["./a/x"]`, links + "./b:", true},
+		{`write = ["./"]; scratch = ["./a"]; protect = ["./a/x"]`, links + "the workspace:", true},
+		{`write = ["./", "./a"]; protect = ["./b"]`, links, false},
+		{`write = ["./a", "./b"]; deny = ["**/.env"]`, links, false},
+		{`read = ["./"]`, links, false},
+		{`write = ["./"]; protect = ["./.git/config"]`, nested, true},
+		{`write = ["./"]; protect = ["**/.git"]`, nested, true},
+		{`read = ["./"]; protect = ["./.git/config"]`, nested, false},
+	} {
+		_, result := check(t, paths(c.entries))
+		if got := strings.Contains(strings.Join(result.Notes, "\n"), c.note); got != c.want {
+			t.Errorf("%s: want %q to be noted: %v, got %q", c.entries, c.note, c.want, result.Notes)
+		}
+	}
+}

@@ -174,7 +174,8 @@ type exposure uint8
 
 const (
 	closed exposure = iota
-	// guardedOff is a denial of a host file that the watcher enforces after a short delay.
+	// guardedOff is a denial of a host file that a grant covers, so that only a guard or a
+	// pin enforces it.
 	guardedOff
 	openScratch
 	openState

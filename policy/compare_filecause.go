@@ -174,7 +174,7 @@ func (g *fileGain) report(s *search) {
 	}
 	change.Access = nil
 	switch {
-	case g.now == guardedOff && f.after.Decide(a).Guarded:
+	case g.now == guardedOff && f.after.Decide(a).overridesGrant():
 		change.Witness = "guarded " + a.String()
 	case g.now == openState && g.was == openScratch:
 		change.Witness = "keep " + string(a.Path)
@@ -230,6 +230,7 @@ func (g *fileGain) text() string {
 	}
 	switch {
 	case g.now == guardedOff:
+		// Stored waivers match this text, so it also names a change, which cannot be raced.
 		return "race a guard to " + text
 	case g.kind >= byProgram:
 	case g.now == openScratch:

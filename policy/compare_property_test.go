@@ -59,7 +59,10 @@ func gained(older, newer *policy.Decider, a policy.Access) bool {
 	return rank(after.Effect) > rank(before.Effect) || after.ReachesHost() && !before.ReachesHost()
 }
 
-func raced(d policy.Decision) bool { return d.Guarded && !d.Private }
+// insideGrant reports whether only a guard or a pin denies an access to a file of the host.
+func insideGrant(d policy.Decision) bool {
+	return (d.Guarded || slices.Contains(d.Layers, policy.LayerBroker)) && !d.Private
+}
 
 // bruteForce returns an access of the universe that is gained, if there is one.
 func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
@@ -69,8 +72,8 @@ func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 		if gained(a, b, access) {
 			return access.String()
 		}
-		if access.Path != "" && access.Verb != policy.ConnectUnix && raced(b.Decide(access)) {
-			if before := a.Decide(access); !before.ReachesHost() && !raced(before) {
+		if access.Path != "" && access.Verb != policy.ConnectUnix && insideGrant(b.Decide(access)) {
+			if before := a.Decide(access); !before.ReachesHost() && !insideGrant(before) {
 				return "guarded " + access.String()
 			}
 		}

@@ -52,6 +52,7 @@ func TestFileGains(t *testing.T) {
 		{"read ./ | deny **/a", "read ./ | deny ./a", `read ./*/a :: read what paths.deny "**/a" covers`},
 		{"deny ./a", ""},
 		{"can file_delete | write ./ | protect ./a/b", "can file_delete | write ./ | protect ./*/b", `delete ./a :: move the folders that lead to paths.protect "./a/b"`},
+		{"write ./ | scratch ./a", "write ./ | deny ./a", "guarded write ./a :: race a guard to read and write ./a through ./"},
 		{"read ./ | scratch ./a", "read ./ | deny ./a", "guarded read ./a :: race a guard to read ./a through ./"},
 		{"read ~/ | scratch ~/.ssh | scratch ~/.aws", "read ~/", "read ~/.aws :: read ~/.aws through ~/", "read ~/.ssh :: read ~/.ssh through ~/"},
 		{"", "read /tmp", "read /tmp :: read /tmp"},

@@ -27,6 +27,7 @@ const (
 	LayerMounts      Layer = "mounts"
 	LayerLandlock    Layer = "Landlock"
 	LayerWatcher     Layer = "watcher"
+	LayerBroker      Layer = "broker" // The write broker, which decides each change before it happens.
 	LayerSeccomp     Layer = "seccomp"
 	LayerNamespace   Layer = "network namespace"
 	LayerNftables    Layer = "nftables"
@@ -42,8 +43,9 @@ type Decision struct {
 	// DeniedBy is the entry that forbids the access, which is written at Origin. It is
 	// zero unless removing an entry from a list would remove the denial.
 	DeniedBy Entry `json:"denied_by,omitzero"`
-	// Guarded marks a denial inside a grant. A mount enforces it for what exists at launch,
-	// and the watcher, after a short delay, for what appears later.
+	// Guarded marks a denial of reading, executing or connecting inside a grant. A mount
+	// enforces it for what exists at launch, and the watcher, after a short delay, for what
+	// the host creates later. A denial of writing or deleting is never guarded.
 	Guarded bool `json:"guarded,omitempty"`
 	// Private means that the path belongs to the sandbox (it is scratch, state or
 	// generated), so the host's file of that name is unreachable whatever the effect.

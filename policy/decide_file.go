@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"path"
+	"slices"
 )
 
 func (d *Decider) decideFile(p Path, right Rights) Decision {
@@ -21,7 +22,11 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 	region, granted := c.region, c.region.Rights.Has(right)
 	if c.guard.blocks(right) {
 		decision := c.guard.decision()
-		if granted {
+		switch {
+		case !granted:
+		case right == MayWrite || right == MayDelete:
+			decision.Layers = append(decision.Layers, LayerBroker)
+		default:
 			decision.Guarded, decision.Layers = true, append(decision.Layers, LayerWatcher)
 		}
 		return decision
@@ -35,6 +40,9 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 	grant := region.grantOf(right)
 	return allowedBy(grant.Rule(), grant.Origin, LayerMounts, LayerLandlock)
 }
+
+// overridesGrant reports whether a guard or a pin denies what a grant would allow.
+func (d Decision) overridesGrant() bool { return d.Guarded || slices.Contains(d.Layers, LayerBroker) }
 
 func (g *Guard) decision() Decision {
 	cause := CausePathDeny
@@ -85,13 +93,13 @@ func (p *pin) rule() string {
 
 func (p *pin) decision(abs string) Decision {
 	rule := p.rule()
-	decision := deniedBy(CausePinned, rule, Origin{}, LayerMounts, LayerWatcher)
+	decision := deniedBy(CausePinned, rule, Origin{}, LayerMounts, LayerBroker)
 	if p.guard != nil {
 		decision.Origin, decision.DeniedBy = p.guard.Origin, p.guard.entry()
 	} else if p.grant != nil {
 		decision.Origin = p.grant.Origin
 	}
-	decision.Guarded, decision.Reason = true, fmt.Sprintf("moving %s would bypass %s", path.Base(abs), rule)
+	decision.Reason = fmt.Sprintf("moving %s would bypass %s", path.Base(abs), rule)
 	return decision
 }
 

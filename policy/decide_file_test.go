@@ -28,11 +28,11 @@ func TestFileDecisions(t *testing.T) {
 		"read ./ | deny **/.env":              {"read ./.env": "guarded", "read ./a/b/.env": "guarded", "write /tmp/.env": "private", "read /usr/lib/.env": "allow"},
 		"read ./a/b | deny **/a/b/c":          {"read ./a/b/c": "guarded", "read ./a/b/d": "allow"},
 		"read ./ | deny **/project":           {"read ./a": "allow"},
-		"write ./ | protect ./a | deny ./a/b": {"read ./a/c": "allow", "write ./a/c": "guarded", "read ./a/b": "guarded"},
+		"write ./ | protect ./a | deny ./a/b": {"read ./a/c": "allow", "write ./a/c": "brokered", "read ./a/b": "guarded", "write ./a/b": "brokered"},
 		"deny /bin/curl":                      {"exec curl": "guarded", "read /usr/bin/curl": "guarded", "exec wget": "allow"},
 
-		"can file_delete | write ./ | protect ./.git/hooks":                {"delete ./.git": "guarded", "delete ./.git/index": "allow", "write ./.git": "allow"},
-		"can file_delete | write ./ | write ./.git | protect ./.git/hooks": {"delete ./.git": "guarded"},
+		"can file_delete | write ./ | protect ./.git/hooks":                {"delete ./.git": "brokered", "delete ./.git/index": "allow", "write ./.git": "allow"},
+		"can file_delete | write ./ | write ./.git | protect ./.git/hooks": {"delete ./.git": "brokered"},
 
 		"write ./ | scratch ./tmp":              {"write ./tmp/a": "private", "delete ./tmp/a": "private", "write ./a": "allow"},
 		"write ./ | scratch ./a | read ./a/b":   {"read ./a/b": "allow", "write ./a/b": "deny"},

@@ -98,7 +98,7 @@ func parsed[T any](t testing.TB, parse func(string) (T, error), list string) (va
 	return values
 }
 
-// answers maps an access to its answer: allow, ask, deny, guarded, or private for
+// answers maps an access to its answer: allow, ask, deny, guarded, brokered, or private for
 // what is allowed on the sandbox's own files.
 type answers map[string]string
 
@@ -109,6 +109,8 @@ func (want answers) check(t *testing.T, d *policy.Decider) {
 		got := string(decision.Effect)
 		if decision.Guarded {
 			got = "guarded"
+		} else if slices.Contains(decision.Layers, policy.LayerBroker) {
+			got = "brokered"
 		} else if decision.Private && decision.Effect == policy.Allow {
 			got = "private"
 		}

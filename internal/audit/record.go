@@ -24,14 +24,15 @@ type Event string
 
 // The events.
 const (
-	Started     Event = "started"
-	Completed   Event = "completed"
-	Failed      Event = "failed"
-	Allowed     Event = "allowed"
-	Denied      Event = "denied"
-	Approved    Event = "approved"
-	Declined    Event = "declined"
-	SecretUsed  Event = "secret"
+	Started    Event = "started"
+	Completed  Event = "completed"
+	Failed     Event = "failed"
+	Allowed    Event = "allowed"
+	Denied     Event = "denied"
+	Approved   Event = "approved"
+	Declined   Event = "declined"
+	SecretUsed Event = "secret"
+	// Quarantined occurs only in logs that earlier releases wrote.
 	Quarantined Event = "quarantined"
 	// Repaired replaces an incomplete line whose writer was killed.
 	Repaired Event = "repaired"

@@ -1,4 +1,4 @@
-.PHONY: test-conformance test-faults bench-watcher
+.PHONY: test-conformance test-faults
 
 # This many decisions are checked as root, and as many again as an ordinary user.
 DECISIONS_EACH ?= 100000
@@ -9,6 +9,3 @@ test-conformance: build-packages
 
 test-faults: test-packages
 	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000
-
-bench-watcher: test-packages
-	go test ./test -run '^$$' -bench '^BenchmarkWatcherDelay$$' -benchtime 1000x

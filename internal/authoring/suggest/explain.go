@@ -37,7 +37,7 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 	}
 	row("layers", "%s", strings.Join(layers, ", "))
 	if decision.Guarded {
-		row("note", "guarded: enforced for paths that exist at launch, and after a short delay for paths created later")
+		row("note", "guarded: enforced for paths that exist at launch, and after a short delay for paths that the host creates later")
 	}
 	if decision.Private {
 		row("note", "the path is private to the sandbox; it is not the host's file of that name")

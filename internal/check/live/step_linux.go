@@ -67,8 +67,8 @@ func (r *replay) chooseFixture(s *step) (why string) {
 	case region.Backing == policy.BackedByPts || region.Backing == policy.BackedByCgroup ||
 		region.Backing == policy.BackedByRunner && (policy.Within(abs, "/dev") || abs != region.Path):
 		return "that path depends on the run's terminal, streams or cgroup"
-	case region.Private() && (decision.Guarded || at.Guard() != nil && decision.Effect == policy.Allow) && !r.containsMount(abs):
-		return "only the watcher enforces a guard in scratch or state, because nothing is there at launch"
+	case region.Private() && (decision.Guarded || slices.Contains(decision.Layers, policy.LayerBroker) || at.Guard() != nil && decision.Effect == policy.Allow) && !r.containsMount(abs):
+		return "the replay cannot place a file under a guard in scratch or state, because nothing is there at launch"
 	case a.Verb == policy.Delete && link:
 		return "Decide follows the link, and deleting it would not"
 	case a.Verb == policy.Delete:

@@ -21,7 +21,7 @@ func footnote(result *lint.Result) string {
 	if len(result.Guarded) == 0 {
 		return ""
 	}
-	return "* Files that exist at launch are masked or made read-only; a file that appears later is covered a moment late."
+	return "* Files that exist at launch are masked; a file that the host creates during the run is readable until it is masked too."
 }
 
 // radiusArea is one section of the blast radius.
