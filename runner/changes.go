@@ -30,7 +30,8 @@ type Change struct {
 	Applied bool `json:"applied"`
 	// Skipped says why the change cannot be applied, even if it is approved.
 	Skipped string `json:"skipped,omitempty"`
-	// Kept is the path of an approved file that could not be applied.
+	// Kept is the path of a file that was approved and could not be applied, or about which
+	// no one could be asked.
 	Kept string `json:"kept,omitempty"`
 }
 
@@ -58,7 +59,7 @@ func describeChanges(layout policy.Layout, changes []staging.Change) []Change {
 		} else {
 			d.After, isDir = &FileVersion{v.Mode, v.Size, v.File}, v.Mode.IsDir()
 		}
-		d.Path = refusal.FileAccess(layout, policy.Write, c.Path, isDir).Path
+		d.Path = refusal.FileAccess(layout, policy.Write, c.Shown, isDir).Path
 		described[i] = d
 	}
 	return described

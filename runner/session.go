@@ -80,9 +80,6 @@ func (s *session) open(ctx context.Context) (err error) {
 	if err := s.admit(); err != nil {
 		return err
 	}
-	if err := s.plan.CreateDirs(); err != nil {
-		return err
-	}
 	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -36,22 +37,53 @@ func (p *planner) planDir(abs string, mode uint32, context string) error {
 }
 
 // CreateDirs creates the directories that the plan counts on: missing write directories,
-// mount points and state. It is the only function of this package that changes anything.
+// mount points and state. Nothing outside this file changes anything on the host.
 func (p *Plan) CreateDirs() error {
+	_, err := createDirs(p.missing)
+	return err
+}
+
+// CreateDataDirs creates only those of the directories that are sbxc's own.
+func (p *Plan) CreateDataDirs() error {
+	_, err := createDirs(slices.DeleteFunc(slices.Clone(p.missing), func(d missingDir) bool { return d.mode != privateMode }))
+	return err
+}
+
+// StageDirs offers each of the other directories to stage, and creates those that it declines.
+// It returns what it created on the host, parents first, even with an error.
+func (p *Plan) StageDirs(stage func(abs string) (bool, error)) (created []string, err error) {
+	var declined []missingDir
 	for _, dir := range p.missing {
-		if err := mkdirAll(dir.path, dir.mode); err != nil {
-			return dir.wrap(err)
+		if dir.mode == privateMode {
+			continue
+		}
+		if staged, err := stage(dir.path); err != nil {
+			return nil, dir.wrap(err)
+		} else if !staged {
+			declined = append(declined, dir)
 		}
 	}
-	return nil
+	return createDirs(declined)
+}
+
+// privateMode is the mode of the directories that are sbxc's own.
+const privateMode = 0o700
+
+func createDirs(dirs []missingDir) (created []string, err error) {
+	for _, dir := range dirs {
+		if err := mkdirAll(dir.path, dir.mode, &created); err != nil {
+			return created, dir.wrap(err)
+		}
+	}
+	return created, nil
 }
 
 // mkdirAll follows no link, since a workload that runs beside this launch could have
 // replaced a name with one.
-func mkdirAll(abs string, mode uint32) error {
+func mkdirAll(abs string, mode uint32, created *[]string) error {
 	parent, err := hostpath.Open(unix.AT_FDCWD, filepath.Dir(abs), unix.O_PATH|unix.O_DIRECTORY)
 	if os.IsNotExist(err) {
-		if err = mkdirAll(filepath.Dir(abs), mode); err == nil {
+		if err = mkdirAll(filepath.Dir(abs), mode, created); err == nil {
 			parent, err = hostpath.Open(unix.AT_FDCWD, filepath.Dir(abs), unix.O_PATH|unix.O_DIRECTORY)
 		}
 	}
@@ -59,7 +91,9 @@ func mkdirAll(abs string, mode uint32) error {
 		return err
 	}
 	defer unix.Close(parent)
-	if err := unix.Mkdirat(parent, filepath.Base(abs), mode); !os.IsExist(err) {
+	if err := unix.Mkdirat(parent, filepath.Base(abs), mode); err == nil {
+		*created = append(*created, abs)
+	} else if !os.IsExist(err) {
 		return err
 	}
 	return nil

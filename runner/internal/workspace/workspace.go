@@ -4,9 +4,13 @@ package workspace
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/staging"
 )
@@ -28,22 +32,35 @@ const (
 type Workspace struct {
 	// Staged is nil in Direct mode.
 	Staged *staging.Area
-	warn   func(string)
+	// mountPoints are the directories that a staged run had to create on the host.
+	mountPoints []string
+	warn        func(string)
 }
 
-// New opens the staging area, if the mode has one, and then changes the plan's mounts.
+// New finishes any review that was interrupted, and creates the directories that the plan counts
+// on. If the mode has a staging area, it opens that and changes the plan's mounts.
 func New(plan *resolve.Plan, stateDir string, mode Mode, warn func(string)) (_ *Workspace, err error) {
+	staging.Recover(stateDir, warn)
 	w := &Workspace{warn: warn}
 	if mode == Direct {
-		return w, nil
+		return w, plan.CreateDirs()
 	}
 	if err := checkUnstageable(plan, mode, warn); err != nil {
 		return nil, err
 	}
-	if w.Staged, err = staging.Open(stateDir, plan.Decider, mode == Review); err != nil {
+	if err := plan.CreateDataDirs(); err != nil {
+		return nil, err
+	}
+	if w.Staged, err = staging.Open(stateDir, plan.Layout.Workspace, plan.Decider, mode == Review); err != nil {
 		return nil, fmt.Errorf("cannot stage writes: %w; set XDG_STATE_HOME to a directory on a local disk that can be written", err)
 	}
-	if err := w.Staged.RedirectWrites(plan.Files.Mounts); err != nil {
+	if err = w.Staged.RedirectWrites(plan.Files.Mounts); err == nil {
+		w.mountPoints, err = plan.StageDirs(w.Staged.StageDir)
+	}
+	if err == nil {
+		err = w.Staged.Snapshot(warn)
+	}
+	if err != nil {
 		w.Close()
 		return nil, fmt.Errorf("cannot stage writes: %w", err)
 	}
@@ -70,6 +87,12 @@ func checkUnstageable(plan *resolve.Plan, mode Mode, warn func(string)) error {
 func (w *Workspace) Close() {
 	if w == nil || w.Staged == nil {
 		return
+	}
+	for _, dir := range slices.Backward(w.mountPoints) {
+		if parent, err := hostpath.Open(unix.AT_FDCWD, filepath.Dir(dir), unix.O_PATH|unix.O_DIRECTORY); err == nil {
+			_ = unix.Unlinkat(parent, filepath.Base(dir), unix.AT_REMOVEDIR) // it stays if it is no longer empty
+			unix.Close(parent)
+		}
 	}
 	if err := w.Staged.Close(); err != nil {
 		w.warn(fmt.Sprintf("cannot remove the staged writes: %v", err))

@@ -3,6 +3,7 @@ package staging
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,156 +11,176 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
-// applier applies the changes of one area.
-type applier struct {
+// transaction applies the changes of one area. Each step can be undone until the transaction
+// commits, because the file that it replaces or deletes is only moved to a backup name.
+type transaction struct {
 	*Area
-	// unlinked holds the inodes of which the applier has removed a hard link. That changes the
-	// ctime that their other links show.
-	unlinked map[uint64]bool
+	// id is part of every temporary name.
+	id    string
+	steps []*step
+	// resumed is set if an earlier process may have carried out some of the steps.
+	resumed bool
+	// moved holds the inodes of which a step has renamed a hard link. That changes the ctime that
+	// their other links show.
+	moved map[uint64]bool
 }
 
 // Apply makes the changes on the host, and records the result in each. It follows no symbolic
-// link, and skips every file that the host has changed since the launch.
+// link, and skips every file that the host has changed since the launch. A git directory gets
+// all of its changes or none, and if the disk fills up nothing is changed.
 func (a *Area) Apply(changes []Change) {
-	a.moveToKept(changes)
-	p := applier{a, map[uint64]bool{}}
-	record := func(c *Change, err error) {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		if errors.Is(err, unix.EEXIST) || errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
-			err = errHostChanged
-		}
-		if c.Applied = err == nil; err != nil {
-			c.Skipped = err.Error()
-		}
+	t := a.newTransaction(rand.Text()[:12], changes)
+	if err := t.writeJournal(changes); err != nil {
+		t.abort(t.steps, fmt.Sprintf("cannot write to sbxc's data directory: %v", cause(err)))
+		a.keepUnapplied(changes)
+		return
 	}
-	for i := range changes {
-		if c := &changes[i]; c.Skipped == "" {
-			record(c, p.apply(c))
-		}
-	}
-	// Set the modes of directories last, because a mode may forbid writing to the directory.
-	for i := range slices.Backward(changes) {
-		if c := &changes[i]; c.Applied && c.After != nil && c.After.Mode.IsDir() {
-			record(c, setDirMode(c.Path, c.After.Mode, 0))
-		}
-	}
+	t.run()
+	t.commit()
 	a.keepUnapplied(changes)
 }
 
-// moveToKept moves the area to the kept directory, so that later runs do not remove the
-// approved changes if this process dies while it applies them.
-func (a *Area) moveToKept(changes []Change) {
-	kept := filepath.Join(a.dataDir, keptDir, filepath.Base(a.dir))
-	if os.MkdirAll(filepath.Dir(kept), 0o700) != nil || os.Rename(a.dir, kept) != nil {
-		return
-	}
+func (a *Area) newTransaction(id string, changes []Change) *transaction {
+	t := &transaction{Area: a, id: id, moved: map[uint64]bool{}}
+	deleted := map[string]bool{}
 	for _, c := range changes {
-		if c.After != nil {
-			c.After.File = kept + strings.TrimPrefix(c.After.File, a.dir)
+		if c.After == nil {
+			deleted[c.Path] = true
 		}
 	}
-	a.dir = kept
+	for i := range changes {
+		c := &changes[i]
+		if c.Skipped != "" {
+			continue
+		}
+		// A backup goes in the nearest directory that is not itself deleted.
+		holder, name := filepath.Dir(c.Path), fmt.Sprintf(".sbxc-%s-%d", id, i)
+		for deleted[holder] {
+			holder = filepath.Dir(holder)
+		}
+		t.steps = append(t.steps, &step{Change: c, temporary: name + "-new", backupDir: holder, backup: name + "-old"})
+	}
+	return t
 }
 
-// keepUnapplied moves the files that were not applied to a new directory, in which each has
-// its full path. If one of them cannot be moved, the whole area is kept.
+// run carries out the steps. Those of one git directory are adjacent.
+func (t *transaction) run() {
+	for start, end := 0, 0; start < len(t.steps); start = end {
+		gitDir := t.steps[start].gitDir
+		for end = start + 1; gitDir != "" && end < len(t.steps) && t.steps[end].gitDir == gitDir; {
+			end++
+		}
+		for _, s := range t.steps[start:end] {
+			err := cause(t.apply(s))
+			if s.Applied = err == nil; s.Applied {
+				continue
+			}
+			if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+				t.abort(t.steps, fmt.Sprintf("nothing was applied, because writing %s failed: %v", s.Shown, err))
+				return
+			}
+			s.Skipped = err.Error()
+			t.abort(t.steps[start:end], gitDirReason(s.Change))
+			break
+		}
+	}
+}
+
+// abort undoes steps, last first, and marks them as skipped.
+func (t *transaction) abort(steps []*step, reason string) {
+	for _, s := range slices.Backward(steps) {
+		if t.resumed && !s.done && s.Skipped == "" {
+			t.recognise(s)
+		}
+		if s.Applied = false; s.Skipped == "" {
+			s.Skipped = reason
+		}
+		if !s.done {
+			continue
+		}
+		if err := cause(t.undo(s)); err != nil {
+			s.Skipped += fmt.Sprintf("; it could not be restored: %v", err)
+			if backup := t.backupPath(s); stateOf(unix.AT_FDCWD, backup).exists {
+				s.Skipped += "; the old version is " + backup
+			}
+		}
+		s.done = false
+	}
+}
+
+// commit removes the backups, and sets the modes of directories. Those come last, because a
+// mode may forbid writing to the directory.
+func (t *transaction) commit() {
+	// If this fails and the process is then killed, the next run finds that the host has changed
+	// the files whose backups are gone, and leaves them.
+	_ = os.Rename(filepath.Join(t.dir, journalName), filepath.Join(t.dir, committedName))
+	for _, s := range t.steps {
+		if s.Applied && s.Before != nil && !s.Before.Mode.IsDir() {
+			_ = removeFile(t.backupPath(s)) // a backup that remains does no harm
+		}
+	}
+	for _, s := range slices.Backward(t.steps) {
+		if s.Applied && s.After != nil && s.After.Mode.IsDir() {
+			if err := cause(setDirMode(s.Path, s.After.Mode, 0)); err != nil {
+				s.Applied, s.Skipped = false, err.Error()
+			}
+		}
+	}
+}
+
+// cause reduces an error to the reason that a report gives.
+func cause(err error) error {
+	errno, ok := errors.AsType[unix.Errno](err)
+	switch {
+	case !ok:
+		return err
+	case slices.Contains([]unix.Errno{unix.EEXIST, unix.ENOTEMPTY, unix.ENOENT, unix.ELOOP, unix.ENOTDIR}, errno):
+		return errHostChanged
+	}
+	return errno
+}
+
+// moveTo moves the area to another subdirectory of the data directory.
+func (a *Area) moveTo(parent string, changes []*Change) error {
+	to := filepath.Join(a.dataDir, parent, filepath.Base(a.dir))
+	if err := os.Rename(a.dir, to); err != nil {
+		return err
+	}
+	for _, c := range changes {
+		if c.After != nil && c.After.File != "" {
+			c.After.File = to + strings.TrimPrefix(c.After.File, a.dir)
+		}
+	}
+	a.dir = to
+	return nil
+}
+
+// keepUnapplied links the files that were not applied into a new directory, in which each has
+// its full path. If that fails, as it does on a full disk, the whole area is kept.
 func (a *Area) keepUnapplied(changes []Change) {
 	files := filepath.Join(a.dataDir, keptDir, "files-"+rand.Text()[:8])
+	var unlinked []*Change
 	for i := range changes {
 		c := &changes[i]
 		if c.Applied || c.After == nil || !c.After.Mode.IsRegular() && c.After.Mode&fs.ModeSymlink == 0 {
 			continue
 		}
-		c.Kept = filepath.Join(files, c.Path)
-		if os.MkdirAll(filepath.Dir(c.Kept), 0o700) != nil || os.Rename(c.After.File, c.Kept) != nil {
-			c.Kept, a.dir = c.After.File, ""
+		c.Kept = filepath.Join(files, c.Shown)
+		if os.MkdirAll(filepath.Dir(c.Kept), 0o700) != nil || os.Link(c.After.File, c.Kept) != nil {
+			unlinked = append(unlinked, c)
 		}
 	}
-}
-
-func (p applier) apply(c *Change) error {
-	dir, err := hostpath.Open(unix.AT_FDCWD, filepath.Dir(c.Path), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
+	// Without its journal, the area is of no more interest to a later run.
+	_ = os.Remove(filepath.Join(a.dir, committedName))
+	_ = os.Remove(filepath.Join(a.dir, journalName))
+	if len(unlinked) == 0 {
+		return
 	}
-	defer unix.Close(dir)
-	name := filepath.Base(c.Path)
-	host := stateOf(dir, name)
-	switch {
-	case c.Before == nil && c.After.Mode.IsDir():
-		return unix.Mkdirat(dir, name, 0o700)
-	case c.Before == nil:
-		return create(c.After, dir, name)
-	case !p.unchanged(c.Path, host, p.unlinked[host.inode]):
-		return errHostChanged
-	case c.After == nil && host.mode.IsDir():
-		return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
-	case c.After == nil:
-		p.unlinked[host.inode] = true
-		return unix.Unlinkat(dir, name, 0)
-	case host.mode.IsDir():
-		return setDirMode(c.Path, c.After.Mode, 0o700)
-	case c.inPlace:
-		return overwrite(c.After, dir, name)
+	_ = a.moveTo(keptDir, unlinked) // if this fails, the files are reported where they are
+	for _, c := range unlinked {
+		c.Kept = c.After.File
 	}
-	p.unlinked[host.inode] = true
-	return p.replace(c, dir, name)
-}
-
-// unchanged reports whether a file is as it was at launch. If moved is set it ignores the
-// ctime, which a rename or an unlink updates.
-func (p applier) unchanged(abs string, host fileState, moved bool) bool {
-	before := p.atLaunch[abs]
-	if moved {
-		host.ctime = before.ctime
-	}
-	return host == before
-}
-
-// create creates a file atomically. It fails if the name exists.
-func create(v *Version, dir int, name string) error {
-	temporary, err := copyToTemp(v, dir, false)
-	if err != nil {
-		return err
-	}
-	err = unix.Renameat2(dir, temporary, dir, name, unix.RENAME_NOREPLACE)
-	if errors.Is(err, unix.EINVAL) {
-		// Network file systems do not support RENAME_NOREPLACE. link(2) does not replace a
-		// file either.
-		err = unix.Linkat(dir, temporary, dir, name, 0)
-	}
-	_ = unix.Unlinkat(dir, temporary, 0) // fails harmlessly if the file was renamed
-	return err
-}
-
-// replace exchanges the new file with the old one, and only then checks that the old one is
-// unchanged. So even a change that the host makes at that moment is not lost.
-func (p applier) replace(c *Change, dir int, name string) error {
-	temporary, err := copyToTemp(c.After, dir, true)
-	if err != nil {
-		return err
-	}
-	if c.Before.Mode.IsRegular() && c.After.Mode.IsRegular() {
-		copyAttributes(dir, name, temporary)
-	}
-	swap := func() error { return unix.Renameat2(dir, temporary, dir, name, unix.RENAME_EXCHANGE) }
-	switch err = swap(); {
-	case errors.Is(err, unix.EINVAL) && p.unchanged(c.Path, stateOf(dir, name), true):
-		err = unix.Renameat(dir, temporary, dir, name)
-	case errors.Is(err, unix.EINVAL):
-		err = errHostChanged
-	case err == nil && !p.unchanged(c.Path, stateOf(dir, temporary), true):
-		if swap() != nil {
-			return errors.New("the host changed it during the run, and the host's version is now in " + temporary)
-		}
-		err = errHostChanged
-	}
-	_ = unix.Unlinkat(dir, temporary, 0) // fails harmlessly if the file was renamed
-	return err
+	a.dir = ""
 }

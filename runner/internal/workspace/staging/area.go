@@ -19,17 +19,20 @@ import (
 )
 
 // These are subdirectories of sbxc's data directory. An entry of stagedDir belongs to a live
-// run, or else a later run removes it. An entry of keptDir holds approved changes, and later
-// runs never remove it.
+// run, or else a later run removes it. An entry of applyingDir is being applied, or else a later
+// run finishes it. An entry of keptDir holds approved changes, and later runs never remove it.
 const (
-	stagedDir = "staged"
-	keptDir   = "kept"
+	stagedDir   = "staged"
+	applyingDir = "applying"
+	keptDir     = "kept"
 )
 
 // Area holds the writes of one run.
 type Area struct {
 	decider *policy.Decider
 	dataDir string
+	// workspace names the run in a message about its journal.
+	workspace string
 	// dir is the area's directory. It is empty if Close must not remove it.
 	dir string
 	// lock holds an flock on dir, which shows other runs that this one is alive.
@@ -39,6 +42,10 @@ type Area struct {
 	mounted map[string]bool
 	// atLaunch holds the state of the host's files at launch. It is nil in a dry run.
 	atLaunch map[string]fileState
+	// indexes holds the digest of each git index at launch.
+	indexes map[string]string
+	// prepared holds the state of each file that the launch put in an upper directory.
+	prepared map[string]fileState
 	watcher  *watcher
 }
 
@@ -46,20 +53,26 @@ type Area struct {
 type layer struct {
 	// source is the path on the host, and upper the path in the area that receives the writes.
 	source, upper string
-	// reported is false for a state path. That is private to the sandbox, so its changes are
-	// not listed.
-	reported bool
+	// path is where the workload sees the layer. It differs from source for a state path.
+	path  string
+	state bool
 	// copied is the initial state of the copy of a single file. It is zero for a directory.
 	copied fileState
 }
 
 // Open creates an area in sbxc's data directory, and removes the areas of dead runs. The
 // changes can be applied only if reviewed is set.
-func Open(dataDir string, decider *policy.Decider, reviewed bool) (*Area, error) {
-	if err := os.MkdirAll(filepath.Join(dataDir, stagedDir), 0o700); err != nil {
-		return nil, err
+func Open(dataDir, workspace string, decider *policy.Decider, reviewed bool) (*Area, error) {
+	// All are created now, because the disk may be full by the time that they are needed.
+	for _, name := range [...]string{stagedDir, applyingDir, keptDir} {
+		if err := os.MkdirAll(filepath.Join(dataDir, name), 0o700); err != nil {
+			return nil, err
+		}
 	}
-	a := &Area{decider: decider, dataDir: new(hostpath.Resolver).Resolve(dataDir).Path, mounted: map[string]bool{}}
+	a := &Area{
+		decider: decider, dataDir: realPath(dataDir), workspace: workspace,
+		mounted: map[string]bool{}, indexes: map[string]string{}, prepared: map[string]fileState{},
+	}
 	a.watcher = newWatcher(a.mounted)
 	if reviewed {
 		a.atLaunch = map[string]fileState{}
@@ -93,6 +106,8 @@ func Open(dataDir string, decider *policy.Decider, reviewed bool) (*Area, error)
 	return a, nil
 }
 
+func realPath(abs string) string { return new(hostpath.Resolver).Resolve(abs).Path }
+
 func lock(name string, how int) (*os.File, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -108,25 +123,24 @@ func lock(name string, how int) (*os.File, error) {
 	return file, nil
 }
 
-// RedirectWrites changes the mounts so that no write reaches a file on the host. A review does not
-// stage state paths, because they are private to the sandbox.
+// RedirectWrites changes the mounts so that no write reaches a file on the host.
 func (a *Area) RedirectWrites(mounts []protocol.Mount) error {
 	for i := range mounts {
 		m := &mounts[i]
 		a.mounted[m.Path] = true
 		host := m.Backing == policy.BackedByHost && !m.Special && !m.Devices
-		if !m.Rights.Has(policy.MayWrite) || !host && (m.Backing != policy.BackedByState || a.atLaunch != nil) {
+		if !m.Rights.Has(policy.MayWrite) || !host && m.Backing != policy.BackedByState {
 			continue
 		}
 		if err := a.divert(m, filepath.Join(a.dir, strconv.Itoa(i))); err != nil {
 			return fmt.Errorf("%s: %w", m.Path, err)
 		}
 	}
-	return a.snapshot()
+	return nil
 }
 
 func (a *Area) divert(m *protocol.Mount, layerDir string) error {
-	l := layer{source: m.Source, upper: filepath.Join(layerDir, "upper"), reported: m.Backing == policy.BackedByHost}
+	l := layer{source: m.Source, upper: filepath.Join(layerDir, "upper"), path: m.Path, state: m.Backing == policy.BackedByState}
 	original := stateOf(unix.AT_FDCWD, m.Source)
 	err := os.Mkdir(layerDir, 0o700)
 	if err == nil && m.File {
@@ -135,7 +149,15 @@ func (a *Area) divert(m *protocol.Mount, layerDir string) error {
 	} else if err == nil {
 		// The root of an overlay has the mode of its upper directory.
 		m.Stage = &protocol.Staged{Upper: l.upper, Work: filepath.Join(layerDir, "work")}
-		err = errors.Join(os.Mkdir(m.Stage.Work, 0o700), os.Mkdir(l.upper, 0o700), os.Chmod(l.upper, original.mode.Perm()))
+		err = errors.Join(os.Mkdir(m.Stage.Work, 0o700), os.Mkdir(l.upper, 0o777))
+		if original.exists {
+			err = errors.Join(err, os.Chmod(l.upper, original.mode.Perm()))
+		} else {
+			// A directory that does not exist yet is shown as an empty one.
+			m.Source = filepath.Join(layerDir, "lower")
+			err = errors.Join(err, os.Mkdir(m.Source, 0o700))
+			a.prepared[l.upper] = stateOf(unix.AT_FDCWD, l.upper)
+		}
 	}
 	a.layers = append(a.layers, l)
 	return err

@@ -1,11 +1,11 @@
 package staging
 
 import (
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -22,19 +22,46 @@ func openRegular(abs string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), abs), nil
 }
 
-// copyToTemp copies a staged file or symbolic link into a directory under a temporary name,
-// which it returns. A durable copy is synced to disk, so that it can safely replace another
-// file.
-func copyToTemp(v *Version, dir int, durable bool) (string, error) {
-	name := ".sbxc-" + rand.Text()
+// openParent opens the directory of a path without following a link, and returns the last name.
+func openParent(abs string) (dir int, name string, err error) {
+	dir, err = hostpath.Open(unix.AT_FDCWD, filepath.Dir(abs), unix.O_PATH|unix.O_DIRECTORY)
+	return dir, filepath.Base(abs), err
+}
+
+func removeFile(abs string) error {
+	dir, name, err := openParent(abs)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return unix.Unlinkat(dir, name, 0)
+}
+
+// renameNoReplace renames a file, and fails if the new name exists.
+func renameNoReplace(fromDir int, from string, toDir int, to string) error {
+	err := unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+	if !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	// Network file systems do not support RENAME_NOREPLACE. link(2) does not replace a file
+	// either.
+	if err := unix.Linkat(fromDir, from, toDir, to, 0); err != nil {
+		return err
+	}
+	return unix.Unlinkat(fromDir, from, 0)
+}
+
+// copyVersion copies a file or a symbolic link to a new name. A durable copy is synced to disk,
+// so that it can safely replace another file.
+func copyVersion(v *Version, dir int, name string, durable bool) error {
 	if v.Mode.IsRegular() {
-		return name, copyFile(v.File, dir, name, v.Mode, durable)
+		return copyFile(v.File, dir, name, v.Mode, durable)
 	}
 	target, err := os.Readlink(v.File)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return name, unix.Symlinkat(target, dir, name)
+	return unix.Symlinkat(target, dir, name)
 }
 
 // copyFile copies to a new file, and removes that file if the copy fails.

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,10 @@ func stateOf(dir int, name string) fileState {
 	if unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return fileState{}
 	}
+	return stateFrom(&stat)
+}
+
+func stateFrom(stat *unix.Stat_t) fileState {
 	s := fileState{true, fs.FileMode(stat.Mode).Perm(), stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
@@ -43,21 +48,23 @@ func stateOf(dir int, name string) fileState {
 	return s
 }
 
-// snapshot records and watches the host's side of each layer, before the workload starts.
-func (a *Area) snapshot() error {
+// Snapshot records and watches the host's side of each layer, before the workload starts.
+func (a *Area) Snapshot(warn func(string)) error {
+	copier := newGroupCopier(a)
 	for _, l := range a.layers {
-		if !l.reported {
+		if !a.listed(l) {
 			continue
 		}
-		cursor := a.decider.Tree().At(l.source)
-		if a.atLaunch != nil {
-			a.recordStates(l.source, cursor)
-		}
-		if !l.copied.exists {
+		cursor := a.decider.Tree().At(l.path)
+		a.recordStates(l, l.source, cursor, copier)
+		if !l.state && !l.copied.exists {
 			if err := a.watcher.add(watchedDir{l.source, cursor}); err != nil {
 				return err
 			}
 		}
+	}
+	if copier.failure != nil {
+		warn(copier.failure.Error())
 	}
 	// File timestamps come from the kernel's coarse clock. Wait for its next tick, so that any
 	// later change gets a timestamp that differs from the recorded one.
@@ -68,22 +75,44 @@ func (a *Area) snapshot() error {
 	return nil
 }
 
+// listed reports whether a layer's changes are listed. Those to state are private to the sandbox,
+// so they are of interest only if they can be applied.
+func (a *Area) listed(l layer) bool { return !l.state || a.atLaunch != nil }
+
 // recordStates records the state of every file that the workload could change at and beneath a
-// path.
-func (a *Area) recordStates(abs string, cursor policy.Cursor) {
-	if cursor.Guard() != nil {
+// path, and passes each to copier unless that is nil.
+func (a *Area) recordStates(l layer, abs string, cursor policy.Cursor, copier *groupCopier) {
+	var stat unix.Stat_t
+	if cursor.Guard() != nil || unix.Lstat(abs, &stat) != nil {
 		return
 	}
-	s := stateOf(unix.AT_FDCWD, abs)
-	if a.atLaunch[abs] = s; !s.mode.IsDir() {
+	if copier != nil && !copier.visit(l, abs, &stat) {
+		copier = nil
+	}
+	s := stateFrom(&stat)
+	if a.atLaunch != nil {
+		a.atLaunch[abs] = s
+		if digest := indexDigest(abs); digest != "" {
+			a.indexes[abs] = digest
+		}
+	}
+	if !s.mode.IsDir() {
 		return
 	}
 	// If the directory cannot be listed, its files count as created by the host during the
 	// run, and are never replaced.
 	entries, _ := os.ReadDir(abs)
 	for _, entry := range entries {
-		if child := filepath.Join(abs, entry.Name()); !a.mounted[child] {
-			a.recordStates(child, cursor.Child(entry.Name()))
+		if child := filepath.Join(abs, entry.Name()); !a.mounted[l.shown(child)] {
+			a.recordStates(l, child, cursor.Child(entry.Name()), copier)
 		}
 	}
+}
+
+// shown returns the path at which the workload sees one of the layer's files.
+func (l layer) shown(abs string) string {
+	if !l.state {
+		return abs
+	}
+	return filepath.Join(l.path, strings.TrimPrefix(abs, l.source))
 }
