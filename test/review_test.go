@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
@@ -108,12 +110,13 @@ func TestAnApprovedReviewHasTheSameResultAsAPlainRun(t *testing.T) {
 				t.Fatalf("after %q the host has\n%s", flags, after)
 			}
 		}
+		b.Host("rm -r ~/.local/state/sbxc/kept")
 		b.Finish(b.Sandboxed(body, approveAllFlags, "sh", "-c", everyKindOfChange+"; echo short > ~/single")).Exits(0).Says("applied 25 changes").Hides("not applied")
 		if got, want := b.Host(describeTree), b.Host("cd ../plain; "+describeTree); got != want || b.Read("~/single") != "short\n" {
 			t.Errorf("want\n%s\ngot\n%s", want, got)
 		}
 		wantNothingStaged(b)
-		if kept := b.Host("ls ~/.local/state/sbxc/kept"); kept != "" {
+		if kept := b.Host("ls ~/.local/state/sbxc/kept; ls ~/.local/state/sbxc/applying"); kept != "" {
 			t.Errorf("the kept directory is not empty: %s", kept)
 		}
 	})
@@ -257,6 +260,159 @@ printf 'two\033[2J\r\n' > a; printf x > "$(printf 'b\033]0;\nc')"`)
 		s.typeKeys("y\n", "applied 2 changes", "host>")
 		if s.expectAbsent("\x1b[2J"); b.Read("./a") != "two\x1b[2J\r\n" {
 			t.Error("the change was not applied")
+		}
+	})
+}
+
+const (
+	gitAsDev      = "export GIT_AUTHOR_NAME=d GIT_AUTHOR_EMAIL=d@example.com GIT_COMMITTER_NAME=d GIT_COMMITTER_EMAIL=d@example.com; "
+	oneCommit     = gitAsDev + "git init -q; echo a > a; git add a; git commit -qm first"
+	anotherCommit = gitAsDev + "echo n > new; git add new; git commit -qm inside"
+)
+
+func TestAReviewChangesAGitDirectoryWholeOrNotAtAll(t *testing.T) {
+	const gitFiles = "cd .git; " + describeTree
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		for _, version := range []string{"2", "4"} {
+			b.Host("rm -rf .git new; " + oneCommit + "; git update-index --index-version " + version)
+			run := startLive(b, b.Sandboxed(editing, []string{"--review", "--approver", ": ; cat > ~/question; touch -d 2002-01-01 a; git status -s"},
+				"sh", "-c", anotherCommit+"; echo x > .git/hooks/h; echo up; read go"))
+			run.await("up")
+			b.Host("touch -d 2001-01-01 a; git status")
+			run.send("\n")
+			run.ends(0, "sbxc: review: applied")
+			if got := b.Host("git status -s; git log --format=%s; git fsck"); got != "inside\nfirst\n" {
+				t.Fatalf("after a refresh the host has %q\n%s", got, run.text())
+			}
+			var q struct{ Diff string }
+			lab.Check(t, json.Unmarshal([]byte(b.Read("~/question")), &q))
+			if !strings.HasPrefix(q.Diff, "created ./new\n") || !strings.Contains(q.Diff, "./.git/hooks/h\n") || strings.Count(q.Diff, "./.git/") != 2 {
+				t.Errorf("the diff is\n%s", q.Diff)
+			}
+		}
+		// The branch is among the last files to be applied, so this conflict undoes the others.
+		b.Host("rm -rf .git new; " + oneCommit)
+		before := b.Host(gitFiles)
+		b.Finish(b.Sandboxed(editing, []string{"--review", "--approver", ": ; touch .git/refs/heads/*"}, "sh", "-c", anotherCommit)).
+			Says("applied 1 change").Says("whole or not at all")
+		if after := b.Host(gitFiles); after != before || b.Read("./new") != "n\n" {
+			t.Errorf("the host had\n%s\nand has\n%s", before, after)
+		}
+		b.Finish(b.Sandboxed(editing, []string{"--review", "--approver", ": ; echo host > a; git add a"}, "sh", "-c", anotherCommit)).Says("whole or not at all")
+		if got := b.Host("git status -s; git log --format=%s"); got != "M  a\n?? new\nfirst\n" {
+			t.Errorf("after git add the host has %q", got)
+		}
+	})
+}
+
+func TestAReviewSurvivesAFullDisk(t *testing.T) {
+	const body = anyFiles + `paths { write = ["./", "~/project/disk/single"] }`
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		for _, big := range []string{"zz", "../single"} {
+			script := "head -c 2000000 /dev/urandom > " + big + "; " + everyKindOfChange
+			sbxc := b.Sandboxed(strings.Replace(body, "~/project", b.Workspace, 1), append([]string{"--workspace", b.Path("./disk/w")}, approveAllFlags...), "sh", "-c", script)
+			onSmallDisk := "mkdir -p disk; mount -t tmpfs -o size=1m small disk || exit; cd disk; echo old > single; mkdir w; cd w; " + sampleTree +
+				"\ndescribe() (cd ..; " + describeTree + `); describe > ~/before; setpriv --inh-caps -all --ambient-caps -all "$@"; describe > ~/after`
+			b.Finish(b.Command("unshare", append([]string{"-cm", "--keep-caps", "sh", "-c", onSmallDisk, "sh"}, sbxc.Args...)...)).
+				Says("applied 0 changes").Says("no space left on device").Says("the command's version is").Hides("could not be restored")
+			if before, after := b.Read("~/before"), b.Read("~/after"); before != after || !strings.Contains(before, "./w/edited") {
+				t.Errorf("the host had\n%s\nand has\n%s", before, after)
+			}
+		}
+	})
+}
+
+func TestTheNextRunFinishesAReviewThatWasKilled(t *testing.T) {
+	const many = "mkdir -p many; for i in $(seq 300); do echo $0 > many/$i; done"
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host(sampleTree + "; sh -c '" + many + "' old; cp -a . ../plain")
+		b.Finish(b.Sandboxed(editing, []string{"--workspace", b.Path("~/plain")}, "sh", "-c", everyKindOfChange+"; "+many, "new")).Exits(0)
+		run := startLive(b, b.Sandboxed(editing, approveAllFlags, "sh", "-c", everyKindOfChange+"; "+many, "new"))
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+			if text, _ := os.ReadFile(b.Path("./many/1")); string(text) == "new\n" {
+				break
+			}
+		}
+		lab.Check(t, run.cmd.Process.Kill())
+		if b.Read("./many/99") == "new\n" {
+			t.Skip("the last change was applied before the kill")
+		}
+		run.ends(-1, "")
+		b.Host("echo host > many/99; echo host > ../plain/many/99")
+		b.Shell(editing, "true").Exits(0).Says("was interrupted while it applied a review").Says("many/99 (the host changed it")
+		if got, want := b.Host(describeTree), b.Host("cd ../plain; "+describeTree); got != want {
+			t.Errorf("want\n%s\ngot\n%s", want, got)
+		}
+		b.Shell(editing, "true").Hides("interrupted")
+
+		b.Write("~/.local/state/sbxc/applying/run-1/journal.json", `{"Version": 2}`)
+		b.Shell(editing, "true").Exits(0).Says("its journal has version 2")
+	})
+}
+
+func TestWorkIsKeptIfTheApproverCannotStart(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		outcome, report := reported(b, editing, []string{"--review", "--approver", "no-such-approver"}, "sh", "-c", "echo work > f")
+		outcome.Exits(0).Says("cannot start the approver").Says("are kept")
+		if len(report.Changes) != 1 || b.Exists("./f") || b.Read(report.Changes[0].Kept) != "work\n" {
+			t.Errorf("the report has %+v", report.Changes)
+		}
+		if _, report = reported(b, editing, []string{"--review", "--approver", "false"}, "sh", "-c", "echo work > f"); report.Changes[0].Kept != "" {
+			t.Error("a declined change was kept")
+		}
+	})
+}
+
+func TestStagingLeavesNothingUntilItIsApproved(t *testing.T) {
+	const (
+		body = anyFiles + `paths {
+read    = ["~/shown"]
+write   = ["./", "~/out/deep/", "~/shown/out/"]
+state   = ["~/st", "./node_modules"]
+scratch = ["./build/tmp", "./unused/tmp", "~/st/tmp"]
+}`
+		script = "for d in ~/out/deep ~/shown/out ~/st node_modules build build/tmp; do echo x > $d/f; done"
+		list   = "cd; find . -path ./.local -prune -o -name '*.sbx' -o -print | sort"
+	)
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Mkdir("~/shown")
+		before := b.Host(list)
+		b.Finish(b.Sandboxed(body, dryRunFlags, "sh", "-ec", script)).Exits(0)
+		b.Finish(b.Sandboxed(body, []string{"--review", "--approver", "false"}, "sh", "-ec", script)).Exits(0)
+		b.Finish(b.Sandboxed(body, approveAllFlags, "ls", "-A", "node_modules")).Prints("").Says("no file was changed")
+		if after := b.Host(list); after != before {
+			t.Errorf("the host had\n%s\nand has\n%s", before, after)
+		}
+		b.Finish(b.Sandboxed(body, approveAllFlags, "sh", "-ec", script)).Exits(0).Hides("not applied")
+		if b.Exists("./unused") || b.Exists("./node_modules/f") || b.Exists("~/st") {
+			t.Errorf("the host has\n%s", b.Host(list))
+		}
+		b.Shell(body, "cat ~/out/deep/f ~/shown/out/f ~/st/f node_modules/f build/f").Prints("x\nx\nx\nx\nx\n")
+	})
+}
+
+func TestAReviewChangesFilesOfAnotherGroup(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file to any group")
+	}
+	const group = 4242
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir -p a/shared; cd a/shared; for f in edited deleted hosts; do echo old > $f; done")
+		for _, name := range []string{"", "/edited", "/deleted", "/hosts"} {
+			lab.Check(t, os.Chown(b.Path("./a/shared"+name), -1, group))
+		}
+		run := startLive(b, b.Sandboxed(editing, approveAllFlags, "sh", "-ec", "cd a/shared; echo new >> edited; rm deleted; echo new > made; echo up; read go"))
+		run.await("up")
+		b.Host("echo host > a/shared/hosts")
+		run.send("\n")
+		run.ends(0, "applied 3 changes")
+		if got := b.Host("cat a/shared/*"); got != "old\nnew\nhost\nnew\n" || strings.Contains(run.text(), "not applied") {
+			t.Errorf("the host has %q\n%s", got, run.text())
+		}
+		info, err := os.Stat(b.Path("./a/shared/hosts"))
+		lab.Check(t, err)
+		if gid := info.Sys().(*syscall.Stat_t).Gid; gid != group {
+			t.Errorf("a file that the command did not change now has group %d", gid)
 		}
 	})
 }

@@ -66,6 +66,7 @@ func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
 	}
 	o, err := l.runInForeground(ctx, options, approver)
 	if o.resolution != nil {
+		approver.MarkKept(o.Changes)
 		job.summarise(o, approved)
 	}
 	return o.Result, err

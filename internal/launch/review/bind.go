@@ -31,6 +31,7 @@ func CommandFiles(command string) (files []string) {
 // Bind tells the approver which sandbox it answers for. It takes the directories that the
 // sandbox can write off the command's PATH.
 func (a *Approver) Bind(resolution *runner.Resolution) {
+	a.layout = resolution.Layout
 	if a.Workspace = resolution.Layout.Workspace; a.Command == "" {
 		return
 	}

@@ -45,6 +45,7 @@ func writeDiff(to io.Writer, changes []runner.Change, colour bool) {
 		fmt.Fprintln(w, text)
 	}
 	budget := int64(maxDiffSize)
+	changes, internals := splitGit(changes)
 	for _, c := range changes {
 		if c.Skipped != "" {
 			continue
@@ -63,6 +64,11 @@ func writeDiff(to io.Writer, changes []runner.Change, colour bool) {
 			for text := range strings.Lines(string(hunks[start+1:])) {
 				line(styleOf(text[0]), strings.TrimSuffix(text, "\n"))
 			}
+		}
+	}
+	for _, g := range internals {
+		if g.skipped == "" {
+			line(bold, "modified "+plain.Line(g.String()))
 		}
 	}
 }

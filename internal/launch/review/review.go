@@ -35,7 +35,10 @@ type Approver struct {
 	Args              []string
 
 	// path is the command's PATH, without the directories that the workload can write.
-	path []string
+	path   []string
+	layout policy.Layout
+	// kept holds where each file was saved, if no one could be asked about the changes.
+	kept map[policy.Path]string
 }
 
 // question is what an approver's command reads on its standard input.
@@ -55,7 +58,8 @@ func (a *Approver) Approve(ctx context.Context, access policy.Access) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if a.Command != "" {
-		return a.run(ctx, question{Kind: "access", Access: access.String()})
+		yes, _ := a.run(ctx, question{Kind: "access", Access: access.String()})
+		return yes
 	}
 	// An error needs no message, because the denial that follows says that approval was not
 	// given.
@@ -68,7 +72,11 @@ func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 	if a.Command != "" {
 		var diff strings.Builder
 		writeDiff(&diff, changes, false)
-		return a.run(ctx, question{Kind: "changes", Changes: changes, Diff: diff.String()})
+		yes, started := a.run(ctx, question{Kind: "changes", Changes: changes, Diff: diff.String()})
+		if !started {
+			a.keep(changes)
+		}
+		return yes
 	}
 	applicable := 0
 	for _, c := range changes {
@@ -85,17 +93,19 @@ func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 	if errors.Is(err, foreground.ErrNoTerminal) {
 		writeDiff(os.Stderr, changes, false)
 		fmt.Fprintf(os.Stderr, "sbxc: %v; use --approver to name a command that answers\n", err)
+		a.keep(changes)
 	}
 	return yes
 }
 
-func (a *Approver) run(ctx context.Context, q question) bool {
+// run runs the approver's command.
+func (a *Approver) run(ctx context.Context, q question) (yes, started bool) {
 	q.Version, q.Policy, q.Workspace, q.Command = 1, a.Policy, a.Workspace, a.Args
 	var input bytes.Buffer
 	encoder := json.NewEncoder(&input)
 	encoder.SetEscapeHTML(false)
 	if encoder.Encode(q) != nil {
-		return false
+		return false, false
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", a.Command)
 	cmd.Env = append(os.Environ(), "PATH="+strings.Join(a.path, ":"))
@@ -107,8 +117,11 @@ func (a *Approver) run(ctx context.Context, q question) bool {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
 	err := cmd.Run()
-	if cmd.ProcessState == nil && ctx.Err() == nil {
+	// The shell exits with 126 if it cannot execute the command, and with 127 if it cannot find it.
+	status := cmd.ProcessState.ExitCode()
+	started = cmd.ProcessState != nil && status != 126 && status != 127
+	if !started && ctx.Err() == nil {
 		fmt.Fprintf(os.Stderr, "sbxc: cannot start the approver: %v\n", err)
 	}
-	return cmd.ProcessState != nil && cmd.ProcessState.Success()
+	return status == 0, started
 }

@@ -22,10 +22,11 @@ func countChanges(changes int) string {
 	return fmt.Sprintf("%d changes", changes)
 }
 
-// listChanges prints a line for each change, sorted by path.
+// listChanges prints a line for each change, sorted by path, and then one for git's internals.
 func listChanges(w io.Writer, changes []runner.Change) {
 	changes = slices.Clone(changes)
 	slices.SortStableFunc(changes, func(a, b runner.Change) int { return strings.Compare(string(a.Path), string(b.Path)) })
+	changes, internals := splitGit(changes)
 	for i := 0; i < len(changes); i++ {
 		c, note := changes[i], ""
 		if entries := collapsible(changes[i:]); c.Skipped != "" {
@@ -36,6 +37,13 @@ func listChanges(w io.Writer, changes []runner.Change) {
 			note = " (a link)"
 		}
 		fmt.Fprintf(w, "  %-8s %s\n", c.Kind, plain.Line(string(c.Path)+note))
+	}
+	for _, g := range internals {
+		text := g.String()
+		if g.skipped != "" {
+			text += fmt.Sprintf(" (cannot be applied: %s)", g.skipped)
+		}
+		fmt.Fprintf(w, "  %-8s %s\n", runner.Modified, plain.Line(text))
 	}
 }
 
@@ -72,16 +80,28 @@ func Summarise(w io.Writer, changes []runner.Change, approved bool) {
 	case len(changes) == 0:
 		fmt.Fprintln(w, "sbxc: review: no file was changed")
 		return
+	case !approved && slices.ContainsFunc(changes, func(c runner.Change) bool { return c.Kept != "" }):
+		fmt.Fprintf(w, "sbxc: review: not approved; did not apply %s\n", countChanges(len(changes)))
+		listChanges(w, changes)
+		return
 	case !approved:
 		fmt.Fprintf(w, "sbxc: review: not approved; discarded %s\n", countChanges(len(changes)))
 		return
 	}
 	unapplied := slices.DeleteFunc(slices.Clone(changes), func(c runner.Change) bool { return c.Applied })
 	fmt.Fprintf(w, "sbxc: review: applied %s\n", countChanges(len(changes)-len(unapplied)))
+	unapplied, internals := splitGit(unapplied)
 	for _, c := range unapplied {
 		text := fmt.Sprintf("%s %s (%s)", c.Kind, c.Path, c.Skipped)
 		if c.Kept != "" {
 			text += "; the command's version is " + c.Kept
+		}
+		fmt.Fprintln(w, "sbxc: not applied:", plain.Line(text))
+	}
+	for _, g := range internals {
+		text := fmt.Sprintf("%s (%s)", g, g.skipped)
+		if g.kept != "" {
+			text += "; the command's versions are kept with " + g.kept
 		}
 		fmt.Fprintln(w, "sbxc: not applied:", plain.Line(text))
 	}
