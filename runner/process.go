@@ -9,7 +9,6 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/host/tracelog"
-	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/streams"
@@ -37,12 +36,10 @@ func newProcess(ctx context.Context, c *config, events *eventLog) (p *process, e
 		return nil, errors.New("an argument or a variable holds a NUL byte, which no program can receive")
 	}
 	p = &process{spec: protocol.Process{Args: c.Args, Terminal: c.Terminal}, policy: c.policy, events: events}
-	pipeFiles := c.backend.Traits().PipeFiles
 	p.streams, err = streams.Open(ctx, streams.Request{
 		Policy: c.policy, Args: c.Args, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: c.Terminal,
-		// An older Landlock cannot keep the workload from truncating the file through /dev/stdin.
-		PipeInputFile: pipeFiles || c.landlockABI < landlock.TruncateABI, PipeOutputFiles: pipeFiles,
-		InputHashed: func(digest string) { events.announce(Event{Kind: InputHashed, Message: digest}) },
+		PipeInputFile: c.backend.Traits().PipeFiles,
+		InputHashed:   func(digest string) { events.announce(Event{Kind: InputHashed, Message: digest}) },
 	})
 	return p, err
 }
@@ -55,6 +52,7 @@ func (p *process) close() { p.streams.Close() }
 // conclude sets the cause and the exit status. stopped is the supervisor's reason for
 // ending the run, if it had one.
 func (p *process) conclude(result *Result, ended *protocol.Ended, stopped stopReason, plan *resolve.Plan) {
+	ended = p.withOutputError(ended)
 	reason := stopped
 	switch {
 	case stopped.cause != "":
@@ -79,6 +77,30 @@ func (p *process) conclude(result *Result, ended *protocol.Ended, stopped stopRe
 			p.events.warn(hint)
 		}
 	}
+}
+
+// withOutputError accounts for output that the supervisor could not write to its file. The
+// command saw only a broken pipe, or nothing if its last write fitted into the pipe.
+func (p *process) withOutputError(ended *protocol.Ended) *protocol.Ended {
+	err := p.streams.OutputError()
+	if err == nil {
+		return ended
+	}
+	changed, message := *ended, "cannot write the command's output: "+err.Error()
+	unreported := ended.Fault == "" && ended.Quota == "" && (ended.Status == 0 || ended.Status.Signal() == syscall.SIGPIPE)
+	switch {
+	case errors.Is(err, streams.ErrFileSize):
+		p.events.warn("an output file reached " + p.policy.DescribeQuota(policy.QuotaFileSize))
+		if unreported {
+			// This is how RLIMIT_FSIZE ends a command that writes to the file itself.
+			changed.Status = syscall.WaitStatus(syscall.SIGXFSZ)
+		}
+	case unreported:
+		changed.Fault = message
+	default:
+		p.events.warn(message)
+	}
+	return &changed
 }
 
 func exitStatus(cause Cause, status syscall.WaitStatus) int {

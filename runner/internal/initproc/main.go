@@ -29,6 +29,7 @@ func Main() int {
 		return 1
 	}
 	ended := supervise(s, p)
+	s.streams.ReturnOffsets()
 	// The supervisor may return before init's exit is complete. Whoever reads the caller's
 	// standard error must not have to wait for that either.
 	os.Stderr.Close()

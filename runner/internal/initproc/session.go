@@ -8,6 +8,7 @@ import (
 
 	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
+	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
@@ -23,6 +24,7 @@ type session struct {
 	journal *os.File
 	// ioCounters is open on /proc/self/io, which includes the I/O of reaped children.
 	ioCounters int
+	streams    *stdiomount.Streams
 }
 
 // buildSession builds the namespaces' contents, and makes the file tree init's root. It needs
@@ -93,10 +95,9 @@ func writeIDMaps(s *protocol.Session) error {
 
 // allowStreams lets the workload open its streams again, as /dev/stdout does.
 func (s *session) allowStreams(stdio *[3]int) error {
-	if s.launch.UID == 0 {
-		if err := rootfs.ReopenNullReadOnly(stdio[:]); err != nil {
-			return err
-		}
+	var err error
+	if s.streams, err = stdiomount.Reopen(stdio); err != nil {
+		return err
 	}
 	for _, fd := range stdio {
 		if err := s.rules.AllowReopening(fd); err != nil {

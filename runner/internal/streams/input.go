@@ -12,20 +12,29 @@ import (
 func (s *Streams) openInput() (*os.File, error) {
 	source, checked := s.request.Stdin, s.request.Policy.Input != nil
 	file, isFile := source.(*os.File)
+	direct := isFile && !checked && !stdio.MustCopy(file, false) && !(s.request.PipeInputFile && isRegular(file))
 	switch {
 	case source == nil:
 		return s.childEnd(os.Open(os.DevNull))
-	case isFile && !checked && !s.filtersOutput():
+	case direct && !s.filtersOutput():
 		return file, nil
 	case s.request.Terminal:
 		return s.interposeTerminal(file)
-	case isFile && !checked:
+	case direct:
 		// A write to standard input would bypass the checks on output.
 		if readOnly := stdio.ReadOnly(file); readOnly == file {
 			return file, nil
 		} else if readOnly != nil {
 			return s.childEnd(readOnly, nil)
 		}
+	}
+	if isFile {
+		// The caller may close its file as soon as the process has started.
+		duplicate, err := stdio.Duplicate(file)
+		if err != nil {
+			return nil, err
+		}
+		source, file, s.closers = duplicate, duplicate, append(s.closers, duplicate)
 	}
 	from, err := s.interruptible(source)
 	if err != nil {
@@ -36,6 +45,15 @@ func (s *Streams) openInput() (*os.File, error) {
 		return nil, err
 	}
 	s.inputPipe = writeEnd
+	if isFile && !checked && isRegular(file) {
+		r := &rewinder{file: file, pipe: readEnd}
+		s.closers = append(s.closers, r)
+		s.copiers = append(s.copiers, func() {
+			s.copyInput(r.count(writeEnd, from))
+			writeEnd.Close()
+		})
+		return readEnd, nil
+	}
 	s.copiers = append(s.copiers, func() {
 		if s.copyInput(writeEnd, from) {
 			writeEnd.Close()

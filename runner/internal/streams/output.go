@@ -51,8 +51,8 @@ func (s *Streams) openOutputs() (err error) {
 	stdin, _ := r.Stdin.(*os.File)
 	outputs := [...]output{{to: r.Stdout, redact: s.redacts(policy.Stdout)}, {to: r.Stderr, redact: s.redacts(policy.Stderr)}}
 	// Two streams with one destination share a pipe, which keeps their order.
-	_, isFile := r.Stdout.(*os.File)
-	shared := (!isFile || s.filtersOutput()) && stdio.Same(r.Stdout, r.Stderr)
+	stdout, isFile := r.Stdout.(*os.File)
+	shared := stdio.Same(r.Stdout, r.Stderr) && (!isFile || s.filtersOutput() || stdio.MustCopy(stdout, true))
 	outputs[0].redact = outputs[0].redact || shared && outputs[1].redact
 	for i, o := range outputs {
 		switch {
@@ -75,7 +75,7 @@ func (s *Streams) openOutput(o output) (*os.File, error) {
 		return s.childEnd(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
 	case o.to == nil:
 		o = output{to: io.Discard}
-	case isFile && !o.redact && !s.countsOutput():
+	case isFile && !o.redact && !s.countsOutput() && !stdio.MustCopy(file, true):
 		return file, nil
 	case isFile:
 		duplicate, err := stdio.Duplicate(file)
@@ -83,6 +83,9 @@ func (s *Streams) openOutput(o output) (*os.File, error) {
 			return nil, err
 		}
 		o.to, s.closers = duplicate, append(s.closers, duplicate)
+		if isRegular(duplicate) {
+			o.to = fileWriter{duplicate, s}
+		}
 	}
 	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {

@@ -1,6 +1,7 @@
 // Package streams connects a process's standard input, output and error to the caller's.
-// A file is handed over as it is, unless the policy checks, limits or redacts what passes.
-// Then the supervisor copies it through a pipe or a second terminal.
+// A stream goes to init, which reopens it through a read-only mount, unless that is impossible
+// or the policy checks, limits or redacts what passes. Then the supervisor copies it through a
+// pipe or a second terminal.
 package streams
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,8 +31,8 @@ type Request struct {
 	Stdout, Stderr io.Writer
 	// Terminal says that Stdin becomes the controlling terminal.
 	Terminal bool
-	// PipeInputFile and PipeOutputFiles have regular files copied, and not handed over.
-	PipeInputFile, PipeOutputFiles bool
+	// PipeInputFile has standard input copied if it is a regular file. An output file always is.
+	PipeInputFile bool
 	// InputHashed receives the digest of standard input, if the supervisor reads it.
 	InputHashed func(digest string)
 }
@@ -52,7 +54,8 @@ type Streams struct {
 	// inputChecked says that standard input was read whole before the launch.
 	inputChecked bool
 	// written counts the output that passes through the supervisor.
-	written atomic.Int64
+	written     atomic.Int64
+	outputError atomic.Pointer[error]
 
 	// childEnds were opened for the process, and are closed once init has its copies.
 	childEnds []*os.File
@@ -70,7 +73,6 @@ func Open(ctx context.Context, r Request) (*Streams, error) {
 	if err := s.checkInput(ctx); err != nil {
 		return nil, err
 	}
-	s.request.pipeRegularFiles()
 	if err := s.open(); err != nil {
 		s.Close()
 		return nil, err
@@ -83,6 +85,7 @@ func (s *Streams) open() (err error) {
 	if stdin, _ := r.Stdin.(*os.File); r.Terminal && (stdin == nil || !stdio.IsTerminal(stdin)) {
 		return errors.New("Options.Terminal is set, but Stdin is not a terminal")
 	}
+	r.Stdin, r.Stdout, r.Stderr = withoutAlias(s, r.Stdin), withoutAlias(s, r.Stdout), withoutAlias(s, r.Stderr)
 	if s.files[0], err = s.openInput(); err != nil {
 		return err
 	}
@@ -103,32 +106,15 @@ func (s *Streams) open() (err error) {
 	return nil
 }
 
-// pipeRegularFiles hides that a stream is a file, so that it is copied like any other.
-func (r *Request) pipeRegularFiles() {
-	if r.PipeInputFile && regularFile(r.Stdin) != nil {
-		r.Stdin = struct{ io.Reader }{r.Stdin}
-	}
-	if !r.PipeOutputFiles {
-		return
-	}
-	stdout, stderr := regularFile(r.Stdout), regularFile(r.Stderr)
-	if stdout != nil {
-		r.Stdout = struct{ io.Writer }{r.Stdout}
-	}
-	if stderr != nil && stdout != nil && os.SameFile(stdout, stderr) {
-		r.Stderr = r.Stdout
-	} else if stderr != nil {
-		r.Stderr = struct{ io.Writer }{r.Stderr}
-	}
-}
-
-func regularFile[Stream any](stream Stream) os.FileInfo {
+// withoutAlias replaces a stream that is open on /dev/tty by the terminal itself.
+func withoutAlias[Stream any](s *Streams, stream Stream) Stream {
 	if file, ok := any(stream).(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return info
+		if terminal := stdio.OpenBehindAlias(file); terminal != nil {
+			s.closers = append(s.closers, terminal)
+			return any(terminal).(Stream)
 		}
 	}
-	return nil
+	return stream
 }
 
 func (s *Streams) childEnd(file *os.File, err error) (*os.File, error) {
@@ -175,7 +161,8 @@ func (s *Streams) Close() {
 		s.inputPipe.Close()
 	}
 	s.copying.Wait()
-	for _, c := range s.closers {
+	// An interposed terminal restores the modes of one that was opened before it.
+	for _, c := range slices.Backward(s.closers) {
 		c.Close()
 	}
 	s.closers = nil

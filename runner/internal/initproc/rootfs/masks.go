@@ -141,28 +141,3 @@ func (r *Root) mountOver(dir int, name string, choose func(target int, stat *uni
 	}
 	return attach(tree, target, "")
 }
-
-// ReopenNullReadOnly replaces each descriptor that is open on /dev/null by one that is open
-// through a read-only mount. Root owns the host's node, so even without
-// capabilities it could otherwise change its mode for the whole machine.
-func ReopenNullReadOnly(fds []int) error {
-	tree := -1
-	for i, fd := range fds {
-		var stat unix.Stat_t
-		if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != unix.Mkdev(1, 3) {
-			continue
-		}
-		var err error
-		if tree < 0 {
-			// It stays open: dropping an unattached mount waits for the kernel.
-			if tree, err = clone(unix.AT_FDCWD, "/dev/null", unix.MOUNT_ATTR_RDONLY); err != nil {
-				return err
-			}
-		}
-		if fds[i], err = unix.Open(hostpath.OfDescriptor(tree), unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
-			return os.NewSyscallError("reopening /dev/null", err)
-		}
-		unix.Close(fd)
-	}
-	return nil
-}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/hostpath/openfile"
 )
 
 // control calls use with a file's descriptor. Unlike Fd, it does not make the file blocking.
@@ -41,7 +42,24 @@ func Same(a, b io.Writer) (same bool) {
 		return true
 	}
 	first, second := stat(a), stat(b)
-	return first != nil && second != nil && os.SameFile(first, second)
+	return first != nil && second != nil && os.SameFile(first, second) && masterNumber(a) == masterNumber(b)
+}
+
+// masterNumber tells apart the masters of pseudo-terminals, which share the inode of /dev/ptmx.
+// It returns -1 for any other writer.
+func masterNumber(w io.Writer) int64 {
+	number := int64(-1)
+	if file, ok := w.(*os.File); ok && IsTerminal(file) {
+		// On any error the number stays negative.
+		_ = control(file, func(fd int) error {
+			n, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+			if err == nil {
+				number = int64(n)
+			}
+			return err
+		})
+	}
+	return number
 }
 
 func stat(w io.Writer) (info fs.FileInfo) {
@@ -77,4 +95,30 @@ func ReadOnly(file *os.File) (readOnly *os.File) {
 		return err
 	})
 	return readOnly
+}
+
+// Unread returns the number of bytes that are waiting in a pipe.
+func Unread(pipe *os.File) (count int64, err error) {
+	err = control(pipe, func(fd int) error {
+		waiting, err := unix.IoctlGetUint32(fd, unix.TIOCINQ)
+		count = int64(waiting)
+		return err
+	})
+	return count, err
+}
+
+// WriteOffset returns where the next write to a regular file goes.
+func WriteOffset(file *os.File) (offset int64, err error) {
+	err = control(file, func(fd int) error {
+		s, err := openfile.Describe(fd)
+		if err != nil {
+			return err
+		} else if s.Flags&unix.O_APPEND != 0 {
+			offset = s.Stat.Size
+			return nil
+		}
+		offset, err = unix.Seek(fd, 0, unix.SEEK_CUR)
+		return err
+	})
+	return offset, err
 }
