@@ -20,7 +20,7 @@ const (
 	Declined EventKind = "declined"
 	// SecretUsed is a request or a login that carried a secret.
 	SecretUsed EventKind = "secret"
-	// Quarantined is a protected path that appeared, and was renamed.
+	// Quarantined is never sent: a protected path cannot be created, which is a Denied event.
 	Quarantined EventKind = "quarantined"
 	// Suspended says that the command has stopped, as it does on Ctrl-Z.
 	Suspended EventKind = "suspended"

@@ -46,7 +46,7 @@ type Result struct {
 	Message string   `json:"message,omitempty"`
 	Usage   Usage    `json:"usage"`
 	Denials []Denial `json:"denials"`
-	// Warnings repeats the messages of the Warning and Quarantined events.
+	// Warnings repeats the messages of the Warning events.
 	Warnings    []string    `json:"warnings"`
 	Enforcement Enforcement `json:"enforcement"`
 	// Changes lists the writes that a dry run or a review staged.

@@ -22,6 +22,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/streams"
 	"github.com/sbxc/sbxc/runner/internal/workspace"
+	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 )
 
 // session is a sandbox without its commands. It owns the namespaces, the mounts, the egress
@@ -31,17 +32,20 @@ type session struct {
 	events      *eventLog
 	startTime   time.Time
 	enforcement Enforcement
+	// applyUnasked says that the writes are staged only because no write broker can run.
+	applyUnasked bool
 
 	// The parts, in the order in which open creates them. Each can be closed while it is nil.
-	slots     pool.Slots
-	backstop  *ebpf.Backstop
-	init      *initclient.Client
-	stopper   *stopper
-	quotas    *quota.Quotas
-	plan      *resolve.Plan
-	backend   protocol.Backend
-	workspace *workspace.Workspace
-	network   *network.Network
+	slots      pool.Slots
+	backstop   *ebpf.Backstop
+	init       *initclient.Client
+	stopper    *stopper
+	quotas     *quota.Quotas
+	plan       *resolve.Plan
+	backend    protocol.Backend
+	brokerLock *workspace.BrokerLock
+	workspace  *workspace.Workspace
+	network    *network.Network
 }
 
 // openSession creates everything that the supervisor holds. Init then waits for its launch.
@@ -80,6 +84,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if err := s.admit(); err != nil {
 		return err
 	}
+	s.prepareBroker()
 	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
 		return err
 	}
@@ -88,6 +93,26 @@ func (s *session) open(ctx context.Context) (err error) {
 	}
 	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Proxy: proxyConfig(c, s.events, s.stopper)})
 	return err
+}
+
+// prepareBroker decides how changes to guarded grants are judged: by the write broker, or where none
+// can run, when the staged writes are applied.
+func (s *session) prepareBroker() {
+	c := s.config
+	if s.plan.Guards == nil {
+		return
+	}
+	err := broker.Unavailable()
+	switch s.plan.Guards.Broker = err == nil; {
+	case !s.plan.HasGuardedWrites():
+	case err != nil && writeMode(c) == workspace.Direct:
+		s.events.warn(fmt.Sprintf("the write broker cannot run here (%v), so the writes are staged, and applied without the protected paths when the command ends", err))
+		c.Review, s.applyUnasked = func(context.Context, []Change) bool { return true }, true
+	case err == nil:
+		if s.brokerLock, err = workspace.OpenBrokerLock(c.stateDir); err != nil {
+			s.events.warn(fmt.Sprintf("protect and deny may not hold against two sandboxes that share this workspace (%v); set XDG_STATE_HOME to a directory that can be written", err))
+		}
+	}
 }
 
 func writeMode(c *config) workspace.Mode {
@@ -128,7 +153,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 		return err
 	}
 	s.enforce(p)
-	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors())); err != nil {
+	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors())); err != nil {
 		return err
 	}
 	p.streams.Start(streams.Limits{
@@ -198,12 +223,14 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 			return s.plan.ExplainExec(p.command(), report.Failed)
 		case report.Failed != nil:
 			return initclient.Explain(report.Failed)
+		case report.Refused != nil:
+			s.refused(report.Refused)
 		case report.Network:
 			if err := s.network.Serve(descriptors); err != nil {
 				return err
 			}
 		case report.Started != nil:
-			for _, warning := range workspace.MaskWarnings(s.plan, report.Started.Masked) {
+			for _, warning := range workspace.MaskWarnings(s.plan, report.Started) {
 				s.events.warn(warning)
 			}
 			return nil
@@ -241,6 +268,8 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 		switch report, _, err := s.init.Receive(); {
 		case err != nil:
 			return &protocol.Ended{Fault: "the sandbox's init was killed"}
+		case report.Refused != nil:
+			s.refused(report.Refused)
 		case report.Process != p.spec.ID:
 		case report.Suspended:
 			s.events.announce(Event{Kind: Suspended, Message: "the command has stopped"})
@@ -250,6 +279,10 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 			return report.Ended
 		}
 	}
+}
+
+func (s *session) refused(r *protocol.Refused) {
+	s.events.deny(policy.Access{Verb: r.Verb, Path: s.plan.Layout.Abbreviate(r.Path)}, r.Reason)
 }
 
 // usage must be called before teardown removes the cgroups.
@@ -265,6 +298,7 @@ func (s *session) teardown() {
 	if err := s.quotas.Close(); err != nil {
 		s.events.warn(fmt.Sprintf("%v; a later run removes it", err))
 	}
+	s.brokerLock.Close()
 	s.slots.Close()
 }
 

@@ -1,4 +1,4 @@
-// Package statedir finds the directory in which sbxc keeps state, journals, pools and
+// Package statedir finds the directory in which sbxc keeps state, pools and
 // the audit log.
 package statedir
 

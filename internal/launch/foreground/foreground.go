@@ -131,7 +131,7 @@ func (j *job) notify(e runner.Event) {
 		case j.suspended <- struct{}{}:
 		default:
 		}
-	case runner.Warning, runner.Denied, runner.Quarantined:
+	case runner.Warning, runner.Denied:
 		message := fmt.Sprintf("sbxc: %s: %s", e.Kind, plain.Line(e.Message))
 		j.mu.Lock()
 		defer j.mu.Unlock()

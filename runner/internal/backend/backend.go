@@ -56,6 +56,9 @@ type Traits struct {
 	// PipeFiles says that a standard stream which is a regular file must be copied through
 	// a pipe.
 	PipeFiles bool
+	// FileServerRoot is set if a file server makes the command's changes to files. It is the
+	// directory at which that server sees the sandbox's tree.
+	FileServerRoot string
 }
 
 // Request is what a back end checks.

@@ -5,8 +5,10 @@ package hostpath
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -132,3 +134,7 @@ func Open(dir int, name string, flags uint64) (int, error) {
 
 // OfDescriptor returns the path through which this process reaches an open file.
 func OfDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// Visited lists every path that the resolver has looked at. A change to any of them could change
+// where the resolved paths lead.
+func (r *Resolver) Visited() []string { return slices.Collect(maps.Keys(r.seen)) }

@@ -64,7 +64,7 @@ func (p *process) start(s *session) (err error) {
 			unix.Close(fd)
 		}
 	}
-	p.report(protocol.Report{Started: &protocol.Started{Masked: s.masked()}})
+	p.report(protocol.Report{Started: s.describeGuards()})
 	return nil
 }
 

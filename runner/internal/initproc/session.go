@@ -10,6 +10,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
 
@@ -18,10 +19,15 @@ type session struct {
 	launch *protocol.Launch
 	rules  *landlock.Ruleset
 	root   *rootfs.Root
-	// guard is nil when no guard is inside a grant, and journal is nil when nothing can be
-	// quarantined.
-	guard   *masks.Guard
-	journal *os.File
+	// guard is nil when no guard is inside a grant, and broker when none is inside a writable one.
+	guard  *masks.Guard
+	broker *broker.Broker
+	// brokerLock may be -1.
+	brokerLock int
+	// failed receives the errors after which the policy is no longer enforced.
+	failed chan error
+	// watched receives the outcome of the watcher.
+	watched chan error
 	// ioCounters is open on /proc/self/io, which includes the I/O of reaped children.
 	ioCounters int
 	streams    *stdiomount.Streams
@@ -30,10 +36,7 @@ type session struct {
 // buildSession builds the namespaces' contents, and makes the file tree init's root. It needs
 // the command's streams because they are files of the host's, and it may replace some.
 func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (s *session, err error) {
-	s = &session{launch: launch}
-	if fd := descriptors.One(protocol.Journal); fd >= 0 {
-		s.journal = os.NewFile(uintptr(fd), "journal")
-	}
+	s = &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 2), watched: make(chan error, 1)}
 	if err := s.setUpIdentity(); err != nil {
 		return nil, &protocol.Failure{Stage: protocol.StageNamespaces, Message: err.Error()}
 	}
@@ -105,51 +108,4 @@ func (s *session) allowStreams(stdio *[3]int) error {
 		}
 	}
 	return nil
-}
-
-func (s *session) applyGuards(channel *protocol.Channel) (err error) {
-	if s.launch.Guards == nil {
-		return nil
-	}
-	s.guard, err = masks.Apply(s.root, s.launch.Guards, func(q protocol.Quarantine) {
-		// If the supervisor is gone, the reader of orders notices.
-		_ = protocol.Send(channel, &protocol.Report{Quarantined: &q})
-	})
-	if err == nil && s.journal != nil {
-		err = s.guard.Record(s.journal, s.launch.Guards)
-	}
-	return err
-}
-
-// masked lists the denied paths that existed at launch.
-func (s *session) masked() []string {
-	if s.guard == nil {
-		return nil
-	}
-	return s.guard.Masked()
-}
-
-// watchGuards keeps the guards in force, and calls failed if it no longer can. The returned
-// function handles the last changes, and says whether the guards held throughout.
-func (s *session) watchGuards(failed func(error)) (finish func() error) {
-	if s.guard == nil {
-		return func() error { return nil }
-	}
-	done := make(chan error, 1)
-	go func() {
-		err := s.guard.Watch()
-		if err != nil {
-			failed(err)
-		}
-		done <- err
-	}()
-	return func() error {
-		s.guard.Finish()
-		err := <-done
-		if err == nil && s.journal != nil {
-			// An empty journal leaves no work for a later run.
-			_ = s.journal.Truncate(0)
-		}
-		return err
-	}
 }

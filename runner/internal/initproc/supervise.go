@@ -13,7 +13,7 @@ import (
 )
 
 // killTimeout is how long init tries to kill the workload one process at a time. After it
-// init exits, which kills them all at once, and the journal covers the guards.
+// init exits, which kills them all at once.
 const killTimeout = 2 * time.Second
 
 // supervise enforces the session's limits until the command has ended, kills what is left,
@@ -27,7 +27,7 @@ func supervise(s *session, p *process) *protocol.Ended {
 	if limits != (protocol.Watchdog{}) {
 		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
 	}
-	finishGuards := s.watchGuards(func(err error) { p.kill(endCause{fault: err.Error()}) })
+	go func() { p.kill(endCause{fault: (<-s.failed).Error()}) }()
 
 	status := p.wait(s)
 	if watchdog.ExceedsProcesses(proc, limits) {
@@ -39,7 +39,7 @@ func supervise(s *session, p *process) *protocol.Ended {
 		ended.Status = syscall.WaitStatus(unix.SIGKILL)
 		return ended
 	}
-	if err := finishGuards(); err != nil {
+	if err := s.finishGuards(); err != nil {
 		ended.Fault = err.Error()
 	}
 	if p.Outcome != nil && ended.Quota == "" && ended.Fault == "" {

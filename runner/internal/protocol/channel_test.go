@@ -16,7 +16,7 @@ func TestDescriptorsArriveUnderTheirNames(t *testing.T) {
 	defer sender.Close()
 	defer receiver.Close()
 	var sent Descriptors
-	for i, name := range []DescriptorName{CgroupTasks, Journal, CgroupTasks} {
+	for i, name := range []DescriptorName{CgroupTasks, BrokerLock, CgroupTasks} {
 		file, err := os.CreateTemp(t.TempDir(), "")
 		if err != nil {
 			t.Fatal(err)
@@ -34,7 +34,7 @@ func TestDescriptorsArriveUnderTheirNames(t *testing.T) {
 	if err != nil || order.Process != 7 || order.Signal != unix.SIGTERM {
 		t.Fatalf("received %+v, %v", order, err)
 	}
-	fds := append(got.All(CgroupTasks), got.One(Journal))
+	fds := append(got.All(CgroupTasks), got.One(BrokerLock))
 	defer closeAll(fds)
 	for i, want := range []int64{0, 2, 1} {
 		var stat unix.Stat_t

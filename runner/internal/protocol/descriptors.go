@@ -14,8 +14,8 @@ const (
 	CgroupDir
 	// CgroupTasks is the tasks file of a cgroup v1 directory. There is one for each hierarchy.
 	CgroupTasks
-	// Journal is the crash journal.
-	Journal
+	// BrokerLock is the file that all of a user's write brokers lock.
+	BrokerLock
 	// ProxySocket is a socket that init opened for the egress proxy.
 	ProxySocket
 )

@@ -69,4 +69,6 @@ type Guards struct {
 	Guards []policy.Guard
 	// Sockets asks init to mask the host's sockets inside grants.
 	Sockets bool
+	// Broker says that a write broker can run. Without one, the supervisor stages the writes.
+	Broker bool
 }

@@ -11,12 +11,12 @@ import (
 // Report is a message from init. One field other than Process is set.
 type Report struct {
 	// Process is the process that the report is about. It is zero for Network and
-	// Quarantined, which are about the session.
+	// Refused, which are about the session.
 	Process ProcessID
 
 	// Network comes before Started, and carries the egress proxy's sockets.
-	Network     bool
-	Quarantined *Quarantine
+	Network bool
+	Refused *Refused
 
 	Started   *Started
 	Failed    *Failure
@@ -27,8 +27,8 @@ type Report struct {
 
 // Started says that the command is running.
 type Started struct {
-	// Masked lists the denied paths that existed at launch.
-	Masked []string
+	// Masked lists the denied paths that existed at launch, and Hidden the directories that could not be listed.
+	Masked, Hidden []string
 }
 
 // Stage is a step of a launch.
@@ -62,8 +62,11 @@ func FailureOf(err error) *Failure {
 	return &Failure{Message: err.Error()}
 }
 
-// Quarantine says that a protected path appeared, and was renamed.
-type Quarantine struct{ Path, To, Rule string }
+// Refused is a change that the write broker refused.
+type Refused struct {
+	Verb         policy.Verb
+	Path, Reason string
+}
 
 // Ended says that the command has ended.
 type Ended struct {

@@ -87,7 +87,9 @@ func (p *planner) needsGuards() bool {
 	})
 }
 
-// CanQuarantine reports whether a protected path might appear during the run.
-func (p *Plan) CanQuarantine() bool {
-	return p.Guards != nil && slices.ContainsFunc(p.guards, func(g policy.Guard) bool { return g.Kind == policy.PathProtect && !g.Exact })
+// HasGuardedWrites reports whether a guard may apply in a writable grant of the host's files.
+func (p *Plan) HasGuardedWrites() bool {
+	return p.Guards != nil && slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
+		return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayWrite) && !r.Grants[0].System
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/gitdir"
 )
@@ -15,9 +16,25 @@ import (
 // maxNamed bounds the files that one warning names.
 const maxNamed = 3
 
-// MaskWarnings describes the ways in which the content of masked files can still be read.
-func MaskWarnings(plan *resolve.Plan, masked []string) []string {
-	return slices.DeleteFunc([]string{hardLinkWarning(plan, masked), trackedWarning(plan, masked)}, func(s string) bool { return s == "" })
+// MaskWarnings describes the ways in which the content of masked files can still be read, and what was
+// hidden that the policy grants.
+func MaskWarnings(plan *resolve.Plan, started *protocol.Started) []string {
+	warnings := []string{hardLinkWarning(plan, started.Masked), trackedWarning(plan, started.Masked)}
+	if len(started.Hidden) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s cannot be listed, so denied files in it cannot be found, and all of it is hidden", nameSome(plan, started.Hidden)))
+	}
+	return slices.DeleteFunc(warnings, func(s string) bool { return s == "" })
+}
+
+func nameSome(plan *resolve.Plan, paths []string) string {
+	var names []string
+	for _, abs := range paths[:min(len(paths), maxNamed)] {
+		names = append(names, string(plan.Layout.Abbreviate(abs)))
+	}
+	if len(paths) > maxNamed {
+		names = append(names, "and more")
+	}
+	return strings.Join(names, ", ")
 }
 
 // hardLinkWarning looks for a denied file with hard links, since a rule covers only a name.
@@ -49,14 +66,7 @@ func trackedWarning(plan *resolve.Plan, masked []string) string {
 	if len(tracked) == 0 {
 		return ""
 	}
-	var names []string
-	for _, abs := range tracked[:min(len(tracked), maxNamed)] {
-		names = append(names, string(plan.Layout.Abbreviate(abs)))
-	}
-	if len(tracked) > maxNamed {
-		names = append(names, "and more")
-	}
-	return fmt.Sprintf("git tracks the denied %s: git cannot read it inside, and its committed contents can still be read from .git", strings.Join(names, ", "))
+	return fmt.Sprintf("git tracks the denied %s: git cannot read it inside, and its committed contents can still be read from .git", nameSome(plan, tracked))
 }
 
 // WorktreeHint returns advice for a workspace that is a git worktree whose repository the

@@ -43,7 +43,7 @@ type config struct {
 // Traits implements [backend.Backend]. gVisor reads and writes a file from its start,
 // whatever the descriptor's offset, hence PipeFiles.
 func (Backend) Traits() backend.Traits {
-	return backend.Traits{Name: name, Isolation: policy.GVisor, Runtime: true, MapToRoot: true, NoLandlock: true, PipeFiles: true}
+	return backend.Traits{Name: name, Isolation: policy.GVisor, Runtime: true, MapToRoot: true, NoLandlock: true, PipeFiles: true, FileServerRoot: "/root"}
 }
 
 // Budget implements [backend.Backend].

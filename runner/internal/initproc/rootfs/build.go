@@ -27,6 +27,9 @@ type Root struct {
 	// Scratch is open on the file system behind all scratch, or negative.
 	Scratch int
 
+	// Twin is open on the writable copy of the tree, once MakeTwin has made one.
+	Twin int
+
 	// Host is open on the host's root if that was kept for a runtime, or negative.
 	Host int
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +29,8 @@ type Watcher struct {
 	// closing makes Run return without handling the events that remain.
 	closing atomic.Bool
 	running sync.WaitGroup
+	// handling is set from before a read until its events are handled, and stopped once Run has returned.
+	handling, stopped atomic.Bool
 
 	mu sync.Mutex
 	// fd is the inotify descriptor, and wake an eventfd that interrupts Run's poll.
@@ -94,10 +97,12 @@ func (w *Watcher) Run(handle func(Event) error) error {
 	w.running.Add(1)
 	w.mu.Unlock()
 	defer w.running.Done()
+	defer w.stopped.Store(true)
 
 	buffer := make([]byte, 64<<10)
 	fds := []unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}, {Fd: int32(w.wake), Events: unix.POLLIN}}
 	for {
+		w.handling.Store(false)
 		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil {
@@ -106,6 +111,7 @@ func (w *Watcher) Run(handle func(Event) error) error {
 		// The queue is read after the wake-up is seen. So if it is empty, every event
 		// from before the call to Finish has been handled.
 		woken := fds[1].Revents != 0
+		w.handling.Store(true)
 		n, err := unix.Read(w.fd, buffer)
 		switch {
 		case errors.Is(err, unix.EAGAIN) && woken:
@@ -122,6 +128,19 @@ func (w *Watcher) Run(handle func(Event) error) error {
 			if err := handle(event); err != nil {
 				return err
 			}
+		}
+	}
+}
+
+// CatchUp waits until at most backlog bytes of events are queued. For a backlog of zero it also waits
+// until they have been handled. Run must be called, now or later.
+func (w *Watcher) CatchUp(backlog int) {
+	w.mu.Lock()
+	fd, open := w.fd, w.open
+	w.mu.Unlock()
+	for ; open && !w.stopped.Load(); time.Sleep(20 * time.Microsecond) {
+		if queued, err := unix.IoctlGetUint32(fd, unix.TIOCINQ); err != nil || int(queued) <= backlog && (backlog > 0 || !w.handling.Load()) {
+			return
 		}
 	}
 }

@@ -1,16 +1,16 @@
-// Package masks enforces guards, which are the deny and protect entries inside a grant. Mounts
-// enforce them for the paths that exist at launch, and an inotify watcher for those that
-// appear or are replaced later.
+// Package masks hides denied files: by a mount for those that exist at launch, and with an inotify
+// watcher for those that the host creates later. On the way it finds the guarded links, whose targets
+// the write broker must guard too. It never changes a file.
 //
-// To mask a path is to mount an inaccessible file or directory over it. To pin a path is to
-// make it a mount point, which cannot be renamed, removed or replaced. To quarantine a path is
-// to rename it to NAME.sbxc-quarantine.
+// To mask a path is to mount an inaccessible file or directory over it. Where no broker decides changes,
+// it also mounts protected paths read-only, and pins their parents: a mount point cannot be renamed.
 package masks
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,119 +18,158 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/inotify"
+	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
 
-// replacementGrace is how long a protected file may be missing and still count as replaced by
-// the host. Some editors save a file by moving it aside and writing a new one.
-const replacementGrace = 50 * time.Millisecond
-
-// Guard enforces the guards of one sandbox. It runs in the sandbox's init.
+// Guard keeps the masks of one sandbox in place. It runs in the sandbox's init.
 type Guard struct {
-	rules
-	root    *rootfs.Root
-	watcher *watcher
-	walker  walker
-	notify  func(protocol.Quarantine)
+	Rules *rules.Rules
+	// Brokered holds the regions that are now read-only, and whose changes a broker must make.
+	Brokered map[*policy.Region]bool
+	// Masked lists the denied paths that existed at launch, and Hidden the directories that could not be listed.
+	Masked, Hidden []string
 
+	root     *rootfs.Root
+	watcher  *watcher
+	walker   walker
 	launched bool
-	masked   []string
-	// protected holds the protected paths that existed at launch. The value is the time at
-	// which the host removed the path, or zero while it exists.
-	protected map[string]time.Time
-	// linkTargets maps the target of each guarded symbolic link to its guard, and the target's
-	// ancestor directories to nil.
-	linkTargets map[string]*policy.Guard
 }
 
-// Apply mounts the guards on the paths that exist, and starts to queue changes for
-// [Guard.Watch].
-func Apply(root *rootfs.Root, guards *protocol.Guards, notify func(protocol.Quarantine)) (*Guard, error) {
-	g := &Guard{
-		rules: newRules(guards), root: root, notify: notify, watcher: newWatcher(),
-		protected: map[string]time.Time{}, linkTargets: map[string]*policy.Guard{},
-	}
+// Apply mounts the guards on the paths that exist, and starts to queue changes for [Guard.Watch].
+func Apply(root *rootfs.Root, guards *protocol.Guards) (*Guard, error) {
+	g := &Guard{Rules: rules.New(guards), root: root, watcher: newWatcher()}
 	g.walker = walker{beforeRead: g.watcher.add, findSockets: guards.Sockets}
-	if err := root.PrepareGuards(); err != nil {
-		return nil, fmt.Errorf("preparing masks: %w", err)
-	}
 	starts := []entry{g.entryAt("/")}
-	for _, region := range g.tree.Regions() {
+	for _, region := range g.Rules.Tree.Regions() {
 		if guards.Sockets && grantedByPolicy(region) && (region.Parent == nil || !grantedByPolicy(region.Parent)) {
 			starts = append(starts, g.entryAt(region.Path))
 		}
 	}
-	err := g.scan(starts...)
+	found, err := g.find(starts...)
+	if err != nil {
+		return nil, err
+	}
+	if guards.Broker {
+		g.Brokered = g.Rules.Brokered()
+	}
+	var dirs []string
+	for region := range g.Brokered {
+		dirs = append(dirs, region.Path)
+	}
+	if err := errors.Join(root.MakeTwin(dirs), root.PrepareGuards()); err != nil {
+		return nil, fmt.Errorf("preparing masks: %w", err)
+	}
+	err = g.enforceAll(found)
 	g.launched, g.walker.findSockets = true, false
 	return g, err
 }
 
-// Masked lists the denied paths that were found at launch.
-func (g *Guard) Masked() []string { return g.masked }
+// entryAt returns the entry for a path whose file type is not known yet.
+func (g *Guard) entryAt(abs string) entry {
+	if abs == "/" {
+		return entry{Position: g.Rules.At(abs), kind: unix.DT_DIR}
+	}
+	return entry{Position: g.Rules.At(path.Dir(abs))}.child(path.Base(abs), unix.DT_UNKNOWN)
+}
 
-func (g *Guard) scan(starts ...entry) error {
-	found, err := g.walker.walk(starts...)
-	for i := 0; i < len(found) && err == nil; i++ {
-		if err = g.enforce(found[i]); vanished(err) {
-			err = nil
-		} else if err != nil {
-			err = fmt.Errorf("enforcing deny and protect on %s: %w", found[i].path, err)
+// find walks from some entries, and on from the target of each guarded link that it meets.
+func (g *Guard) find(starts ...entry) (all []entry, err error) {
+	for len(starts) > 0 {
+		found, err := g.walker.walk(starts...)
+		if err != nil {
+			return nil, err
+		}
+		all, starts = append(all, found...), nil
+		for _, e := range found {
+			if e.unlistable {
+				g.Rules.Hide(e.Path)
+			} else if target := g.followLink(e); target != "" {
+				// The target may not exist yet, so its parents are watched.
+				for dir := target; dir != "/"; {
+					dir = path.Dir(dir)
+					if err := g.watcher.add(g.entryAt(dir)); errors.Is(err, inotify.ErrUnavailable) {
+						return nil, err
+					}
+				}
+				starts = append(starts, g.entryAt(target))
+			}
 		}
 	}
-	return err
+	return all, nil
+}
+
+// followLink extends the guards of a symbolic link to its target, if that is in one of the policy's
+// grants, or in scratch or state. It returns a target that is new.
+func (g *Guard) followLink(e entry) string {
+	if e.kind != unix.DT_LNK || e.Guard() == nil && !e.LeadsToGuard() {
+		return ""
+	}
+	var resolver hostpath.Resolver
+	target := resolver.Resolve(e.Path).Path
+	if region := g.Rules.Tree.At(target).Region(); !grantedByPolicy(region) && !region.Private() {
+		target = ""
+	}
+	if !g.Rules.AddLink(e.Position, target, resolver.Visited()) {
+		return ""
+	}
+	return target
+}
+
+func (g *Guard) scan(starts ...entry) error {
+	found, err := g.find(starts...)
+	if err != nil {
+		return err
+	}
+	return g.enforceAll(found)
+}
+
+func (g *Guard) enforceAll(found []entry) error {
+	for _, e := range found {
+		// A path inside a directory that was masked just now cannot be reached, and needs no mount.
+		if err := g.enforce(e); err != nil && !vanished(err) && (!errors.Is(err, fs.ErrPermission) || !g.Rules.At(path.Dir(e.Path)).Denied()) {
+			return fmt.Errorf("enforcing deny and protect on %s: %w", e.Path, err)
+		}
+	}
+	return nil
 }
 
 func (g *Guard) enforce(e entry) error {
-	region := e.cursor.Region()
-	writable := region.Rights.Has(policy.MayWrite)
+	region := e.Region()
 	switch {
 	case region.Backing == policy.BackedByNothing:
 		return nil
-	case e.unlistable, e.kind == unix.DT_SOCK && !g.launched && grantedByPolicy(region) && !region.Rights.Has(policy.MayConnect):
-		return g.root.Mask(e.path)
-	case e.guardRoot != nil && e.guardRoot.Kind == policy.PathDeny:
-		return g.deny(e)
-	case e.guardRoot != nil && !writable:
-		return g.followLink(e)
-	case !writable || e.cursor.Guard() != nil && e.guardRoot == nil:
+	case e.unlistable:
+		g.note(&g.Hidden, e.Path)
+		return g.root.Mask(e.Path)
+	case e.kind == unix.DT_SOCK && !g.launched && grantedByPolicy(region) && !region.Rights.Has(policy.MayConnect):
+		return g.root.Mask(e.Path)
+	case e.guardRoot != nil && e.Denied():
+		g.note(&g.Masked, e.Path)
+		return errors.Join(g.root.Mask(e.Path), g.pin(path.Dir(e.Path)))
+	case !g.writableDirectly(region) || e.Guard() != nil && e.guardRoot == nil:
 		return nil
+	case e.ProtectedBy(e.kind == unix.DT_DIR) != nil:
+		return errors.Join(g.root.Protect(e.Path), g.pin(path.Dir(e.Path)))
+	case e.Pinned():
+		return g.pin(e.Path)
 	}
-	if guard := g.protection(e); guard != nil {
-		return g.protect(e, guard)
-	}
-	return g.pin(e.path)
+	return nil
 }
 
-func (g *Guard) deny(e entry) error {
-	if err := g.followLink(e); err != nil {
-		return err
-	}
+func (g *Guard) note(list *[]string, abs string) {
 	if !g.launched {
-		g.masked = append(g.masked, e.path)
+		*list = append(*list, abs)
 	}
-	if err := g.root.Mask(e.path); err != nil {
-		return err
-	}
-	return g.pin(path.Dir(e.path))
 }
 
-func (g *Guard) protect(e entry, guard *policy.Guard) error {
-	if removedAt, known := g.protected[e.path]; g.launched && (!known || !removedAt.IsZero() && time.Since(removedAt) > replacementGrace) {
-		delete(g.protected, e.path)
-		return quarantine(e.path, guard, g.notify)
-	}
-	g.protected[e.path] = time.Time{}
-	if err := g.followLink(e); err != nil {
-		return err
-	}
-	if err := g.root.Protect(e.path); err != nil {
-		return err
-	}
-	return g.pin(path.Dir(e.path))
+func (g *Guard) writableDirectly(region *policy.Region) bool {
+	return region.Rights.Has(policy.MayWrite) && !rules.InBrokered(g.Brokered, region)
 }
 
-// pin pins a path and those of its ancestors that the workload could rename.
+// pin pins a path and those of its parents that the workload could rename without the broker.
 func (g *Guard) pin(abs string) error {
-	if abs == "/" || !g.tree.At(abs).Region().Rights.Has(policy.MayWrite) {
+	if abs == "/" || !g.writableDirectly(g.Rules.Tree.At(abs).Region()) {
 		return nil
 	}
 	if err := g.pin(path.Dir(abs)); err != nil {
@@ -139,80 +178,21 @@ func (g *Guard) pin(abs string) error {
 	return g.root.Pin(abs)
 }
 
-// followLink extends the guard on a symbolic link to the link's target, if the target is in
-// one of the policy's grants, or in scratch or state.
-func (g *Guard) followLink(e entry) error {
-	if e.kind != unix.DT_LNK || e.guardRoot == nil {
-		return nil
-	}
-	target := new(hostpath.Resolver).Resolve(e.path).Path
-	if region := g.tree.At(target).Region(); !grantedByPolicy(region) && !region.Private() || g.linkTargets[target] != nil {
-		return nil
-	}
-	g.linkTargets[target] = e.guardRoot
-	for dir := path.Dir(target); ; dir = path.Dir(dir) {
-		if _, known := g.linkTargets[dir]; !known {
-			g.linkTargets[dir] = nil
-		}
-		if err := g.watcher.add(g.entryAt(dir)); err != nil && !vanished(err) {
-			return err
-		}
-		if dir == "/" {
-			return g.scanLinkTargets(target)
-		}
-	}
-}
-
-// scanLinkTargets enforces the guards on the link targets at and beneath a path.
-func (g *Guard) scanLinkTargets(abs string) error {
-	for target, guard := range g.linkTargets {
-		if !policy.Within(target, abs) {
-			continue
-		}
-		e := g.entryAt(target)
-		var err error
-		if e.guardRoot = guard; guard != nil {
-			err = g.scan(e)
-		} else {
-			err = g.watcher.add(e)
-		}
-		if err != nil && !vanished(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// handleChange handles a name that was added to or removed from a watched directory.
-func (g *Guard) handleChange(e entry, removed bool) error {
-	if removed {
-		if _, known := g.protected[e.path]; known {
-			g.protected[e.path] = time.Now()
-		}
-		return nil
-	}
-	if _, known := g.linkTargets[e.path]; known {
-		if err := g.scanLinkTargets(e.path); err != nil {
-			return err
-		}
-	}
-	if e.kind != unix.DT_DIR && !g.walker.needsMount(e) {
-		return nil
-	}
-	e.kind = unix.DT_UNKNOWN
-	return g.scan(e)
-}
-
-// Watch enforces the guards on every change until Finish is called. After an error the guards
-// are no longer enforced, and the caller must stop the workload.
+// Watch masks what the host creates until Finish is called. After an error denied files are no longer
+// masked, and the caller must stop the workload.
 func (g *Guard) Watch() error {
-	return g.watcher.run(g.handleChange, func() error {
-		if err := g.scanLinkTargets("/"); err != nil {
-			return err
+	added := func(e entry) error {
+		if e.kind != unix.DT_DIR && e.Guard() == nil && !e.LeadsToGuard() && !e.Pinned() {
+			return nil
 		}
-		return g.scan(g.entryAt("/"))
-	})
+		e.kind = unix.DT_UNKNOWN
+		return g.scan(e)
+	}
+	return g.watcher.run(g.Rules, added, func() error { return g.scan(g.entryAt("/")) })
 }
+
+// CatchUp waits until at most backlog bytes of events are left to handle.
+func (g *Guard) CatchUp(backlog int) { g.watcher.events.CatchUp(backlog) }
 
 // Finish makes Watch return once it has handled every change made so far.
 func (g *Guard) Finish() { g.watcher.events.Finish() }

@@ -14,31 +14,27 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
 
 // entry is a directory entry, with its position in the policy's path tree.
 type entry struct {
-	path   string
-	cursor policy.Cursor
+	rules.Position
 	// kind is a DT_* constant.
 	kind uint8
 	// guardRoot is the guard that matches this path itself and not an ancestor, if there is
 	// one.
 	guardRoot *policy.Guard
-	// unlistable marks a directory that can be searched, but not listed or watched.
+	// unlistable marks a directory that cannot be listed or watched.
 	unlistable bool
 }
 
 func (e entry) child(name string, kind uint8) entry {
-	c := entry{path: strings.TrimSuffix(e.path, "/") + "/" + name, cursor: e.cursor.Child(name), kind: kind}
-	if guard := c.cursor.Guard(); guard != e.cursor.Guard() {
+	c := entry{Position: e.Child(name), kind: kind}
+	if guard := c.Guard(); guard != e.Guard() {
 		c.guardRoot = guard
 	}
 	return c
-}
-
-func (e entry) denied() bool {
-	return e.cursor.Guard() != nil && e.cursor.Guard().Kind == policy.PathDeny
 }
 
 // walker finds the paths that need a mount. It lists a directory only if a glob can match in
@@ -68,18 +64,19 @@ func (w *walker) walk(starts ...entry) ([]entry, error) {
 		w.visit(start, reader)
 	}
 	w.running.Wait()
-	slices.SortFunc(w.found, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	slices.SortFunc(w.found, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
 	return w.found, w.err
 }
 
 func (w *walker) needsMount(e entry) bool {
-	return e.guardRoot != nil || e.cursor.Pinned() || w.findSockets && e.kind == unix.DT_SOCK
+	return e.guardRoot != nil || e.Pinned() || e.kind == unix.DT_LNK && (e.Guard() != nil || e.LeadsToGuard()) ||
+		w.findSockets && e.kind == unix.DT_SOCK
 }
 
 func (w *walker) visit(e entry, reader *dirReader) {
 	if e.kind == unix.DT_UNKNOWN {
 		var stat unix.Stat_t
-		if err := unix.Lstat(e.path, &stat); err != nil {
+		if err := unix.Lstat(e.Path, &stat); err != nil {
 			w.fail(e, err)
 			return
 		}
@@ -88,7 +85,7 @@ func (w *walker) visit(e entry, reader *dirReader) {
 	if w.needsMount(e) {
 		w.report(e)
 	}
-	if e.kind != unix.DT_DIR || e.denied() {
+	if e.kind != unix.DT_DIR || e.Denied() {
 		return
 	}
 	children, err := w.children(e, reader)
@@ -119,8 +116,10 @@ func (w *walker) visitInParallel(e entry) bool {
 
 // children returns the entries of a directory that must be visited.
 func (w *walker) children(e entry, reader *dirReader) (children []entry, err error) {
-	names, anywhere := e.cursor.Beneath()
-	anywhere = anywhere || w.findSockets && grantedByPolicy(e.cursor.Region())
+	names, anywhere := e.Beneath()
+	// A protected directory may contain links at any depth. An exact guard is on a file of sbxc's own.
+	anywhere = anywhere || e.Guard() != nil && !e.Guard().Exact && grantedByPolicy(e.Region())
+	anywhere = anywhere || w.findSockets && grantedByPolicy(e.Region())
 	if len(names) == 0 && !anywhere {
 		return nil, nil
 	}
@@ -128,12 +127,19 @@ func (w *walker) children(e entry, reader *dirReader) (children []entry, err err
 		return nil, err
 	}
 	if !anywhere {
+		if err := unix.Faccessat2(unix.AT_FDCWD, e.Path, unix.X_OK, unix.AT_EACCESS); err != nil {
+			return nil, err
+		}
 		for _, name := range names {
 			children = append(children, e.child(name, unix.DT_UNKNOWN))
 		}
 		return children, nil
 	}
-	err = reader.list(e.path, func(name string, kind uint8) {
+	// The paths of the entries could not be masked, since the kernel takes none so long.
+	if len(e.Path) >= unix.PathMax-unix.NAME_MAX-2 {
+		return nil, fs.ErrPermission
+	}
+	err = reader.list(e.Path, func(name string, kind uint8) {
 		if child := e.child(name, kind); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN || w.needsMount(child) {
 			children = append(children, child)
 		}
@@ -156,17 +162,20 @@ func (w *walker) report(e entry) {
 func (w *walker) fail(e entry, err error) {
 	switch {
 	case vanished(err):
-	case errors.Is(err, fs.ErrPermission):
-		// The workload cannot enter a directory that init cannot enter, so that needs no mask.
-		if e.kind == unix.DT_DIR && unix.Access(e.path, unix.X_OK) == nil {
+	case errors.Is(err, fs.ErrPermission) && e.kind == unix.DT_DIR:
+		// A directory that nobody can enter needs no mask, unless the workload could open it with chmod.
+		var stat unix.Stat_t
+		if unix.Access(e.Path, unix.X_OK) == nil || unix.Lstat(e.Path, &stat) == nil && int(stat.Uid) == unix.Geteuid() && e.Region().Rights.Has(policy.MayWrite) {
 			e.unlistable = true
 			w.report(e)
 		}
+	// The workload can have closed the entry's parent only in a writable region, and could open it again.
+	case errors.Is(err, fs.ErrPermission) && (!e.Region().Rights.Has(policy.MayWrite) || e.Guard() != nil && !e.Denied()):
 	default:
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.err == nil {
-			w.err = fmt.Errorf("looking for protected and denied paths in %s: %w", e.path, err)
+			w.err = fmt.Errorf("looking for protected and denied paths in %s: %w", e.Path, err)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/workspace/inotify"
+	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
 
 // maxPathsPerWatch limits the paths that are remembered for one directory. A directory
@@ -21,32 +22,32 @@ type watcher struct {
 	// mu guards dirs against the goroutines of a walk. run does not take it, because
 	// every walk has ended before the next event is handled.
 	mu   sync.Mutex
-	dirs map[inotify.WatchID][]entry
+	dirs map[inotify.WatchID][]string
 }
 
 func newWatcher() *watcher {
-	return &watcher{events: inotify.New(inotify.Added | inotify.Removed), dirs: map[inotify.WatchID][]entry{}}
+	return &watcher{events: inotify.New(inotify.Added), dirs: map[inotify.WatchID][]string{}}
 }
 
 // add watches a directory, unless neither the host nor the workload can change it.
 func (w *watcher) add(dir entry) error {
-	if region := dir.cursor.Region(); region.Backing != policy.BackedByHost && !region.Private() {
+	if region := dir.Region(); region.Backing != policy.BackedByHost && !region.Private() {
 		return nil
 	}
-	id, err := w.events.Add(dir.path)
+	id, err := w.events.Add(dir.Path)
 	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(w.dirs[id]), func(e entry) bool { return e.path == dir.path })
-	w.dirs[id] = append(others[max(0, len(others)+1-maxPathsPerWatch):], dir)
+	others := slices.DeleteFunc(slices.Clone(w.dirs[id]), func(abs string) bool { return abs == dir.Path })
+	w.dirs[id] = append(others[max(0, len(others)+1-maxPathsPerWatch):], dir.Path)
 	return nil
 }
 
-// run calls changed for each name that is added or removed, once for each known path of
+// run calls added for each name that is added, once for each known path of
 // its directory. It calls rescan when the kernel has dropped events.
-func (w *watcher) run(changed func(e entry, removed bool) error, rescan func() error) error {
+func (w *watcher) run(r *rules.Rules, added func(entry) error, rescan func() error) error {
 	return w.events.Run(func(event inotify.Event) error {
 		switch event.Kind {
 		case inotify.Overflow:
@@ -60,7 +61,7 @@ func (w *watcher) run(changed func(e entry, removed bool) error, rescan func() e
 			kind = unix.DT_DIR
 		}
 		for _, dir := range w.dirs[event.Watch] {
-			if err := changed(dir.child(event.Name, kind), event.Kind == inotify.Removed); err != nil {
+			if err := added(entry{Position: r.At(dir)}.child(event.Name, kind)); err != nil {
 				return err
 			}
 		}

@@ -1,0 +1,55 @@
+package initproc
+
+import (
+	"github.com/sbxc/sbxc/runner/internal/backend/registry"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
+	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
+)
+
+// applyGuards masks the denied files, and starts the watcher and the write broker. It must be called
+// on the goroutine that starts the command, which inherits the broker's filter from its thread.
+func (s *session) applyGuards(channel *protocol.Channel) (err error) {
+	if s.launch.Guards == nil {
+		return nil
+	}
+	if s.guard, err = masks.Apply(s.root, s.launch.Guards); err != nil {
+		return err
+	}
+	go func() {
+		err := s.guard.Watch()
+		if s.watched <- err; err != nil {
+			s.failed <- err
+		}
+	}()
+	if len(s.guard.Brokered) == 0 {
+		return nil
+	}
+	s.broker, err = broker.Start(broker.Config{
+		Rules: s.guard.Rules, Brokered: s.guard.Brokered, Twin: s.root.Twin, Proc: s.root.Proc, Lock: s.brokerLock,
+		FileSize: s.launch.FileSize, ServerRoot: registry.Named(s.launch.Backend.Name).Traits().FileServerRoot, CatchUp: s.guard.CatchUp,
+		// If the supervisor is gone, the reader of orders notices.
+		Refused: func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
+	}, func(err error) { s.failed <- err })
+	return err
+}
+
+// describeGuards returns what the supervisor may want to warn of.
+func (s *session) describeGuards() *protocol.Started {
+	if s.guard == nil {
+		return &protocol.Started{}
+	}
+	return &protocol.Started{Masked: s.guard.Masked, Hidden: s.guard.Hidden}
+}
+
+// finishGuards waits for the last change, and says whether denied files were masked throughout.
+func (s *session) finishGuards() error {
+	if s.broker != nil {
+		s.broker.Finish()
+	}
+	if s.guard == nil {
+		return nil
+	}
+	s.guard.Finish()
+	return <-s.watched
+}

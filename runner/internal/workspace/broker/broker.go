@@ -1,0 +1,168 @@
+// Package broker decides each change to a guarded grant before it happens.
+//
+// The workload sees such a grant through a read-only mount. A seccomp filter sends the system calls that
+// change files to the broker, a thread of init. It copies the call's arguments once, resolves the path,
+// asks package rules about the real name, and makes the change itself in a writable twin of the tree.
+// It lets every other call continue, which is safe: if the workload then swaps the path, the mount refuses.
+//
+// One thread makes all the changes, so that nothing the workload does can come between a decision and its change.
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
+)
+
+// The watcher may be this many bytes of events behind, which is checked once in so many calls.
+const maxBacklog, backlogInterval = 16 << 10, 64
+
+// Config is what a broker works with.
+type Config struct {
+	Rules    *rules.Rules
+	Brokered map[*policy.Region]bool
+	// Twin is open on the writable copy of the tree, and Proc on the sandbox's /proc.
+	Twin, Proc int
+	// Lock is open on a file that the user's other brokers lock too, or is -1.
+	Lock int
+	// FileSize is quota.file_size, or zero.
+	FileSize uint64
+	// ServerRoot is set if the calls come from a file server, and not from the workload. It is the
+	// directory at which that server sees the sandbox's tree.
+	ServerRoot string
+	// CatchUp waits until the watcher has at most so many bytes of events left.
+	CatchUp func(backlog int)
+	Refused func(*protocol.Refused)
+}
+
+// Broker serves the processes that one thread of init starts.
+type Broker struct {
+	Config
+	listener listener
+	// starter is that thread, whose own calls are never brokered.
+	starter int
+	// twinMounts are the mount ids of the brokered regions in the twin.
+	twinMounts map[uint64]bool
+
+	// busy is held while a call is handled. The fields below belong to the broker's thread.
+	busy  sync.Mutex
+	calls int
+	// chrooted says that some process may have a root directory of its own.
+	chrooted bool
+	umasks   umasks
+	// ownLinks holds the files whose hard links this run made.
+	ownLinks map[inode]bool
+	// undelivered holds each thread's last reply, if a signal kept it from arriving.
+	undelivered map[uint32]*call
+}
+
+// Start installs the filter on the calling thread, to which the goroutine stays locked. Every process that
+// this thread starts from now on is served. failed is called if the broker cannot go on.
+func Start(config Config, failed func(error)) (*Broker, error) {
+	runtime.LockOSThread()
+	b := &Broker{Config: config, starter: unix.Gettid(), twinMounts: map[uint64]bool{}, ownLinks: map[inode]bool{}, undelivered: map[uint32]*call{}}
+	for region := range b.Brokered {
+		var stat unix.Statx_t
+		if err := unix.Statx(b.Twin, "."+region.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MNT_ID, &stat); err != nil {
+			return nil, fmt.Errorf("cannot start the write broker: statx %s: %w", region.Path, err)
+		}
+		b.twinMounts[stat.Mnt_id] = true
+	}
+	var err error
+	if b.listener, err = listen(); err != nil {
+		return nil, fmt.Errorf("cannot start the write broker: %w", err)
+	}
+	go func() { failed(fmt.Errorf("the write broker stopped: %w", b.serve())) }()
+	return b, nil
+}
+
+// Finish waits for the change that is under way, and lets no other begin.
+func (b *Broker) Finish() { b.busy.Lock() }
+
+func (b *Broker) serve() error {
+	// The thread gets its own umask, working directory and capabilities, so it must never be reused.
+	runtime.LockOSThread()
+	// With /proc as the working directory, self/fd/N names a descriptor in any system call.
+	if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Fchdir(b.Proc), setCapabilities(callerCapabilities)); err != nil {
+		return err
+	}
+	for {
+		c := &call{broker: b}
+		if err := b.listener.receive(&c.notification); errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) {
+			continue
+		} else if err != nil {
+			return os.NewSyscallError("receiving a call", err)
+		}
+		if int(c.tid) == b.starter {
+			b.listener.answer(c.id, passOn)
+			continue
+		}
+		b.busy.Lock()
+		err := b.serveCall(c)
+		b.busy.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (b *Broker) serveCall(c *call) error {
+	if b.calls++; b.calls%backlogInterval == 0 {
+		b.CatchUp(maxBacklog)
+	}
+	// Before Linux 5.19 a signal can restart a call that was already carried out.
+	if earlier := b.undelivered[c.tid]; earlier != nil {
+		if delete(b.undelivered, c.tid); c.repeats(earlier) {
+			earlier.id = c.id
+			b.deliver(earlier)
+			return nil
+		}
+		earlier.reply.close()
+	}
+	err := b.handleLocked(c)
+	if err == nil {
+		b.deliver(c)
+	}
+	return err
+}
+
+// handleLocked keeps two sandboxes on one workspace from undoing each other's decisions.
+func (b *Broker) handleLocked(c *call) error {
+	h, how := handlers[c.number], unix.LOCK_SH
+	if h.exclusive {
+		how = unix.LOCK_EX
+	}
+	if b.Lock >= 0 {
+		err := unix.Flock(b.Lock, how)
+		for errors.Is(err, unix.EINTR) {
+			err = unix.Flock(b.Lock, how)
+		}
+		if err != nil {
+			return os.NewSyscallError("flock", err)
+		}
+		defer unix.Flock(b.Lock, unix.LOCK_UN) //nolint:errcheck // unlocking an open file cannot fail
+	}
+	c.reply = h.handle(c)
+	c.closeFiles()
+	return nil
+}
+
+func (b *Broker) deliver(c *call) {
+	switch {
+	case b.listener.answer(c.id, c.reply):
+	case b.listener.killable || c.reply == passOn:
+		c.reply.close()
+	default:
+		b.undelivered[c.tid] = c
+	}
+}
+
+func (b *Broker) brokers(region *policy.Region) bool { return rules.InBrokered(b.Brokered, region) }

@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+)
+
+// This file has the calls that change an existing file without opening it.
+
+// maxAttributeSize is the kernel's XATTR_SIZE_MAX.
+const maxAttributeSize = 64 << 10
+
+// changeFile decides on a change to a file, and applies it to a path that leads to exactly that file.
+func changeFile(c *call, n *name, apply func(path string) error) reply {
+	if n == nil || n.dir >= 0 && !n.exists || !c.broker.brokers(n.Region()) {
+		return passOn
+	}
+	if refused := n.CheckModify(n.fileType()); refused != nil {
+		return c.refuse(refused)
+	}
+	// The mode or the ACL of a directory must not keep the watcher from a denied file that is in it already.
+	if n.fileType() == unix.S_IFDIR && c.number != unix.SYS_UTIMENSAT {
+		c.broker.CatchUp(0)
+	}
+	file, err := openForChange(c, n, func(file int) error {
+		if int(n.stat.Uid) == unix.Geteuid() {
+			return nil
+		}
+		return unix.Faccessat2(cwd, ownPath(file), unix.W_OK, unix.AT_EACCESS)
+	})
+	if err != nil {
+		return result(err)
+	}
+	return result(apply(ownPath(file)))
+}
+
+func truncate(c *call, ref reference, length int64) reply {
+	n := lookupFile(c, ref)
+	if n != nil && n.exists && n.fileType() != unix.S_IFREG || length < 0 {
+		return passOn
+	}
+	return changeFile(c, n, func(path string) error {
+		if limit := c.broker.FileSize; limit == 0 || uint64(length) <= limit || length <= n.stat.Size {
+			return unix.Truncate(path, length)
+		}
+		if process, err := c.status("Tgid", 10); err == nil {
+			// The kernel sends this signal to a process that exceeds RLIMIT_FSIZE.
+			_ = unix.Tgkill(process, int(c.tid), unix.SIGXFSZ)
+		}
+		return unix.EFBIG
+	})
+}
+
+func chmod(c *call, ref reference, mode uint32) reply {
+	n := lookupFile(c, ref)
+	switch {
+	case n == nil || !n.exists || !c.broker.brokers(n.Region()):
+	case n.fileType() == unix.S_IFLNK:
+		return result(unix.EOPNOTSUPP)
+	// Package managers set the mode that a linked file has already. That needs no copy.
+	case n.stat.Nlink > 1 && n.fileType() == unix.S_IFREG && n.stat.Mode&0o7777 == mode&0o7777 && n.Guard() == nil && int(n.stat.Uid) == unix.Geteuid():
+		return result(nil)
+	}
+	return changeFile(c, n, func(path string) error { return unix.Chmod(path, mode) })
+}
+
+func chown(c *call, ref reference, uid, gid int) reply {
+	return changeFile(c, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
+}
+
+// timeUnit is the unit of the fraction in a call's two times, in nanoseconds. utime has no fraction.
+type timeUnit int64
+
+const (
+	seconds      timeUnit = 0
+	nanoseconds  timeUnit = 1
+	microseconds timeUnit = 1000
+)
+
+func setTimes(c *call, ref reference, address uint64, unit timeUnit) reply {
+	n := lookupFile(c, ref)
+	if n == nil {
+		return passOn
+	}
+	var times []unix.Timespec
+	if address != 0 {
+		size := 16
+		if unit == seconds {
+			size = 8
+		}
+		var raw [32]byte
+		if !c.read(address, raw[:2*size]) {
+			return passOn
+		}
+		for i := range 2 {
+			t := unix.Timespec{Sec: int64(binary.NativeEndian.Uint64(raw[i*size:]))}
+			if unit != seconds {
+				t.Nsec = int64(binary.NativeEndian.Uint64(raw[i*size+8:]))
+			}
+			if unit == microseconds && (t.Nsec < 0 || t.Nsec >= 1e6) {
+				return passOn
+			}
+			t.Nsec *= int64(unit)
+			times = append(times, t)
+		}
+	}
+	return changeFile(c, n, func(path string) error { return unix.UtimesNanoAt(cwd, path, times, 0) })
+}
+
+func setxattr(c *call, ref reference) reply {
+	n := lookupFile(c, ref)
+	if n == nil || c.args[3] > maxAttributeSize {
+		return passOn
+	}
+	attribute, ok := c.text(c.args[1])
+	value := make([]byte, c.args[3])
+	if !ok || !c.read(c.args[2], value) {
+		return passOn
+	}
+	return changeFile(c, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
+}
+
+func removexattr(c *call, ref reference) reply {
+	attribute, ok := c.text(c.args[1])
+	if !ok {
+		return passOn
+	}
+	return changeFile(c, lookupFile(c, ref), func(path string) error { return unix.Removexattr(path, attribute) })
+}

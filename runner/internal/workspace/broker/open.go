@@ -1,0 +1,120 @@
+package broker
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+)
+
+func open(c *call, ref reference, flags int, mode uint32) reply {
+	const exclusive = unix.O_CREAT | unix.O_EXCL
+	if flags&unix.O_PATH != 0 {
+		return passOn
+	}
+	if flags&unix.O_NOFOLLOW != 0 || flags&exclusive == exclusive {
+		ref.flags = unix.AT_SYMLINK_NOFOLLOW
+	}
+	n := lookupFile(c, ref)
+	switch {
+	case n == nil || !c.broker.brokers(n.Region()):
+		return passOn
+	case n.dir < 0:
+		return c.refuse(n.CheckCreate(unix.S_IFREG))
+	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
+		return openUnnamed(c, n, flags, mode)
+	case !n.exists && flags&unix.O_CREAT != 0 && flags&unix.O_DIRECTORY == 0:
+		r := create(c, n, flags, mode)
+		// Someone else has created the file just now, so the call means that one.
+		if r.errno == unix.EEXIST && flags&unix.O_EXCL == 0 && !c.retried {
+			c.retried = true
+			return open(c, ref, flags, mode)
+		}
+		return r
+	// The mount lets a device or a FIFO be opened, so an open that blocks never reaches the broker.
+	case !n.exists, n.fileType() != unix.S_IFREG, flags&exclusive == exclusive, flags&unix.O_DIRECTORY != 0, flags&writeFlags == unix.O_CREAT:
+		return passOn
+	}
+	if refused := n.CheckModify(unix.S_IFREG); refused != nil {
+		return c.refuse(refused)
+	}
+	file, err := openForChange(c, n, func(file int) error { return unix.Faccessat2(cwd, ownPath(file), unix.W_OK, unix.AT_EACCESS) })
+	if err != nil {
+		return result(err)
+	}
+	// With O_NONBLOCK a lease on the file fails the call, and does not hold the broker up.
+	fd, err := unix.Open(ownPath(file), flags&^(unix.O_NOFOLLOW|unix.O_CREAT|unix.O_EXCL)|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err == nil && flags&unix.O_NONBLOCK == 0 {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags)
+	}
+	return opened(fd, err, flags)
+}
+
+func opened(fd int, err error, flags int) reply {
+	if err != nil {
+		return result(err)
+	}
+	return reply{kind: replyFile, fd: fd, closeOnExec: flags&unix.O_CLOEXEC != 0}
+}
+
+func create(c *call, n *name, flags int, mode uint32) reply {
+	if refused := n.CheckCreate(unix.S_IFREG); refused != nil {
+		return c.refuse(refused)
+	}
+	if err := c.adoptUmask(); err != nil {
+		return result(err)
+	}
+	fd, err := unix.Openat(n.dir, n.base, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
+	return opened(fd, err, flags)
+}
+
+// openUnnamed handles O_TMPFILE. The file is judged again if it is given a name.
+func openUnnamed(c *call, n *name, flags int, mode uint32) reply {
+	if !n.exists || n.fileType() != unix.S_IFDIR {
+		return passOn
+	}
+	if refused := n.CheckModify(unix.S_IFDIR); refused != nil {
+		return c.refuse(refused)
+	}
+	if err := c.adoptUmask(); err != nil {
+		return result(err)
+	}
+	fd, err := unix.Openat(n.dir, n.base, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode)
+	return opened(fd, err, flags)
+}
+
+// openForChange opens an existing file with O_PATH. If it has hard links that this run did not make, the
+// name first gets a copy of its own, provided that permitted finds that the change would succeed.
+func openForChange(c *call, n *name, permitted func(file int) error) (int, error) {
+	file, err := c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
+	if err != nil {
+		return -1, err
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(file, &stat); err != nil {
+		return -1, err
+	} else if stat.Mode&unix.S_IFMT != n.fileType() {
+		return -1, unix.ESTALE
+	}
+	if stat.Nlink < 2 || n.fileType() == unix.S_IFDIR || c.broker.ownLinks[inodeOf(&stat)] {
+		return file, nil
+	}
+	if err := permitted(file); err != nil {
+		return -1, err
+	}
+	if err := overridingModes(func() error { return replaceWithCopy(n, file, &stat) }); err != nil {
+		return -1, err
+	}
+	return c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
+}
+
+// access answers whether a file may be written. The read-only mount would say no to all.
+func access(c *call, ref reference, mode uint32) reply {
+	n := lookupFile(c, ref)
+	switch {
+	case n == nil || !n.exists || !c.broker.brokers(n.Region()):
+		return passOn
+	case n.CheckModify(n.fileType()) != nil:
+		return result(unix.EACCES)
+	}
+	return result(unix.Faccessat2(n.dir, n.base, mode, unix.AT_EACCESS|unix.AT_SYMLINK_NOFOLLOW))
+}

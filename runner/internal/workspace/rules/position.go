@@ -1,0 +1,126 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Position is a path, and its place in the rules.
+type Position struct {
+	Path  string
+	rules *Rules
+	at    policy.Cursor
+	// via has the places of the other names that guarded links give the path.
+	via    []policy.Cursor
+	hidden bool
+}
+
+// At returns the position of a clean absolute path. It follows no link.
+func (r *Rules) At(abs string) Position {
+	p := Position{Path: "/", rules: r, at: r.Tree.At("/")}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for start := 1; start < len(abs); {
+		end := len(abs)
+		if i := strings.IndexByte(abs[start:], '/'); i >= 0 {
+			end = start + i
+		}
+		p, start = p.child(abs[:end], abs[start:end]), end+1
+	}
+	return p
+}
+
+// Child returns the position of a name in the directory.
+func (p Position) Child(name string) Position {
+	p.rules.mu.RLock()
+	defer p.rules.mu.RUnlock()
+	return p.child(strings.TrimSuffix(p.Path, "/")+"/"+name, name)
+}
+
+func (p Position) child(abs, name string) Position {
+	c := Position{Path: abs, rules: p.rules, at: p.at.Child(name), hidden: p.hidden || p.rules.hidden[abs]}
+	for _, via := range p.via {
+		c.via = append(c.via, via.Child(name))
+	}
+	for _, a := range p.rules.aliases[abs] {
+		c.via = append(c.via, a.at)
+	}
+	return c
+}
+
+// Region returns the region that contains the path.
+func (p Position) Region() *policy.Region { return p.at.Region() }
+
+// Pinned reports whether a rule is spelt through the path, which therefore may not be moved.
+func (p Position) Pinned() bool { return p.at.Pinned() }
+
+// Guard returns the strongest guard on the path under any of its names, or nil.
+func (p Position) Guard() *policy.Guard {
+	guard := p.at.Guard()
+	for _, via := range p.via {
+		if other := via.Guard(); guard == nil || other != nil && guard.Kind == policy.PathProtect && other.Kind == policy.PathDeny {
+			guard = other
+		}
+	}
+	if p.hidden && (guard == nil || guard.Kind == policy.PathProtect) {
+		return hiddenDir
+	}
+	return guard
+}
+
+// Denied reports whether a deny entry covers the path.
+func (p Position) Denied() bool {
+	guard := p.Guard()
+	return guard != nil && guard.Kind == policy.PathDeny
+}
+
+// LeadsToGuard reports whether a link at the path would carry guarded paths somewhere else.
+func (p Position) LeadsToGuard() bool {
+	return p.at.LeadsToGuard() || slices.ContainsFunc(p.via, policy.Cursor.LeadsToGuard)
+}
+
+// ProtectedBy returns the protect entry that covers the path. A file or a link in the place of a
+// protected path's parent counts too, because it can redirect the path, as a .git file does.
+func (p Position) ProtectedBy(isDir bool) *policy.Guard {
+	if guard := p.Guard(); guard != nil && guard.Kind == policy.PathProtect {
+		return guard
+	} else if guard != nil || isDir {
+		return nil
+	}
+	return p.rules.protectedParents[p.Path]
+}
+
+// Beneath says where guards may match in the directory: at the given names, or at any name.
+func (p Position) Beneath() (names []string, anywhere bool) {
+	names, anywhere = p.at.Beneath()
+	for _, via := range p.via {
+		more, any := via.Beneath()
+		names, anywhere = append(names, more...), anywhere || any
+	}
+	p.rules.mu.RLock()
+	defer p.rules.mu.RUnlock()
+	names = append(names, p.rules.towardsAlias[p.Path]...)
+	slices.Sort(names)
+	return slices.Compact(names), anywhere
+}
+
+// fixedBy returns the guarded link that is resolved through the path, or "".
+func (p Position) fixedBy() string {
+	p.rules.mu.RLock()
+	defer p.rules.mu.RUnlock()
+	return p.rules.fixed[p.Path]
+}
+
+// MovesFreelyTo reports whether a directory can be renamed to another place whatever it contains.
+func (p Position) MovesFreelyTo(to Position) bool {
+	p.rules.mu.RLock()
+	defer p.rules.mu.RUnlock()
+	for hidden := range p.rules.hidden {
+		if policy.Within(hidden, p.Path) || policy.Within(hidden, to.Path) {
+			return false
+		}
+	}
+	return len(p.via)+len(to.via) == 0 && p.rules.fixed[p.Path] == "" && p.rules.fixed[to.Path] == "" && p.at.MovesFreelyTo(to.at)
+}

@@ -1,0 +1,136 @@
+// Package rules says which guard covers a path while a sandbox runs. It is the policy's tree, plus
+// what init finds on the disk: the targets of guarded links, and the directories that it had to hide.
+// The masks and the write broker both ask it.
+package rules
+
+import (
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// hiddenDir stands for the guards that may match inside a directory that cannot be listed.
+var hiddenDir = &policy.Guard{Kind: policy.PathDeny, Why: "the rule on directories that cannot be listed"}
+
+// Rules is safe for concurrent use.
+type Rules struct {
+	Tree *policy.Tree
+	// protectedParents maps each parent in the literal part of a protect entry to that entry.
+	protectedParents map[string]*policy.Guard
+
+	mu sync.RWMutex
+	// aliases maps the target of a guarded link to the link's place in the tree.
+	aliases map[string][]alias
+	// towardsAlias maps each parent of such a target to the names in it that lead there.
+	towardsAlias map[string][]string
+	// fixed maps the paths that a guarded link is resolved through to that link.
+	fixed  map[string]string
+	hidden map[string]bool
+}
+
+type alias struct {
+	link string
+	at   policy.Cursor
+}
+
+// New builds the tree that the supervisor resolved.
+func New(guards *protocol.Guards) *Rules {
+	r := &Rules{
+		Tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), protectedParents: map[string]*policy.Guard{},
+		aliases: map[string][]alias{}, towardsAlias: map[string][]string{}, fixed: map[string]string{}, hidden: map[string]bool{},
+	}
+	for i := range guards.Guards {
+		guard := &guards.Guards[i]
+		fixed, globs := guard.Fixed()
+		if guard.Kind != policy.PathProtect || fixed == "" {
+			continue
+		}
+		for _, abs := range []string{guards.Layout.Expand(fixed), guards.Layout.Resolve(fixed)} {
+			if _, link := guards.Layout.Links[abs]; len(globs) == 0 && !link {
+				abs = path.Dir(abs)
+			}
+			for ; abs != "/"; abs = path.Dir(abs) {
+				r.protectedParents[abs] = guard
+			}
+		}
+	}
+	return r
+}
+
+// AddLink extends the guards at and beneath a link to its target, and fixes the paths that the link is
+// resolved through. It reports whether the link is new. An empty target fixes only the paths.
+func (r *Rules) AddLink(link Position, target string, through []string) (added bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.ContainsFunc(r.aliases[target], func(a alias) bool { return a.link == link.Path }) {
+		return false
+	}
+	for _, abs := range through {
+		r.fixed[abs] = link.Path
+	}
+	if target == "" {
+		return false
+	}
+	for _, at := range append([]policy.Cursor{link.at}, link.via...) {
+		r.aliases[target] = append(r.aliases[target], alias{link.Path, at})
+	}
+	for abs := target; abs != "/"; abs = path.Dir(abs) {
+		dir, name := path.Dir(abs), path.Base(abs)
+		if r.fixed[abs] = link.Path; !slices.Contains(r.towardsAlias[dir], name) {
+			r.towardsAlias[dir] = append(r.towardsAlias[dir], name)
+		}
+	}
+	return true
+}
+
+// Hide denies a directory whose contents init cannot check.
+func (r *Rules) Hide(abs string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hidden[abs] = true
+}
+
+// Brokered returns the writable regions in which a guard can match, and the writable regions inside those.
+func (r *Rules) Brokered() map[*policy.Region]bool {
+	brokered := map[*policy.Region]bool{}
+	for _, region := range r.Tree.Regions() {
+		if !region.Rights.Has(policy.MayWrite) || region.Backing != policy.BackedByHost && !region.Private() {
+			continue
+		}
+		inside := false
+		for above := region.Parent; above != nil; above = above.Parent {
+			inside = inside || brokered[above]
+		}
+		if inside || holdsGuard(r.At(region.Path), region) {
+			brokered[region] = true
+		}
+	}
+	return brokered
+}
+
+func holdsGuard(p Position, region *policy.Region) bool {
+	if guard := p.Guard(); guard != nil {
+		// The running policy is a file of the host's, which scratch does not show.
+		return !region.Private() || !guard.Exact || guard.Kind != policy.PathProtect
+	}
+	if p.Region().Path != region.Path && slices.Contains(p.rules.Tree.Regions(), p.Region()) {
+		return false
+	}
+	names, anywhere := p.Beneath()
+	return anywhere || p.fixedBy() != "" && p.Path != region.Path && !region.Private() ||
+		slices.ContainsFunc(names, func(name string) bool { return holdsGuard(p.Child(name), region) })
+}
+
+// InBrokered reports whether a region is one of the brokered ones. A region that adds nothing to its
+// parent is no mount of its own, and so goes with its parent.
+func InBrokered(brokered map[*policy.Region]bool, region *policy.Region) bool {
+	for ; region != nil && !brokered[region]; region = region.Parent {
+		if !region.Rights.Has(policy.MayWrite) || region.Backing != policy.BackedByHost && !region.Private() {
+			return false
+		}
+	}
+	return region != nil
+}
