@@ -143,7 +143,14 @@ func (a *Area) resume(say func(string)) error {
 	unapplied := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Applied })
 	say(fmt.Sprintf("an earlier run was interrupted while it applied a review to %s; that is now finished, with %d of %d changes applied",
 		j.Workspace, len(changes)-len(unapplied), len(changes)))
+	reported := map[[2]string]bool{}
 	for _, c := range unapplied {
+		// One file stands for all those of a git directory that were skipped for the same reason.
+		group := [2]string{c.gitDir, c.Skipped}
+		if c.gitDir != "" && (reported[group] || c.After != nil && c.After.Mode.IsDir()) {
+			continue
+		}
+		reported[group] = true
 		text := fmt.Sprintf("not applied: %s (%s)", c.Shown, c.Skipped)
 		if c.Kept != "" {
 			text += "; the command's version is " + c.Kept
