@@ -113,6 +113,9 @@ func TestAStreamIsReopenedOnlyWithItsOwnAccess(t *testing.T) {
 		b.script(editing, `box sh -c 'exec 3>&2 2>/dev/null; dd if=/dev/fd/3 iflag=nonblock; echo x >/dev/fd/3' 2>>log; cat log`).Prints("earlier\nx\n")
 		b.script(editing, `exec 3<in; ln in other; rm in; box sh -c 'head -n1; echo planted >>/dev/stdin' <&3; cat other`).Prints("original\noriginal\n")
 		b.script(editing, `mkfifo fifo; exec 3<>fifo; box sh -c 'echo planted >/dev/stdin' <fifo; echo end >&3; head -n1 <&3`).Prints("end\n")
+		const feeding = `echo first | (RUN sh -c 'read a; echo planted >/dev/stdin'; cat)`
+		b.script(editing, strings.Replace(feeding, "RUN", "box", 1)).Exits(0).Hides("planted")
+		b.script(editing, strings.Replace(feeding, "RUN", "env", 1)).Prints("planted\n")
 		b.script(editing, `box sh -c 'echo granted >>other'; cat other`).Prints("original\ngranted\n")
 	})
 }
@@ -123,6 +126,9 @@ func TestRedirectionsWorkAsOutside(t *testing.T) {
 		for _, c := range []struct{ script, want string }{
 			{`(read a; box head -c1; echo -; cat) <in`, "t-\nwo\n"},
 			{`cp in gone; (rm gone; read a; box head -c1; echo -; cat) <gone`, "t-\nwo\n"},
+			{`cat in | (read a; box head -c1; echo -; cat)`, "t-\nwo\n"},
+			{`seq 100000 | (box true; box head -c100000; box cat) | cmp - <(seq 100000)`, ""},
+			{`yes | box head -n1`, "y\n"},
 			{`seq 100000 >long; (rm long; box true; wc -l) <long`, "100000\n"},
 			{`echo a >log; box sh -c 'echo b; echo c >/dev/stdout' >>log; cat log`, "a\nb\nc\n"},
 			{`box sh -c 'echo x >/dev/stderr' 2>log; grep -v ^sbxc: log`, "x\n"},

@@ -12,7 +12,8 @@ import (
 func (s *Streams) openInput() (*os.File, error) {
 	source, checked := s.request.Stdin, s.request.Policy.Input != nil
 	file, isFile := source.(*os.File)
-	direct := isFile && !checked && !stdio.MustCopy(file, false) && !(s.request.PipeInputFile && isRegular(file))
+	relayed := isFile && !checked && stdio.IsReadOnlyPipe(file)
+	direct := isFile && !checked && !relayed && !stdio.MustCopy(file, false) && !(s.request.PipeInputFile && isRegular(file))
 	switch {
 	case source == nil:
 		return s.childEnd(os.Open(os.DevNull))
@@ -40,6 +41,9 @@ func (s *Streams) openInput() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if relayed {
+		return s.relayInput()
+	}
 	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -60,6 +64,15 @@ func (s *Streams) openInput() (*os.File, error) {
 		}
 	})
 	return s.childEnd(readEnd, nil)
+}
+
+func (s *Streams) relayInput() (*os.File, error) {
+	relay, err := stdio.NewRelay(s.input)
+	if err != nil {
+		return nil, err
+	}
+	s.closers, s.copiers = append(s.closers, relay), append(s.copiers, relay.Run)
+	return relay.Output, nil
 }
 
 func (s *Streams) interruptible(source io.Reader) (_ io.Reader, err error) {

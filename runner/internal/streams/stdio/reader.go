@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -77,9 +78,11 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
-func (r *Reader) await(fd int) error {
+func (r *Reader) await(fd int) error { return r.awaitEvent(fd, unix.POLLIN) }
+
+func (r *Reader) awaitEvent(fd int, event int16) error {
 	for {
-		fds := []unix.PollFd{{Fd: int32(r.interruptRead.Fd()), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
+		fds := []unix.PollFd{{Fd: int32(r.interruptRead.Fd()), Events: unix.POLLIN}, {Fd: int32(fd), Events: event}}
 		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) {
 			continue
 		} else if fds[0].Revents != 0 {
@@ -88,4 +91,13 @@ func (r *Reader) await(fd int) error {
 			return err
 		}
 	}
+}
+
+// sleep returns early if the Reader is interrupted. Go's timers are too coarse for its short waits.
+func (r *Reader) sleep(duration time.Duration) error {
+	fds, timeout := []unix.PollFd{{Fd: int32(r.interruptRead.Fd()), Events: unix.POLLIN}}, unix.NsecToTimespec(int64(duration))
+	if ready, _ := unix.Ppoll(fds, &timeout, nil); ready > 0 {
+		return ErrInterrupted
+	}
+	return nil
 }
