@@ -61,7 +61,7 @@ func TestAWorkloadCannotReplaceItsApprover(t *testing.T) {
 		b.Env = append(b.Env, "PATH="+b.Path("./bin")+":/usr/bin:/bin")
 		body := `capabilities = ["full_file", "full_network", "spawn_process"]` + "\n" + `paths { write = ["./"] }` + "\n" + rules
 		online(b, body, append([]string{"--approver", "./approve"}, site.Flags...),
-			"echo true > approve || true; cp /bin/true bin/grep; curl -s -d x %s/no; curl -s -d x %[1]s/yes", site.URL).Says("Read-only file system")
+			"echo true > approve || true; cp /bin/true bin/grep; curl -s -d x %s/no; curl -s -d x %[1]s/yes", site.URL).Says("denied: write ./approve")
 		wantSeen(t, site, "POST /yes")
 	})
 }

@@ -191,7 +191,7 @@ if sh -c "$attempt" 2>/dev/null; then echo "$attempt"; fi; done; echo x > .envrc
 	const noDelete = `capabilities = ["file_read", "file_write", "spawn_process"]` + "\n" + `paths { write = ["./"] }`
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host("mkdir -p sub .git/hooks; echo secret > .env; echo config > .git/config; echo x > file")
-		b.Finish(b.Sandboxed(checkout, approveAllFlags, "sh", "-c", script)).Prints("").Says("not applied: created ./sub/.env (paths.deny")
+		b.Finish(b.Sandboxed(checkout, approveAllFlags, "sh", "-c", script)).Prints("").Says("denied: write ./sub/.env (paths.deny")
 		if b.Exists("./.envrc") || b.Exists("./sub/.env") || b.Exists("./.git/hooks/h") || b.Read("./.git/config") != "config\n" || b.Read("./.git/other") != "fine\n" {
 			t.Errorf("the host has\n%s", b.Host(describeTree))
 		}
