@@ -64,13 +64,21 @@ func tampered(t *testing.T, name string) bool {
 }
 
 func TestAStreamsMetadataCannotBeChanged(t *testing.T) {
+	// A guard inside the grant brings in the write broker.
+	const guarded = `capabilities = ["spawn_process", "file_read", "file_write"]
+paths {
+  write   = ["./"]
+  protect = ["./in"]
+}`
 	eachBackEnd(t, func(t *testing.T, b streamBox) {
 		b.Env = append(b.Env, "TAMPER="+tamper)
 		b.Host("touch in both out; mkfifo fifo")
 		const script = `set -e; RUN python3 -c "$TAMPER" 0 <in; RUN python3 -c "$TAMPER" 0 <>both
 RUN python3 -c "$TAMPER" 2 2>>out; RUN python3 -c "$TAMPER" 1 1<>fifo`
 		for _, run := range []string{"box", "env"} {
-			b.script(editing, strings.ReplaceAll(script, "RUN", run)).Exits(0)
+			for _, body := range []string{editing, guarded} {
+				b.script(body, strings.ReplaceAll(script, "RUN", run)).Exits(0)
+			}
 			for _, name := range []string{"./in", "./both", "./out", "./fifo"} {
 				if got := tampered(t, b.Path(name)); got != (run == "env") {
 					t.Errorf("under %s, %s was changed: %v", run, name, got)
