@@ -21,7 +21,7 @@ var (
 	sandboxes = flag.Int("sandboxes", 100, "how many sandboxes the faults test runs from one process, for each user")
 )
 
-// everyLayer needs mounts, Landlock, the watcher and its journal, the proxy and cgroups.
+// everyLayer needs mounts, Landlock, the watcher, the write broker, the proxy and cgroups.
 const everyLayer = `capabilities = ["file_write", "spawn_process", "network_read"]
 paths {
   write   = ["./"]
@@ -94,13 +94,8 @@ func TestKillingTheSupervisorAtAnyMomentLeavesNothing(t *testing.T) {
 		}
 		t.Logf("%d of %d kills came before the workload had run", early, *kills)
 		lab.Await(t, "no process of the killed runs is left", func() bool { return processesOfBox(b) == nil })
-		// A killed supervisor cannot remove its cgroups and journal; the next run does.
-		// An init that is still exiting no longer shows in /proc, but keeps its journal locked.
-		lab.Await(t, "a later run removes the journals", func() bool {
-			b.Finish(b.Command(sbxc, args...)).Exits(0)
-			journals, _ := filepath.Glob(b.Path("~/.local/state/sbxc/runs/*"))
-			return journals == nil && processesOfBox(b) == nil
-		})
+		// A killed supervisor cannot remove its cgroups; the next run does.
+		b.Finish(b.Command(sbxc, args...)).Exits(0)
 		checkNothingIsLeft(t, b, supervisors, *kills-early+1)
 		b.Sbxc("audit", "verify").Exits(0)
 	})
@@ -128,8 +123,7 @@ func checkNothingIsLeft(t *testing.T, b *lab.Box, supervisors []int, minRuns int
 		t.Error("a mount is left")
 	}
 	temporary, _ := filepath.Glob(b.Path("~/tmp/*"))
-	journals, _ := filepath.Glob(b.Path("~/.local/state/sbxc/runs/*"))
-	if left := slices.Concat(processesOfBox(b), cgroupsLeftBy(supervisors), temporary, journals); len(left) > 0 {
+	if left := slices.Concat(processesOfBox(b), cgroupsLeftBy(supervisors), temporary); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}
 }

@@ -65,8 +65,8 @@ func TestProtectedPathsThatDoNotExist(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host(gitIdentity + "git init -q")
 		b.Shell(checkout, "git status --short --ignored; ls -A").Prints(".git\n")
-		b.Shell(checkout, "echo evil > .envrc").Says("./.envrc appeared during the run and is now .envrc.sbxc-quarantine")
-		if status := b.Host("git status --short"); status != "?? .envrc.sbxc-quarantine\n" {
+		b.Shell(checkout, "echo evil > .envrc").Fails().Says(`denied: write ./.envrc (paths.protect "./.envrc" forbids it)`)
+		if status := b.Host("git status --short"); status != "" {
 			t.Errorf("git status: %q", status)
 		}
 	})

@@ -39,18 +39,14 @@ func TestKnownLimitHardLinksFromBeforeTheLaunch(t *testing.T) {
 		b.Shell(guarded, "ln .env copy || ln ~/key copy").Fails()
 		b.Host("ln .env env-link; ln ~/key key-link")
 		b.Shell(guarded, "cat env-link key-link; echo changed > key-link").Prints("secret\nkey\n")
+		if got := b.Read("~/key"); got != "key\n" {
+			t.Errorf("through a brokered grant the key became %q", got)
+		}
+		// A grant without guards has no broker.
+		b.Host("ln -f ~/key key-link")
+		b.Shell(anyFiles+`paths { write = ["./"] }`, "echo changed > key-link").Exits(0)
 		if got := b.Read("~/key"); got != "changed\n" {
 			t.Errorf("the key contains %q", got)
-		}
-	})
-}
-
-func TestKnownLimitANewDeniedFileStaysOpen(t *testing.T) {
-	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		b.Shell(anyFiles+"paths {\n write = [\"./\"]\n deny = [\"./.env\"]\n}",
-			"exec 3> .env; while cat .env; do :; done 2> /dev/null; echo planted >&3").Exits(0)
-		if got := b.Read("./.env"); got != "planted\n" {
-			t.Errorf("the file contains %q", got)
 		}
 	})
 }

@@ -3,7 +3,7 @@ package test
 import (
 	"bufio"
 	"crypto/rand"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,24 +72,14 @@ func TestADaemonEndsWithTheCommand(t *testing.T) {
 	})
 }
 
-func TestTheNextRunQuarantinesWhatACrashLeft(t *testing.T) {
+func TestAJournalOfAnEarlierReleaseChangesNothing(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		cmd := b.Sandboxed(checkout, nil, "sh", "-c", "touch started; cat")
-		input, err := cmd.StdinPipe()
-		lab.Check(t, err)
-		lab.Check(t, cmd.Start())
-		lab.Await(t, "the workload runs", func() bool { return b.Exists("./started") })
-		journal := b.Host("cat ~/.local/state/sbxc/runs/run-*")
-		lab.Check(t, errors.Join(input.Close(), cmd.Wait()))
-
-		// Simulate a power failure: the journal is as it was during the run, and a protected
-		// file exists that no watcher saw.
-		b.Write("~/.local/state/sbxc/runs/run-crashed", journal)
-		b.Write("./.envrc", "evil")
-		b.Run("", "true").Exits(0).Says("appeared during a run that crashed and is now .envrc.sbxc-quarantine")
+		b.Write("~/.local/state/sbxc/runs/run-damaged", "not JSON")
+		b.Write("~/.local/state/sbxc/runs/run-crashed", fmt.Sprintf(`{"version": 1, "layout": {"home": %q, "workspace": %q},
+			"grants": [{"path": "./", "backing": "host", "rights": "read,write"}], "guards": [{"kind": "protect", "path": "./.envrc"}]}`, b.Path("~/"), b.Workspace))
 		b.Write("./.envrc", "the user's")
 		if b.Run(checkout, "true").Exits(0).Quiet(); b.Read("./.envrc") != "the user's" {
-			t.Error("a file that was created after recovery was quarantined too")
+			t.Error("the user's file was moved")
 		}
 	})
 }

@@ -1,47 +1,51 @@
 package test
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
-// guardDelayScript creates files, and prints for how many nanoseconds each could still be
-// opened.
-const guardDelayScript = `
+// maskDelayScript waits for each file that the host creates, and prints for how many nanoseconds
+// after that it could still be opened.
+const maskDelayScript = `
 import os, sys, time
 for n in range(int(sys.argv[1])):
-    name = f"{n}.guarded"
+    print("ready", flush=True)
+    while not os.path.lexists(f"{n}.denied"):
+        pass
     began = time.monotonic_ns()
-    os.close(os.open(name, os.O_CREAT | os.O_WRONLY))
     try:
         while True:
-            os.close(os.open(name, os.O_WRONLY))
+            os.close(os.open(f"{n}.denied", os.O_RDONLY))
     except OSError:
         print(time.monotonic_ns() - began)
-    time.sleep(0.001)
 `
 
-// BenchmarkWatcherDelay measures how long the watcher takes to enforce a guard on a new file.
+// BenchmarkWatcherDelay measures how long a denied file that the host creates stays readable.
 func BenchmarkWatcherDelay(b *testing.B) {
-	for _, list := range []string{"deny", "protect"} {
-		b.Run(list, func(b *testing.B) {
-			body := anyFiles + fmt.Sprintf("paths {\n write = [\"./\"]\n %s = [\"**/*.guarded\"]\n}", list)
-			var delays []float64
-			for _, line := range strings.Fields(lab.NewBox(b, false).Run(body, "python3", "-c", guardDelayScript, strconv.Itoa(b.N)).Exits(0).Stdout) {
-				delay, err := strconv.ParseFloat(line, 64)
-				lab.Check(b, err)
-				delays = append(delays, delay/1000)
-			}
-			slices.Sort(delays)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(delays[len(delays)/2], "median-µs")
-			b.ReportMetric(delays[len(delays)*99/100], "p99-µs")
-			b.ReportMetric(delays[len(delays)-1], "max-µs")
-		})
+	box := lab.NewBox(b, false)
+	cmd := box.Sandboxed(anyFiles+"paths {\n write = [\"./\"]\n deny = [\"**/*.denied\"]\n}", nil, "python3", "-c", maskDelayScript, strconv.Itoa(b.N))
+	out, err := cmd.StdoutPipe()
+	lab.Check(b, errors.Join(err, cmd.Start()))
+	var delays []float64
+	for lines := bufio.NewScanner(out); lines.Scan(); {
+		if delay, err := strconv.ParseFloat(lines.Text(), 64); err == nil {
+			delays = append(delays, delay/1000)
+		} else {
+			lab.Check(b, os.WriteFile(box.Path(fmt.Sprintf("./%d.denied", len(delays))), nil, 0o644))
+		}
 	}
+	lab.Check(b, cmd.Wait())
+	slices.Sort(delays)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(delays[len(delays)/2], "median-µs")
+	b.ReportMetric(delays[len(delays)*99/100], "p99-µs")
+	b.ReportMetric(delays[len(delays)-1], "max-µs")
 }

@@ -79,8 +79,7 @@ func (c *keyCollector) runs() {
 		c.Sbxc(append([]string{"run", "--report", c.Path("~/report.json")}, args...)...).Exits(status)
 		c.add("run-report", c.Read("~/report.json"))
 	}
-	// The approver runs on the host while the sandbox is alive, so it can copy the journal.
-	const approver = "cat >>~/questions; cat " + dataDir + "/*/run-* >>~/journals"
+	const approver = "cat >>~/questions"
 	c.Write("out/edited", "1")
 	c.Write("out/deleted", "1")
 	run(0, "--tenant", "acme", "--approver", approver, "agent", "--", "sh", "-c", `
@@ -97,7 +96,6 @@ func (c *keyCollector) runs() {
 	lab.Program(c.T, "crun")
 	run(0, "--runtime", "crun", "bounded.sbx", "--", "true")
 	c.add("approver-input", c.Read("~/questions"))
-	c.add("journal", c.Read("~/journals"))
 
 	sign(c.Box, "agent")
 	run(0, "--signers", "allowed_signers", "agent", "--", "sh", "-c", ":")

@@ -119,16 +119,17 @@ func openInTwin(c *call, ref reference) (file int, n *name) {
 		file, err = c.keep(unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0))
 		return err
 	}) == "" ||
-		unix.Statx(file, "", unix.AT_EMPTY_PATH, unix.STATX_NLINK|unix.STATX_INO|unix.STATX_MNT_ID, &stat) != nil || !c.broker.twinMounts[stat.Mnt_id] {
+		unix.Statx(file, "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_MNT_ID, &stat) != nil || !c.broker.twinMounts[stat.Mnt_id] {
 		return -1, nil
 	}
-	if stat.Nlink == 0 {
-		return file, nil
+	abs, err := readlink(ownPath(file))
+	if err != nil {
+		return -1, nil
 	}
-	if abs, err := readlink(ownPath(file)); err == nil {
-		if n, err = openName(c, abs); err == nil && n.exists && n.stat.Ino == stat.Ino {
-			return file, n
-		}
+	if n, err = openName(c, abs); err == nil && n.exists && n.stat.Ino == stat.Ino {
+		return file, n
+	} else if strings.HasSuffix(abs, " (deleted)") {
+		return file, nil
 	}
 	return -1, nil
 }
