@@ -91,7 +91,7 @@ const everydayChanges = `set -e
 umask 027; mkdir -p d/e; echo one > d/e/f; echo two >> d/e/f; umask 022; echo > d/plain
 mv d g; ln -s g/e/f l; ln g/e/f h; echo three >> h; truncate -s 14 l; touch -d @86400 l; test -w h
 mkfifo pipe; cat pipe & echo piped > pipe; wait; rm pipe
-stat -c '%a %h %s %Y' g/e/f; stat -c %a g g/plain; cat g/e/f; rm -r g l h`
+find g/e/f -printf '%m %n %s %T@\n'; find g g/plain -prune -printf '%m\n'; cat g/e/f; rm -r g l h`
 
 func TestEverydayChangesWorkUnderEveryRuntime(t *testing.T) {
 	for _, runtime := range []string{"", "runc", "crun", "runsc"} {

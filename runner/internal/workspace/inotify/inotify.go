@@ -19,6 +19,9 @@ import (
 // cannot mistake one for a missing or unreadable directory.
 var ErrUnavailable = errors.New("cannot watch for changes")
 
+// burstPause is how long events are left to collect when they come in quick succession.
+const burstPause = 500 * time.Microsecond
+
 // WatchID identifies a watched directory. All paths to one directory have the same ID.
 type WatchID int32
 
@@ -100,9 +103,14 @@ func (w *Watcher) Run(handle func(Event) error) error {
 	defer w.stopped.Store(true)
 
 	buffer := make([]byte, 64<<10)
+	var lastRead, previousRead time.Time
 	fds := []unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}, {Fd: int32(w.wake), Events: unix.POLLIN}}
 	for {
 		w.handling.Store(false)
+		// In a burst, waking for each event would cost the process that causes them more than its own work.
+		if time.Since(previousRead) < 2*burstPause {
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(burstPause)}, nil)
+		}
 		if _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR) {
 			continue
 		} else if err != nil {
@@ -112,6 +120,7 @@ func (w *Watcher) Run(handle func(Event) error) error {
 		// from before the call to Finish has been handled.
 		woken := fds[1].Revents != 0
 		w.handling.Store(true)
+		previousRead, lastRead = lastRead, time.Now()
 		n, err := unix.Read(w.fd, buffer)
 		switch {
 		case errors.Is(err, unix.EAGAIN) && woken:
