@@ -206,3 +206,14 @@ func TestKillingTheBrokerEndsTheRun(t *testing.T) {
 		}
 	})
 }
+
+func TestADirectoryCanBeRenamedUnderReview(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir -p src/deep; echo x > src/deep/f; chmod 750 src")
+		flags := []string{"--review", "--approver", "cat > /dev/null"}
+		b.Finish(b.Sandboxed(guardedBy(`protect = ["./hook"]`), flags, "python3", "-c", `import os; os.rename("src", "lib")`)).Exits(0)
+		if b.Exists("./src") || b.Host("cat lib/deep/f; stat -c %a lib") != "x\n750\n" {
+			t.Errorf("the workspace holds\n%s", tree(b))
+		}
+	})
+}

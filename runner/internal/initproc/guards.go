@@ -1,6 +1,8 @@
 package initproc
 
 import (
+	"slices"
+
 	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
@@ -28,6 +30,7 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 	s.broker, err = broker.Start(broker.Config{
 		Rules: s.guard.Rules, Brokered: s.guard.Brokered, Twin: s.root.Twin, Proc: s.root.Proc, Lock: s.brokerLock,
 		FileSize: s.launch.FileSize, ServerRoot: registry.Named(s.launch.Backend.Name).Traits().FileServerRoot, CatchUp: s.guard.CatchUp,
+		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused: func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
 	}, func(err error) { s.failed <- err })

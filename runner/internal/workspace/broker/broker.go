@@ -35,6 +35,8 @@ type Config struct {
 	Lock int
 	// FileSize is quota.file_size, or zero.
 	FileSize uint64
+	// Staged says that the grants are overlays.
+	Staged bool
 	// ServerRoot is set if the calls come from a file server, and not from the workload. It is the
 	// directory at which that server sees the sandbox's tree.
 	ServerRoot string

@@ -40,6 +40,9 @@ func rename(c *call, fromRef, toRef reference, flags uint) reply {
 		}
 	}
 	err := unix.Renameat2(from.dir, from.base+from.slash, to.dir, to.base+to.slash, flags)
+	if errors.Is(err, unix.EXDEV) && c.broker.Staged && !exchange && from.fileType() == unix.S_IFDIR && sameMount(from.dir, to.dir) {
+		err = renameStaged(from, to)
+	}
 	if err == nil && to.exists && !exchange && inodeOf(&to.stat) != inodeOf(&from.stat) {
 		c.broker.forgetLinks(to)
 	}

@@ -66,3 +66,9 @@ func moveEntries(fromParent int, fromBase string, toParent int, toBase string) e
 	}
 	return errors.Join(err, unix.Unlinkat(toParent, toBase, unix.AT_REMOVEDIR))
 }
+
+func sameMount(a, b int) bool {
+	var first, second unix.Statx_t
+	err := errors.Join(unix.Statx(a, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &first), unix.Statx(b, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &second))
+	return err == nil && first.Mnt_id == second.Mnt_id
+}
