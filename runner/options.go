@@ -28,8 +28,9 @@ type Options struct {
 	// also provides the home directory and PATH. Nil means this process's.
 	Env []string
 
-	// A nil stream is /dev/null. An [os.File] is handed to the workload as it is, and
-	// anything else is copied through a pipe.
+	// A nil stream is /dev/null. An [os.File] reaches the workload with no more access
+	// than it was opened with, through a read-only mount or a pipe. Anything else is copied
+	// through a pipe.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Terminal makes Stdin the workload's controlling terminal. It must be a

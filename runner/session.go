@@ -102,6 +102,9 @@ func (s *session) prepareBroker() {
 	if s.plan.Guards == nil {
 		return
 	}
+	for _, warning := range workspace.FileSystemWarnings(s.plan) {
+		s.events.warn(warning)
+	}
 	err := broker.Unavailable()
 	switch s.plan.Guards.Broker = err == nil; {
 	case !s.plan.HasGuardedWrites():

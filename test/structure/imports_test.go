@@ -75,7 +75,7 @@ func TestWhatEachLayerMayImport(t *testing.T) {
 		{"~/workspace", model + "~/protocol ~/hostpath ~/resolve ~/initproc/rootfs"},
 		{"~/host", model + "~/protocol ~/hostpath ~/resolve ~/proxy"},
 		{"~/backend", model + initSide + "~/resolve ~/host/quota ~/initproc"},
-		{"~/initproc", model + initSide + "~/backend ~/workspace/masks"},
+		{"~/initproc", model + initSide + "~/backend ~/workspace/masks ~/workspace/broker"},
 	}
 	used := map[string]bool{}
 	for pkg, imports := range ourImports(t) {
