@@ -78,6 +78,8 @@ func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 		for i, step := range batch.steps {
 			if step.outcome.compare(results[i]); step.outcome.Verdict == Disagreed && r.containsGuarded(batch, step) {
 				step.outcome.compare(testbed.Result{Detail: "the directory contains a guarded file, which prevents its deletion"})
+			} else if step.outcome.Verdict == Disagreed && r.guardsNewName(batch, step) {
+				step.outcome.compare(testbed.Result{Detail: "a guard covers the file that the probe would create in the directory"})
 			}
 		}
 	}
@@ -109,6 +111,13 @@ func (r *replay) plan(job testbed.Job) (batches []*batch) {
 		batches[n].add(next)
 	}
 	return batches
+}
+
+// guardsNewName reports whether a step may write to a directory, but not create the probe's file there.
+func (r *replay) guardsNewName(in *batch, s step) bool {
+	abs := s.fixture.path
+	return s.probe.Access.Verb == policy.Write && s.outcome.Decision.Effect == policy.Allow &&
+		(in.fixtures[abs] == testbed.Dir || r.containsMount(abs)) && r.decider.Tree().At(abs).Child(testbed.NewName).Guard() != nil
 }
 
 // containsGuarded reports whether a step may delete a directory, but not everything in it.
