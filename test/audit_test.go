@@ -113,9 +113,11 @@ func TestTheWorkloadCannotReachTheAuditLog(t *testing.T) {
 		b.Write("./logs/other", "open\n")
 		script := `cat logs/other; for try in 'cat $0' 'echo x >> $0' 'rm $0' 'mv $0 moved' 'mv ${0%/*} moved'; do sh -c "$try" "$0" 2>/dev/null && echo "$try"; done; true`
 		b.Finish(b.Sandboxed(editing, []string{"--audit", "logs/audit"}, "sh", "-c", script, "logs/audit")).Prints("open\n")
-		b.Sbxc("audit", "verify", "logs/audit").Shows("2:")
+		b.Sbxc("audit", "verify", "logs/audit").Exits(0)
+		b.Sbxc("audit", "show", "logs/audit").Shows("delete ./logs/audit")
 		b.Finish(b.Sandboxed(anyFiles+`paths { write = ["~/"] }`, nil, "sh", "-c", script, b.Path(auditLog))).Prints("open\n")
-		b.Sbxc("audit", "verify").Shows("2:")
+		b.Sbxc("audit", "verify").Exits(0)
+		b.Sbxc("audit", "show").Shows("delete ~/.local/state/sbxc/audit.jsonl")
 	})
 }
 

@@ -53,7 +53,7 @@ func TestRunStaysWithinABoundary(t *testing.T) {
 		run := func(ref string) lab.Outcome {
 			return b.Sbxc("run", ref, "--boundary", boundary, "--", "sh", "-c", "echo it ran; { echo >> boundary.sbx; } 2>/dev/null || echo protected")
 		}
-		run(b.Policy(editing)).Prints("it ran\nprotected\n").Quiet()
+		run(b.Policy(editing)).Prints("it ran\nprotected\n").Says("denied: write ./boundary.sbx")
 		wide := b.Policy(anyFiles + `paths { read = ["~/.ssh"] }` + "\n" + `quota { memory = "2GiB" }`)
 		run(wide).Exits(125).Says(`~/.ssh (test.sbx:3), which boundary "company" does not allow`).Says("quota.memory at 2GiB").Hides("it ran")
 		b.Sbxc("audit", "show", "--event", "failed").Shows(`boundary "company"`)
