@@ -83,7 +83,32 @@ func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 			}
 		}
 	}
-	return r.outcomes, nil
+	return r.outcomes, r.replaySyscallsWithoutBroker(ctx)
+}
+
+// replaySyscallsWithoutBroker tries the system calls that were not replayed again, under the policy
+// without its paths. The prober needs a seccomp listener, and a process can have only one, which
+// the write broker takes. Paths have no effect on the filter.
+func (r *replay) replaySyscallsWithoutBroker(ctx context.Context) error {
+	pathless, trial := *r.Policy, r.Trial
+	pathless.Paths, trial.Policy, trial.Accesses = nil, &pathless, nil
+	var pending []*Outcome
+	for i, o := range r.outcomes {
+		if o.Access.Verb == policy.Syscall && o.Verdict == NotReplayed {
+			pending, trial.Accesses = append(pending, &r.outcomes[i]), append(trial.Accesses, o.Access)
+		}
+	}
+	if pending == nil || len(r.Policy.Paths) == 0 {
+		return nil
+	}
+	outcomes, err := Replay(ctx, trial)
+	if _, refused := errors.AsType[testbed.Refusal](err); refused {
+		return nil // The calls stay listed as not replayed, with their reason.
+	}
+	for i, outcome := range outcomes {
+		*pending[i] = outcome
+	}
+	return err
 }
 
 // plan distributes the accesses over as few sandboxes as their fixtures allow. In one
