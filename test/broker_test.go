@@ -77,7 +77,8 @@ func TestADirectoryMovesWithTheDeniedFilesThatStayDenied(t *testing.T) {
 
 func TestARefusedChangeIsInTheReportWithItsFix(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		b.Finish(b.Sandboxed(guardedBy(`protect = ["./hook"]`), []string{"--report", b.Path("~/report")}, "sh", "-c", "mkdir hook; mkdir hook; true")).Exits(0)
+		b.Finish(b.Sandboxed(guardedBy(`protect = ["./hook"]`), []string{"--report", b.Path("~/report")}, "sh", "-c", "mkdir hook; mkdir hook; true")).
+			Exits(0).Says("to allow write ./hook: remove")
 		for _, want := range []string{`"access": "write ./hook"`, `"count": 2`, `"fix": "remove`} {
 			if report := b.Read("~/report"); !strings.Contains(report, want) {
 				t.Errorf("want %s in %s", want, report)

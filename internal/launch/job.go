@@ -92,7 +92,8 @@ func (job Job) summarise(o outcome, approved bool) {
 		for i := range o.Denials {
 			o.Denials[i].Fix = advice.Add(o.Denials[i].Access)
 		}
-		if job.Trace {
+		refusedChange := func(d runner.Denial) bool { return d.Access.Verb == policy.Write || d.Access.Verb == policy.Delete }
+		if job.Trace || slices.ContainsFunc(o.Denials, refusedChange) {
 			advice.Print(os.Stderr)
 		}
 	}

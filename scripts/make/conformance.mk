@@ -14,3 +14,8 @@ test-sequences: build-packages
 
 test-faults: test-packages
 	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000
+
+.PHONY: bench-watcher
+
+bench-watcher: test-packages
+	go test ./test -run '^$$' -bench '^BenchmarkWatcherDelay$$' -benchtime 1000x

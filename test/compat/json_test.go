@@ -92,7 +92,7 @@ func (c *keyCollector) runs() {
 		"sh", "-c", "echo 2 >out/edited; echo 2 >out/created; rm out/deleted")
 	run(137, "bounded.sbx", "--", "sh", "-c", "echo more than the quota allows; sleep 20")
 	run(127, "bounded.sbx", "--", "no-such-program")
-	run(0, "agent", "--", "sh", "-c", "echo protected >out/signed")
+	run(2, "agent", "--", "sh", "-c", "echo protected >out/signed")
 	lab.Program(c.T, "crun")
 	run(0, "--runtime", "crun", "bounded.sbx", "--", "true")
 	c.add("approver-input", c.Read("~/questions"))

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
@@ -104,19 +102,12 @@ func linkOnlyInLastRun(steps []call.Call) (kept []call.Call) {
 	return kept
 }
 
-// withoutKnownDifferences drops two kinds of call that the broker answers differently: linkat
-// with AT_EMPTY_PATH, and a change to metadata through an O_PATH descriptor, which the kernel
-// refuses with EBADF. Such descriptors are kept in the last slot.
-func withoutKnownDifferences(steps []call.Call) (kept []call.Call) {
-	for _, step := range steps {
-		if step.Op == "open" && step.Flags&unix.O_PATH != 0 {
-			step.Into = call.Slots
-		}
-		if step.Op != "flink" && (!strings.HasPrefix(step.Op, "f") || step.At != call.Slots) {
-			kept = append(kept, step)
-		}
-	}
-	return kept
+// isListedDifference recognises the one difference in docs/security.md that a sequence can draw: a change
+// to the metadata of a file that is open for reading, after its name may have been removed.
+func isListedDifference(earlier []call.Call, step call.Call, inside call.Result) bool {
+	return strings.HasPrefix(step.Op, "f") && inside.Errno == "EROFS" && slices.ContainsFunc(earlier, func(c call.Call) bool {
+		return slices.Contains([]string{"unlink", "rmdir", "rename", hostWrite}, c.Op)
+	})
 }
 
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
@@ -132,7 +123,7 @@ paths {
 		inside := side{b, "", func() *exec.Cmd { return b.Command(lab.Sbxc(t), "run", policy, "--", driverPath(t), tree) }}
 		outside := side{b, root, func() *exec.Cmd { return plainCommand(b, root, tree) }}
 		trySequences(t, ordinaryPaths, func(steps []call.Call) error {
-			steps = linkOnlyInLastRun(withoutKnownDifferences(steps))
+			steps = linkOnlyInLastRun(steps)
 			want, wantFiles, err := outside.play(steps)
 			lab.Check(t, err)
 			got, gotFiles, err := inside.play(steps)
@@ -140,7 +131,10 @@ paths {
 				return err
 			}
 			for i, step := range steps {
-				if got[i] != want[i] {
+				if got[i] != want[i] && isListedDifference(steps[:i], step, got[i]) {
+					// The two trees may differ from here on.
+					return nil
+				} else if got[i] != want[i] {
 					return fmt.Errorf("%v returns %v outside and %v inside", step, want[i], got[i])
 				}
 			}

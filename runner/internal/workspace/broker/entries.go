@@ -62,7 +62,7 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 		return passOn
 	}
 	to := lookupEntry(c, toRef)
-	if to == nil || to.exists || !c.broker.brokers(to.parent) {
+	if to == nil || !c.broker.brokers(to.parent) {
 		return passOn
 	}
 	if fromRef.flags = flags & unix.AT_EMPTY_PATH; flags&unix.AT_SYMLINK_FOLLOW == 0 {
@@ -74,6 +74,8 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 			from = name
 		} else if file < 0 {
 			return passOn
+		} else if to.exists {
+			return result(unix.EEXIST)
 		} else if r, ok := checkNew(c, to, unix.S_IFREG); !ok {
 			return r
 		} else {
@@ -82,6 +84,8 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 	}
 	if from.dir >= 0 && !from.exists {
 		return passOn
+	} else if to.exists && from.dir >= 0 {
+		return result(unix.EEXIST)
 	} else if !c.broker.brokers(from.Region()) {
 		return result(unix.EXDEV)
 	}
@@ -143,6 +147,9 @@ func unlink(c *call, ref reference, flags int) reply {
 		return result(unix.ENOENT)
 	// rm tries unlink on a directory first. That would fail anyway, and is not worth a report.
 	case n.fileType() == unix.S_IFDIR && flags == 0:
+		if n.slash == "" && unix.Faccessat2(n.dir, ".", unix.W_OK, unix.AT_EACCESS) != nil {
+			return result(unix.EACCES)
+		}
 		return result(unix.EISDIR)
 	}
 	if refused := n.CheckRemove(n.fileType(), n.parent); refused != nil {

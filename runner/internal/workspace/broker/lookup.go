@@ -28,7 +28,9 @@ type name struct {
 	// slash is "/" if the path ended with one.
 	slash  string
 	exists bool
-	stat   unix.Stat_t
+	// file is open on the entry with O_PATH if the caller named it by a descriptor, and is -1 otherwise.
+	file int
+	stat unix.Stat_t
 }
 
 func (n *name) fileType() uint32 { return n.stat.Mode & unix.S_IFMT }
@@ -68,7 +70,16 @@ func lookupFile(c *call, ref reference) *name {
 	case !ok, ref.isDescriptor && ref.dir < 0:
 		return nil
 	case text == "" && (ref.isDescriptor || ref.flags&unix.AT_EMPTY_PATH != 0):
-		return lookupDescriptor(c, ref.dir)
+		n := lookupDescriptor(c, ref.dir)
+		// The calls that take only a descriptor refuse one that was opened with O_PATH.
+		if n != nil && ref.isDescriptor {
+			if fd, err := c.copyDescriptor(ref.dir); err == nil {
+				if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && flags&unix.O_PATH != 0 {
+					return nil
+				}
+			}
+		}
+		return n
 	case text == "":
 		return nil
 	}
@@ -92,10 +103,18 @@ func lookupDescriptor(c *call, fd int) *name {
 	if !ok {
 		return nil
 	}
-	if n, err := openName(c, abs); err == nil && n.exists && n.stat.Ino == stat.Ino {
-		return n
+	// The caller has the file open, so the modes of the directories above it do not matter.
+	var n *name
+	err := overridingModes(func() (err error) {
+		if n, err = openName(c, abs); err == nil && n.exists {
+			n.file, err = c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
+		}
+		return err
+	})
+	if err != nil || !n.exists || n.stat.Ino != stat.Ino {
+		return nil
 	}
-	return nil
+	return n
 }
 
 // descriptorLink calls use on the magic link of one of the caller's descriptors. It returns the link if that worked.
@@ -166,8 +185,8 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 	if !ok {
 		return nil
 	}
-	// Most paths contain neither a link nor "..", and take one system call.
-	if !strings.Contains("/"+text+"/", "/../") {
+	// Most paths contain no link, no ".." and no final ".", and take one system call.
+	if !strings.Contains("/"+text+"/", "/../") && !strings.HasSuffix("/"+strings.TrimRight(text, "/"), "/.") {
 		n, err := openNameFrom(c, start, path.Join(start, text))
 		if err == nil && (!follow || !n.exists || n.fileType() != unix.S_IFLNK) {
 			return n
@@ -189,7 +208,7 @@ func openName(c *call, abs string) (*name, error) { return openNameFrom(c, path.
 // start already, so the modes of the directories above it do not matter.
 func openNameFrom(c *call, start, abs string) (n *name, err error) {
 	parent := c.broker.Rules.At(path.Dir(abs))
-	n = &name{Position: parent, parent: parent.Region(), dir: -1, base: "."}
+	n = &name{Position: parent, parent: parent.Region(), dir: -1, file: -1, base: "."}
 	if abs != "/" {
 		n.base = path.Base(abs)
 		n.Position = parent.Child(n.base)

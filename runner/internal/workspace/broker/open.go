@@ -84,10 +84,11 @@ func openUnnamed(c *call, n *name, flags int, mode uint32) reply {
 
 // openForChange opens an existing file with O_PATH. If it has hard links that this run did not make, the
 // name first gets a copy of its own, provided that permitted finds that the change would succeed.
-func openForChange(c *call, n *name, permitted func(file int) error) (int, error) {
-	file, err := c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
-	if err != nil {
-		return -1, err
+func openForChange(c *call, n *name, permitted func(file int) error) (file int, err error) {
+	if file = n.file; file < 0 {
+		if file, err = c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW)); err != nil {
+			return -1, err
+		}
 	}
 	var stat unix.Stat_t
 	if err := unix.Fstat(file, &stat); err != nil {

@@ -29,7 +29,10 @@ func (p Position) checkGuard(verb policy.Verb, fileType uint32) *protocol.Refuse
 
 // CheckModify checks a change to the content or the metadata of an existing file.
 func (p Position) CheckModify(fileType uint32) *protocol.Refused {
-	return p.checkGuard(policy.Write, fileType)
+	if refused := p.checkGuard(policy.Write, fileType); refused != nil || fileType != unix.S_IFLNK || p.fixedBy() == "" {
+		return refused
+	}
+	return p.refuse(policy.Write, "the guarded link %s leads through it", p.rules.Tree.Layout().Abbreviate(p.fixedBy()))
 }
 
 // CheckCreate checks that a file of some type may appear at the path.
