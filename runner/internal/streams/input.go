@@ -13,7 +13,7 @@ func (s *Streams) openInput() (*os.File, error) {
 	source, checked := s.request.Stdin, s.request.Policy.Input != nil
 	file, isFile := source.(*os.File)
 	relayed := isFile && !checked && stdio.IsReadOnlyPipe(file)
-	direct := isFile && !checked && !relayed && !stdio.MustCopy(file, false) && !(s.request.PipeInputFile && isRegular(file))
+	direct := isFile && !checked && !relayed && !stdio.MustCopy(file, false) && (!s.request.PipeInputFile || !isRegular(file))
 	switch {
 	case source == nil:
 		return s.childEnd(os.Open(os.DevNull))
