@@ -129,11 +129,15 @@ func (b *Broker) serveCall(c *call) error {
 		}
 		earlier.reply.close()
 	}
-	err := b.handleLocked(c)
-	if err == nil {
-		b.deliver(c)
+	if err := b.handleLocked(c); err != nil {
+		return err
 	}
-	return err
+	// The report can block on a suspended supervisor, so it is sent without the lock that other sandboxes need.
+	if c.refused != nil {
+		b.Refused(c.refused)
+	}
+	b.deliver(c)
+	return nil
 }
 
 // handleLocked keeps two sandboxes on one workspace from undoing each other's decisions.

@@ -21,6 +21,8 @@ type call struct {
 	// files are closed when the call has been handled.
 	files []int
 	reply reply
+	// refused is set if the rules forbid the change.
+	refused *protocol.Refused
 }
 
 // reference is how a call names a file: by a path, which may be relative to a descriptor, or by a descriptor.
@@ -117,7 +119,7 @@ func (c *call) closeFiles() {
 }
 
 func (c *call) refuse(refused *protocol.Refused) reply {
-	c.broker.Refused(refused)
+	c.refused = refused
 	return result(unix.EACCES)
 }
 
