@@ -61,8 +61,6 @@ type listener struct {
 	fd int
 	// killable says that only a fatal signal interrupts a call that has been received.
 	killable bool
-	// spareProcessor says that the other goroutines can run while the broker holds a processor.
-	spareProcessor bool
 }
 
 // listen installs the filter on the calling thread. With CAP_SYS_ADMIN that needs no no_new_privs, so an
@@ -84,7 +82,7 @@ func listen() (listener, error) {
 	}
 	// Since Linux 6.6 this switches between the caller and the broker on one processor, which is quicker.
 	_ = unix.IoctlSetInt(fd, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	return listener{fd, killable, runtime.GOMAXPROCS(0) > 1}, nil
+	return listener{fd, killable}, nil
 }
 
 // Unavailable says why no broker can serve this process's children, or returns nil if one can.
@@ -132,14 +130,9 @@ func (l listener) ioctl(request uintptr, argument unsafe.Pointer) (uintptr, erro
 	}
 }
 
-// receive waits for a call. It first waits without telling Go's scheduler, which would otherwise wake its
-// monitor and move work between threads for every call. When no call comes, the scheduler interrupts that.
+// receive waits for a call. It must not use RawSyscall: the kernel restarts the ioctl after Go's
+// preemption signal, so the next garbage collection would wait for ever.
 func (l listener) receive(n *notification) error {
-	if l.spareProcessor {
-		if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l.fd), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(n))); errno == 0 {
-			return nil
-		}
-	}
 	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n))
 	return err
 }
