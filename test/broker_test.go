@@ -218,3 +218,13 @@ func TestADirectoryCanBeRenamedUnderReview(t *testing.T) {
 		}
 	})
 }
+
+// The second grant adds nothing to the first, so it is no mount, and only the broker keeps it in place.
+func TestAPinnedDirectoryThatIsAlsoAGrantCannotBeRemoved(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Mkdir("./conf")
+		const paths = anyFiles + "paths {\nwrite = [\"./\", \"./conf\"]\nprotect = [%q]\n}"
+		b.Shell(fmt.Sprintf(paths, "./conf/hook"), "rmdir conf || mv conf other").Fails().Says("denied: delete ./conf")
+		b.Shell(fmt.Sprintf(paths, "./hook"), "rmdir conf").Exits(0)
+	})
+}

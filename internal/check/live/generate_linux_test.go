@@ -79,7 +79,7 @@ func addRandomSecret(r *rand.Rand, p *policy.Policy) {
 }
 
 // addRandomLink adds a symbolic link, except where Decide does not model it: in scratch the
-// link does not exist, and a glob that matches a link also guards its target.
+// link does not exist, and a pattern that passes through a link also guards its target.
 func addRandomLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
 	layout := trial.Layout
 	link, target := layout.Resolve(oneOf(r, paths...)), layout.Resolve(oneOf(r, paths...))
@@ -87,7 +87,7 @@ func addRandomLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
 		return
 	}
 	layout.Links[link] = target
-	if at := trial.Policy.Decider(layout).Tree().At(link); at.Region().Private() || at.Guard() != nil {
+	if at := trial.Policy.Decider(layout).Tree().At(link); at.Region().Private() || at.Guard() != nil || at.LeadsToGuard() {
 		delete(layout.Links, link)
 	}
 }

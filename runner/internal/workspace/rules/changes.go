@@ -61,7 +61,7 @@ func (p Position) CheckRemove(fileType uint32, parent *policy.Region) *protocol.
 		return p.refuse(policy.Delete, "capabilities lacks file_delete")
 	case link != "":
 		return p.refuse(policy.Delete, "the guarded link %s leads through it", p.rules.Tree.Layout().Abbreviate(link))
-	case p.Pinned() && p.Region().Path != p.Path:
+	case p.Pinned():
 		return p.refuse(policy.Delete, "moving %s would move a path that the policy names", path.Base(p.Path))
 	}
 	return nil
