@@ -35,6 +35,10 @@ const (
 	PathState   PathKind = "state"
 	PathProtect PathKind = "protect"
 	PathDeny    PathKind = "deny"
+	PathBlank   PathKind = "blank"
+	PathExcept  PathKind = "except"
+	PathApprove PathKind = "approve"
+	PathGit     PathKind = "git"
 )
 
 // PathRule is one entry of the paths block.

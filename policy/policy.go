@@ -33,6 +33,8 @@ type Policy struct {
 	Input    *Input              `json:"input,omitempty"`
 	Output   *Output             `json:"output,omitempty"`
 	Pools    []Pool              `json:"pools,omitempty"`
+	// Undo is nil if nothing is kept of what a run overwrites and deletes.
+	Undo *Undo `json:"undo,omitempty"`
 
 	Tests   []Test   `json:"tests,omitempty"`
 	Waivers []Waiver `json:"waivers,omitempty"`
@@ -129,6 +131,15 @@ type Pool struct {
 	Memory    int64         `json:"memory,omitempty"`
 	Wait      time.Duration `json:"wait,omitempty"`
 	Origin    Origin        `json:"origin"`
+}
+
+// Undo keeps what a run overwrites and deletes in its write grants.
+type Undo struct {
+	// Keep is how long a run can be undone.
+	Keep time.Duration `json:"keep"`
+	// Size is the most that is kept of one run, in bytes.
+	Size   int64  `json:"size"`
+	Origin Origin `json:"origin"`
 }
 
 // Test is a named set of claims about the policy.

@@ -18,6 +18,7 @@ const (
 	QuotaOutput         QuotaName = "output"
 	QuotaFileSize       QuotaName = "file_size"
 	QuotaScratch        QuotaName = "scratch"
+	QuotaDisk           QuotaName = "disk"
 	QuotaDiskRead       QuotaName = "disk_read"
 	QuotaDiskWrite      QuotaName = "disk_write"
 	QuotaConnections    QuotaName = "connections"
@@ -68,6 +69,7 @@ var quotaTable = [...]struct {
 	{QuotaOutput, Bytes, unlimited},
 	{QuotaFileSize, Bytes, Limit{Value: 256 << 20, Text: "256MiB"}},
 	{QuotaScratch, Bytes, Limit{Value: 256 << 20, Text: "256MiB"}},
+	{QuotaDisk, Bytes, unlimited},
 	{QuotaDiskRead, BytesPerSecond, unlimited},
 	{QuotaDiskWrite, BytesPerSecond, unlimited},
 	{QuotaConnections, Count, Limit{Value: 64, Text: "64"}},
