@@ -68,6 +68,8 @@ type Refused struct {
 	Path, Reason string
 }
 
+func (r *Refused) Error() string { return r.Reason }
+
 // Ended says that the command has ended.
 type Ended struct {
 	Status syscall.WaitStatus

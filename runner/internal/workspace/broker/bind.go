@@ -17,25 +17,27 @@ func bind(c *call) reply {
 	}
 	text := unix.ByteSliceToString(address[2:size])
 	n := lookupEntryText(c, cwd, text)
-	if r, ok := checkNew(c, n, unix.S_IFSOCK); !ok {
-		return r
-	} else if n.slash != "" {
-		return result(unix.ENOENT)
+	return addEntry(c, n, unix.S_IFSOCK, nil, func() error { return bindInTwin(c, n, text) })
+}
+
+func bindInTwin(c *call, n *name, text string) error {
+	if n.slash != "" {
+		return unix.ENOENT
 	}
 	socket, err := c.copyDescriptor(c.int(0))
 	if err != nil {
-		return result(err)
+		return err
 	}
 	mask, err := c.callerUmask()
 	if err != nil {
-		return result(err)
+		return err
 	}
 	// The socket keeps the text that it is bound with, and getsockname returns it. The caller's text is
 	// used if it is the very path that was judged, none of whose parents can be replaced meanwhile.
 	root := -1
 	if text == n.Path {
 		root = c.broker.Twin
-	} else if text = n.base; text[0] == '@' {
+	} else if text = n.Base; text[0] == '@' {
 		// Go would take this for an abstract address.
 		text = "./" + text
 	}
@@ -49,12 +51,12 @@ func bind(c *call) reply {
 		}
 		if err == nil {
 			unix.Umask(mask)
-			err = errors.Join(unix.Fchdir(n.dir), setCapabilities(0))
+			err = errors.Join(unix.Fchdir(n.Dir), setCapabilities(0))
 		}
 		if err == nil {
 			err = unix.Bind(socket, &unix.SockaddrUnix{Name: text})
 		}
 		done <- err
 	}()
-	return result(<-done)
+	return <-done
 }

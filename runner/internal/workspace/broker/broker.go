@@ -43,6 +43,8 @@ type Config struct {
 	// CatchUp waits until the watcher has at most so many bytes of events left.
 	CatchUp func(backlog int)
 	Refused func(*protocol.Refused)
+	// Observers are told of each change in this order.
+	Observers []Observer
 }
 
 // Broker serves the processes that one thread of init starts.

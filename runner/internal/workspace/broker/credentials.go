@@ -26,8 +26,9 @@ func setCapabilities(effective uint32) error {
 	return unix.Capset(&header, &sets[0])
 }
 
-// overridingModes runs a function to which the modes of the user's own files are no obstacle.
-func overridingModes(work func() error) error {
+// OverridingModes runs a function to which the modes of the user's own files are no obstacle.
+// It must be called on the broker's thread, and not from within itself.
+func OverridingModes(work func() error) error {
 	if err := setCapabilities(inspectCapabilities); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"path"
 	"strconv"
 	"strings"
@@ -10,39 +11,35 @@ import (
 
 // This file has the calls that add and remove directory entries.
 
-// checkNew decides on an entry that a call would create. If ok is false, the reply is final.
-func checkNew(c *call, n *name, fileType uint32) (r reply, ok bool) {
-	if n == nil || n.exists || !c.broker.brokers(n.parent) {
-		return passOn, false
+// addEntry decides on an entry that a call would create, and has add make it. from is the file of a hard link.
+func addEntry(c *call, n *name, fileType uint32, from *Entry, add func() error) reply {
+	if n == nil || n.Exists || !c.broker.brokers(n.parent) {
+		return passOn
 	}
 	if refused := n.CheckCreate(fileType); refused != nil {
-		return c.refuse(refused), false
+		return c.refuse(refused)
 	}
-	if fileType == unix.S_IFLNK {
-		return reply{}, true
+	if fileType != unix.S_IFLNK {
+		if err := c.adoptUmask(); err != nil {
+			return result(err)
+		}
 	}
-	err := c.adoptUmask()
-	return result(err), err == nil
+	return c.apply(Change{Kind: Create, Entry: &n.Entry, From: from, NewType: fileType}, func() reply { return result(add()) })
 }
 
 func mkdir(c *call, ref reference, mode uint32) reply {
 	n := lookupEntry(c, ref)
-	if r, ok := checkNew(c, n, unix.S_IFDIR); !ok {
-		return r
-	}
-	return result(unix.Mkdirat(n.dir, n.base, mode))
+	return addEntry(c, n, unix.S_IFDIR, nil, func() error { return unix.Mkdirat(n.Dir, n.Base, mode) })
 }
 
 func mknod(c *call, ref reference, mode uint32) reply {
 	// The broker makes no device, not even the whiteout that needs no capability.
-	if kind := mode & unix.S_IFMT; kind != 0 && kind != unix.S_IFREG && kind != unix.S_IFIFO && kind != unix.S_IFSOCK {
+	kind := cmp.Or(mode&unix.S_IFMT, unix.S_IFREG)
+	if kind != unix.S_IFREG && kind != unix.S_IFIFO && kind != unix.S_IFSOCK {
 		return passOn
 	}
 	n := lookupEntry(c, ref)
-	if r, ok := checkNew(c, n, unix.S_IFREG); !ok {
-		return r
-	}
-	return result(unix.Mknodat(n.dir, n.base+n.slash, mode, 0))
+	return addEntry(c, n, kind, nil, func() error { return unix.Mknodat(n.Dir, n.Base+n.slash, mode, 0) })
 }
 
 func symlink(c *call, targetAddress uint64, ref reference) reply {
@@ -51,10 +48,7 @@ func symlink(c *call, targetAddress uint64, ref reference) reply {
 		return passOn
 	}
 	n := lookupEntry(c, ref)
-	if r, ok := checkNew(c, n, unix.S_IFLNK); !ok {
-		return r
-	}
-	return result(unix.Symlinkat(target, n.dir, n.base+n.slash))
+	return addEntry(c, n, unix.S_IFLNK, nil, func() error { return unix.Symlinkat(target, n.Dir, n.Base+n.slash) })
 }
 
 func link(c *call, fromRef, toRef reference, flags int) reply {
@@ -70,38 +64,42 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 	}
 	from := lookupFile(c, fromRef)
 	if from == nil {
-		if file, name := openInTwin(c, fromRef); name != nil {
-			from = name
-		} else if file < 0 {
-			return passOn
-		} else if to.exists {
-			return result(unix.EEXIST)
-		} else if r, ok := checkNew(c, to, unix.S_IFREG); !ok {
-			return r
-		} else {
-			return result(unix.Linkat(cwd, ownPath(file), to.dir, to.base+to.slash, unix.AT_SYMLINK_FOLLOW))
+		var file int
+		if file, from = openInTwin(c, fromRef); from == nil {
+			return linkUnnamed(c, file, to)
 		}
 	}
-	if from.dir >= 0 && !from.exists {
+	if from.Dir >= 0 && !from.Exists {
 		return passOn
-	} else if to.exists && from.dir >= 0 {
+	} else if to.Exists && from.Dir >= 0 {
 		return result(unix.EEXIST)
 	} else if !c.broker.brokers(from.Region()) {
 		return result(unix.EXDEV)
 	}
-	if refused := from.CheckModify(from.fileType()); refused != nil {
+	if refused := from.CheckModify(from.Type()); refused != nil {
 		return c.refuse(refused)
 	}
-	if r, ok := checkNew(c, to, from.fileType()); !ok {
-		return r
+	return addEntry(c, to, from.Type(), &from.Entry, func() error {
+		var stat unix.Stat_t
+		err := unix.Linkat(from.Dir, from.Base, to.Dir, to.Base+to.slash, 0)
+		// A file that had other names keeps counting as shared, so a change under either name copies it.
+		if err == nil && unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
+			c.broker.ownLinks[inodeOf(&stat)] = true
+		}
+		return err
+	})
+}
+
+// linkUnnamed gives a name to a file that was opened with O_TMPFILE. file is -1 if the call means no such file.
+func linkUnnamed(c *call, file int, to *name) reply {
+	if file < 0 {
+		return passOn
+	} else if to.Exists {
+		return result(unix.EEXIST)
 	}
-	var stat unix.Stat_t
-	err := unix.Linkat(from.dir, from.base, to.dir, to.base+to.slash, 0)
-	// A file that had other names keeps counting as shared, so a change under either name copies it.
-	if err == nil && unix.Fstatat(to.dir, to.base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
-		c.broker.ownLinks[inodeOf(&stat)] = true
-	}
-	return result(err)
+	return addEntry(c, to, unix.S_IFREG, nil, func() error {
+		return unix.Linkat(cwd, ownPath(file), to.Dir, to.Base+to.slash, unix.AT_SYMLINK_FOLLOW)
+	})
 }
 
 // openInTwin opens the file of a reference to a descriptor that the broker passed to the caller. It returns
@@ -130,7 +128,7 @@ func openInTwin(c *call, ref reference) (file int, n *name) {
 	if err != nil {
 		return -1, nil
 	}
-	if n, err = openName(c, abs); err == nil && n.exists && n.stat.Ino == stat.Ino {
+	if n, err = openName(c, abs); err == nil && n.Exists && n.Stat.Ino == stat.Ino {
 		return file, n
 	} else if strings.HasSuffix(abs, " (deleted)") {
 		return file, nil
@@ -143,28 +141,30 @@ func unlink(c *call, ref reference, flags int) reply {
 	switch {
 	case n == nil || !c.broker.brokers(n.parent) || flags&^unix.AT_REMOVEDIR != 0:
 		return passOn
-	case n.dir >= 0 && !n.exists:
+	case n.Dir >= 0 && !n.Exists:
 		return result(unix.ENOENT)
 	// rm tries unlink on a directory first. That would fail anyway, and is not worth a report.
-	case n.fileType() == unix.S_IFDIR && flags == 0:
-		if n.slash == "" && unix.Faccessat2(n.dir, ".", unix.W_OK, unix.AT_EACCESS) != nil {
+	case n.Type() == unix.S_IFDIR && flags == 0:
+		if n.slash == "" && unix.Faccessat2(n.Dir, ".", unix.W_OK, unix.AT_EACCESS) != nil {
 			return result(unix.EACCES)
 		}
 		return result(unix.EISDIR)
 	}
-	if refused := n.CheckRemove(n.fileType(), n.parent); refused != nil {
+	if refused := n.CheckRemove(n.Type(), n.parent); refused != nil {
 		return c.refuse(refused)
 	}
-	err := unix.Unlinkat(n.dir, n.base+n.slash, flags)
-	if err == nil {
-		c.broker.forgetLinks(n)
-	}
-	return result(err)
+	return c.apply(Change{Kind: Remove, Entry: &n.Entry}, func() reply {
+		err := unix.Unlinkat(n.Dir, n.Base+n.slash, flags)
+		if err == nil {
+			c.broker.forgetLinks(n)
+		}
+		return result(err)
+	})
 }
 
 // forgetLinks is called when an entry is gone. If it was the file's last, the inode number may be reused.
 func (b *Broker) forgetLinks(n *name) {
-	if n.stat.Nlink <= 2 {
-		delete(b.ownLinks, inodeOf(&n.stat))
+	if n.Stat.Nlink <= 2 {
+		delete(b.ownLinks, inodeOf(&n.Stat))
 	}
 }

@@ -19,14 +19,14 @@ func inodeOf(stat *unix.Stat_t) inode { return inode{stat.Dev, stat.Ino} }
 func replaceWithCopy(n *name, file int, stat *unix.Stat_t) error {
 	temporary := ".sbxc-" + rand.Text()
 	var err error
-	switch n.fileType() {
+	switch n.Type() {
 	case unix.S_IFREG:
-		err = copyFile(n.dir, temporary, file)
+		err = copyFile(n.Dir, temporary, file)
 	case unix.S_IFLNK:
 		var target [unix.PathMax]byte
 		var size int
 		if size, err = unix.Readlinkat(file, "", target[:]); err == nil {
-			err = unix.Symlinkat(string(target[:size]), n.dir, temporary)
+			err = unix.Symlinkat(string(target[:size]), n.Dir, temporary)
 		}
 	default:
 		// A copy of a FIFO or a socket would be cut off from whoever uses it.
@@ -34,19 +34,19 @@ func replaceWithCopy(n *name, file int, stat *unix.Stat_t) error {
 	}
 	if err == nil {
 		// A group that is not the user's cannot be kept.
-		_ = unix.Fchownat(n.dir, temporary, -1, int(stat.Gid), unix.AT_SYMLINK_NOFOLLOW)
-		if n.fileType() == unix.S_IFREG {
-			err = unix.Fchmodat(n.dir, temporary, stat.Mode&0o777, 0)
+		_ = unix.Fchownat(n.Dir, temporary, -1, int(stat.Gid), unix.AT_SYMLINK_NOFOLLOW)
+		if n.Type() == unix.S_IFREG {
+			err = unix.Fchmodat(n.Dir, temporary, stat.Mode&0o777, 0)
 		}
 	}
 	if err == nil {
-		err = unix.UtimesNanoAt(n.dir, temporary, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+		err = unix.UtimesNanoAt(n.Dir, temporary, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	if err == nil {
-		err = unix.Renameat(n.dir, temporary, n.dir, n.base)
+		err = unix.Renameat(n.Dir, temporary, n.Dir, n.Base)
 	}
 	if err != nil {
-		_ = unix.Unlinkat(n.dir, temporary, 0)
+		_ = unix.Unlinkat(n.Dir, temporary, 0)
 	}
 	return err
 }

@@ -10,30 +10,23 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
-	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
 
 // maxLinks is the kernel's limit on the links in one path.
 const maxLinks = 40
 
 // name is a directory entry, which may not exist. The decision is made on its position, and the change is
-// made at dir and base, which were opened by that very path with no link followed. So a mistake in
+// made at Dir and Base, which were opened by that very path with no link followed. So a mistake in
 // working out which entry the caller means cannot get a change past the rules.
+// Dir is -1 inside a denied directory, where the broker does not look.
 type name struct {
-	rules.Position
+	Entry
 	parent *policy.Region
-	// dir is open on the parent in the twin. It is -1 inside a denied directory, where the broker does not look.
-	dir  int
-	base string
 	// slash is "/" if the path ended with one.
-	slash  string
-	exists bool
+	slash string
 	// file is open on the entry with O_PATH if the caller named it by a descriptor, and is -1 otherwise.
 	file int
-	stat unix.Stat_t
 }
-
-func (n *name) fileType() uint32 { return n.stat.Mode & unix.S_IFMT }
 
 // lookupEntry finds the entry that a call creates, removes or renames. It returns nil whenever the kernel
 // can give the answer itself, which it does for a path that leads nowhere.
@@ -85,7 +78,7 @@ func lookupFile(c *call, ref reference) *name {
 	}
 	mustBeDir := strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.") || text == "."
 	n := lookupPath(c, ref.dir, text, mustBeDir || ref.flags&unix.AT_SYMLINK_NOFOLLOW == 0)
-	if n != nil && mustBeDir && n.dir >= 0 && (!n.exists || n.fileType() != unix.S_IFDIR) {
+	if n != nil && mustBeDir && n.Dir >= 0 && (!n.Exists || n.Type() != unix.S_IFDIR) {
 		return nil
 	}
 	return n
@@ -105,13 +98,13 @@ func lookupDescriptor(c *call, fd int) *name {
 	}
 	// The caller has the file open, so the modes of the directories above it do not matter.
 	var n *name
-	err := overridingModes(func() (err error) {
-		if n, err = openName(c, abs); err == nil && n.exists {
-			n.file, err = c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
+	err := OverridingModes(func() (err error) {
+		if n, err = openName(c, abs); err == nil && n.Exists {
+			n.file, err = c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW))
 		}
 		return err
 	})
-	if err != nil || !n.exists || n.stat.Ino != stat.Ino {
+	if err != nil || !n.Exists || n.Stat.Ino != stat.Ino {
 		return nil
 	}
 	return n
@@ -188,7 +181,7 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 	// Most paths contain no link, no ".." and no final ".", and take one system call.
 	if !strings.Contains("/"+text+"/", "/../") && !strings.HasSuffix("/"+strings.TrimRight(text, "/"), "/.") {
 		n, err := openNameFrom(c, start, path.Join(start, text))
-		if err == nil && (!follow || !n.exists || n.fileType() != unix.S_IFLNK) {
+		if err == nil && (!follow || !n.Exists || n.Type() != unix.S_IFLNK) {
 			return n
 		} else if err != nil && !errors.Is(err, unix.ELOOP) {
 			return nil
@@ -208,30 +201,30 @@ func openName(c *call, abs string) (*name, error) { return openNameFrom(c, path.
 // start already, so the modes of the directories above it do not matter.
 func openNameFrom(c *call, start, abs string) (n *name, err error) {
 	parent := c.broker.Rules.At(path.Dir(abs))
-	n = &name{Position: parent, parent: parent.Region(), dir: -1, file: -1, base: "."}
+	n = &name{Entry: Entry{Position: parent, Dir: -1, Base: "."}, parent: parent.Region(), file: -1}
 	if abs != "/" {
-		n.base = path.Base(abs)
-		n.Position = parent.Child(n.base)
+		n.Base = path.Base(abs)
+		n.Position = parent.Child(n.Base)
 	}
 	if parent.Denied() {
 		return n, nil
 	}
 	const flags = unix.O_PATH | unix.O_DIRECTORY
-	n.dir, err = c.keep(hostpath.Open(c.broker.Twin, "."+parent.Path, flags))
+	n.Dir, err = c.keep(hostpath.Open(c.broker.Twin, "."+parent.Path, flags))
 	if !policy.Within(parent.Path, start) {
 		start = parent.Path
 	}
 	if errors.Is(err, unix.EACCES) {
-		err = overridingModes(func() (err error) { n.dir, err = c.keep(hostpath.Open(c.broker.Twin, "."+start, flags)); return err })
+		err = OverridingModes(func() (err error) { n.Dir, err = c.keep(hostpath.Open(c.broker.Twin, "."+start, flags)); return err })
 		if err == nil {
-			n.dir, err = c.keep(hostpath.Open(n.dir, "./"+parent.Path[len(start):], flags))
+			n.Dir, err = c.keep(hostpath.Open(n.Dir, "./"+parent.Path[len(start):], flags))
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	err = unix.Fstatat(n.dir, n.base, &n.stat, unix.AT_SYMLINK_NOFOLLOW)
-	if n.exists = err == nil; err != nil && !errors.Is(err, unix.ENOENT) {
+	err = unix.Fstatat(n.Dir, n.Base, &n.Stat, unix.AT_SYMLINK_NOFOLLOW)
+	if n.Exists = err == nil; err != nil && !errors.Is(err, unix.ENOENT) {
 		return nil, err
 	}
 	return n, nil

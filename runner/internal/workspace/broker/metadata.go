@@ -12,36 +12,38 @@ import (
 const maxAttributeSize = 64 << 10
 
 // changeFile decides on a change to a file, and applies it to a path that leads to exactly that file.
-func changeFile(c *call, n *name, apply func(path string) error) reply {
-	if n == nil || n.dir >= 0 && !n.exists || !c.broker.brokers(n.Region()) {
+func changeFile(c *call, kind ChangeKind, n *name, apply func(path string) error) reply {
+	if n == nil || n.Dir >= 0 && !n.Exists || !c.broker.brokers(n.Region()) {
 		return passOn
 	}
-	if refused := n.CheckModify(n.fileType()); refused != nil {
+	if refused := n.CheckModify(n.Type()); refused != nil {
 		return c.refuse(refused)
 	}
 	// The mode or the ACL of a directory must not keep the watcher from a denied file that is in it already.
-	if n.fileType() == unix.S_IFDIR && c.number != unix.SYS_UTIMENSAT {
+	if n.Type() == unix.S_IFDIR && c.number != unix.SYS_UTIMENSAT {
 		c.broker.CatchUp(0)
 	}
-	file, err := openForChange(c, n, func(file int) error {
-		if int(n.stat.Uid) == unix.Geteuid() {
-			return nil
+	return c.apply(Change{Kind: kind, Entry: &n.Entry}, func() reply {
+		file, err := openForChange(c, n, func(file int) error {
+			if int(n.Stat.Uid) == unix.Geteuid() {
+				return nil
+			}
+			return unix.Faccessat2(cwd, ownPath(file), unix.W_OK, unix.AT_EACCESS)
+		})
+		if err != nil {
+			return result(err)
 		}
-		return unix.Faccessat2(cwd, ownPath(file), unix.W_OK, unix.AT_EACCESS)
+		return result(apply(ownPath(file)))
 	})
-	if err != nil {
-		return result(err)
-	}
-	return result(apply(ownPath(file)))
 }
 
 func truncate(c *call, ref reference, length int64) reply {
 	n := lookupFile(c, ref)
-	if n != nil && n.exists && n.fileType() != unix.S_IFREG || length < 0 {
+	if n != nil && n.Exists && n.Type() != unix.S_IFREG || length < 0 {
 		return passOn
 	}
-	return changeFile(c, n, func(path string) error {
-		if limit := c.broker.FileSize; limit == 0 || uint64(length) <= limit || length <= n.stat.Size {
+	return changeFile(c, Write, n, func(path string) error {
+		if limit := c.broker.FileSize; limit == 0 || uint64(length) <= limit || length <= n.Stat.Size {
 			return unix.Truncate(path, length)
 		}
 		if process, err := c.status("Tgid", 10); err == nil {
@@ -55,18 +57,18 @@ func truncate(c *call, ref reference, length int64) reply {
 func chmod(c *call, ref reference, mode uint32) reply {
 	n := lookupFile(c, ref)
 	switch {
-	case n == nil || !n.exists || !c.broker.brokers(n.Region()):
-	case n.fileType() == unix.S_IFLNK:
+	case n == nil || !n.Exists || !c.broker.brokers(n.Region()):
+	case n.Type() == unix.S_IFLNK:
 		return result(unix.EOPNOTSUPP)
 	// Package managers set the mode that a linked file has already. That needs no copy.
-	case n.stat.Nlink > 1 && n.fileType() == unix.S_IFREG && n.stat.Mode&0o7777 == mode&0o7777 && n.Guard() == nil && int(n.stat.Uid) == unix.Geteuid():
+	case n.Stat.Nlink > 1 && n.Type() == unix.S_IFREG && n.Stat.Mode&0o7777 == mode&0o7777 && n.Guard() == nil && int(n.Stat.Uid) == unix.Geteuid():
 		return result(nil)
 	}
-	return changeFile(c, n, func(path string) error { return unix.Chmod(path, mode) })
+	return changeFile(c, Alter, n, func(path string) error { return unix.Chmod(path, mode) })
 }
 
 func chown(c *call, ref reference, uid, gid int) reply {
-	return changeFile(c, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
+	return changeFile(c, Alter, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
 }
 
 // timeUnit is the unit of the fraction in a call's two times, in nanoseconds. utime has no fraction.
@@ -105,7 +107,7 @@ func setTimes(c *call, ref reference, address uint64, unit timeUnit) reply {
 			times = append(times, t)
 		}
 	}
-	return changeFile(c, n, func(path string) error { return unix.UtimesNanoAt(cwd, path, times, 0) })
+	return changeFile(c, Alter, n, func(path string) error { return unix.UtimesNanoAt(cwd, path, times, 0) })
 }
 
 func setxattr(c *call, ref reference) reply {
@@ -118,7 +120,7 @@ func setxattr(c *call, ref reference) reply {
 	if !ok || !c.read(c.args[2], value) {
 		return passOn
 	}
-	return changeFile(c, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
+	return changeFile(c, Alter, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
 }
 
 func removexattr(c *call, ref reference) reply {
@@ -126,5 +128,5 @@ func removexattr(c *call, ref reference) reply {
 	if !ok {
 		return passOn
 	}
-	return changeFile(c, lookupFile(c, ref), func(path string) error { return unix.Removexattr(path, attribute) })
+	return changeFile(c, Alter, lookupFile(c, ref), func(path string) error { return unix.Removexattr(path, attribute) })
 }

@@ -18,11 +18,11 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 	switch {
 	case n == nil || !c.broker.brokers(n.Region()):
 		return passOn
-	case n.dir < 0:
+	case n.Dir < 0:
 		return c.refuse(n.CheckCreate(unix.S_IFREG))
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
 		return openUnnamed(c, n, flags, mode)
-	case !n.exists && flags&unix.O_CREAT != 0 && flags&unix.O_DIRECTORY == 0:
+	case !n.Exists && flags&unix.O_CREAT != 0 && flags&unix.O_DIRECTORY == 0:
 		r := create(c, n, flags, mode)
 		// Someone else has created the file just now, so the call means that one.
 		if r.errno == unix.EEXIST && flags&unix.O_EXCL == 0 && !c.retried {
@@ -31,12 +31,16 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 		}
 		return r
 	// The mount lets a device or a FIFO be opened, so an open that blocks never reaches the broker.
-	case !n.exists, n.fileType() != unix.S_IFREG, flags&exclusive == exclusive, flags&unix.O_DIRECTORY != 0, flags&writeFlags == unix.O_CREAT:
+	case !n.Exists, n.Type() != unix.S_IFREG, flags&exclusive == exclusive, flags&unix.O_DIRECTORY != 0, flags&writeFlags == unix.O_CREAT:
 		return passOn
 	}
 	if refused := n.CheckModify(unix.S_IFREG); refused != nil {
 		return c.refuse(refused)
 	}
+	return c.apply(Change{Kind: Write, Entry: &n.Entry}, func() reply { return openExisting(c, n, flags) })
+}
+
+func openExisting(c *call, n *name, flags int) reply {
 	file, err := openForChange(c, n, func(file int) error { return unix.Faccessat2(cwd, ownPath(file), unix.W_OK, unix.AT_EACCESS) })
 	if err != nil {
 		return result(err)
@@ -63,13 +67,15 @@ func create(c *call, n *name, flags int, mode uint32) reply {
 	if err := c.adoptUmask(); err != nil {
 		return result(err)
 	}
-	fd, err := unix.Openat(n.dir, n.base, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
-	return opened(fd, err, flags)
+	return c.apply(Change{Kind: Create, Entry: &n.Entry, NewType: unix.S_IFREG}, func() reply {
+		fd, err := unix.Openat(n.Dir, n.Base, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		return opened(fd, err, flags)
+	})
 }
 
 // openUnnamed handles O_TMPFILE. The file is judged again if it is given a name.
 func openUnnamed(c *call, n *name, flags int, mode uint32) reply {
-	if !n.exists || n.fileType() != unix.S_IFDIR {
+	if !n.Exists || n.Type() != unix.S_IFDIR {
 		return passOn
 	}
 	if refused := n.CheckModify(unix.S_IFDIR); refused != nil {
@@ -78,44 +84,46 @@ func openUnnamed(c *call, n *name, flags int, mode uint32) reply {
 	if err := c.adoptUmask(); err != nil {
 		return result(err)
 	}
-	fd, err := unix.Openat(n.dir, n.base, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode)
-	return opened(fd, err, flags)
+	return c.apply(Change{Kind: CreateUnnamed, Entry: &n.Entry}, func() reply {
+		fd, err := unix.Openat(n.Dir, n.Base, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode)
+		return opened(fd, err, flags)
+	})
 }
 
 // openForChange opens an existing file with O_PATH. If it has hard links that this run did not make, the
 // name first gets a copy of its own, provided that permitted finds that the change would succeed.
 func openForChange(c *call, n *name, permitted func(file int) error) (file int, err error) {
 	if file = n.file; file < 0 {
-		if file, err = c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW)); err != nil {
+		if file, err = c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW)); err != nil {
 			return -1, err
 		}
 	}
 	var stat unix.Stat_t
 	if err := unix.Fstat(file, &stat); err != nil {
 		return -1, err
-	} else if stat.Mode&unix.S_IFMT != n.fileType() {
+	} else if stat.Mode&unix.S_IFMT != n.Type() {
 		return -1, unix.ESTALE
 	}
-	if stat.Nlink < 2 || n.fileType() == unix.S_IFDIR || c.broker.ownLinks[inodeOf(&stat)] {
+	if stat.Nlink < 2 || n.Type() == unix.S_IFDIR || c.broker.ownLinks[inodeOf(&stat)] {
 		return file, nil
 	}
 	if err := permitted(file); err != nil {
 		return -1, err
 	}
-	if err := overridingModes(func() error { return replaceWithCopy(n, file, &stat) }); err != nil {
+	if err := OverridingModes(func() error { return replaceWithCopy(n, file, &stat) }); err != nil {
 		return -1, err
 	}
-	return c.keep(hostpath.Open(n.dir, n.base, unix.O_PATH|unix.O_NOFOLLOW))
+	return c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW))
 }
 
 // access answers whether a file may be written. The read-only mount would say no to all.
 func access(c *call, ref reference, mode uint32) reply {
 	n := lookupFile(c, ref)
 	switch {
-	case n == nil || !n.exists || !c.broker.brokers(n.Region()):
+	case n == nil || !n.Exists || !c.broker.brokers(n.Region()):
 		return passOn
-	case n.CheckModify(n.fileType()) != nil:
+	case n.CheckModify(n.Type()) != nil:
 		return result(unix.EACCES)
 	}
-	return result(unix.Faccessat2(n.dir, n.base, mode, unix.AT_EACCESS|unix.AT_SYMLINK_NOFOLLOW))
+	return result(unix.Faccessat2(n.Dir, n.Base, mode, unix.AT_EACCESS|unix.AT_SYMLINK_NOFOLLOW))
 }

@@ -21,46 +21,51 @@ func rename(c *call, fromRef, toRef reference, flags uint) reply {
 		return passOn
 	case flags != 0 && flags != unix.RENAME_NOREPLACE && !exchange:
 		return passOn
-	case from.dir < 0:
+	case from.Dir < 0:
 		return c.refuse(from.CheckRemove(0, from.parent))
-	case to.dir < 0:
+	case to.Dir < 0:
 		return c.refuse(to.CheckCreate(0))
-	case !from.exists || exchange && !to.exists:
+	case !from.Exists || exchange && !to.Exists:
 		return result(unix.ENOENT)
-	case flags == unix.RENAME_NOREPLACE && to.exists:
+	case flags == unix.RENAME_NOREPLACE && to.Exists:
 		return result(unix.EEXIST)
 	}
-	moves := [][2]*name{{from, to}}
+	kind, moves := Move, [][2]*name{{from, to}}
 	if exchange {
-		moves = append(moves, [2]*name{to, from})
+		kind, moves = Exchange, append(moves, [2]*name{to, from})
 	}
 	for _, move := range moves {
 		if r, ok := checkMove(c, move[0], move[1]); !ok {
 			return r
 		}
 	}
-	err := unix.Renameat2(from.dir, from.base+from.slash, to.dir, to.base+to.slash, flags)
-	if errors.Is(err, unix.EXDEV) && c.broker.Staged && !exchange && from.fileType() == unix.S_IFDIR && sameMount(from.dir, to.dir) {
+	return c.apply(Change{Kind: kind, Entry: &to.Entry, From: &from.Entry}, func() reply { return result(renameEntries(c, from, to, flags)) })
+}
+
+func renameEntries(c *call, from, to *name, flags uint) error {
+	exchange := flags == unix.RENAME_EXCHANGE
+	err := unix.Renameat2(from.Dir, from.Base+from.slash, to.Dir, to.Base+to.slash, flags)
+	if errors.Is(err, unix.EXDEV) && c.broker.Staged && !exchange && from.Type() == unix.S_IFDIR && sameMount(from.Dir, to.Dir) {
 		err = renameStaged(from, to)
 	}
-	if err == nil && to.exists && !exchange && inodeOf(&to.stat) != inodeOf(&from.stat) {
+	if err == nil && to.Exists && !exchange && inodeOf(&to.Stat) != inodeOf(&from.Stat) {
 		c.broker.forgetLinks(to)
 	}
-	return result(err)
+	return err
 }
 
 // checkMove decides on moving one entry to another's place. If ok is false, the reply is final.
 func checkMove(c *call, from, to *name) (r reply, ok bool) {
-	refused := from.CheckRemove(from.fileType(), from.parent)
+	refused := from.CheckRemove(from.Type(), from.parent)
 	if refused == nil {
-		refused = to.CheckCreate(from.fileType())
+		refused = to.CheckCreate(from.Type())
 	}
-	if refused == nil && to.exists {
-		refused = to.CheckRemove(to.fileType(), to.parent)
+	if refused == nil && to.Exists {
+		refused = to.CheckRemove(to.Type(), to.parent)
 	}
 	if refused != nil {
 		return c.refuse(refused), false
-	} else if from.fileType() != unix.S_IFDIR {
+	} else if from.Type() != unix.S_IFDIR {
 		return reply{}, true
 	}
 	// The watcher finds a new denied file by its path, which must not move before it is masked.
@@ -68,8 +73,8 @@ func checkMove(c *call, from, to *name) (r reply, ok bool) {
 	if from.MovesFreelyTo(to.Position) || policy.Within(to.Path, from.Path) {
 		return reply{}, true
 	}
-	err := overridingModes(func() (err error) {
-		refused, err = checkContents(from.dir, from.base, from.Position, to.Position)
+	err := OverridingModes(func() (err error) {
+		refused, err = checkContents(from.Dir, from.Base, from.Position, to.Position)
 		return err
 	})
 	if err != nil {

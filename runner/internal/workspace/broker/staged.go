@@ -12,15 +12,15 @@ import (
 // renameStaged renames a directory of a staged grant. An overlay in a user namespace refuses to rename a
 // directory that exists in its lower layer, so the broker makes a new one and moves the entries.
 func renameStaged(from, to *name) error {
-	if to.exists {
+	if to.Exists {
 		// As rename does, this replaces only an empty directory.
-		if err := unix.Unlinkat(to.dir, to.base, unix.AT_REMOVEDIR); err != nil {
+		if err := unix.Unlinkat(to.Dir, to.Base, unix.AT_REMOVEDIR); err != nil {
 			return err
 		}
 	}
-	err := overridingModes(func() error { return moveEntries(from.dir, from.base, to.dir, to.base) })
-	if err != nil && to.exists {
-		_ = unix.Mkdirat(to.dir, to.base, to.stat.Mode&0o7777)
+	err := OverridingModes(func() error { return moveEntries(from.Dir, from.Base, to.Dir, to.Base) })
+	if err != nil && to.Exists {
+		_ = unix.Mkdirat(to.Dir, to.Base, to.Stat.Mode&0o7777)
 	}
 	return err
 }

@@ -1,0 +1,99 @@
+package broker
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
+)
+
+// ChangeKind says what a change does to its entry.
+type ChangeKind uint8
+
+// The kinds of change.
+const (
+	// Create adds the entry. With From set, it is a hard link to that file.
+	Create ChangeKind = iota
+	// CreateUnnamed opens a file with O_TMPFILE in the directory that is the entry.
+	CreateUnnamed
+	// Write opens an existing regular file for writing, or truncates it.
+	Write
+	// Alter changes the mode, the owner, the times or the extended attributes.
+	Alter
+	// Remove deletes the entry.
+	Remove
+	// Move renames From to the entry, which it may replace.
+	Move
+	// Exchange swaps From and the entry.
+	Exchange
+)
+
+// Entry is a directory entry as it was before a change.
+type Entry struct {
+	rules.Position
+	// Dir is open with O_PATH on the parent in the twin, until the change is over.
+	Dir  int
+	Base string
+	// Stat is set if Exists is.
+	Exists bool
+	Stat   unix.Stat_t
+}
+
+// Type returns the S_IFMT bits of the entry's mode.
+func (e *Entry) Type() uint32 { return e.Stat.Mode & unix.S_IFMT }
+
+// Change is a change that the rules allow. The kernel may still fail it.
+type Change struct {
+	Kind ChangeKind
+	*Entry
+	From *Entry
+	// NewType is the file type that a Create makes.
+	NewType uint32
+	// Opened is the descriptor that the caller is about to get, or -1. It is set for [Observer.After].
+	Opened int
+}
+
+// Observer is told of every change, on the broker's thread.
+type Observer interface {
+	// Before can fail the call: with EACCES and a report if the error is a [*protocol.Refused], and
+	// otherwise with the error's errno.
+	Before(*Change) error
+	// After is called whenever Before has returned nil, with the outcome of the change.
+	After(*Change, error)
+}
+
+// apply makes a change between the calls to the observers.
+func (c *call) apply(change Change, perform func() reply) (r reply) {
+	change.Opened = -1
+	told := 0
+	for _, observer := range c.broker.Observers {
+		if err := observer.Before(&change); err != nil {
+			r = c.fail(err)
+			break
+		}
+		told++
+	}
+	if told == len(c.broker.Observers) {
+		r = perform()
+	}
+	var err error
+	if r.kind == replyFile {
+		change.Opened = r.fd
+	} else if r.errno != 0 {
+		err = r.errno
+	}
+	for _, observer := range c.broker.Observers[:told] {
+		observer.After(&change, err)
+	}
+	return r
+}
+
+// fail is the reply for an error that may be a refusal.
+func (c *call) fail(err error) reply {
+	if refused, ok := errors.AsType[*protocol.Refused](err); ok {
+		return c.refuse(refused)
+	}
+	return result(err)
+}
