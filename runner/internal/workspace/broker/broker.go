@@ -14,6 +14,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,9 @@ import (
 
 // The watcher may be this many bytes of events behind, which is checked once in so many calls.
 const maxBacklog, backlogInterval = 16 << 10, 64
+
+// pollInterval is how often the broker looks at its unfinished work while no call arrives.
+const pollInterval = 2 * time.Millisecond
 
 // Config is what a broker works with.
 type Config struct {
@@ -66,6 +70,7 @@ type Broker struct {
 	ownLinks map[inode]bool
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.
 	undelivered map[uint32]*call
+	parked      []*call
 }
 
 // Start installs the filter on the calling thread, to which the goroutine stays locked. Every process that
@@ -99,6 +104,9 @@ func (b *Broker) serve() error {
 		return err
 	}
 	for {
+		if err := b.awaitCall(); err != nil {
+			return err
+		}
 		c := &call{broker: b}
 		if err := b.listener.receive(&c.notification); errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) {
 			continue
@@ -118,6 +126,20 @@ func (b *Broker) serve() error {
 	}
 }
 
+// awaitCall attends to the parked calls until none is left, or a new call has arrived.
+func (b *Broker) awaitCall() error {
+	for ready := false; !ready && len(b.parked) > 0; {
+		ready = b.listener.poll(pollInterval)
+		b.busy.Lock()
+		err := b.resumeParked()
+		b.busy.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *Broker) serveCall(c *call) error {
 	if b.calls++; b.calls%backlogInterval == 0 {
 		b.CatchUp(maxBacklog)
@@ -133,6 +155,10 @@ func (b *Broker) serveCall(c *call) error {
 	}
 	if err := b.handleLocked(c); err != nil {
 		return err
+	}
+	if c.waitsFor != nil {
+		b.parked = append(b.parked, c)
+		return nil
 	}
 	// The report can block on a suspended supervisor, so it is sent without the lock that other sandboxes need.
 	if c.refused != nil {

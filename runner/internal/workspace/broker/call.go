@@ -23,6 +23,8 @@ type call struct {
 	reply reply
 	// refused is set if the rules forbid the change.
 	refused *protocol.Refused
+	// waitsFor is set if the call is parked.
+	waitsFor <-chan struct{}
 }
 
 // reference is how a call names a file: by a path, which may be relative to a descriptor, or by a descriptor.

@@ -28,6 +28,9 @@ const (
 	Move
 	// Exchange swaps From and the entry.
 	Exchange
+	// Allocate reserves Length bytes in the file that is open as Opened. The entry has no Dir, and the
+	// kernel makes the change after the observers have been told.
+	Allocate
 )
 
 // Entry is a directory entry as it was before a change.
@@ -51,14 +54,15 @@ type Change struct {
 	From *Entry
 	// NewType is the file type that a Create makes.
 	NewType uint32
-	// Opened is the descriptor that the caller is about to get, or -1. It is set for [Observer.After].
+	// Opened is -1, or in [Observer.After] the descriptor that the caller is about to get.
 	Opened int
+	Length int64
 }
 
 // Observer is told of every change, on the broker's thread.
 type Observer interface {
 	// Before can fail the call: with EACCES and a report if the error is a [*protocol.Refused], and
-	// otherwise with the error's errno.
+	// otherwise with the error's errno. It must not block, but it can return [Wait].
 	Before(*Change) error
 	// After is called whenever Before has returned nil, with the outcome of the change.
 	After(*Change, error)
@@ -66,7 +70,9 @@ type Observer interface {
 
 // apply makes a change between the calls to the observers.
 func (c *call) apply(change Change, perform func() reply) (r reply) {
-	change.Opened = -1
+	if change.Kind != Allocate {
+		change.Opened = -1
+	}
 	told := 0
 	for _, observer := range c.broker.Observers {
 		if err := observer.Before(&change); err != nil {
@@ -94,6 +100,9 @@ func (c *call) apply(change Change, perform func() reply) (r reply) {
 func (c *call) fail(err error) reply {
 	if refused, ok := errors.AsType[*protocol.Refused](err); ok {
 		return c.refuse(refused)
+	} else if wait, ok := errors.AsType[waitError](err); ok {
+		c.waitsFor = wait
+		return result(unix.EAGAIN)
 	}
 	return result(err)
 }

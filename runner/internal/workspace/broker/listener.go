@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -135,6 +136,12 @@ func (l listener) ioctl(request uintptr, argument unsafe.Pointer) (uintptr, erro
 func (l listener) receive(n *notification) error {
 	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n))
 	return err
+}
+
+// poll reports whether a call arrives within some time.
+func (l listener) poll(timeout time.Duration) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+	return n > 0
 }
 
 // waiting reports whether the caller is still in the call.

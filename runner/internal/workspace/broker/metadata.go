@@ -54,6 +54,25 @@ func truncate(c *call, ref reference, length int64) reply {
 	})
 }
 
+// allocate tells the observers of fallocate, which can fill a disk in one call.
+func allocate(c *call) reply {
+	const frees = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_COLLAPSE_RANGE | unix.FALLOC_FL_INSERT_RANGE
+	if len(c.broker.Observers) == 0 || c.int(1)&frees != 0 || int64(c.args[3]) <= 0 {
+		return passOn
+	}
+	fd, err := c.copyDescriptor(c.int(0))
+	var mount unix.Statx_t
+	if err != nil || unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &mount) != nil || !c.broker.twinMounts[mount.Mnt_id] {
+		return passOn
+	}
+	abs, err := readlink(ownPath(fd))
+	entry := &Entry{Position: c.broker.Rules.At(abs), Dir: -1, Exists: true}
+	if err != nil || unix.Fstat(fd, &entry.Stat) != nil {
+		return passOn
+	}
+	return c.apply(Change{Kind: Allocate, Entry: entry, Opened: fd, Length: int64(c.args[3])}, func() reply { return passOn })
+}
+
 func chmod(c *call, ref reference, mode uint32) reply {
 	n := lookupFile(c, ref)
 	switch {

@@ -50,6 +50,7 @@ func init() {
 		unix.SYS_BIND:      exclusive(bind),
 
 		unix.SYS_TRUNCATE:  always(func(c *call) reply { return truncate(c, c.path(0, 0), int64(c.args[1])) }),
+		unix.SYS_FALLOCATE: always(allocate),
 		unix.SYS_FCHMOD:    always(func(c *call) reply { return chmod(c, c.descriptor(0), c.mode(1)) }),
 		unix.SYS_FCHMODAT:  always(func(c *call) reply { return chmod(c, c.at(0, 0), c.mode(2)) }),
 		unix.SYS_FCHMODAT2: always(func(c *call) reply { return chmod(c, c.at(0, c.int(3)), c.mode(2)) }),
