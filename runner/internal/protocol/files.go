@@ -71,4 +71,7 @@ type Guards struct {
 	Sockets bool
 	// Broker says that a write broker can run. Without one, the supervisor stages the writes.
 	Broker bool
+	// BrokerWrites has every write grant of the host's files brokered, whether or not a guard is in it.
+	// BrokerState does the same for state.
+	BrokerWrites, BrokerState bool
 }

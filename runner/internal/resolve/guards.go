@@ -7,6 +7,7 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 func (p *planner) resolveGuards() {
@@ -65,6 +66,18 @@ func (p *planner) nearGuards(grants []policy.Grant) []policy.Guard {
 // parentOf is [filepath.Dir] for a path that is clean already.
 func parentOf(abs string) string { return abs[:max(strings.LastIndexByte(abs, '/'), 1)] }
 
+// listGuards sets the plan's Guards, if init needs them.
+func (p *planner) listGuards() {
+	source := p.request.Manifest.Policy
+	hasDiskQuota := !source.Quota(policy.QuotaDisk).Unlimited
+	if brokerWrites := hasDiskQuota || source.Undo != nil; brokerWrites || p.needsGuards() {
+		p.Guards = &protocol.Guards{
+			Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: p.request.MaskSockets,
+			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota,
+		}
+	}
+}
+
 // needsGuards reports whether init has anything to mask, protect or pin.
 func (p *planner) needsGuards() bool {
 	for _, region := range p.Tree.Regions() {
@@ -81,6 +94,9 @@ func (p *planner) needsGuards() bool {
 			return true
 		}
 		return slices.ContainsFunc([]string{p.Layout.Expand(fixed), p.Layout.Resolve(fixed)}, func(abs string) bool {
+			if guard.Kind == policy.PathApprove || guard.Kind == policy.PathGit {
+				return true
+			}
 			rights := p.Tree.At(filepath.Dir(abs)).Region().Rights
 			return rights.Has(policy.MayWrite) || guard.Kind == policy.PathDeny && rights != 0
 		})

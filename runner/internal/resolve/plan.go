@@ -44,7 +44,7 @@ type Plan struct {
 	// Decider answers for the policy as it applies on this machine.
 	Decider *policy.Decider
 	Files   protocol.Files
-	// Guards is nil when no guard is inside a grant.
+	// Guards is nil when no guard is inside a grant, and nothing else needs a write broker.
 	Guards *protocol.Guards
 	// Path is the caller's PATH, without the directories that are not executable inside.
 	Path     []string
@@ -91,9 +91,7 @@ func Make(request Request) (*Plan, error) {
 	p.filterPath()
 	p.limitPrograms()
 	p.listLinks()
-	if p.needsGuards() {
-		p.Guards = &protocol.Guards{Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: request.MaskSockets}
-	}
+	p.listGuards()
 	return p.Plan, nil
 }
 

@@ -17,7 +17,8 @@ var hiddenDir = &policy.Guard{Kind: policy.PathDeny, Why: "the rule on directori
 
 // Rules is safe for concurrent use.
 type Rules struct {
-	Tree *policy.Tree
+	Tree   *policy.Tree
+	guards *protocol.Guards
 	// protectedParents maps each parent in the literal part of a protect entry to that entry.
 	protectedParents map[string]*policy.Guard
 
@@ -39,7 +40,7 @@ type alias struct {
 // New builds the tree that the supervisor resolved.
 func New(guards *protocol.Guards) *Rules {
 	r := &Rules{
-		Tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), protectedParents: map[string]*policy.Guard{},
+		Tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), guards: guards, protectedParents: map[string]*policy.Guard{},
 		aliases: map[string][]alias{}, towardsAlias: map[string][]string{}, fixed: map[string]string{}, hidden: map[string]bool{},
 	}
 	for i := range guards.Guards {
@@ -91,46 +92,4 @@ func (r *Rules) Hide(abs string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.hidden[abs] = true
-}
-
-// Brokered returns the writable regions in which a guard can match, and the writable regions inside those.
-func (r *Rules) Brokered() map[*policy.Region]bool {
-	brokered := map[*policy.Region]bool{}
-	for _, region := range r.Tree.Regions() {
-		if !region.Rights.Has(policy.MayWrite) || region.Backing != policy.BackedByHost && !region.Private() {
-			continue
-		}
-		inside := false
-		for above := region.Parent; above != nil; above = above.Parent {
-			inside = inside || brokered[above]
-		}
-		if inside || holdsGuard(r.At(region.Path), region) {
-			brokered[region] = true
-		}
-	}
-	return brokered
-}
-
-func holdsGuard(p Position, region *policy.Region) bool {
-	if guard := p.Guard(); guard != nil {
-		// The running policy is a file of the host's, which scratch does not show.
-		return !region.Private() || !guard.Exact || guard.Kind != policy.PathProtect
-	}
-	if p.Region().Path != region.Path && slices.Contains(p.rules.Tree.Regions(), p.Region()) {
-		return false
-	}
-	names, anywhere := p.Beneath()
-	return anywhere || p.fixedBy() != "" && p.Path != region.Path && !region.Private() ||
-		slices.ContainsFunc(names, func(name string) bool { return holdsGuard(p.Child(name), region) })
-}
-
-// InBrokered reports whether a region is one of the brokered ones. A region that adds nothing to its
-// parent is no mount of its own, and so goes with its parent.
-func InBrokered(brokered map[*policy.Region]bool, region *policy.Region) bool {
-	for ; region != nil && !brokered[region]; region = region.Parent {
-		if !region.Rights.Has(policy.MayWrite) || region.Backing != policy.BackedByHost && !region.Private() {
-			return false
-		}
-	}
-	return region != nil
 }
