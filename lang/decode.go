@@ -35,6 +35,7 @@ func decodePolicy(b *body) *block {
 	b.labelled("egress", k.decodeEgress)
 	b.single("network", k.decodeNetwork)
 	b.single("quota", k.decodeQuota)
+	b.single("undo", k.decodeUndo)
 	b.single("env", k.decodeEnv)
 	b.labelled("secret", k.decodeSecret)
 	b.single("syscalls", k.decodeSyscalls)
@@ -126,6 +127,7 @@ func parsePath(text string) (policy.Path, error) {
 func (k *block) decodePaths(b *body) {
 	for _, kind := range [...]policy.PathKind{
 		policy.PathRead, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState, policy.PathProtect, policy.PathDeny,
+		policy.PathBlank, policy.PathExcept, policy.PathApprove, policy.PathGit,
 	} {
 		k.own.Paths = append(k.own.Paths, list(b, string(kind), func(e entry) (policy.PathRule, error) {
 			path, err := parsePath(e.text)
@@ -134,7 +136,7 @@ func (k *block) decodePaths(b *body) {
 	}
 	// HCL normalises strings to NFC, but a file created on macOS may have its name in NFD.
 	for _, rule := range k.own.Paths {
-		if (rule.Kind == policy.PathProtect || rule.Kind == policy.PathDeny) && !norm.NFD.IsNormalString(string(rule.Path)) {
+		if (isScoped(rule) || rule.Kind == policy.PathApprove || rule.Kind == policy.PathGit) && !norm.NFD.IsNormalString(string(rule.Path)) {
 			rule.Path = policy.Path(norm.NFD.String(string(rule.Path)))
 			k.own.Paths = append(k.own.Paths, rule)
 		}
@@ -151,6 +153,16 @@ func (k *block) decodeQuota(b *body) {
 				p.Quotas[name] = limit
 			})
 		}
+	}
+}
+
+func (k *block) decodeUndo(b *body) {
+	k.own.Undo = &policy.Undo{Keep: 7 * 24 * time.Hour, Size: 2 << 30, Origin: b.origin}
+	if keep, ok := scalar(b, "keep", asBound(policy.Nanoseconds, "7d")); ok {
+		k.set(b, "keep", fmt.Sprint(keep), func(p *policy.Policy) { p.Undo.Keep = time.Duration(keep) })
+	}
+	if size, ok := scalar(b, "size", asBound(policy.Bytes, "2GiB")); ok {
+		k.set(b, "size", fmt.Sprint(size), func(p *policy.Policy) { p.Undo.Size = size })
 	}
 }
 

@@ -26,7 +26,9 @@ func (l *loader) merge(b *block) *policy.Policy {
 		Tests: b.own.Tests, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
 	}
 	p.Paths = slices.Grow(p.Paths, paths)
+	scopes := scopesOf(inherited.ancestors)
 	for _, a := range inherited.ancestors {
+		a.mergePaths(p, scopes[a.block])
 		a.mergeInto(p)
 		if a.doc.path == "" {
 			l.file.Sources[a.doc.name] = a.doc.text
@@ -72,13 +74,23 @@ func (k *block) size() int {
 	return n
 }
 
-func (a ancestor) mergeInto(p *policy.Policy) {
-	own, first := &a.own, len(p.Paths)
-	// Paths are the only list that a preset has.
-	p.Paths = append(p.Paths, own.Paths...)
-	for i := first; i < len(p.Paths); i++ {
-		p.Paths[i].Origin.Via = a.via
+// mergePaths adds the block's paths, which are the only list that a preset has. An entry that except can
+// lift is added once for each of its scopes, so it stays in force unless all of them lift it.
+func (a ancestor) mergePaths(p *policy.Policy, scopes []scopeRef) {
+	for _, rule := range a.own.Paths {
+		if rule.Origin.Via = a.via; scopes == nil || !isScoped(rule) {
+			p.Paths = append(p.Paths, rule)
+			continue
+		}
+		for _, scope := range scopes {
+			rule.Scope, rule.Origin.Via = scope.number, scope.via
+			p.Paths = append(p.Paths, rule)
+		}
 	}
+}
+
+func (a ancestor) mergeInto(p *policy.Policy) {
+	own := &a.own
 	p.Egress = append(p.Egress, own.Egress...)
 	p.Network.Deny = append(p.Network.Deny, own.Network.Deny...)
 	p.Network.Listen = append(p.Network.Listen, own.Network.Listen...)
@@ -88,6 +100,9 @@ func (a ancestor) mergeInto(p *policy.Policy) {
 	p.Syscalls.Allow = append(p.Syscalls.Allow, own.Syscalls.Allow...)
 	p.Syscalls.Deny = append(p.Syscalls.Deny, own.Syscalls.Deny...)
 	p.Pools = append(p.Pools, own.Pools...)
+	if own.Undo != nil {
+		p.Undo = new(*own.Undo)
+	}
 	if own.Input != nil {
 		if p.Input == nil {
 			p.Input = &policy.Input{}

@@ -10,6 +10,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
+var (
+	errNegative = errors.New(`it cannot be negative; write "unlimited" for no limit`)
+	errTooLarge = errors.New(`the value is too large; write "unlimited" for no limit`)
+)
+
 // asLimit returns the parser for a quota with the given unit.
 func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
 	return func(e entry) (limit policy.Limit, err error) {
@@ -37,6 +42,17 @@ func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
 	}
 }
 
+// asBound is like asLimit, for a value that cannot be "unlimited".
+func asBound(unit policy.Unit, example string) func(entry) (int64, error) {
+	return func(e entry) (int64, error) {
+		limit, err := asLimit(unit)(e)
+		if limit.Unlimited || errors.Is(err, errNegative) || errors.Is(err, errTooLarge) {
+			err = fmt.Errorf("%q is out of range; write a limit such as %q", limit.Text, example)
+		}
+		return limit.Value, err
+	}
+}
+
 func parseCount(text string) (int64, error) {
 	if strings.Contains(text, ".") {
 		return 0, fmt.Errorf("%q is not a whole number", text)
@@ -47,7 +63,7 @@ func parseCount(text string) (int64, error) {
 // scaled multiplies a decimal number by a unit, and rounds down.
 func scaled(digits string, unit int64) (int64, error) {
 	if strings.HasPrefix(digits, "-") {
-		return 0, errors.New(`it cannot be negative; write "unlimited" for no limit`)
+		return 0, errNegative
 	}
 	if len(digits) > maxDigits || strings.Trim(digits, ".0123456789") != "" {
 		return 0, fmt.Errorf("%q is not a number", digits)
@@ -60,7 +76,7 @@ func scaled(digits string, unit int64) (int64, error) {
 	n.Mul(n, big.NewInt(unit))
 	n.Quo(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(len(fraction))), nil))
 	if n.BitLen() > 62 {
-		return 0, errors.New(`the value is too large; write "unlimited" for no limit`)
+		return 0, errTooLarge
 	}
 	return n.Int64(), nil
 }

@@ -179,7 +179,7 @@ func (f *fileSearch) uncovered(n, counterpart *node) []transition {
 		}
 	}
 	for _, s := range n.starred {
-		if s.guards && (counterpart == nil || !f.covered(s.node, counterpart.starredBy(s.pattern))) {
+		if s.guards != 0 && (counterpart == nil || !f.covered(s.node, counterpart.starredBy(s.pattern))) {
 			transitions = append(transitions, transition{s.pattern, s.node})
 		}
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sbxc/sbxc/internal/base/wildcard"
@@ -19,11 +20,15 @@ type Cursor struct {
 	guard  *Guard
 	// covers means that the guard also covers the root of the region.
 	covers bool
+	// sealed means that the guard denies a directory above the path, which hides what matches inside.
+	sealed   bool
+	approval *Guard
+	except   exceptCursor
 }
 
 // start returns the cursor at /.
 func (t *Tree) start() Cursor {
-	c := Cursor{}
+	c := Cursor{except: t.excepts.at("/")}
 	c.enterExact(t.root)
 	return c
 }
@@ -39,7 +44,7 @@ func (t *Tree) At(abs string) Cursor {
 
 // Child returns the cursor of a name in the directory.
 func (c Cursor) Child(name string) Cursor {
-	next := Cursor{region: c.region, guard: c.guard, covers: c.covers}
+	next := Cursor{region: c.region, guard: c.guard, covers: c.covers, sealed: c.guard.Denies(), approval: c.approval, except: c.except.child(name)}
 	for _, state := range c.states {
 		if state.loops {
 			next.add(state)
@@ -75,13 +80,32 @@ func (c *Cursor) add(n *node) {
 		return
 	}
 	c.states = append(c.states, n)
-	c.guard = stronger(c.guard, n.guard)
+	c.match(n)
 	c.add(n.deep)
+}
+
+// match applies the entries that end at a node.
+func (c *Cursor) match(n *node) {
+	if !c.sealed {
+		c.guard = stronger(c.guard, n.guardUnless(c.except.lifted))
+	}
+	c.approval = cmp.Or(c.approval, n.approval)
+}
+
+// guardUnless returns the strongest guard that ends at the node, apart from those of the lifted scopes.
+func (n *node) guardUnless(lifted scopeSet) *Guard {
+	guard := n.guard
+	for _, other := range n.liftable {
+		if other.scope&lifted == 0 {
+			guard = stronger(guard, other.Guard)
+		}
+	}
+	return guard
 }
 
 func (c *Cursor) enterExact(n *node) {
 	c.exact = n
-	c.guard = stronger(c.guard, n.guard)
+	c.match(n)
 	c.add(n.deep)
 	for _, state := range n.enter {
 		c.add(state)
@@ -107,8 +131,19 @@ func (c *Cursor) enterRegion(region *Region) {
 // Region returns the region that contains the path.
 func (c Cursor) Region() *Region { return c.region }
 
-// Guard returns the strongest guard on the path or a directory above it, or nil.
+// Guard returns the strongest deny, blank or protect guard on the path or a directory above it, or nil.
+// An except entry lifts the guards that match at or beneath its path, and not one on a directory above.
 func (c Cursor) Guard() *Guard { return c.guard }
+
+// Excepted reports whether an except entry covers the path. The path may still have a guard that the
+// entry cannot lift.
+func (c Cursor) Excepted() bool { return c.except.lifted != 0 }
+
+// Approval returns the approve entry that covers the path, or nil.
+func (c Cursor) Approval() *Guard { return c.approval }
+
+// leadsToGuard reports whether a guard that is not lifted here passes through a node.
+func (c Cursor) leadsToGuard(n *node) bool { return n.guards&^c.except.liftedBeneath() != 0 }
 
 // Pinned reports whether this path is, or is a parent of, the path of a rule. Such a path
 // may not be renamed or replaced.
@@ -121,10 +156,10 @@ func (c Cursor) blocks(right Rights) bool {
 }
 
 func (g *Guard) blocks(right Rights) bool {
-	return g != nil && (g.Kind == PathDeny || right == MayWrite || right == MayDelete)
+	return g != nil && (g.Denies() || right == MayWrite || right == MayDelete)
 }
 
-// Beneath reports where guards may apply in this directory: at the returned names or, if
+// Beneath reports where deny, blank and protect guards may apply in this directory: at the returned names or, if
 // anywhere is true, at any name, in which case the caller must list the directory.
 func (c Cursor) Beneath() (names []string, anywhere bool) {
 	nodes := c.states
@@ -132,11 +167,11 @@ func (c Cursor) Beneath() (names []string, anywhere bool) {
 		nodes = append(slices.Clip(nodes), c.exact)
 	}
 	for _, n := range nodes {
-		if n.loops || slices.ContainsFunc(n.starred, func(s starredNode) bool { return s.guards }) {
+		if n.loops && c.leadsToGuard(n) || slices.ContainsFunc(n.starred, func(s starredNode) bool { return c.leadsToGuard(s.node) }) {
 			return nil, true
 		}
 		for name, child := range n.named {
-			if child.guards {
+			if c.leadsToGuard(child) {
 				names = append(names, name)
 			}
 		}

@@ -108,7 +108,7 @@ func (p *pin) decision(abs string) Decision {
 func (d *Decider) decideSocket(p Path) Decision {
 	abs := d.tree().layout.Resolve(p)
 	c := d.tree().At(abs)
-	if c.guard != nil && c.guard.Kind == PathDeny {
+	if c.guard.Denies() {
 		return c.decide(abs, MayRead)
 	}
 	if grant := c.region.grantOf(MayConnect); grant != nil && d.tree().layout.Resolve(grant.Path) == abs {

@@ -98,8 +98,9 @@ func (g Grant) Rule() string {
 	return PathRule{Kind: kind, Path: g.Path}.String()
 }
 
-// Guard removes rights inside grants. With Kind [PathDeny] it removes all of them, and
-// with [PathProtect] the rights to write and delete.
+// Guard restricts grants. With Kind [PathDeny] or [PathBlank] it removes all rights, and with
+// [PathProtect] the rights to write and delete. [PathExcept] lifts those three. With [PathApprove] a
+// change needs approval, and [PathGit] applies git's rules.
 type Guard struct {
 	Kind PathKind `json:"kind"`
 	Path Path     `json:"path"`
@@ -108,7 +109,12 @@ type Guard struct {
 	// Why describes a guard that is not written in the paths block.
 	Why    string `json:"why,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
+	// Scope is that of the entry. A guard that has Why is never lifted.
+	Scope int `json:"scope,omitempty"`
 }
+
+// Denies reports whether the guard removes all rights. It is false for a nil guard.
+func (g *Guard) Denies() bool { return g != nil && (g.Kind == PathDeny || g.Kind == PathBlank) }
 
 // Rule names the entry that made the guard.
 func (g Guard) Rule() string {
@@ -172,13 +178,13 @@ func (p *Policy) Grants() []Grant {
 	return grants
 }
 
-// Guards lists the protect and deny entries, and the implicit denials of sbxc's own data
-// and of the files that secrets are read from.
+// Guards lists the entries of the paths block that are not grants, and the implicit denials of
+// sbxc's own data and of the files that secrets are read from.
 func (p *Policy) Guards() []Guard {
 	guards := append(make([]Guard, 0, 1+len(p.Paths)+len(p.Secrets)), DataGuard("~/.local/state/sbxc"))
 	for _, rule := range p.Paths {
-		if rule.Kind == PathProtect || rule.Kind == PathDeny {
-			guards = append(guards, Guard{Kind: rule.Kind, Path: rule.Path, Origin: rule.Origin})
+		if rule.Kind.isGuard() {
+			guards = append(guards, Guard{Kind: rule.Kind, Path: rule.Path, Origin: rule.Origin, Scope: rule.Scope})
 		}
 	}
 	for _, secret := range p.Secrets {

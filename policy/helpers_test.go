@@ -18,7 +18,7 @@ func sketch(t testing.TB, text string) *policy.Policy {
 		word, rest, _ := strings.Cut(entry, " ")
 		switch word {
 		case "":
-		case "read", "write", "execute", "scratch", "state", "protect", "deny":
+		case "read", "write", "execute", "scratch", "state", "protect", "deny", "blank", "except", "approve", "git":
 			p.Paths = append(p.Paths, policy.PathRule{Kind: policy.PathKind(word), Path: parsed(t, policy.ParsePath, rest)[0]})
 		case "socket":
 			p.Network.Sockets = append(p.Network.Sockets, policy.SocketRule{Path: parsed(t, policy.ParsePath, rest)[0]})

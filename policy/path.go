@@ -10,8 +10,8 @@ import (
 )
 
 // Path is a clean path that starts with an anchor: ./ for the workspace, ~/ for the home
-// directory, or /. A final slash marks a directory. In protect and deny it may contain *
-// and **, and may start with **/ for "in any path grant".
+// directory, or /. A final slash marks a directory. In protect, deny, blank, except and
+// approve it may contain * and **, and may start with **/ for "in any path grant".
 type Path string
 
 const (
@@ -41,11 +41,20 @@ const (
 	PathGit     PathKind = "git"
 )
 
+// isGuard reports whether the list restricts grants, or is the list of exceptions to that.
+func (k PathKind) isGuard() bool {
+	return k == PathProtect || k == PathDeny || k == PathBlank || k == PathExcept || k == PathApprove || k == PathGit
+}
+
 // PathRule is one entry of the paths block.
 type PathRule struct {
 	Kind   PathKind `json:"kind"`
 	Path   Path     `json:"path"`
 	Origin Origin   `json:"origin"`
+	// Scope tells apart the policies that were merged through extends: an except entry lifts only the
+	// entries of its own scope. It is zero for the policy's own entries and those of the presets that it
+	// names, and for all entries if none is an except entry.
+	Scope int `json:"scope,omitempty"`
 }
 
 // String names the rule as decisions do: paths.read "./docs".

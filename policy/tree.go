@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -52,6 +53,14 @@ type Tree struct {
 	regions []*Region
 	// floating is the first state of the guards that start with **/.
 	floating *node
+	excepts  exceptions
+	gitRoots []gitRoot
+}
+
+// gitRoot is a paths.git entry.
+type gitRoot struct {
+	abs   string
+	guard *Guard
 }
 
 // node is one name in the tree of all paths that grants and guards mention. Below a glob
@@ -74,15 +83,28 @@ type node struct {
 	// anchor marks the home directory and the workspace. They inherit nothing from the
 	// system base, or from scratch above them.
 	anchor bool
-	region *Region
-	guard  *Guard
+	// aboveAnchor marks their parents, among the exceptions.
+	aboveAnchor bool
+	region      *Region
+	// guard is the strongest guard that ends here and that nothing lifts. liftable has the others.
+	guard    *Guard
+	liftable []scopedGuard
+	approval *Guard
 	// pin is a rule beneath this node. Renaming the node would move that rule's path.
 	pin *pin
-	// guards means that the path of some guard passes through this node, or that a guard
-	// applies beneath it.
-	guards bool
+	// guards has the scopes of the deny, blank and protect entries whose path passes through this
+	// node, or that apply beneath it. approves says the same of approve entries.
+	guards   scopeSet
+	approves bool
+	// lifts has the scopes of the except entries that end here.
+	lifts scopeSet
 	// ends means that a URL pattern ends here.
 	ends bool
+}
+
+type scopedGuard struct {
+	*Guard
+	scope scopeSet
 }
 
 type starredNode struct {
@@ -99,10 +121,18 @@ type pin struct {
 //
 // Deprecated: Arrange is an implementation detail of the runner. Use [Policy.Decider].
 func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
-	t := &Tree{layout: layout, root: &node{}}
+	t := &Tree{layout: layout, root: &node{}, excepts: newExceptions(layout, guards)}
 	floating := &node{floating: true}
 	for i := range guards {
-		t.addGuard(&guards[i], floating)
+		switch guard := &guards[i]; guard.Kind {
+		case PathExcept:
+		case PathApprove:
+			t.addApproval(guard, floating)
+		case PathGit:
+			t.gitRoots = append(t.gitRoots, gitRoot{layout.Resolve(guard.Path), guard})
+		default:
+			t.addGuard(guard, floating)
+		}
 	}
 	for i := range grants {
 		t.addGrant(&grants[i], floating)
@@ -122,8 +152,9 @@ func (t *Tree) Regions() []*Region { return t.regions }
 // Layout returns the layout that the tree was built on.
 func (t *Tree) Layout() Layout { return t.layout }
 
-func (t *Tree) at(abs string) *node {
-	n := t.root
+func (t *Tree) at(abs string) *node { return t.root.at(abs) }
+
+func (n *node) at(abs string) *node {
 	for name := range namesOf(abs) {
 		n = n.child(name)
 	}
@@ -163,6 +194,14 @@ func (n *node) matching(pattern string) *node {
 	return n.starred[i].node
 }
 
+// hasEdges reports whether some name leads on from the node.
+func (n *node) hasEdges() bool { return n != nil && (n.loops || len(n.named)+len(n.starred) > 0) }
+
+// inherit notes which entries apply at or beneath another node, which this one leads to.
+func (n *node) inherit(from *node) {
+	n.guards, n.approves = n.guards|from.guards, n.approves || from.approves
+}
+
 func (n *node) starredBy(pattern string) *node {
 	if n.stars != nil {
 		if i, ok := n.stars.numbers[pattern]; ok {
@@ -173,6 +212,10 @@ func (n *node) starredBy(pattern string) *node {
 }
 
 func (t *Tree) addGuard(guard *Guard, floating *node) {
+	scope := t.excepts.scopeOf(t.layout, guard)
+	if scope == 0 {
+		return
+	}
 	fixed, globs := guard.Fixed()
 	n, pinned := floating, &pin{guard: guard}
 	if fixed != "" {
@@ -181,20 +224,36 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 		n = t.pinPath(t.layout.Resolve(fixed), pinned)
 	}
 	for _, pattern := range globs {
-		n.guards = true
+		n.guards |= scope
 		n = n.matching(pattern)
 	}
-	n.guards = true
-	n.guard = stronger(n.guard, guard)
+	if n.guards |= scope; scope == neverLifted {
+		n.guard = stronger(n.guard, guard)
+	} else {
+		n.liftable = append(n.liftable, scopedGuard{guard, scope})
+	}
+}
+
+func (t *Tree) addApproval(guard *Guard, floating *node) {
+	fixed, globs := guard.Fixed()
+	n := floating
+	if fixed != "" {
+		n = t.at(t.layout.Resolve(fixed))
+	}
+	for _, pattern := range globs {
+		n.approves = true
+		n = n.matching(pattern)
+	}
+	n.approves, n.approval = true, cmp.Or(n.approval, guard)
 }
 
 // pinPath pins every name of a path, and returns the node of the last.
 func (t *Tree) pinPath(abs string, p *pin) *node {
 	n := t.root
-	n.guards = true
+	n.guards |= neverLifted
 	for name := range namesOf(abs) {
 		n = n.child(name)
-		n.guards = true
+		n.guards |= neverLifted
 		if n.pin == nil {
 			n.pin = p
 		}
@@ -202,8 +261,9 @@ func (t *Tree) pinPath(abs string, p *pin) *node {
 	return n
 }
 
+// stronger chooses between two guards that match one path: blank before deny, and deny before protect.
 func stronger(a, b *Guard) *Guard {
-	if a == nil || b != nil && a.Kind == PathProtect && b.Kind == PathDeny {
+	if a == nil || b.Denies() && (a.Kind == PathProtect || a.Kind == PathDeny && b.Kind == PathBlank) {
 		return b
 	}
 	return a
@@ -222,14 +282,16 @@ func (t *Tree) addGrant(grant *Grant, floating *node) {
 		return
 	}
 	// A **/ guard is matched against the grant's own names, but not those above its anchor.
-	_, rest := grant.Path.split()
-	c := Cursor{}
+	anchor, rest := grant.Path.split()
+	c := Cursor{except: t.excepts.at(t.layout.written(Path(anchor)))}
 	c.add(floating)
 	for _, name := range segments(rest) {
 		c = c.Child(name)
 	}
-	n.guard = stronger(n.guard, c.guard)
-	n.enter, n.guards = append(n.enter, c.states...), true
+	n.guard, n.approval = stronger(n.guard, c.guard), cmp.Or(n.approval, c.approval)
+	if n.enter = append(n.enter, c.states...); c.guard != nil {
+		n.guards |= neverLifted
+	}
 }
 
 // inherited is what a node inherits from the nodes above it.
@@ -241,11 +303,11 @@ type inherited struct {
 
 // divide decides which nodes begin a region.
 func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
-	if c.guard != nil && c.guard.Kind == PathDeny && n != t.root {
+	if c.guard.Denies() && n != t.root {
 		return
 	}
 	if region := above.enter(n, abs); region != nil {
-		if region.Path == "/" && c.guard != nil && c.guard.Kind == PathDeny {
+		if region.Path == "/" && c.guard.Denies() {
 			*region = Region{Path: "/", Backing: BackedByNothing}
 		}
 		if c.guard != nil {
@@ -260,12 +322,14 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 		t.regions = append(t.regions, region)
 		c.enterRegion(region)
 	}
-	n.guards = n.guards || n.enter != nil
+	for _, state := range n.enter {
+		n.inherit(state)
+	}
 	for _, name := range slices.Sorted(maps.Keys(n.named)) {
 		child := n.named[name]
 		t.divide(child, path.Join(abs, name), c.Child(name), above)
 		// A directory walk must reach every grant in which a **/ guard applies.
-		n.guards = n.guards || child.guards
+		n.inherit(child)
 	}
 	for _, s := range n.starred {
 		if s.grants != nil {

@@ -44,6 +44,7 @@ func (p *Policy) Validate() []Problem {
 	v.checkEnv()
 	v.checkSyscalls()
 	v.checkQuotas()
+	v.checkUndo()
 	v.checkInput()
 	unique(v, "pool", p.Pools, func(x Pool) (string, Origin) { return x.Name, x.Origin })
 	unique(v, "test", p.Tests, func(x Test) (string, Origin) { return x.Name, x.Origin })
@@ -158,6 +159,12 @@ func (v *validation) checkQuotas() {
 		}, name):
 			v.invalid(limit.Origin, `nothing can run with quota.%s at zero; write "unlimited" for no limit`, name)
 		}
+	}
+}
+
+func (v *validation) checkUndo() {
+	if v.Undo != nil && (v.Undo.Keep <= 0 || v.Undo.Size <= 0) {
+		v.invalid(v.Undo.Origin, "nothing can be undone unless undo.keep and undo.size are above zero; leave out the undo block to keep nothing")
 	}
 }
 

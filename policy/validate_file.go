@@ -7,13 +7,28 @@ import (
 )
 
 func (v *validation) checkPaths() {
+	exceptScopes := map[int]bool{}
 	for _, rule := range v.Paths {
 		if !v.checkClean(rule.Path, rule.Origin) {
 			continue
 		}
 		switch rule.Kind {
-		case PathProtect, PathDeny:
+		case PathProtect, PathDeny, PathBlank, PathApprove:
 			v.checkGuard(rule)
+			continue
+		case PathExcept:
+			v.checkGuard(rule)
+			if exceptScopes[rule.Scope] = true; len(exceptScopes) > maxExceptScopes {
+				v.invalid(rule.Origin, "at most %d of the policies that are merged through extends can have except entries; combine some of them", maxExceptScopes)
+				return
+			}
+			continue
+		case PathGit:
+			if rule.Path.IsGlob() {
+				v.invalid(rule.Origin, "%s contains a glob; name the directory, such as \"./\", which covers every repository beneath it", rule)
+			} else if _, rest := rule.Path.split(); slices.Contains(segments(rest), ".git") {
+				v.invalid(rule.Origin, "%s is in a git directory; name the directory that contains .git, such as \"./\"", rule)
+			}
 			continue
 		case PathRead, PathExecute:
 			v.need(rule.Origin, rule.String, FileRead)
@@ -24,9 +39,9 @@ func (v *validation) checkPaths() {
 			v.invalid(rule.Origin, "paths has no list %q", rule.Kind)
 		}
 		if fixed, _ := rule.Path.Fixed(); rule.Path.IsGlob() && fixed != "" {
-			v.invalid(rule.Origin, "%s contains a glob, which only protect and deny accept; a grant covers everything beneath it, so write %q or name each path", rule, fixed)
+			v.invalid(rule.Origin, "%s contains a glob, which a grant does not accept; it covers everything beneath it, so write %q or name each path", rule, fixed)
 		} else if rule.Path.IsGlob() {
-			v.invalid(rule.Origin, "%s contains a glob, which only protect and deny accept; name each path", rule)
+			v.invalid(rule.Origin, "%s contains a glob, which a grant does not accept; name each path", rule)
 		}
 	}
 }

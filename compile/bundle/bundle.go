@@ -47,7 +47,7 @@ type Manifest struct {
 type FilePlan struct {
 	// Mounts each become a mount and a Landlock rule, which together enforce the grant's rights.
 	Mounts []policy.Grant `json:"mounts"`
-	// Guards are the deny and protect entries. They become masks and read-only mounts inside the grants.
+	// Guards are the entries that restrict the grants. Masks and the write broker enforce them.
 	Guards []policy.Guard `json:"guards"`
 	// Programs is nil when Landlock lets every executable mount be executed.
 	Programs []string `json:"programs,omitzero"`
