@@ -85,6 +85,9 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.prepareBroker()
+	if err := checkDiskQuota(c, s.plan, s.events); err != nil {
+		return err
+	}
 	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
 		return err
 	}
@@ -183,6 +186,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
 		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
 		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
+		Disk:      quota.Limit(c.policy, policy.QuotaDisk),
 	}}
 	if c.traced() {
 		launch.Trace = &protocol.Trace{Successes: c.Observe != nil}
@@ -228,6 +232,8 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 			return initclient.Explain(report.Failed)
 		case report.Refused != nil:
 			s.refused(report.Refused)
+		case report.Warning != "":
+			s.events.warn(report.Warning)
 		case report.Network:
 			if err := s.network.Serve(descriptors); err != nil {
 				return err
@@ -273,6 +279,8 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 			return &protocol.Ended{Fault: "the sandbox's init was killed"}
 		case report.Refused != nil:
 			s.refused(report.Refused)
+		case report.Warning != "":
+			s.events.warn(report.Warning)
 		case report.Process != p.spec.ID:
 		case report.Suspended:
 			s.events.announce(Event{Kind: Suspended, Message: "the command has stopped"})

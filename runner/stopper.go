@@ -28,6 +28,8 @@ func quotaReached(p *policy.Policy, name policy.QuotaName) stopReason {
 		reason.cause, subject = TimedOut, "time"
 	case policy.QuotaFileSize:
 		subject = "a file"
+	case policy.QuotaDisk:
+		subject = "the added files"
 	}
 	reason.message = fmt.Sprintf("%s reached %s", subject, p.DescribeQuota(name))
 	return reason

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/runner/internal/initproc/diskquota"
 	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
@@ -22,6 +23,8 @@ type session struct {
 	// guard is nil when no guard is inside a grant, and broker when none is inside a writable one.
 	guard  *masks.Guard
 	broker *broker.Broker
+	// disk is nil unless the broker enforces quota.disk.
+	disk *diskquota.Meter
 	// brokerLock may be -1.
 	brokerLock int
 	// failed receives the errors after which the policy is no longer enforced.

@@ -28,8 +28,10 @@ func supervise(s *session, p *process) *protocol.Ended {
 		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
 	}
 	go func() { p.kill(endCause{fault: (<-s.failed).Error()}) }()
+	finishDisk := watchDisk(s.disk, p)
 
 	status := p.wait(s)
+	finishDisk()
 	if watchdog.ExceedsProcesses(proc, limits) {
 		p.setCause(endCause{quota: policy.QuotaProcesses})
 	}

@@ -40,6 +40,7 @@ type Session struct {
 	Timeout   time.Duration
 	OpenFiles uint64
 	FileSize  uint64
+	Disk      int64
 	Watchdog  Watchdog
 }
 

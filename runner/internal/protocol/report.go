@@ -10,13 +10,14 @@ import (
 
 // Report is a message from init. One field other than Process is set.
 type Report struct {
-	// Process is the process that the report is about. It is zero for Network and
-	// Refused, which are about the session.
+	// Process is the process that the report is about. It is zero for the next group
+	// of fields, which are about the session.
 	Process ProcessID
 
 	// Network comes before Started, and carries the egress proxy's sockets.
 	Network bool
 	Refused *Refused
+	Warning string
 
 	Started   *Started
 	Failed    *Failure
