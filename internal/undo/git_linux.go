@@ -1,0 +1,251 @@
+package undo
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Git runs the commands that a git directory's config and hooks name. A workload cannot write those in a git
+// directory, but it can once it has removed HEAD, for example. So undo restores a git directory whole or not
+// at all, and last of all restores the names that make it one.
+
+var (
+	errNotNamed = errors.New("it is not among the paths that were named")
+	errPlanted  = errors.New("it is newer than the run, and git could run commands from it; check it, and move it away")
+)
+
+// gitDir is an outermost directory that is, was or could become a git directory.
+type gitDir struct {
+	dir *node
+	// members are the changes that are undone together.
+	members []*node
+	// cause is the path that keeps them from being undone, and why says how.
+	cause string
+	why   error
+}
+
+type gitDirs struct {
+	all []*gitDir
+	of  map[*node][]*gitDir
+}
+
+// isMarker reports whether restoring a name can turn a directory into a git directory or a working tree.
+func isMarker(name string) bool {
+	return name == "HEAD" || name == "commondir" || name == "objects" || name == "refs" || name == ".git"
+}
+
+// isPointer reports whether a file tells git to use another directory.
+func isPointer(n *node) bool {
+	return !n.isDir && (n.origin.name == "commondir" || n.origin.name == ".git")
+}
+
+func findGitDirs(p *plan) gitDirs {
+	g, d := gitDirs{of: map[*node][]*gitDir{}}, &p.run.disk
+	// stores holds the directories that a commondir file could lead to.
+	found, stores := map[*node]*gitDir{}, map[*node]*gitDir{}
+	for n := range p.run.tree.all {
+		if !n.isDir {
+			continue
+		}
+		d.trim()
+		has := func(name string) bool {
+			return n.entries[name] != nil || n.origins[name] != nil || d.has(place{n, name})
+		}
+		store := has("objects") && has("refs")
+		if n.origin.name == ".git" || n.now.name == ".git" || has("HEAD") && (store || has("commondir")) {
+			found[n] = &gitDir{dir: n}
+			stores[n] = found[n]
+		} else if store {
+			stores[n] = &gitDir{dir: n}
+		}
+	}
+	var pointers, inStores []*node
+	for n := range p.run.tree.all {
+		if !n.pending() {
+			continue
+		}
+		for _, view := range [...]func(*node) place{origin, now} {
+			if dir := outermost(found, n, view); dir != nil && (len(g.of[n]) == 0 || g.of[n][0] != dir) {
+				if len(dir.members) == 0 {
+					g.all = append(g.all, dir)
+				}
+				dir.members, g.of[n] = append(dir.members, n), append(g.of[n], dir)
+			}
+		}
+		if isPointer(n) {
+			pointers = append(pointers, n)
+		} else if outermost(stores, n, origin) != nil || outermost(stores, n, now) != nil {
+			inStores = append(inStores, n)
+		}
+	}
+	// A pointer may lead to any of the others, so it is restored only with all of them.
+	for _, other := range inStores {
+		p.neededBy[other] = append(p.neededBy[other], pointers...)
+		for _, pointer := range pointers {
+			if !p.chosen[other] && p.chosen[pointer] && p.skipped[pointer] == nil {
+				p.skipped[pointer] = errors.New("it points git to another directory, so it is restored only with every git directory that the run changed")
+			}
+		}
+	}
+	return g
+}
+
+func outermost(dirs map[*node]*gitDir, n *node, view func(*node) place) (dir *gitDir) {
+	for ; n != nil; n = view(n).dir {
+		if dirs[n] != nil {
+			dir = dirs[n]
+		}
+	}
+	return dir
+}
+
+// spread skips the rest of the git directories in which a node is skipped.
+func (g gitDirs) spread(p *plan, n *node) {
+	// A new directory may have to stay for the sake of the host's files. So may a file that is simply gone.
+	_, blocked := errors.AsType[blockedError](p.skipped[n])
+	stays := n.created() && n.isDir && (blocked || errors.Is(p.skipped[n], errNotEmpty))
+	if stays && (p.force || isObject(n)) || p.force && n.content == lost && !n.now.exists() && !isMarker(n.origin.name) {
+		return
+	}
+	for _, dir := range g.of[n] {
+		dir.skip(p, n.shownPath(), p.skipped[n])
+	}
+}
+
+func (dir *gitDir) skip(p *plan, cause string, why error) {
+	if dir.why != nil {
+		return
+	}
+	dir.cause, dir.why = cause, why
+	for _, n := range dir.members {
+		p.skip(n, blockedError{dir.dir})
+	}
+}
+
+// check skips the git directories that would be restored in part, or around files that are not the user's.
+func (g gitDirs) check(p *plan) {
+	for _, dir := range g.all {
+		var chosen, completes bool
+		var left *node
+		for _, n := range dir.members {
+			if !p.chosen[n] {
+				left = n
+				continue
+			}
+			chosen = true
+			if n.origin.dir == dir.dir && isMarker(n.origin.name) && (n.displaced() || !isValidHead(&p.run.disk, n)) {
+				completes = true
+			}
+		}
+		switch {
+		case !chosen:
+		case left != nil:
+			dir.skip(p, left.shownPath(), errNotNamed)
+		case completes:
+			if planted := dir.newer(p, false); planted != "" {
+				dir.skip(p, planted, errPlanted)
+			}
+		}
+	}
+}
+
+// isValidHead is false for a file named HEAD with which git would not take its directory for a repository.
+func isValidHead(d *disk, n *node) bool {
+	if n.now.name != "HEAD" {
+		return true
+	}
+	e, err := d.entry(n.now)
+	if err != nil {
+		return false
+	}
+	file, err := e.open(unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, 255))
+	valid, _ := regexp.Match(`^(ref: refs/|[0-9a-f]{40})`, text)
+	return valid
+}
+
+// isObject reports whether a node is one of git's objects or packs, or a directory of them.
+func isObject(n *node) bool {
+	dir := n.now
+	if !n.isDir && dir.exists() {
+		dir = dir.dir.now
+	}
+	return dir.exists() && dir.dir.now.name == "objects" && !dir.dir.created() && (len(dir.name) == 2 || dir.name == "pack")
+}
+
+// newer returns the path of a file in a git directory that changed after the run and that undo leaves as it
+// is, or "". With history set it looks for one that can refer to objects, and otherwise for one that can name
+// commands. A workload can set a modification time, but only the ctime changes when a later run is undone.
+func (dir *gitDir) newer(p *plan, history bool) string {
+	var search func(parent entry, n *node, path string) string
+	search = func(parent entry, n *node, path string) string {
+		opened, err := parent.open(unix.O_RDONLY | unix.O_DIRECTORY)
+		if missing(err) {
+			return ""
+		} else if err != nil {
+			return path
+		}
+		defer opened.Close()
+		names, _ := opened.Readdirnames(-1)
+		for _, name := range names {
+			e, known := entry{int(opened.Fd()), name}, (*node)(nil)
+			if n != nil {
+				known = n.entries[name]
+			}
+			stat, err := e.stat()
+			if err != nil || name == "objects" || !history && holdsNoCommands(name) {
+				continue
+			}
+			changed := stat.Ctim
+			if history {
+				changed = stat.Mtim
+			}
+			if isDir(stat.Mode) {
+				if found := search(e, known, path+"/"+name); found != "" {
+					return found
+				}
+			} else if changed.Nano() > p.run.ended && (known == nil || !p.chosen[known] && !known.restored) {
+				return path + "/" + name
+			}
+		}
+		return ""
+	}
+	p.run.disk.trim()
+	e, err := p.run.disk.entry(dir.dir.now)
+	if err != nil {
+		return ""
+	}
+	return search(e, dir.dir, dir.dir.path(now))
+}
+
+func holdsNoCommands(name string) bool {
+	return name == "refs" || name == "logs" || name == "index" || name == "packed-refs" || strings.HasSuffix(name, "HEAD") || name == "COMMIT_EDITMSG"
+}
+
+// spareObjects leaves the run's objects in each git directory that has been used since, because a newer branch,
+// tag or stash may need them. It returns those directories.
+func (g gitDirs) spareObjects(p *plan) (spared []*node) {
+	for _, dir := range g.all {
+		var objects []*node
+		for _, n := range dir.members {
+			if n.created() && isObject(n) && p.due(n) {
+				objects = append(objects, n)
+			}
+		}
+		if len(objects) > 0 && dir.newer(p, true) != "" {
+			for _, n := range objects {
+				p.run.add(record{op: opRestored, id: n.id})
+			}
+			spared = append(spared, dir.dir)
+		}
+	}
+	return spared
+}

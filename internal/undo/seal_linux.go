@@ -1,0 +1,187 @@
+package undo
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/gitindex"
+)
+
+// maxTick is more than the clock from which files get their times can lag behind.
+const maxTick = 20 * time.Millisecond
+
+// seal records how the run left each file, so that a later change can be told from the run's. If the run
+// has just ended, the files are as it left them. Otherwise those with a later ctime are not.
+func (r *Run) seal(justEnded bool) error {
+	if !r.sealed {
+		justEnded = justEnded && !r.Incomplete
+		if r.ended == 0 {
+			r.endAfterCrash(justEnded)
+		}
+		var newest int64
+		for n := range r.tree.all {
+			if n.pending() && n.now.exists() {
+				newest = max(newest, r.observe(n, justEnded))
+			}
+		}
+		r.add(record{op: opSealed})
+		if err := r.flush(); err != nil {
+			return err
+		}
+		awaitTick(newest)
+	}
+	name := filepath.Join(r.store.Dir, r.ID)
+	if !r.changedAnything() {
+		return os.RemoveAll(name)
+	}
+	r.sweep()
+	// Rounding up keeps a run for no less than the policy says.
+	err := os.Rename(name, fmt.Sprintf("%s.%d", name, r.Expires().Unix()+1))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // it has its name already
+	}
+	return err
+}
+
+func (r *Run) changedAnything() bool {
+	for n := range r.tree.all {
+		if n.origin != n.final || n.before != nil {
+			return true
+		}
+	}
+	return r.Incomplete
+}
+
+// endAfterCrash ends a log that its recorder did not end.
+func (r *Run) endAfterCrash(justEnded bool) {
+	ended := time.Now().UnixNano()
+	if r.Incomplete {
+		// A file's ctime lags behind the clock, so the changes just after the last record must not count.
+		ended = r.lastBeat - 1
+	} else if !justEnded {
+		ended = min(ended, r.lastBeat+int64(3*heartbeat))
+	}
+	r.add(record{op: opEnded, number: ended})
+	// The broker may have been copying a file that has other hard links, to this kind of name.
+	temporary := regexp.MustCompile(`^\.sbxc-[A-Z2-7]{26}$`)
+	for dir := range r.tree.all {
+		r.disk.trim()
+		e, err := r.disk.entry(dir.now)
+		if !dir.isDir || err != nil {
+			continue
+		}
+		names, _ := e.names()
+		for _, name := range names {
+			if !temporary.MatchString(name) || dir.entries[name] != nil {
+				continue
+			}
+			if _, stat, err := r.disk.look(place{dir, name}); err == nil && stat.Ctim.Nano() >= r.lastBeat-int64(time.Second) && stat.Ctim.Nano() <= ended {
+				r.add(record{op: opCreated, id: r.tree.nextID(), other: dir.id, text: name})
+			}
+		}
+	}
+}
+
+// observe records how the run left a file, and returns its modification time. It records nothing if a
+// directory above the file is closed.
+func (r *Run) observe(n *node, trusted bool) (mtime int64) {
+	r.disk.trim()
+	e, stat, err := r.disk.look(n.now)
+	switch {
+	case err != nil && !missing(err):
+		return 0
+	case err != nil || isDir(stat.Mode) != n.isDir || !trusted && !r.mayBeTheRuns(n, stat):
+		r.add(record{op: opSeen, id: n.id, attributes: &attributes{}})
+		return 0
+	case n.before != nil && r.untouched(n, e, stat):
+		r.add(record{op: opUntouched, id: n.id})
+	}
+	r.add(record{op: opSeen, id: n.id, attributes: attributesOf(stat), text: indexDigest(e)})
+	return stat.Mtim.Nano()
+}
+
+// mayBeTheRuns judges by its ctime whether a file is as the run left it. An older file can have come to the
+// place of a new one when a directory was renamed.
+func (r *Run) mayBeTheRuns(n *node, stat *unix.Stat_t) bool {
+	changed := time.Unix(stat.Ctim.Unix())
+	if n.isDir || r.isSavedLink(n, stat) {
+		return true
+	} else if (n.created() || n.content != notKept) && changed.Before(r.Started.Add(-maxTick)) {
+		return n.before != nil && n.before.inode == stat.Ino
+	}
+	return changed.UnixNano() <= r.ended
+}
+
+// isSavedLink reports whether a file is the very one that was saved, as it is after a crash just before its removal.
+func (r *Run) isSavedLink(n *node, stat *unix.Stat_t) bool {
+	if !n.content.isLink() {
+		return false
+	}
+	saved, err := r.savedEntry(n).stat()
+	return err == nil && sameInode(saved, stat)
+}
+
+// untouched reports whether a file that was saved is as it was. A workload can set the times, so they prove nothing.
+func (r *Run) untouched(n *node, e entry, stat *unix.Stat_t) bool {
+	switch {
+	case n.content == lost || !n.before.matches(stat) || n.before.gid != unknownID && n.before.gid != int(stat.Gid):
+		return false
+	case n.content.isLink() && !r.isSavedLink(n, stat):
+		return false
+	case n.content == linked:
+		return true
+	case n.content == copied && (n.before.inode != stat.Ino || !sameContent(e, r.savedEntry(n))):
+		return false
+	}
+	// The user's extended attributes cannot be read without the permission to read the file.
+	return stat.Mode&0o400 != 0 && maps.Equal(n.before.extended, e.extendedAttributes("/proc"))
+}
+
+// indexDigest returns a digest of what a file stages, if it is a git index.
+func indexDigest(e entry) string {
+	if e.name != "index" {
+		return ""
+	}
+	return digestOf(e)
+}
+
+func digestOf(e entry) string {
+	if stat, err := e.stat(); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return ""
+	}
+	file, err := e.open(unix.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	return gitindex.Digest(file)
+}
+
+// awaitTick waits until the kernel's coarse clock, from which files get their times, has passed a time that
+// is about now. A later change then gets another modification time.
+func awaitTick(mtime int64) {
+	var coarse unix.Timespec
+	for unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &coarse) == nil && coarse.Nano() <= mtime && mtime-coarse.Nano() < int64(maxTick) {
+		time.Sleep(500 * time.Microsecond)
+	}
+}
+
+// sweep removes the saved files that nothing needs, and the links to files that have been restored.
+func (r *Run) sweep() {
+	names, _ := entry{int(r.saved.Fd()), "."}.names()
+	for _, name := range names {
+		id, _ := strconv.Atoi(name)
+		if n := r.tree.node(nodeID(id)); n == nil || !n.content.isSaved() || n.content.isLink() && !n.pending() {
+			_ = unix.Unlinkat(int(r.saved.Fd()), name, 0) // it goes with the run otherwise
+		}
+	}
+}
