@@ -22,6 +22,9 @@ const (
 type Options struct {
 	// Args is the command and its arguments.
 	Args []string
+	// ID names the run for sbxc changes and sbxc undo, in 4 to 64 lower-case hexadecimal digits. No two
+	// runs may have the same. The default is a random one.
+	ID string
 	// Workspace is what ./ means. The default is the current directory.
 	Workspace string
 	// Env is the caller's environment, from which the policy takes what it passes. It

@@ -35,6 +35,9 @@ type session struct {
 	// applyUnasked says that the writes are staged only because no write broker can run.
 	applyUnasked bool
 
+	// awaitExpiry waits until the runs that can no longer be undone have been removed.
+	awaitExpiry func()
+
 	// The parts, in the order in which open creates them. Each can be closed while it is nil.
 	slots      pool.Slots
 	backstop   *ebpf.Backstop
@@ -45,6 +48,7 @@ type session struct {
 	backend    protocol.Backend
 	brokerLock *workspace.BrokerLock
 	workspace  *workspace.Workspace
+	undoLog    *workspace.UndoLog
 	network    *network.Network
 }
 
@@ -67,6 +71,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	// The wait for a pool is no part of the run's time.
 	s.startTime = time.Now()
 	s.backstop = ebpf.NewBackstop(c.bundle.EBPF)
+	s.awaitExpiry = workspace.Recover(c.stateDir, s.events.warn)
 	// Init takes a while to make its namespaces and start, so the policy is resolved meanwhile.
 	resolved := make(chan error, 1)
 	go func() { resolved <- s.resolve() }()
@@ -89,6 +94,9 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
+		return err
+	}
+	if err := s.prepareUndo(); err != nil {
 		return err
 	}
 	if staged := s.workspace.Staged; staged != nil {
@@ -119,6 +127,17 @@ func (s *session) prepareBroker() {
 			s.events.warn(fmt.Sprintf("protect and deny may not hold against two sandboxes that share this workspace (%v); set XDG_STATE_HOME to a directory that can be written", err))
 		}
 	}
+}
+
+// prepareUndo has the changes recorded: by the broker, or when the staged writes are applied.
+func (s *session) prepareUndo() error {
+	header, err := describeForUndo(s.config, s.plan)
+	if header != nil && s.workspace.Staged != nil {
+		s.workspace.Staged.KeepForUndo(header, s.events.warn)
+	} else if header != nil {
+		s.undoLog, err = workspace.OpenUndoLog(s.config.stateDir, header)
+	}
+	return err
 }
 
 func writeMode(c *config) workspace.Mode {
@@ -159,7 +178,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 		return err
 	}
 	s.enforce(p)
-	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors())); err != nil {
+	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors(), s.undoLog.Descriptors())); err != nil {
 		return err
 	}
 	p.streams.Start(streams.Limits{
@@ -182,7 +201,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 	}
 	launch := &protocol.Launch{Process: p.spec, Session: protocol.Session{
 		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
-		Files: plan.Files, Guards: plan.Guards, Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog,
+		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog,
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
 		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
 		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
@@ -304,6 +323,7 @@ func (s *session) usage(ended *protocol.Ended) Usage {
 // teardown ends whatever of the sandbox exists. Only the staged writes remain.
 func (s *session) teardown() {
 	s.init.Close()
+	s.undoLog.Close(s.events.warn)
 	s.network.Close()
 	s.backstop.Close()
 	if err := s.quotas.Close(); err != nil {
@@ -327,4 +347,9 @@ func (s *session) reviewChanges(ctx context.Context) []Change {
 }
 
 // close discards the staged writes. It is the last call on a session.
-func (s *session) close() { s.workspace.Close() }
+func (s *session) close() {
+	s.workspace.Close()
+	if s.awaitExpiry != nil {
+		s.awaitExpiry()
+	}
+}

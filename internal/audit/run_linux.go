@@ -60,6 +60,7 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 	callerNotify := options.Notify
+	options.ID = r.common.Run
 	options.Deny = append(slices.Clip(options.Deny), r.log.file.Name())
 	options.Notify = func(e runner.Event) {
 		if r.notify(e); callerNotify != nil {

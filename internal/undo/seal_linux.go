@@ -1,9 +1,7 @@
 package undo
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -39,17 +37,12 @@ func (r *Run) seal(justEnded bool) error {
 		}
 		awaitTick(newest)
 	}
-	name := filepath.Join(r.store.Dir, r.ID)
+	name := r.dir.Name()
 	if !r.changedAnything() {
 		return os.RemoveAll(name)
 	}
 	r.sweep()
-	// Rounding up keeps a run for no less than the policy says.
-	err := os.Rename(name, fmt.Sprintf("%s.%d", name, r.Expires().Unix()+1))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // it has its name already
-	}
-	return err
+	return os.Rename(name, filepath.Join(r.store.Dir, fmt.Sprintf("%s.%d", r.ID, r.Expires().UnixMicro())))
 }
 
 func (r *Run) changedAnything() bool {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +16,7 @@ import (
 )
 
 // A store has a directory for each run. Its name is the run's id, to which sealing adds a dot and the time
-// at which it expires. It holds the log, and the old files under their nodes' ids.
+// at which it expires, in microseconds. It holds the log, and the old files under their nodes' ids.
 const (
 	logName  = "log"
 	savedDir = "saved"
@@ -35,7 +34,7 @@ var ErrBusy = errors.New("it is still running, or is being undone")
 type Header struct {
 	ID        string    `json:"id"`
 	Policy    string    `json:"policy"`
-	Command   []string  `json:"command"`
+	Program   string    `json:"program"`
 	Workspace string    `json:"workspace"`
 	Home      string    `json:"home"`
 	Started   time.Time `json:"started"`
@@ -46,8 +45,7 @@ type Header struct {
 
 // ValidID reports whether a text can be the id of a run, or the start of one.
 func ValidID(id string) bool {
-	ok, _ := regexp.MatchString(`^[0-9a-f]{4,64}$`, id)
-	return ok
+	return len(id) >= 4 && len(id) <= 64 && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 // Store is the directory that holds a user's runs.
@@ -86,8 +84,8 @@ func (s Store) list() (runs []stored) {
 	names, _ := entry{unix.AT_FDCWD, s.Dir + "/."}.names()
 	for _, name := range names {
 		id, suffix, sealed := strings.Cut(name, ".")
-		if seconds, err := strconv.ParseInt(suffix, 10, 64); err == nil {
-			runs = append(runs, stored{name, id, time.Unix(seconds, 0)})
+		if micros, err := strconv.ParseInt(suffix, 10, 64); err == nil {
+			runs = append(runs, stored{name, id, time.UnixMicro(micros)})
 		} else if !sealed {
 			runs = append(runs, stored{name: name, id: id})
 		}
@@ -179,20 +177,24 @@ func (s Store) Discard(id string) error {
 	return nil
 }
 
-// Runs returns the runs that have not expired, the last one first. It calls warn for each that cannot be read.
+// Runs returns the runs that have not expired, starting with the one that ended last. It calls warn for each
+// that cannot be read.
 func (s Store) Runs(warn func(error)) (headers []Header) {
+	ended := map[string]time.Time{}
 	for _, r := range s.list() {
 		if r.expired() {
 			continue
 		}
 		if header, err := readHeader(filepath.Join(s.Dir, r.name, logName)); err == nil {
-			header.ID = r.id
+			if header.ID, ended[r.id] = r.id, r.expires.Add(-header.Keep); r.expires.IsZero() {
+				ended[r.id] = time.Now()
+			}
 			headers = append(headers, header)
 		} else if !errors.Is(err, errNoHeader) && !errors.Is(err, fs.ErrNotExist) {
 			warn(s.unreadable(r, err))
 		}
 	}
-	slices.SortFunc(headers, func(a, b Header) int { return b.Started.Compare(a.Started) })
+	slices.SortFunc(headers, func(a, b Header) int { return ended[b.ID].Compare(ended[a.ID]) })
 	return headers
 }
 

@@ -61,21 +61,22 @@ func TestWhatEachLayerMayImport(t *testing.T) {
 	layers := []layer{
 		{"policy", ""},
 		{"internal/base", "policy"},
+		{"internal/undo", "policy"},
 		{"lang", "policy"},
 		{"compile/bundle", "policy"},
 		{"targets", model},
 		{"compile", "policy targets"},
 		{"lint", "policy"},
-		{"runner", model + "~"},
+		{"runner", model + "~ internal/undo"},
 		{"~/hostpath", ""},
-		{"~/protocol", model + "~/host/initstart"},
+		{"~/protocol", model + "~/host/initstart internal/undo"},
 		{"~/resolve", model + "~/protocol ~/hostpath"},
 		{"~/proxy", model + "~/hostpath ~/initproc/netns"},
 		{"~/streams", model + "~/protocol ~/hostpath ~/host/quota"},
-		{"~/workspace", model + "~/protocol ~/hostpath ~/resolve ~/initproc/rootfs"},
+		{"~/workspace", model + "~/protocol ~/hostpath ~/resolve ~/initproc/rootfs internal/undo"},
 		{"~/host", model + "~/protocol ~/hostpath ~/resolve ~/proxy"},
 		{"~/backend", model + initSide + "~/resolve ~/host/quota ~/initproc"},
-		{"~/initproc", model + initSide + "~/backend ~/workspace/masks ~/workspace/broker"},
+		{"~/initproc", model + initSide + "internal/undo ~/backend ~/workspace/masks ~/workspace/broker"},
 	}
 	used := map[string]bool{}
 	for pkg, imports := range ourImports(t) {

@@ -32,10 +32,10 @@ const (
 	cyan   = "36"
 )
 
-// writeDiff prints the changes that can be applied. Every line of a file gets a marker in its
+// WriteDiff prints the changes that can be applied. Every line of a file gets a marker in its
 // first column and has its control characters escaped, so that it cannot be mistaken for
 // sbxc's own output.
-func writeDiff(to io.Writer, changes []runner.Change, colour bool) {
+func WriteDiff(to io.Writer, changes []runner.Change, colour bool) {
 	w := bufio.NewWriter(to)
 	defer w.Flush() //nolint:errcheck // a message that cannot be printed has nowhere else to go
 	line := func(style, text string) {

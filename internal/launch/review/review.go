@@ -71,7 +71,7 @@ func (a *Approver) Approve(ctx context.Context, access policy.Access) bool {
 func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 	if a.Command != "" {
 		var diff strings.Builder
-		writeDiff(&diff, changes, false)
+		WriteDiff(&diff, changes, false)
 		yes, started := a.run(ctx, question{Kind: "changes", Changes: changes, Diff: diff.String()})
 		if !started {
 			a.keep(changes)
@@ -85,13 +85,13 @@ func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 		}
 	}
 	yes, err := foreground.Ask(ctx, func(tty io.Writer) {
-		writeDiff(tty, changes, os.Getenv("NO_COLOR") == "")
+		WriteDiff(tty, changes, os.Getenv("NO_COLOR") == "")
 		// List the changes again, because a long diff has scrolled off the screen.
 		fmt.Fprintln(tty)
 		listChanges(tty, changes)
 	}, fmt.Sprintf("apply %s?", countChanges(applicable)))
 	if errors.Is(err, foreground.ErrNoTerminal) {
-		writeDiff(os.Stderr, changes, false)
+		WriteDiff(os.Stderr, changes, false)
 		fmt.Fprintf(os.Stderr, "sbxc: %v; use --approver to name a command that answers\n", err)
 		a.keep(changes)
 	}

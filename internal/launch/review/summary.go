@@ -22,17 +22,23 @@ func countChanges(changes int) string {
 	return fmt.Sprintf("%d changes", changes)
 }
 
-// listChanges prints a line for each change, sorted by path, and then one for git's internals.
 func listChanges(w io.Writer, changes []runner.Change) {
+	ListChanges(w, changes, "cannot be applied: ")
+}
+
+// ListChanges prints a line for each change, sorted by path, and then one for git's internals. The label
+// comes before the reason of a change that is skipped.
+func ListChanges(w io.Writer, changes []runner.Change, label string) {
 	changes = slices.Clone(changes)
 	slices.SortStableFunc(changes, func(a, b runner.Change) int { return strings.Compare(string(a.Path), string(b.Path)) })
 	changes, internals := splitGit(changes)
 	for i := 0; i < len(changes); i++ {
 		c, note := changes[i], ""
-		if entries := collapsible(changes[i:]); c.Skipped != "" {
-			note = fmt.Sprintf(" (cannot be applied: %s)", c.Skipped)
-		} else if entries >= collapseThreshold {
+		if entries := collapsible(changes[i:]); entries >= collapseThreshold {
 			note, i = fmt.Sprintf(" (with %d entries)", entries), i+entries
+		}
+		if c.Skipped != "" {
+			note += fmt.Sprintf(" (%s%s)", label, c.Skipped)
 		} else if c.After != nil && c.After.Mode&fs.ModeSymlink != 0 {
 			note = " (a link)"
 		}
@@ -41,14 +47,14 @@ func listChanges(w io.Writer, changes []runner.Change) {
 	for _, g := range internals {
 		text := g.String()
 		if g.skipped != "" {
-			text += fmt.Sprintf(" (cannot be applied: %s)", g.skipped)
+			text += fmt.Sprintf(" (%s%s)", label, g.skipped)
 		}
 		fmt.Fprintf(w, "  %-8s %s\n", runner.Modified, plain.Line(text))
 	}
 }
 
 // collapsible counts the changes that are inside the first one, if that creates or deletes a
-// directory. It returns zero if any of them is skipped, so that it stays visible.
+// directory. It returns zero if any of them has another fate, so that it stays visible.
 func collapsible(changes []runner.Change) (entries int) {
 	dir := changes[0]
 	if !dir.Path.IsFolder() || dir.Kind == runner.Modified {
@@ -57,7 +63,7 @@ func collapsible(changes []runner.Change) (entries int) {
 	for _, c := range changes[1:] {
 		if !strings.HasPrefix(string(c.Path), string(dir.Path)) {
 			break
-		} else if entries++; c.Skipped != "" {
+		} else if entries++; c.Skipped != dir.Skipped || c.Kind != dir.Kind {
 			return 0
 		}
 	}

@@ -33,7 +33,7 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
-		Observers: s.meterDisk(channel, nil),
+		Observers: s.meterDisk(channel, s.recordUndo(channel, nil)),
 	}, func(err error) { s.failed <- err })
 	return err
 }
@@ -50,6 +50,7 @@ func (s *session) describeGuards() *protocol.Started {
 func (s *session) finishGuards() error {
 	if s.broker != nil {
 		s.broker.Finish()
+		s.undo.finish()
 	}
 	if s.guard == nil {
 		return nil

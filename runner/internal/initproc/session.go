@@ -25,6 +25,9 @@ type session struct {
 	broker *broker.Broker
 	// disk is nil unless the broker enforces quota.disk.
 	disk *diskquota.Meter
+	// undo is nil unless the broker records the changes, in the directories undoStore and undoRoot.
+	undo                *undoObserver
+	undoStore, undoRoot int
 	// brokerLock may be -1.
 	brokerLock int
 	// failed receives the errors after which the policy is no longer enforced.
@@ -40,6 +43,7 @@ type session struct {
 // the command's streams because they are files of the host's, and it may replace some.
 func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (s *session, err error) {
 	s = &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 2), watched: make(chan error, 1)}
+	s.undoStore, s.undoRoot = descriptors.One(protocol.UndoStore), descriptors.One(protocol.UndoRoot)
 	if err := s.setUpIdentity(); err != nil {
 		return nil, &protocol.Failure{Stage: protocol.StageNamespaces, Message: err.Error()}
 	}

@@ -16,6 +16,9 @@ const (
 	CgroupTasks
 	// BrokerLock is the file that all of a user's write brokers lock.
 	BrokerLock
+	// UndoStore and UndoRoot are the directories of an [undo.RecorderConfig].
+	UndoStore
+	UndoRoot
 	// ProxySocket is a socket that init opened for the egress proxy.
 	ProxySocket
 )

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/undo"
 )
 
 // Hostname is the host name of every sandbox.
@@ -31,6 +32,8 @@ type Session struct {
 	Files     Files
 	// Guards is nil when no guard is inside a grant.
 	Guards *Guards
+	// Undo is nil unless the broker records the changes.
+	Undo *undo.Header
 	// Network is nil without an egress proxy, and Trace is nil without tracing.
 	Network *bundle.Network
 	Trace   *Trace

@@ -37,10 +37,9 @@ type Workspace struct {
 	warn        func(string)
 }
 
-// New finishes any review that was interrupted, and creates the directories that the plan counts
-// on. If the mode has a staging area, it opens that and changes the plan's mounts.
+// New creates the directories that the plan counts on. If the mode has a staging area, it opens that
+// and changes the plan's mounts.
 func New(plan *resolve.Plan, stateDir string, mode Mode, warn func(string)) (_ *Workspace, err error) {
-	staging.Recover(stateDir, warn)
 	w := &Workspace{warn: warn}
 	if mode == Direct {
 		return w, plan.CreateDirs()

@@ -37,8 +37,7 @@ func (a *Area) Apply(changes []Change) {
 		a.keepUnapplied(changes)
 		return
 	}
-	t.run()
-	t.commit()
+	t.finish()
 	a.keepUnapplied(changes)
 }
 
@@ -63,6 +62,14 @@ func (a *Area) newTransaction(id string, changes []Change) *transaction {
 		t.steps = append(t.steps, &step{Change: c, temporary: name + "-new", backupDir: holder, backup: name + "-old"})
 	}
 	return t
+}
+
+// finish carries out the steps, records them for undo, and commits.
+func (t *transaction) finish() {
+	t.run()
+	seal := t.recordUndo()
+	t.commit()
+	seal()
 }
 
 // run carries out the steps. Those of one git directory are adjacent.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/undo"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -47,6 +48,9 @@ type Area struct {
 	// prepared holds the state of each file that the launch put in an upper directory.
 	prepared map[string]fileState
 	watcher  *watcher
+	// undoHeader is nil unless the changes can be undone, and warn is then set.
+	undoHeader *undo.Header
+	warn       func(string)
 }
 
 // layer is one mount whose writes are staged.

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/undo"
 )
 
 // The journal lists the approved changes of an area. It is written once, before the first of
@@ -27,6 +29,7 @@ type journal struct {
 	ID        string
 	Workspace string
 	Changes   []journalEntry
+	Undo      *undo.Header
 }
 
 // journalEntry is a [Change]. Its paths are bytes, because JSON strings hold only UTF-8.
@@ -43,7 +46,7 @@ type journalEntry struct {
 
 // writeJournal records the transaction, and moves the area to where later runs look for it.
 func (t *transaction) writeJournal(changes []Change) error {
-	j := journal{Version: journalVersion, ID: t.id, Workspace: t.workspace}
+	j := journal{Version: journalVersion, ID: t.id, Workspace: t.workspace, Undo: t.undoHeader}
 	var all []*Change
 	for i := range changes {
 		c := &changes[i]
@@ -135,10 +138,11 @@ func (a *Area) resume(say func(string)) error {
 				s.Skipped = errHostChanged.Error()
 			}
 		}
+		t.commit()
 	} else {
-		t.run()
+		a.KeepForUndo(j.Undo, say)
+		t.finish()
 	}
-	t.commit()
 	a.keepUnapplied(changes)
 	unapplied := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Applied })
 	say(fmt.Sprintf("an earlier run was interrupted while it applied a review to %s; that is now finished, with %d of %d changes applied",

@@ -24,6 +24,8 @@ type step struct {
 	done bool
 	// placed is the state of the file that the step put on the host.
 	placed fileState
+	// removedDir is the directory that the step deleted, unless another process carried it out.
+	removedDir *unix.Stat_t
 }
 
 func (t *transaction) backupPath(s *step) string {
@@ -60,6 +62,9 @@ func (t *transaction) apply(s *step) error {
 	case !s.unchanged(host, t.resumed || t.moved[host.inode]):
 		return errHostChanged
 	case s.After == nil && host.mode.IsDir():
+		if stat := new(unix.Stat_t); unix.Fstatat(dir, name, stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			s.removedDir = stat
+		}
 		err = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 	case s.After == nil:
 		t.moved[host.inode], err = true, s.moveToBackup(dir, name)
