@@ -2,19 +2,22 @@ package protocol
 
 import "github.com/sbxc/sbxc/policy"
 
-// Git is what init needs to enforce git's rules.
+// Git is what is needed to enforce git's rules.
 type Git struct {
 	// Roots are the directories that paths.git names. They contain no link.
 	Roots []string
-	// Capabilities and Egress say which hosts a remote may name.
+	// These say which hosts a remote may name.
 	Capabilities []policy.CapabilityRule
 	Egress       []policy.Egress
+	Blocked      []policy.HostRule
 }
 
 // SurveyRequest asks the supervisor for a current [Survey]. Both travel on the [SurveySocket].
 type SurveyRequest struct {
 	// Worktrees are directories with a .git that the survey does not list yet.
 	Worktrees []string
+	// Walk asks for a new search of the roots.
+	Walk bool
 }
 
 // Survey lists the paths that the host's git depends on, and that cannot be recognised by their names.
@@ -27,14 +30,17 @@ type Survey struct {
 	Worktrees, GitDirs []string
 	// Top are the git directories of the roots' own repositories.
 	Top []string
-	// Frozen are files and trees that may not change. In HookDirs only the names of hooks may not.
-	Frozen, HookDirs []Dependency
-	// Ways are the paths that git passes through to reach another. None may become a link.
+	// Outside are the directories beyond the roots that a .git file or a remote leads to.
+	Outside []string
+	// Frozen are files and trees that may not change.
+	Frozen []Dependency
+	// Ways are the paths that git passes through to reach another. None may become or cease to be a link.
 	Ways []Dependency
-	// Relative are the paths that depend on the worktree in which git runs.
-	Relative []RelativePath
-	// Remotes are the names of the remotes that included and global files define.
-	Remotes []string
+	// RelativeHooks and RelativeURLs lead to another place in each worktree.
+	RelativeHooks []RelativeHooks
+	RelativeURLs  []Dependency
+	// Remotes has, for each git directory, the remotes that included files define. Global ones are under "".
+	Remotes map[string][]string
 }
 
 // Dependency is a path that git depends on.
@@ -46,12 +52,13 @@ type Dependency struct {
 	Key string
 }
 
-// RelativePath is a relative core.hooksPath, or a relative URL.
-type RelativePath struct {
+// RelativeHooks is a relative core.hooksPath.
+type RelativeHooks struct {
 	Dependency
-	Hooks bool
-	// Global says that it applies to every repository, and Anywhere that git may run in any directory.
-	Global, Anywhere bool
+	// Global says that it applies to every repository.
+	Global bool
+	// Anywhere says that git may run the hooks in a subdirectory of a worktree, as it does with core.worktree.
+	Anywhere bool
 	// Originals are the directories that it leads to in the host's worktrees.
 	Originals []string
 }
