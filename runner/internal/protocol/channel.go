@@ -37,7 +37,9 @@ func (c *Channel) Close() error {
 }
 
 // Message is what a channel carries.
-type Message interface{ Launch | Order | Report }
+type Message interface {
+	Launch | Order | Report | SurveyRequest | Survey
+}
 
 // envelope is a message as it travels: with the names of its descriptors, in their order.
 type envelope[M Message] struct {

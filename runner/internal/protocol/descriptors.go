@@ -19,6 +19,8 @@ const (
 	// UndoStore and UndoRoot are the directories of an [undo.RecorderConfig].
 	UndoStore
 	UndoRoot
+	// SurveySocket is where init asks what the host's git depends on.
+	SurveySocket
 	// ProxySocket is a socket that init opened for the egress proxy.
 	ProxySocket
 )

@@ -74,4 +74,6 @@ type Guards struct {
 	// BrokerWrites has every write grant of the host's files brokered, whether or not a guard is in it.
 	// BrokerState does the same for state.
 	BrokerWrites, BrokerState bool
+	// Git is nil if git's rules apply nowhere.
+	Git *Git
 }

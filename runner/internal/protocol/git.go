@@ -16,8 +16,9 @@ type Git struct {
 type SurveyRequest struct {
 	// Worktrees are directories with a .git that the survey does not list yet.
 	Worktrees []string
-	// Walk asks for a new search of the roots.
+	// Walk asks for a new search of the roots, which passes over the worktrees that the run has Made.
 	Walk bool
+	Made []string
 }
 
 // Survey lists the paths that the host's git depends on, and that cannot be recognised by their names.

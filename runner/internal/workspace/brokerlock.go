@@ -10,7 +10,7 @@ import (
 // BrokerLock is the file through which a user's write brokers take turns. Its methods accept nil.
 type BrokerLock struct{ file *os.File }
 
-// OpenBrokerLock opens the file, which stays empty, in sbxc's state directory.
+// OpenBrokerLock opens the file in sbxc's state directory.
 func OpenBrokerLock(stateDir string) (*BrokerLock, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ func bind(c *call) reply {
 	}
 	text := unix.ByteSliceToString(address[2:size])
 	n := lookupEntryText(c, cwd, text)
-	return addEntry(c, n, unix.S_IFSOCK, nil, func() error { return bindInTwin(c, n, text) })
+	return addEntry(c, n, Change{NewType: unix.S_IFSOCK}, func() error { return bindInTwin(c, n, text) })
 }
 
 func bindInTwin(c *call, n *name, text string) error {

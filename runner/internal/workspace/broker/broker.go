@@ -71,6 +71,7 @@ type Broker struct {
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.
 	undelivered map[uint32]*call
 	parked      []*call
+	drafts []*draft
 }
 
 // Start installs the filter on the calling thread, to which the goroutine stays locked. Every process that
@@ -93,14 +94,30 @@ func Start(config Config, failed func(error)) (*Broker, error) {
 	return b, nil
 }
 
-// Finish waits for the change that is under way, and lets no other begin.
-func (b *Broker) Finish() { b.busy.Lock() }
+// Finish waits for the change that is under way, publishes the drafts, and lets no other change begin.
+func (b *Broker) Finish() {
+	if b.busy.Lock(); len(b.drafts) == 0 {
+		return
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if b.prepareThread() == nil {
+			_ = b.publishDrafts(true)
+		}
+	}()
+	<-done
+}
+
+// prepareThread gives the calling goroutine a thread with its own umask, working directory and capabilities,
+// which must never be reused. With /proc as the working directory, self/fd/N names a descriptor in any system call.
+func (b *Broker) prepareThread() error {
+	runtime.LockOSThread()
+	return errors.Join(unix.Unshare(unix.CLONE_FS), unix.Fchdir(b.Proc), setCapabilities(callerCapabilities))
+}
 
 func (b *Broker) serve() error {
-	// The thread gets its own umask, working directory and capabilities, so it must never be reused.
-	runtime.LockOSThread()
-	// With /proc as the working directory, self/fd/N names a descriptor in any system call.
-	if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Fchdir(b.Proc), setCapabilities(callerCapabilities)); err != nil {
+	if err := b.prepareThread(); err != nil {
 		return err
 	}
 	for {
@@ -126,12 +143,13 @@ func (b *Broker) serve() error {
 	}
 }
 
-// awaitCall attends to the parked calls until none is left, or a new call has arrived.
+// awaitCall attends to the parked calls and the drafts until none is left, or a new call has arrived.
 func (b *Broker) awaitCall() error {
-	for ready := false; !ready && len(b.parked) > 0; {
+	for ready := false; !ready && len(b.parked)+len(b.drafts) > 0; {
 		ready = b.listener.poll(pollInterval)
 		b.busy.Lock()
-		err := b.resumeParked()
+		err := errors.Join(b.resumeParked(), b.publishDrafts(false))
+		b.leaseDrafts(unix.F_WRLCK)
 		b.busy.Unlock()
 		if err != nil {
 			return err
@@ -169,11 +187,28 @@ func (b *Broker) serveCall(c *call) error {
 }
 
 // handleLocked keeps two sandboxes on one workspace from undoing each other's decisions.
-func (b *Broker) handleLocked(c *call) error {
-	h, how := handlers[c.number], unix.LOCK_SH
-	if h.exclusive {
-		how = unix.LOCK_EX
+func (b *Broker) handleLocked(c *call) (err error) {
+	if err := b.publishDrafts(false); err != nil {
+		return err
 	}
+	// The broker may open a draft's file itself.
+	b.leaseDrafts(unix.F_UNLCK)
+	defer b.leaseDrafts(unix.F_WRLCK)
+	h := handlers[c.number]
+	handle := func() {
+		c.reply = h.handle(c)
+		c.closeFiles()
+	}
+	if c.exclusive = c.exclusive || h.exclusive; !c.exclusive {
+		err = b.locked(unix.LOCK_SH, handle)
+	}
+	if c.exclusive && err == nil {
+		err = b.locked(unix.LOCK_EX, handle)
+	}
+	return err
+}
+
+func (b *Broker) locked(how int, work func()) error {
 	if b.Lock >= 0 {
 		err := unix.Flock(b.Lock, how)
 		for errors.Is(err, unix.EINTR) {
@@ -184,8 +219,7 @@ func (b *Broker) handleLocked(c *call) error {
 		}
 		defer unix.Flock(b.Lock, unix.LOCK_UN) //nolint:errcheck // unlocking an open file cannot fail
 	}
-	c.reply = h.handle(c)
-	c.closeFiles()
+	work()
 	return nil
 }
 

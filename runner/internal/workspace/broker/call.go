@@ -16,6 +16,8 @@ type call struct {
 	broker *Broker
 	// retried says that the call is being handled a second time.
 	retried bool
+	// exclusive says that the call needs the lock to itself.
+	exclusive bool
 	// texts holds the strings that were copied from the caller, by their addresses.
 	texts map[uint64]string
 	// files are closed when the call has been handled.

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
@@ -54,6 +55,18 @@ type Change struct {
 	From *Entry
 	// NewType is the file type that a Create makes.
 	NewType uint32
+	// Linked says that a Create is a hard link, to From or to a file that has no name.
+	Linked bool
+	// Target is the content of a new symbolic link.
+	Target string
+	// Mode has the permissions that a Create asks for, or that an Alter sets if SetsMode is true.
+	Mode     uint32
+	SetsMode bool
+	// Exclusive says that no other sandbox of the user's is making a change. See [ErrNotExclusive].
+	Exclusive bool
+	// Review can be set by [Observer.Before], to judge what is written to a regular file. A change that
+	// does not open the file is then refused.
+	Review Review
 	// Opened is -1, or in [Observer.After] the descriptor that the caller is about to get.
 	Opened int
 	Length int64
@@ -68,14 +81,28 @@ type Observer interface {
 	After(*Change, error)
 }
 
-// apply makes a change between the calls to the observers.
-func (c *call) apply(change Change, perform func() reply) (r reply) {
+// ErrNotExclusive is the error with which an observer has a call handled afresh, while other sandboxes wait.
+var ErrNotExclusive = errors.New("the change must be the only one")
+
+// apply makes a change that opens no file by its name.
+func (c *call) apply(change Change, perform func() reply) reply {
+	return c.applyChange(&change, func() reply {
+		if change.Review != nil {
+			return c.refuse(&protocol.Refused{Verb: policy.Write, Path: change.Path, Reason: "git's rules let it be changed only by writing to it"})
+		}
+		return perform()
+	})
+}
+
+// applyChange makes a change between the calls to the observers.
+func (c *call) applyChange(change *Change, perform func() reply) (r reply) {
+	change.Exclusive = c.exclusive
 	if change.Kind != Allocate {
 		change.Opened = -1
 	}
 	told := 0
 	for _, observer := range c.broker.Observers {
-		if err := observer.Before(&change); err != nil {
+		if err := observer.Before(change); err != nil {
 			r = c.fail(err)
 			break
 		}
@@ -91,7 +118,7 @@ func (c *call) apply(change Change, perform func() reply) (r reply) {
 		err = r.errno
 	}
 	for _, observer := range c.broker.Observers[:told] {
-		observer.After(&change, err)
+		observer.After(change, err)
 	}
 	return r
 }
@@ -103,6 +130,8 @@ func (c *call) fail(err error) reply {
 	} else if wait, ok := errors.AsType[waitError](err); ok {
 		c.waitsFor = wait
 		return result(unix.EAGAIN)
+	} else if errors.Is(err, ErrNotExclusive) {
+		c.exclusive = true
 	}
 	return result(err)
 }

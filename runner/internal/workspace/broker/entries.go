@@ -11,25 +11,26 @@ import (
 
 // This file has the calls that add and remove directory entries.
 
-// addEntry decides on an entry that a call would create, and has add make it. from is the file of a hard link.
-func addEntry(c *call, n *name, fileType uint32, from *Entry, add func() error) reply {
+// addEntry decides on an entry that a call would create, and has add make it.
+func addEntry(c *call, n *name, change Change, add func() error) reply {
 	if n == nil || n.Exists || !c.broker.brokers(n.parent) {
 		return passOn
 	}
-	if refused := n.CheckCreate(fileType); refused != nil {
+	if refused := n.CheckCreate(change.NewType); refused != nil {
 		return c.refuse(refused)
 	}
-	if fileType != unix.S_IFLNK {
+	if change.NewType != unix.S_IFLNK && !change.Linked {
 		if err := c.adoptUmask(); err != nil {
 			return result(err)
 		}
 	}
-	return c.apply(Change{Kind: Create, Entry: &n.Entry, From: from, NewType: fileType}, func() reply { return result(add()) })
+	change.Kind, change.Entry = Create, &n.Entry
+	return c.apply(change, func() reply { return result(add()) })
 }
 
 func mkdir(c *call, ref reference, mode uint32) reply {
 	n := lookupEntry(c, ref)
-	return addEntry(c, n, unix.S_IFDIR, nil, func() error { return unix.Mkdirat(n.Dir, n.Base, mode) })
+	return addEntry(c, n, Change{NewType: unix.S_IFDIR, Mode: mode & 0o7777}, func() error { return unix.Mkdirat(n.Dir, n.Base, mode) })
 }
 
 func mknod(c *call, ref reference, mode uint32) reply {
@@ -39,7 +40,7 @@ func mknod(c *call, ref reference, mode uint32) reply {
 		return passOn
 	}
 	n := lookupEntry(c, ref)
-	return addEntry(c, n, kind, nil, func() error { return unix.Mknodat(n.Dir, n.Base+n.slash, mode, 0) })
+	return addEntry(c, n, Change{NewType: kind, Mode: mode & 0o7777}, func() error { return unix.Mknodat(n.Dir, n.Base+n.slash, mode, 0) })
 }
 
 func symlink(c *call, targetAddress uint64, ref reference) reply {
@@ -48,7 +49,7 @@ func symlink(c *call, targetAddress uint64, ref reference) reply {
 		return passOn
 	}
 	n := lookupEntry(c, ref)
-	return addEntry(c, n, unix.S_IFLNK, nil, func() error { return unix.Symlinkat(target, n.Dir, n.Base+n.slash) })
+	return addEntry(c, n, Change{NewType: unix.S_IFLNK, Target: target}, func() error { return unix.Symlinkat(target, n.Dir, n.Base+n.slash) })
 }
 
 func link(c *call, fromRef, toRef reference, flags int) reply {
@@ -79,7 +80,7 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 	if refused := from.CheckModify(from.Type()); refused != nil {
 		return c.refuse(refused)
 	}
-	return addEntry(c, to, from.Type(), &from.Entry, func() error {
+	return addEntry(c, to, Change{NewType: from.Type(), From: &from.Entry, Linked: true}, func() error {
 		var stat unix.Stat_t
 		err := unix.Linkat(from.Dir, from.Base, to.Dir, to.Base+to.slash, 0)
 		// A file that had other names keeps counting as shared, so a change under either name copies it.
@@ -97,7 +98,7 @@ func linkUnnamed(c *call, file int, to *name) reply {
 	} else if to.Exists {
 		return result(unix.EEXIST)
 	}
-	return addEntry(c, to, unix.S_IFREG, nil, func() error {
+	return addEntry(c, to, Change{NewType: unix.S_IFREG, Linked: true}, func() error {
 		return unix.Linkat(cwd, ownPath(file), to.Dir, to.Base+to.slash, unix.AT_SYMLINK_FOLLOW)
 	})
 }

@@ -93,6 +93,12 @@ func lookupDescriptor(c *call, fd int) *name {
 		return nil
 	}
 	abs, ok := readProcLink(c, link)
+	for _, d := range c.broker.drafts {
+		if d.inode == (inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}) {
+			abs = d.path()
+			ok = abs != "" && unix.Statx(int(d.real.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO, &stat) == nil
+		}
+	}
 	if !ok {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 const maxAttributeSize = 64 << 10
 
 // changeFile decides on a change to a file, and applies it to a path that leads to exactly that file.
-func changeFile(c *call, kind ChangeKind, n *name, apply func(path string) error) reply {
+func changeFile(c *call, change Change, n *name, apply func(path string) error) reply {
 	if n == nil || n.Dir >= 0 && !n.Exists || !c.broker.brokers(n.Region()) {
 		return passOn
 	}
@@ -23,7 +23,8 @@ func changeFile(c *call, kind ChangeKind, n *name, apply func(path string) error
 	if n.Type() == unix.S_IFDIR && c.number != unix.SYS_UTIMENSAT {
 		c.broker.CatchUp(0)
 	}
-	return c.apply(Change{Kind: kind, Entry: &n.Entry}, func() reply {
+	change.Entry = &n.Entry
+	return c.apply(change, func() reply {
 		file, err := openForChange(c, n, func(file int) error {
 			if int(n.Stat.Uid) == unix.Geteuid() {
 				return nil
@@ -42,7 +43,7 @@ func truncate(c *call, ref reference, length int64) reply {
 	if n != nil && n.Exists && n.Type() != unix.S_IFREG || length < 0 {
 		return passOn
 	}
-	return changeFile(c, Write, n, func(path string) error {
+	return changeFile(c, Change{Kind: Write}, n, func(path string) error {
 		if limit := c.broker.FileSize; limit == 0 || uint64(length) <= limit || length <= n.Stat.Size {
 			return unix.Truncate(path, length)
 		}
@@ -83,11 +84,11 @@ func chmod(c *call, ref reference, mode uint32) reply {
 	case n.Stat.Nlink > 1 && n.Type() == unix.S_IFREG && n.Stat.Mode&0o7777 == mode&0o7777 && n.Guard() == nil && int(n.Stat.Uid) == unix.Geteuid():
 		return result(nil)
 	}
-	return changeFile(c, Alter, n, func(path string) error { return unix.Chmod(path, mode) })
+	return changeFile(c, Change{Kind: Alter, SetsMode: true, Mode: mode & 0o7777}, n, func(path string) error { return unix.Chmod(path, mode) })
 }
 
 func chown(c *call, ref reference, uid, gid int) reply {
-	return changeFile(c, Alter, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
+	return changeFile(c, Change{Kind: Alter}, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
 }
 
 // timeUnit is the unit of the fraction in a call's two times, in nanoseconds. utime has no fraction.
@@ -126,7 +127,7 @@ func setTimes(c *call, ref reference, address uint64, unit timeUnit) reply {
 			times = append(times, t)
 		}
 	}
-	return changeFile(c, Alter, n, func(path string) error { return unix.UtimesNanoAt(cwd, path, times, 0) })
+	return changeFile(c, Change{Kind: Alter}, n, func(path string) error { return unix.UtimesNanoAt(cwd, path, times, 0) })
 }
 
 func setxattr(c *call, ref reference) reply {
@@ -139,7 +140,25 @@ func setxattr(c *call, ref reference) reply {
 	if !ok || !c.read(c.args[2], value) {
 		return passOn
 	}
-	return changeFile(c, Alter, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
+	change := Change{Kind: Alter}
+	if attribute == "system.posix_acl_access" {
+		change.Mode, change.SetsMode = modeOfACL(value)
+	}
+	return changeFile(c, change, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
+}
+
+// modeOfACL returns the owner's permissions in an access ACL, and the others' in the two places below them.
+func modeOfACL(value []byte) (mode uint32, ok bool) {
+	const headerSize, entrySize, ownerTag = 4, 8, 1
+	for rest := value[min(headerSize, len(value)):]; len(rest) >= entrySize; rest = rest[entrySize:] {
+		permissions := uint32(binary.LittleEndian.Uint16(rest[2:]) & 7)
+		if binary.LittleEndian.Uint16(rest) == ownerTag {
+			mode, ok = mode|permissions<<6, true
+		} else {
+			mode |= permissions<<3 | permissions
+		}
+	}
+	return mode, ok
 }
 
 func removexattr(c *call, ref reference) reply {
@@ -147,5 +166,5 @@ func removexattr(c *call, ref reference) reply {
 	if !ok {
 		return passOn
 	}
-	return changeFile(c, Alter, lookupFile(c, ref), func(path string) error { return unix.Removexattr(path, attribute) })
+	return changeFile(c, Change{Kind: Alter}, lookupFile(c, ref), func(path string) error { return unix.Removexattr(path, attribute) })
 }

@@ -37,7 +37,7 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 	if refused := n.CheckModify(unix.S_IFREG); refused != nil {
 		return c.refuse(refused)
 	}
-	return c.apply(Change{Kind: Write, Entry: &n.Entry}, func() reply { return openExisting(c, n, flags) })
+	return c.applyOpen(&Change{Kind: Write, Entry: &n.Entry}, flags, func(flags int) reply { return openExisting(c, n, flags) })
 }
 
 func openExisting(c *call, n *name, flags int) reply {
@@ -67,7 +67,7 @@ func create(c *call, n *name, flags int, mode uint32) reply {
 	if err := c.adoptUmask(); err != nil {
 		return result(err)
 	}
-	return c.apply(Change{Kind: Create, Entry: &n.Entry, NewType: unix.S_IFREG}, func() reply {
+	return c.applyOpen(&Change{Kind: Create, Entry: &n.Entry, NewType: unix.S_IFREG, Mode: mode & 0o7777}, flags, func(flags int) reply {
 		fd, err := unix.Openat(n.Dir, n.Base, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
 		return opened(fd, err, flags)
 	})

@@ -21,7 +21,7 @@ const (
 	Create Kind = iota
 	// Link adds a hard link to From, or to a file that has no name.
 	Link
-	// Open opens an existing file for writing, and Rewrite gives it new Content.
+	// Open opens an existing file for writing, and Rewrite replaces its Old content with Content.
 	Open
 	Rewrite
 	// SetMode sets the mode, and Touch any other metadata.
@@ -39,7 +39,7 @@ type Change struct {
 	Path, From string
 	// Mode is the type and the permissions of the file that the change is about.
 	Mode    uint32
-	Content []byte
+	Old, Content []byte
 	// Target is the content of a new symbolic link.
 	Target string
 }
@@ -74,6 +74,9 @@ type check struct {
 func (j *Judge) Check(files Files, change *Change) (Verdict, error) {
 	r := &reader{files: files, infos: map[string]Info{}, contents: map[string][]byte{}}
 	c := &check{Judge: j, before: view{r, nil}, after: view{r, change}}
+	if change.Kind == Rewrite {
+		r.contents[change.Path] = change.Old
+	}
 	err := c.decide(change)
 	if r.err != nil {
 		err = refuse(change.Path, "it cannot be checked: %v", r.err)
@@ -185,8 +188,8 @@ func (c *check) checkMode(p place, mode uint32) error {
 		}
 	case p.role == hookCopy && !isDir(mode):
 		return c.checkHookCopy(p, mode)
-	case p.role != ordinary && !isDir(mode) && mode&0o402 != 0o400:
-		return refuse(p.path, "it must stay readable by its owner, and other users may not write it")
+	case p.role != ordinary && !isDir(mode) && mode&unix.S_IRUSR == 0:
+		return refuse(p.path, "git could no longer read it")
 	}
 	return nil
 }
@@ -317,7 +320,7 @@ func (c *check) arrive(p place, origin string, mode uint32) error {
 		}
 		c.verdict.Seal[origin] = c.after.read(p.path)
 	}
-	if err := c.checkMode(p, mode&^unix.S_IWOTH); err != nil {
+	if err := c.checkMode(p, mode); err != nil {
 		return err
 	}
 	return c.checkContent(p)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbxc/sbxc/internal/base/gitpath"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/git/gitconfig"
@@ -141,7 +140,7 @@ func (c *check) checkSetting(p place, e gitconfig.Entry, remotes map[string]bool
 		}
 	case gitconfig.Worktree:
 		scope := c.Scope(p.path)
-		if !gitpath.Classify(path.Dir(p.gitDir)).InModules() && !strings.Contains(p.gitDir[len(scope):], "/modules/") {
+		if !strings.Contains(p.gitDir[len(scope):], "/modules/") {
 			return refuse(p.path, "only a submodule may set core.worktree")
 		}
 		dir, err := c.checkWay(d, p.gitDir, e.Value)

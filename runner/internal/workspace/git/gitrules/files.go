@@ -2,6 +2,7 @@ package gitrules
 
 import (
 	"cmp"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -36,6 +37,19 @@ type Entry struct {
 	Name string
 	// Type is the S_IFMT bits of the mode.
 	Type uint32
+}
+
+// EntriesOf converts a directory's entries. It tells apart only directories, links and other files.
+func EntriesOf(found []fs.DirEntry) []Entry {
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		if entries[i] = (Entry{e.Name(), unix.S_IFREG}); e.IsDir() {
+			entries[i].Type = unix.S_IFDIR
+		} else if e.Type() == fs.ModeSymlink {
+			entries[i].Type = unix.S_IFLNK
+		}
+	}
+	return entries
 }
 
 func isDir(mode uint32) bool     { return mode&unix.S_IFMT == unix.S_IFDIR }

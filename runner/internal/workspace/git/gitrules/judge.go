@@ -48,7 +48,7 @@ func (w ways) add(d protocol.Dependency) {
 func New(git *protocol.Git, tree *policy.Tree) *Judge {
 	hosts := &policy.Policy{Capabilities: git.Capabilities, Egress: git.Egress, Network: policy.Network{Deny: git.Blocked}}
 	return &Judge{
-		tree: tree, roots: git.Roots, hosts: hosts.Decider(tree.Layout()),
+		tree: tree, roots: git.Roots, hosts: hosts.DeciderOn(tree),
 		ways: ways{}, pointers: map[string]bool{}, remotes: map[string]map[string][]gitconfig.Entry{},
 	}
 }

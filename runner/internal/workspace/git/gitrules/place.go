@@ -50,9 +50,12 @@ var nestedGitDir = gitpath.Classify("nested/.git")
 // gitsOwnDirs are the directories in a git directory whose files git writes or runs.
 var gitsOwnDirs = []string{"hooks", "worktrees", "modules", "remotes", "branches", "rebase-merge", "rebase-apply", "sequencer", "refs", "logs", "info", "objects"}
 
-// hasGitShape reports whether git could take a directory for a git directory, or for the common part of one.
 func hasGitShape(v view, dir string) bool {
-	has := func(name string) bool { return v.has(join(dir, name)) }
+	return HasGitShape(func(name string) bool { return v.has(join(dir, name)) })
+}
+
+// HasGitShape reports whether git could take a directory for a git directory, or for the common part of one.
+func HasGitShape(has func(name string) bool) bool {
 	return has("refs") && has("objects") && (has("HEAD") || has("worktrees")) || has("commondir") && has("HEAD")
 }
 

@@ -21,7 +21,6 @@ func Unsearched(abs string) bool {
 // wayThrough returns a file that leads git through a path.
 func (c *check) wayThrough(abs string) (protocol.Dependency, bool) {
 	for _, d := range slices.Concat(c.surveyedWays[abs], c.ways[abs]) {
-		// A link that only leads through itself is no obstacle to removing it.
 		if outermost(c.roots, d.File) == "" || c.before.has(d.File) {
 			return d, true
 		}
@@ -105,13 +104,16 @@ func (c *check) checkWay(d protocol.Dependency, start, text string) (target stri
 	if target = start; path.IsAbs(text) {
 		target = "/"
 	}
+	if rest := strings.TrimLeft(text, "./"); strings.Contains(rest+"/", "/../") {
+		return "", refuse(d.File, "the path in %s has .. after another name", c.describe(d))
+	}
 	var steps []string
 	selfContained := true
 	for name := range strings.SplitSeq(text, "/") {
 		target = path.Join(target, name)
 		switch inside := outermost(guarded, target) != ""; {
 		case !inside && !slices.ContainsFunc(guarded, func(dir string) bool { return policy.Within(dir, target) }):
-			return "", refuse(d.File, "%s leads out of the workspace, to %s", c.describe(d), c.show(path.Join(start, text)))
+			return "", refuse(d.File, "%s leads out of the workspace, to %s", c.describe(d), c.show(target))
 		case !inside:
 		case isLink(c.after.mode(target)):
 			return "", refuse(d.File, "%s leads through the link %s", c.describe(d), c.show(target))
@@ -126,7 +128,7 @@ func (c *check) checkWay(d protocol.Dependency, start, text string) (target stri
 		return "", refuse(d.File, "%s leads out of the workspace, to %s", c.describe(d), c.show(target))
 	} else if selfContained {
 		return target, nil
-	} else if hidden := c.hiddenFromSurvey(d.File); hidden != "" && (d.Key != "core.worktree" || len(c.survey.RelativeHooks) > 0) {
+	} else if hidden := c.hiddenFromSurvey(d.File); hidden != "" {
 		return "", refuse(d.File, "%s names a path, and later runs do not search %s for such files", c.describe(d), c.show(hidden))
 	}
 	for _, d.Path = range steps {

@@ -1,0 +1,153 @@
+// Package gitguard applies git's rules to the write broker's changes.
+package gitguard
+
+import (
+	"errors"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
+	"github.com/sbxc/sbxc/runner/internal/workspace/git/gitrules"
+)
+
+// Guard is an observer of the broker. It must come before those that record changes.
+type Guard struct {
+	judge   *gitrules.Judge
+	tree    *policy.Tree
+	files   *twinFiles
+	surveys *surveys
+	// current is the change between Before and After.
+	current gitrules.Change
+	verdict gitrules.Verdict
+}
+
+// New starts the first survey. twin and lock are those of [broker.Config], and socket is the [protocol.SurveySocket].
+func New(git *protocol.Git, tree *policy.Tree, twin, lock, socket int) *Guard {
+	judge := gitrules.New(git, tree)
+	return &Guard{judge: judge, tree: tree, files: &twinFiles{twin: twin, locks: map[string]int{}}, surveys: newSurveys(judge, twin, lock, socket)}
+}
+
+// Before implements [broker.Observer].
+func (g *Guard) Before(change *broker.Change) error {
+	g.current, g.verdict = describe(change), gitrules.Verdict{}
+	if change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate || change.Region().Backing != policy.BackedByHost && change.From == nil {
+		return nil
+	}
+	if err := g.surveys.cover(change); err != nil {
+		return err
+	} else if !g.judge.Concerns(&g.current) {
+		return nil
+	} else if !change.Exclusive {
+		return broker.ErrNotExclusive
+	}
+	if kind := g.current.Mode & unix.S_IFMT; kind == unix.S_IFLNK || kind == unix.S_IFDIR && change.From != nil || change.Kind == broker.Exchange {
+		if err := g.surveys.coverWays(); err != nil {
+			return err
+		}
+	}
+	err := broker.OverridingModes(func() (err error) {
+		if g.verdict, err = g.check(&g.current); err != nil {
+			return err
+		}
+		return g.seal(change)
+	})
+	if err == nil && g.verdict.Draft {
+		change.Review = g.review
+	}
+	return err
+}
+
+func (g *Guard) check(change *gitrules.Change) (gitrules.Verdict, error) {
+	verdict, err := g.judge.Check(g.files, change)
+	if err == nil && verdict.AddsWay {
+		g.surveys.announceWay()
+	}
+	return verdict, err
+}
+
+func (g *Guard) seal(change *broker.Change) error {
+	for abs, content := range g.verdict.Seal {
+		// The workload cannot have a protected file open.
+		if g.tree.At(abs).Guard() != nil {
+			continue
+		}
+		if err := g.files.replace(abs, content); err != nil {
+			return err
+		}
+		if from := change.From; from != nil && from.Path == abs {
+			if err := unix.Fstatat(from.Dir, from.Base, &from.Stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// review judges the content of a draft, at the path that its file has now.
+func (g *Guard) review(abs string, old, content []byte) error {
+	return broker.OverridingModes(func() error {
+		_, err := g.check(&gitrules.Change{Kind: gitrules.Rewrite, Path: abs, Mode: unix.S_IFREG, Old: old, Content: content})
+		return err
+	})
+}
+
+// After implements [broker.Observer].
+func (g *Guard) After(change *broker.Change, err error) {
+	if err != nil || change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate {
+		return
+	}
+	g.judge.Done(&g.current)
+	switch change.Kind {
+	case broker.Create:
+		if change.Base == ".git" {
+			g.surveys.made[path.Dir(change.Path)] = true
+		} else if change.NewType == unix.S_IFDIR {
+			g.surveys.checked[change.Path] = true
+		} else if g.verdict.Lock {
+			g.files.ownLock(change.Entry)
+		}
+	case broker.Remove:
+		g.files.forgetLock(change.Path)
+	case broker.Move:
+		g.files.forgetLock(change.From.Path)
+	case broker.Write, broker.Alter, broker.Exchange, broker.CreateUnnamed, broker.Allocate:
+	}
+}
+
+func describe(change *broker.Change) gitrules.Change {
+	c := gitrules.Change{Path: change.Path, Mode: change.Stat.Mode, Target: change.Target}
+	if change.From != nil {
+		c.From, c.Mode = change.From.Path, change.From.Stat.Mode
+	}
+	switch change.Kind {
+	case broker.Create:
+		if c.Kind = gitrules.Link; !change.Linked {
+			c.Kind = gitrules.Create
+		}
+		if change.From == nil {
+			c.Mode = change.NewType | change.Mode
+		}
+	case broker.Write:
+		c.Kind = gitrules.Open
+	case broker.Alter:
+		if c.Kind = gitrules.Touch; change.SetsMode {
+			c.Kind, c.Mode = gitrules.SetMode, change.Type()|change.Mode
+		}
+	case broker.Remove:
+		c.Kind = gitrules.Remove
+	case broker.Move:
+		c.Kind = gitrules.Move
+	case broker.Exchange:
+		c.Kind = gitrules.Exchange
+	case broker.CreateUnnamed, broker.Allocate:
+		c.Kind = gitrules.Touch
+	}
+	return c
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
