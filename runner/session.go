@@ -47,6 +47,7 @@ type session struct {
 	plan       *resolve.Plan
 	backend    protocol.Backend
 	brokerLock *workspace.BrokerLock
+	gitSurvey  *workspace.GitSurvey
 	workspace  *workspace.Workspace
 	undoLog    *workspace.UndoLog
 	network    *network.Network
@@ -94,6 +95,9 @@ func (s *session) open(ctx context.Context) (err error) {
 		return err
 	}
 	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
+		return err
+	}
+	if s.gitSurvey, err = workspace.ServeGitSurvey(s.plan); err != nil {
 		return err
 	}
 	if err := s.prepareUndo(); err != nil {
@@ -178,7 +182,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 		return err
 	}
 	s.enforce(p)
-	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors(), s.undoLog.Descriptors())); err != nil {
+	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors(), s.gitSurvey.Descriptors(), s.undoLog.Descriptors())); err != nil {
 		return err
 	}
 	p.streams.Start(streams.Limits{
@@ -330,6 +334,7 @@ func (s *session) teardown() {
 		s.events.warn(fmt.Sprintf("%v; a later run removes it", err))
 	}
 	s.brokerLock.Close()
+	s.gitSurvey.Close()
 	s.slots.Close()
 }
 

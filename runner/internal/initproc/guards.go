@@ -6,6 +6,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
+	"github.com/sbxc/sbxc/runner/internal/workspace/git/gitguard"
 	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
 
@@ -33,9 +34,17 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
-		Observers: s.meterDisk(channel, s.recordUndo(channel, nil)),
+		Observers: s.meterDisk(channel, s.recordUndo(channel, s.guardGit())),
 	}, func(err error) { s.failed <- err })
 	return err
+}
+
+// guardGit returns the observer that applies git's rules, if they apply.
+func (s *session) guardGit() []broker.Observer {
+	if git := s.launch.Guards.Git; git != nil {
+		return []broker.Observer{gitguard.New(git, s.guard.Rules.Tree, s.root.Twin, s.brokerLock, s.gitSurvey)}
+	}
+	return nil
 }
 
 // describeGuards returns what the supervisor may want to warn of.

@@ -28,8 +28,8 @@ type session struct {
 	// undo is nil unless the broker records the changes, in the directories undoStore and undoRoot.
 	undo                *undoObserver
 	undoStore, undoRoot int
-	// brokerLock may be -1.
-	brokerLock int
+	// These may be -1.
+	brokerLock, gitSurvey int
 	// failed receives the errors after which the policy is no longer enforced.
 	failed chan error
 	// watched receives the outcome of the watcher.
@@ -43,6 +43,7 @@ type session struct {
 // the command's streams because they are files of the host's, and it may replace some.
 func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (s *session, err error) {
 	s = &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 2), watched: make(chan error, 1)}
+	s.gitSurvey = descriptors.One(protocol.SurveySocket)
 	s.undoStore, s.undoRoot = descriptors.One(protocol.UndoStore), descriptors.One(protocol.UndoRoot)
 	if err := s.setUpIdentity(); err != nil {
 		return nil, &protocol.Failure{Stage: protocol.StageNamespaces, Message: err.Error()}

@@ -69,13 +69,30 @@ func parentOf(abs string) string { return abs[:max(strings.LastIndexByte(abs, '/
 // listGuards sets the plan's Guards, if init needs them.
 func (p *planner) listGuards() {
 	source := p.request.Manifest.Policy
+	git := p.describeGit()
 	hasDiskQuota := !source.Quota(policy.QuotaDisk).Unlimited
-	if brokerWrites := hasDiskQuota || source.Undo != nil; brokerWrites || p.needsGuards() {
+	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil; brokerWrites || p.needsGuards() {
 		p.Guards = &protocol.Guards{
 			Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: p.request.MaskSockets,
-			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota,
+			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota, Git: git,
 		}
 	}
+}
+
+// describeGit returns nil unless git's rules apply, and the workload can write to the host. Any write grant
+// counts, because git's configuration can lead into it.
+func (p *planner) describeGit() *protocol.Git {
+	source := p.request.Manifest.Policy
+	git := &protocol.Git{Capabilities: source.Capabilities, Egress: source.Egress, Blocked: source.Network.Deny}
+	for _, guard := range p.guards {
+		if guard.Kind == policy.PathGit {
+			git.Roots = append(git.Roots, p.Layout.Resolve(guard.Path))
+		}
+	}
+	if git.Roots == nil || !p.writesToHost() {
+		return nil
+	}
+	return git
 }
 
 // needsGuards reports whether init has anything to mask, protect or pin.
@@ -104,8 +121,10 @@ func (p *planner) needsGuards() bool {
 }
 
 // HasGuardedWrites reports whether a guard may apply in a writable grant of the host's files.
-func (p *Plan) HasGuardedWrites() bool {
-	return p.Guards != nil && slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
+func (p *Plan) HasGuardedWrites() bool { return p.Guards != nil && p.writesToHost() }
+
+func (p *Plan) writesToHost() bool {
+	return slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 		return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayWrite) && !r.Grants[0].System
 	})
 }

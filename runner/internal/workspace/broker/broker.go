@@ -71,7 +71,7 @@ type Broker struct {
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.
 	undelivered map[uint32]*call
 	parked      []*call
-	drafts []*draft
+	drafts      []*draft
 }
 
 // Start installs the filter on the calling thread, to which the goroutine stays locked. Every process that

@@ -111,7 +111,9 @@ func (d *draft) close() {
 	}
 }
 
-func readDraft(file *os.File) ([]byte, error) { return io.ReadAll(io.NewSectionReader(file, 0, maxDraftSize)) }
+func readDraft(file *os.File) ([]byte, error) {
+	return io.ReadAll(io.NewSectionReader(file, 0, maxDraftSize))
+}
 
 // lease takes or gives up the lease. Taking it fails while someone else has the file open.
 func (d *draft) lease(kind int) {

@@ -33,7 +33,7 @@ func New(git *protocol.Git, tree *policy.Tree, twin, lock, socket int) *Guard {
 // Before implements [broker.Observer].
 func (g *Guard) Before(change *broker.Change) error {
 	g.current, g.verdict = describe(change), gitrules.Verdict{}
-	if change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate || change.Region().Backing != policy.BackedByHost && change.From == nil {
+	if change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate || change.Region().Backing != policy.BackedByHost {
 		return nil
 	}
 	if err := g.surveys.cover(change); err != nil {

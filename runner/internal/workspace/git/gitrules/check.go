@@ -38,7 +38,7 @@ type Change struct {
 	Kind       Kind
 	Path, From string
 	// Mode is the type and the permissions of the file that the change is about.
-	Mode    uint32
+	Mode         uint32
 	Old, Content []byte
 	// Target is the content of a new symbolic link.
 	Target string
