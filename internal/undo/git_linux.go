@@ -4,9 +4,10 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/gitpath"
 )
 
 // Git runs the commands that a git directory's config and hooks name. A workload cannot write those in a git
@@ -137,7 +138,7 @@ func (g gitDirs) check(p *plan) {
 				continue
 			}
 			chosen = true
-			if n.origin.dir == dir.dir && isMarker(n.origin.name) && (n.displaced() || !isValidHead(&p.run.disk, n)) {
+			if isMarker(n.origin.name) && (n.displaced() || !isValidHead(&p.run.disk, n)) {
 				completes = true
 			}
 		}
@@ -146,7 +147,7 @@ func (g gitDirs) check(p *plan) {
 		case left != nil:
 			dir.skip(p, left.shownPath(), errNotNamed)
 		case completes:
-			if planted := dir.newer(p, false); planted != "" {
+			if planted := dir.findPlanted(p); planted != "" {
 				dir.skip(p, planted, errPlanted)
 			}
 		}
@@ -181,17 +182,14 @@ func isObject(n *node) bool {
 	return dir.exists() && dir.dir.now.name == "objects" && !dir.dir.created() && (len(dir.name) == 2 || dir.name == "pack")
 }
 
-// newer returns the path of a file in a git directory that changed after the run and that undo leaves as it
-// is, or "". With history set it looks for one that can refer to objects, and otherwise for one that can name
-// commands. A workload can set a modification time, but only the ctime changes when a later run is undone.
-func (dir *gitDir) newer(p *plan, history bool) string {
-	var search func(parent entry, n *node, path string) string
-	search = func(parent entry, n *node, path string) string {
+// findForeign returns the path of a file in a git directory that undo leaves as it is and that passes a
+// test, or "". It does not look among the objects.
+func (dir *gitDir) findForeign(p *plan, test func(gitpath.Place, string, *unix.Stat_t) bool) string {
+	var search func(parent entry, n *node, at gitpath.Place, path string) string
+	search = func(parent entry, n *node, at gitpath.Place, path string) string {
 		opened, err := parent.open(unix.O_RDONLY | unix.O_DIRECTORY)
-		if missing(err) {
+		if err != nil {
 			return ""
-		} else if err != nil {
-			return path
 		}
 		defer opened.Close()
 		names, _ := opened.Readdirnames(-1)
@@ -200,19 +198,13 @@ func (dir *gitDir) newer(p *plan, history bool) string {
 			if n != nil {
 				known = n.entries[name]
 			}
-			stat, err := e.stat()
-			if err != nil || name == "objects" || !history && holdsNoCommands(name) {
-				continue
-			}
-			changed := stat.Ctim
-			if history {
-				changed = stat.Mtim
-			}
-			if isDir(stat.Mode) {
-				if found := search(e, known, path+"/"+name); found != "" {
+			switch stat, err := e.stat(); {
+			case err != nil || name == "objects" && !at.InModules():
+			case isDir(stat.Mode):
+				if found := search(e, known, at.Child(name), path+"/"+name); found != "" {
 					return found
 				}
-			} else if changed.Nano() > p.run.ended && (known == nil || !p.chosen[known] && !known.restored) {
+			case (known == nil || !p.chosen[known] && !known.restored) && test(at.Child(name), name, stat):
 				return path + "/" + name
 			}
 		}
@@ -223,11 +215,20 @@ func (dir *gitDir) newer(p *plan, history bool) string {
 	if err != nil {
 		return ""
 	}
-	return search(e, dir.dir, dir.dir.path(now))
+	return search(e, dir.dir, gitpath.Classify(".git"), dir.dir.path(now))
 }
 
-func holdsNoCommands(name string) bool {
-	return name == "refs" || name == "logs" || name == "index" || name == "packed-refs" || strings.HasSuffix(name, "HEAD") || name == "COMMIT_EDITMSG"
+// findPlanted returns the path of a file that can name commands and is newer than the run, or "". A later
+// run may have written it while this was no git directory. A workload cannot set the ctime.
+func (dir *gitDir) findPlanted(p *plan) string {
+	return dir.findForeign(p, func(at gitpath.Place, name string, stat *unix.Stat_t) bool {
+		return (at.Kind >= gitpath.Config || name == "git-rebase-todo") && stat.Ctim.Nano() > p.run.ended
+	})
+}
+
+// usedSince goes by modification times, which undoing a later run restores.
+func (dir *gitDir) usedSince(p *plan) bool {
+	return dir.findForeign(p, func(_ gitpath.Place, _ string, stat *unix.Stat_t) bool { return stat.Mtim.Nano() > p.run.ended }) != ""
 }
 
 // spareObjects leaves the run's objects in each git directory that has been used since, because a newer branch,
@@ -240,7 +241,7 @@ func (g gitDirs) spareObjects(p *plan) (spared []*node) {
 				objects = append(objects, n)
 			}
 		}
-		if len(objects) > 0 && dir.newer(p, true) != "" {
+		if len(objects) > 0 && dir.usedSince(p) {
 			for _, n := range objects {
 				p.run.add(record{op: opRestored, id: n.id})
 			}

@@ -29,6 +29,19 @@ type File struct {
 	Dir          int
 	Name, Source string
 	Stat         *unix.Stat_t
+	// extended holds the extended attributes of a directory that has no Dir.
+	extended map[string]string
+}
+
+// NoteDirectory describes a directory now, so that its removal can be recorded afterwards. It returns nil
+// if there is none.
+func NoteDirectory(path string, dir int, name string) *File {
+	e := entry{dir, name}
+	stat, err := e.stat()
+	if err != nil || !isDir(stat.Mode) {
+		return nil
+	}
+	return &File{Path: path, Dir: -1, Stat: stat, extended: e.extendedAttributes("/proc")}
 }
 
 // RecorderConfig is what a [Recorder] works with.

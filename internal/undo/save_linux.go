@@ -34,7 +34,7 @@ func (r *Recorder) save(n *node, f *File, how keeping) {
 
 func (r *Recorder) attributesOf(f *File, how keeping) *attributes {
 	a := attributesOf(f.Stat)
-	if how != linked {
+	if a.extended = f.extended; how != linked && f.Dir >= 0 {
 		a.extended = entry{f.Dir, f.Name}.extendedAttributes(r.config.Proc)
 	}
 	if r.config.Namespaced {

@@ -155,6 +155,10 @@ func (t *tree) apply(r *record) error {
 		if other == nil || !n.now.exists() || !other.now.exists() || n.contains(other) || other.contains(n) {
 			return errDamaged
 		}
+		// The file that was there before the run goes first, or the new one would take it for removed.
+		if n.created() {
+			n, other = other, n
+		}
 		first, second := n.now, other.now
 		other.detach()
 		t.put(n, second)

@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
@@ -69,6 +68,17 @@ func snapshot(t testing.TB, root string, links bool) map[string]string {
 	return files
 }
 
+func differences(want, got map[string]string) (text string) {
+	all := maps.Clone(want)
+	maps.Copy(all, got)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if want[name] != got[name] {
+			text += fmt.Sprintf("%q: want %q, got %q\n", name, want[name], got[name])
+		}
+	}
+	return text
+}
+
 // ending says how a run ends.
 type ending string
 
@@ -93,7 +103,7 @@ func TestUndoRestoresTheTreeAfterRandomChangesAndKills(t *testing.T) {
 	}
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		counts, env := map[string]int{}, b.Env
-		for seed := *firstSeed; seed < *firstSeed+uint64(*rounds) && !t.Failed(); seed++ {
+		for seed := *firstSeed; seed < *firstSeed+uint64(*rounds) && counts["failed"] < 5; seed++ {
 			r := &round{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, b: b, churn: lab.Build(t, "test/restore/churn", "CGO_ENABLED=0"), counts: counts}
 			state := b.Path("~/state")
 			if r.links = r.IntN(5) > 0; !r.links {
@@ -101,7 +111,8 @@ func TestUndoRestoresTheTreeAfterRandomChangesAndKills(t *testing.T) {
 			}
 			b.Env, r.store = append(slices.Clip(env), "XDG_STATE_HOME="+state), state+"/sbxc/undo"
 			if story, diff := r.play(); diff != "" {
-				t.Fatalf("seed %d: %s:\n%s", seed, story, diff)
+				counts["failed"]++
+				t.Errorf("seed %d: %s:\n%s", seed, story, diff)
 			}
 			lab.Check(t, os.RemoveAll(state))
 			lab.Check(t, os.RemoveAll(b.Workspace))
@@ -129,7 +140,7 @@ func (r *round) play() (story, diff string) {
 		if slices.Contains(r.runs(), id) {
 			said = r.undo(id)
 		}
-		if diff := cmp.Diff(before[i], snapshot(r.t, r.b.Workspace, r.links)); diff != "" || strings.Contains(said, "skipped") {
+		if diff := differences(before[i], snapshot(r.t, r.b.Workspace, r.links)); diff != "" || strings.Contains(said, "skipped") {
 			return story + "undo " + id, said + diff
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/undo"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
@@ -25,7 +26,7 @@ type step struct {
 	// placed is the state of the file that the step put on the host.
 	placed fileState
 	// removedDir is the directory that the step deleted, unless another process carried it out.
-	removedDir *unix.Stat_t
+	removedDir *undo.File
 }
 
 func (t *transaction) backupPath(s *step) string {
@@ -62,8 +63,8 @@ func (t *transaction) apply(s *step) error {
 	case !s.unchanged(host, t.resumed || t.moved[host.inode]):
 		return errHostChanged
 	case s.After == nil && host.mode.IsDir():
-		if stat := new(unix.Stat_t); unix.Fstatat(dir, name, stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			s.removedDir = stat
+		if t.undoHeader != nil {
+			s.removedDir = undo.NoteDirectory(s.Path, dir, name)
 		}
 		err = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
 	case s.After == nil:

@@ -66,7 +66,7 @@ func (t *transaction) recordStep(recorder *undo.Recorder, s *step) {
 			return
 		}
 	} else if s.removedDir != nil {
-		old.Stat = s.removedDir
+		old = s.removedDir
 	}
 	old.Stat.Mode = old.Stat.Mode&^0o777 | uint32(s.Before.Mode.Perm())
 	switch {
