@@ -71,6 +71,11 @@ func (l *eventLog) warnOnce(message string) {
 }
 
 func (l *eventLog) deny(access policy.Access, reason string) {
+	l.denyWithFix(access, reason, func() string { return "" })
+}
+
+// denyWithFix calls findFix only for a denial that it lists.
+func (l *eventLog) denyWithFix(access policy.Access, reason string, findFix func() string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access && d.Reason == reason }); {
@@ -79,8 +84,9 @@ func (l *eventLog) deny(access policy.Access, reason string) {
 	case len(l.denials) >= maxEvents:
 		l.moreDenials++
 	default:
-		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1})
-		l.notify(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access})
+		fix := findFix()
+		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1, Fix: fix})
+		l.notify(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access, Fix: fix})
 	}
 }
 

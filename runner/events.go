@@ -15,7 +15,7 @@ const (
 	Denied EventKind = "denied"
 	// Allowed is a connection or request that the proxy let through.
 	Allowed EventKind = "allowed"
-	// Approved and Declined are the answers for an egress rule that needs approval.
+	// Approved and Declined are the answers for an access that needs approval.
 	Approved EventKind = "approved"
 	Declined EventKind = "declined"
 	// SecretUsed is a request or a login that carried a secret.
@@ -36,6 +36,8 @@ type Event struct {
 	Message string
 	// Access is what the event is about, if it is about one.
 	Access policy.Access
+	// Fix is the answer of [Options.Suggest] for a refused change.
+	Fix string
 	// Unlisted is set in the last warning of a flood: the number of denials past the
 	// first 200 distinct ones, which got no event.
 	Unlisted int

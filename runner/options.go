@@ -75,8 +75,11 @@ type Options struct {
 	// Roots holds certificates in PEM that upstream servers may be signed by, beside
 	// the system's.
 	Roots []byte
-	// Approve decides on an access whose egress rule needs approval. Without it the access is denied.
+	// Approve decides on an access whose egress rule needs approval, and on the first change to each
+	// path beneath a paths.approve entry. Without it the access is denied.
 	Approve func(context.Context, policy.Access) bool
+	// Suggest returns the edit of the policy that would allow a refused change, or "". It must not block.
+	Suggest func(policy.Access) string
 
 	// Trace reports refused files and system calls too. It slows the workload.
 	Trace bool

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/sbxc/sbxc/policy"
@@ -10,7 +9,7 @@ import (
 
 // proxyConfig returns the caller's settings for the egress proxy, and the callbacks that turn
 // its work into events.
-func proxyConfig(c *config, events *eventLog, stopper *stopper) proxy.Config {
+func proxyConfig(c *config, events *eventLog, approvals *approvals, stopper *stopper) proxy.Config {
 	config := proxy.Config{
 		Getenv: c.getenv, Environ: c.Env, Roots: c.Roots, DryRun: c.DryRun,
 		Decided: func(access policy.Access, decision policy.Decision) {
@@ -31,14 +30,7 @@ func proxyConfig(c *config, events *eventLog, stopper *stopper) proxy.Config {
 		QuotaReached: func(name policy.QuotaName) { stopper.stop(quotaReached(c.policy, name)) },
 	}
 	if c.Approve != nil {
-		config.Approve = func(ctx context.Context, access policy.Access) bool {
-			kind := Declined
-			if c.Approve(ctx, access) {
-				kind = Approved
-			}
-			events.announce(Event{Kind: kind, Access: access, Message: access.String()})
-			return kind == Approved
-		}
+		config.Approve = approvals.ask
 	}
 	return config
 }

@@ -70,7 +70,7 @@ type Denial struct {
 	Access policy.Access `json:"access"`
 	Reason string        `json:"reason"`
 	Count  int           `json:"count"`
-	// Fix is the edit of the policy that would allow it. Only the sbxc command fills it in.
+	// Fix is the edit of the policy that would allow it. The runner takes it from [Options.Suggest].
 	Fix string `json:"fix,omitempty"`
 }
 

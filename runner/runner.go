@@ -3,11 +3,9 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"syscall"
 
 	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/streams/redact"
 )
 
@@ -90,28 +88,9 @@ func (sb *Sandbox) supervise(ctx context.Context) {
 	p.conclude(result, ended, s.stopper.finish(), s.plan)
 	result.Usage.Upload, result.Usage.Download = s.network.Traffic()
 	result.Enforcement = s.enforcement
-	if s.applyUnasked {
-		// A run that was cancelled keeps its writes, as it does with a broker.
-		reportUnapplied(s.events, s.reviewChanges(context.WithoutCancel(ctx)))
-	} else {
-		result.Changes = s.reviewChanges(ctx)
-	}
+	result.Changes = s.reviewChanges(ctx)
 	s.close()
 	s.events.fill(result)
-}
-
-func reportUnapplied(events *eventLog, changes []Change) {
-	for _, change := range changes {
-		verb := policy.Write
-		if change.Kind == Deleted {
-			verb = policy.Delete
-		}
-		if change.Kept != "" {
-			events.warn(fmt.Sprintf("%s was not written (%s); the workload's version is in %s", change.Path, change.Skipped, change.Kept))
-		} else if !change.Applied {
-			events.deny(policy.Access{Verb: verb, Path: change.Path}, change.Skipped)
-		}
-	}
 }
 
 // Wait waits until the command has ended and nothing of the sandbox is left.

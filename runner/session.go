@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,8 +33,8 @@ type session struct {
 	events      *eventLog
 	startTime   time.Time
 	enforcement Enforcement
-	// applyUnasked says that the writes are staged only because no write broker can run.
-	applyUnasked bool
+	mode        workspace.Mode
+	approvals   *approvals
 
 	// awaitExpiry waits until the runs that can no longer be undone have been removed.
 	awaitExpiry func()
@@ -55,7 +56,7 @@ type session struct {
 
 // openSession creates everything that the supervisor holds. Init then waits for its launch.
 func openSession(ctx context.Context, c *config, events *eventLog) (*session, error) {
-	s := &session{config: c, events: events, enforcement: Enforcement{LandlockABI: c.landlockABI}}
+	s := &session{config: c, events: events, mode: writeMode(c), approvals: newApprovals(ctx, c, events), enforcement: Enforcement{LandlockABI: c.landlockABI}}
 	if err := s.open(ctx); err != nil {
 		s.teardown()
 		s.close()
@@ -94,7 +95,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if err := checkDiskQuota(c, s.plan, s.events); err != nil {
 		return err
 	}
-	if s.workspace, err = workspace.New(s.plan, c.stateDir, writeMode(c), s.events.warn); err != nil {
+	if s.workspace, err = workspace.New(s.plan, c.stateDir, s.mode, s.events.warn); err != nil {
 		return err
 	}
 	if s.gitSurvey, err = workspace.ServeGitSurvey(s.plan); err != nil {
@@ -106,7 +107,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if staged := s.workspace.Staged; staged != nil {
 		staged.Watch(func(err error) { s.stopper.kill(stopReason{cause: Fault, message: err.Error()}) })
 	}
-	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Proxy: proxyConfig(c, s.events, s.stopper)})
+	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Proxy: proxyConfig(c, s.events, s.approvals, s.stopper)})
 	return err
 }
 
@@ -123,9 +124,9 @@ func (s *session) prepareBroker() {
 	err := broker.Unavailable()
 	switch s.plan.Guards.Broker = err == nil; {
 	case !s.plan.HasGuardedWrites():
-	case err != nil && writeMode(c) == workspace.Direct:
+	case err != nil && s.mode == workspace.Direct:
 		s.events.warn(fmt.Sprintf("the write broker cannot run here (%v), so the writes are staged, and applied without the protected paths when the command ends", err))
-		c.Review, s.applyUnasked = func(context.Context, []Change) bool { return true }, true
+		s.mode = workspace.Unbrokered
 	case err == nil:
 		if s.brokerLock, err = workspace.OpenBrokerLock(c.stateDir); err != nil {
 			s.events.warn(fmt.Sprintf("protect and deny may not hold against two sandboxes that share this workspace (%v); set XDG_STATE_HOME to a directory that can be written", err))
@@ -205,7 +206,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 	}
 	launch := &protocol.Launch{Process: p.spec, Session: protocol.Session{
 		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
-		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog,
+		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog, Approver: c.Approve != nil,
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
 		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
 		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
@@ -253,10 +254,7 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 			return s.plan.ExplainExec(p.command(), report.Failed)
 		case report.Failed != nil:
 			return initclient.Explain(report.Failed)
-		case report.Refused != nil:
-			s.refused(report.Refused)
-		case report.Warning != "":
-			s.events.warn(report.Warning)
+		case s.handleReport(p, report):
 		case report.Network:
 			if err := s.network.Serve(descriptors); err != nil {
 				return err
@@ -300,10 +298,7 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 		switch report, _, err := s.init.Receive(); {
 		case err != nil:
 			return &protocol.Ended{Fault: "the sandbox's init was killed"}
-		case report.Refused != nil:
-			s.refused(report.Refused)
-		case report.Warning != "":
-			s.events.warn(report.Warning)
+		case s.handleReport(p, report):
 		case report.Process != p.spec.ID:
 		case report.Suspended:
 			s.events.announce(Event{Kind: Suspended, Message: "the command has stopped"})
@@ -315,8 +310,36 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 	}
 }
 
+// handleReport reports whether it has dealt with a report, which it does for those of the write broker.
+func (s *session) handleReport(p *process, report *protocol.Report) bool {
+	switch {
+	case report.Refused != nil:
+		if s.refused(report.Refused); p.trace != nil {
+			p.trace.Reported(report.Refused.Path)
+		}
+	case report.Question != nil:
+		access := policy.Access{Verb: report.Question.Verb, Path: s.plan.Layout.Abbreviate(report.Question.Path)}
+		s.approvals.askInBackground(access, func(approved bool) { s.init.Order(protocol.Order{Answers: true, Approved: approved}) })
+	case report.Warning != "":
+		s.events.warn(report.Warning)
+	default:
+		return false
+	}
+	return true
+}
+
 func (s *session) refused(r *protocol.Refused) {
-	s.events.deny(policy.Access{Verb: r.Verb, Path: s.plan.Layout.Abbreviate(r.Path)}, r.Reason)
+	access := policy.Access{Verb: r.Verb, Path: s.plan.Layout.Abbreviate(r.Path)}
+	s.events.denyWithFix(access, r.Reason, func() string {
+		switch {
+		// The reason that git's rules give includes what to do.
+		case s.config.Suggest == nil || strings.HasPrefix(r.Reason, "git's rules"):
+			return ""
+		case r.Instead != "":
+			return s.config.Suggest(policy.Access{Verb: policy.Write, Path: s.plan.Layout.Abbreviate(r.Instead)})
+		}
+		return s.config.Suggest(access)
+	})
 }
 
 // usage must be called before teardown removes the cgroups.
@@ -327,6 +350,7 @@ func (s *session) usage(ended *protocol.Ended) Usage {
 // teardown ends whatever of the sandbox exists. Only the staged writes remain.
 func (s *session) teardown() {
 	s.init.Close()
+	s.approvals.close()
 	s.undoLog.Close(s.events.warn)
 	s.network.Close()
 	s.backstop.Close()
@@ -338,14 +362,24 @@ func (s *session) teardown() {
 	s.slots.Close()
 }
 
-// reviewChanges lists the staged writes after teardown, and applies them if a review approves.
+// reviewChanges lists the staged writes after teardown, and applies them if the mode or a review says so.
 func (s *session) reviewChanges(ctx context.Context) []Change {
-	staged, review := s.workspace.Staged, s.config.Review
+	staged := s.workspace.Staged
 	if staged == nil {
 		return nil
 	}
 	changes := staged.Changes()
-	if len(changes) > 0 && review != nil && ctx.Err() == nil && review(ctx, describeChanges(s.plan.Layout, changes)) {
+	if s.plan.Guards != nil && !s.plan.Guards.Broker {
+		judgeChanges(ctx, s.plan, s.approvals, changes, s.refused)
+	}
+	switch {
+	case len(changes) == 0:
+	// A run that was cancelled keeps its writes, as it does with a broker.
+	case s.mode == workspace.Unbrokered:
+		staged.Apply(changes)
+		warnOfUnapplied(s.events, describeChanges(s.plan.Layout, changes))
+		return nil
+	case s.mode == workspace.Review && ctx.Err() == nil && s.config.Review(ctx, describeChanges(s.plan.Layout, changes)):
 		staged.Apply(changes)
 	}
 	return describeChanges(s.plan.Layout, changes)

@@ -29,7 +29,7 @@ func (r *Record) appendMembers(out []byte) []byte {
 		}
 		m = m.close()
 	}
-	if m = m.text("access", r.Access).text("message", r.Message); r.Count > 0 {
+	if m = m.text("access", r.Access).text("message", r.Message).text("fix", r.Fix); r.Count > 0 {
 		m = m.number("count", int64(r.Count))
 	}
 	return m

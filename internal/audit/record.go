@@ -60,6 +60,8 @@ type Record struct {
 
 	Access  string `json:"access,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Fix is the edit of the policy that would allow a refused change.
+	Fix string `json:"fix,omitempty"`
 	// Count is the number of further events that this record summarises.
 	Count int `json:"count,omitempty"`
 }

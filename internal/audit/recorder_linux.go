@@ -44,7 +44,7 @@ func (r *recorder) notify(e runner.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	record := r.record(Event(e.Kind))
-	record.Message = e.Message
+	record.Message, record.Fix = e.Message, e.Fix
 	switch e.Kind {
 	case runner.InputHashed:
 		r.stdinHash = e.Message
@@ -62,7 +62,7 @@ func (r *recorder) notify(e runner.Event) {
 			e.Access, record.Message = access, ""
 		}
 	// The runner bounds these itself.
-	case runner.Denied, runner.Quarantined:
+	case runner.Denied:
 	default:
 		return
 	}
@@ -148,7 +148,8 @@ func (r *recorder) finish(bundle string, denials []runner.Denial, last Record) e
 
 func (r *recorder) write(records ...Record) error {
 	for i := range records {
-		records[i].Access, records[i].Message = r.redact(records[i].Access), r.redact(records[i].Message)
+		record := &records[i]
+		record.Access, record.Message, record.Fix = r.redact(record.Access), r.redact(record.Message), r.redact(record.Fix)
 	}
 	if err := r.log.append(records...); err != nil {
 		return unwritable(r.log.file.Name(), err)

@@ -82,6 +82,7 @@ func (r *Record) describe() string {
 	}
 	add(r.Access != "" && !strings.HasPrefix(r.Message, r.Access), "%s", r.Access)
 	add(r.Message != "", "%s", r.Message)
+	add(r.Fix != "", "to allow it: %s", r.Fix)
 	add(r.Count > 0, "%d more", r.Count)
 	return fmt.Sprintf("%s  %-8.8s  %-11s  %s", r.Time.Local().Format(time.DateTime), r.Run, r.Event, strings.Join(parts, ", "))
 }

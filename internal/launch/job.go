@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/term"
@@ -75,7 +76,7 @@ func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
 // runInForeground asks for approval through the approver's command, or else on the terminal.
 func (l *Launcher) runInForeground(ctx context.Context, options runner.Options, approver *review.Approver) (outcome, error) {
 	start := foreground.Run
-	if slices.ContainsFunc(l.Policy().Egress, func(e policy.Egress) bool { return e.Approve }) {
+	if asksForApproval(l.Policy()) {
 		if l.approver != "" {
 			options.Approve = approver.Approve
 		} else if foreground.HasTerminal() {
@@ -85,15 +86,22 @@ func (l *Launcher) runInForeground(ctx context.Context, options runner.Options, 
 	return l.run(ctx, options, approver, start)
 }
 
+func asksForApproval(p *policy.Policy) bool {
+	return slices.ContainsFunc(p.Egress, func(e policy.Egress) bool { return e.Approve }) ||
+		slices.ContainsFunc(p.Paths, func(r policy.PathRule) bool { return r.Kind == policy.PathApprove })
+}
+
 // summarise adds to each denial the edit that would allow it, and prints what the flags ask for.
 func (job Job) summarise(o outcome, approved bool) {
 	if len(o.Denials) > 0 {
 		advice := suggest.NewAdvice(o.resolution.Decider)
 		for i := range o.Denials {
-			o.Denials[i].Fix = advice.Add(o.Denials[i].Access)
+			// A refused change has had its fix printed, and the reason that git's rules give includes theirs.
+			if d := &o.Denials[i]; d.Fix == "" && !strings.HasPrefix(d.Reason, "git's rules") {
+				d.Fix = advice.Add(d.Access)
+			}
 		}
-		refusedChange := func(d runner.Denial) bool { return d.Access.Verb == policy.Write || d.Access.Verb == policy.Delete }
-		if job.Trace || slices.ContainsFunc(o.Denials, refusedChange) {
+		if job.Trace {
 			advice.Print(os.Stderr)
 		}
 	}

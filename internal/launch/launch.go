@@ -156,6 +156,7 @@ func (l *Launcher) run(ctx context.Context, options runner.Options, approver *re
 		approver.Bind(resolution)
 		return l.boundary.check(resolution)
 	}
+	options.Suggest = func(access policy.Access) string { return fixFor(o.resolution.Decider, access, options.Approve != nil) }
 	if o.Result, err = l.audit.Run(ctx, l.bundle, options, start); o.Result == nil {
 		return outcome{Result: audit.NotStarted(err)}, err
 	}

@@ -78,7 +78,7 @@ const runOutput = `{"type": "object", "required": ["version", "exit", "cause", "
 	"version": {"type": "integer"}, "exit": {"type": "integer"}, "cause": {"type": "string"}, "quota": {"type": "string"}, "message": {"type": "string"},
 	"stdout": {"type": "string"}, "stderr": {"type": "string"}, "truncated": {"type": "boolean"},
 	"denials": {"type": "array", "items": {"type": "object", "properties": {
-		"access": {"type": "string"}, "reason": {"type": "string"}, "count": {"type": "integer"}}}},
+		"access": {"type": "string"}, "reason": {"type": "string"}, "count": {"type": "integer"}, "fix": {"type": "string"}}}},
 	"warnings": {"type": "array", "items": {"type": "string"}}}}`
 
 type runArguments struct {
@@ -132,6 +132,9 @@ func (r *runResult) text() string {
 	}
 	for _, denial := range r.Denials {
 		fmt.Fprintf(&b, "denied: %s\n", plain.Line(fmt.Sprintf("%s (%s)", denial.Access, denial.Reason)))
+		if denial.Fix != "" {
+			fmt.Fprintf(&b, "to allow it: %s\n", plain.Line(denial.Fix))
+		}
 	}
 	for _, warning := range r.Warnings {
 		fmt.Fprintf(&b, "warning: %s\n", plain.Line(warning))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -35,6 +36,8 @@ type job struct {
 	// workload no longer has the terminal.
 	buffering bool
 	buffered  []string
+	// fixes holds the edits that have been suggested, each of which is printed once.
+	fixes map[string]bool
 	// ended is set once the workload has exited.
 	ended bool
 	// prompts is cancelled, through interrupt, by a signal that interrupts the open prompts.
@@ -55,7 +58,7 @@ func RunInteractive(ctx context.Context, b *bundle.Bundle, options runner.Option
 }
 
 func run(ctx context.Context, b *bundle.Bundle, options runner.Options, interactive bool) (*runner.Result, error) {
-	j := &job{started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
+	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
 	j.prompts, j.interrupt = context.WithCancel(context.Background())
 	stdout, given := options.Stdout.(*os.File)
 	if !given {
@@ -132,13 +135,17 @@ func (j *job) notify(e runner.Event) {
 		default:
 		}
 	case runner.Warning, runner.Denied:
-		message := fmt.Sprintf("sbxc: %s: %s", e.Kind, plain.Line(e.Message))
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		if j.buffering {
-			j.buffered = append(j.buffered, message)
-		} else {
-			fmt.Fprintln(os.Stderr, message)
+		lines := []string{fmt.Sprintf("sbxc: %s: %s", e.Kind, plain.Line(e.Message))}
+		if e.Fix != "" && !j.fixes[e.Fix] {
+			j.fixes[e.Fix], lines = true, append(lines, "sbxc: to allow "+plain.Line(e.Access.String()+": "+e.Fix))
+		}
+		switch isChange := e.Access.Verb == policy.Write || e.Access.Verb == policy.Delete; {
+		case !j.buffering:
+			fmt.Fprintln(os.Stderr, strings.Join(lines, "\n"))
+		case !isChange || !j.relay.interject(lines):
+			j.buffered = append(j.buffered, lines...)
 		}
 	}
 }

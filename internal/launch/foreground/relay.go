@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -114,6 +115,25 @@ func (r *relay) copyOutput() {
 		_, _ = r.display.Write(buffer[:n])
 		r.outputMu.Unlock()
 	}
+}
+
+// interject prints lines on standard error while the workload runs, and reports whether it has. It does
+// not if a prompt is open, or if the workload has left line mode, since it then draws the screen itself.
+func (r *relay) interject(lines []string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	end := "\n"
+	if term.IsTerminal(2) {
+		modes, err := unix.IoctlGetTermios(int(r.slave.Fd()), unix.TCGETS)
+		if err != nil || modes.Lflag&unix.ICANON == 0 || r.cooked == nil {
+			return false
+		}
+		end = "\r\n"
+	} else if r.pauses > 0 {
+		return false
+	}
+	fmt.Fprint(os.Stderr, strings.Join(lines, end), end)
+	return true
 }
 
 // copyInput reads only in the foreground, where what is typed is meant for this job.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/approve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 	"github.com/sbxc/sbxc/runner/internal/workspace/git/gitguard"
 	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
@@ -34,7 +35,7 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
-		Observers: s.meterDisk(channel, s.recordUndo(channel, s.guardGit())),
+		Observers: s.meterDisk(channel, s.recordUndo(channel, append(s.gateApprovals(channel), s.guardGit()...))),
 	}, func(err error) { s.failed <- err })
 	return err
 }
@@ -45,6 +46,20 @@ func (s *session) guardGit() []broker.Observer {
 		return []broker.Observer{gitguard.New(git, s.guard.Rules.Tree, s.root.Twin, s.brokerLock, s.gitSurvey)}
 	}
 	return nil
+}
+
+// gateApprovals returns the observer that enforces paths.approve, if there is such an entry. It must be
+// the first, so that no other prepares for a change that is then parked or declined.
+func (s *session) gateApprovals(channel *protocol.Channel) []broker.Observer {
+	if !s.guard.Rules.AsksForApproval() {
+		return nil
+	}
+	var ask func(*protocol.Question)
+	if s.launch.Approver {
+		ask = func(q *protocol.Question) { _ = protocol.Send(channel, &protocol.Report{Question: q}) }
+	}
+	s.approvals = approve.New(ask)
+	return []broker.Observer{s.approvals}
 }
 
 // describeGuards returns what the supervisor may want to warn of.

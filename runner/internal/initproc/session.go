@@ -11,6 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/approve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 	"github.com/sbxc/sbxc/runner/internal/workspace/masks"
 )
@@ -23,6 +24,8 @@ type session struct {
 	// guard is nil when no guard is inside a grant, and broker when none is inside a writable one.
 	guard  *masks.Guard
 	broker *broker.Broker
+	// approvals is nil unless the broker enforces an approve entry.
+	approvals *approve.Gate
 	// disk is nil unless the broker enforces quota.disk.
 	disk *diskquota.Meter
 	// undo is nil unless the broker records the changes, in the directories undoStore and undoRoot.

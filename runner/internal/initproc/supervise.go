@@ -20,7 +20,7 @@ const killTimeout = 2 * time.Second
 // and returns the outcome.
 func supervise(s *session, p *process) *protocol.Ended {
 	proc, limits := watchdog.Proc(s.root.Proc), s.launch.Watchdog
-	go followOrders(p)
+	go followOrders(s, p)
 	if s.launch.Timeout > 0 {
 		time.AfterFunc(s.launch.Timeout, func() { p.kill(endCause{quota: policy.QuotaTimeout}) })
 	}
@@ -53,12 +53,14 @@ func supervise(s *session, p *process) *protocol.Ended {
 }
 
 // followOrders carries out the supervisor's orders. Its death counts as the order to end.
-func followOrders(p *process) {
+func followOrders(s *session, p *process) {
 	for {
 		switch order, _, err := protocol.Receive[protocol.Order](p.channel); {
 		case err != nil || order.End:
 			p.kill(endCause{})
 			return
+		case order.Answers:
+			s.approvals.Answer(order.Approved)
 		case order.Process == p.workload.ID:
 			p.signal(order.Signal, order.Group)
 		}

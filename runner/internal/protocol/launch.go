@@ -38,6 +38,8 @@ type Session struct {
 	Network *bundle.Network
 	Trace   *Trace
 	Seccomp []byte
+	// Approver says that the supervisor can answer a [Question].
+	Approver bool
 
 	// A limit of zero means no limit.
 	Timeout   time.Duration
@@ -78,4 +80,6 @@ type Order struct {
 	Group   bool
 	// End kills every process of the session.
 	End bool
+	// Answers says that Approved is the answer to the open [Question].
+	Answers, Approved bool
 }

@@ -18,6 +18,8 @@ type Report struct {
 	Network bool
 	Refused *Refused
 	Warning string
+	// Question is answered with an [Order]. Only one is open at a time.
+	Question *Question
 
 	Started   *Started
 	Failed    *Failure
@@ -67,9 +69,27 @@ func FailureOf(err error) *Failure {
 type Refused struct {
 	Verb         policy.Verb
 	Path, Reason string
+	// Instead is set if the policy allows Path itself. It is a path that the change would affect, and that
+	// the policy does not let the workload change.
+	Instead string
 }
 
 func (r *Refused) Error() string { return r.Reason }
+
+// Question asks whether a change beneath an approve entry may be made.
+type Question struct {
+	Verb policy.Verb
+	Path string
+}
+
+// Refusal describes the change as refused under an approve entry.
+func (q Question) Refusal(guard *policy.Guard, hasApprover bool) *Refused {
+	outcome := "which was not given"
+	if !hasApprover {
+		outcome = "and there is no approver"
+	}
+	return &Refused{Verb: q.Verb, Path: q.Path, Reason: guard.Rule() + " asks for approval, " + outcome}
+}
 
 // Ended says that the command has ended.
 type Ended struct {

@@ -26,6 +26,8 @@ const (
 	DryRun
 	// Review stages writes, so that they can be applied afterwards.
 	Review
+	// Unbrokered stages writes because no write broker can run, and applies the allowed ones afterwards.
+	Unbrokered
 )
 
 // Workspace holds what one session needs. Its methods that clean up accept nil.
@@ -50,7 +52,7 @@ func New(plan *resolve.Plan, stateDir string, mode Mode, warn func(string)) (_ *
 	if err := plan.CreateDataDirs(); err != nil {
 		return nil, err
 	}
-	if w.Staged, err = staging.Open(stateDir, plan.Layout.Workspace, plan.Decider, mode == Review); err != nil {
+	if w.Staged, err = staging.Open(stateDir, plan.Layout.Workspace, plan.Decider, mode != DryRun); err != nil {
 		return nil, fmt.Errorf("cannot stage writes: %w; set XDG_STATE_HOME to a directory on a local disk that can be written", err)
 	}
 	if err = w.Staged.RedirectWrites(plan.Files.Mounts); err == nil {
@@ -75,7 +77,7 @@ func checkUnstageable(plan *resolve.Plan, mode Mode, warn func(string)) error {
 		case granted < 0 || !m.Special && !m.Devices || plan.Decider.Policy().NoSystem && m.Path == "/dev/null":
 		case mode == DryRun:
 			return fmt.Errorf("a dry run cannot stage what is sent to %s; remove %s for a dry run", m.Path, region.Grants[granted].Rule())
-		default:
+		case mode == Review:
 			warn(fmt.Sprintf("what is sent to %s takes effect at once, and is not reviewed", m.Path))
 		}
 	}

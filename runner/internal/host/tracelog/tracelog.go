@@ -38,12 +38,24 @@ type Config struct {
 type Log struct {
 	Config
 	observed map[Observation]bool
+	// reported holds the paths whose refused changes the write broker counts.
+	reported map[string]bool
 	// routine and shadowed are refusals that seldom matter.
 	routine, shadowed []string
 }
 
 // New returns an empty log.
-func New(config Config) *Log { return &Log{Config: config, observed: map[Observation]bool{}} }
+func New(config Config) *Log {
+	return &Log{Config: config, observed: map[Observation]bool{}, reported: map[string]bool{}}
+}
+
+// Reported notes that the write broker has refused a change to a path. That comes before the traced call.
+func (l *Log) Reported(abs string) {
+	if len(l.reported) >= maxObservations {
+		clear(l.reported)
+	}
+	l.reported[abs] = true
+}
 
 // Add takes one traced call.
 func (l *Log) Add(t *protocol.Traced) {
@@ -58,7 +70,9 @@ func (l *Log) Add(t *protocol.Traced) {
 	case r.Shadowed:
 		l.shadowed = appendMinor(l.shadowed, string(r.Access.Path))
 	default:
-		l.Denied(r.Access, r.Reason)
+		if changes := t.Verb == policy.Write || t.Verb == policy.Delete; !changes || !l.reported[string(t.Path)] {
+			l.Denied(r.Access, r.Reason)
+		}
 		l.observe(Observation{Access: r.Access, Refused: true, Library: t.AccessFlags.Has(protocol.Maps)})
 	}
 }

@@ -21,6 +21,7 @@ type Rules struct {
 	guards *protocol.Guards
 	// protectedParents maps each parent in the literal part of a protect entry to that entry.
 	protectedParents map[string]*policy.Guard
+	approvals        []pattern
 
 	mu sync.RWMutex
 	// aliases maps the target of a guarded link to the link's place in the tree.
@@ -45,6 +46,9 @@ func New(guards *protocol.Guards) *Rules {
 	}
 	for i := range guards.Guards {
 		guard := &guards.Guards[i]
+		if guard.Kind == policy.PathApprove {
+			r.approvals = append(r.approvals, patternsOf(guards.Layout, guard)...)
+		}
 		fixed, globs := guard.Fixed()
 		if guard.Kind != policy.PathProtect || fixed == "" {
 			continue
