@@ -19,7 +19,10 @@ func (p *planner) resolveGuards() {
 		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
 	}
 	for _, guard := range p.guards {
-		p.recordLinks(p.resolveGuard(guard))
+		// An except entry follows no link.
+		if guard.Kind != policy.PathExcept {
+			p.recordLinks(p.resolveGuard(guard))
+		}
 	}
 }
 
@@ -59,7 +62,7 @@ func (p *planner) nearGuards(grants []policy.Grant) []policy.Guard {
 	}
 	return slices.DeleteFunc(slices.Clone(p.guards), func(guard policy.Guard) bool {
 		fixed, _ := guard.Fixed()
-		return fixed != "" && !near(p.Layout.Expand(fixed)) && !near(p.Layout.Resolve(fixed))
+		return guard.Kind != policy.PathExcept && fixed != "" && !near(p.Layout.Expand(fixed)) && !near(p.Layout.Resolve(fixed))
 	})
 }
 
@@ -107,7 +110,9 @@ func (p *planner) needsGuards() bool {
 	}
 	return slices.ContainsFunc(p.guards, func(guard policy.Guard) bool {
 		fixed, globs := guard.Fixed()
-		if len(globs) > 0 {
+		if guard.Kind == policy.PathExcept {
+			return false
+		} else if len(globs) > 0 {
 			return true
 		}
 		return slices.ContainsFunc([]string{p.Layout.Expand(fixed), p.Layout.Resolve(fixed)}, func(abs string) bool {
@@ -115,7 +120,7 @@ func (p *planner) needsGuards() bool {
 				return true
 			}
 			rights := p.Tree.At(filepath.Dir(abs)).Region().Rights
-			return rights.Has(policy.MayWrite) || guard.Kind == policy.PathDeny && rights != 0
+			return rights.Has(policy.MayWrite) || guard.Denies() && rights != 0
 		})
 	})
 }

@@ -146,7 +146,7 @@ func (p *planner) listLinks() {
 	}
 }
 
-func denied(c policy.Cursor) bool { return c.Guard() != nil && c.Guard().Kind == policy.PathDeny }
+func denied(c policy.Cursor) bool { return c.Guard().Denies() }
 
 // TempDir returns a scratch directory with no grant beneath it, where files can be
 // removed whatever the policy says of the workspace.

@@ -33,7 +33,7 @@ type Spec[Config any] struct {
 // CheckPlan refuses a file tree in which the guest's directory cannot be created.
 func CheckPlan(plan *resolve.Plan, backend string) error {
 	at := plan.Tree.At(protocol.GuestDir)
-	if guard := at.Guard(); at.Region().Backing != policy.BackedByNothing || guard != nil && guard.Kind == policy.PathDeny {
+	if at.Region().Backing != policy.BackedByNothing || at.Guard().Denies() {
 		return fmt.Errorf("%s needs a /dev of its own; name single devices in paths, not all of /dev", backend)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -11,16 +12,20 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// The masks are a file and a directory without permissions. Opening one fails for a
-// process without capabilities, root included, and a read-only mount keeps it so.
+// A mask is a file or a directory without permissions. Opening one fails for a process without
+// capabilities, root included, and a read-only mount keeps it so. A blank is an empty one that can be read.
 const (
-	fileMask = "file-mask"
-	dirMask  = "directory-mask"
+	fileMask  = "file-mask"
+	dirMask   = "directory-mask"
+	fileBlank = "file-blank"
+	dirBlank  = "directory-blank"
 )
 
 type masks struct {
 	// device is the device number of the base, which identifies a mask.
 	device uint64
+	// blanks are the inode numbers of the two blanks.
+	blanks [2]uint64
 	// hidden is a second copy of the whole tree. The kernel refuses to rename or
 	// remove a name that is mounted on anywhere in the namespace, so a mount in this
 	// copy pins a name without making renames into it cross a mount.
@@ -49,9 +54,13 @@ func (r *Root) PrepareGuards() error {
 }
 
 func (r *Root) makeMasks() error {
-	var stat unix.Stat_t
-	err := errors.Join(writeFile(r.base, fileMask, nil, 0), unix.Mkdirat(r.base, dirMask, 0), unix.Fstat(r.base, &stat))
-	r.masks.device = stat.Dev
+	var file, dir unix.Stat_t
+	err := errors.Join(
+		writeFile(r.base, fileMask, nil, 0), unix.Mkdirat(r.base, dirMask, 0),
+		writeFile(r.base, fileBlank, nil, 0o444), unix.Mkdirat(r.base, dirBlank, 0o555),
+		unix.Fstatat(r.base, fileBlank, &file, 0), unix.Fstatat(r.base, dirBlank, &dir, 0),
+	)
+	r.masks.device, r.masks.blanks = file.Dev, [2]uint64{file.Ino, dir.Ino}
 	return err
 }
 
@@ -84,15 +93,20 @@ func (r *Root) maskKernelSecrets(root bool) error {
 }
 
 // Mask makes a path impossible to open, unless it already is.
-func (r *Root) Mask(abs string) error {
+func (r *Root) Mask(abs string) error { return r.cover(abs, fileMask, dirMask) }
+
+// Blank makes a path read as empty, unless it already does or is masked.
+func (r *Root) Blank(abs string) error { return r.cover(abs, fileBlank, dirBlank) }
+
+func (r *Root) cover(abs, file, dir string) error {
 	return r.mountOver(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
-		switch {
-		case unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device && stat.Mode&^unix.S_IFMT == 0:
+		switch ours := unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device; {
+		case ours && stat.Mode&^unix.S_IFMT == 0, ours && file == fileBlank && slices.Contains(r.masks.blanks[:], stat.Ino):
 			return -1, nil
 		case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
-			return clone(r.base, dirMask, restrictedAttr)
+			return clone(r.base, dir, restrictedAttr)
 		}
-		return clone(r.base, fileMask, restrictedAttr)
+		return clone(r.base, file, restrictedAttr)
 	})
 }
 
@@ -125,7 +139,7 @@ func (r *Root) mountOver(dir int, name string, choose func(target int, stat *uni
 	}
 	defer unix.Close(target)
 	var stat unix.Statx_t
-	if err := unix.Statx(target, "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_MODE, &stat); err != nil {
+	if err := unix.Statx(target, "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_MODE|unix.STATX_INO, &stat); err != nil {
 		return os.NewSyscallError("statx", err)
 	}
 	tree, err := choose(target, &stat)

@@ -71,7 +71,9 @@ func (p Position) guardedBeneath() (Position, bool) {
 // Approval returns the approve entry under which a change to the path needs approval, or nil. A link
 // needs it too if the entry's path passes through it, since it decides which files that path names.
 func (p Position) Approval(isLink bool) *policy.Guard {
-	if guard := p.at.Approval(); guard != nil || !isLink || len(p.rules.approvals) == 0 {
+	if p.Region().Backing != policy.BackedByHost {
+		return nil
+	} else if guard := p.at.Approval(); guard != nil || !isLink || len(p.rules.approvals) == 0 {
 		return guard
 	}
 	names := splitPath(p.Path)

@@ -19,16 +19,28 @@ type Position struct {
 
 // At returns the position of a clean absolute path. It follows no link.
 func (r *Rules) At(abs string) Position {
-	p := Position{Path: "/", rules: r, at: r.Tree.At("/")}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for start := 1; start < len(abs); {
-		end := len(abs)
-		if i := strings.IndexByte(abs[start:], '/'); i >= 0 {
-			end = start + i
-		}
-		p, start = p.child(abs[:end], abs[start:end]), end+1
+	r.recentMu.Lock()
+	defer r.recentMu.Unlock()
+	return r.at(abs)
+}
+
+// at starts from the nearest parent that was looked up before, since changes cluster in directories.
+func (r *Rules) at(abs string) Position {
+	p, known := r.recent[abs]
+	switch slash := strings.LastIndexByte(abs, '/'); {
+	case known:
+		return p
+	case slash < 0 || abs == "/":
+		p = Position{Path: "/", rules: r, at: r.Tree.At("/")}
+	default:
+		p = r.at(abs[:max(slash, 1)]).child(abs, abs[slash+1:])
 	}
+	if len(r.recent) >= maxRecent {
+		clear(r.recent)
+	}
+	r.recent[abs] = p
 	return p
 }
 
@@ -60,21 +72,28 @@ func (p Position) Pinned() bool { return p.at.Pinned() }
 func (p Position) Guard() *policy.Guard {
 	guard := p.at.Guard()
 	for _, via := range p.via {
-		if other := via.Guard(); guard == nil || other != nil && guard.Kind == policy.PathProtect && other.Kind == policy.PathDeny {
+		if other := via.Guard(); strength(other) > strength(guard) {
 			guard = other
 		}
 	}
-	if p.hidden && (guard == nil || guard.Kind == policy.PathProtect) {
+	if p.hidden && !guard.Denies() {
 		return hiddenDir
 	}
 	return guard
 }
 
-// Denied reports whether a deny entry covers the path.
-func (p Position) Denied() bool {
-	guard := p.Guard()
-	return guard != nil && guard.Kind == policy.PathDeny
+func strength(guard *policy.Guard) int {
+	if guard == nil {
+		return -1
+	}
+	return slices.Index([]policy.PathKind{policy.PathProtect, policy.PathDeny, policy.PathBlank}, guard.Kind)
 }
+
+// Denied reports whether a deny or a blank entry covers the path.
+func (p Position) Denied() bool { return p.Guard().Denies() }
+
+// Excepted reports whether an except entry covers the path.
+func (p Position) Excepted() bool { return p.at.Excepted() }
 
 // LeadsToGuard reports whether a link at the path would carry guarded paths somewhere else.
 func (p Position) LeadsToGuard() bool {

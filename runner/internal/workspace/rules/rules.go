@@ -15,6 +15,9 @@ import (
 // hiddenDir stands for the guards that may match inside a directory that cannot be listed.
 var hiddenDir = &policy.Guard{Kind: policy.PathDeny, Why: "the rule on directories that cannot be listed"}
 
+// maxRecent bounds the positions that are remembered.
+const maxRecent = 1024
+
 // Rules is safe for concurrent use.
 type Rules struct {
 	Tree   *policy.Tree
@@ -31,6 +34,11 @@ type Rules struct {
 	// fixed maps the paths that a guarded link is resolved through to that link.
 	fixed  map[string]string
 	hidden map[string]bool
+
+	// recent holds the positions that At has returned. It is emptied when the maps above change. A
+	// writer holds mu, or else both recentMu and a read lock on mu.
+	recent   map[string]Position
+	recentMu sync.Mutex
 }
 
 type alias struct {
@@ -43,6 +51,7 @@ func New(guards *protocol.Guards) *Rules {
 	r := &Rules{
 		Tree: policy.Arrange(guards.Layout, guards.Grants, guards.Guards), guards: guards, protectedParents: map[string]*policy.Guard{},
 		aliases: map[string][]alias{}, towardsAlias: map[string][]string{}, fixed: map[string]string{}, hidden: map[string]bool{},
+		recent: map[string]Position{},
 	}
 	for i := range guards.Guards {
 		guard := &guards.Guards[i]
@@ -50,7 +59,8 @@ func New(guards *protocol.Guards) *Rules {
 			r.approvals = append(r.approvals, patternsOf(guards.Layout, guard)...)
 		}
 		fixed, globs := guard.Fixed()
-		if guard.Kind != policy.PathProtect || fixed == "" {
+		// An entry that an except entry lifts in full pins nothing.
+		if guard.Kind != policy.PathProtect || fixed == "" || !r.Tree.At(guards.Layout.Resolve(fixed)).LeadsToGuard() {
 			continue
 		}
 		for _, abs := range []string{guards.Layout.Expand(fixed), guards.Layout.Resolve(fixed)} {
@@ -79,6 +89,7 @@ func (r *Rules) AddLink(link Position, target string, through []string) (added b
 	if target == "" {
 		return false
 	}
+	clear(r.recent)
 	for _, at := range append([]policy.Cursor{link.at}, link.via...) {
 		r.aliases[target] = append(r.aliases[target], alias{link.Path, at})
 	}
@@ -96,4 +107,5 @@ func (r *Rules) Hide(abs string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.hidden[abs] = true
+	clear(r.recent)
 }

@@ -60,7 +60,7 @@ func (w *watcher) add(dir watchedDir) error {
 func (w *watcher) visit(parent watchedDir, name string, isDir bool) error {
 	abs, cursor := filepath.Join(parent.path, name), parent.cursor.Child(name)
 	switch guard := cursor.Guard(); {
-	case guard != nil && guard.Kind == policy.PathDeny:
+	case guard.Denies():
 		if w.launched && !w.masked[abs] {
 			return fmt.Errorf("the host created %s, which %s denies and a staged run cannot mask; run the command again", abs, guard.Rule())
 		}
