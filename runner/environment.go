@@ -1,8 +1,10 @@
 package runner
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
@@ -29,11 +31,23 @@ func environment(c *config, plan *resolve.Plan, net *network.Network) []string {
 		values[set.Name], fromPolicy[set.Name] = expandAnchor(set.Value, layout), set.Value
 	}
 	maps.Copy(values, net.FixedEnv(fromPolicy))
+	if plan.Guards != nil && plan.Guards.GitSettings != "" {
+		includeGitSettings(values, plan.Guards.GitSettings)
+	}
 	list := make([]string, 0, len(values))
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		list = append(list, name+"="+values[name])
 	}
 	return list
+}
+
+// includeGitSettings adds a file to the settings that git reads from its environment. Git skips it while it
+// does not exist.
+func includeGitSettings(values map[string]string, file string) {
+	if count, err := strconv.Atoi(cmp.Or(values["GIT_CONFIG_COUNT"], "0")); err == nil {
+		n := strconv.Itoa(count)
+		values["GIT_CONFIG_COUNT"], values["GIT_CONFIG_KEY_"+n], values["GIT_CONFIG_VALUE_"+n] = strconv.Itoa(count+1), "include.path", file
+	}
 }
 
 // expandAnchor replaces a leading ./ or ~/ in the value of a variable.

@@ -310,7 +310,7 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 	}
 }
 
-// handleReport reports whether it has dealt with a report, which it does for those of the write broker.
+// handleReport reports whether it has dealt with a report, which it does for those about the guards.
 func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	switch {
 	case report.Refused != nil:
@@ -320,6 +320,8 @@ func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	case report.Question != nil:
 		access := policy.Access{Verb: report.Question.Verb, Path: s.plan.Layout.Abbreviate(report.Question.Path)}
 		s.approvals.askInBackground(access, func(approved bool) { s.init.Order(protocol.Order{Answers: true, Approved: approved}) })
+	case len(report.Tracked) > 0:
+		s.events.warn(workspace.TrackedBlankWarning(s.plan, report.Tracked))
 	case report.Warning != "":
 		s.events.warn(report.Warning)
 	default:

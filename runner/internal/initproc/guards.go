@@ -20,6 +20,14 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 	if s.guard, err = masks.Apply(s.root, s.launch.Guards); err != nil {
 		return err
 	}
+	observers := s.gateApprovals(channel)
+	if blanks := s.guard.Blanks; blanks != nil {
+		tracked := func(paths []string) { _ = protocol.Send(channel, &protocol.Report{Tracked: paths}) }
+		if err := blanks.Start(s.guard.CatchUp, tracked, func(err error) { s.failed <- err }); err != nil {
+			return err
+		}
+		observers = append(observers, blanks)
+	}
 	go func() {
 		err := s.guard.Watch()
 		if s.watched <- err; err != nil {
@@ -35,7 +43,7 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
-		Observers: s.meterDisk(channel, s.recordUndo(channel, append(s.gateApprovals(channel), s.guardGit()...))),
+		Observers: s.meterDisk(channel, s.recordUndo(channel, append(observers, s.guardGit()...))),
 	}, func(err error) { s.failed <- err })
 	return err
 }
@@ -67,7 +75,7 @@ func (s *session) describeGuards() *protocol.Started {
 	if s.guard == nil {
 		return &protocol.Started{}
 	}
-	return &protocol.Started{Masked: s.guard.Masked, Hidden: s.guard.Hidden}
+	return &s.guard.AtLaunch
 }
 
 // finishGuards waits for the last change, and says whether denied files were masked throughout.

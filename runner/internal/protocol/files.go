@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"slices"
+
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/host/initstart"
 )
@@ -69,6 +71,10 @@ type Guards struct {
 	Guards []policy.Guard
 	// Sockets asks init to mask the host's sockets inside grants.
 	Sockets bool
+	// ExceptedSockets are the known ones in the trees that init does not walk.
+	ExceptedSockets []string
+	// GitSettings is the path of a file that init may generate, and that the workload's git includes. It may be empty.
+	GitSettings string
 	// Broker says that a write broker can run. Without one, the supervisor stages the writes.
 	Broker bool
 	// BrokerWrites has every write grant of the host's files brokered, whether or not a guard is in it.
@@ -76,4 +82,9 @@ type Guards struct {
 	BrokerWrites, BrokerState bool
 	// Git is nil if git's rules apply nowhere.
 	Git *Git
+}
+
+// HasBlank reports whether a guard is a blank entry.
+func (g *Guards) HasBlank() bool {
+	return slices.ContainsFunc(g.Guards, func(guard policy.Guard) bool { return guard.Kind == policy.PathBlank })
 }

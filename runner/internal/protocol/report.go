@@ -18,6 +18,8 @@ type Report struct {
 	Network bool
 	Refused *Refused
 	Warning string
+	// Tracked lists blank files that are denied outright, because git tracks them.
+	Tracked []string
 	// Question is answered with an [Order]. Only one is open at a time.
 	Question *Question
 
@@ -30,8 +32,9 @@ type Report struct {
 
 // Started says that the command is running.
 type Started struct {
-	// Masked lists the denied paths that existed at launch, and Hidden the directories that could not be listed.
-	Masked, Hidden []string
+	// Masked and Blank list the denied and the blank paths that existed at launch, and Hidden the
+	// directories that could not be listed.
+	Masked, Blank, Hidden []string
 }
 
 // Stage is a step of a launch.

@@ -77,7 +77,11 @@ func (p *planner) listGuards() {
 	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil; brokerWrites || p.needsGuards() {
 		p.Guards = &protocol.Guards{
 			Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: p.request.MaskSockets,
-			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota, Git: git,
+			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota, Git: git, ExceptedSockets: p.exceptedSockets(),
+		}
+		if dir := RunnerDir(p.Tree); dir != "" && p.Guards.HasBlank() {
+			p.Files.Mounts = append(p.Files.Mounts, protocol.Mount{Path: dir + "/git", Backing: policy.BackedByNothing, Rights: policy.MayRead})
+			p.Guards.GitSettings = dir + "/git/config"
 		}
 	}
 }

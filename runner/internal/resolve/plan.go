@@ -148,6 +148,17 @@ func (p *planner) listLinks() {
 
 func denied(c policy.Cursor) bool { return c.Guard().Denies() }
 
+// RunnerDir returns a directory for the runner's own files that holds none of the host's, or "".
+func RunnerDir(tree *policy.Tree) string {
+	for _, dir := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
+		at := tree.At(dir)
+		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {
+			return dir
+		}
+	}
+	return ""
+}
+
 // TempDir returns a scratch directory with no grant beneath it, where files can be
 // removed whatever the policy says of the workspace.
 func (p *Plan) TempDir() string {

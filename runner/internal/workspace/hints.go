@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
@@ -19,7 +20,7 @@ const maxNamed = 3
 // MaskWarnings describes the ways in which the content of masked files can still be read, and what was
 // hidden that the policy grants.
 func MaskWarnings(plan *resolve.Plan, started *protocol.Started) []string {
-	warnings := []string{hardLinkWarning(plan, started.Masked), trackedWarning(plan, started.Masked)}
+	warnings := []string{hardLinkWarning(plan, slices.Concat(started.Masked, started.Blank)), trackedWarning(plan, started.Masked)}
 	if len(started.Hidden) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s cannot be listed, so denied files in it cannot be found, and all of it is hidden", nameSome(plan, started.Hidden)))
 	}
@@ -67,6 +68,17 @@ func trackedWarning(plan *resolve.Plan, masked []string) string {
 		return ""
 	}
 	return fmt.Sprintf("git tracks the denied %s: git cannot read it inside, and its committed contents can still be read from .git", nameSome(plan, tracked))
+}
+
+// TrackedBlankWarning explains why some blank files are denied outright.
+func TrackedBlankWarning(plan *resolve.Plan, paths []string) string {
+	const maxEntries = 20
+	var entries []string
+	for _, abs := range paths[:min(len(paths), maxEntries)] {
+		entries = append(entries, hclquote.Quote(string(plan.Layout.Abbreviate(abs))))
+	}
+	return fmt.Sprintf("git tracks the blank %s, and would record it as empty, so it cannot be opened; if it holds no secret, add except = [%s] to the paths block",
+		nameSome(plan, paths), strings.Join(entries, ", "))
 }
 
 // WorktreeHint returns advice for a workspace that is a git worktree whose repository the

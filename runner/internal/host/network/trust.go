@@ -7,18 +7,13 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/proxy/trust"
+	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
 
 // trustPaths finds a directory for the run's certificates that holds none of the host's files.
 // It also finds the system's bundle of root certificates, if the sandbox can only read that.
 func trustPaths(tree *policy.Tree, image string) (place trust.Location) {
-	for _, dir := range []string{"/run/sbxc", "/dev/sbxc", "/tmp/.sbxc"} {
-		at := tree.At(dir)
-		if backing := at.Region().Backing; at.Guard() == nil && (backing == policy.BackedByNothing || backing == policy.BackedByScratch) {
-			place.Dir = dir
-			break
-		}
-	}
+	place.Dir = resolve.RunnerDir(tree)
 	root, err := filepath.EvalSymlinks(cmp.Or(image, "/"))
 	if err != nil {
 		return place

@@ -36,6 +36,8 @@ type Root struct {
 	// base is open on the base file system.
 	base  int
 	masks masks
+	// generated maps each mount that nothing backs to its directory in the base.
+	generated map[string]string
 }
 
 type builder struct {
@@ -51,7 +53,7 @@ type builder struct {
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{Scratch: -1, Host: -1}, files: files, rules: rules, dirs: map[string]directory{}}
+	b := &builder{Root: &Root{Scratch: -1, Host: -1, generated: map[string]string{}}, files: files, rules: rules, dirs: map[string]directory{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
@@ -205,6 +207,7 @@ func (b *builder) makeTree(index int) (int, error) {
 	if err := unix.Mkdirat(b.base, name, mode); err != nil {
 		return -1, err
 	}
+	b.generated[m.Path] = name
 	tree, err := clone(b.base, name, 0)
 	b.readOnlyLater = append(b.readOnlyLater, tree)
 	return tree, err

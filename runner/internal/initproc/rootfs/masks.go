@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -24,8 +23,8 @@ const (
 type masks struct {
 	// device is the device number of the base, which identifies a mask.
 	device uint64
-	// blanks are the inode numbers of the two blanks.
-	blanks [2]uint64
+	// blankFile and blankDir describe the two blanks.
+	blankFile, blankDir unix.Stat_t
 	// hidden is a second copy of the whole tree. The kernel refuses to rename or
 	// remove a name that is mounted on anywhere in the namespace, so a mount in this
 	// copy pins a name without making renames into it cross a mount.
@@ -53,15 +52,24 @@ func (r *Root) PrepareGuards() error {
 	return attach(mask, unix.AT_FDCWD, protocol.GuestPins)
 }
 
+// blankTime is the modification time of a blank file, the start of the year 2000. With the time of the
+// launch as its ctime, no other file has the same two times.
+const blankTime = 946684800
+
 func (r *Root) makeMasks() error {
-	var file, dir unix.Stat_t
+	m := &r.masks
 	err := errors.Join(
 		writeFile(r.base, fileMask, nil, 0), unix.Mkdirat(r.base, dirMask, 0),
 		writeFile(r.base, fileBlank, nil, 0o444), unix.Mkdirat(r.base, dirBlank, 0o555),
-		unix.Fstatat(r.base, fileBlank, &file, 0), unix.Fstatat(r.base, dirBlank, &dir, 0),
+		unix.UtimesNanoAt(r.base, fileBlank, []unix.Timespec{{Sec: blankTime}, {Sec: blankTime}}, 0),
+		unix.Fstatat(r.base, fileBlank, &m.blankFile, 0), unix.Fstatat(r.base, dirBlank, &m.blankDir, 0),
 	)
-	r.masks.device, r.masks.blanks = file.Dev, [2]uint64{file.Ino, dir.Ino}
+	m.device = m.blankFile.Dev
 	return err
+}
+
+func (m *masks) isBlank(device, inode uint64) bool {
+	return device == m.device && (inode == m.blankFile.Ino || inode == m.blankDir.Ino)
 }
 
 // kernelSecrets are the files in /proc from which root, even without capabilities, learns
@@ -98,10 +106,19 @@ func (r *Root) Mask(abs string) error { return r.cover(abs, fileMask, dirMask) }
 // Blank makes a path read as empty, unless it already does or is masked.
 func (r *Root) Blank(abs string) error { return r.cover(abs, fileBlank, dirBlank) }
 
+// IsBlank reports whether a blank is the topmost mount on a path.
+func (r *Root) IsBlank(abs string) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(abs, &stat) == nil && r.masks.isBlank(stat.Dev, stat.Ino)
+}
+
+// BlankStat describes the one file that the workload finds at every blank path.
+func (r *Root) BlankStat() *unix.Stat_t { return &r.masks.blankFile }
+
 func (r *Root) cover(abs, file, dir string) error {
 	return r.mountOver(unix.AT_FDCWD, abs, func(_ int, stat *unix.Statx_t) (int, error) {
-		switch ours := unix.Mkdev(stat.Dev_major, stat.Dev_minor) == r.masks.device; {
-		case ours && stat.Mode&^unix.S_IFMT == 0, ours && file == fileBlank && slices.Contains(r.masks.blanks[:], stat.Ino):
+		switch device := unix.Mkdev(stat.Dev_major, stat.Dev_minor); {
+		case device == r.masks.device && stat.Mode&^unix.S_IFMT == 0, file == fileBlank && r.masks.isBlank(device, stat.Ino):
 			return -1, nil
 		case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
 			return clone(r.base, dir, restrictedAttr)

@@ -18,6 +18,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
+	"github.com/sbxc/sbxc/runner/internal/workspace/blank"
 	"github.com/sbxc/sbxc/runner/internal/workspace/inotify"
 	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
 )
@@ -27,8 +28,10 @@ type Guard struct {
 	Rules *rules.Rules
 	// Brokered holds the regions that are now read-only, and whose changes a broker must make.
 	Brokered map[*policy.Region]bool
-	// Masked lists the denied paths that existed at launch, and Hidden the directories that could not be listed.
-	Masked, Hidden []string
+	// Blanks is nil unless the policy has a blank entry.
+	Blanks *blank.Files
+	// AtLaunch lists what was covered at launch.
+	AtLaunch protocol.Started
 
 	root     *rootfs.Root
 	watcher  *watcher
@@ -40,7 +43,13 @@ type Guard struct {
 func Apply(root *rootfs.Root, guards *protocol.Guards) (*Guard, error) {
 	g := &Guard{Rules: rules.New(guards), root: root, watcher: newWatcher()}
 	g.walker = walker{beforeRead: g.watcher.add, findSockets: guards.Sockets}
+	if guards.HasBlank() {
+		g.Blanks = blank.New(root, guards)
+	}
 	starts := []entry{g.entryAt("/")}
+	for _, socket := range guards.ExceptedSockets {
+		starts = append(starts, g.entryAt(socket))
+	}
 	for _, region := range g.Rules.Tree.Regions() {
 		if guards.Sockets && grantedByPolicy(region) && (region.Parent == nil || !grantedByPolicy(region.Parent)) {
 			starts = append(starts, g.entryAt(region.Path))
@@ -140,12 +149,15 @@ func (g *Guard) enforce(e entry) error {
 	case region.Backing == policy.BackedByNothing:
 		return nil
 	case e.unlistable:
-		g.note(&g.Hidden, e.Path)
+		g.note(&g.AtLaunch.Hidden, e.Path)
 		return g.root.Mask(e.Path)
 	case e.kind == unix.DT_SOCK && !g.launched && grantedByPolicy(region) && !region.Rights.Has(policy.MayConnect):
 		return g.root.Mask(e.Path)
+	case e.guardRoot != nil && e.guardRoot.Kind == policy.PathBlank:
+		g.note(&g.AtLaunch.Blank, e.Path)
+		return errors.Join(g.Blanks.Add(e.Path), g.pin(path.Dir(e.Path)))
 	case e.guardRoot != nil && e.Denied():
-		g.note(&g.Masked, e.Path)
+		g.note(&g.AtLaunch.Masked, e.Path)
 		return errors.Join(g.root.Mask(e.Path), g.pin(path.Dir(e.Path)))
 	case !g.writableDirectly(region) || e.Guard() != nil && e.guardRoot == nil:
 		return nil

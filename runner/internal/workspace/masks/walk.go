@@ -43,8 +43,8 @@ type walker struct {
 	// beforeRead is called for a directory before it is read, so that a watch on it misses no
 	// change.
 	beforeRead func(entry) error
-	// findSockets makes the walk list every directory in the grants of host files, and report
-	// the sockets there.
+	// findSockets makes the walk list every directory in the grants of host files, apart from excepted
+	// trees, and report the sockets there.
 	findSockets bool
 
 	mu      sync.Mutex
@@ -119,7 +119,7 @@ func (w *walker) children(e entry, reader *dirReader) (children []entry, err err
 	names, anywhere := e.Beneath()
 	// A protected directory may contain links at any depth. An exact guard is on a file of sbxc's own.
 	anywhere = anywhere || e.Guard() != nil && !e.Guard().Exact && grantedByPolicy(e.Region())
-	anywhere = anywhere || w.findSockets && grantedByPolicy(e.Region())
+	anywhere = anywhere || w.findSockets && grantedByPolicy(e.Region()) && !e.Excepted()
 	if len(names) == 0 && !anywhere {
 		return nil, nil
 	}
