@@ -25,8 +25,8 @@ import (
 type Files struct {
 	root   *rootfs.Root
 	guards *protocol.Guards
-	// updates takes the requests to look at git's files again. The channel in a request, if any, is closed afterwards.
-	updates chan chan struct{}
+	// updates takes the requests to look at git's files again. The channel in a request, if any, gets the outcome.
+	updates chan chan error
 	// catchUp waits until the files that the host has created are blank.
 	catchUp func(backlog int)
 
@@ -41,7 +41,7 @@ type Files struct {
 
 // New returns an empty set.
 func New(root *rootfs.Root, guards *protocol.Guards) *Files {
-	return &Files{root: root, guards: guards, updates: make(chan chan struct{}, 1), paths: map[string]gitdir.Version{}}
+	return &Files{root: root, guards: guards, updates: make(chan chan error, 1), paths: map[string]gitdir.Version{}}
 }
 
 // Add makes a path blank. It leaves git's files to another goroutine, because the workload can make them
@@ -72,13 +72,15 @@ func (f *Files) Start(catchUp func(backlog int), tracked func([]string), failed 
 	default:
 	}
 	go func() {
+		var err error
 		for done := range f.updates {
-			// Without an answer git waits until the run is stopped.
-			if err := f.update(); err != nil {
-				failed(err)
-				return
-			} else if done != nil {
-				close(done)
+			if err == nil {
+				if err = f.update(); err != nil {
+					failed(err)
+				}
+			}
+			if done != nil {
+				done <- err
 			}
 		}
 	}()

@@ -19,9 +19,9 @@ func (f *Files) Before(c *broker.Change) error {
 	case c.Kind == broker.Create && c.Base == "index.lock":
 		if f.catchUp(0); len(f.current()) > 0 {
 			// The update mounts, which the broker's thread may not.
-			done := make(chan struct{})
+			done := make(chan error)
 			f.updates <- done
-			<-done
+			return <-done
 		}
 	case c.Kind == broker.Move && strings.HasPrefix(c.Base, "index") && c.From.Base == c.Base+".lock":
 		return f.checkIndex(c)

@@ -3,6 +3,7 @@ package gitdir
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/hex"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -74,28 +75,34 @@ func (r Repository) Tracked(paths []string) []string {
 		hashSize = 32
 	}
 	var tracked []string
-	eachIndexEntry(readPrefix(filepath.Join(r.Dir, "index"), maxIndexSize), hashSize, func(name, _ []byte) {
+	note := func(name, _ []byte) {
 		for end := len(name); end > 0; end = bytes.LastIndexByte(name[:end], '/') {
 			if wanted[string(name[:end])] {
 				delete(wanted, string(name[:end]))
 				tracked = append(tracked, r.Top+"/"+string(name[:end]))
 			}
 		}
-	})
+	}
+	index := readPrefix(filepath.Join(r.Dir, "index"), maxIndexSize)
+	// With core.splitIndex, the first extension names the file that holds most of the entries.
+	if link, ok := bytes.CutPrefix(eachIndexEntry(index, hashSize, note), []byte("link")); ok && len(link) >= 4+hashSize {
+		eachIndexEntry(readPrefix(filepath.Join(r.Dir, "sharedindex."+hex.EncodeToString(link[4:4+hashSize])), maxIndexSize), hashSize, note)
+	}
 	slices.Sort(tracked)
 	return tracked
 }
 
 // eachIndexEntry calls each with the path and the stat data of every entry in an index of version 2, 3 or 4.
-// It stops at the first malformed entry.
-func eachIndexEntry(index []byte, hashSize int, each func(name, stat []byte)) {
+// It stops at the first malformed entry, and otherwise returns what follows the last.
+func eachIndexEntry(index []byte, hashSize int, each func(name, stat []byte)) (extensions []byte) {
 	const headerSize, extendedFlag = 12, 0x4000
 	if len(index) < headerSize || string(index[:4]) != "DIRC" {
-		return
+		return nil
 	}
 	version, count := binary.BigEndian.Uint32(index[4:]), binary.BigEndian.Uint32(index[8:])
 	var name []byte
-	for rest := index[headerSize:]; count > 0 && len(rest) > statSize+hashSize+4; count-- {
+	rest := index[headerSize:]
+	for ; count > 0 && len(rest) > statSize+hashSize+4; count-- {
 		pos := statSize + hashSize + 2
 		if binary.BigEndian.Uint16(rest[pos-2:])&extendedFlag != 0 {
 			pos += 2
@@ -108,7 +115,7 @@ func eachIndexEntry(index []byte, hashSize int, each func(name, stat []byte)) {
 		}
 		length := bytes.IndexByte(rest[pos:], 0)
 		if length < 0 || drop < 0 || drop > len(name) {
-			return
+			return nil
 		}
 		name = append(name[:len(name)-drop], rest[pos:pos+length]...)
 		each(name, rest[:statSize])
@@ -117,6 +124,7 @@ func eachIndexEntry(index []byte, hashSize int, each func(name, stat []byte)) {
 		}
 		rest = rest[min(pos, len(rest)):]
 	}
+	return rest
 }
 
 // readVarint decodes git's variable-length integer at pos, and returns the position after it.
