@@ -30,6 +30,7 @@ func (l *loader) merge(b *block) *policy.Policy {
 	for _, a := range inherited.ancestors {
 		a.mergePaths(p, scopes[a.block])
 		a.mergeInto(p)
+		p.HasParents = p.HasParents || a.block != b && a.doc.path != ""
 		if a.doc.path == "" {
 			l.file.Sources[a.doc.name] = a.doc.text
 		}

@@ -11,7 +11,8 @@ const (
 	// CauseIOUring means that seccomp refuses the system call itself, but allows
 	// io_uring, which can do the same work.
 	CauseIOUring Cause = "io-uring"
-	// CauseApproval means that an egress rule with approve = true covers the access.
+	// CauseApproval means that an egress rule with approve = true, or an entry of
+	// paths.approve, covers the access.
 	CauseApproval Cause = "approval"
 )
 
@@ -25,6 +26,16 @@ const (
 	CausePathDeny Cause = "path-deny"
 	// CausePathProtect means that an entry of paths.protect covers the path.
 	CausePathProtect Cause = "path-protect"
+	// CausePathBlank means that an entry of paths.blank covers the path, so that it
+	// reads as empty.
+	CausePathBlank Cause = "path-blank"
+	// CausePathGit means that the path tells git what to run, and is beneath an entry
+	// of paths.git.
+	CausePathGit Cause = "path-git"
+	// CausePathGitContent is like [CausePathGit], but the write broker accepts a
+	// change that it finds harmless, such as the settings that git init writes. What
+	// is denied is writing arbitrary content.
+	CausePathGitContent Cause = "path-git-content"
 	// CauseImplicitGuard means that a guard which is not written in the paths block
 	// covers the path, such as the one on sbxc's own data or on a secret's file.
 	CauseImplicitGuard Cause = "implicit-guard"
@@ -46,7 +57,8 @@ const (
 
 // Entry identifies one entry of a list in a policy.
 type Entry struct {
-	// List is "paths.deny", "paths.protect", "network.deny", "syscalls.deny" or "env.set".
+	// List is "paths.deny", "paths.blank", "paths.protect", "paths.git",
+	// "network.deny", "syscalls.deny" or "env.set".
 	List string `json:"list"`
 	// Value is the entry in canonical form, without quotes: a [Path], a [HostPattern],
 	// a system call or group, or the name of a variable.

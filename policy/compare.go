@@ -144,7 +144,10 @@ func (s *search) spend(n int) bool {
 // gains reports whether Decide itself finds that the access is gained.
 func gains(older, newer *Decider, a Access) bool {
 	before, after := older.Decide(a), newer.Decide(a)
-	return after.Effect.rank() > before.Effect.rank() || after.ReachesHost() && !before.ReachesHost()
+	if before.ReachesHost() != after.ReachesHost() {
+		return after.ReachesHost()
+	}
+	return after.Effect.rank() > before.Effect.rank()
 }
 
 func (e Effect) rank() int { return slices.Index([]Effect{Deny, Ask, Allow}, e) }

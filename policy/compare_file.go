@@ -22,6 +22,7 @@ type fileSearch struct {
 	found         *fileGains
 	programs      programSearch
 	globs         globSearch
+	kept          map[scopedPath]bool
 }
 
 // pathPair is one path, with its cursor in each tree.
@@ -68,8 +69,8 @@ func (s *search) socket(socket SocketRule) {
 	}
 }
 
-// extraPaths returns a tree of the links and the listed programs. The walk must visit
-// them, even if neither policy's tree contains them.
+// extraPaths returns a tree of the links, the listed programs and git's files. The walk must
+// visit them, even if neither policy's tree contains them.
 func (f *fileSearch) extraPaths() *node {
 	marks, layout := &Tree{root: &node{}}, f.after.Tree().layout
 	for link := range layout.Links {
@@ -80,6 +81,7 @@ func (f *fileSearch) extraPaths() *node {
 			marks.at(layout.Resolve(Path(program.Name)))
 		}
 	}
+	f.markGitFiles(marks)
 	return marks.root
 }
 
@@ -92,9 +94,14 @@ func (at pathPair) child(name string) pathPair {
 	return at
 }
 
+// nodes returns the path's node in each tree that the walk follows. Any of them may be nil.
+func (at pathPair) nodes() []*node {
+	return []*node{at.old.exact, at.new.exact, at.old.except.exact, at.new.except.exact, at.extra}
+}
+
 // visits reports whether the walk itself visits this name.
 func (at pathPair) visits(name string) bool {
-	return slices.ContainsFunc([]*node{at.old.exact, at.new.exact, at.extra}, func(n *node) bool {
+	return slices.ContainsFunc(at.nodes(), func(n *node) bool {
 		return n != nil && n.named[name] != nil
 	})
 }
@@ -113,6 +120,13 @@ func (f *fileSearch) walk(at pathPair) {
 	if at.new.region.Rights != 0 {
 		rest := at.child(f.unusedName(at, anyName))
 		f.compareAt(&rest)
+		for _, name := range f.specialisations(at.new, anyName) {
+			if !at.visits(name) {
+				excepted := at.child(name)
+				f.compareAt(&excepted)
+			}
+		}
+		f.tryGit(at)
 		f.tryPrograms(at)
 		f.tryOldGlobs(at)
 	}
@@ -131,7 +145,7 @@ func (f *fileSearch) unusedName(at pathPair, pattern string) string {
 
 func (f *fileSearch) namesAt(at pathPair) []string {
 	var names []string
-	for _, n := range []*node{at.old.exact, at.new.exact, at.extra} {
+	for _, n := range at.nodes() {
 		if n == nil {
 			continue
 		}
@@ -179,6 +193,8 @@ const (
 	guardedOff
 	openScratch
 	openState
+	// askedHost is a change to a host file that needs approval.
+	askedHost
 	openHost
 )
 
@@ -190,6 +206,8 @@ func (d *Decider) exposureAt(c Cursor, abs string, right Rights) exposure {
 		return guardedOff
 	case c.blocks(right):
 		return closed
+	case c.asks(right):
+		return askedHost
 	case c.region.Backing == BackedByHost:
 		return openHost
 	case c.region.Backing == BackedByState:
@@ -201,9 +219,18 @@ func (d *Decider) exposureAt(c Cursor, abs string, right Rights) exposure {
 // widens reports whether an exposure allows more than the earlier one did.
 func (now exposure) widens(was exposure) bool {
 	if now == guardedOff {
-		return was != guardedOff && was != openHost
+		return was != guardedOff && was < askedHost
 	}
 	return now > was
+}
+
+// inert reports whether a gain is only a change that the host's git never sees: one that git's rules allow
+// and a guard did not, or one that those rules denied and that is now made in a private directory.
+func (at pathPair) inert(right Rights, was, now exposure) bool {
+	if was != guardedOff || right&(MayWrite|MayDelete) == 0 {
+		return false
+	}
+	return now >= askedHost && at.new.git.inert() || now < askedHost && at.old.guard == nil && at.old.git.blocks(right)
 }
 
 // compareAt records what is gained at one path, and reports whether the new policy allows
@@ -213,7 +240,7 @@ func (f *fileSearch) compareAt(at *pathPair) (executable bool) {
 		now := f.after.exposureAt(at.new, at.abs, right)
 		executable = executable || right == MayExecute && now > guardedOff
 		if now != closed {
-			if was := f.before.exposureAt(at.old, at.abs, right); now.widens(was) {
+			if was := f.before.exposureAt(at.old, at.abs, right); now.widens(was) && !at.inert(right, was, now) {
 				f.attribute(at, i, was, now)
 				continue
 			}

@@ -18,6 +18,9 @@ type causeKind uint8
 const (
 	byGrant causeKind = iota
 	byRemovedGuard
+	byExcept
+	byRemovedApproval
+	byRemovedGit
 	byRemovedPin
 	byDeleteCapability
 	bySystemBase
@@ -29,8 +32,8 @@ const (
 // fileCause is the same on both layouts, so that a gain is reported once.
 type fileCause struct {
 	kind causeKind
-	// rule is the path of the grant, the guard that was removed, or the program that was
-	// listed.
+	// rule is the path of the grant, the entry that was removed or added, or the program that
+	// was listed.
 	rule string
 	// top is where the gain of a grant begins.
 	top Path
@@ -55,6 +58,9 @@ type fileGain struct {
 	search   *fileSearch
 }
 
+// noVerb is the verb of a gain that no single access shows. It ranks after the indexes of fileRights.
+const noVerb = len(fileRights)
+
 type fileGains struct {
 	byCause map[fileCause]*fileGain
 	order   []*fileGain
@@ -75,7 +81,20 @@ func (f *fileSearch) attribute(at *pathPair, verb int, was, now exposure) {
 	unlimited := f.before.policy.Programs != nil && f.after.policy.Programs == nil
 	switch {
 	case now != guardedOff && old.guard.blocks(right):
-		add(byRemovedGuard, old.guard.Rule())
+		lifters := f.liftersOf(at, old.guard)
+		if lifters == nil {
+			add(byRemovedGuard, old.guard.Rule())
+		}
+		for _, except := range lifters {
+			gain.origin = except.Origin
+			add(byExcept, except.Rule())
+		}
+	case now >= askedHost && old.blockedBy(right) != nil && at.new.git.entry == nil:
+		add(byRemovedGit, string(old.git.entry.Path))
+	case now != guardedOff && old.blockedBy(right) != nil:
+		add(byRemovedGuard, old.git.entry.Rule())
+	case was == askedHost:
+		add(byRemovedApproval, old.approval.Rule())
 	case now != guardedOff && granted && old.blocks(right):
 		add(byRemovedPin, old.exact.pin.rule())
 	case granted && withheld && (right == MayExecute || f.after.policy.Programs == nil || f.after.Tree().IsBinFolder(at.new.region)):
@@ -139,7 +158,7 @@ func (g *fileGains) add(gain fileGain) {
 
 // better reports whether g is the more serious witness. On a tie the earlier one is kept.
 func (g *fileGain) better(than *fileGain) bool {
-	if g.now != than.now {
+	if g.now != than.now && g.verb != noVerb && than.verb != noVerb {
 		return g.now > than.now
 	}
 	return g.verb < than.verb
@@ -158,7 +177,7 @@ func (g *fileGains) report(s *search) {
 func (g *fileGain) report(s *search) {
 	f := g.search
 	layout := f.after.Tree().layout
-	a := Access{Verb: [...]Verb{Write, Exec, Read, Delete}[g.verb], Path: layout.Abbreviate(g.abs)}
+	a := Access{Verb: [...]Verb{Write, Exec, Read, Delete, noVerb: ""}[g.verb], Path: layout.Abbreviate(g.abs)}
 	change := Change{Area: AreaFiles, Text: g.text(), Layout: layout, Origin: g.origin}
 	if g.kind >= byProgram {
 		change.Area = AreaPrograms
@@ -174,6 +193,8 @@ func (g *fileGain) report(s *search) {
 	}
 	change.Access = nil
 	switch {
+	case g.verb == noVerb:
+		change.Witness = "git " + string(a.Path)
 	case g.now == guardedOff && f.after.Decide(a).overridesGrant():
 		change.Witness = "guarded " + a.String()
 	case g.now == openState && g.was == openScratch:
@@ -214,6 +235,12 @@ func (g *fileGain) text() string {
 		}
 	case byRemovedGuard:
 		text += "what " + g.rule + " covers"
+	case byExcept:
+		text += "what is guarded in " + g.rule
+	case byRemovedApproval:
+		text += "what " + g.rule + " covers without approval"
+	case byRemovedGit:
+		text = "change what the host's git runs in " + g.rule
 	case byRemovedPin:
 		// Stored waivers match this text, so it keeps the word "folders".
 		text = "move the folders that lead to " + g.rule
@@ -233,6 +260,8 @@ func (g *fileGain) text() string {
 		// Stored waivers match this text, so it also names a change, which cannot be raced.
 		return "race a guard to " + text
 	case g.kind >= byProgram:
+	case g.now == askedHost:
+		text += " with approval"
 	case g.now == openScratch:
 		text += " as private scratch"
 	case g.now == openState:

@@ -6,15 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/gitpath"
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 )
 
 // globSearch looks for paths that a glob of the old policy guards and the new policy does
 // not. It follows one old glob at a time, and uses each pattern as a literal name, because
 // that is the name which the fewest new guards match. Only the new policy's automaton is
-// run in full, so the numbers of states do not multiply.
+// run in full, so the numbers of states do not multiply. An except entry guards less where it
+// matches more, so the names that it matches are tried as well.
 type globSearch struct {
-	ids map[*node]uint32
+	ids map[any]uint32
 	// pending lists the transitions that have not yet been taken from each state. A
 	// transition is postponed if the walk visits its name here, and is taken from another
 	// directory.
@@ -26,6 +28,8 @@ type globSearch struct {
 type globState struct {
 	oldState      *node
 	states        string
+	oldExcepts    string
+	oldGit        gitpath.Place
 	old, new      regionClass
 	before, after guardStrength
 }
@@ -46,6 +50,7 @@ type guardStrength uint8
 
 const (
 	unguarded guardStrength = iota
+	asking
 	protecting
 	denying
 )
@@ -59,6 +64,16 @@ func strength(g *Guard) guardStrength {
 	}
 	return denying
 }
+
+// restriction is like strength, but counts an approve entry too.
+func restriction(guard, approval *Guard) guardStrength {
+	if guard == nil && approval != nil {
+		return asking
+	}
+	return strength(guard)
+}
+
+func (c Cursor) restriction() guardStrength { return restriction(c.guard, c.approval) }
 
 func (f *fileSearch) tryOldGlobs(at pathPair) {
 	if strength(at.old.guard) == denying {
@@ -79,8 +94,8 @@ func (f *fileSearch) follow(at pathPair, oldState *node) {
 		return
 	}
 	state := globState{
-		oldState, f.globs.statesOf(at.new), f.before.classOf(at.old.region), f.after.classOf(at.new.region),
-		strength(at.old.guard), strength(at.new.guard),
+		oldState, f.globs.statesOf(at.new), string(f.globs.appendExcepts(nil, at.old.except)), at.old.git.place,
+		f.before.classOf(at.old.region), f.after.classOf(at.new.region), at.old.restriction(), at.new.restriction(),
 	}
 	transitions, seen := f.globs.pending[state]
 	if !seen {
@@ -108,7 +123,7 @@ func (f *fileSearch) follow(at pathPair, oldState *node) {
 	f.globs.pending[state] = postponed
 	for _, m := range ready {
 		next := at.child(m.name)
-		next.old = Cursor{region: at.old.region, guard: at.old.guard}
+		next.old = Cursor{region: at.old.region, guard: at.old.guard, approval: at.old.approval, except: next.old.except, git: next.old.git}
 		f.arrive(next, m.to)
 	}
 }
@@ -125,9 +140,9 @@ func (at pathPair) leavesRegion(name string) bool {
 
 func (f *fileSearch) arrive(at pathPair, n *node) {
 	for ; n != nil; n = n.deep {
-		if strength(n.guard) > max(strength(at.old.guard), strength(at.new.guard)) {
+		if guard := n.guardUnless(at.old.except.lifted); restriction(guard, n.approval) > max(at.old.restriction(), at.new.restriction()) {
 			guarded := at
-			guarded.old.guard = n.guard
+			guarded.old.guard, guarded.old.approval = guard, n.approval
 			if f.compareAt(&guarded); f.after.classOf(at.new.region).hides {
 				f.tryAnyProgram(guarded)
 			}
@@ -164,7 +179,7 @@ func (f *fileSearch) transitionsOf(oldState *node, c Cursor, hides bool) []trans
 	if oldState.loops && len(transitions) > 0 {
 		transitions = append(slices.Clip(transitions), transition{anyName, oldState})
 	}
-	return transitions
+	return f.specialise(c, transitions)
 }
 
 // uncovered lists the transitions from n that lead to a guard which counterpart lacks.
@@ -179,7 +194,7 @@ func (f *fileSearch) uncovered(n, counterpart *node) []transition {
 		}
 	}
 	for _, s := range n.starred {
-		if s.guards != 0 && (counterpart == nil || !f.covered(s.node, counterpart.starredBy(s.pattern))) {
+		if (s.guards != 0 || s.approves) && (counterpart == nil || !f.covered(s.node, counterpart.starredBy(s.pattern))) {
 			transitions = append(transitions, transition{s.pattern, s.node})
 		}
 	}
@@ -194,29 +209,37 @@ func (f *fileSearch) uncovered(n, counterpart *node) []transition {
 }
 
 func (f *fileSearch) covered(n, counterpart *node) bool {
-	return n == nil || counterpart != nil && strength(counterpart.guard) >= strength(n.guard) && f.covered(n.deep, counterpart.deep) && len(f.uncovered(n, counterpart)) == 0
+	return n == nil || counterpart != nil && restriction(counterpart.guard, counterpart.approval) >= restriction(n.guardUnless(0), n.approval) &&
+		f.covered(n.deep, counterpart.deep) && len(f.uncovered(n, counterpart)) == 0
 }
 
-// statesOf returns a key for the glob states of a cursor.
+// statesOf returns a key for the states of a cursor's automata.
 func (g *globSearch) statesOf(c Cursor) string {
-	if g.ids == nil {
-		g.ids = map[*node]uint32{}
+	key := appendIDs(nil, &g.ids, withStarred(c.states, c.exact))
+	key = appendIDs(key, &g.ids, []gitCursor{c.git})
+	return string(g.appendExcepts(key, c.except))
+}
+
+// appendExcepts includes the entries that have matched, so that the gain of each is found.
+func (g *globSearch) appendExcepts(key []byte, c exceptCursor) []byte {
+	return appendIDs(appendIDs(key, &g.ids, c.globStates()), &g.ids, c.by)
+}
+
+// appendIDs appends a set to a key. It numbers the members as it meets them.
+func appendIDs[T comparable](key []byte, known *map[any]uint32, set []T) []byte {
+	if *known == nil {
+		*known = map[any]uint32{}
 	}
-	nodes := c.states
-	if c.exact != nil && c.exact.starred != nil {
-		nodes = append(slices.Clip(nodes), c.exact)
-	}
-	ids := make([]uint32, len(nodes))
-	for i, n := range nodes {
-		if g.ids[n] == 0 {
-			g.ids[n] = uint32(len(g.ids) + 1)
+	ids := make([]uint32, len(set))
+	for i, member := range set {
+		if ids[i] = (*known)[member]; ids[i] == 0 {
+			ids[i] = uint32(len(*known) + 1)
+			(*known)[member] = ids[i]
 		}
-		ids[i] = g.ids[n]
 	}
 	slices.Sort(ids)
-	var key []byte
-	for _, id := range ids {
+	for _, id := range append(ids, 0) {
 		key = binary.LittleEndian.AppendUint32(key, id)
 	}
-	return string(key)
+	return key
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/units"
 )
 
 // limits compares the settings that the access notation cannot express.
@@ -27,9 +29,33 @@ func (s *search) limits() {
 			})
 		}
 	}
+	s.undo()
 	s.pools()
 	s.input()
 	s.output()
+}
+
+func (s *search) undo() {
+	was, now := s.old.policy.Undo, s.new.policy.Undo
+	if was == nil {
+		return
+	}
+	if now == nil {
+		s.record(Change{Area: AreaChecks, Witness: "undo none", Text: "make changes that cannot be undone"})
+		return
+	}
+	shrunk := func(what, before, after string) {
+		s.record(Change{
+			Area: AreaChecks, Witness: fmt.Sprintf("undo.%s %s", what, after), Origin: now.Origin,
+			Text: fmt.Sprintf("run with undo.%s at %s instead of %s", what, after, before),
+		})
+	}
+	if now.Keep < was.Keep {
+		shrunk("keep", units.Duration(was.Keep), units.Duration(now.Keep))
+	}
+	if now.Size < was.Size {
+		shrunk("size", units.Size(was.Size), units.Size(now.Size))
+	}
 }
 
 func (s *search) pools() {

@@ -35,9 +35,11 @@ func universes() map[string]randpolicy.Universe {
 	u := randpolicy.Default()
 	return map[string]randpolicy.Universe{
 		"all":      u,
-		"files":    {Roots: u.Roots, Names: u.Names, Globs: u.Globs, Programs: u.Programs, NoSystem: true},
+		"files":    {Roots: u.Roots, Names: u.Names, Globs: u.Globs, Guards: u.Guards, Programs: u.Programs, NoSystem: true},
 		"globs":    {Roots: []string{"./"}, Names: u.Names, Globs: u.Globs},
-		"programs": {Roots: []string{"./", "/usr/bin/"}, Names: u.Names, Globs: u.Globs, Programs: u.Programs},
+		"except":   {Roots: []string{"./"}, Names: u.Names, Globs: u.Globs, Guards: []policy.PathKind{policy.PathExcept, policy.PathExcept, policy.PathApprove}},
+		"git":      {Roots: []string{"./"}, Names: []string{"a", ".git", "hooks"}, Globs: []string{"*", "**", "*s"}, Guards: []policy.PathKind{policy.PathGit, policy.PathGit, policy.PathExcept}},
+		"programs": {Roots: []string{"./", "/usr/bin/"}, Names: u.Names, Globs: u.Globs, Guards: u.Guards, Programs: u.Programs},
 		"hosts":    {HostPatterns: u.HostPatterns, Hosts: u.Hosts, PortRanges: u.PortRanges, Ports: u.Ports, Protocols: u.Protocols, Secrets: u.Secrets, Approve: true},
 		"requests": {
 			HostPatterns: u.HostPatterns[:3], Hosts: u.Hosts[:2], PortRanges: u.PortRanges[:1], Ports: []uint16{443}, Protocols: u.Protocols[:1],
@@ -56,12 +58,15 @@ func gained(older, newer *policy.Decider, a policy.Access) bool {
 		return false
 	}
 	before := older.Decide(a)
+	if before.ReachesHost() && !after.ReachesHost() {
+		return false
+	}
 	return rank(after.Effect) > rank(before.Effect) || after.ReachesHost() && !before.ReachesHost()
 }
 
 // insideGrant reports whether only a guard or a pin denies an access to a file of the host.
 func insideGrant(d policy.Decision) bool {
-	return (d.Guarded || slices.Contains(d.Layers, policy.LayerBroker)) && !d.Private
+	return d.Effect == policy.Deny && (d.Guarded || slices.Contains(d.Layers, policy.LayerBroker)) && !d.Private
 }
 
 // bruteForce returns an access of the universe that is gained, if there is one.
@@ -69,7 +74,8 @@ func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 	layout := policy.AssumedLayout()
 	a, b := older.Decider(layout), newer.Decider(layout)
 	for _, access := range accesses {
-		if gained(a, b, access) {
+		// Git's rules concern only the host's files.
+		if gained(a, b, access) && (a.Decide(access).Cause != policy.CausePathGit || !b.Decide(access).Private) {
 			return access.String()
 		}
 		if access.Path != "" && access.Verb != policy.ConnectUnix && insideGrant(b.Decide(access)) {

@@ -197,3 +197,35 @@ func TestExhaustedSearchCountsAsWider(t *testing.T) {
 		t.Errorf("%s: %+v", c.Verdict(), c)
 	}
 }
+
+func TestGainsThroughExceptApproveGitAndUndo(t *testing.T) {
+	const release = "protect ./.git/hooks | protect ./.git/config | protect ./.git/commondir"
+	checkRows(t, [][]string{
+		{"read ./ | deny **/.env", "read ./ | blank **/.env"},
+		{"read ./ | blank **/.env | except **/a", "read ./ | deny **/.env | except **/a/b"},
+		{"read ./ | deny **/a | deny **/b", "read ./ | deny **/a | deny **/b | except **/c", `read ./c/a :: read what is guarded in paths.except "**/c"`},
+		{
+			"read ./ | deny **/a", "read ./ | deny **/a | except ./b | except ./c",
+			`read ./b/a :: read what is guarded in paths.except "./b"`, `read ./c/a :: read what is guarded in paths.except "./c"`,
+		},
+		{"read ./ | deny **/.env.*", "read ./ | deny **/.env.* | except **/*.md", `read ./.env.*.md :: read what is guarded in paths.except "**/*.md"`},
+		{"read ./ | deny **/a | except ./b", "read ./ | except ./b", `read ./a :: read what paths.deny "**/a" covers`},
+
+		{"write ./ | approve ./a", "write ./", `write ./a :: write what paths.approve "./a" covers without approval`},
+		{"write ./ | approve **/*.tf", "write ./ | approve ./*.tf", `write ./*/*.tf :: write what paths.approve "**/*.tf" covers without approval`},
+		{"write ./ | protect ./a", "write ./ | approve ./a", `write ./a :: write what paths.protect "./a" covers with approval`},
+		{"write ./ | approve ./a", "write ./ | protect ./a"},
+
+		{"write ./ | git ./", "write ./", "write ./.git/config :: change what the host's git runs in ./"},
+		{"write ./ | git ./", "write ./ | protect **/.git", "git ./ :: change what the host's git runs in ./"},
+		{"write ./ | git ./", "write ./a", "write ./a/.git/config :: change what the host's git runs in ./"},
+		{"write ./ | git ./", "read ./"},
+		{"write ./ | git ./a", "write ./ | git ./", `write ./a/.git :: write what paths.git "./a" covers`},
+		{"write ./ | protect ./.git/hooks/*.sample | " + release, "write ./ | git ./"},
+		{"write ./ | protect ./.git/modules/*/config", "write ./ | git ./", `write ./.git/modules/logs/config :: write what paths.protect "./.git/modules/*/config" covers`},
+
+		{"undo 24h 1024", "", "undo none :: make changes that cannot be undone"},
+		{"undo 48h 2048", "undo 90m 1000", "undo.keep 90m :: run with undo.keep at 90m instead of 2d", "undo.size 1KB :: run with undo.size at 1KB instead of 2KiB"},
+		{"undo 1h 1", "undo 2h 2"},
+	})
+}

@@ -24,6 +24,7 @@ type Cursor struct {
 	sealed   bool
 	approval *Guard
 	except   exceptCursor
+	git      gitCursor
 }
 
 // start returns the cursor at /.
@@ -44,7 +45,10 @@ func (t *Tree) At(abs string) Cursor {
 
 // Child returns the cursor of a name in the directory.
 func (c Cursor) Child(name string) Cursor {
-	next := Cursor{region: c.region, guard: c.guard, covers: c.covers, sealed: c.guard.Denies(), approval: c.approval, except: c.except.child(name)}
+	next := Cursor{
+		region: c.region, guard: c.guard, covers: c.covers, sealed: c.guard.Denies(),
+		approval: c.approval, except: c.except.child(name), git: c.git.child(name),
+	}
 	for _, state := range c.states {
 		if state.loops {
 			next.add(state)
@@ -105,6 +109,7 @@ func (n *node) guardUnless(lifted scopeSet) *Guard {
 
 func (c *Cursor) enterExact(n *node) {
 	c.exact = n
+	c.git.enter(n.git)
 	c.match(n)
 	c.add(n.deep)
 	for _, state := range n.enter {
@@ -149,10 +154,26 @@ func (c Cursor) leadsToGuard(n *node) bool { return n.guards&^c.except.liftedBen
 // may not be renamed or replaced.
 func (c Cursor) Pinned() bool { return c.exact != nil && c.exact.pin != nil }
 
-// blocks reports whether a guard or a pin removes a right here. The root of a mount is not
+// blockedBy returns the guard or the paths.git entry that removes a right here, or nil.
+func (c Cursor) blockedBy(right Rights) *Guard {
+	switch {
+	case c.guard.blocks(right):
+		return c.guard
+	case c.git.blocks(right) && c.region.Backing == BackedByHost:
+		return c.git.entry
+	}
+	return nil
+}
+
+// asks reports whether using a right here needs approval. Changes to the sandbox's private files do not.
+func (c Cursor) asks(right Rights) bool {
+	return c.approval != nil && right&(MayWrite|MayDelete) != 0 && c.region.Backing == BackedByHost
+}
+
+// blocks reports whether a guard, git's rules or a pin removes a right here. The root of a mount is not
 // pinned, since deleting it only empties it.
 func (c Cursor) blocks(right Rights) bool {
-	return c.guard.blocks(right) || right == MayDelete && c.Pinned() && (c.exact.region == nil || c.exact.region.redundant)
+	return c.blockedBy(right) != nil || right == MayDelete && c.Pinned() && (c.exact.region == nil || c.exact.region.redundant)
 }
 
 func (g *Guard) blocks(right Rights) bool {

@@ -5,7 +5,7 @@ import "slices"
 // LeadsToGuard reports whether the pattern of a guard passes through this name, other than by **.
 // A symbolic link here would carry the guarded paths somewhere else.
 func (c Cursor) LeadsToGuard() bool {
-	if c.exact != nil && c.exact.pin != nil && c.exact.pin.guard != nil {
+	if c.exact != nil && c.exact.pin != nil && c.exact.pin.guard != nil && c.exact.pin.guard.Kind != PathGit {
 		return true
 	}
 	return slices.ContainsFunc(c.states, func(n *node) bool {

@@ -20,8 +20,11 @@ func (d *Decider) decideFile(p Path, right Rights) Decision {
 
 func (c Cursor) decide(abs string, right Rights) Decision {
 	region, granted := c.region, c.region.Rights.Has(right)
-	if c.guard.blocks(right) {
-		decision := c.guard.decision()
+	if guard := c.blockedBy(right); guard != nil {
+		decision := guard.decision()
+		if granted && guard.Kind == PathGit && c.git.dependsOnContent(right) {
+			decision.Cause, decision.Reason = CausePathGitContent, decision.Reason+", unless the broker finds the new content harmless"
+		}
 		switch {
 		case !granted:
 		case right == MayWrite || right == MayDelete:
@@ -37,19 +40,33 @@ func (c Cursor) decide(abs string, right Rights) Decision {
 	if c.blocks(right) {
 		return c.exact.pin.decision(abs)
 	}
+	if c.asks(right) {
+		rule := c.approval.Rule()
+		return Decision{
+			Effect: Ask, Cause: CauseApproval, Rule: rule, Reason: rule + " asks for approval",
+			Origin: c.approval.Origin, Layers: []Layer{LayerMounts, LayerBroker},
+		}
+	}
 	grant := region.grantOf(right)
 	return allowedBy(grant.Rule(), grant.Origin, LayerMounts, LayerLandlock)
 }
 
 // overridesGrant reports whether a guard or a pin denies what a grant would allow.
-func (d Decision) overridesGrant() bool { return d.Guarded || slices.Contains(d.Layers, LayerBroker) }
+func (d Decision) overridesGrant() bool {
+	return d.Guarded || d.Effect == Deny && slices.Contains(d.Layers, LayerBroker)
+}
 
 func (g *Guard) decision() Decision {
 	cause := CausePathDeny
-	if g.Why != "" {
+	switch {
+	case g.Why != "":
 		cause = CauseImplicitGuard
-	} else if g.Kind == PathProtect {
+	case g.Kind == PathProtect:
 		cause = CausePathProtect
+	case g.Kind == PathBlank:
+		cause = CausePathBlank
+	case g.Kind == PathGit:
+		cause = CausePathGit
 	}
 	decision := deniedBy(cause, g.Rule(), g.Origin, LayerMounts)
 	decision.DeniedBy = g.entry()

@@ -34,6 +34,16 @@ func TestFileDecisions(t *testing.T) {
 		"can file_delete | write ./ | protect ./.git/hooks":                {"delete ./.git": "brokered", "delete ./.git/index": "allow", "write ./.git": "allow"},
 		"can file_delete | write ./ | write ./.git | protect ./.git/hooks": {"delete ./.git": "brokered"},
 
+		"write ./ | blank **/.env | except **/vendor": {"read ./a/.env": "guarded", "write ./.env": "brokered", "write ./vendor/a/.env": "allow"},
+		"write ./ | approve ./a | protect ./a/b | scratch ./a/c": {
+			"write ./a/x": "ask", "read ./a/x": "allow", "delete ./a/x": "deny", "write ./a/b": "brokered", "write ./a/c/x": "private", "write ./b": "allow",
+		},
+		"can file_delete | write ./ | git ./ | except ./ | scratch ./tmp": {
+			"write ./.git/config": "brokered", "write ./.git/hooks/pre-commit": "brokered", "delete ./.git": "brokered", "read ./.git/config": "allow",
+			"write ./a/.git/config": "brokered", "delete ./a/.git/config": "allow", "write ./.git/index": "allow", "write ./tmp/.git/config": "private",
+		},
+		"can file_delete | write ./ | git ./a/b | git ./a/b/c": {"delete ./a": "brokered", "delete ./a/b/c/.git": "brokered", "write ./.git/config": "allow"},
+
 		"write ./ | scratch ./tmp":              {"write ./tmp/a": "private", "delete ./tmp/a": "private", "write ./a": "allow"},
 		"write ./ | scratch ./a | read ./a/b":   {"read ./a/b": "allow", "write ./a/b": "deny"},
 		"read / | scratch /home":                {"read ~/.ssh/id": "deny", "read ./a": "deny", "read /srv/a": "allow"},

@@ -47,11 +47,14 @@ func newExceptions(layout Layout, guards []Guard) exceptions {
 			for _, pattern := range globs {
 				n = n.matching(pattern)
 			}
-			n.lifts |= e.scopes[except.Scope]
+			n.lifts = append(n.lifts, scopedGuard{&except, e.scopes[except.Scope]})
 		}
 	}
 	return e
 }
+
+// all returns the scopes that have except entries.
+func (e exceptions) all() scopeSet { return (1<<len(e.scopes) - 1) << 1 }
 
 func (e exceptions) addAnchor(abs string) {
 	n := e.root
@@ -71,7 +74,7 @@ func exceptStarts(layout Layout, except Guard, guards []Guard) []string {
 	starts := []string{layout.written(fixed)}
 	// The links in the literal part of a guard are pinned. An entry beneath that part moves with the guard.
 	for _, guard := range guards {
-		if dir, globs := guard.Fixed(); guard.liftableBy(except) && dir != "" && len(globs) > 0 {
+		if dir, globs := guard.Fixed(); guard.liftable() && guard.Scope == except.Scope && dir != "" && len(globs) > 0 {
 			if from := layout.written(dir); Within(starts[0], from) {
 				starts = append(starts, path.Join(layout.Resolve(dir), starts[0][len(from):]))
 			}
@@ -80,8 +83,8 @@ func exceptStarts(layout Layout, except Guard, guards []Guard) []string {
 	return starts
 }
 
-func (g Guard) liftableBy(except Guard) bool {
-	return g.Scope == except.Scope && g.Why == "" && (g.Denies() || g.Kind == PathProtect)
+func (g Guard) liftable() bool {
+	return g.Why == "" && (g.Denies() || g.Kind == PathProtect)
 }
 
 // written returns the absolute path of p, following no link beneath its anchor.
@@ -114,6 +117,8 @@ type exceptCursor struct {
 	states []*node
 	// lifted has the scopes of the entries that match the path or a directory above it.
 	lifted scopeSet
+	// by has the first of those entries in each scope.
+	by []*Guard
 }
 
 func (e exceptions) at(abs string) exceptCursor {
@@ -129,7 +134,7 @@ func (e exceptions) at(abs string) exceptCursor {
 }
 
 func (c exceptCursor) child(name string) exceptCursor {
-	next := exceptCursor{lifted: c.lifted}
+	next := exceptCursor{lifted: c.lifted, by: c.by}
 	for _, state := range c.states {
 		if state.loops {
 			next.add(state)
@@ -159,7 +164,16 @@ func (c *exceptCursor) addStarred(n *node, name string) {
 
 func (c *exceptCursor) add(n *node) {
 	for ; n != nil && !slices.Contains(c.states, n); n = n.deep {
-		c.states, c.lifted = append(c.states, n), c.lifted|n.lifts
+		c.states = append(c.states, n)
+		c.match(n)
+	}
+}
+
+func (c *exceptCursor) match(n *node) {
+	for _, except := range n.lifts {
+		if except.scope&^c.lifted != 0 {
+			c.lifted, c.by = c.lifted|except.scope, append(slices.Clip(c.by), except.Guard)
+		}
 	}
 }
 
@@ -167,7 +181,8 @@ func (c *exceptCursor) enterExact(n *node) {
 	if n.anchor {
 		*c = exceptCursor{}
 	}
-	c.exact, c.lifted = n, c.lifted|n.lifts
+	c.exact = n
+	c.match(n)
 	c.add(n.deep)
 }
 

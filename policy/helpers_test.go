@@ -3,8 +3,10 @@ package policy_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sbxc/sbxc/policy"
 )
@@ -29,6 +31,9 @@ func sketch(t testing.TB, text string) *policy.Policy {
 			for name := range strings.FieldsSeq(rest) {
 				p.Programs = append(p.Programs, policy.Program{Name: name})
 			}
+		case "undo":
+			keep, size, _ := strings.Cut(rest, " ")
+			p.Undo = &policy.Undo{Keep: parsed(t, time.ParseDuration, keep)[0], Size: int64(parsed(t, strconv.Atoi, size)[0])}
 		case "nosystem":
 			p.NoSystem = true
 		case "egress":
@@ -109,7 +114,7 @@ func (want answers) check(t *testing.T, d *policy.Decider) {
 		got := string(decision.Effect)
 		if decision.Guarded {
 			got = "guarded"
-		} else if slices.Contains(decision.Layers, policy.LayerBroker) {
+		} else if decision.Effect == policy.Deny && slices.Contains(decision.Layers, policy.LayerBroker) {
 			got = "brokered"
 		} else if decision.Private && decision.Effect == policy.Allow {
 			got = "private"

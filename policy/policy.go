@@ -43,6 +43,8 @@ type Policy struct {
 	Variables []Variable `json:"variables,omitempty"`
 	// Unused lists that file's variables and locals that nothing refers to.
 	Unused []Declaration `json:"-"`
+	// HasParents reports whether the policy extends others than presets. A bundle does not keep it.
+	HasParents bool `json:"-"`
 }
 
 // Program is an entry of programs: a bare name, looked up on PATH, or a [Path].

@@ -54,13 +54,6 @@ type Tree struct {
 	// floating is the first state of the guards that start with **/.
 	floating *node
 	excepts  exceptions
-	gitRoots []gitRoot
-}
-
-// gitRoot is a paths.git entry.
-type gitRoot struct {
-	abs   string
-	guard *Guard
 }
 
 // node is one name in the tree of all paths that grants and guards mention. Below a glob
@@ -90,14 +83,15 @@ type node struct {
 	guard    *Guard
 	liftable []scopedGuard
 	approval *Guard
+	git      *Guard
 	// pin is a rule beneath this node. Renaming the node would move that rule's path.
 	pin *pin
 	// guards has the scopes of the deny, blank and protect entries whose path passes through this
 	// node, or that apply beneath it. approves says the same of approve entries.
 	guards   scopeSet
 	approves bool
-	// lifts has the scopes of the except entries that end here.
-	lifts scopeSet
+	// lifts has the except entries that end here.
+	lifts []scopedGuard
 	// ends means that a URL pattern ends here.
 	ends bool
 }
@@ -129,7 +123,7 @@ func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 		case PathApprove:
 			t.addApproval(guard, floating)
 		case PathGit:
-			t.gitRoots = append(t.gitRoots, gitRoot{layout.Resolve(guard.Path), guard})
+			t.addGitRoot(guard)
 		default:
 			t.addGuard(guard, floating)
 		}
@@ -220,8 +214,8 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 	n, pinned := floating, &pin{guard: guard}
 	if fixed != "" {
 		// Links in the path are pinned too, so that they cannot be pointed elsewhere.
-		t.pinPath(t.layout.Expand(fixed), pinned)
-		n = t.pinPath(t.layout.Resolve(fixed), pinned)
+		t.pinPath(t.layout.Expand(fixed), pinned, neverLifted)
+		n = t.pinPath(t.layout.Resolve(fixed), pinned, neverLifted)
 	}
 	for _, pattern := range globs {
 		n.guards |= scope
@@ -247,14 +241,14 @@ func (t *Tree) addApproval(guard *Guard, floating *node) {
 	n.approves, n.approval = true, cmp.Or(n.approval, guard)
 }
 
-// pinPath pins every name of a path, and returns the node of the last.
-func (t *Tree) pinPath(abs string, p *pin) *node {
+// pinPath pins every name of a path, adds to their guards, and returns the node of the last.
+func (t *Tree) pinPath(abs string, p *pin, guards scopeSet) *node {
 	n := t.root
-	n.guards |= neverLifted
+	n.guards |= guards
 	for name := range namesOf(abs) {
 		n = n.child(name)
-		n.guards |= neverLifted
-		if n.pin == nil {
+		n.guards |= guards
+		if n.pin == nil || n.pin.guard != nil && n.pin.guard.Kind == PathGit && p.guard != nil {
 			n.pin = p
 		}
 	}
@@ -421,7 +415,7 @@ func (t *Tree) dropRedundant() {
 		shown := same && t.IsBinFolder(r.Parent) && !t.IsBinFolder(r)
 		r.redundant = same && !device && !shown && r.Backing != BackedByRunner
 		if !r.redundant && r.Parent != nil && r.Parent.Rights.Has(MayWrite) {
-			t.pinPath(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)})
+			t.pinPath(path.Dir(r.Path), &pin{grant: firstOrNil(r.Grants)}, neverLifted)
 		}
 		return r.redundant
 	})
