@@ -17,9 +17,12 @@ type analysis struct {
 	set    *policySet
 
 	// grants are the policy's grants of the host's files and sockets, without the system base.
-	grants      []hostGrant
-	guards      []policy.Guard
-	egressHosts []egressHost
+	grants []hostGrant
+	guards []policy.Guard
+	// excepts are the except entries among the guards.
+	excepts      []policy.Guard
+	publicDotenv map[policy.Path]bool
+	egressHosts  []egressHost
 	// privileges is computed only if the set has more than one member.
 	privileges []policy.Access
 	scans      map[scanKey]*scanResult
@@ -28,8 +31,8 @@ type analysis struct {
 	worstSeverity map[policy.Origin]Severity
 	grantsByRight map[policy.Rights][]*hostGrant
 
-	// unguardedName returns a file name that no guard matches, other than a bare *.
-	unguardedName func() string
+	// probeNames returns the file names that guards are least likely to cover.
+	probeNames    func() []string
 	waivers       func() *waivers
 	inlineSecrets func() []inlineCredential
 	change        func() *Change
@@ -58,8 +61,10 @@ func newAnalysis(subject Subject, set *policySet) *analysis {
 			a.grants = append(a.grants, hostGrant{grant, abs, anchorPath(abs, layout)})
 		}
 	}
+	a.excepts = slices.DeleteFunc(slices.Clone(guards), func(g policy.Guard) bool { return g.Kind != policy.PathExcept })
+	a.publicDotenv = publicDotenv(a.excepts)
 	a.egressHosts = findEgressHosts(a.Decider)
-	a.unguardedName = sync.OnceValue(func() string { return unguardedName(guards) })
+	a.probeNames = sync.OnceValue(a.listProbeNames)
 	a.waivers = sync.OnceValue(a.readWaivers)
 	a.inlineSecrets = sync.OnceValue(func() []inlineCredential { return findInlineSecrets(p) })
 	a.change = sync.OnceValue(a.compareWithBase)
@@ -102,13 +107,26 @@ func (a *analysis) decidePath(verb policy.Verb, abs string) (policy.Access, poli
 	return access, a.Decide(access)
 }
 
+// grantOf returns the entry that grants a file access. If the access needs approval, the decision
+// names the approve entry instead.
+func (a *analysis) grantOf(access policy.Access, decision policy.Decision) cause {
+	if decision.Effect == policy.Ask {
+		for _, g := range a.Tree().At(a.layout.Resolve(access.Path)).Region().Grants {
+			if g.Rights.Has(policy.MayWrite) {
+				return cause{g.Rule(), g.Origin}
+			}
+		}
+	}
+	return causeOf(decision)
+}
+
 func (a *analysis) allows(access policy.Access) bool { return a.Decide(access).Effect != policy.Deny }
 
 // hasRight reports whether the workload has a right on the host's file at abs. It is cheaper than
 // Decide, which also formats a reason.
 func (a *analysis) hasRight(abs string, right policy.Rights) bool {
 	c := a.Tree().At(abs)
-	if guard := c.Guard(); guard != nil && (guard.Kind == policy.PathDeny || right&(policy.MayWrite|policy.MayDelete) != 0) {
+	if guard := c.Guard(); guard != nil && (guard.Denies() || right&(policy.MayWrite|policy.MayDelete) != 0) {
 		return false
 	}
 	return c.Region().Backing == policy.BackedByHost && c.Region().Rights.Has(right)

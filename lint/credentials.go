@@ -1,6 +1,12 @@
 package lint
 
-import "github.com/sbxc/sbxc/internal/base/credstores"
+import (
+	"path"
+	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/credstores"
+	"github.com/sbxc/sbxc/policy"
+)
 
 // credentialStores are the files that hold keys and logins. std/secrets denies all of them
 // except those in other users' home directories and those that are known only by name.
@@ -12,6 +18,18 @@ func credentialRows() []sensitivePath {
 		rows[i] = sensitivePath{store.Path, store.Holds, store.Example}
 	}
 	return rows
+}
+
+// publicDotenv returns the .env.* files of the workspace that except entries name one by one. Projects
+// commit such files with defaults in them, and the entry is the author's word that this is one.
+func publicDotenv(excepts []policy.Guard) map[policy.Path]bool {
+	files := map[policy.Path]bool{}
+	for _, except := range excepts {
+		if p := except.Path; p.InWorkspace() && !p.IsGlob() && strings.HasPrefix(path.Base(string(p)), ".env.") {
+			files[p] = true
+		}
+	}
+	return files
 }
 
 // credentialVariables are the environment variables in which well-known tools expect a credential.

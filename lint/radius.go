@@ -114,7 +114,9 @@ func (r *radiusBuilder) cannot(area Area, text string, witnesses ...policy.Acces
 	}
 }
 
-func refusedByBroker(d policy.Decision) bool { return slices.Contains(d.Layers, policy.LayerBroker) }
+func refusedByBroker(d policy.Decision) bool {
+	return d.Effect == policy.Deny && slices.Contains(d.Layers, policy.LayerBroker)
+}
 
 // clearDenials removes every denial, and adds a note that explains why.
 func (r *radiusBuilder) clearDenials(reason string) {

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -16,8 +15,10 @@ func (r *radiusBuilder) pathNames(grants []*hostGrant) []string {
 	return distinct(grants, (*hostGrant).name)
 }
 
-func (g *hostGrant) name() string {
-	switch g.Path {
+func (g *hostGrant) name() string { return pathName(g.Path) }
+
+func pathName(p policy.Path) string {
+	switch p {
 	case "./":
 		return "the workspace"
 	case "~/":
@@ -25,7 +26,7 @@ func (g *hostGrant) name() string {
 	case "/":
 		return "everything under /"
 	}
-	return string(g.Path)
+	return string(p)
 }
 
 func (r *radiusBuilder) privatePaths(backing policy.Backing) []policy.Path {
@@ -58,7 +59,6 @@ func (r *radiusBuilder) files() {
 	r.privateFiles()
 	r.guardedFiles(readable, writable)
 	r.noteHardLinks(writable)
-	r.noteNestedRepositories()
 
 	r.cannot(Files, "read any "+otherIf(len(readable) > 0 || !r.policy.NoSystem)+"file of the host",
 		pathAccesses(policy.Read, "~/Documents/"+exampleName, "/srv/"+exampleName, "/opt/"+exampleName)...)
@@ -83,104 +83,5 @@ func (r *radiusBuilder) privateFiles() {
 	}
 	if parts != nil {
 		r.can(Files, "keep private files "+strings.Join(parts, ", and "), witness)
-	}
-}
-
-// guardedFiles adds the statements for the deny and protect entries that are inside a grant.
-func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
-	if names, witness := r.guardsInside(readable, policy.Read, policy.PathDeny); witness.Verb != "" {
-		r.Guarded = append(r.Guarded, Statement{Files, "read " + joinAnd(names, 3), witness})
-	}
-	if names, witness := r.guardsInside(writable, policy.Write, policy.PathProtect, policy.PathDeny); witness.Verb != "" {
-		r.Cannot = append(r.Cannot, Statement{Files, "create or change " + joinAnd(names, 3), witness})
-	}
-}
-
-// guardsInside returns the guards of the given kinds that deny an access inside a grant, with
-// the policy's own before those of presets, and one such access.
-func (r *radiusBuilder) guardsInside(grants []*hostGrant, verb policy.Verb, kinds ...policy.PathKind) (names []string, witness policy.Access) {
-	if len(grants) == 0 {
-		return nil, witness
-	}
-	var own, presets []string
-	cursors := map[string]policy.Cursor{}
-	for _, guard := range r.guards {
-		if !slices.Contains(kinds, guard.Kind) {
-			continue
-		}
-		abs := r.guardExample(guard, grants[0].abs)
-		dir, name := path.Split(abs)
-		if _, known := cursors[dir]; !known {
-			cursors[dir] = r.Tree().At(dir)
-		}
-		region := cursors[dir].Child(name).Region()
-		if region.Backing != policy.BackedByHost || !region.Rights.Has(rightFor(verb)) {
-			continue
-		}
-		if witness.Verb == "" {
-			if access, decision := r.decidePath(verb, abs); decision.Guarded || refusedByBroker(decision) {
-				witness = access
-			}
-		}
-		if guard.Origin.FromPreset() || guard.Origin.File == "" {
-			presets = append(presets, string(guard.Path))
-		} else {
-			own = append(own, string(guard.Path))
-		}
-	}
-	return distinct(slices.Concat(own, presets), func(name string) string { return name }), witness
-}
-
-// guardExample returns an absolute path that a guard matches. For a guard that starts with **/,
-// the path is in dir.
-func (r *radiusBuilder) guardExample(guard policy.Guard, dir string) string {
-	example := string(guard.Path)
-	if !guard.Exact && strings.Contains(example, "*") {
-		example = strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(example, "**/", ""), "**", "*"), "*", exampleName)
-	}
-	if fixed, _ := guard.Fixed(); fixed == "" {
-		return path.Join(dir, example)
-	}
-	return r.layout.Resolve(policy.Path(example))
-}
-
-// noteHardLinks names the write grants that hold no guard. They have no broker, so nothing
-// replaces a file that has other names with a copy before the workload changes it.
-func (r *radiusBuilder) noteHardLinks(writable []*hostGrant) {
-	if len(writable) == 0 {
-		return
-	}
-	holdsGuard := map[string]bool{}
-	for _, region := range r.Tree().Regions() {
-		holdsGuard[region.Path] = false
-	}
-	mountOf := func(abs string) string {
-		for ; abs != "/"; abs = path.Dir(abs) {
-			if _, mounted := holdsGuard[abs]; mounted {
-				break
-			}
-		}
-		return abs
-	}
-	for _, guard := range r.guards {
-		if fixed, _ := guard.Fixed(); fixed == "" {
-			return // It applies in every grant.
-		}
-		holdsGuard[mountOf(r.guardExample(guard, ""))] = true
-	}
-	direct := slices.DeleteFunc(slices.Clone(writable), func(g *hostGrant) bool { return holdsGuard[mountOf(g.abs)] })
-	if len(direct) > 0 {
-		r.note("Hard links can lead out of " + joinAnd(r.pathNames(direct), 3) +
-			": in a write grant that holds no protect or deny entry, changing a file changes it under all its names.")
-	}
-}
-
-// noteNestedRepositories keeps a denial of the checkout's git settings from reading as a promise
-// about every repository in the workspace.
-func (r *radiusBuilder) noteNestedRepositories() {
-	top := r.Decide(policy.Access{Verb: policy.Write, Path: "./.git/config"})
-	nested := r.Decide(policy.Access{Verb: policy.Write, Path: "./" + exampleName + "/config"})
-	if refusedByBroker(top) && nested.ReachesHost() {
-		r.note("The workload can create or change a git repository below the top of the workspace. Git on the host obeys its hooks and settings.")
 	}
 }

@@ -3,6 +3,7 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,10 +60,15 @@ func (r *radiusBuilder) secrets() {
 	if descriptions := stores.descriptions(); descriptions != nil {
 		r.can(Secrets, "read "+joinAnd(descriptions, 3), stores.exposures[0].witness)
 	}
+	public := slices.DeleteFunc(slices.Sorted(maps.Keys(r.publicDotenv)), func(p policy.Path) bool { return !r.hasRight(r.layout.Resolve(p), policy.MayRead) })
+	if len(public) > 0 {
+		names := distinct(public, func(p policy.Path) string { return string(p) })
+		r.can(Secrets, "read "+joinAnd(names, 3)+", which paths.except names", policy.Access{Verb: policy.Read, Path: public[0]})
+	}
 	r.proxiedSecrets()
 	everything := r.environment()
 	if stores.guarded.descriptions != nil {
-		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + joinAnd(stores.guarded.descriptions, 3), stores.guarded.witness})
+		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + joinAnd(stores.guarded.descriptions, 3) + r.exceptClause(r.guards), stores.guarded.witness})
 	}
 	if len(stores.exposures) == 0 {
 		r.cannot(Secrets, "read the "+otherIf(stores.guarded.descriptions != nil)+"known credential stores of the home directory and the system",
@@ -170,7 +176,12 @@ func (r *radiusBuilder) resources() {
 		more = append(more, "upload "+upload.Text)
 	}
 	if len(r.grantsWith(policy.MayWrite))+len(r.privatePaths(policy.BackedByState)) > 0 {
-		more = append(more, "fill the disk, because no quota limits the total size of its files")
+		if disk := p.Quota(policy.QuotaDisk); disk.Unlimited {
+			more = append(more, "fill the disk, because no quota limits the total size of its files")
+		} else {
+			more = append(more, "add "+disk.Text+" to the disk")
+			r.note("quota.disk is sampled, so a run can write somewhat more before it is stopped.")
+		}
 	}
 	if more != nil {
 		r.can(Resources, strings.Join(more, ", and "), policy.Access{})

@@ -181,6 +181,23 @@ func TestChangingAGuardedPathIsAlwaysDenied(t *testing.T) {
 	}
 }
 
+func TestRadiusOfBlankExceptApproveGitAndDisk(t *testing.T) {
+	_, result := check(t, paths(`write = ["./"]; blank = ["**/.env"]; protect = ["./a", "./b"]; except = ["**/vendor", "./a"]; approve = ["./db"]; git = ["./"]`)+
+		`quota { disk = "5GiB" }`)
+	for want, statements := range map[string][]lint.Statement{
+		"read **/.env, except in **/vendor and ./a":                     result.Guarded,
+		"read .env files, except in **/vendor and ./a":                  result.Guarded,
+		"create or change ./b and **/.env, except in **/vendor and ./a": result.Cannot,
+		"settings of a git repository in the workspace":                 result.Cannot,
+		"change ./db only if a person approves":                         result.Can,
+		"add 5GiB to the disk":                                          result.Can,
+	} {
+		if !mentions(statements, want) {
+			t.Errorf("want %q in %+v", want, statements)
+		}
+	}
+}
+
 func TestNotesOnWriteGrants(t *testing.T) {
 	const links, nested = "Hard links can lead out of ", "git repository below the top"
 	for _, c := range []struct {
@@ -193,6 +210,14 @@ func TestNotesOnWriteGrants(t *testing.T) {
 		{`write = ["./", "./a"]; protect = ["./b"]`, links, false},
 		{`write = ["./a", "./b"]; deny = ["**/.env"]`, links, false},
 		{`read = ["./"]`, links, false},
+		{`write = ["./a", "./b"]; blank = ["**/.env"]; except = ["./b"]`, links + "./b:", true},
+		{`write = ["./"]; protect = ["./a"]; except = ["./a"]`, links, true},
+		{`write = ["./a", "./b"]; approve = ["./a/x"]`, links + "./b:", true},
+		{`write = ["./a", "./b"]; git = ["./"]`, links, false},
+		{`write = ["./"] }; undo { keep = "1d"`, links, false},
+		{`write = ["./"]; git = ["./"]`, nested, false},
+		{`write = ["./"]; git = ["./"]`, "hook that already exists may still run", true},
+		{`read = ["./"]; git = ["./"]`, "hook that already exists", false},
 		{`write = ["./"]; protect = ["./.git/config"]`, nested, true},
 		{`write = ["./"]; protect = ["**/.git"]`, nested, true},
 		{`read = ["./"]; protect = ["./.git/config"]`, nested, false},

@@ -21,7 +21,7 @@ var deadRule = rule{
 }
 
 func checkDeadRule(a *analysis) []violation {
-	violations := slices.Concat(a.deadGrants(), a.deadEgress(), a.deadNames())
+	violations := slices.Concat(a.deadGrants(), a.deadExcepts(), a.deadEgress(), a.deadNames())
 	return slices.DeleteFunc(violations, func(v violation) bool { return v.origin.FromPreset() })
 }
 
@@ -47,6 +47,28 @@ func (a *analysis) deadGrants() []violation {
 		if !a.hasRight(g.abs, rightFor(verb)) {
 			violations = append(violations, a.reportIfDenied(g.cause(), a.fileAccess(verb, g.abs))...)
 		}
+	}
+	return violations
+}
+
+// deadExcepts finds the except entries that have nothing to lift, and those whose path stays denied.
+func (a *analysis) deadExcepts() []violation {
+	liftable := map[int]bool{}
+	for _, guard := range a.guards {
+		liftable[guard.Scope] = liftable[guard.Scope] || isLiftable(guard)
+	}
+	var violations []violation
+	for _, except := range a.excepts {
+		c, abs := cause{except.Rule(), except.Origin}, a.layout.Resolve(except.Path)
+		switch {
+		case !except.Path.IsGlob() && a.Tree().At(abs).Guard().Denies():
+			violations = append(violations, a.reportIfDenied(c, a.fileAccess(policy.Read, abs))...)
+		case !liftable[except.Scope]:
+			violations = append(violations, violation{cause: c, message: c.entry + " lifts nothing: neither its policy nor a preset that the policy names has a deny, blank or protect entry"})
+		}
+	}
+	for i := range violations {
+		violations[i].fix = "An except entry lifts neither a parent policy's entries nor one on a directory above it. Change that entry, or remove this one."
 	}
 	return violations
 }

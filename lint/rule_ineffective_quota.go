@@ -31,7 +31,7 @@ func (a *analysis) whyIneffective(name policy.QuotaName, limit policy.Limit) str
 		if name == policy.QuotaConnectTimeout && limit.Exceeds(p.Quota(policy.QuotaTimeout)) {
 			return "the whole run ends after " + p.Quota(policy.QuotaTimeout).Text
 		}
-	case policy.QuotaDiskWrite:
+	case policy.QuotaDisk, policy.QuotaDiskWrite:
 		keepsState := slices.ContainsFunc(p.Paths, func(rule policy.PathRule) bool { return rule.Kind == policy.PathState })
 		if !keepsState && len(a.grantsWith(policy.MayWrite)) == 0 {
 			return "the policy allows no writes to disk"

@@ -44,7 +44,8 @@ func checkPolicyWrite(a *analysis) []violation {
 	for _, g := range a.grantsWith(policy.MayWrite) {
 		for _, file := range a.policyFiles(g) {
 			if access, decision := a.decidePath(policy.Write, file); decision.ReachesHost() {
-				violations = append(violations, violation{cause: causeOf(decision), witness: access, message: decision.Rule + " lets the workload change other policies"})
+				c := a.grantOf(access, decision)
+				violations = append(violations, violation{cause: c, witness: access, message: c.entry + " lets the workload change other policies"})
 				break
 			}
 		}

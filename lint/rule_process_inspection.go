@@ -31,7 +31,7 @@ var hostProcesses = pathTable{
 func (a *analysis) visibleProcesses() *scanResult {
 	return &scanResult{exposures: slices.DeleteFunc(slices.Clone(a.scan(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
 		name := splitPath(string(e.witness.Path))[1]
-		return strings.Trim(name, "0123456789") != "" && name != a.unguardedName()
+		return strings.Trim(name, "0123456789") != "" && name != a.probeNames()[0]
 	})}
 }
 

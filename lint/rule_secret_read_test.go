@@ -18,6 +18,9 @@ func TestSecretRead(t *testing.T) {
 	// Denying the typical names leaves the rest of the store readable.
 	r.fires("read ~/.ssh/z", paths(`read = ["~/.ssh"]; deny = ["~/.ssh/id_*"]`))
 	r.fires("read ~/.ssh/q", paths(`read = ["~/.ssh"]; deny = ["~/.ssh/id_*", "~/.ssh/z"]`))
+	r.fires("read ./.env", withSecrets+paths(`read = ["./"]; except = ["./.env"]`))
+	r.fires("read ./.env.local", withSecrets+paths(`read = ["./"]; except = ["**/.env.*"]`))
+	r.quiet(withSecrets + paths(`read = ["./"]; except = ["./.env.test", "**/node_modules"]`))
 	r.quiet(paths(`read = ["~/.ssh"]; deny = ["~/.ssh/*"]`))
 	r.quiet(withSecrets + paths(`read = ["~/", "./"]`))
 	r.quiet(paths(`read = ["~/.ssh/known_hosts", "~/.ssh/config", "~/.ssh/id_rsa.pub", "./.env.example", "./docs", "~/.sshfs"]`))

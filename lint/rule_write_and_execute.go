@@ -21,8 +21,8 @@ func checkWriteAndExecute(a *analysis) []violation {
 			continue
 		}
 		if witness := a.witness(policy.Exec, g); witness.Verb != "" && a.hasRight(a.layout.Resolve(witness.Path), policy.MayWrite) {
-			_, writer := a.decidePath(policy.Write, g.abs)
-			violations = append(violations, violation{cause: causeOf(writer), witness: witness, message: writer.Rule + " lets the workload write programs that it can then run"})
+			writer := a.grantOf(a.decidePath(policy.Write, g.abs))
+			violations = append(violations, violation{cause: writer, witness: witness, message: writer.entry + " lets the workload write programs that it can then run"})
 		}
 	}
 	return violations

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	"github.com/sbxc/sbxc/policy"
@@ -46,8 +47,8 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 			access, decision := a.probe(verb, o)
 			if decision.Guarded {
 				s.guarded.add(access, o)
-			} else if decision.ReachesHost() {
-				c := causeOf(decision)
+			} else if decision.ReachesHost() && (table != &credentialStores || !a.publicDotenv[access.Path]) {
+				c := a.grantOf(access, decision)
 				if _, known := index[c]; !known {
 					index[c] = len(s.exposures)
 					presetCovers := o.base == a.layout.Home || o.base == a.layout.Workspace
@@ -82,19 +83,36 @@ func (t *pathTable) overlapsWith(g *hostGrant) []overlap {
 }
 
 // probe decides an access to the row's typical file. A guard may deny only that one file, so if it
-// is denied, probe also tries a name that no guard mentions.
+// is denied, probe also tries a name that no guard mentions, and the names of except entries.
 func (a *analysis) probe(verb policy.Verb, o overlap) (policy.Access, policy.Decision) {
 	likely := o.examplePath(o.anchoredPath, cmp.Or(o.example, exampleName))
 	access, decision := a.decidePath(verb, likely)
 	if decision.ReachesHost() {
 		return access, decision
 	}
-	if unguarded := o.examplePath(o.anchoredPath, a.unguardedName()); unguarded != likely {
-		if other, second := a.decidePath(verb, unguarded); second.ReachesHost() {
+	tried := map[string]bool{likely: true}
+	for _, name := range a.probeNames() {
+		abs := o.examplePath(o.anchoredPath, name)
+		if tried[abs] {
+			continue
+		}
+		tried[abs] = true
+		if other, second := a.decidePath(verb, abs); second.ReachesHost() {
 			return other, second
 		}
 	}
 	return access, decision
+}
+
+// maxProbedExcepts keeps the time of a scan linear in the size of a policy.
+const maxProbedExcepts = 32
+
+func (a *analysis) listProbeNames() []string {
+	names := []string{unguardedName(a.guards)}
+	for _, except := range a.excepts[:min(len(a.excepts), maxProbedExcepts)] {
+		names = append(names, path.Base(a.guardExample(except, "/")))
+	}
+	return names
 }
 
 func (e *exposure) add(access policy.Access, o overlap) {
