@@ -135,13 +135,17 @@ func unitMounts(_ *testing.T, result *export.Result) (mounts []mount) {
 	return mounts
 }
 
-func reaches(mounts []mount, verb policy.Verb, abs string) bool {
-	var nearest mount
+func nearestMount(mounts []mount, abs string) (nearest mount) {
 	for _, m := range mounts {
 		if policy.Within(abs, m.path) && len(m.path) > len(nearest.path) {
 			nearest = m
 		}
 	}
+	return nearest
+}
+
+func reaches(mounts []mount, verb policy.Verb, abs string) bool {
+	nearest := nearestMount(mounts, abs)
 	switch verb {
 	case policy.Write, policy.Delete:
 		return nearest.host && nearest.write
@@ -155,7 +159,7 @@ func reaches(mounts []mount, verb policy.Verb, abs string) bool {
 func causes(d *policy.Decider, a policy.Access) []export.Feature {
 	at := d.Tree().At(d.Tree().Layout().Resolve(a.Path))
 	var features []export.Feature
-	if at.Guard() != nil || a.Verb == policy.Delete && at.Pinned() {
+	if at.Guard() != nil || at.Approval() != nil || a.Verb == policy.Delete && at.Pinned() {
 		features = append(features, export.Deny, export.Protect, export.Globs, export.Links)
 	}
 	if at.Region().Rights.Has(policy.MayConnect) {
@@ -180,7 +184,7 @@ func TestMountsDifferFromDecideOnlyWhereTheExportSaysSo(t *testing.T) {
 	} {
 		t.Run(string(target), func(t *testing.T) {
 			agreed := 0
-			eachExport(t, target, 120, func(d *policy.Decider, result *export.Result) {
+			eachExport(t, target, 180, func(d *policy.Decider, result *export.Result) {
 				mounts, layout := read(t, result), d.Tree().Layout()
 				for _, path := range paths {
 					abs := layout.Resolve(path)
@@ -188,12 +192,12 @@ func TestMountsDifferFromDecideOnlyWhereTheExportSaysSo(t *testing.T) {
 					for _, verb := range []policy.Verb{policy.Read, policy.Write, policy.Delete, policy.Exec} {
 						a := policy.Access{Verb: verb, Path: path}
 						switch got, want := reaches(mounts, verb, abs), d.Decide(a).ReachesHost(); {
-						case got && want:
+						case got && want && d.Decide(a).Effect == policy.Allow:
 							agreed++
 						case got && !mentions(result.Gaps, causes(d, a)...):
 							t.Errorf("%q is allowed, but no gap is listed", a)
 							return
-						case !got && want && !image && !mentions(result.Losses, export.Paths, export.Sockets):
+						case !got && want && !image && !mentions(result.Losses, export.Paths, export.Sockets, export.Approve):
 							t.Errorf("%q is denied, but no loss is listed", a)
 							return
 						}
@@ -201,7 +205,12 @@ func TestMountsDifferFromDecideOnlyWhereTheExportSaysSo(t *testing.T) {
 				}
 				for _, gap := range result.Gaps {
 					if a := gap.Access; a != nil && slices.Contains([]export.Feature{export.Delete, export.Deny, export.Protect, export.Globs, export.Execute}, gap.Feature) {
-						if abs := layout.Resolve(a.Path); d.Tree().At(abs).Region().Backing == policy.BackedByHost && policy.Within(abs, layout.Home) && !reaches(mounts, a.Verb, abs) {
+						abs := layout.Resolve(a.Path)
+						// An export that omits a grant may show scratch that a guard in that grant hides.
+						if m := nearestMount(mounts, abs); m.path != "" && !m.host && d.Tree().At(m.path).Guard().Denies() {
+							continue
+						}
+						if d.Tree().At(abs).Region().Backing == policy.BackedByHost && policy.Within(abs, layout.Home) && !reaches(mounts, a.Verb, abs) {
 							t.Errorf("the export does not allow its gap %q", gap.Witness)
 						}
 					}

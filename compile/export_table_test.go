@@ -33,6 +33,8 @@ func probes() map[export.Feature]probe {
 		export.Deny:      {"`deny` inside a grant", paths(editing, `deny = ["./a/key"]`), files},
 		export.Protect:   {"`protect` inside a grant", paths(editing, `protect = ["./.git/hooks"]`), files},
 		export.Globs:     {"`**/.env`", paths(editing, `deny = ["**/.env"]`), files},
+		export.Git:       {"git's rules", paths(editing, `git = ["./"]`), files},
+		export.Undo:      {"`undo`", paths(editing) + "\nundo {}", nil},
 		export.Links:     {"a link widens no grant", paths(`read = ["./docs"]`), files},
 		export.Scratch:   {"private scratch", "", files},
 		export.State:     {"state that is kept", paths(`state = ["~/.npm"]`), files},

@@ -20,7 +20,7 @@ func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rig
 		roots = append(roots, r.Path)
 	}
 	pins := map[string]bool{}
-	for _, g := range a.Policy.Guards() {
+	for _, g := range a.Guards() {
 		taken := " rkwlmx"
 		if g.Kind == policy.PathProtect {
 			taken = " wl"
@@ -28,6 +28,9 @@ func (a *profile) guards(open []*policy.Region, rightsAt func(string) policy.Rig
 		fixed, globs := g.Fixed()
 		if bases := a.bases(g, open); len(bases) > 0 {
 			a.rule("deny " + tree(anyOf(bases)+globPattern(globs)) + taken)
+			if except, liftable := a.Exception(g); liftable && len(globs) > 0 {
+				a.Loss(export.Globs, "a deny rule can have no exceptions", except.Origin, "use what paths.except lifts")
+			}
 		}
 		if fixed != "" {
 			for dir := a.Layout.Resolve(fixed); dir != "/"; dir = path.Dir(dir) {
@@ -65,7 +68,7 @@ func (a *profile) bases(g policy.Guard, open []*policy.Region) []string {
 		base := a.Layout.Resolve(grant.Path)
 		// The anchor / would include the system's files, so it is used only when a match needs it.
 		anchor, _, _ := strings.Cut(string(grant.Path), "/")
-		if anchor != "" || len(globs) > 2 || a.Decider.Tree().At(base).Guard() != nil {
+		if anchor != "" || len(globs) > 2 || a.IsGuarded(base) {
 			base = a.Layout.Resolve(policy.Path(anchor + "/"))
 		}
 		bases = append(bases, base)

@@ -35,7 +35,7 @@ func (c *command) files() error {
 	read, write := &lists{flag: "read", right: policy.MayRead}, &lists{flag: "write", right: policy.MayWrite}
 	var roots []string
 	grants := slices.DeleteFunc(c.Policy.Grants(), func(g policy.Grant) bool { return g.System && g.Backing == policy.BackedByHost })
-	for _, r := range policy.Arrange(c.Layout, grants, c.Policy.Guards()).Regions() {
+	for _, r := range c.Tree(grants).Regions() {
 		var rights policy.Rights
 		switch {
 		case r.Backing == policy.BackedByHost && c.IsSocket(r):
@@ -94,12 +94,10 @@ func (c *command) guards(read, write *lists, roots []string) {
 		return right == policy.MayRead && read.allows(abs) || right == policy.MayWrite && write.allows(abs)
 	}
 	var denyRead, denyWrite []string
-	for _, g := range c.Policy.Guards() {
+	for _, g := range c.Guards() {
 		feature := gaps.FeatureOf(g)
 		if feature == export.Globs {
-			if witness, found := c.GuardedAccess(g, roots, open); found {
-				c.GapIfDenied(feature, "Deno has no globs", g.Origin, witness)
-			}
+			c.GlobGap(g, "Deno has no globs", roots, open)
 			continue
 		}
 		abs, verb := c.Layout.Resolve(g.Path), policy.Write

@@ -63,9 +63,12 @@ type Result struct {
 	Notes []string
 }
 
-// Unaccepted lists the gaps whose feature is not among the accepted ones.
+// Unaccepted lists the gaps whose feature is not among the accepted ones. Accepting [Globs]
+// accepts [Git] too, because std/repo once stated git's rules as globs.
 func (r *Result) Unaccepted(accepted []Feature) []Difference {
-	return slices.DeleteFunc(slices.Clone(r.Gaps), func(gap Difference) bool { return slices.Contains(accepted, gap.Feature) })
+	return slices.DeleteFunc(slices.Clone(r.Gaps), func(gap Difference) bool {
+		return slices.Contains(accepted, gap.Feature) || gap.Feature == Git && slices.Contains(accepted, Globs)
+	})
 }
 
 // Difference is one thing on which an export and its policy disagree.

@@ -14,6 +14,7 @@ const (
 	Deny      Feature = "deny"
 	Protect   Feature = "protect"
 	Globs     Feature = "globs"
+	Git       Feature = "git"
 	Links     Feature = "links"
 	Scratch   Feature = "scratch"
 	State     Feature = "state"
@@ -39,6 +40,7 @@ const (
 	Input     Feature = "input"
 	Output    Feature = "output"
 	Pool      Feature = "pool"
+	Undo      Feature = "undo"
 )
 
 // Quota returns the feature of one quota, such as quota.memory.
@@ -47,10 +49,10 @@ func Quota(name policy.QuotaName) Feature { return Feature("quota." + name) }
 // Features lists every feature, in the order in which differences are reported.
 func Features() []Feature {
 	features := []Feature{
-		Paths, Delete, Execute, Deny, Protect, Globs, Links, Scratch, State, Sockets, System, Imports,
+		Paths, Delete, Execute, Deny, Protect, Globs, Git, Links, Scratch, State, Sockets, System, Imports,
 		Programs, Spawn, Syscalls, Processes,
 		Addresses, Ports, Names, DNS, Requests, Protocols, Approve, Localhost, Listen, Secrets,
-		Env, Isolation, Input, Output, Pool,
+		Env, Isolation, Input, Output, Pool, Undo,
 	}
 	for _, name := range policy.QuotaNames() {
 		features = append(features, Quota(name))

@@ -130,13 +130,14 @@ func TestAppArmorAgreesWithDecide(t *testing.T) {
 			region := decider.Tree().At(abs).Region()
 			for verb := range apparmorBits {
 				access := policy.Access{Verb: verb, Path: path}
-				got, want := machine.allows(verb, abs), decider.Decide(access).ReachesHost()
+				decision := decider.Decide(access)
+				got, want := machine.allows(verb, abs), decision.ReachesHost() && decision.Effect == policy.Allow
 				compared[want]++
 				switch {
 				case got == want, abs == region.Path && abs == "/":
 				case got && region.Backing == policy.BackedByScratch && has(result.Gaps, export.Scratch) && decider.Decide(access).Effect == policy.Allow:
 				case got && verb != policy.Exec && has(result.Gaps, export.Sockets) && decider.Decide(policy.Access{Verb: policy.ConnectUnix, Path: path}).ReachesHost():
-				case want && (has(result.Losses, export.Paths, export.Globs) || decider.Tree().At(abs).Pinned() || abs == region.Path && decider.Tree().IsBinFolder(region)):
+				case want && (has(result.Losses, export.Paths, export.Globs, export.Approve) || decider.Tree().At(abs).Pinned() || abs == region.Path && decider.Tree().IsBinFolder(region)):
 				default:
 					t.Fatalf("seed %d: %q: the profile allows it: %v\n%s\n%s", seed, access, got, fmt.Sprint(p.Paths, p.Programs, result.Losses), result.Files[0].Content)
 				}

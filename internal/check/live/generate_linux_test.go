@@ -27,6 +27,7 @@ type profile struct {
 // profiles has one complete universe, and narrower ones whose rules overlap more often.
 var profiles = sync.OnceValue(func() (all []profile) {
 	whole := randpolicy.Default()
+	whole.Guards, whole.Undo = nil, false
 	whole.Syscalls = append(whole.Syscalls, "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
 	whole.Variables = append(whole.Variables, "PATH", "TERM")
 	files := randpolicy.Universe{Roots: whole.Roots, Names: whole.Names, Globs: whole.Globs, Programs: whole.Programs, NoSystem: true}

@@ -60,7 +60,7 @@ func (r *replay) adapted() *policy.Policy {
 	p := *r.Policy
 	// A false claim would stop the launch, and the prober needs the standard streams for
 	// its channel.
-	p.Tests, p.Input, p.Output, p.Pools, p.Isolation = nil, nil, nil, nil, policy.Process
+	p.Tests, p.Input, p.Output, p.Pools, p.Undo, p.Isolation = nil, nil, nil, nil, nil, policy.Process
 	p.Quotas = map[policy.QuotaName]policy.Limit{}
 	for _, name := range []policy.QuotaName{policy.QuotaTimeout, policy.QuotaMemory, policy.QuotaProcesses, policy.QuotaCPU} {
 		p.Quotas[name] = policy.Limit{Unlimited: true, Text: "unlimited"}

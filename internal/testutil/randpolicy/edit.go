@@ -28,7 +28,7 @@ func remove(t *rapid.T, p *policy.Policy) {
 	edits := slices.Concat(
 		dropping(&p.Paths), dropping(&p.Egress), dropping(&p.Programs), dropping(&p.Network.Deny),
 		dropping(&p.Secrets), dropping(&p.Env.Set), dropping(&p.Syscalls.Deny),
-		when(p.Programs != nil, func() { p.Programs = nil }))
+		when(p.Programs != nil, func() { p.Programs = nil }), when(p.Undo != nil, func() { p.Undo = nil }))
 	for i := range p.Paths {
 		edits = append(edits, when(p.Paths[i].Kind == policy.PathDeny, func() { p.Paths[i].Kind = policy.PathProtect })...)
 	}

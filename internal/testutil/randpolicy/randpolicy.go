@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -16,8 +17,10 @@ import (
 type Universe struct {
 	// Roots are where paths start, each with a final slash; Names follow them.
 	Roots, Names []string
-	// Globs can replace a name in protect and deny entries.
-	Globs    []string
+	// Globs can replace a name in the entries that restrict grants.
+	Globs []string
+	// Guards are the kinds of those entries, besides deny and protect.
+	Guards   []policy.PathKind
 	Programs []string
 	// HostPatterns go in rules, and Hosts in accesses.
 	HostPatterns, Hosts []string
@@ -31,8 +34,9 @@ type Universe struct {
 	URLPaths    []string
 	// Variables may contain a *, which accesses fill in.
 	Variables, Syscalls, Secrets []string
-	// Approve lets rules require approval, and NoSystem lets a policy drop the system base.
-	Approve, NoSystem bool
+	// Approve lets rules require approval, NoSystem lets a policy drop the system base, and Undo lets it
+	// have undo and a disk quota.
+	Approve, NoSystem, Undo bool
 }
 
 // Default is a universe for tests of decisions. A test that runs real sandboxes
@@ -42,6 +46,7 @@ func Default() Universe {
 		Roots:    []string{"./", "./", "./", "~/", "/", "/tmp/", "/usr/bin/", "/home/user/"},
 		Names:    []string{"a", "b", "ab"},
 		Globs:    []string{"*", "**", "a*", "*b"},
+		Guards:   []policy.PathKind{policy.PathBlank, policy.PathExcept, policy.PathApprove, policy.PathGit},
 		Programs: []string{"a", "ab", "./a/b", "/usr/bin/b"},
 		HostPatterns: []string{
 			"a.example.com", "a.example.com", "*.example.com", "*.a.example.com", "example.com", "*", "localhost",
@@ -61,7 +66,7 @@ func Default() Universe {
 		Variables:   []string{"A", "AB", "A*", "*B", "*", "LANG"},
 		Syscalls:    []string{"ptrace", "bpf", "chmod", "fchmodat"},
 		Secrets:     []string{"AB", "KEY"},
-		Approve:     true, NoSystem: true,
+		Approve:     true, NoSystem: true, Undo: true,
 	}
 }
 
@@ -145,12 +150,19 @@ func (u Universe) add(t *rapid.T, p *policy.Policy) {
 		when(u.Syscalls != nil, "syscall"),
 		when(u.Ports != nil, "listen"),
 		when(u.NoSystem, "system"),
+		when(u.Undo, "undo"),
 		when(true, "capability"))
 	switch pick(t, kinds) {
 	case "grant":
 		p.Paths = append(p.Paths, policy.PathRule{Kind: pick(t, grants), Path: u.path(t, u.Names, 0, 2)})
 	case "guard":
-		p.Paths = append(p.Paths, policy.PathRule{Kind: pick(t, []policy.PathKind{policy.PathDeny, policy.PathProtect}), Path: u.guard(t)})
+		u.addGuard(t, p)
+	case "undo":
+		if rapid.Bool().Draw(t, "quota") {
+			p.Quotas = map[policy.QuotaName]policy.Limit{policy.QuotaDisk: {Value: 1 << 30, Text: "1GiB"}}
+		} else {
+			p.Undo = &policy.Undo{Keep: pick(t, []time.Duration{time.Hour, 24 * time.Hour}), Size: pick(t, []int64{1 << 20, 1 << 30})}
+		}
 	case "socket":
 		p.Network.Sockets = append(p.Network.Sockets, policy.SocketRule{Path: u.path(t, u.Names, 1, 2)})
 	case "egress":
@@ -183,6 +195,23 @@ func (u Universe) add(t *rapid.T, p *policy.Policy) {
 	case "system":
 		p.NoSystem = !p.NoSystem
 	}
+}
+
+func (u Universe) addGuard(t *rapid.T, p *policy.Policy) {
+	rule := policy.PathRule{Kind: pick(t, []policy.PathKind{policy.PathDeny, policy.PathProtect})}
+	if u.Guards != nil && rapid.Bool().Draw(t, "other kind") {
+		rule.Kind = pick(t, u.Guards)
+	}
+	if rule.Kind == policy.PathGit {
+		rule.Path = u.path(t, slices.DeleteFunc(slices.Clone(u.Names), func(name string) bool { return name == ".git" }), 0, 1)
+	} else {
+		rule.Path = u.guard(t)
+	}
+	if slices.Contains(u.Guards, policy.PathExcept) && oneIn(t, 4) {
+		// The entry is a parent's.
+		rule.Scope = 1
+	}
+	p.Paths = append(p.Paths, rule)
 }
 
 func (u Universe) addEgress(t *rapid.T, p *policy.Policy) {

@@ -100,7 +100,7 @@ func ExamplePath(dir string, patterns []string) string {
 	return dir
 }
 
-// GuardedAccess finds an access that only the guard g denies. open reports whether the export
+// GuardedAccess finds an access that only g, one of [Recorder.Guards], denies. open reports whether the export
 // would allow a right at a path if there were no guards. tops are the directories at which
 // that answer can change.
 func (rec *Recorder) GuardedAccess(g policy.Guard, roots []string, open func(abs string, right policy.Rights) bool) (policy.Access, bool) {
@@ -120,7 +120,7 @@ func (rec *Recorder) GuardedAccess(g policy.Guard, roots []string, open func(abs
 			return a, false
 		}
 		// If another guard takes precedence here, that guard reports the gap.
-		found := rec.Decider.Tree().At(abs).Guard()
+		found := rec.guardTree().At(abs).Guard()
 		return a, found != nil && found.Kind == g.Kind && found.Path == g.Path
 	}
 	if a, ok := try(base, globs); ok {

@@ -25,6 +25,7 @@ func (rec *Recorder) Quotas(connected bool, enforced ...policy.QuotaName) {
 // SupervisorFeatures records the features that only sbxc's supervisor provides, and that every
 // export therefore lacks.
 func (rec *Recorder) SupervisorFeatures() {
+	rec.brokerFeatures()
 	p := rec.Policy
 	if in := p.Input; in != nil && (in.MaxSize != nil && !in.MaxSize.Unlimited || in.Schema != "" || len(in.Reject) > 0) {
 		rec.Gap(export.Input, "only sbxc run checks input", in.Origin, "take input that the policy rejects")

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
@@ -16,6 +17,12 @@ type Recorder struct {
 	Policy  *policy.Policy
 	Layout  policy.Layout
 	Decider *policy.Decider
+
+	guards func() []policy.Guard
+	// guardTree has the result of guards, which includes no except entry.
+	guardTree func() *policy.Tree
+	// exceptions has the first except entry of each scope.
+	exceptions map[int]policy.PathRule
 
 	gaps, losses differenceSet
 	notes        []string
@@ -60,7 +67,15 @@ func (c *differenceSet) sorted() []export.Difference {
 
 // New returns an empty recorder.
 func New(p *policy.Policy, layout policy.Layout) *Recorder {
-	return &Recorder{Policy: p, Layout: layout, Decider: p.Decider(layout)}
+	rec := &Recorder{Policy: p, Layout: layout, Decider: p.Decider(layout), exceptions: map[int]policy.PathRule{}}
+	for _, rule := range slices.Backward(p.Paths) {
+		if rule.Kind == policy.PathExcept {
+			rec.exceptions[rule.Scope] = rule
+		}
+	}
+	rec.guards = sync.OnceValue(rec.lowerGuards)
+	rec.guardTree = sync.OnceValue(func() *policy.Tree { return policy.Arrange(layout, p.Grants(), rec.guards()) })
+	return rec
 }
 
 // Result returns the files together with everything recorded.

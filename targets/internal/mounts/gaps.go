@@ -54,7 +54,7 @@ func (p *Plan) recordGuards() {
 	for i, m := range p.Mounts {
 		roots[i] = m.Path
 	}
-	for _, g := range rec.Policy.Guards() {
+	for _, g := range rec.Guards() {
 		// Guards from presets, and implicit guards, apply only to the host's files.
 		explicit := g.Why == "" && !g.Origin.FromPreset()
 		open := func(abs string, right policy.Rights) bool {
@@ -65,10 +65,8 @@ func (p *Plan) recordGuards() {
 			}
 			return (m.Kind == Bind || m.Kind == Scratch && explicit) && (right == policy.MayRead || m.Writable())
 		}
-		if feature := gaps.FeatureOf(g); feature == export.Globs {
-			if witness, found := rec.GuardedAccess(g, roots, open); found {
-				rec.GapIfDenied(feature, "a mount covers one path, and does not support globs", g.Origin, witness)
-			}
+		if gaps.FeatureOf(g) == export.Globs {
+			rec.GlobGap(g, "a mount covers one path, and does not support globs", roots, open)
 			continue
 		}
 		// The path needs a mask even if the gap is reported for a stronger glob guard.

@@ -66,7 +66,7 @@ type Plan struct {
 // Arrange plans the mounts, and records how they differ from the policy.
 func Arrange(rec *gaps.Recorder, target Target) *Plan {
 	p := &Plan{recorder: rec, target: target, byPath: map[string]Mount{}}
-	tree := policy.Arrange(rec.Layout, p.grants(), rec.Policy.Guards())
+	tree := rec.Tree(p.grants())
 	for _, region := range tree.Regions() {
 		p.addMount(region)
 	}
