@@ -17,9 +17,6 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// lineWidth is the length above which a list is written with one entry per line.
-const lineWidth = 90
-
 // draft is the text of a policy under construction. Its lists may be shared
 // with an earlier draft, so they are replaced and never changed in place.
 type draft struct {
@@ -106,15 +103,7 @@ func attribute[S ~string](name string, list []S) string {
 	if len(list) == 0 {
 		return ""
 	}
-	text := suggest.List(list)
-	if len(text) > lineWidth {
-		text = "[\n"
-		for _, entry := range list {
-			text += hclquote.Quote(string(entry)) + ",\n"
-		}
-		text += "]"
-	}
-	return name + " = " + text + "\n"
+	return name + " = " + suggest.WrappedList(list) + "\n"
 }
 
 // shorten puts capabilities in the manual's order, with shorthands where they fit.

@@ -87,7 +87,7 @@ func (s *Session) toolchainPresets() (presets []*policy.Policy) {
 // stop the command before all of its needs are observed.
 func (s *Session) relaxedBase() *policy.Policy {
 	p := *s.Base
-	p.Programs, p.NoSystem, p.Tests, p.Paths = nil, false, nil, nil
+	p.Programs, p.NoSystem, p.Tests, p.Paths, p.Undo = nil, false, nil, nil, nil
 	if p.Isolation != policy.Wasm {
 		p.Isolation = policy.Process
 	}
@@ -99,8 +99,10 @@ func (s *Session) relaxedBase() *policy.Policy {
 	}
 	for _, rule := range s.Base.Paths {
 		switch rule.Kind {
-		case policy.PathDeny, policy.PathProtect:
+		case policy.PathDeny, policy.PathBlank, policy.PathProtect:
 			p.Paths = append(p.Paths, anchored(rule, with(granted, "./"))...)
+		case policy.PathExcept, policy.PathGit:
+			p.Paths = append(p.Paths, rule)
 		case policy.PathScratch, policy.PathState:
 			rule.Path = s.realPath(rule.Path)
 			p.Paths = append(p.Paths, rule)
@@ -116,7 +118,7 @@ func anchored(rule policy.PathRule, grants []policy.Path) (rules []policy.PathRu
 		return []policy.PathRule{rule}
 	}
 	for _, grant := range grants {
-		rules = append(rules, policy.PathRule{Kind: rule.Kind, Path: policy.Path(strings.TrimSuffix(string(grant), "/")+"/") + rule.Path, Origin: rule.Origin})
+		rules = append(rules, policy.PathRule{Kind: rule.Kind, Path: policy.Path(strings.TrimSuffix(string(grant), "/")+"/") + rule.Path, Origin: rule.Origin, Scope: rule.Scope})
 	}
 	return rules
 }
@@ -150,6 +152,8 @@ func (s *Session) hideCaches(preset *policy.Policy) (rules []policy.PathRule) {
 func (s *Session) guards() (rules []policy.PathRule) {
 	for _, rule := range s.presets[secretsPreset].Paths {
 		if fixed, _ := rule.Path.Fixed(); s.Base == nil || fixed != "" && !s.baseGrantsWithin(fixed) {
+			// The base's except entries must not lift it.
+			rule.Scope = -1
 			rules = append(rules, anchored(rule, []policy.Path{"./"})...)
 		}
 	}

@@ -29,6 +29,12 @@ func (p plan) render() []byte {
 	if read != nil {
 		paths += "read = " + suggest.List(read) + "\n"
 	}
+	paths += `
+# These files read as empty, so a program that loads them still starts.
+blank = ["**/.env", "**/.env.*"]
+
+# Dependencies, and files that git tracks, hold no secrets of yours. They are not searched at launch.
+except = ` + suggest.WrappedList(p.except) + "\n"
 	var b bytes.Buffer
 	fmt.Fprintf(&b, `# What is not granted here is denied.
 #   sbxc run %[1]s -- %[2]s
@@ -61,6 +67,13 @@ processes = %d
 open_files = 8192
 file_size = "2GiB"
 scratch = "2GiB"
+disk = "20GiB"
+}
+
+# sbxc changes lists what a run changed, and sbxc undo restores it.
+undo {
+keep = "7d"
+size = "2GiB"
 }
 
 # sbxc test checks these claims, so that a later edit cannot undo them unnoticed.

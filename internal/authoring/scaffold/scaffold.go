@@ -34,20 +34,22 @@ type toolchain struct {
 	markers [][2]string
 	// memory, in GiB, and processes are quotas that suit a build and its tests.
 	memory, processes int
-	settings          func(ctx context.Context, dir string) registries
+	// dependencies are the directories that hold other people's code, besides node_modules.
+	dependencies []string
+	settings     func(ctx context.Context, dir string) registries
 }
 
 var toolchains = []toolchain{
-	{"go", [][2]string{{"go.mod", "go test ./..."}, {"go.work", "go test work"}}, 4, 1024, goSettings},
-	{"node", [][2]string{{"package.json", "npm test"}}, 4, 1024, nodeSettings},
+	{"go", [][2]string{{"go.mod", "go test ./..."}, {"go.work", "go test work"}}, 4, 1024, []string{"./vendor"}, goSettings},
+	{"node", [][2]string{{"package.json", "npm test"}}, 4, 1024, nil, nodeSettings},
 	{"python", [][2]string{
 		{"pyproject.toml", "python3 -m pytest"}, {"setup.py", "python3 -m pytest"}, {"setup.cfg", "python3 -m pytest"},
 		{"requirements.txt", "python3 -m pytest"}, {"Pipfile", "python3 -m pytest"},
-	}, 4, 1024, pythonSettings},
-	{"rust", [][2]string{{"Cargo.toml", "cargo test"}}, 8, 2048, rustSettings},
+	}, 4, 1024, []string{"./.venv", "./venv"}, pythonSettings},
+	{"rust", [][2]string{{"Cargo.toml", "cargo test"}}, 8, 2048, []string{"./target"}, rustSettings},
 	{"java", [][2]string{
 		{"gradlew", "./gradlew test"}, {"pom.xml", "mvn test"}, {"build.gradle", "gradle test"}, {"build.gradle.kts", "gradle test"},
-	}, 8, 2048, javaSettings},
+	}, 8, 2048, nil, javaSettings},
 }
 
 // Write creates a policy in a project's directory, unless one exists.
@@ -84,7 +86,7 @@ type plan struct {
 	name, command     string
 	memory, processes int
 	found             []detected
-	notes             []string
+	except, notes     []string
 }
 
 // detected is a toolchain that the project uses.
@@ -95,6 +97,7 @@ type detected struct {
 
 func inspect(ctx context.Context, dir string) plan {
 	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024}
+	p.except = []string{"**/node_modules", "**/" + dotenvTemplate}
 	for _, t := range toolchains {
 		i := slices.IndexFunc(t.markers, func(marker [2]string) bool {
 			_, err := os.Stat(filepath.Join(dir, marker[0]))
@@ -107,12 +110,14 @@ func inspect(ctx context.Context, dir string) plan {
 			p.command = t.markers[i][1]
 		}
 		p.memory, p.processes = max(p.memory, t.memory), max(p.processes, t.processes)
+		p.except = append(p.except, t.dependencies...)
 		r := t.settings(ctx, dir)
 		if len(r.servers) == 0 {
 			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; fill in the commented egress %q", t.name, t.name+"-packages"))
 		}
 		p.found, p.notes = append(p.found, detected{t.name, r}), append(p.notes, r.notes...)
 	}
+	p.exceptTrackedDotenv(ctx, dir)
 	if p.found == nil {
 		p.command = "make"
 		p.notes = append(p.notes, "found no Go, Node, Python, Rust or Java project here, so the policy has only the system's programs")

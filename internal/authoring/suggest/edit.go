@@ -63,6 +63,22 @@ func List[S ~string](words []S) string {
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
+// lineWidth is the length above which a list is written with one entry per line.
+const lineWidth = 90
+
+// WrappedList is like [List], but gives each word a line if the list is long.
+func WrappedList[S ~string](words []S) string {
+	text := List(words)
+	if len(text) > lineWidth {
+		text = "[\n"
+		for _, word := range words {
+			text += hclquote.Quote(string(word)) + ",\n"
+		}
+		text += "]"
+	}
+	return text
+}
+
 // Attributes returns the lines of an egress block, without those that have default values.
 func Attributes(e *policy.Egress) []string {
 	var hosts, ports []string

@@ -17,9 +17,12 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 		fmt.Fprintf(w, "  %-9s %s\n", label, plain.Line(fmt.Sprintf(format, args...)))
 	}
 	verdict := string(decision.Effect)
-	if decision.Guarded {
+	switch {
+	case decision.Guarded:
 		verdict += " (guarded)"
-	} else if decision.Effect == policy.Deny {
+	case decision.Cause == policy.CausePathGitContent:
+		verdict += " (unless harmless)"
+	case decision.Effect == policy.Deny:
 		verdict += " (always)"
 	}
 	fmt.Fprintf(w, "%s: %s\n", verdict, plain.Line(access.String()))
@@ -38,6 +41,12 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 	row("layers", "%s", strings.Join(layers, ", "))
 	if decision.Guarded {
 		row("note", "guarded: enforced for paths that exist at launch, and after a short delay for paths that the host creates later")
+	}
+	if decision.Cause == policy.CausePathBlank && access.Verb == policy.Read {
+		row("note", "a blank file can be opened, and reads as empty")
+	}
+	if decision.Cause == policy.CausePathGitContent {
+		row("note", "git init, git clone and git remote add work; a setting that names a command is refused")
 	}
 	if decision.Private {
 		row("note", "the path is private to the sandbox; it is not the host's file of that name")

@@ -38,7 +38,7 @@ func For(decider *policy.Decider, access policy.Access) (Edit, error) {
 		}
 		if decision.Cause == policy.CauseUngranted || decision.Cause == policy.CausePrograms {
 			d.grant(access)
-		} else {
+		} else if !d.except(access, decision) {
 			d.removeDenial(decision)
 		}
 		if len(d.edit.Steps) == before {
@@ -98,7 +98,7 @@ func (d *draft) removeDenial(decision policy.Decision) {
 		return found
 	}
 	d.Paths = without(d.Paths, func(r policy.PathRule) bool {
-		return (r.Kind == policy.PathDeny || r.Kind == policy.PathProtect) && caused(r.Origin, "paths."+string(r.Kind), string(r.Path))
+		return caused(r.Origin, "paths."+string(r.Kind), string(r.Path))
 	})
 	d.Network.Deny = without(d.Network.Deny, func(r policy.HostRule) bool { return caused(r.Origin, "network.deny", string(r.Pattern)) })
 	d.Syscalls.Deny = without(d.Syscalls.Deny, func(r policy.SyscallRule) bool { return caused(r.Origin, "syscalls.deny", r.Name) })

@@ -20,6 +20,8 @@ import (
 type source struct {
 	lists  map[string][]string
 	blocks string
+	// after follows the policy in its file.
+	after string
 }
 
 const secretsList = `the egress of secret "KEY"`
@@ -43,7 +45,7 @@ func (s source) load(t *testing.T) *policy.Decider {
 		}
 	}
 	path := filepath.Join(t.TempDir(), "a.sbx")
-	if err := os.WriteFile(path, []byte(text+"}\n"), 0o644); err != nil {
+	if err := os.WriteFile(path, []byte(text+"}\n"+s.after), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	file, err := lang.Load(path, lang.Options{})
@@ -66,12 +68,16 @@ func (s source) apply(steps ...Step) source {
 			lists[step.List] = with(lists[step.List], step.Entry)
 		}
 	}
-	return source{lists, s.blocks}
+	return source{lists, s.blocks, s.after}
 }
 
 var sources = map[string]source{
 	"empty":  {},
 	"static": {blocks: "system = false"},
+	"excepted": {lists: map[string][]string{
+		"capabilities": {"full_file"}, "paths.write": {"./"}, "paths.git": {"./"},
+		"paths.blank": {"**/*.pem", "./a.txt"}, "paths.protect": {"./*/lock"}, "paths.except": {"./src"},
+	}},
 	"guarded": {
 		lists: map[string][]string{
 			"extends": {"std/secrets", "std/repo"}, "capabilities": {"file_read", "file_write", "network_read"}, "programs": {"git"},
@@ -129,6 +135,27 @@ func checkEdit(t *testing.T, s source, decider *policy.Decider, access policy.Ac
 		if got := s.apply(slices.Delete(slices.Clone(edit.Steps), i, i+1)...).load(t).Decide(access); got.Effect == policy.Allow {
 			t.Errorf("%q works without %q", edit, step)
 		}
+	}
+}
+
+func TestExceptIsOfferedWhereItIsNarrowerAndWorks(t *testing.T) {
+	s := source{lists: map[string][]string{
+		"extends": {"std/secrets", "std/repo"}, "capabilities": {"full_file"}, "paths.write": {"./"}, "paths.blank": {"**/.env"}, "paths.deny": {"./keys"},
+	}}
+	for text, want := range map[string]string{
+		"read ./a/.env":              `add "./a/.env" to paths.except`,
+		"write ./.vscode/tasks.json": `add "./.vscode" to paths.except`,
+		"read ./keys/a":              `remove "./keys" from paths.deny`,
+		"read ./a*/.env":             `remove "**/.env" from paths.blank`,
+	} {
+		if edit, err := For(s.load(t), parse(t, text)); err != nil || !strings.HasPrefix(edit.String(), want) {
+			t.Errorf("%s gets %q, %v; want %q", text, edit, err, want)
+		}
+	}
+	child := source{lists: map[string][]string{"extends": {"parent"}, "capabilities": {"file_read"}, "paths.read": {"./"}}}
+	child.after = `policy "parent" { extends = ["std/secrets"] }`
+	if edit, err := For(child.load(t), parse(t, "read ./.env")); err != nil || !strings.HasPrefix(edit.String(), `remove "std/secrets"`) {
+		t.Errorf("a parent's denial gets %q, %v", edit, err)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/base/units"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/ebpf"
 	"github.com/sbxc/sbxc/targets/nftables"
 	"github.com/sbxc/sbxc/targets/seccomp"
@@ -63,9 +65,9 @@ func Write(w io.Writer, b *bundle.Bundle, arch bundle.Arch) error {
 }
 
 func (p printer) summary(b *bundle.Bundle) {
-	policy := b.Manifest.Policy
-	fmt.Fprintf(p.out, "Policy %q\n", policy.Name)
-	p.row("source", policy.Origin.String())
+	source := b.Manifest.Policy
+	fmt.Fprintf(p.out, "Policy %q\n", source.Name)
+	p.row("source", source.Origin.String())
 	p.row("format", fmt.Sprint(b.Manifest.Format))
 	p.row("digest", b.Digest())
 	if _, signature := b.Signed(); signature != nil {
@@ -73,8 +75,14 @@ func (p printer) summary(b *bundle.Bundle) {
 	} else {
 		p.row("signature", "none")
 	}
-	p.row("isolation", string(policy.Isolation))
-	for _, variable := range policy.Variables {
+	p.row("isolation", string(source.Isolation))
+	if undo := source.Undo; undo != nil {
+		p.row("undo", fmt.Sprintf("keep %s, size %s", units.Duration(undo.Keep), units.Size(undo.Size)))
+	}
+	if disk, stated := source.Quotas[policy.QuotaDisk]; stated {
+		p.row("quota.disk", disk.Text)
+	}
+	for _, variable := range source.Variables {
 		p.row("var."+variable.Name, variable.Value)
 	}
 }
@@ -90,7 +98,11 @@ func (p printer) files(plan bundle.FilePlan) {
 	}
 	p.heading("Guards (manifest.json)")
 	for _, guard := range plan.Guards {
-		p.row(string(guard.Kind), string(guard.Path), strings.TrimSpace(guard.Origin.String()+" "+guard.Why))
+		inherited := ""
+		if guard.Scope != 0 {
+			inherited = fmt.Sprint("parent ", guard.Scope)
+		}
+		p.row(string(guard.Kind), string(guard.Path), strings.TrimSpace(guard.Origin.String()+" "+guard.Why), inherited)
 	}
 	p.heading("Programs (manifest.json)")
 	switch {
