@@ -10,25 +10,25 @@ import (
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
 
-// These steps are the test's own, and never reach the driver.
-const (
-	// restart ends the run, and starts another on the same tree.
-	restart = "restart"
-	// hostWrite replaces a file from outside, as an editor does.
-	hostWrite = "host-write"
-)
+// operations lists the steps to draw. A repeated name is drawn more often.
+var operations = strings.Fields(`open open open open open open open open open open open open read write write write mmap
+	mkdir mkdir mkdir mkdir mknod unlink unlink rmdir rename rename rename rename exchange exchange link link flink
+	symlink symlink symlink chmod chmod fchmod chown fchown truncate truncate ftruncate fallocate utimes futimes
+	setxattr setxattr lsetxattr fsetxattr removexattr fremovexattr access chdir chdir umask`)
 
-// operations lists the calls to draw. A repeated name is drawn more often.
-var operations = strings.Fields(`open open open open open open write write mkdir mkdir unlink rmdir rename rename exchange link flink
-	symlink symlink chmod fchmod chown fchown truncate ftruncate utimes futimes setxattr lsetxattr fsetxattr removexattr fremovexattr
-	access chdir umask ` + hostWrite)
+// hostOperations are drawn once in hostInterval steps.
+var hostOperations = []string{hostReplace, hostReplace, hostAppend, hostRemove, hostChgrp, hostChgrp, hostRestore, hostRestore}
+
+const hostInterval = 40
 
 // generator draws sequences. A path that starts with $TREE is absolute.
 type generator struct {
 	*rand.Rand
 	// paths are the likely paths, and names are what random paths are made of.
 	paths, names []string
-	races        bool
+	// hostSwaps are the names that the host may exchange during a call. Without them no race is drawn.
+	hostSwaps  []string
+	operations []string
 }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -37,7 +37,7 @@ func (g generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
 func (g generator) relativePath() string {
 	name := pick(g, g.paths...)
-	switch g.IntN(12) {
+	switch g.IntN(16) {
 	case 0, 1:
 		return pick(g, g.names...)
 	case 2, 3:
@@ -62,14 +62,14 @@ func (g generator) path() string {
 func (g generator) slot() int { return 1 + g.IntN(call.Slots) }
 
 func (g generator) directory() int {
-	if g.oneIn(5) {
+	if g.oneIn(8) {
 		return g.slot()
 	}
 	return 0
 }
 
 func (g generator) mode() int {
-	return pick(g, 0o755, 0o755, 0o777, 0o700, 0o1777, 0o644, 0o555, 0o300, 0)
+	return pick(g, 0o755, 0o755, 0o777, 0o700, 0o1777, 0o2755, 0o644, 0o555, 0o300, 0)
 }
 
 func (g generator) openFlags() int {
@@ -90,7 +90,7 @@ func (g generator) call(op string) call.Call {
 	switch op {
 	case "open":
 		c.Flags, c.Value, c.Into = g.openFlags(), g.mode(), g.slot()
-	case "mkdir", "chmod", "fchmod":
+	case "mkdir", "mknod", "chmod", "fchmod":
 		c.Value = g.mode()
 	case "rename":
 		c.At2, c.Path2, c.Flags = g.directory(), g.path(), pick(g, 0, 0, unix.RENAME_NOREPLACE)
@@ -108,50 +108,73 @@ func (g generator) call(op string) call.Call {
 		c.Value, c.Flags = g.IntN(64), pick(g, 0, 0, unix.XATTR_CREATE, unix.XATTR_REPLACE)
 	case "write", "truncate", "ftruncate":
 		c.Value = g.IntN(64)
+	case "fallocate":
+		c.Value, c.Flags = g.IntN(64), pick(g, 0, unix.FALLOC_FL_KEEP_SIZE)
+	case "bind":
+		return call.Call{Op: op, Path: g.relativePath()}
 	case "access":
 		c.Value, c.Flags = pick(g, unix.W_OK, unix.W_OK, unix.R_OK|unix.W_OK, unix.F_OK), pick(g, 0, unix.AT_EACCESS, unix.AT_SYMLINK_NOFOLLOW)
 	case "chdir":
 		c.Path = pick(g, c.Path, "$TREE", "$TREE")
 	case "umask":
 		return call.Call{Op: op, Value: pick(g, 0, 0o022, 0o077)}
-	case hostWrite:
-		return call.Call{Op: op, Path: pick(g, g.paths...), Value: g.IntN(64)}
 	}
 	switch {
-	case op == "write" || strings.HasPrefix(op, "f"):
+	case op == "read" || op == "write" || op == "mmap" || strings.HasPrefix(op, "f"):
 		c.At, c.Path = g.slot(), ""
 	case (op == "chown" || op == "utimes") && g.oneIn(6):
 		c.At, c.Path, c.Flags = g.slot(), "", unix.AT_EMPTY_PATH
-	case g.races && g.oneIn(12):
-		// A half-written absolute path could name any directory, so these are relative.
-		c.Path, c.Decoy = strings.TrimPrefix(g.relativePath(), "/"), strings.TrimPrefix(pick(g, g.paths...), "/")
-		c.Race = pick(g, call.Buffer, call.Name)
+	case g.hostSwaps != nil && g.oneIn(20):
+		g.addRace(&c)
 	}
 	c.Legacy = c.At == 0 && c.At2 == 0 && g.oneIn(3)
 	return c
 }
 
-// sequence draws the steps of three runs on one tree.
-func (g generator) sequence(length int) (steps []call.Call) {
-	for len(steps) < length {
-		if n := len(steps); n == length/4 || n == length/2 {
-			steps = append(steps, call.Call{Op: restart})
-		} else if op := pick(g, operations...); !slices.Contains(strings.Split(*without, ","), op) {
-			steps = append(steps, g.call(op))
-		}
+func (g generator) addRace(c *call.Call) {
+	c.Race = pick(g, call.Buffer, call.Buffer, call.Name, call.Name, call.Host)
+	// No broker can tell what a rename or a link will move while the host swaps its source.
+	if c.Race == call.Host && !slices.Contains([]string{"rename", "exchange", "link"}, c.Op) {
+		c.At, c.Path, c.Decoy = 0, pick(g, g.hostSwaps...)+pick(g, "", "", "/x", "/p"), pick(g, g.hostSwaps...)
+		return
+	} else if c.Race == call.Host {
+		c.Race = call.Buffer
 	}
-	return steps
+	// A half-written absolute path could name any directory, so these are relative.
+	c.Path, c.Decoy = strings.TrimPrefix(g.relativePath(), "/"), strings.TrimPrefix(pick(g, g.paths...), "/")
 }
 
-// shorten removes steps for as long as the sequence still fails, and returns the last failure.
-func shorten(steps []call.Call, failure error, try func([]call.Call) error) ([]call.Call, error) {
-	for size := len(steps) / 2; size > 0; size /= 2 {
-		for end := len(steps); end > 0; end -= size {
-			shorter := slices.Delete(slices.Clone(steps), max(end-size, 0), end)
-			if err := try(shorter); err != nil {
-				steps, failure = shorter, err
+// sequence is some runs on one tree, under one policy.
+type sequence struct {
+	variant variant
+	steps   []call.Call
+}
+
+// runLengths are the numbers of steps in the runs of a sequence. A launch costs as much as hundreds of steps.
+var runLengths = []int{100, 500, 1400}
+
+// draw returns the sequence that a seed stands for.
+func (g generator) draw(seed uint64) sequence {
+	g.Rand = rand.New(rand.NewPCG(seed, 0))
+	s := sequence{variant: variants[seed%uint64(len(variants))]}
+	for n, i := range g.Perm(len(runLengths)) {
+		end := len(s.steps) + runLengths[i]
+		if n > 0 {
+			s.steps = append(s.steps, call.Call{Op: restart})
+		}
+		for len(s.steps) < end {
+			step := g.call(pick(g, g.operations...))
+			if g.oneIn(hostInterval) {
+				step = call.Call{Op: pick(g, hostOperations...), Path: pick(g, g.paths...), Value: g.IntN(64)}
+			}
+			// The working directory is often among those that a restore has just removed.
+			if n := len(s.steps); n > 0 && s.steps[n-1].Op == hostRestore && !g.oneIn(4) {
+				step = call.Call{Op: "chdir", Path: "$TREE"}
+			}
+			if !slices.Contains(strings.Split(*without, ","), step.Op) {
+				s.steps = append(s.steps, step)
 			}
 		}
 	}
-	return steps, failure
+	return s
 }

@@ -3,108 +3,97 @@
 package sequences
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"os"
-	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
-	"github.com/sbxc/sbxc/test/sequences/call"
 )
 
 var (
-	stepCount = flag.Int("steps", 1500, "the number of steps, for each test and user")
+	stepCount = flag.Int("steps", 8000, "the number of steps, for each test and user")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")
-	without   = flag.String("without", "", "calls to leave out, separated by commas")
+	without   = flag.String("without", "", "steps to leave out, separated by commas")
 	failures  = flag.Int("failures", 1, "stop after this many sequences have failed")
+	shortenIn = flag.Duration("shorten", 30*time.Second, "how long to spend on shortening a sequence that failed")
 )
-
-const sequenceLength = 150
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-// driverPath returns the driver, which is linked statically so that it runs in an empty root.
-func driverPath(t testing.TB) string { return lab.Build(t, "test/sequences/driver", "CGO_ENABLED=0") }
+// variant is the part of a policy that differs from one sequence to the next.
+type variant struct{ name, blocks string }
+
+// The broker tells undo and the disk quota of each change, and neither may alter its outcome.
+var variants = []variant{
+	{"plain", ""},
+}
+
+// subject is something that sequences are tried on.
+type subject struct {
+	generator
+	// try runs a sequence on a new tree. It counts each step that it has taken.
+	try func(sequence, *tally) error
+}
 
 // eachUser runs a test as root and as an ordinary user.
 func eachUser(t *testing.T, test func(*testing.T, *lab.Box)) {
-	if os.Geteuid() != 0 {
-		lab.Skip(t, "this test needs root, to inspect files of any mode")
-	}
+	needRoot(t)
 	lab.EachUser(t, test)
 }
 
-// trySequences draws sequences, and reports the shortest form of each that fails.
-func trySequences(t *testing.T, g generator, try func([]call.Call) error) {
-	failed := 0
-	for n := 0; n*sequenceLength < *stepCount && failed < *failures; n++ {
-		seed := *firstSeed + uint64(n)
-		g.Rand = rand.New(rand.NewPCG(seed, 0))
-		steps := g.sequence(sequenceLength)
-		if err := try(steps); err != nil {
+func needRoot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		lab.Skip(t, "this test needs root, to inspect files of any mode")
+	}
+}
+
+// check tries sequences for some steps, and reports the shortest form of each that fails.
+func (s subject) check(t *testing.T, steps int) *tally {
+	counts, began, failed := newTally(), time.Now(), 0
+	for seed := *firstSeed; counts.steps < steps && failed < *failures; seed++ {
+		drawn, before := s.draw(seed), counts.steps
+		if err := s.try(drawn, counts); err != nil {
 			failed++
-			steps, err = shorten(steps, err, try)
+			drawn.steps = drawn.steps[:min(len(drawn.steps), counts.steps-before+1)]
+			drawn, err = s.shorten(drawn, err)
 			var text strings.Builder
-			for _, step := range steps {
+			for _, step := range drawn.steps {
 				fmt.Fprintf(&text, "\n%v", step)
 			}
-			t.Errorf("seed %d: %v, in:%s", seed, err, &text)
+			t.Errorf("seed %d, policy %q: %v, in:%s", seed, drawn.variant.name, err, &text)
 		}
 	}
+	t.Logf("%d steps in %v:\n%v", counts.steps, time.Since(began).Round(100*time.Millisecond), counts)
+	return counts
 }
 
-// run is a running driver.
-type run struct {
-	cmd    *exec.Cmd
-	tree   string
-	in     io.WriteCloser
-	out    *json.Decoder
-	stderr strings.Builder
-	limit  *time.Timer
-}
-
-// start starts a driver, and waits until it is ready.
-func start(t testing.TB, cmd *exec.Cmd, tree string) (*run, error) {
-	in, err := cmd.StdinPipe()
-	lab.Check(t, err)
-	out, err := cmd.StdoutPipe()
-	lab.Check(t, err)
-	r := &run{cmd: cmd, tree: tree, in: in, out: json.NewDecoder(out)}
-	cmd.Stderr = &r.stderr
-	lab.Check(t, cmd.Start())
-	r.limit = time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() })
-	_, err = r.receive()
-	return r, err
-}
-
-func (r *run) do(c call.Call) (call.Result, error) {
-	c.Path, c.Path2 = strings.Replace(c.Path, "$TREE", r.tree, 1), strings.Replace(c.Path2, "$TREE", r.tree, 1)
-	_ = json.NewEncoder(r.in).Encode(c) // If the driver has ended, receive says why.
-	return r.receive()
-}
-
-func (r *run) receive() (result call.Result, err error) {
-	if err := r.out.Decode(&result); err != nil {
-		return result, fmt.Errorf("the driver did not answer (%w): %w", err, r.stop())
+// firstFailure returns the failure that sequences find within some steps, if any, and the steps that it took.
+func (s subject) firstFailure(limit int) (steps int, failure error) {
+	counts := newTally()
+	for seed := *firstSeed; counts.steps < limit && failure == nil; seed++ {
+		failure = s.try(s.draw(seed), counts)
 	}
-	return result, nil
+	return counts.steps, failure
 }
 
-// stop ends the run. It does nothing if the run has ended.
-func (r *run) stop() error {
-	if r.cmd.ProcessState != nil {
-		return nil
+// shorten removes steps for as long as the sequence still fails, and returns the last failure.
+func (s subject) shorten(failing sequence, failure error) (sequence, error) {
+	deadline := time.Now().Add(*shortenIn)
+	for size := len(failing.steps); size > 1; {
+		size = (min(size, len(failing.steps)) + 1) / 2
+		for start := 0; start < len(failing.steps) && time.Now().Before(deadline); {
+			shorter := failing
+			shorter.steps = slices.Delete(slices.Clone(failing.steps), start, min(start+size, len(failing.steps)))
+			if err := s.try(shorter, newTally()); err != nil {
+				failing, failure = shorter, err
+			} else {
+				start += size
+			}
+		}
 	}
-	defer r.limit.Stop()
-	_ = r.in.Close() // Wait reports a driver that failed.
-	if err := r.cmd.Wait(); err != nil {
-		return fmt.Errorf("%w: %s", err, &r.stderr)
-	}
-	return nil
+	return failing, failure
 }

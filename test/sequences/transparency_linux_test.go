@@ -16,18 +16,60 @@ import (
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
 
+// No drawn path matches these entries. They have the workspace brokered, walked and watched.
+const idleGuards = `
+protect = ["./irrelevant"]`
+
 var ordinaryPaths = generator{
-	names: strings.Fields("a b c x y"),
-	paths: strings.Fields("a a b b c c x x y y a/x a/y a/b a/b/x b/x c/x to-a to-x to-a/x dangling loop ."),
+	operations: operations,
+	names:      strings.Fields("a b c x y"),
+	paths:      strings.Fields("a a b b c c x x y y a/x a/y a/b a/b/x b/x c/x to-a to-x to-a/x dangling loop ."),
 }
 
 // side is one of two equal trees: the one that a sandbox works on, or the one that a plain
 // process does.
 type side struct {
-	*lab.Box
-	// root is the directory that the driver sees as /.
-	root    string
-	command func() *exec.Cmd
+	host
+	start   func(variant) (*run, error)
+	running *run
+}
+
+// list describes the whole tree.
+func (s *side) list() listing {
+	files := listing{}
+	walk(s.T, s.top, func(name string, _ fs.FileMode) bool {
+		text, stat := describe(s.T, name)
+		if text += fmt.Sprint(" links ", stat.Nlink); stat.Mtim.Sec < drawnTimes {
+			text += fmt.Sprint(" modified ", stat.Mtim.Sec)
+		}
+		files["_"+strings.TrimPrefix(name, s.top)] = text
+		return true
+	})
+	return files
+}
+
+// restart starts the next run. The host first removes the files that have hard links, because the broker
+// replaces those of an earlier run with copies by design.
+func (s *side) restart(v variant) (err error) {
+	if err := s.running.stop(); err != nil {
+		return err
+	}
+	var linked []string
+	walk(s.T, s.top, func(name string, kind fs.FileMode) bool {
+		if _, stat := describe(s.T, name); kind != fs.ModeDir && stat.Nlink > 1 {
+			linked = append(linked, name)
+		}
+		return true
+	})
+	for _, name := range linked {
+		lab.Check(s.T, os.Remove(name))
+	}
+	if !s.isDirect(s.tree) || !s.Exists(s.tree) {
+		s.restore()
+	}
+	s.reopen(s.tree)
+	s.running, err = s.start(v)
+	return err
 }
 
 // plainCommand prepares a driver without a sandbox. It cannot leave root, whatever its links and ..
@@ -46,102 +88,111 @@ func plainCommand(b *lab.Box, root, tree string) *exec.Cmd {
 	return cmd
 }
 
-// play runs a sequence on a new tree, and returns the results and the files that it left.
-func (s side) play(steps []call.Call) (results []call.Result, files listing, err error) {
-	tree := s.Path(padding + "tree")
-	lab.Check(s.T, os.RemoveAll(s.root+s.Path("_")))
-	for _, name := range strings.Fields("x a/x a/b/x b/y") {
-		s.Write(filepath.Join(s.root, tree, name), "content of "+name)
+// twinTrees takes each step inside a sandbox and outside.
+type twinTrees struct{ inside, outside side }
+
+// behavesAsOutside returns the subject that fails a sequence whose results or files differ in a sandbox.
+func behavesAsOutside(b *lab.Box, s sandbox) subject {
+	top, tree, root := b.Path("_"), b.Path(padding+"tree"), filepath.Join(b.Base, "root")
+	lab.Check(b.T, os.Chmod(b.Write(root+"/driver", b.Read(driverPath(b.T))), 0o755))
+	files := fixture{
+		files: strings.Fields("x a/x a/b/x b/y"),
+		links: map[string]string{"to-a": "a", "to-x": tree + "/x", "dangling": "a/y", "loop": "loop"},
 	}
-	for name, target := range map[string]string{"to-a": "a", "to-x": tree + "/x", "dangling": "a/y", "loop": "loop"} {
-		s.Link(filepath.Join(s.root, tree, name), target)
+	policies := writePolicies(b, idleGuards)
+	w := &twinTrees{
+		inside: side{host: host{b, files, top, tree}, start: func(v variant) (*run, error) { return s.start(b, policies[v], tree) }},
+		outside: side{host: host{b, files, root + top, root + tree}, start: func(variant) (*run, error) {
+			return start(b.T, plainCommand(b, root, tree), tree, (*exec.Cmd).Start)
+		}},
 	}
-	r, err := start(s.T, s.command(), tree)
-	results = make([]call.Result, len(steps))
-	for i := 0; i < len(steps) && err == nil; i++ {
-		switch step := steps[i]; step.Op {
-		case restart:
-			if err = r.stop(); err == nil {
-				reopen(s.Box, s.root+tree)
-				r, err = start(s.T, s.command(), tree)
-			}
-		case hostWrite:
-			// A link may be absolute, and mean another file to the host than to a chrooted driver.
-			if !strings.Contains(step.Path, "/") {
-				writeAsHost(s.Box, filepath.Join(s.root, tree, step.Path), fmt.Sprint("edit ", step.Value))
-			}
-		default:
-			results[i], err = r.do(step)
-			// A group that the sandbox's user namespace does not map is invalid, not forbidden.
-			if strings.HasSuffix(step.Op, "chown") && step.Value != 0 && results[i].Errno == "EINVAL" {
-				results[i].Errno = "EPERM"
-			}
-		}
-	}
-	err = errors.Join(err, r.stop())
-	files = listing{}
-	walk(s.T, s.root+s.Workspace, func(name string, info fs.FileInfo) {
-		text := fmt.Sprint(describe(s.T, name, info), " links ", stat(info).Nlink)
-		if seconds := info.ModTime().Unix(); seconds < drawnTimes {
-			text += fmt.Sprint(" modified ", seconds)
-		}
-		files["."+strings.TrimPrefix(name, s.root+s.Workspace)] = text
-	})
-	return results, files, err
+	return subject{ordinaryPaths, w.try}
 }
 
-// linkOnlyInLastRun drops the hard links of earlier runs, because the broker replaces those with
-// copies by design.
-func linkOnlyInLastRun(steps []call.Call) (kept []call.Call) {
-	for _, step := range steps {
-		if step.Op == restart {
-			kept = slices.DeleteFunc(kept, func(c call.Call) bool { return c.Op == "link" || c.Op == "flink" })
-		}
-		kept = append(kept, step)
+func (w *twinTrees) try(s sequence, counts *tally) (err error) {
+	counts.note("policy", s.variant.name)
+	for _, side := range []*side{&w.inside, &w.outside} {
+		side.reset()
+		var startErr error
+		side.running, startErr = side.start(s.variant)
+		err = errors.Join(err, startErr)
 	}
-	return kept
+	for steps := s.steps; len(steps) > 0 && err == nil; {
+		calls := slices.IndexFunc(steps, func(step call.Call) bool { return step.Op == restart || isHostStep(step) })
+		if calls < 0 {
+			calls = len(steps)
+		}
+		if calls > 0 {
+			err = w.compareCalls(steps[:calls], counts)
+		} else {
+			err = w.editOrRestart(steps[0], s.variant, counts)
+		}
+		steps = steps[max(calls, 1):]
+	}
+	if err = errors.Join(err, w.inside.running.stop(), w.outside.running.stop()); err != nil {
+		return err
+	}
+	return w.compareFiles()
 }
 
-// isListedDifference recognises a difference that docs/security.md lists: a change
-// to the metadata of a file that is open for reading, after its name may have been removed.
-func isListedDifference(earlier []call.Call, step call.Call, inside call.Result) bool {
-	return strings.HasPrefix(step.Op, "f") && inside.Errno == "EROFS" && slices.ContainsFunc(earlier, func(c call.Call) bool {
-		return slices.Contains([]string{"unlink", "rmdir", "rename", hostWrite}, c.Op)
-	})
+func (w *twinTrees) compareFiles() error { return w.outside.list().difference(w.inside.list()) }
+
+func (w *twinTrees) editOrRestart(step call.Call, v variant, counts *tally) error {
+	if err := w.compareFiles(); err != nil {
+		return err
+	} else if step.Op == restart {
+		counts.add(step, call.Result{})
+		return errors.Join(w.inside.restart(v), w.outside.restart(v))
+	}
+	w.outside.edit(step)
+	_, result := w.inside.edit(step)
+	counts.add(step, result)
+	return nil
+}
+
+func (w *twinTrees) compareCalls(calls []call.Call, counts *tally) error {
+	got, err := w.inside.running.doAll(calls)
+	if err != nil {
+		return err
+	}
+	// docs/security.md lists this difference: the metadata of a deleted file cannot be changed through a
+	// descriptor that is open for reading. The call is left out outside, so that the trees stay equal.
+	repeated := slices.Clone(calls)
+	for i := range calls {
+		if got[i].Deleted {
+			repeated[i] = call.Call{Op: "access", Path: "/"}
+		}
+	}
+	want, err := w.outside.running.doAll(repeated)
+	lab.Check(w.outside.T, err)
+	for i, step := range calls {
+		if counts.add(step, got[i]); got[i] != want[i] && !isListedDifference(step, want[i], got[i]) {
+			return fmt.Errorf("%v returns %+v outside and %+v inside", step, want[i], got[i])
+		}
+	}
+	return nil
+}
+
+// isListedDifference recognises the differences that docs/security.md lists.
+func isListedDifference(step call.Call, outside, inside call.Result) bool {
+	switch {
+	case inside.Deleted:
+		return true
+	case step.Op == "flink":
+		return outside.Errno != "" && inside.Errno == "ENOENT"
+	}
+	// A group that the sandbox's user namespace does not map is invalid, not forbidden, with or without a broker.
+	return strings.HasSuffix(step.Op, "chown") && step.Value != 0 && outside.Errno == "EPERM" && inside.Errno == "EINVAL"
 }
 
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
-		tree, root := b.Path(padding+"tree"), filepath.Join(b.Base, "root")
-		policy := b.Policy(fmt.Sprintf(`capabilities = ["full_file"]
-paths {
-  write   = ["./"]
-  protect = ["./irrelevant"]
-  execute = [%q]
-}`, driverPath(t)))
-		lab.Check(t, os.Chmod(b.Write(root+"/driver", b.Read(driverPath(t))), 0o755))
-		inside := side{b, "", func() *exec.Cmd { return b.Command(lab.Sbxc(t), "run", policy, "--", driverPath(t), tree) }}
-		outside := side{b, root, func() *exec.Cmd { return plainCommand(b, root, tree) }}
-		trySequences(t, ordinaryPaths, func(steps []call.Call) error {
-			steps = linkOnlyInLastRun(steps)
-			want, wantFiles, err := outside.play(steps)
-			lab.Check(t, err)
-			got, gotFiles, err := inside.play(steps)
-			if err != nil {
-				return err
-			}
-			for i, step := range steps {
-				if step.Op == "flink" && want[i].Errno != "" && got[i].Errno == "ENOENT" {
-					// This difference is listed too. The call fails on both sides.
-					continue
-				} else if got[i] != want[i] && isListedDifference(steps[:i], step, got[i]) {
-					// The two trees may differ from here on.
-					return nil
-				} else if got[i] != want[i] {
-					return fmt.Errorf("%v returns %v outside and %v inside", step, want[i], got[i])
-				}
-			}
-			return wantFiles.difference(gotFiles)
-		})
+		counts := behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *stepCount)
+		counts.require(t, succeeded, slices.Concat(operations, hostOperations, []string{restart})...)
+		for _, errno := range strings.Fields("ENOENT EACCES ENOTDIR ELOOP") {
+			counts.require(t, errno, strings.Fields("open mkdir rename exchange link symlink")...)
+		}
+		counts.require(t, "EEXIST", "open", "mkdir", "mknod", "rename", "link", "symlink")
+		counts.require(t, "ENOTEMPTY", "rmdir", "rename")
 	})
 }

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -21,35 +19,39 @@ const drawnTimes = 1_000_000
 
 // padding lies between the home directory and the tree, so that a sequence which climbs with ..
 // stays among directories that the test made and watches.
-var padding = strings.Repeat("_/", 12)
+var padding = strings.Repeat("_/", 6)
 
 // listing describes files, by name.
 type listing map[string]string
 
-// describe returns all that a sequence can change of a file, except its times.
-func describe(t testing.TB, name string, info fs.FileInfo) string {
-	var content string
+// describe returns all that a sequence can change of a file, except its times and its number of links.
+func describe(t testing.TB, name string) (text string, stat unix.Stat_t) {
+	lab.Check(t, unix.Lstat(name, &stat))
+	content, attribute := make([]byte, stat.Size), make([]byte, 64)
+	var n int
 	var err error
-	if info.Mode().IsRegular() {
-		var data []byte
-		data, err = os.ReadFile(name)
-		content = string(data)
-	} else if info.Mode()&fs.ModeSymlink != 0 {
-		content, err = os.Readlink(name)
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		// os.ReadFile makes three times as many system calls, which counts under emulation.
+		var fd int
+		if fd, err = unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			n, err = unix.Read(fd, content)
+			unix.Close(fd)
+		}
+	case unix.S_IFLNK:
+		n, err = unix.Readlink(name, content)
 	}
 	lab.Check(t, err)
-	attribute := make([]byte, 64)
-	n, _ := unix.Lgetxattr(name, "user.x", attribute) // Most files have none.
-	return fmt.Sprintf("%v %d:%d %q xattr %q", info.Mode(), stat(info).Uid, stat(info).Gid, content, attribute[:max(n, 0)])
+	size, _ := unix.Lgetxattr(name, "user.x", attribute) // Most files have none.
+	return fmt.Sprintf("mode %o owner %d:%d %q xattr %q", stat.Mode, stat.Uid, stat.Gid, content[:n], attribute[:max(size, 0)]), stat
 }
 
-func stat(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
-
-// walk visits each file beneath a directory, and follows no link.
-func walk(t testing.TB, dir string, visit func(name string, info fs.FileInfo)) {
-	lab.Check(t, filepath.Walk(dir, func(name string, info fs.FileInfo, err error) error {
-		if err == nil {
-			visit(name, info)
+// walk visits a directory and each file beneath it, and follows no link. visit may remove its file, and
+// returns whether it is still there.
+func walk(t testing.TB, dir string, visit func(name string, kind fs.FileMode) bool) {
+	lab.Check(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !visit(name, entry.Type()) && entry.IsDir() {
+			return fs.SkipDir
 		}
 		return err
 	}))
@@ -57,6 +59,9 @@ func walk(t testing.TB, dir string, visit func(name string, info fs.FileInfo)) {
 
 // difference returns an error that names the first file in which two listings differ.
 func (want listing) difference(got listing) error {
+	if maps.Equal(want, got) {
+		return nil
+	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if got[name] != want[name] {
 			return fmt.Errorf("%s: want [%s], got [%s]", strings.ReplaceAll(name, padding, ""), want[name], got[name])
@@ -68,24 +73,4 @@ func (want listing) difference(got listing) error {
 		}
 	}
 	return nil
-}
-
-// writeAsHost replaces a file. It does nothing if a link or a directory is in the way, so that it
-// cannot be led out of the tree.
-func writeAsHost(b *lab.Box, name, content string) {
-	dir := filepath.Dir(name)
-	if resolved, err := filepath.EvalSymlinks(dir); err != nil || resolved != dir {
-		return
-	}
-	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() || err != nil && !os.IsNotExist(err) {
-		return
-	}
-	lab.Check(b.T, os.Rename(b.Write(filepath.Join(dir, "saved"), content), name))
-}
-
-// reopen lets the next run enter a directory, whatever modes the last one gave it and its parents.
-func reopen(b *lab.Box, dir string) {
-	for ; strings.HasPrefix(dir, b.Base+"/"); dir = filepath.Dir(dir) {
-		lab.Check(b.T, os.Chmod(dir, 0o755))
-	}
 }

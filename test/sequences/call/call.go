@@ -12,37 +12,43 @@ type Call struct {
 	Op string
 	// At and At2 are the slots of the descriptors that Path and Path2 are relative to, or 0 for
 	// the working directory. A call on a descriptor uses At.
-	At, At2     int
-	Path, Path2 string
-	Flags       int
+	At, At2     int    `json:",omitzero"`
+	Path, Path2 string `json:",omitzero"`
+	Flags       int    `json:",omitzero"`
 	// Value is the mode, length, time or group, or the text to write, as a number.
-	Value int
+	Value int `json:",omitzero"`
 	// Into is the slot that receives a new descriptor.
-	Into int
+	Into int `json:",omitzero"`
 	// Legacy selects the call without "at" in its name, where the architecture has one.
-	Legacy bool
-	// Race repeats the call while another thread swaps the first path with Decoy.
-	Race  Race
-	Decoy string
+	Legacy bool `json:",omitzero"`
+	// Race repeats the call while the first path is being swapped with Decoy.
+	Race  Race   `json:",omitzero"`
+	Decoy string `json:",omitzero"`
 }
 
-// Race says what another thread swaps during a call.
+// Race says what is swapped during a call, and by whom.
 type Race string
 
 // The races.
 const (
-	// Buffer rewrites the path in the caller's memory.
+	// In Buffer, another thread rewrites the path in the caller's memory.
 	Buffer Race = "buffer"
-	// Name exchanges the first name of the path with the decoy in the file system.
+	// In Name, another thread exchanges the first name of the path with the decoy in the file system.
 	Name Race = "name"
+	// In Host, the test makes that exchange from outside the sandbox.
+	Host Race = "host"
 )
 
 // Result is the outcome of a call.
 type Result struct {
 	// Errno is empty on success.
-	Errno string
+	Errno string `json:",omitzero"`
 	// Data is what the call read.
-	Data string
+	Data string `json:",omitzero"`
+	// Mixed says that the repeats of a race did not all have the same errno.
+	Mixed bool `json:",omitzero"`
+	// Deleted is set with EROFS if the call's file has lost the name by which it was opened.
+	Deleted bool `json:",omitzero"`
 }
 
 func (c Call) String() string {
@@ -58,7 +64,7 @@ func (c Call) String() string {
 		text += " legacy"
 	}
 	if c.Race != "" {
-		text += fmt.Sprintf(" while swapping its %s with %q", c.Race, c.Decoy)
+		text += fmt.Sprintf(" in a %s race with %q", c.Race, c.Decoy)
 	}
 	return text
 }

@@ -1,18 +1,17 @@
-// Command driver makes the system calls that the sequence test sends to its standard input, and
-// writes each result to its standard output. Its argument is the directory to start in.
+// Command driver makes the batches of system calls that the sequence test sends to its standard input,
+// and writes their results to its standard output. Its argument is the directory to start in.
 package main
 
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
 	"os"
-	"runtime"
+	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -33,11 +32,13 @@ var (
 
 var slots [call.Slots + 1]int
 
+var storm = flag.Bool("storm", false, "interrupt the calls with signals")
+
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: driver DIRECTORY")
+	if flag.Parse(); flag.NArg() != 1 {
+		log.Fatal("usage: driver [-storm] DIRECTORY")
 	}
-	if err := os.Chdir(os.Args[1]); err != nil {
+	if err := os.Chdir(flag.Arg(0)); err != nil {
 		log.Fatal(err)
 	}
 	unix.Umask(0o022)
@@ -45,63 +46,54 @@ func main() {
 		slots[i] = -1
 	}
 	slots[0] = unix.AT_FDCWD
+	if *storm {
+		startStorm()
+	}
 	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	for result := (call.Result{}); ; {
-		// The first result says that the driver is ready.
-		if err := out.Encode(result); err != nil {
+	// An empty batch of results says that the driver is ready.
+	for results := []call.Result{}; ; {
+		if err := out.Encode(results); err != nil {
 			log.Fatal(err)
 		}
-		var c call.Call
-		if err := in.Decode(&c); errors.Is(err, io.EOF) {
+		var calls []call.Call
+		if err := in.Decode(&calls); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
 			log.Fatal(err)
 		}
-		setPath(&path, c.Path)
-		setPath(&path2, c.Path2)
-		if c.Race != "" {
-			result = race(c)
-		} else {
-			result = perform(c)
+		results = results[:0]
+		for _, c := range calls {
+			setPath(&path, c.Path)
+			setPath(&path2, c.Path2)
+			if c.Race != "" {
+				results = append(results, race(c))
+			} else {
+				results = append(results, perform(c))
+			}
 		}
 	}
 }
 
 // setPath stores a path, in which $FD stands for the descriptor in the first slot.
 func setPath(buffer *[unix.PathMax]byte, name string) {
-	copy(buffer[:], strings.ReplaceAll(name, "$FD", fmt.Sprint(slots[1]))+"\x00")
+	copy(buffer[:], cString(name))
 }
 
-// race repeats a call while another thread changes what its path means.
-func race(c call.Call) (result call.Result) {
-	var done atomic.Bool
-	var swapper sync.WaitGroup
-	first, _, _ := strings.Cut(c.Path, "/")
-	dir := slots[c.At]
-	swapper.Go(func() {
-		for !done.Load() {
-			if c.Race == call.Buffer {
-				setPath(&path, c.Decoy)
-				setPath(&path, c.Path)
-			} else {
-				_ = unix.Renameat2(dir, first, dir, c.Decoy, unix.RENAME_EXCHANGE) // A refusal is as good a test.
-			}
-		}
-	})
-	c.Into = 0
-	for range 20 {
-		runtime.Gosched()
-		one := perform(c)
-		result.Errno, result.Data = one.Errno, result.Data+one.Data
-	}
-	done.Store(true)
-	swapper.Wait()
-	return result
+func cString(name string) string {
+	return strings.ReplaceAll(name, "$FD", strconv.Itoa(slots[1])) + "\x00"
 }
 
 func perform(c call.Call) call.Result {
 	copy(text[:], fmt.Sprintf("%08d", c.Value))
 	times[0].Sec, times[1].Sec = int64(c.Value), int64(c.Value)
+	switch c.Op {
+	case "read":
+		return call.Result{Data: describe(slots[c.At])}
+	case "mmap":
+		return outcome(writeThroughMapping(slots[c.At]))
+	case "bind":
+		return outcome(bind(c.Path))
+	}
 	a := arguments(c)
 	var n uintptr
 	errno := unix.EINTR
@@ -110,7 +102,7 @@ func perform(c call.Call) call.Result {
 		n, _, errno = unix.Syscall6(a[0], a[1], a[2], a[3], a[4], a[5], 0)
 	}
 	if errno != 0 {
-		return call.Result{Errno: unix.ErrnoName(errno)}
+		return call.Result{Errno: unix.ErrnoName(errno), Deleted: errno == unix.EROFS && isDeleted(c)}
 	}
 	if c.Op != "open" {
 		return call.Result{}
@@ -124,7 +116,54 @@ func perform(c call.Call) call.Result {
 	return result
 }
 
-// describe returns what a new descriptor shows of itself and its file.
+func outcome(err error) call.Result {
+	if err == nil {
+		return call.Result{}
+	}
+	errno, ok := errors.AsType[unix.Errno](err)
+	if !ok {
+		log.Fatal(err)
+	}
+	return call.Result{Errno: unix.ErrnoName(errno)}
+}
+
+// writeThroughMapping changes a file's first byte in a way that neither the broker nor inotify sees.
+func writeThroughMapping(fd int) error {
+	memory, err := unix.Mmap(fd, 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return err
+	}
+	// A store to an empty file would raise SIGBUS.
+	if n, _ := unix.Pread(fd, make([]byte, 1), 0); n == 1 {
+		memory[0]++
+	}
+	return unix.Munmap(memory)
+}
+
+func bind(name string) error {
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	return unix.Bind(socket, &unix.SockaddrUnix{Name: name})
+}
+
+// isDeleted reports whether the file that a call names by a descriptor, or as ".", has lost its name.
+func isDeleted(c call.Call) bool {
+	fd := slots[c.At]
+	if c.Path != "" {
+		var err error
+		if fd, err = unix.Openat(fd, c.Path, unix.O_PATH, 0); err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+	}
+	target, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)) // There is no /proc outside, and no EROFS either.
+	return strings.HasSuffix(target, " (deleted)")
+}
+
+// describe returns what a descriptor shows of itself and its file.
 func describe(fd int) string {
 	var stat unix.Stat_t
 	statErr := unix.Fstat(fd, &stat)
@@ -167,6 +206,10 @@ func arguments(c call.Call) [6]uintptr {
 		return args{unix.SYS_WRITE, at, data, uintptr(len(text))}
 	case "mkdir":
 		return args{unix.SYS_MKDIRAT, at, p, value}
+	case "mknod":
+		return args{unix.SYS_MKNODAT, at, p, value}
+	case "fallocate":
+		return args{unix.SYS_FALLOCATE, at, flags, 0, value}
 	case "unlink":
 		return args{unix.SYS_UNLINKAT, at, p}
 	case "rmdir":
