@@ -26,6 +26,8 @@ type generator struct {
 	*rand.Rand
 	// paths are the likely paths, and names are what random paths are made of.
 	paths, names []string
+	// present and absent are some paths that a new tree has and lacks. Drawing from them lets more calls succeed.
+	present, absent []string
 	// hostSwaps are the names that the host may exchange during a call. Without them no race is drawn.
 	hostSwaps  []string
 	operations []string
@@ -59,6 +61,14 @@ func (g generator) path() string {
 	return g.relativePath()
 }
 
+// pathAmong returns one of some paths half of the time, and otherwise any path.
+func (g generator) pathAmong(likely []string) string {
+	if g.oneIn(2) {
+		return pick(g, likely...)
+	}
+	return g.path()
+}
+
 func (g generator) slot() int { return 1 + g.IntN(call.Slots) }
 
 func (g generator) directory() int {
@@ -68,8 +78,9 @@ func (g generator) directory() int {
 	return 0
 }
 
+// mode never has the setuid or setgid bit, which the seccomp filter refuses with or without a broker.
 func (g generator) mode() int {
-	return pick(g, 0o755, 0o755, 0o777, 0o700, 0o1777, 0o2755, 0o644, 0o555, 0o300, 0)
+	return pick(g, 0o755, 0o755, 0o777, 0o700, 0o1777, 0o644, 0o555, 0o300, 0)
 }
 
 func (g generator) openFlags() int {
@@ -86,20 +97,29 @@ func (g generator) openFlags() int {
 }
 
 func (g generator) call(op string) call.Call {
-	c := call.Call{Op: op, At: g.directory(), Path: g.path()}
+	c := call.Call{Op: op, At: g.directory(), Path: g.pathAmong(g.present)}
 	switch op {
 	case "open":
 		c.Flags, c.Value, c.Into = g.openFlags(), g.mode(), g.slot()
-	case "mkdir", "mknod", "chmod", "fchmod":
+		if c.Flags&unix.O_CREAT != 0 && g.oneIn(2) {
+			c.Path = g.pathAmong(g.absent)
+		}
+	case "mkdir", "mknod":
+		c.Path, c.Value = g.pathAmong(g.absent), g.mode()
+	case "rmdir":
+		c.Path = pick(g, c.Path, pick(g, g.absent...))
+	case "chmod", "fchmod":
 		c.Value = g.mode()
 	case "rename":
-		c.At2, c.Path2, c.Flags = g.directory(), g.path(), pick(g, 0, 0, unix.RENAME_NOREPLACE)
-	case "exchange", "flink":
-		c.At2, c.Path2 = g.directory(), g.path()
+		c.At2, c.Path2, c.Flags = g.directory(), g.pathAmong(g.absent), pick(g, 0, 0, unix.RENAME_NOREPLACE)
+	case "exchange":
+		c.At2, c.Path2 = g.directory(), g.pathAmong(g.present)
+	case "flink":
+		c.At2, c.Path2 = g.directory(), g.pathAmong(g.absent)
 	case "link":
-		c.At2, c.Path2, c.Flags = g.directory(), g.path(), pick(g, 0, unix.AT_SYMLINK_FOLLOW)
+		c.At2, c.Path2, c.Flags = g.directory(), g.pathAmong(g.absent), pick(g, 0, unix.AT_SYMLINK_FOLLOW)
 	case "symlink":
-		c.Path2 = g.path()
+		c.Path, c.Path2 = g.pathAmong(g.absent), g.pathAmong(g.present)
 	case "chown", "fchown":
 		c.Value, c.Flags = pick(g, 0, 0, 1), pick(g, 0, unix.AT_SYMLINK_NOFOLLOW)
 	case "utimes", "futimes":
@@ -111,7 +131,7 @@ func (g generator) call(op string) call.Call {
 	case "fallocate":
 		c.Value, c.Flags = g.IntN(64), pick(g, 0, unix.FALLOC_FL_KEEP_SIZE)
 	case "bind":
-		return call.Call{Op: op, Path: g.relativePath()}
+		return call.Call{Op: op, Path: pick(g, g.relativePath(), pick(g, g.absent...))}
 	case "access":
 		c.Value, c.Flags = pick(g, unix.W_OK, unix.W_OK, unix.R_OK|unix.W_OK, unix.F_OK), pick(g, 0, unix.AT_EACCESS, unix.AT_SYMLINK_NOFOLLOW)
 	case "chdir":

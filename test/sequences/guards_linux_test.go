@@ -36,6 +36,8 @@ var guardedFiles = fixture{
 var guardedPaths = generator{
 	operations: append(slices.Clone(operations), "bind"),
 	hostSwaps:  strings.Fields("x x x c k stored to-p to-p to-s to-d to-out"),
+	present:    strings.Fields("x x a a a/x b c c c/p c/s k stored to-p to-s to-d d d/x g/a g/b g/b/x q p l t/x s"),
+	absent:     strings.Fields("y y y z z m m a/y a/z b/x b/y c/m d/y g/c g/b/y g/b/p n n/m n/m/p d/s h e a/h b/e"),
 	names:      strings.Fields("a b c d e g h m n p s x"),
 	paths: strings.Fields(`a a a b b c c c x x x y y y a/x a/y b/x c/x c/p c/m c/s k stored to-p to-s to-d to-out . p p/x d d/p d/s d/x
 		n n/m n/m/p l t t/w t/x g g/a g/b g/c g/a/p g/a/s g/b/p g/c/p h a/h b/h s e a/e b/e q q/e q/e/x

@@ -22,6 +22,7 @@ const (
 	hostAppend  = "host-append"
 	hostRemove  = "host-remove"
 	// hostChgrp gives a file a group that the user is not in, and that the sandbox does not map.
+	// It may also set a directory's setgid bit, so that new files inherit the group.
 	hostChgrp = "host-chgrp"
 	// hostRestore brings back the names and modes that the tree had at first, as a checkout does.
 	// Without it, the calls of a long sequence would mostly fail on closed directories and taken names.
@@ -67,6 +68,9 @@ func (h host) edit(step call.Call) (written []string, result call.Result) {
 		result.Errno = skipped
 	case step.Op == hostChgrp && exists:
 		lab.Check(h.T, os.Lchown(name, -1, h.GID+1))
+		if info.IsDir() && step.Value%2 == 0 {
+			lab.Check(h.T, os.Chmod(name, info.Mode()|fs.ModeSetgid))
+		}
 	case exists && !info.Mode().IsRegular(), !exists && step.Op != hostReplace:
 		result.Errno = skipped
 	case step.Op == hostRemove:

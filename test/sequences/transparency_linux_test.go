@@ -18,9 +18,12 @@ import (
 
 // No drawn path matches these entries. They have the workspace brokered, walked and watched.
 const idleGuards = `
-protect = ["./irrelevant"]`
+protect = ["./irrelevant"]
+deny    = ["**/unread"]`
 
 var ordinaryPaths = generator{
+	present:    strings.Fields("x a a/x a/b a/b/x b b/y to-a to-x"),
+	absent:     strings.Fields("c y z a/y a/z b/x b/z to-a/c dangling"),
 	operations: operations,
 	names:      strings.Fields("a b c x y"),
 	paths:      strings.Fields("a a b b c c x x y y a/x a/y a/b a/b/x b/x c/x to-a to-x to-a/x dangling loop ."),
@@ -73,7 +76,8 @@ func (s *side) restart(v variant) (err error) {
 }
 
 // plainCommand prepares a driver without a sandbox. It cannot leave root, whatever its links and ..
-// say: it is chrooted, and has no capability, because it is not root in its user namespace.
+// say: it is chrooted, and has no capability, because it is not root in its user namespace. That
+// namespace maps one user and one group, as a sandbox's does.
 func plainCommand(b *lab.Box, root, tree string) *exec.Cmd {
 	const id = 1000
 	cmd := exec.Command("/driver", tree)
@@ -81,7 +85,7 @@ func plainCommand(b *lab.Box, root, tree string) *exec.Cmd {
 		Chroot:                     root,
 		Cloneflags:                 syscall.CLONE_NEWUSER,
 		UidMappings:                []syscall.SysProcIDMap{{ContainerID: id, HostID: b.UID, Size: 1}},
-		GidMappings:                []syscall.SysProcIDMap{{ContainerID: id, HostID: b.GID, Size: 2}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: id, HostID: b.GID, Size: 1}},
 		GidMappingsEnableSetgroups: true,
 		Credential:                 &syscall.Credential{Uid: id, Gid: id},
 	}
@@ -175,14 +179,7 @@ func (w *twinTrees) compareCalls(calls []call.Call, counts *tally) error {
 
 // isListedDifference recognises the differences that docs/security.md lists.
 func isListedDifference(step call.Call, outside, inside call.Result) bool {
-	switch {
-	case inside.Deleted:
-		return true
-	case step.Op == "flink":
-		return outside.Errno != "" && inside.Errno == "ENOENT"
-	}
-	// A group that the sandbox's user namespace does not map is invalid, not forbidden, with or without a broker.
-	return strings.HasSuffix(step.Op, "chown") && step.Value != 0 && outside.Errno == "EPERM" && inside.Errno == "EINVAL"
+	return inside.Deleted || step.Op == "flink" && outside.Errno != "" && inside.Errno == "ENOENT"
 }
 
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
