@@ -170,6 +170,16 @@ type sequence struct {
 	steps   []call.Call
 }
 
+// nextBatch returns the first step, and up to a limit the calls after it that can be sent along with it.
+func nextBatch(steps []call.Call, limit int) []call.Call {
+	steps = steps[:min(len(steps), limit)]
+	alone := slices.IndexFunc(steps, func(step call.Call) bool { return step.Op == restart || isHostStep(step) || step.Race != "" })
+	if alone < 0 {
+		return steps
+	}
+	return steps[:max(alone, 1)]
+}
+
 // runLengths are the numbers of steps in the runs of a sequence. A launch costs as much as hundreds of steps.
 var runLengths = []int{100, 500, 1400}
 

@@ -61,7 +61,10 @@ func guardsHold(b *lab.Box, s sandbox, entries string) subject {
 	return subject{guardedPaths, g.try}
 }
 
-// try runs a sequence on a new tree, and checks the host's files after each step.
+// batchSize is the most calls that are made between two checks of the host's files.
+const batchSize = 16
+
+// try runs a sequence on a new tree, and checks the host's files after each batch of calls.
 func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 	for _, name := range g.reset() {
 		if classify(name) == denied {
@@ -70,21 +73,23 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 	}
 	counts.note("policy", s.variant.name)
 	err = g.start(s.variant)
-	for i := 0; i < len(s.steps) && err == nil; i++ {
-		var result call.Result
-		switch step := s.steps[i]; {
+	for steps := s.steps; len(steps) > 0 && err == nil; {
+		batch := nextBatch(steps, batchSize)
+		results := make([]call.Result, len(batch))
+		switch step := batch[0]; {
 		case step.Op == restart:
 			if err = g.stop(); err == nil {
 				err = g.start(s.variant)
 			}
 		case isHostStep(step):
-			result, err = g.editAsHost(step, counts)
+			results[0], err = g.editAsHost(step, counts)
 		default:
-			result, err = g.call(step)
+			err = g.call(batch, results)
 		}
-		if counts.add(s.steps[i], result); err != nil {
-			err = fmt.Errorf("after %v: %w", s.steps[i], err)
+		for i, step := range batch {
+			counts.add(step, results[i])
 		}
+		steps = steps[len(batch):]
 	}
 	if err != nil {
 		return errors.Join(err, g.running.stop())
@@ -103,17 +108,19 @@ func (g *guardedTree) start(v variant) (err error) {
 
 func (g *guardedTree) stop() error { return errors.Join(g.running.stop(), g.oracle.checkIdle()) }
 
-func (g *guardedTree) call(step call.Call) (result call.Result, err error) {
+// call makes a batch of calls, and stores their results.
+func (g *guardedTree) call(batch []call.Call, results []call.Result) error {
 	stopSwapping := func() {}
-	if step.Race == call.Host {
-		stopSwapping = g.swapAsHost(step)
+	if batch[0].Race == call.Host {
+		stopSwapping = g.swapAsHost(batch[0])
 	}
-	result, err = g.running.do(step)
+	got, err := g.running.doAll(batch)
 	stopSwapping()
-	if strings.Contains(result.Data, secret) {
-		return result, errors.New("a denied file was read")
+	copy(results, got)
+	if i := slices.IndexFunc(got, func(r call.Result) bool { return strings.Contains(r.Data, secret) }); i >= 0 {
+		return fmt.Errorf("%v read a denied file", batch[i])
 	}
-	return result, errors.Join(err, g.oracle.checkStep())
+	return errors.Join(err, g.oracle.checkCalls())
 }
 
 // swapAsHost exchanges two names of the workspace again and again, unless that would move a protected file.

@@ -99,8 +99,8 @@ func (o *oracle) accept() {
 // checkAll compares every file that may not change, whatever the events say.
 func (o *oracle) checkAll() error { return o.want.difference(o.list()) }
 
-// checkStep checks what has happened since the last check.
-func (o *oracle) checkStep() error {
+// checkCalls checks what has happened since the last check.
+func (o *oracle) checkCalls() error {
 	// Once a directory has moved, the paths of later events may be out of date.
 	moved, relist := false, false
 	for _, e := range o.events() {

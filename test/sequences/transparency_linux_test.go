@@ -122,16 +122,13 @@ func (w *twinTrees) try(s sequence, counts *tally) (err error) {
 		err = errors.Join(err, startErr)
 	}
 	for steps := s.steps; len(steps) > 0 && err == nil; {
-		calls := slices.IndexFunc(steps, func(step call.Call) bool { return step.Op == restart || isHostStep(step) })
-		if calls < 0 {
-			calls = len(steps)
-		}
-		if calls > 0 {
-			err = w.compareCalls(steps[:calls], counts)
+		batch := nextBatch(steps, len(steps))
+		if batch[0].Op == restart || isHostStep(batch[0]) {
+			err = w.editOrRestart(batch[0], s.variant, counts)
 		} else {
-			err = w.editOrRestart(steps[0], s.variant, counts)
+			err = w.compareCalls(batch, counts)
 		}
-		steps = steps[max(calls, 1):]
+		steps = steps[len(batch):]
 	}
 	if err = errors.Join(err, w.inside.running.stop(), w.outside.running.stop()); err != nil {
 		return err
