@@ -131,7 +131,7 @@ func (b *Broker) serve() error {
 			return os.NewSyscallError("receiving a call", err)
 		}
 		if int(c.tid) == b.starter {
-			b.listener.answer(c.id, passOn)
+			b.listener.answer(c.id, &reply{kind: replyContinue})
 			continue
 		}
 		b.busy.Lock()
@@ -164,7 +164,12 @@ func (b *Broker) serveCall(c *call) error {
 	}
 	// Before Linux 5.19 a signal can restart a call that was already carried out.
 	if earlier := b.undelivered[c.tid]; earlier != nil {
-		if delete(b.undelivered, c.tid); c.repeats(earlier) {
+		repeats := c.repeats(earlier)
+		if !repeats && !b.listener.waiting(c.id) {
+			// Another signal has come before the paths could be compared, so the reply is still owed.
+			return nil
+		}
+		if delete(b.undelivered, c.tid); repeats {
 			earlier.id = c.id
 			b.deliver(earlier)
 			return nil
@@ -225,7 +230,7 @@ func (b *Broker) locked(how int, work func()) error {
 
 func (b *Broker) deliver(c *call) {
 	switch {
-	case b.listener.answer(c.id, c.reply):
+	case b.listener.answer(c.id, &c.reply):
 	case b.listener.killable || c.reply == passOn:
 		c.reply.close()
 	default:

@@ -26,6 +26,8 @@ type notification struct {
 type reply struct {
 	kind  replyKind
 	errno unix.Errno
+	// value is what the call returns if errno is zero.
+	value int64
 	// fd becomes a descriptor of the caller's.
 	fd          int
 	closeOnExec bool
@@ -163,15 +165,15 @@ func (l listener) addFile(id uint64, fd int, closeOnExec bool) (int64, error) {
 	return int64(number), err
 }
 
-// answer sends a reply, and closes its file. It returns false, and leaves the file open, if the caller
-// has left the call without getting anything.
-func (l listener) answer(id uint64, r reply) bool {
+// answer sends a reply, and closes its file. It returns false if the caller has left the call. The reply
+// then holds what the caller is still owed: the file, or the number that it already has there.
+func (l listener) answer(id uint64, r *reply) bool {
 	response := struct {
 		id    uint64
 		value int64
 		errno int32
 		flags uint32
-	}{id: id, errno: -int32(r.errno)}
+	}{id: id}
 	switch r.kind {
 	case replyContinue:
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
@@ -183,8 +185,9 @@ func (l listener) answer(id uint64, r reply) bool {
 		// The broker's copy goes before the reply. Otherwise a program that was just written could fail
 		// to start with ETXTBSY, and a flock could outlive the caller's close.
 		unix.Close(r.fd)
-		response.value, response.errno = number, -int32(result(err).errno)
+		*r = reply{value: number, errno: result(err).errno}
 	}
+	response.value, response.errno = r.value, -int32(r.errno)
 	_, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))
-	return err == nil || r.kind == replyFile
+	return err == nil
 }
