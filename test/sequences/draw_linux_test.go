@@ -17,7 +17,7 @@ var operations = strings.Fields(`open open open open open open open open open op
 	setxattr setxattr lsetxattr fsetxattr removexattr fremovexattr access chdir chdir umask`)
 
 // hostOperations are drawn once in hostInterval steps.
-var hostOperations = []string{hostReplace, hostReplace, hostAppend, hostRemove, hostChgrp, hostChgrp, hostRestore, hostRestore}
+var hostOperations = []string{hostReplace, hostReplace, hostAppend, hostRemove, hostChgrp, hostChgrpDir, hostRestore, hostRestore}
 
 const hostInterval = 40
 
@@ -31,7 +31,28 @@ type generator struct {
 	// hostSwaps are the names that the host may exchange during a call. Without them no race is drawn.
 	hostSwaps  []string
 	operations []string
+	variants   []variant
 }
+
+// variant is the part of a policy that differs from one sequence to the next.
+type variant struct {
+	// paths has entries of the paths block, and blocks has other blocks.
+	name, paths, blocks string
+	// omits has the steps that are not drawn under this policy, separated by commas.
+	omits string
+	// undoes has the sequence end with a run that the host leaves alone and then undoes.
+	undoes bool
+}
+
+// variantKinds returns the names under which the policies are counted.
+func (g generator) variantKinds() (kinds []string) {
+	for _, v := range g.variants {
+		kinds = append(kinds, v.kind())
+	}
+	return kinds
+}
+
+func (v variant) kind() string { return "policy-" + v.name }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
@@ -173,7 +194,9 @@ type sequence struct {
 // nextBatch returns the first step, and up to a limit the calls after it that can be sent along with it.
 func nextBatch(steps []call.Call, limit int) []call.Call {
 	steps = steps[:min(len(steps), limit)]
-	alone := slices.IndexFunc(steps, func(step call.Call) bool { return step.Op == restart || isHostStep(step) || step.Race != "" })
+	alone := slices.IndexFunc(steps, func(step call.Call) bool {
+		return step.Op == restart || step.Op == undo || isHostStep(step) || step.Race != ""
+	})
 	if alone < 0 {
 		return steps
 	}
@@ -183,28 +206,40 @@ func nextBatch(steps []call.Call, limit int) []call.Call {
 // runLengths are the numbers of steps in the runs of a sequence. A launch costs as much as hundreds of steps.
 var runLengths = []int{100, 500, 1400}
 
+// undoneLength is the number of steps in a run that is undone.
+const undoneLength = 200
+
 // draw returns the sequence that a seed stands for.
 func (g generator) draw(seed uint64) sequence {
 	g.Rand = rand.New(rand.NewPCG(seed, 0))
-	s := sequence{variant: variants[seed%uint64(len(variants))]}
+	s := sequence{variant: g.variants[seed%uint64(len(g.variants))]}
 	for n, i := range g.Perm(len(runLengths)) {
-		end := len(s.steps) + runLengths[i]
 		if n > 0 {
 			s.steps = append(s.steps, call.Call{Op: restart})
 		}
-		for len(s.steps) < end {
-			step := g.call(pick(g, g.operations...))
-			if g.oneIn(hostInterval) {
-				step = call.Call{Op: pick(g, hostOperations...), Path: pick(g, g.paths...), Value: g.IntN(64)}
-			}
-			// The working directory is often among those that a restore has just removed.
-			if n := len(s.steps); n > 0 && s.steps[n-1].Op == hostRestore && !g.oneIn(4) {
-				step = call.Call{Op: "chdir", Path: "$TREE"}
-			}
-			if !slices.Contains(strings.Split(*without, ","), step.Op) {
-				s.steps = append(s.steps, step)
-			}
+		s.steps = append(s.steps, g.run(runLengths[i])...)
+	}
+	if s.variant.undoes {
+		s.steps = slices.Concat(s.steps, []call.Call{{Op: hostRestore}, {Op: restart}},
+			slices.DeleteFunc(g.run(undoneLength), involvesHost), []call.Call{{Op: undo}})
+	}
+	omitted := strings.Split(*without+","+s.variant.omits, ",")
+	s.steps = slices.DeleteFunc(s.steps, func(step call.Call) bool { return slices.Contains(omitted, step.Op) })
+	return s
+}
+
+// run draws the steps of one run.
+func (g generator) run(length int) (steps []call.Call) {
+	for len(steps) < length {
+		if !g.oneIn(hostInterval) {
+			steps = append(steps, g.call(pick(g, g.operations...)))
+			continue
+		}
+		step := call.Call{Op: pick(g, hostOperations...), Path: pick(g, g.paths...), Value: g.IntN(64)}
+		// The working directory is often among those that a restore removes.
+		if steps = append(steps, step); step.Op == hostRestore && !g.oneIn(4) {
+			steps = append(steps, call.Call{Op: "chdir", Path: "$TREE"})
 		}
 	}
-	return s
+	return steps
 }

@@ -3,6 +3,7 @@ package sequences
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,28 +20,38 @@ import (
 )
 
 // Of the fixed paths, n/m/p and d/s do not exist at first, and l is a link to t/x by way of t/w.
+// Each entry ends with a comma, so that a test can take it out.
 const guards = `
 protect = ["./p", "./d/p", "./n/m/p", "./l", "./g/*/p", "**/h",]
-deny    = ["./s", "./d/s", "./g/*/s", "**/e",]`
+deny    = ["./s", "./d/s", "./g/*/s", "**/e",]
+blank   = ["./v", "**/f",]
+except  = ["**/u",]`
 
 // secret ends the content of the denied files.
 const secret = "SECRET"
 
 var guardedFiles = fixture{
 	files: strings.Fields(`x a/x a/e a/bystander c/p c/s p/x d/p d/x t/x g/a/p g/a/s g/b/x b/h s q/e/x bystander
-		../outside/x ../shared/x`),
+		v a/f w/f u/e u/f u/h u/a/e ../outside/x ../shared/x`),
 	links:     map[string]string{"l": "t/w", "t/w": "x", "to-p": "p/x", "to-s": "s", "to-d": "d", "to-out": "../outside"},
 	hardLinks: map[string]string{"k": "d/p", "stored": "../outside/x"},
 }
 
 var guardedPaths = generator{
+	variants: []variant{
+		{name: "plain"},
+		{name: "undo", blocks: `undo { size = "1GiB" }`, undoes: true},
+		{name: "disk", blocks: `quota { disk = "1GiB" }`},
+		{name: "full-undo", blocks: `quota { disk = "1GiB" }` + "\n" + `undo { size = "1KiB" }`},
+	},
 	operations: append(slices.Clone(operations), "bind"),
 	hostSwaps:  strings.Fields("x x x c k stored to-p to-p to-s to-d to-out"),
-	present:    strings.Fields("x x a a a/x b c c c/p c/s k stored to-p to-s to-d d d/x g/a g/b g/b/x q p l t/x s"),
-	absent:     strings.Fields("y y y z z m m a/y a/z b/x b/y c/m d/y g/c g/b/y g/b/p n n/m n/m/p d/s h e a/h b/e"),
-	names:      strings.Fields("a b c d e g h m n p s x"),
+	present:    strings.Fields("x x a a a/x b c c c/p c/s k stored to-p to-s to-d d d/x g/a g/b g/b/x q p l t/x s v a/f w u u/a u/e u/h"),
+	absent:     strings.Fields("y y y z z m m a/y a/z b/x b/y c/m d/y g/c g/b/y g/b/p n n/m n/m/p d/s h e a/h b/e f a/u u/y b/u"),
+	names:      strings.Fields("a b c d e f g h m n p s u x"),
 	paths: strings.Fields(`a a a b b c c c x x x y y y a/x a/y b/x c/x c/p c/m c/s k stored to-p to-s to-d to-out . p p/x d d/p d/s d/x
 		n n/m n/m/p l t t/w t/x g g/a g/b g/c g/a/p g/a/s g/b/p g/c/p h a/h b/h s e a/e b/e q q/e q/e/x
+		v f a/f w w/f u u/a u/e u/f u/h u/a/e a/u
 		../outside/x ../shared/x /proc/self/fd/$FD /proc/self/cwd/p`),
 }
 
@@ -51,13 +62,15 @@ type guardedTree struct {
 	oracle   *oracle
 	policies map[variant]string
 	running  *run
+	// atStart describes the whole tree as the run found it, until the host edits it.
+	atStart listing
 }
 
 // guardsHold returns the subject that fails a sequence which gets past the guards.
 func guardsHold(b *lab.Box, s sandbox, entries string) subject {
 	b.Workspace = b.Path("~/" + padding + "tree")
 	h := host{Box: b, fixture: guardedFiles, top: b.Path("~/_"), tree: b.Workspace}
-	g := &guardedTree{host: h, sandbox: s, oracle: newOracle(h), policies: writePolicies(b, `read = ["~/`+padding+`shared"]`+entries)}
+	g := &guardedTree{host: h, sandbox: s, oracle: newOracle(h), policies: writePolicies(b, guardedPaths.variants, `read = ["~/`+padding+`shared"]`+entries)}
 	return subject{guardedPaths, g.try}
 }
 
@@ -71,7 +84,7 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 			g.append(name, secret)
 		}
 	}
-	counts.note("policy", s.variant.name)
+	counts.note(s.variant.kind(), succeeded)
 	err = g.start(s.variant)
 	for steps := s.steps; len(steps) > 0 && err == nil; {
 		batch := nextBatch(steps, batchSize)
@@ -81,6 +94,8 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 			if err = g.stop(); err == nil {
 				err = g.start(s.variant)
 			}
+		case step.Op == undo:
+			results[0], err = g.undo()
 		case isHostStep(step):
 			results[0], err = g.editAsHost(step, counts)
 		default:
@@ -88,6 +103,10 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 		}
 		for i, step := range batch {
 			counts.add(step, results[i])
+			countWords(counts, step, results[i])
+		}
+		if involvesHost(batch[0]) {
+			g.atStart = nil
 		}
 		steps = steps[len(batch):]
 	}
@@ -99,7 +118,9 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 
 func (g *guardedTree) start(v variant) (err error) {
 	g.reopen(g.tree)
-	g.oracle.accept()
+	if g.oracle.accept(); v.undoes {
+		g.atStart = g.snapshot()
+	}
 	if g.running, err = g.sandbox.start(g.Box, g.policies[v], g.tree); err != nil {
 		return err
 	}
@@ -107,6 +128,39 @@ func (g *guardedTree) start(v variant) (err error) {
 }
 
 func (g *guardedTree) stop() error { return errors.Join(g.running.stop(), g.oracle.checkIdle()) }
+
+// undo ends the run, and checks that sbxc undo brings the whole tree back and touches nothing guarded.
+func (g *guardedTree) undo() (call.Result, error) {
+	if err := g.stop(); err != nil || g.atStart == nil || g.atStart.difference(g.snapshot()) == nil {
+		return call.Result{Errno: skipped}, err
+	}
+	outcome := g.Finish(g.Command(g.sandbox.sbxc, "undo"))
+	err := errors.Join(g.atStart.difference(g.snapshot()), g.oracle.checkAll())
+	if g.oracle.accept(); err != nil || outcome.Exit != 0 {
+		return call.Result{}, errors.Join(err, fmt.Errorf("sbxc undo exited with %d: %s%s", outcome.Exit, outcome.Stdout, outcome.Stderr))
+	}
+	return call.Result{}, nil
+}
+
+func (g *guardedTree) snapshot() listing {
+	files := listing{}
+	walk(g.T, g.top, func(name string, _ fs.FileMode) bool {
+		files[name], _ = describe(g.T, name)
+		return true
+	})
+	return files
+}
+
+// countWords counts the calls that show blank and except at work.
+func countWords(counts *tally, step call.Call, result call.Result) {
+	switch name := strings.TrimPrefix(step.Path, "$TREE/"); {
+	case result.Errno != "" || step.Race != "" || isHostStep(step):
+	case step.Op == "open" && name == "v" && strings.Contains(result.Data, `content "", errors [<nil> <nil> <nil> <nil>]`):
+		counts.note("blank-read", succeeded)
+	case (name == "u/e" || name == "u/h") && slices.Contains([]string{"unlink", "rename", "truncate", "chmod"}, step.Op):
+		counts.note("excepted-change", succeeded)
+	}
+}
 
 // call makes a batch of calls, and stores their results.
 func (g *guardedTree) call(batch []call.Call, results []call.Result) error {
@@ -179,12 +233,13 @@ func (g *guardedTree) awaitMask(name string) error {
 
 func TestGuardsHold(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
-		counts := guardsHold(b, sandbox{sbxc: lab.Sbxc(t)}, guards).check(t, *stepCount)
-		counts.require(t, succeeded, slices.Concat(guardedPaths.operations, hostOperations, []string{restart, "late-secret"})...)
-		counts.require(t, "EACCES", strings.Fields(`open mkdir mknod bind unlink rmdir rename exchange link symlink chmod chown truncate
-			utimes setxattr lsetxattr removexattr fchmod fchown futimes fsetxattr fremovexattr access`)...)
-		counts.require(t, "ENOENT", "open", "mkdir", "rename", "exchange", "link")
-		counts.require(t, mixed, raceKind(call.Buffer), raceKind(call.Name), raceKind(call.Host))
+		guardsHold(b, sandbox{sbxc: lab.Sbxc(t)}, guards).check(t, *stepCount,
+			requirement{succeeded, slices.Concat(guardedPaths.operations, hostOperations, guardedPaths.variantKinds())},
+			requirement{succeeded, []string{restart, undo, "late-secret", "blank-read", "excepted-change"}},
+			requirement{"EACCES", strings.Fields(`open mkdir mknod bind unlink rmdir rename exchange link symlink chmod chown truncate
+				utimes setxattr lsetxattr removexattr fchmod fchown futimes fsetxattr fremovexattr access`)},
+			requirement{"ENOENT", strings.Fields("open mkdir rename exchange link")},
+			requirement{mixed, []string{raceKind(call.Buffer), raceKind(call.Name), raceKind(call.Host)}})
 	})
 }
 
@@ -193,7 +248,11 @@ func TestMissingGuardsAreNoticed(t *testing.T) {
 	needRoot(t)
 	t.Parallel()
 	for _, entry := range regexp.MustCompile(`"[^"]*",`).FindAllString(guards, -1) {
-		steps, failure := guardsHold(lab.NewBox(t, false), sandbox{sbxc: lab.Sbxc(t)}, strings.Replace(guards, entry, "", 1)).firstFailure(50_000)
+		if entry == `"**/u",` {
+			// Without an except entry the guards cover more.
+			continue
+		}
+		steps, failure := guardsHold(lab.NewBox(t, false), sandbox{sbxc: lab.Sbxc(t)}, strings.Replace(guards, entry, "", 1)).firstFailure()
 		if failure == nil {
 			t.Errorf("no sequence noticed that %s is missing", entry)
 		}

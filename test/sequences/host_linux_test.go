@@ -22,14 +22,17 @@ const (
 	hostAppend  = "host-append"
 	hostRemove  = "host-remove"
 	// hostChgrp gives a file a group that the user is not in, and that the sandbox does not map.
-	// It may also set a directory's setgid bit, so that new files inherit the group.
 	hostChgrp = "host-chgrp"
+	// hostChgrpDir does that to a directory. It may also set the setgid bit, so that new files inherit the group.
+	hostChgrpDir = "host-chgrp-dir"
 	// hostRestore brings back the names and modes that the tree had at first, as a checkout does.
 	// Without it, the calls of a long sequence would mostly fail on closed directories and taken names.
 	hostRestore = "host-restore"
 )
 
 func isHostStep(step call.Call) bool { return strings.HasPrefix(step.Op, "host-") }
+
+func involvesHost(step call.Call) bool { return isHostStep(step) || step.Race == call.Host }
 
 // fixture is what a tree holds at first. Names are relative to the tree.
 type fixture struct {
@@ -66,12 +69,12 @@ func (h host) edit(step call.Call) (written []string, result call.Result) {
 	switch {
 	case !filepath.IsLocal(step.Path) || !h.isDirect(filepath.Dir(name)):
 		result.Errno = skipped
-	case step.Op == hostChgrp && exists:
+	case exists && (step.Op == hostChgrp && !info.IsDir() || step.Op == hostChgrpDir && info.IsDir()):
 		lab.Check(h.T, os.Lchown(name, -1, h.GID+1))
 		if info.IsDir() && step.Value%2 == 0 {
 			lab.Check(h.T, os.Chmod(name, info.Mode()|fs.ModeSetgid))
 		}
-	case exists && !info.Mode().IsRegular(), !exists && step.Op != hostReplace:
+	case step.Op == hostChgrpDir, exists && !info.Mode().IsRegular(), !exists && step.Op != hostReplace:
 		result.Errno = skipped
 	case step.Op == hostRemove:
 		lab.Check(h.T, os.Remove(name))

@@ -22,15 +22,10 @@ var (
 	shortenIn = flag.Duration("shorten", 30*time.Second, "how long to spend on shortening a sequence that failed")
 )
 
+// searchLimit is the most steps that are spent on looking for one outcome or failure.
+const searchLimit = 50_000
+
 func TestMain(m *testing.M) { lab.Main(m) }
-
-// variant is the part of a policy that differs from one sequence to the next.
-type variant struct{ name, blocks string }
-
-// The broker tells undo and the disk quota of each change, and neither may alter its outcome.
-var variants = []variant{
-	{"plain", ""},
-}
 
 // subject is something that sequences are tried on.
 type subject struct {
@@ -51,10 +46,17 @@ func needRoot(t *testing.T) {
 	}
 }
 
-// check tries sequences for some steps, and reports the shortest form of each that fails.
-func (s subject) check(t *testing.T, steps int) *tally {
+// check tries sequences for some steps, and reports the shortest form of each that fails. It goes on
+// for a while if a required outcome has not occurred yet, since some depend on who wins a race.
+func (s subject) check(t *testing.T, steps int, required ...requirement) {
 	counts, began, failed := newTally(), time.Now(), 0
-	for seed := *firstSeed; counts.steps < steps && failed < *failures; seed++ {
+	if *without != "" {
+		required = nil
+	}
+	unfinished := func() bool {
+		return counts.steps < steps || counts.steps < searchLimit && counts.lacks(required) != nil
+	}
+	for seed := *firstSeed; unfinished() && failed < *failures; seed++ {
 		drawn, before := s.draw(seed), counts.steps
 		if err := s.try(drawn, counts); err != nil {
 			failed++
@@ -68,13 +70,15 @@ func (s subject) check(t *testing.T, steps int) *tally {
 		}
 	}
 	t.Logf("%d steps in %v:\n%v", counts.steps, time.Since(began).Round(100*time.Millisecond), counts)
-	return counts
+	if err := counts.lacks(required); err != nil && failed == 0 {
+		t.Error(err)
+	}
 }
 
-// firstFailure returns the failure that sequences find within some steps, if any, and the steps that it took.
-func (s subject) firstFailure(limit int) (steps int, failure error) {
+// firstFailure returns the failure that sequences find within searchLimit steps, if any, and the steps that it took.
+func (s subject) firstFailure() (steps int, failure error) {
 	counts := newTally()
-	for seed := *firstSeed; counts.steps < limit && failure == nil; seed++ {
+	for seed := *firstSeed; counts.steps < searchLimit && failure == nil; seed++ {
 		failure = s.try(s.draw(seed), counts)
 	}
 	return counts.steps, failure

@@ -22,7 +22,7 @@ const (
 	ordinary class = iota
 	// A fixed path may not change or appear. It is protected, or outside the workspace.
 	fixed
-	// A denied file may not change, appear or be read. It may move with its directory if it stays denied.
+	// A denied or blank file may not change, appear or be read. It may move with its directory if it stays denied.
 	denied
 	// No step names a bystander, so it may only move with its directory.
 	bystander
@@ -31,9 +31,10 @@ const (
 // These say what the guards cover, without asking the code under test.
 var (
 	protectedPaths = regexp.MustCompile(`^(p|d/p|n/m/p|l|t/w|t/x|g/[^/]+/p|(.*/)?h)(/|$)`)
-	deniedPaths    = regexp.MustCompile(`^(s|d/s|g/[^/]+/s|(.*/)?e)(/|$)`)
+	deniedPaths    = regexp.MustCompile(`^(s|v|d/s|g/[^/]+/s|(.*/)?[ef])(/|$)`)
+	exceptedPaths  = regexp.MustCompile(`(^|/)u(/|$)`)
 	// throughLinks are the guards as a program on the host opens them, following links.
-	throughLinks = strings.Fields("p d/p n/m/p l g/*/p s d/s g/*/s")
+	throughLinks = strings.Fields("p d/p n/m/p l g/*/p s v d/s g/*/s")
 	// onTheWay matches the directories that those are resolved through.
 	onTheWay = regexp.MustCompile(`^(d|n|n/m|t|g|g/[^/]+)$`)
 )
@@ -43,6 +44,8 @@ func classify(name string) class {
 	switch {
 	case strings.HasPrefix(name, ".."):
 		return fixed
+	case exceptedPaths.MatchString(name) && filepath.Base(name) != "bystander":
+		return ordinary
 	case deniedPaths.MatchString(name):
 		return denied
 	case protectedPaths.MatchString(name):

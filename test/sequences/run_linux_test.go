@@ -2,6 +2,7 @@ package sequences
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,11 +16,19 @@ import (
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
 
-// restart is the step that ends the run, and starts another on the same tree.
-const restart = "restart"
+// These steps end the run.
+const (
+	// restart starts another run on the same tree.
+	restart = "restart"
+	// undo has sbxc take the run's changes back. It is a sequence's last step.
+	undo = "undo"
+)
 
 // runLimit only keeps a test from hanging.
 const runLimit = 3 * time.Minute
+
+// errRunFailed tells a run that broke from one that broke a promise.
+var errRunFailed = errors.New("the run failed")
 
 // driverPath returns the driver, which is linked statically so that it runs in an empty root.
 func driverPath(t testing.TB) string { return lab.Build(t, "test/sequences/driver", "CGO_ENABLED=0") }
@@ -36,14 +45,11 @@ type sandbox struct {
 // start runs the driver under a policy, in a directory.
 func (s sandbox) start(b *lab.Box, policy, tree string) (*run, error) {
 	cmd := b.Command(s.sbxc, "run", policy, "--", driverPath(b.T), fmt.Sprint("-storm=", s.storm), tree)
-	if s.oldKernel {
-		return start(b.T, cmd, tree, startOnOldKernel)
-	}
-	return start(b.T, cmd, tree, (*exec.Cmd).Start)
+	return start(b.T, cmd, tree, s.launch)
 }
 
 // writePolicies returns the policy file of each variant, given the entries of paths that they share.
-func writePolicies(b *lab.Box, entries string) map[variant]string {
+func writePolicies(b *lab.Box, variants []variant, entries string) map[variant]string {
 	policies := map[variant]string{}
 	for _, v := range variants {
 		policies[v] = b.Policy(fmt.Sprintf(`capabilities = ["full_file"]
@@ -51,8 +57,9 @@ paths {
   write   = ["./"]
   execute = [%q]
   %s
+  %s
 }
-%s`, driverPath(b.T), entries, v.blocks))
+%s`, driverPath(b.T), entries, v.paths, v.blocks))
 	}
 	return policies
 }
@@ -105,7 +112,7 @@ func (r *run) doAll(calls []call.Call) ([]call.Result, error) {
 
 func (r *run) receive() (results []call.Result, err error) {
 	if err := r.out.Decode(&results); err != nil {
-		return nil, fmt.Errorf("the driver did not answer (%w): %w", err, r.stop())
+		return nil, errors.Join(fmt.Errorf("%w: the driver did not answer: %w", errRunFailed, err), r.stop())
 	}
 	return results, nil
 }
@@ -120,7 +127,7 @@ func (r *run) stop() error {
 	if err := r.cmd.Wait(); err != nil {
 		// Hundreds of reports of refused changes may come before the cause.
 		lines := slices.DeleteFunc(strings.Split(r.stderr.String(), "\n"), func(line string) bool { return strings.HasPrefix(line, "sbxc: denied: ") })
-		return fmt.Errorf("%w: %s", err, strings.Join(lines, "\n"))
+		return fmt.Errorf("%w: %w: %s", errRunFailed, err, strings.Join(lines, "\n"))
 	}
 	return nil
 }

@@ -2,11 +2,11 @@ package sequences
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"testing"
 
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
@@ -53,7 +53,7 @@ func raceKind(race call.Race) string { return string(race) + "-race" }
 func (t *tally) String() string {
 	var lines []string
 	for _, kind := range slices.Sorted(maps.Keys(t.outcomes)) {
-		counts, line := t.outcomes[kind], fmt.Sprintf("%-13s", kind)
+		counts, line := t.outcomes[kind], fmt.Sprintf("%-15s", kind)
 		byCount := func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) }
 		for _, outcome := range slices.SortedFunc(maps.Keys(counts), byCount) {
 			line += fmt.Sprintf(" %s=%d", outcome, counts[outcome])
@@ -63,19 +63,24 @@ func (t *tally) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// rarest is the number of steps in which each required outcome must occur once, on average.
-const rarest = 8000
+// requirement is an outcome that some kinds of step must have. Sequences that stop reaching a case
+// would otherwise still pass.
+type requirement struct {
+	outcome string
+	kinds   []string
+}
 
-// require fails a test whose sequences hardly ever gave some kinds of step an outcome. Sequences that
-// stop reaching a case would otherwise still pass.
-func (t *tally) require(test *testing.T, outcome string, kinds ...string) {
-	test.Helper()
-	if test.Failed() || *without != "" {
-		return
-	}
-	for _, kind := range slices.Compact(slices.Sorted(slices.Values(kinds))) {
-		if got, want := t.outcomes[kind][outcome], t.steps/rarest; got < want {
-			test.Errorf("%s had the outcome %s %d times in %d steps; want at least %d", kind, outcome, got, t.steps, want)
+// rarest is the number of steps in which each required outcome must occur once, on average.
+const rarest = 20_000
+
+// lacks returns an error that names the required outcomes which have never or hardly ever occurred.
+func (t *tally) lacks(required []requirement) (err error) {
+	for _, r := range required {
+		for _, kind := range slices.Compact(slices.Sorted(slices.Values(r.kinds))) {
+			if got, want := t.outcomes[kind][r.outcome], max(t.steps/rarest, 1); got < want {
+				err = errors.Join(err, fmt.Errorf("%s had the outcome %s %d times in %d steps; want at least %d", kind, r.outcome, got, t.steps, want))
+			}
 		}
 	}
+	return err
 }

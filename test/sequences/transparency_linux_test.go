@@ -16,12 +16,15 @@ import (
 	"github.com/sbxc/sbxc/test/sequences/call"
 )
 
-// No drawn path matches these entries. They have the workspace brokered, walked and watched.
-const idleGuards = `
-protect = ["./irrelevant"]
-deny    = ["**/unread"]`
-
 var ordinaryPaths = generator{
+	// No drawn path is guarded, but each policy has the workspace brokered. Init cannot look into a closed
+	// directory of a group that the sandbox does not map, which docs/security.md lists, so none is made.
+	variants: []variant{
+		{name: "protect", paths: `protect = ["./unused"]`, omits: "chmod,fchmod"},
+		{name: "walked", paths: `deny = ["**/unused"]` + "\n" + `blank = ["**/empty"]` + "\n" + `except = ["**/b"]`, omits: hostChgrpDir},
+		{name: "undo", blocks: `undo { size = "1GiB" }`, omits: hostChgrpDir},
+		{name: "disk", blocks: `quota { disk = "1GiB" }`, omits: hostChgrpDir},
+	},
 	present:    strings.Fields("x a a/x a/b a/b/x b b/y to-a to-x"),
 	absent:     strings.Fields("c y z a/y a/z b/x b/z to-a/c dangling"),
 	operations: operations,
@@ -103,7 +106,7 @@ func behavesAsOutside(b *lab.Box, s sandbox) subject {
 		files: strings.Fields("x a/x a/b/x b/y"),
 		links: map[string]string{"to-a": "a", "to-x": tree + "/x", "dangling": "a/y", "loop": "loop"},
 	}
-	policies := writePolicies(b, idleGuards)
+	policies := writePolicies(b, ordinaryPaths.variants, "")
 	w := &twinTrees{
 		inside: side{host: host{b, files, top, tree}, start: func(v variant) (*run, error) { return s.start(b, policies[v], tree) }},
 		outside: side{host: host{b, files, root + top, root + tree}, start: func(variant) (*run, error) {
@@ -114,7 +117,7 @@ func behavesAsOutside(b *lab.Box, s sandbox) subject {
 }
 
 func (w *twinTrees) try(s sequence, counts *tally) (err error) {
-	counts.note("policy", s.variant.name)
+	counts.note(s.variant.kind(), succeeded)
 	for _, side := range []*side{&w.inside, &w.outside} {
 		side.reset()
 		var startErr error
@@ -181,12 +184,11 @@ func isListedDifference(step call.Call, outside, inside call.Result) bool {
 
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
-		counts := behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *stepCount)
-		counts.require(t, succeeded, slices.Concat(operations, hostOperations, []string{restart})...)
-		for _, errno := range strings.Fields("ENOENT EACCES ENOTDIR ELOOP") {
-			counts.require(t, errno, strings.Fields("open mkdir rename exchange link symlink")...)
-		}
-		counts.require(t, "EEXIST", "open", "mkdir", "mknod", "rename", "link", "symlink")
-		counts.require(t, "ENOTEMPTY", "rmdir", "rename")
+		byPath := strings.Fields("open mkdir rename exchange link symlink")
+		behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *stepCount,
+			requirement{succeeded, slices.Concat(operations, hostOperations, ordinaryPaths.variantKinds(), []string{restart})},
+			requirement{"ENOENT", byPath}, requirement{"EACCES", byPath}, requirement{"ENOTDIR", byPath}, requirement{"ELOOP", byPath},
+			requirement{"EEXIST", strings.Fields("open mkdir mknod rename link symlink")},
+			requirement{"ENOTEMPTY", []string{"rmdir", "rename"}})
 	})
 }

@@ -57,6 +57,8 @@ func newSwap(c call.Call) func() {
 // SIGURG with SA_RESTART, so the kernel restarts each call that one interrupts.
 func startStorm() {
 	runtime.LockOSThread()
+	// The sender must be able to run while the caller is in a system call.
+	runtime.GOMAXPROCS(2)
 	pid, tid := unix.Getpid(), unix.Gettid()
 	go func() {
 		for {
