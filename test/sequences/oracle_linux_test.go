@@ -124,7 +124,7 @@ func (o *oracle) checkCalls() error {
 // checkIdle checks that nothing at all has happened to any file, as when no call has been made.
 func (o *oracle) checkIdle() error {
 	for _, e := range o.events() {
-		if !e.unknown {
+		if !e.unknown && !e.mayBeLinkCount {
 			return fmt.Errorf("%s changed without a call (inotify mask %#x)", e.path, e.mask)
 		}
 	}
@@ -175,6 +175,9 @@ type event struct {
 	mask uint32
 	// unknown is set if the file was not in the last listing, or if the queue has overflowed.
 	unknown bool
+	// mayBeLinkCount is set for IN_ATTRIB on a file's own watch. Undo causes that when it drops a hard link
+	// that it has kept. Any other attribute is also reported to the directory, and shows in a listing.
+	mayBeLinkCount bool
 }
 
 // events empties the queue. The kernel queues an event before the call that causes it returns.
@@ -190,7 +193,8 @@ func (o *oracle) events() (events []event) {
 			watch, mask := int32(binary.NativeEndian.Uint32(records)), binary.NativeEndian.Uint32(records[4:])
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(records[12:])
 			if dir, known := o.watched[watch]; mask&unix.IN_IGNORED == 0 {
-				events = append(events, event{filepath.Join(dir, unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end])), mask, !known})
+				name := unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end])
+				events = append(events, event{filepath.Join(dir, name), mask, !known, name == "" && mask == unix.IN_ATTRIB})
 			}
 			records = records[end:]
 		}

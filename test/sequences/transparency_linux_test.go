@@ -159,8 +159,8 @@ func (w *twinTrees) compareCalls(calls []call.Call, counts *tally) error {
 	if err != nil {
 		return err
 	}
-	// docs/security.md lists this difference: the metadata of a deleted file cannot be changed through a
-	// descriptor that is open for reading. The call is left out outside, so that the trees stay equal.
+	// docs/security.md lists this difference: nothing can be changed through a descriptor of a deleted
+	// file, unless that is open for writing. The call is left out outside, so that the trees stay equal.
 	repeated := slices.Clone(calls)
 	for i := range calls {
 		if got[i].Deleted {

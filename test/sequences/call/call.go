@@ -47,7 +47,7 @@ type Result struct {
 	Data string `json:",omitzero"`
 	// Mixed says that the repeats of a race did not all have the same errno.
 	Mixed bool `json:",omitzero"`
-	// Deleted is set with EROFS if the call's file has lost the name by which it was opened.
+	// Deleted is set with EROFS if the call's file, or the directory that it starts from, has lost the name by which it was opened.
 	Deleted bool `json:",omitzero"`
 }
 

@@ -102,7 +102,7 @@ func perform(c call.Call) call.Result {
 		n, _, errno = unix.Syscall6(a[0], a[1], a[2], a[3], a[4], a[5], 0)
 	}
 	if errno != 0 {
-		return call.Result{Errno: unix.ErrnoName(errno), Deleted: errno == unix.EROFS && isDeleted(c)}
+		return call.Result{Errno: unix.ErrnoName(errno), Deleted: errno == unix.EROFS && usesDeleted(c)}
 	}
 	if c.Op != "open" {
 		return call.Result{}
@@ -149,17 +149,25 @@ func bind(name string) error {
 	return unix.Bind(socket, &unix.SockaddrUnix{Name: name})
 }
 
-// isDeleted reports whether the file that a call names by a descriptor, or as ".", has lost its name.
-func isDeleted(c call.Call) bool {
-	fd := slots[c.At]
-	if c.Path != "" {
+// usesDeleted reports whether a call names a file that has lost its name, or starts from such a directory.
+func usesDeleted(c call.Call) bool {
+	return isDeleted(slots[c.At], "") || isDeleted(slots[c.At], c.Path) || c.Path2 != "" && isDeleted(slots[c.At2], "")
+}
+
+// isDeleted looks at the file that a path leads to. An empty path means the descriptor or the working directory.
+func isDeleted(fd int, name string) bool {
+	link := "/proc/self/cwd"
+	if name != "" {
 		var err error
-		if fd, err = unix.Openat(fd, c.Path, unix.O_PATH, 0); err != nil {
+		if fd, err = unix.Openat(fd, name, unix.O_PATH, 0); err != nil {
 			return false
 		}
 		defer unix.Close(fd)
 	}
-	target, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)) // There is no /proc outside, and no EROFS either.
+	if fd != unix.AT_FDCWD {
+		link = fmt.Sprint("/proc/self/fd/", fd)
+	}
+	target, _ := os.Readlink(link) // There is no /proc outside, and no EROFS either.
 	return strings.HasSuffix(target, " (deleted)")
 }
 
