@@ -1,4 +1,4 @@
-.PHONY: test-conformance test-sequences test-faults
+.PHONY: test-conformance test-sequences test-planted-faults test-faults
 
 # This many decisions are checked as root, and as many again as an ordinary user.
 DECISIONS_EACH ?= 100000
@@ -11,6 +11,9 @@ test-conformance: build-packages
 
 test-sequences: build-packages
 	go test ./test/sequences -count 1 -timeout 3h -v -steps $(STEPS_EACH) -seed $(FIRST_SEED)
+
+test-planted-faults: build-packages
+	go test ./test/sequences -count 1 -timeout 1h -v -run Noticed -planted -seed $(FIRST_SEED)
 
 test-faults: test-packages
 	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000
