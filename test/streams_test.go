@@ -128,6 +128,28 @@ func TestAStreamIsReopenedOnlyWithItsOwnAccess(t *testing.T) {
 	})
 }
 
+func TestAnOutputPipeCannotBeReadBack(t *testing.T) {
+	eachBackEnd(t, func(_ *testing.T, b streamBox) {
+		// The pipe's own reader starts only when the command has ended.
+		const taking = `rm -f ended; (echo earlier; RUN sh -c 'exec 3>&1; dd if=/dev/fd/3 iflag=nonblock of=taken; echo own >/dev/fd/3'; touch ended) |
+(until test -e ended; do sleep 0.01; done; cat); echo taken $(cat taken)`
+		b.script(editing, strings.Replace(taking, "RUN", "box", 1)).Prints("earlier\nown\ntaken\n")
+		b.script(editing, strings.Replace(taking, "RUN", "env", 1)).Prints("own\ntaken earlier\n")
+	})
+}
+
+func TestAnOutputPipeWorksAsOutside(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		s := streamBox{b, "native"}
+		s.script("", `box yes | head -n1; echo ${PIPESTATUS[0]}`).Prints("y\n141\n")
+		s.script("", `box python3 -c 'import select; p = select.poll(); p.register(1, 0); exit(not p.poll(20000))' | true; echo ${PIPESTATUS[0]}`).Prints("0\n")
+		s.script(spawning, `box sh -c 'for i in $(seq 1 2 999); do echo $i; echo $((i+1)) >&2; done' 2>&1 | cmp - <(seq 1000)`).Exits(0)
+		// Each line is one write, and the reader keeps the pipe full.
+		s.script("", `(for c in a b; do box python3 -c "import os; [os.write(1, b'$c' * 999 + b'\n') for _ in range(500)]" & done; wait) | dd bs=64 status=none | sort -u | wc -l`).Prints("2\n")
+		s.script(`quota { timeout = "300ms" }`, `(box yes; echo $? >status) | (until test -s status; do sleep 0.01; done; cat status)`).Prints("124\n")
+	})
+}
+
 func TestRedirectionsWorkAsOutside(t *testing.T) {
 	eachBackEnd(t, func(t *testing.T, b streamBox) {
 		b.Write("./in", "one\ntwo\n")

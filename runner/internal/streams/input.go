@@ -12,7 +12,7 @@ import (
 func (s *Streams) openInput() (*os.File, error) {
 	source, checked := s.request.Stdin, s.request.Policy.Input != nil
 	file, isFile := source.(*os.File)
-	relayed := isFile && !checked && stdio.IsReadOnlyPipe(file)
+	relayed := isFile && !checked && stdio.IsPipeEnd(file, os.O_RDONLY)
 	direct := isFile && !checked && !relayed && !stdio.MustCopy(file, false) && (!s.request.PipeInputFile || !isRegular(file))
 	switch {
 	case source == nil:

@@ -52,7 +52,7 @@ func (s *Streams) openOutputs() (err error) {
 	outputs := [...]output{{to: r.Stdout, redact: s.redacts(policy.Stdout)}, {to: r.Stderr, redact: s.redacts(policy.Stderr)}}
 	// Two streams with one destination share a pipe, which keeps their order.
 	stdout, isFile := r.Stdout.(*os.File)
-	shared := stdio.Same(r.Stdout, r.Stderr) && (!isFile || s.filtersOutput() || stdio.MustCopy(stdout, true))
+	shared := stdio.Same(r.Stdout, r.Stderr) && (!isFile || s.filtersOutput() || stdio.MustCopy(stdout, true) || stdio.IsPipeEnd(stdout, os.O_WRONLY))
 	outputs[0].redact = outputs[0].redact || shared && outputs[1].redact
 	for i, o := range outputs {
 		switch {
@@ -70,12 +70,15 @@ func (s *Streams) openOutputs() (err error) {
 }
 
 func (s *Streams) openOutput(o output) (*os.File, error) {
-	switch file, isFile := o.to.(*os.File); {
+	file, isFile := o.to.(*os.File)
+	switch unfiltered := isFile && !o.redact && !s.countsOutput(); {
 	case o.to == nil && !s.countsOutput():
 		return s.childEnd(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
 	case o.to == nil:
 		o = output{to: io.Discard}
-	case isFile && !o.redact && !s.countsOutput() && !stdio.MustCopy(file, true):
+	case unfiltered && stdio.IsPipeEnd(file, os.O_WRONLY):
+		return s.forwardOutput(file)
+	case unfiltered && !stdio.MustCopy(file, true):
 		return file, nil
 	case isFile:
 		duplicate, err := stdio.Duplicate(file)
@@ -98,6 +101,15 @@ func (s *Streams) openOutput(o output) (*os.File, error) {
 		readEnd.Close()
 	})
 	return s.childEnd(writeEnd, nil)
+}
+
+func (s *Streams) forwardOutput(pipe *os.File) (*os.File, error) {
+	forwarder, err := stdio.NewForwarder(pipe)
+	if err != nil {
+		return nil, err
+	}
+	s.closers, s.copiers = append(s.closers, forwarder), append(s.copiers, forwarder.Start)
+	return s.childEnd(forwarder.Input, nil)
 }
 
 // copyOutput copies an output until the workload is gone or the writer fails.

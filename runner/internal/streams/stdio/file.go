@@ -23,6 +23,17 @@ func control(file *os.File, use func(fd int) error) error {
 	return err
 }
 
+// IsPipeEnd reports whether a file is an anonymous pipe that is open with a mode, O_RDONLY or O_WRONLY.
+func IsPipeEnd(file *os.File, mode int) (is bool) {
+	// On any error the result stays false.
+	_ = control(file, func(fd int) error {
+		s, err := openfile.Describe(fd)
+		is = err == nil && s.Anonymous() && s.Is(unix.S_IFIFO) && s.AccessMode() == mode
+		return err
+	})
+	return is
+}
+
 // Remaining returns the bytes left in a regular file, and zero for any other source.
 func Remaining(source io.Reader) int64 {
 	if file, ok := source.(*os.File); ok {

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sbxc/sbxc/runner/internal/hostpath/openfile"
 )
 
 const (
@@ -16,17 +14,6 @@ const (
 	maxBatch        = 1 << 20
 	maxPollInterval = 20 * time.Millisecond
 )
-
-// IsReadOnlyPipe reports whether a file is the read end of an anonymous pipe.
-func IsReadOnlyPipe(file *os.File) (is bool) {
-	// On any error the result stays false.
-	_ = control(file, func(fd int) error {
-		s, err := openfile.Describe(fd)
-		is = err == nil && s.Anonymous() && s.Is(unix.S_IFIFO) && s.AccessMode() == unix.O_RDONLY
-		return err
-	})
-	return is
-}
 
 // Relay stands between an anonymous pipe and the workload that reads it. Whoever holds the
 // read end of such a pipe can open its write end through /proc/self/fd, and could then feed
