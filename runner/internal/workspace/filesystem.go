@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
 
@@ -18,31 +19,43 @@ var remoteFileSystems = []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, un
 // casefoldFlag is FS_CASEFOLD_FL.
 const casefoldFlag = 0x40000000
 
-// FileSystemWarnings names the guarded grants on whose file system a guard cannot hold in full.
+// guardedMounts returns the grants, and the host's mounts inside them, in which a guard may apply.
+func guardedMounts(plan *resolve.Plan) []string {
+	dirs := hostpath.MountPoints()
+	for _, region := range plan.Tree.Regions() {
+		dirs = append(dirs, region.Path)
+	}
+	slices.Sort(dirs)
+	return slices.DeleteFunc(slices.Compact(dirs), func(abs string) bool {
+		at := plan.Tree.At(abs)
+		if region := at.Region(); region.Backing != policy.BackedByHost || region.Grants[0].System || at.Guard().Denies() {
+			return true
+		}
+		names, anywhere := at.Beneath()
+		underGit := plan.Guards.Git != nil && slices.ContainsFunc(plan.Guards.Git.Roots, func(root string) bool { return policy.Within(abs, root) })
+		return len(names) == 0 && !anywhere && !underGit
+	})
+}
+
+// FileSystemWarnings names the guarded directories on whose file system a guard cannot hold in full.
 func FileSystemWarnings(plan *resolve.Plan) (warnings []string) {
 	var remote, folded []string
-	for _, region := range plan.Tree.Regions() {
-		if region.Backing != policy.BackedByHost || region.Grants[0].System {
-			continue
-		}
-		if names, anywhere := plan.Tree.At(region.Path).Beneath(); len(names) == 0 && !anywhere {
-			continue
-		}
-		dir, err := os.OpenFile(region.Path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	for _, abs := range guardedMounts(plan) {
+		dir, err := os.OpenFile(abs, os.O_RDONLY|unix.O_DIRECTORY, 0)
 		if err != nil {
 			continue
 		}
 		var stat unix.Statfs_t
 		if unix.Fstatfs(int(dir.Fd()), &stat) == nil && slices.Contains(remoteFileSystems, uint32(stat.Type)) {
-			remote = append(remote, region.Path)
+			remote = append(remote, abs)
 		}
 		if ignoresCase(dir) {
-			folded = append(folded, region.Path)
+			folded = append(folded, abs)
 		}
 		dir.Close()
 	}
 	if folded != nil {
-		warnings = append(warnings, fmt.Sprintf("names in %s ignore case, so another spelling can get past deny and protect; use a case-sensitive directory", nameSome(plan, folded)))
+		warnings = append(warnings, fmt.Sprintf("names in %s ignore case, so another spelling can get past the policy's guards; use a case-sensitive directory", nameSome(plan, folded)))
 	}
 	if remote != nil {
 		warnings = append(warnings, fmt.Sprintf("%s is on a network or FUSE file system, so a denied file that another machine creates during the run is not masked", nameSome(plan, remote)))

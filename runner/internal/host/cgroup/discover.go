@@ -4,10 +4,10 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
 // Controller is a cgroup controller, by its name in cgroup v2.
@@ -60,9 +60,9 @@ func cgroupsOf(process string) cgroupPaths {
 			continue
 		}
 		locate := func(controller string) string {
-			root := unescape(mount[3])
+			root := hostpath.Unescape(mount[3])
 			if own, ok := cgroupOf[controller]; ok && policy.Within(own, root) {
-				return path.Join(unescape(mount[4]), strings.TrimPrefix(own, root))
+				return path.Join(hostpath.Unescape(mount[4]), strings.TrimPrefix(own, root))
 			}
 			return ""
 		}
@@ -76,14 +76,6 @@ func cgroupsOf(process string) cgroupPaths {
 		}
 	}
 	return found
-}
-
-// unescape undoes the octal escapes of mountinfo.
-func unescape(field string) string {
-	if text, err := strconv.Unquote(`"` + field + `"`); err == nil {
-		return text
-	}
-	return field
 }
 
 // listedControllers returns those of the wanted controllers that a cgroup v2 file lists.
