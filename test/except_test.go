@@ -111,6 +111,7 @@ paths {
   except = ["./deps"]
 }
 network { sockets = ["./granted"] }`
-		b.Finish(b.Sandboxed(policy, []string{"--runtime", "runsc"}, "sh", "-c", "test -S granted && test -e deps/s && ! test -S deps/s")).Exits(0)
+		b.Finish(b.Sandboxed(policy, []string{"--runtime", "runsc"}, "python3", "-c", `import socket
+for name in "granted", "deps/s": print(socket.socket(socket.AF_UNIX).connect_ex(name) == 0)`)).Prints("True\nFalse\n")
 	})
 }

@@ -85,6 +85,10 @@ func containerSpec(launch *protocol.Launch, command []string) *specs.Spec {
 		if !holdsFiles || m.Devices || m.Closed || m.System && m.Backing == policy.BackedByHost && policy.Within(m.Path, "/sys") {
 			continue
 		}
+		// gVisor cannot mount a socket, and finds it in the mount above.
+		if m.Special && m.Rights.Has(policy.MayConnect) {
+			continue
+		}
 		options := []string{"nosuid", "nodev"}
 		if !m.Rights.Has(policy.MayWrite) || m.Special {
 			options = append(options, "ro")
