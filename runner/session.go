@@ -337,6 +337,8 @@ func (s *session) refused(r *protocol.Refused) {
 		// The reason that git's rules give includes what to do.
 		case s.config.Suggest == nil || strings.HasPrefix(r.Reason, "git's rules"):
 			return ""
+		case r.Fix != "":
+			return r.Fix
 		case r.Instead != "":
 			return s.config.Suggest(policy.Access{Verb: policy.Write, Path: s.plan.Layout.Abbreviate(r.Instead)})
 		}

@@ -22,10 +22,11 @@ func TestABlankFileReadsAsEmptyAndCannotBeChanged(t *testing.T) {
 				run := func(paths, script string) lab.Outcome {
 					return b.Finish(b.Sandboxed(guardedBy(paths), []string{"--runtime", runtime}, "sh", "-c", script))
 				}
-				const read = "test -f .env && cat .env .env.link real && ls a/.env"
+				const read = "test -f .env && cat .env .env.link real && cd a/.env && ls"
 				run(blankEnv+"\n"+`deny = ["./.env"]`, read).Exits(0).Prints("").Quiet()
 				run("", read).Exits(0).Shows("PRIVATE\nkey")
-				run(blankEnv, "echo x >> .env || rm -f .env || mv .env b || ln .env b || chmod 777 .env || echo > .env.new || echo > a/.env/new").Fails()
+				// gVisor does not pass on the failure of chmod.
+				run(blankEnv, "chmod 777 .env; echo x >> .env || rm -f .env || mv .env b || ln .env b || echo > .env.new || echo > a/.env/new").Fails()
 				if tree(b) != before {
 					t.Errorf("the workspace changed from\n%s\nto\n%s", before, tree(b))
 				}

@@ -79,6 +79,11 @@ func TestGitWorktree(t *testing.T) {
 		granted := strings.Replace(checkout, `["./"]`, `["./", "~/main/.git"]`, 1)
 		b.Run(granted, "git", "commit", "-q", "--allow-empty", "-m", "second").Exits(0)
 		b.Shell(granted, "echo 'gitdir: evil' > .git || rm .git").Fails()
+
+		b.Run(checkout, "git", "status").Fails().Says("to both paths.write and paths.git")
+		advised := anyFiles + "extends = [\"std/git\", \"std/repo\"]\npaths {\nwrite = [\"./\", \"~/main/.git\"]\ngit = [\"~/main/.git\"]\n}"
+		b.Run(advised, "git", "commit", "-q", "--allow-empty", "-m", "third").Exits(0)
+		b.Shell(advised, "echo > ~/main/.git/hooks/pre-commit || git config core.fsmonitor ./monitor").Fails().Says("git's rules").Hides("to allow")
 	})
 }
 

@@ -28,7 +28,7 @@ func TestARefusedChangeIsReportedOnceWithItsRuleAndItsFix(t *testing.T) {
 			lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 				b.Host(c.host)
 				for _, flags := range [][]string{nil, {"--trace"}} {
-					outcome, report := reported(b, guardedBy(guards), flags, "sh", "-c", "for i in 1 2 3; do ("+c.inside+") 2> /dev/null; done")
+					outcome, report := reported(b, guardedBy(guards), flags, "sh", "-c", "for i in 1 2 3; do ("+c.inside+") 2> /dev/null; done; true")
 					if len(report.Denials) != 1 {
 						t.Fatalf("with %q the denials are %+v", flags, report.Denials)
 					}

@@ -75,6 +75,8 @@ type Refused struct {
 	// Instead is set if the policy allows Path itself. It is a path that the change would affect, and that
 	// the policy does not let the workload change.
 	Instead string
+	// Fix is set if no other path shows which edit would allow the change.
+	Fix string
 }
 
 func (r *Refused) Error() string { return r.Reason }

@@ -94,6 +94,6 @@ func WorktreeHint(plan *resolve.Plan) string {
 	if !ok || !repo.Linked || repo.Top != plan.Layout.Workspace || readable(repo.Common) {
 		return ""
 	}
-	return fmt.Sprintf("the workspace is a git worktree, whose repository is outside it; for git to work, add %q to paths.read, or to paths.write with its hooks and config in paths.protect",
+	return fmt.Sprintf("the workspace is a git worktree, whose repository is outside it; for git to work, add %q to paths.read, or to both paths.write and paths.git, which keeps its hooks and settings safe",
 		plan.Layout.Abbreviate(repo.Common))
 }

@@ -2,10 +2,11 @@ package rules
 
 import (
 	"fmt"
-	"path"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -17,12 +18,45 @@ func (p Position) refuse(verb policy.Verb, format string, args ...any) *protocol
 	return &protocol.Refused{Verb: verb, Path: p.Path, Reason: fmt.Sprintf(format, args...)}
 }
 
+// refuseFor refuses a change that Decide would allow, because of the guard on another path, or beneath
+// it. The format has one verb, for that guard.
+func (p Position) refuseFor(other Position, verb policy.Verb, format string) *protocol.Refused {
+	cause, found := other.guardedName()
+	if found {
+		refused := p.refuse(verb, format, cause.Guard().Rule())
+		refused.Instead = cause.Path
+		return refused
+	} else if cause, found = other.guardedBeneath(); !found {
+		return p.refuse(verb, format, "a path that the policy names")
+	}
+	guard := cause.Guard()
+	refused := p.refuse(verb, format, guard.Rule())
+	if refused.Instead = cause.Path; guard.Why == "" && guard.Path.IsGlob() {
+		// An except entry for the one path would leave the others that the glob matches.
+		refused.Fix = fmt.Sprintf("remove %s from paths.%s (%s)", hclquote.Quote(string(guard.Path)), guard.Kind, guard.Origin.Position)
+		if guard.Origin.FromPreset() {
+			refused.Fix = fmt.Sprintf("remove %s from extends (%s)", hclquote.Quote(guard.Origin.File), guard.Origin.Via)
+		}
+	}
+	return refused
+}
+
+// refuseOnTheWay refuses a change to a path that a guarded link is resolved through.
+func (p Position) refuseOnTheWay(link string, verb policy.Verb) *protocol.Refused {
+	name := strings.ReplaceAll(string(p.rules.Tree.Layout().Abbreviate(link)), "%", "%%")
+	return p.refuseFor(p.rules.At(link), verb, "the link "+name+" leads through it, and %s guards that link")
+}
+
 func (p Position) checkGuard(verb policy.Verb, fileType uint32) *protocol.Refused {
 	if guard := p.Guard(); guard != nil {
-		return p.refuse(verb, "%s forbids it", guard.Rule())
+		refused := p.refuse(verb, "%s forbids it", guard.Rule())
+		if name, found := p.guardedName(); found && name.Path != p.Path {
+			refused.Instead = name.Path
+		}
+		return refused
 	}
-	if guard := p.ProtectedBy(fileType == unix.S_IFDIR); guard != nil {
-		return p.refuse(verb, "only a directory may be here, because of %s", guard.Rule())
+	if p.ProtectedBy(fileType == unix.S_IFDIR) != nil {
+		return p.refuseFor(p, verb, "only a directory may be here, because of %s")
 	}
 	return nil
 }
@@ -32,7 +66,7 @@ func (p Position) CheckModify(fileType uint32) *protocol.Refused {
 	if refused := p.checkGuard(policy.Write, fileType); refused != nil || fileType != unix.S_IFLNK || p.fixedBy() == "" {
 		return refused
 	}
-	return p.refuse(policy.Write, "the guarded link %s leads through it", p.rules.Tree.Layout().Abbreviate(p.fixedBy()))
+	return p.refuseOnTheWay(p.fixedBy(), policy.Write)
 }
 
 // CheckCreate checks that a file of some type may appear at the path.
@@ -41,10 +75,10 @@ func (p Position) CheckCreate(fileType uint32) *protocol.Refused {
 		return refused
 	}
 	if link := p.fixedBy(); link != "" {
-		return p.refuse(policy.Write, "a link here would redirect the guarded link %s", p.rules.Tree.Layout().Abbreviate(link))
+		return p.refuseOnTheWay(link, policy.Write)
 	}
 	if p.LeadsToGuard() || p.Pinned() {
-		return p.refuse(policy.Write, "a link here would redirect a path that the policy names")
+		return p.refuseFor(p, policy.Write, "a link here would redirect %s")
 	}
 	return nil
 }
@@ -60,9 +94,10 @@ func (p Position) CheckRemove(fileType uint32, parent *policy.Region) *protocol.
 	case !parent.Rights.Has(policy.MayDelete):
 		return p.refuse(policy.Delete, "capabilities lacks file_delete")
 	case link != "":
-		return p.refuse(policy.Delete, "the guarded link %s leads through it", p.rules.Tree.Layout().Abbreviate(link))
+		return p.refuseOnTheWay(link, policy.Delete)
 	case p.Pinned():
-		return p.refuse(policy.Delete, "moving %s would move a path that the policy names", path.Base(p.Path))
+		// Decide knows of pins, so the fix is found from the path itself.
+		return p.refuse(policy.Delete, "%s", p.refuseFor(p, policy.Delete, "moving it would move %s").Reason)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -87,6 +88,25 @@ func strength(guard *policy.Guard) int {
 		return -1
 	}
 	return slices.Index([]policy.PathKind{policy.PathProtect, policy.PathDeny, policy.PathBlank}, guard.Kind)
+}
+
+// guardedName returns the name under which a guard's own pattern covers the path: the path itself, or
+// one that leads to it through guarded links.
+func (p Position) guardedName() (Position, bool) {
+	// Links can form a cycle.
+	const maxNames = 64
+	for names, i := []Position{p}, 0; i < min(len(names), maxNames); i++ {
+		name := names[i]
+		if name.at.Guard() != nil {
+			return name, true
+		}
+		for dir := name.Path; dir != "/" && len(name.via) > 0; dir = path.Dir(dir) {
+			for _, a := range p.rules.aliasesOf(dir) {
+				names = append(names, p.rules.At(a.link+name.Path[len(dir):]))
+			}
+		}
+	}
+	return Position{}, false
 }
 
 // Denied reports whether a deny or a blank entry covers the path.

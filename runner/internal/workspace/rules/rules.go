@@ -102,6 +102,12 @@ func (r *Rules) AddLink(link Position, target string, through []string) (added b
 	return true
 }
 
+func (r *Rules) aliasesOf(target string) []alias {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.aliases[target]
+}
+
 // Hide denies a directory whose contents init cannot check.
 func (r *Rules) Hide(abs string) {
 	r.mu.Lock()
