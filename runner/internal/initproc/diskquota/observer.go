@@ -165,7 +165,11 @@ func (m *Meter) countDirectory(fd int) {
 // track starts to sample the file that a change has opened. before is what it counted as until now.
 func (m *Meter) track(c *broker.Change, stat *unix.Stat_t, before int64) {
 	// A descriptor for writing would keep the file from being executed, and one with O_PATH takes no lease.
-	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
+	flags := unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
+	if c.Review != nil {
+		// The broker takes a write lease on the file of a draft, which any reader would prevent.
+		flags = unix.O_PATH | unix.O_CLOEXEC
+	}
 	file := &openFile{inode: inodeOf(stat), size: m.fileSystemOf(stat, c.Opened).sizeOf(stat), opened: time.Now()}
 	link := "self/fd/" + strconv.Itoa(c.Opened)
 	open := func() (err error) { file.fd, err = unix.Open(link, flags, 0); return err }
