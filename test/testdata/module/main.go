@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 )
 
 var held [][]byte
@@ -28,6 +29,13 @@ func try(verb, object string) (err error) {
 		content, err = io.ReadAll(os.Stdin)
 	case "write":
 		err = os.WriteFile(object, []byte("written\n"), 0o644)
+	case "fill":
+		err = os.WriteFile(object, make([]byte, 2<<20), 0o644)
+	case "mkdir":
+		err = os.Mkdir(object, 0o755)
+	case "rename":
+		from, to, _ := strings.Cut(object, ":")
+		err = os.Rename(from, to)
 	case "delete":
 		err = os.Remove(object)
 	case "env":
