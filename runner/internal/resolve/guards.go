@@ -74,10 +74,10 @@ func (p *planner) listGuards() {
 	source := p.request.Manifest.Policy
 	git := p.describeGit()
 	hasDiskQuota := !source.Quota(policy.QuotaDisk).Unlimited
-	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil; brokerWrites || p.needsGuards() {
+	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil || p.request.Staged; brokerWrites || p.needsGuards() {
 		p.Guards = &protocol.Guards{
 			Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: p.request.MaskSockets,
-			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota, Git: git, ExceptedSockets: p.exceptedSockets(),
+			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota || p.request.Staged, Git: git, ExceptedSockets: p.exceptedSockets(),
 		}
 		if dir := RunnerDir(p.Tree); dir != "" && p.Guards.HasBlank() {
 			p.Files.Mounts = append(p.Files.Mounts, protocol.Mount{Path: dir + "/git", Backing: policy.BackedByNothing, Rights: policy.MayRead})

@@ -33,6 +33,8 @@ type Request struct {
 	MaskSockets bool
 	// AsRoot says that the caller appears as root inside.
 	AsRoot bool
+	// Staged says that the writes go to overlays, in which only the write broker can rename a directory.
+	Staged bool
 	// Image is an unpacked image that takes the place of the system base, if not empty.
 	Image string
 }

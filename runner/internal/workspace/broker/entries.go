@@ -83,6 +83,9 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 	return addEntry(c, to, Change{NewType: from.Type(), From: &from.Entry, Linked: true}, func() error {
 		var stat unix.Stat_t
 		err := unix.Linkat(from.Dir, from.Base, to.Dir, to.Base+to.slash, 0)
+		if err == nil && c.broker.Staged {
+			err = checkStagedLink(from, to)
+		}
 		// A file that had other names keeps counting as shared, so a change under either name copies it.
 		if err == nil && unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
 			c.broker.ownLinks[inodeOf(&stat)] = true

@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -65,6 +67,17 @@ func moveEntries(fromParent int, fromBase string, toParent int, toBase string) e
 		err = errors.Join(err, unix.Renameat(target, name, fd, name))
 	}
 	return errors.Join(err, unix.Unlinkat(toParent, toBase, unix.AT_REMOVEDIR))
+}
+
+// checkStagedLink takes back a new link to a git object if making it has changed the object's inode number, as
+// an overlay's copy-up does. git clone dies of that, but copies the objects if the link fails.
+func checkStagedLink(from, to *name) error {
+	isObject := from.Stat.Mode&0o222 == 0 && strings.Contains(from.Path, "/objects/") && strings.Contains(to.Path, "/objects/")
+	var stat unix.Stat_t
+	if !isObject || unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || inodeOf(&stat) == inodeOf(&from.Stat) {
+		return nil
+	}
+	return cmp.Or(unix.Unlinkat(to.Dir, to.Base, 0), error(unix.EXDEV))
 }
 
 func sameMount(a, b int) bool {
