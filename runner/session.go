@@ -36,6 +36,9 @@ type session struct {
 	mode        workspace.Mode
 	approvals   *approvals
 
+	// guardedLinks are needed to judge staged changes where no write broker runs.
+	guardedLinks []protocol.GuardedLink
+
 	// awaitExpiry waits until the runs that can no longer be undone have been removed.
 	awaitExpiry func()
 
@@ -260,6 +263,7 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 				return err
 			}
 		case report.Started != nil:
+			s.guardedLinks = report.Started.Links
 			for _, warning := range workspace.MaskWarnings(s.plan, report.Started) {
 				s.events.warn(warning)
 			}
@@ -373,18 +377,28 @@ func (s *session) reviewChanges(ctx context.Context) []Change {
 		return nil
 	}
 	changes := staged.Changes()
+	apply := func() { staged.Apply(changes) }
 	if s.plan.Guards != nil && !s.plan.Guards.Broker {
-		judgeChanges(ctx, s.plan, s.approvals, changes, s.refused)
+		judgeChanges(ctx, s.plan, s.guardedLinks, s.approvals, changes, s.refused)
+		if s.mode != workspace.Unbrokered {
+			checkGitRules(s.plan, changes, s.refused)
+		}
+		apply = func() {
+			// Git's rules hold only if no other sandbox changes the tree between the check and the changes.
+			defer workspace.ExcludeBrokers(s.config.stateDir)()
+			checkGitRules(s.plan, changes, s.refused)
+			staged.Apply(changes)
+		}
 	}
 	switch {
 	case len(changes) == 0:
 	// A run that was cancelled keeps its writes, as it does with a broker.
 	case s.mode == workspace.Unbrokered:
-		staged.Apply(changes)
+		apply()
 		warnOfUnapplied(s.events, describeChanges(s.plan.Layout, changes))
 		return nil
 	case s.mode == workspace.Review && ctx.Err() == nil && s.config.Review(ctx, describeChanges(s.plan.Layout, changes)):
-		staged.Apply(changes)
+		apply()
 	}
 	return describeChanges(s.plan.Layout, changes)
 }

@@ -24,42 +24,54 @@ func verbOf(c *staging.Change) policy.Verb {
 
 func isLink(v *staging.Version) bool { return v != nil && v.Mode&fs.ModeSymlink != 0 }
 
-// judgeChanges asks about the changes that need approval, and skips those that do not get it. It reports
-// them, and the changes that the policy denies.
-func judgeChanges(ctx context.Context, plan *resolve.Plan, approvals *approvals, changes []staging.Change, refused func(*protocol.Refused)) {
-	r, hasApprover := rules.New(plan.Guards), approvals.approve != nil
-	answers := map[string]bool{}
-	// missing holds the directories that are not created, and staying those that are not emptied, with the reason.
-	missing, staying := map[string]string{}, map[string]string{}
+// judgeChanges reports the changes that the policy denies. It then skips and reports those that a guarded link
+// forbids, and those that need approval and do not get it.
+func judgeChanges(ctx context.Context, plan *resolve.Plan, links []protocol.GuardedLink, approvals *approvals, changes []staging.Change, refused func(*protocol.Refused)) {
 	for i := range changes {
-		c := &changes[i]
+		if c := &changes[i]; c.Denied {
+			refused(&protocol.Refused{Verb: verbOf(c), Path: c.Shown, Reason: c.Skipped})
+		}
+	}
+	r, hasApprover := rules.New(plan.Guards), approvals.approve != nil
+	for _, link := range links {
+		r.AddLink(r.At(link.Path), link.Target, link.Through)
+	}
+	answers := map[string]bool{}
+	staging.Filter(changes, func(c *staging.Change) *protocol.Refused {
+		at := r.At(c.Shown)
+		if refusal := checkGuards(at, r.At(path.Dir(c.Shown)).Region(), c); refusal != nil {
+			return refusal
+		}
+		guard := at.Approval(isLink(c.Before) || isLink(c.After))
+		if guard == nil {
+			return nil
+		}
 		q := protocol.Question{Verb: verbOf(c), Path: c.Shown}
-		guard := r.At(c.Shown).Approval(isLink(c.Before) || isLink(c.After))
-		switch parent := path.Dir(c.Shown); {
-		case c.Skipped != "":
-			if plan.Decider.Decide(policy.Access{Verb: q.Verb, Path: policy.Path(q.Path)}).Effect == policy.Deny {
-				refused(&protocol.Refused{Verb: q.Verb, Path: q.Path, Reason: c.Skipped})
-			}
-			continue
-		case missing[parent] != "":
-			c.Skipped = missing[parent]
-		case staying[c.Shown] != "":
-			c.Skipped = staying[c.Shown]
-		case guard != nil:
-			if _, answered := answers[q.Path]; !answered && hasApprover {
-				answers[q.Path] = approvals.ask(ctx, policy.Access{Verb: q.Verb, Path: plan.Layout.Abbreviate(q.Path)})
-			}
-			if !answers[q.Path] {
-				refusal := q.Refusal(guard, hasApprover)
-				c.Skipped = refusal.Reason
-				refused(refusal)
-			}
+		if _, answered := answers[q.Path]; !answered && hasApprover {
+			answers[q.Path] = approvals.ask(ctx, policy.Access{Verb: q.Verb, Path: plan.Layout.Abbreviate(q.Path)})
 		}
-		if c.After == nil && c.Skipped != "" {
-			staying[c.Shown], staying[path.Dir(c.Shown)] = c.Skipped, c.Skipped
-		} else if c.Before == nil && c.Skipped != "" {
-			missing[c.Shown] = c.Skipped
+		if answers[q.Path] {
+			return nil
 		}
+		return q.Refusal(guard, hasApprover)
+	}, refused)
+}
+
+func checkGuards(at rules.Position, parent *policy.Region, c *staging.Change) *protocol.Refused {
+	switch {
+	case c.After == nil:
+		return at.CheckRemove(c.Before.Type(), parent)
+	case isLink(c.Before):
+		if refusal := at.CheckModify(c.Before.Type()); refusal != nil {
+			return refusal
+		}
+	}
+	return at.CheckCreate(c.After.Type())
+}
+
+func checkGitRules(plan *resolve.Plan, changes []staging.Change, refused func(*protocol.Refused)) {
+	if git := plan.Guards.Git; git != nil {
+		staging.CheckGitRules(git, plan.Tree, changes, refused)
 	}
 }
 

@@ -416,3 +416,28 @@ func TestAReviewChangesFilesOfAnotherGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestAStagedDirectoryCanBeRenamedInAGrantWithoutGuards(t *testing.T) {
+	const body = anyFiles + "paths {\nwrite = [\"./\"]\nstate = [\"~/st\"]\n}"
+	const script = `import os; os.rename("src", "lib"); os.chdir(os.environ["HOME"] + "/st"); os.rename("a", "b")`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Shell(body, "mkdir -p src/deep ~/st/a; echo x | tee src/deep/f ~/st/a/f").Exits(0)
+		b.Finish(b.Sandboxed(body, dryRunFlags, "python3", "-c", script)).Exits(0).Says("created  ./lib/deep/f")
+		b.Finish(b.Sandboxed(body, approveAllFlags, "python3", "-c", script)).Exits(0).Hides("not applied")
+		b.Shell(body, "ls . ~/st | grep -v :; cat lib/deep/f ~/st/b/f").Prints("lib\n\nb\nx\nx\n")
+	})
+}
+
+func TestAReviewChangesWhatIsInReadOnlyDirectories(t *testing.T) {
+	const script = "chmod -R u+w cache stays; rm -r cache stays/gone; echo new | tee stays/f > stays/made; chmod -R a-w stays"
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		before := b.Host("mkdir -p cache/deep stays; echo old | tee cache/deep/f stays/f > stays/gone; chmod -R a-w cache stays; " + describeTree)
+		b.Finish(b.Sandboxed(editing+"\nundo {}", approveAllFlags, "sh", "-ec", script)).Exits(0).Hides("not applied")
+		if got := b.Host("ls -A . stays; stat -c %a stays; cat stays/*"); got != ".:\nstays\n\nstays:\nf\nmade\n555\nnew\nnew\n" {
+			t.Errorf("the host has %q", got)
+		}
+		if b.Sbxc("undo").Exits(0); b.Host(describeTree) != before {
+			t.Errorf("the host had\n%s\nand has\n%s", before, b.Host(describeTree))
+		}
+	})
+}

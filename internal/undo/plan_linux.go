@@ -245,5 +245,6 @@ func (r *Run) asBefore(n *node, e entry, stat *unix.Stat_t) bool {
 	if n.before == nil || n.before.mode != stat.Mode {
 		return false
 	}
-	return n.isDir || n.content == notKept && n.before.matches(stat) || n.content.isSaved() && sameContent(e, r.savedEntry(n))
+	// A file that an interrupted undo has restored may have a mode that forbids reading it.
+	return n.isDir || (n.content == notKept || n.begun) && n.before.matches(stat) || n.content.isSaved() && sameContent(e, r.savedEntry(n))
 }

@@ -199,3 +199,17 @@ func TestADamagedLogBlocksNoRunAndNamesTheKeptFiles(t *testing.T) {
 	b.Sbxc("undo").Exits(0)
 	wantOutput(b, "cat a", "old\n")
 }
+
+// With the store on another file system the old files are copies, which their owner cannot read once restored.
+func TestUndoCanBeKilledAtEachOfItsSteps(t *testing.T) {
+	b := lab.NewBox(t, false)
+	b.Env = append(b.Env, "XDG_STATE_HOME="+b.Dir("/dev/shm"))
+	const list = `find . -printf '%p %y %m %s\n' | sort`
+	before := b.Host("echo old | tee edited gone > renamed; chmod 200 edited gone; " + list)
+	for nth, killed := 1, true; killed && !t.Failed(); nth++ {
+		b.Finish(b.Sandboxed(editing, [][]string{nil, review}[nth%2], "sh", "-ec", "echo longer > edited; rm gone; mkdir d; mv renamed d")).Exits(0).Hides("undo")
+		killed = killAtCall(t, b.Command(lab.Sbxc(t), "undo"), nth/2+1)
+		b.Sbxc("undo").Exits(0)
+		wantOutput(b, list, before)
+	}
+}

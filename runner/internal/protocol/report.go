@@ -35,6 +35,14 @@ type Started struct {
 	// Masked and Blank list the denied and the blank paths that existed at launch, and Hidden the
 	// directories that could not be listed.
 	Masked, Blank, Hidden []string
+	// Links are the guarded links that existed at launch, in the order in which they were found.
+	Links []GuardedLink
+}
+
+// GuardedLink is a symbolic link whose guards extend to its target. Through has the paths on the way there.
+type GuardedLink struct {
+	Path, Target string
+	Through      []string
 }
 
 // Stage is a step of a launch.

@@ -1,8 +1,11 @@
 package workspace
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -20,6 +23,16 @@ func OpenBrokerLock(stateDir string) (*BrokerLock, error) {
 		return nil, err
 	}
 	return &BrokerLock{file}, nil
+}
+
+// ExcludeBrokers keeps the user's sandboxes from changing guarded grants until release is called.
+func ExcludeBrokers(stateDir string) (release func()) {
+	// A staged run has already written to the state directory.
+	l, err := OpenBrokerLock(stateDir)
+	for err == nil && errors.Is(unix.Flock(int(l.file.Fd()), unix.LOCK_EX), unix.EINTR) {
+		continue
+	}
+	return l.Close
 }
 
 // Descriptors returns the file, for init.

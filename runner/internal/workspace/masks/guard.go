@@ -119,7 +119,11 @@ func (g *Guard) followLink(e entry) string {
 	if region := g.Rules.Tree.At(target).Region(); !grantedByPolicy(region) && !region.Private() {
 		target = ""
 	}
-	if !g.Rules.AddLink(e.Position, target, resolver.Visited()) {
+	link := protocol.GuardedLink{Path: e.Path, Target: target, Through: resolver.Visited()}
+	if !g.launched {
+		g.AtLaunch.Links = append(g.AtLaunch.Links, link)
+	}
+	if !g.Rules.AddLink(e.Position, target, link.Through) {
 		return ""
 	}
 	return target

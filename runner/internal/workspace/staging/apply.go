@@ -25,6 +25,8 @@ type transaction struct {
 	// moved holds the inodes of which a step has renamed a hard link. That changes the ctime that
 	// their other links show.
 	moved map[uint64]bool
+	// readOnly has the modes of the directories that are made writable until the transaction commits.
+	readOnly map[string]fs.FileMode
 }
 
 // Apply makes the changes on the host, and records the result in each. It follows no symbolic
@@ -32,6 +34,7 @@ type transaction struct {
 // all of its changes or none, and if the disk fills up nothing is changed.
 func (a *Area) Apply(changes []Change) {
 	t := a.newTransaction(rand.Text()[:12], changes)
+	t.findReadOnlyDirs()
 	if err := t.writeJournal(changes); err != nil {
 		t.abort(t.steps, fmt.Sprintf("cannot write to sbxc's data directory: %v", cause(err)))
 		a.keepUnapplied(changes)
@@ -42,7 +45,7 @@ func (a *Area) Apply(changes []Change) {
 }
 
 func (a *Area) newTransaction(id string, changes []Change) *transaction {
-	t := &transaction{Area: a, id: id, moved: map[uint64]bool{}}
+	t := &transaction{Area: a, id: id, moved: map[uint64]bool{}, readOnly: map[string]fs.FileMode{}}
 	deleted := map[string]bool{}
 	for _, c := range changes {
 		if c.After == nil {
@@ -66,6 +69,7 @@ func (a *Area) newTransaction(id string, changes []Change) *transaction {
 
 // finish carries out the steps, records them for undo, and commits.
 func (t *transaction) finish() {
+	t.openDirs()
 	t.run()
 	seal := t.recordUndo()
 	t.commit()
@@ -74,13 +78,18 @@ func (t *transaction) finish() {
 
 // run carries out the steps. Those of one git directory are adjacent.
 func (t *transaction) run() {
+	// Git's rules allowed each change on condition that those before it are made.
+	var unmet error
 	for start, end := 0, 0; start < len(t.steps); start = end {
 		gitDir := t.steps[start].gitDir
 		for end = start + 1; gitDir != "" && end < len(t.steps) && t.steps[end].gitDir == gitDir; {
 			end++
 		}
 		for _, s := range t.steps[start:end] {
-			err := cause(t.apply(s))
+			err := unmet
+			if err == nil || !s.gitChecked {
+				err = cause(t.apply(s))
+			}
 			if s.Applied = err == nil; s.Applied {
 				continue
 			}
@@ -90,6 +99,9 @@ func (t *transaction) run() {
 			}
 			s.Skipped = err.Error()
 			t.abort(t.steps[start:end], gitDirReason(s.Change))
+			if unmet == nil && slices.ContainsFunc(t.steps[start:end], func(s *step) bool { return s.gitChecked }) {
+				unmet = fmt.Errorf("git's rules allow it only after the change to %s, which failed", s.Shown)
+			}
 			break
 		}
 	}
@@ -128,9 +140,10 @@ func (t *transaction) commit() {
 			_ = removeFile(t.backupPath(s)) // a backup that remains does no harm
 		}
 	}
+	t.closeDirs()
 	for _, s := range slices.Backward(t.steps) {
 		if s.Applied && s.After != nil && s.After.Mode.IsDir() {
-			if err := cause(setDirMode(s.Path, s.After.Mode, 0)); err != nil {
+			if err := cause(setMode(s.Path, s.After.Mode)); err != nil {
 				s.Applied, s.Skipped = false, err.Error()
 			}
 		}

@@ -24,6 +24,18 @@ type Version struct {
 	Size int64
 }
 
+// Type returns the S_IFMT bits of the mode. It tells apart only directories, links and other files.
+func (v *Version) Type() uint32 {
+	switch v.Mode.Type() {
+	case fs.ModeDir:
+		return unix.S_IFDIR
+	case fs.ModeSymlink:
+		return unix.S_IFLNK
+	default:
+		return unix.S_IFREG
+	}
+}
+
 // Change is a difference between the host's files and the workload's.
 type Change struct {
 	// Path is the file on the host, and Shown the path at which the workload sees it.
@@ -32,6 +44,8 @@ type Change struct {
 	Before, After *Version
 	// Skipped says why the change cannot be applied, if it cannot.
 	Skipped string
+	// Denied says that the reason is a rule of the policy.
+	Denied  bool
 	Applied bool
 	// Kept is the path of the workload's file, if the change was approved and could not be
 	// applied.
@@ -49,6 +63,8 @@ type Change struct {
 	conflict bool
 	// replaced marks a deletion that makes way for a file of another type.
 	replaced bool
+	// gitChecked marks a change that git's rules have allowed in view of the changes before it.
+	gitChecked bool
 }
 
 var errHostChanged = errors.New("the host changed it during the run")
@@ -238,10 +254,11 @@ func (c *comparison) add(abs string, host fileState, after *Version) {
 	last := len(c.changes) - 1
 	recreated := last >= 0 && c.changes[last].Path == abs
 	switch decision := c.decider.Decide(access); {
-	case decision.Effect == policy.Deny:
-		change.Skipped = decision.Reason
+	// Git's rules go by a file's content. The write broker has applied them, or [CheckGitRules] will.
+	case decision.Effect == policy.Deny && decision.Cause != policy.CausePathGit && decision.Cause != policy.CausePathGitContent:
+		change.Skipped, change.Denied = decision.Reason, true
 	case after != nil && !after.Mode.IsDir() && !c.inPlace && c.redirects(change.Shown, host, after):
-		change.Skipped = "a rule of the policy needs a directory at this path"
+		change.Skipped, change.Denied = "a rule of the policy needs a directory at this path", true
 	case after != nil && after.Mode&fs.ModeIrregular != 0:
 		change.Skipped = "it is a socket or a FIFO"
 	case recreated:

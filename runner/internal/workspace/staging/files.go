@@ -144,9 +144,10 @@ func copyAttributes(dir int, old, replacement string) {
 	}
 }
 
-// setDirMode sets a directory's permissions, and keeps its other bits.
-func setDirMode(abs string, mode, added fs.FileMode) error {
-	fd, err := hostpath.Open(unix.AT_FDCWD, abs, unix.O_PATH|unix.O_DIRECTORY)
+// setMode sets the permissions of a directory or a regular file, and keeps its other bits. The file must have
+// the mode's type.
+func setMode(abs string, mode fs.FileMode) error {
+	fd, err := hostpath.Open(unix.AT_FDCWD, abs, unix.O_PATH)
 	if err != nil {
 		return err
 	}
@@ -154,6 +155,8 @@ func setDirMode(abs string, mode, added fs.FileMode) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {
 		return err
+	} else if stateFrom(&stat).mode.Type() != mode.Type() {
+		return errHostChanged
 	}
-	return unix.Chmod(hostpath.OfDescriptor(fd), stat.Mode&0o7000|uint32(mode.Perm()|added))
+	return unix.Chmod(hostpath.OfDescriptor(fd), stat.Mode&0o7000|uint32(mode.Perm()))
 }

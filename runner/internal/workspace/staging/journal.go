@@ -30,6 +30,13 @@ type journal struct {
 	Workspace string
 	Changes   []journalEntry
 	Undo      *undo.Header
+	ReadOnly  []journalDir
+}
+
+// journalDir is one of [transaction.readOnly].
+type journalDir struct {
+	Path []byte
+	Mode fs.FileMode
 }
 
 // journalEntry is a [Change]. Its paths are bytes, because JSON strings hold only UTF-8.
@@ -40,6 +47,7 @@ type journalEntry struct {
 	Before, After  *fs.FileMode
 	Skipped, Index string
 	InPlace        bool
+	GitChecked     bool
 	Inode          uint64
 	Size, Modified int64
 }
@@ -52,7 +60,7 @@ func (t *transaction) writeJournal(changes []Change) error {
 		c := &changes[i]
 		e := journalEntry{
 			Path: []byte(c.Path), Shown: []byte(c.Shown), GitDir: []byte(c.gitDir), Skipped: c.Skipped, Index: c.index,
-			InPlace: c.inPlace, Inode: c.expected.inode, Size: c.expected.size, Modified: c.expected.mtime,
+			InPlace: c.inPlace, GitChecked: c.gitChecked, Inode: c.expected.inode, Size: c.expected.size, Modified: c.expected.mtime,
 		}
 		if c.Before != nil {
 			e.Before = &c.Before.Mode
@@ -61,6 +69,9 @@ func (t *transaction) writeJournal(changes []Change) error {
 			e.After, e.File = &c.After.Mode, []byte(strings.TrimPrefix(c.After.File, t.dir))
 		}
 		j.Changes, all = append(j.Changes, e), append(all, c)
+	}
+	for dir, mode := range t.readOnly {
+		j.ReadOnly = append(j.ReadOnly, journalDir{[]byte(dir), mode})
 	}
 	file, err := os.OpenFile(filepath.Join(t.dir, journalName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -75,7 +86,7 @@ func (t *transaction) writeJournal(changes []Change) error {
 func (j *journal) changes(area string) ([]Change, error) {
 	changes := make([]Change, len(j.Changes))
 	for i, e := range j.Changes {
-		c := Change{Path: string(e.Path), Shown: string(e.Shown), Skipped: e.Skipped, gitDir: string(e.GitDir), index: e.Index, inPlace: e.InPlace}
+		c := Change{Path: string(e.Path), Shown: string(e.Shown), Skipped: e.Skipped, gitDir: string(e.GitDir), index: e.Index, inPlace: e.InPlace, gitChecked: e.GitChecked}
 		if !filepath.IsAbs(c.Path) || c.Path == "/" || e.Before == nil && e.After == nil {
 			return nil, errors.New("its journal is damaged")
 		}
@@ -132,6 +143,9 @@ func (a *Area) resume(say func(string)) error {
 		return err
 	}
 	t := a.newTransaction(j.ID, changes)
+	for _, dir := range j.ReadOnly {
+		t.readOnly[string(dir.Path)] = dir.Mode
+	}
 	if t.resumed = true; committed {
 		for _, s := range t.steps {
 			if s.Applied = s.isOnHost(); !s.Applied {

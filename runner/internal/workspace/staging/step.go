@@ -47,6 +47,9 @@ func (t *transaction) apply(s *step) error {
 	}
 	defer unix.Close(dir)
 	host := stateOf(dir, name)
+	if mode, opened := t.readOnly[s.Path]; opened && host.mode == mode|ownerWrites {
+		host.mode = mode
+	}
 	if s.index != "" && host != s.expected && indexDigest(s.Path) == s.index {
 		s.expected = host
 	}
@@ -70,7 +73,7 @@ func (t *transaction) apply(s *step) error {
 	case s.After == nil:
 		t.moved[host.inode], err = true, s.moveToBackup(dir, name)
 	case host.mode.IsDir():
-		err = setDirMode(s.Path, s.After.Mode, 0o700)
+		err = setMode(s.Path, s.After.Mode|0o700)
 	case s.inPlace:
 		if err = t.copyToBackup(s); err == nil {
 			s.done, err = true, overwrite(s.After, dir, name)
@@ -151,7 +154,10 @@ func (t *transaction) undo(s *step) error {
 		if err != nil {
 			return err
 		}
-		return setDirMode(s.Path, s.Before.Mode, 0)
+		if _, opened := t.readOnly[s.Path]; opened {
+			return setMode(s.Path, s.Before.Mode|ownerWrites)
+		}
+		return setMode(s.Path, s.Before.Mode)
 	case s.After != nil && stateOf(dir, name) != s.placed:
 		return errHostChanged
 	case s.Before == nil:

@@ -65,6 +65,11 @@ func (t *transaction) recordStep(recorder *undo.Recorder, s *step) {
 			t.warn(fmt.Sprintf("the change to %s cannot be undone: %v", s.Shown, err))
 			return
 		}
+		if old.Stat.Mode&unix.S_IFMT == unix.S_IFREG && old.Stat.Mode&unix.S_IRUSR == 0 {
+			// If the file stays unreadable and cannot be linked, the recorder warns.
+			_ = setMode(old.Source, s.Before.Mode|0o400)
+			defer setMode(old.Source, s.Before.Mode) //nolint:errcheck // it works if the call above did
+		}
 	} else if s.removedDir != nil {
 		old = s.removedDir
 	}

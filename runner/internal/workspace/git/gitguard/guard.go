@@ -2,7 +2,6 @@
 package gitguard
 
 import (
-	"errors"
 	"path"
 
 	"golang.org/x/sys/unix"
@@ -27,7 +26,7 @@ type Guard struct {
 // New starts the first survey. twin and lock are those of [broker.Config], and socket is the [protocol.SurveySocket].
 func New(git *protocol.Git, tree *policy.Tree, twin, lock, socket int) *Guard {
 	judge := gitrules.New(git, tree)
-	return &Guard{judge: judge, tree: tree, files: &twinFiles{twin: twin, locks: map[string]int{}}, surveys: newSurveys(judge, twin, lock, socket)}
+	return &Guard{judge: judge, tree: tree, files: &twinFiles{Disk: gitrules.Disk{Root: twin}, locks: map[string]int{}}, surveys: newSurveys(judge, twin, lock, socket)}
 }
 
 // Before implements [broker.Observer].
@@ -146,8 +145,4 @@ func describe(change *broker.Change) gitrules.Change {
 		c.Kind = gitrules.Touch
 	}
 	return c
-}
-
-func isMissing(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
