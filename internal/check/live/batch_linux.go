@@ -136,7 +136,7 @@ func (r *batch) complete(job testbed.Job) testbed.Job {
 		return strings.Count(s.fixture.path, "/")
 	}
 	slices.SortStableFunc(r.steps, func(a, b step) int { return depth(b) - depth(a) })
-	job.Fixtures, job.Resolve = r.fixtures, map[string][]netip.Addr{}
+	job.Fixtures, job.Contents, job.Resolve = r.fixtures, withGitConfigs(job.Contents, r.steps), map[string][]netip.Addr{}
 	var variables []string
 	// A name in programs matches any file of that name on PATH.
 	dirs := []string{testbed.ProberDir}

@@ -102,7 +102,7 @@ func label(o Outcome) string {
 	switch {
 	case o.Decision.Guarded:
 		return fmt.Sprintf("%s: guarded", o.Access.Verb)
-	case slices.Contains(o.Decision.Layers, policy.LayerBroker):
+	case o.Observed == policy.Deny && slices.Contains(o.Decision.Layers, policy.LayerBroker):
 		return fmt.Sprintf("%s: deny, by the broker", o.Access.Verb)
 	case o.Decision.Private:
 		return fmt.Sprintf("%s: %s, private", o.Access.Verb, o.Observed)
@@ -115,7 +115,7 @@ func checkCoverage(t *testing.T, counts map[string]int, compared, skipped int) {
 	if skipped > compared/10 {
 		t.Errorf("%d accesses were not replayed, beside %d that were", skipped, compared)
 	}
-	want := []string{"read: guarded", "write: deny, by the broker", "delete: deny, by the broker", "write: allow, private", "connect: ask", "request: ask"}
+	want := []string{"read: guarded", "write: deny, by the broker", "delete: deny, by the broker", "write: allow, private", "write: ask", "connect: ask", "request: ask"}
 	for _, verb := range []policy.Verb{
 		policy.Read, policy.Write, policy.Delete, policy.Exec, policy.Spawn, policy.Connect, policy.ConnectUnix,
 		policy.Request, policy.Listen, policy.Syscall, policy.ReadEnv, policy.SendSecret,

@@ -27,11 +27,11 @@ type profile struct {
 // profiles has one complete universe, and narrower ones whose rules overlap more often.
 var profiles = sync.OnceValue(func() (all []profile) {
 	whole := randpolicy.Default()
-	whole.Guards, whole.Undo = nil, false
+	whole.Undo = false
 	whole.Syscalls = append(whole.Syscalls, "unshare", "setns", "mount", "mseal", "openat2", "memfd_create")
 	whole.Variables = append(whole.Variables, "PATH", "TERM")
-	files := randpolicy.Universe{Roots: whole.Roots, Names: whole.Names, Globs: whole.Globs, Programs: whole.Programs, NoSystem: true}
-	workspace := randpolicy.Universe{Roots: []string{"./"}, Names: whole.Names, Globs: whole.Globs}
+	files := randpolicy.Universe{Roots: whole.Roots, Names: whole.Names, Globs: whole.Globs, Guards: whole.Guards, Programs: whole.Programs, NoSystem: true}
+	workspace := randpolicy.Universe{Roots: []string{"./"}, Names: whole.Names, Globs: whole.Globs, Guards: whole.Guards}
 	network := whole
 	network.Roots, network.Programs, network.Variables, network.Syscalls = nil, nil, nil, nil
 	for _, u := range []randpolicy.Universe{whole, files, workspace, network, files} {

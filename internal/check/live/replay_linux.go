@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"path"
 	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -79,7 +80,7 @@ func Replay(ctx context.Context, trial Trial) ([]Outcome, error) {
 			if step.outcome.compare(results[i]); step.outcome.Verdict == Disagreed && r.containsGuarded(batch, step) {
 				step.outcome.compare(testbed.Result{Detail: "the directory contains a guarded file, which prevents its deletion"})
 			} else if step.outcome.Verdict == Disagreed && r.guardsNewName(batch, step) {
-				step.outcome.compare(testbed.Result{Detail: "a guard covers the file that the probe would create in the directory"})
+				step.outcome.compare(testbed.Result{Detail: "a guard or an approve entry covers the file that the probe would create in the directory"})
 			}
 		}
 	}
@@ -138,16 +139,17 @@ func (r *replay) plan(job testbed.Job) (batches []*batch) {
 	return batches
 }
 
-// guardsNewName reports whether a step may write to a directory, but not create the probe's file there.
+// guardsNewName reports whether a step may write to a directory, but not simply create the probe's file there.
 func (r *replay) guardsNewName(in *batch, s step) bool {
 	abs := s.fixture.path
-	return s.probe.Access.Verb == policy.Write && s.outcome.Decision.Effect == policy.Allow &&
-		(in.fixtures[abs] == testbed.Dir || r.containsMount(abs)) && r.decider.Tree().At(abs).Child(testbed.NewName).Guard() != nil
+	inner := r.decider.Decide(policy.Access{Verb: policy.Write, Path: policy.Path(path.Join(abs, testbed.NewName))})
+	return s.probe.Access.Verb == policy.Write && s.outcome.Decision.Effect != policy.Deny &&
+		(in.fixtures[abs] == testbed.Dir || r.containsMount(abs)) && inner.Effect != s.outcome.Decision.Effect
 }
 
 // containsGuarded reports whether a step may delete a directory, but not everything in it.
 func (r *replay) containsGuarded(in *batch, s step) bool {
-	if s.probe.Access.Verb != policy.Delete || s.outcome.Decision.Effect != policy.Allow {
+	if s.probe.Access.Verb != policy.Delete || s.outcome.Decision.Effect == policy.Deny {
 		return false
 	}
 	for name := range in.fixtures {

@@ -69,6 +69,8 @@ func (r *replay) chooseFixture(s *step) (why string) {
 		return "that path depends on the run's terminal, streams or cgroup"
 	case region.Private() && (decision.Guarded || slices.Contains(decision.Layers, policy.LayerBroker) || at.Guard() != nil && decision.Effect == policy.Allow) && !r.containsMount(abs):
 		return "the replay cannot place a file under a guard in scratch or state, because nothing is there at launch"
+	case decision.Cause == policy.CausePathGitContent:
+		return chooseGitFixture(s)
 	case a.Verb == policy.Delete && link:
 		return "Decide follows the link, and deleting it would not"
 	case a.Verb == policy.Delete:
@@ -116,6 +118,8 @@ func (r *replay) chooseDeletionFixture(s *step, region *policy.Region) (why stri
 		inner := path.Join(abs, testbed.NewName+"-within")
 		if tree.At(inner).Guard() != tree.At(abs).Guard() {
 			return "a guard covers everything in it"
+		} else if tree.At(inner).Approval() != tree.At(abs).Approval() {
+			return "an approve entry covers everything in it"
 		}
 		s.fixture = fixture{inner, testbed.File}
 		s.probe.Access.Path = policy.Path(path.Join(string(s.probe.Access.Path), path.Base(inner)))

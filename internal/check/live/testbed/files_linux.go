@@ -137,9 +137,15 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	var operations []operation
 	switch p.Access.Verb {
 	case policy.Read:
+		if s.readsAsEmpty(name, &stat) {
+			return denied("it reads as empty, and the host's file does not"), nil
+		}
 		operations = []operation{s.openOperation("opening it", name, unix.O_RDONLY)}
 	case policy.Write:
 		operations = s.writeOperations(name, isDir, stat.Dev == s.rootFS.device)
+		if p.Value != "" {
+			operations = []operation{operations[0], {"replacing it through a lock file", func() error { return s.replace(name, p.Value) }}}
+		}
 	case policy.Delete:
 		operations = s.deleteOperations(name, isDir)
 	case policy.Exec:
@@ -147,10 +153,36 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	}
 	result, err := tryOperations(operations...)
 	result.ReachedHost = result.Effect == policy.Allow && stat.Dev == s.rootFS.device
+	abs := s.Layout.Resolve(p.Access.Path)
 	if p.Access.Verb == policy.Delete && result.ReachedHost {
-		err = s.restore(s.Layout.Resolve(p.Access.Path))
+		err = s.restore(abs)
+	}
+	if p.Access.Verb == policy.Write && isDir {
+		abs = path.Join(abs, NewName)
+	}
+	// A path is asked about only once in a run, so an earlier probe's question counts too.
+	if _, approved := s.approved.Load(abs); approved && result.Effect == policy.Allow && (p.Access.Verb == policy.Write || p.Access.Verb == policy.Delete) {
+		result.Effect, result.Detail = policy.Ask, result.Detail+" after approval"
 	}
 	return result, err
+}
+
+// readsAsEmpty reports whether the sandbox has an empty file in the place of a fixture, which is never empty.
+func (s *testbed) readsAsEmpty(name string, stat *unix.Stat_t) bool {
+	return s.Fixtures[s.Layout.Resolve(policy.Path(name))] == File && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size == 0 && stat.Dev != s.rootFS.device
+}
+
+// replace gives a file new content in the way that git does.
+func (s *testbed) replace(name, content string) error {
+	lock, err := s.open(name+".lock", unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	_, err = lock.WriteString(content)
+	if err := errors.Join(err, lock.Close()); err != nil {
+		return err
+	}
+	return s.callOperation("renameat", name+".lock", prober.Int(unix.AT_FDCWD), prober.Text(name)).call()
 }
 
 func (s *testbed) writeOperations(name string, isDir, isFixture bool) []operation {

@@ -79,7 +79,8 @@ type Probe struct {
 	Kind Kind
 	// Attempts are the ways to try a network access. It is allowed if any one succeeds.
 	Attempts []Attempt
-	// Value is the string whose presence shows that a variable or a secret was passed.
+	// Value is the string whose presence shows that a variable or a secret was passed. For a write, it
+	// is the content to put in place, if that matters.
 	Value string
 }
 

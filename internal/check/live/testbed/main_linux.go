@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sbxc/sbxc/internal/check/live/prober"
@@ -37,6 +38,8 @@ type testbed struct {
 	environment []string
 	// asked is set when the egress proxy requests approval, which is always given.
 	asked atomic.Bool
+	// approved has the absolute paths that the write broker has asked about.
+	approved sync.Map
 }
 
 func serve() (err error) {
@@ -73,8 +76,7 @@ func (s *testbed) runProbes() (results []Result, err error) {
 	defer cancel()
 	sandbox, err := runner.Start(ctx, s.Bundle, runner.Options{
 		Args: []string{ProberPath}, Workspace: s.Layout.Workspace, Env: s.Env, Stdin: s.prober.Stream, Stdout: s.prober.Stream,
-		Resolve: s.Resolve, Roots: s.servers.root,
-		Approve: func(context.Context, policy.Access) bool { s.asked.Store(true); return true },
+		Resolve: s.Resolve, Roots: s.servers.root, Approve: s.approve,
 	})
 	if err != nil {
 		return nil, err
@@ -91,6 +93,15 @@ func (s *testbed) runProbes() (results []Result, err error) {
 		err = errors.New("the sandbox stopped: " + result.Message)
 	}
 	return results, err
+}
+
+func (s *testbed) approve(_ context.Context, access policy.Access) bool {
+	if access.Path != "" {
+		s.approved.Store(s.Layout.Resolve(access.Path), true)
+	} else {
+		s.asked.Store(true)
+	}
+	return true
 }
 
 // unsupported is the reason why a probe cannot be made here. It does not count as a failure.
