@@ -69,13 +69,17 @@ func insideGrant(d policy.Decision) bool {
 	return d.Effect == policy.Deny && (d.Guarded || slices.Contains(d.Layers, policy.LayerBroker)) && !d.Private
 }
 
+func deniedByGit(d policy.Decision) bool {
+	return d.Cause == policy.CausePathGit || d.Cause == policy.CausePathGitContent
+}
+
 // bruteForce returns an access of the universe that is gained, if there is one.
 func bruteForce(older, newer *policy.Policy, accesses []policy.Access) string {
 	layout := policy.AssumedLayout()
 	a, b := older.Decider(layout), newer.Decider(layout)
 	for _, access := range accesses {
 		// Git's rules concern only the host's files.
-		if gained(a, b, access) && (a.Decide(access).Cause != policy.CausePathGit || !b.Decide(access).Private) {
+		if gained(a, b, access) && (!deniedByGit(a.Decide(access)) || !b.Decide(access).Private) {
 			return access.String()
 		}
 		if access.Path != "" && access.Verb != policy.ConnectUnix && insideGrant(b.Decide(access)) {
