@@ -84,12 +84,13 @@ func TestQuotaDiskRefusesToAllocatePastIt(t *testing.T) {
 	})
 }
 
-func TestQuotaDiskHoldsUnderEveryRuntimeAndWhenStaged(t *testing.T) {
+func TestQuotaDiskHoldsUnderEveryRuntimeAndWhenStagedOrTraced(t *testing.T) {
 	const (
-		churn = "for i in 1 2 3 4 5 6 7 8; do head -c 256K /dev/zero > a; rm a; done"
+		// It keeps more than half of the quota, so nothing may be counted twice.
+		churn = "for i in 1 2 3 4 5 6 7 8; do head -c 256K /dev/zero > a; rm a; done; head -c 768K /dev/zero > kept"
 		fill  = ": > a; sleep 0.05; head -c 2M /dev/zero >> a; sleep 20"
 	)
-	for _, flag := range []string{"--runtime=runc", "--runtime=crun", "--runtime=runsc", "--dry-run"} {
+	for _, flag := range []string{"--runtime=runc", "--runtime=crun", "--runtime=runsc", "--dry-run", "--trace"} {
 		t.Run(flag, func(t *testing.T) {
 			lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 				b.Finish(b.Sandboxed(diskQuota("1MiB"), []string{flag}, "sh", "-c", churn)).Exits(0)
