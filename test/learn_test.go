@@ -164,3 +164,25 @@ test "stays out" { deny = ["read ~/claimed"] }
 		run("more.sbx").Prints("text\ntext\nPOST /new\n")
 	})
 }
+
+func TestLearnDoesNotLeaveOutWhatGitsRulesAccept(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host(gitIdentity + "git init -q")
+		const script = "git init -q sub; git config user.name other; rm -rf sub"
+		learned(b, "sandbox.sbx", "--", "sh", "-ec", script).Shows(`"std/repo"`).Hides("left out")
+		b.Sbxc("run", "sandbox.sbx", "--", "sh", "-ec", script).Exits(0)
+		b.Sbxc("learn", "--", "git", "config", "alias.x", "!true").Fails().Says("denied: write ./.git/config (git's rules")
+	})
+}
+
+func TestLearnKeepsTheGuardsOfThePolicy(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir -p db/migrations node_modules; echo PRIVATE > .env; echo shipped > node_modules/.env")
+		base := b.Policy(guardedBy(`blank = ["**/.env"]` + "\n" + exceptModules + "\n" + approveMigrations))
+		b.Sbxc("learn", base, "--approver", logQuestions, "--", "sh", "-c", "cat .env node_modules/.env; echo > db/migrations/no; echo > db/migrations/yes").
+			Exits(0).Hides("PRIVATE").Says("shipped").Says(notApproved).Says("nothing to add")
+		if got := b.Host("ls db/migrations"); got != "yes\n" {
+			t.Errorf("the directory holds\n%s", got)
+		}
+	})
+}

@@ -16,7 +16,7 @@ import (
 var systemDirs = []string{"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "libx32", "proc", "run", "sbin", "sys", "tmp", "usr"}
 
 // Permissive returns the permissive policy that the command runs under. It needs
-// [runner.Options.AllowHome]. It keeps the base's denials, and hides credentials.
+// [runner.Options.AllowHome]. It keeps the base's denials and approvals, and hides credentials.
 func (s *Session) Permissive() (*policy.Policy, error) {
 	d := draft{name: "learn", pass: s.Pass, capabilities: []policy.Capability{
 		policy.FileDelete, policy.SpawnProcess, policy.EnvironmentAccess, policy.NetworkRead, policy.NetworkWrite,
@@ -99,7 +99,7 @@ func (s *Session) relaxedBase() *policy.Policy {
 	}
 	for _, rule := range s.Base.Paths {
 		switch rule.Kind {
-		case policy.PathDeny, policy.PathBlank, policy.PathProtect:
+		case policy.PathDeny, policy.PathBlank, policy.PathProtect, policy.PathApprove:
 			p.Paths = append(p.Paths, anchored(rule, with(granted, "./"))...)
 		case policy.PathExcept, policy.PathGit:
 			p.Paths = append(p.Paths, rule)

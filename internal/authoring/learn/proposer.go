@@ -125,7 +125,8 @@ func (p *proposer) unmetNotes() (notes []string) {
 	accesses, again := map[string][]string{}, false
 	for _, n := range p.needs {
 		decision := p.decide(n)
-		if decision.Effect != policy.Deny {
+		// A change that git's rules accepted while learning is accepted under the proposal too.
+		if decision.Effect != policy.Deny || decision.Cause == policy.CausePathGitContent && !p.deniedWhileLearning[n.Access] {
 			again = again || p.deniedWhileLearning[n.Access] && n.Verb != policy.Syscall && decision.Effect == policy.Allow
 			continue
 		}
