@@ -168,7 +168,8 @@ func (r *radiusBuilder) noteNestedRepositories() {
 // noteHardLinks names the write grants that have no broker, so that nothing replaces a file that has
 // other names with a copy before the workload changes it.
 func (r *radiusBuilder) noteHardLinks(writable []*hostGrant) {
-	if len(writable) == 0 || r.policy.Undo != nil || !r.policy.Quota(policy.QuotaDisk).Unlimited {
+	// Git's configuration can lead into any write grant, so its rules have all of them brokered.
+	if len(writable) == 0 || r.policy.Undo != nil || !r.policy.Quota(policy.QuotaDisk).Unlimited || slices.ContainsFunc(r.guards, hasKind(policy.PathGit)) {
 		return
 	}
 	brokered := map[string]bool{}
@@ -183,13 +184,13 @@ func (r *radiusBuilder) noteHardLinks(writable []*hostGrant) {
 		}
 		return abs
 	}
-	// watched has the directories in which approve entries and git's rules apply.
+	// watched has the directories in which approve entries apply.
 	var watched []string
 	floats := false
 	for _, guard := range r.guards {
 		switch fixed, _ := guard.Fixed(); {
 		case guard.Kind == policy.PathExcept:
-		case guard.Kind == policy.PathApprove || guard.Kind == policy.PathGit:
+		case guard.Kind == policy.PathApprove:
 			watched = append(watched, r.layout.Resolve(cmp.Or(fixed, "/")))
 			brokered[mountOf(watched[len(watched)-1])] = true
 		case fixed == "":

@@ -213,7 +213,7 @@ func TestNotesOnWriteGrants(t *testing.T) {
 		{`write = ["./a", "./b"]; blank = ["**/.env"]; except = ["./b"]`, links + "./b:", true},
 		{`write = ["./"]; protect = ["./a"]; except = ["./a"]`, links, true},
 		{`write = ["./a", "./b"]; approve = ["./a/x"]`, links + "./b:", true},
-		{`write = ["./a", "./b"]; git = ["./"]`, links, false},
+		{`write = ["./a", "~/b"]; git = ["./"]`, links, false},
 		{`write = ["./"] }; undo { keep = "1d"`, links, false},
 		{`write = ["./"]; git = ["./"]`, nested, false},
 		{`write = ["./"]; git = ["./"]`, "hook that already exists may still run", true},

@@ -50,7 +50,7 @@ func (r *Rules) observed(region *policy.Region) bool {
 		return false
 	}
 	return r.guards.BrokerWrites || slices.ContainsFunc(r.guards.Guards, func(guard policy.Guard) bool {
-		if guard.Kind != policy.PathApprove && guard.Kind != policy.PathGit {
+		if guard.Kind != policy.PathApprove {
 			return false
 		}
 		fixed, _ := guard.Fixed()
