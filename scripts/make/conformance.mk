@@ -18,7 +18,10 @@ test-planted-faults: build-packages
 test-faults: test-packages
 	go test ./test -count 1 -timeout 1h -v -run 'AtAnyMoment|ManySandboxes' -kills 200 -sandboxes 1000
 
-.PHONY: bench-watcher
+.PHONY: bench-watcher bench-disk
 
 bench-watcher: test-packages
 	go test ./test -run '^$$' -bench '^BenchmarkWatcherDelay$$' -benchtime 1000x
+
+bench-disk: test-packages
+	go test ./test -run '^$$' -bench '^BenchmarkDiskOvershoot$$' -benchtime 100x
