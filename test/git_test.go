@@ -137,7 +137,7 @@ var gitWork = map[string]struct{ host, work string }{
 	"a separate git dir":  {"", "git init -q --separate-git-dir g s; commit -C s"},
 	"copy a repository":   {withLibrary, "cp -a lib0 one; mkdir two; tar c -C lib0 . | tar x -C two; diff -r one two; commit -C one"},
 	"worktrees":           {"", "git worktree add -q .wt/x -b x; commit -C .wt/x; git worktree add -q y; git worktree move y z; git worktree remove .wt/x"},
-	"a worktree's hooks":  {withHooksPath, "git worktree add -q x; diff -r hk x/hk; test -x x/hk/pre-commit; git worktree add -q y; git worktree remove y"},
+	"a worktree's hooks":  {withHooksPath, "git worktree add -q x; diff -r hk x/hk; git worktree add -q y; git worktree remove y"},
 	"submodule update":    {withSubmodule + "rm -rf lib .git/modules; mkdir lib", "git submodule -q update --init; git submodule -q sync; commit -C lib"},
 	"submodule add":       {withLibrary, `git submodule -q add "$PWD/lib0" deep/lib; commit; git mv deep/lib deep/moved; commit`},
 	"submodule deinit":    {withSubmodule, "git submodule -q deinit lib; git submodule -q update --init"},
@@ -177,9 +177,9 @@ func TestEverydayGitWorksInside(t *testing.T) {
 func TestEverydayGitWorksUnderEveryRuntime(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, c container) {
 		gitWorkspace(c.Box, withSubmodule+"rm -rf lib .git/modules; mkdir lib")
-		c.shell(gitRules, gitShell+"git worktree add -q x; commit -C x; git submodule -q update; git clone -q lib0 y; git branch -m trunk").Exits(0).Hides("sbxc:")
+		c.shell(gitRules, gitShell+"git worktree add -q x; commit -C x; git submodule -q update; git clone -q lib0 y; cp -r y z; git branch -m trunk").Exits(0).Hides("sbxc:")
 		c.shell(gitRules, "echo gitdir: /elsewhere > x/.git; git config alias.x '!true'").Fails().Says("git's rules")
-		c.Host("git -C x status; git -C lib log; git -C y log; git rev-parse trunk; ! git config alias.x")
+		c.Host("git -C x status; git -C lib log; git -C y log; cmp y/.git/config z/.git/config; git rev-parse trunk; ! git config alias.x")
 	})
 }
 

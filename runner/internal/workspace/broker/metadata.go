@@ -147,7 +147,7 @@ func setxattr(c *call, ref reference) reply {
 	return changeFile(c, change, n, func(path string) error { return unix.Setxattr(path, attribute, value, c.int(4)) })
 }
 
-// modeOfACL returns the owner's permissions in an access ACL, and the others' in the two places below them.
+// modeOfACL returns a mode for an access ACL. Its group and other bits have what any entry but the owner's grants.
 func modeOfACL(value []byte) (mode uint32, ok bool) {
 	const headerSize, entrySize, ownerTag = 4, 8, 1
 	for rest := value[min(headerSize, len(value)):]; len(rest) >= entrySize; rest = rest[entrySize:] {

@@ -84,14 +84,16 @@ func (j *Judge) Check(files Files, change *Change) (Verdict, error) {
 	return c.verdict, err
 }
 
+func refusal(verb policy.Verb, abs, why string) error {
+	return &protocol.Refused{Verb: verb, Path: abs, Reason: "git's rules forbid it, because " + why + "; make this change outside the sandbox"}
+}
+
 func refuse(abs, format string, args ...any) error {
-	return &protocol.Refused{Verb: policy.Write, Path: abs, Reason: "git's rules forbid it, because " + fmt.Sprintf(format, args...) + "; make this change outside the sandbox"}
+	return refusal(policy.Write, abs, fmt.Sprintf(format, args...))
 }
 
 func refuseRemoval(abs, format string, args ...any) error {
-	refused := refuse(abs, format, args...).(*protocol.Refused) //nolint:errcheck,errorlint,forcetypeassert // refuse returns nothing else
-	refused.Verb = policy.Delete
-	return refused
+	return refusal(policy.Delete, abs, fmt.Sprintf(format, args...))
 }
 
 func (c *check) show(abs string) policy.Path { return c.tree.Layout().Abbreviate(abs) }
@@ -167,6 +169,8 @@ func (c *check) modify(p place, change *Change) error {
 		return nil
 	case kind == Rewrite:
 		return c.checkContent(p)
+	// An empty file is judged like a new one. gVisor's file server creates a file, and then opens it again.
+	case (p.role == config || p.role == commonDir) && !p.top && isRegular(c.before.mode(p.path)) && len(c.before.read(p.path)) == 0:
 	case p.role == config:
 		return refuse(p.path, "only a change that is made through its lock file, as git config does, can be checked")
 	case p.role == dotGit && p.top, p.role == commonDir, p.role == hooksDir:

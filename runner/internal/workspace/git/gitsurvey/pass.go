@@ -1,6 +1,7 @@
 package gitsurvey
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path"
@@ -187,7 +188,7 @@ func (p *pass) freezeHooks(d protocol.Dependency, start, text string) string {
 	dir := p.follow(d, start, text)
 	switch {
 	case p.repositories[path.Dir(dir)] != nil && path.Base(dir) == "hooks":
-	case policy.Within(start, dir) || p.holdsRoot(dir) || p.repositories[dir] != nil:
+	case !path.IsAbs(text) && policy.Within(start, dir) || p.holdsRoot(dir) || p.repositories[dir] != nil:
 		for _, name := range hookNames {
 			p.freeze(d, p.follow(d, dir, name))
 		}
@@ -219,7 +220,7 @@ func (p *pass) read(abs string) []byte {
 	file, err := os.OpenFile(abs, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		// The broker holds a lease on a file that is being written, so the next survey tries again.
-		if os.IsTimeout(err) {
+		if errors.Is(err, unix.EWOULDBLOCK) {
 			p.stamps[abs] = stamp{content: true}
 		}
 		return nil

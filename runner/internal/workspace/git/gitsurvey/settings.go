@@ -161,7 +161,7 @@ func (p *pass) addRelative(s *settings, r *repository) {
 	}
 	for _, d := range s.hooks {
 		if path.IsAbs(d.Path) {
-			p.freezeHooks(d, "/nowhere", d.Path)
+			p.freezeHooks(d, "/", d.Path)
 			continue
 		}
 		hooks := protocol.RelativeHooks{Dependency: d, Global: r == nil, Anywhere: r == nil || len(s.worktree) > 0 || s.bare}
