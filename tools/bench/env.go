@@ -26,8 +26,8 @@ import (
 const ordinaryID = 4242
 
 type options struct {
-	sbxc, srt, parent string
-	effort            float64
+	sbxc, srt, site, parent string
+	effort                  float64
 }
 
 // benchEnv is a temporary directory with a home, a workspace and copies of the programs.
@@ -37,6 +37,8 @@ type benchEnv struct {
 	base, home, workspace string
 	// sbxc, self, embedder and srt are in base, where every user can read them.
 	sbxc, self, embedder, srt string
+	// site is the Node project that the npm row copies.
+	site string
 	// row is the one being measured.
 	row string
 	// tree returns a repository of many files.
@@ -59,7 +61,7 @@ func newBenchEnv(ctx context.Context, o options) (s *benchEnv, err error) {
 	if err := os.MkdirAll(o.parent, 0o755); err != nil {
 		return nil, err
 	}
-	s = &benchEnv{ctx: ctx, effort: o.effort}
+	s = &benchEnv{ctx: ctx, effort: o.effort, site: o.site}
 	if s.base, err = os.MkdirTemp(o.parent, "sbxc-bench-"); err != nil {
 		return nil, err
 	}

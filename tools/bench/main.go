@@ -33,6 +33,9 @@ var rows = []row{
 	{"api", launchThroughAPI, true},
 	{"build", build, false},
 	{"git", gitStatus, false},
+	{"npm", npmInstall, false},
+	{"extract", extract, true},
+	{"modules", launchWithDependencies, false},
 	{"tls", throughput, false},
 	{"connect", newConnection, false},
 	{"request", inspectedRequest, false},
@@ -63,6 +66,7 @@ func bench() error {
 	var o options
 	flag.StringVar(&o.sbxc, "sbxc", "", "the sbxc `binary` to measure")
 	flag.StringVar(&o.srt, "srt", "", "the `directory` whose node_modules contains sandbox-runtime")
+	flag.StringVar(&o.site, "site", "", "the `directory` of a Node project with its lock file, and npm's cache in .npm")
 	flag.StringVar(&o.parent, "in", "", "the `directory` to work in (default: /var/cache for root, else the user's cache)")
 	flag.Float64Var(&o.effort, "effort", 1, "multiplies the number of rounds")
 	picked := flag.String("rows", names(rows), "the `rows` to measure")

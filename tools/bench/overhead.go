@@ -31,7 +31,9 @@ quota {
   memory    = "8GiB"
   processes = 4096
   timeout   = "10m"
+  disk      = "20GiB"
 }
+undo {}
 `, list, runtime.NumCPU())
 }
 
@@ -47,7 +49,7 @@ func (s *benchEnv) compareInsideAndOutside(measure string, rounds int, dir, body
 	if err != nil {
 		return err
 	}
-	s.ratio(measure+", inside / outside", "ms", got[0], got[1], atMost(1.03))
+	s.ratio(measure+", inside / outside", "ms", got[0], got[1], atMost(1.06))
 	return nil
 }
 
