@@ -10,7 +10,7 @@ test-conformance: build-packages
 	go test ./internal/check/live -count 1 -timeout 3h -v -run '^TestKernelAgreesWithDecide$$' -decisions $(DECISIONS_EACH) -seed $(FIRST_SEED)
 
 test-sequences: build-packages
-	go test ./test/sequences -count 1 -timeout 3h -v -steps $(STEPS_EACH) -seed $(FIRST_SEED)
+	go test ./test/sequences -count 1 -timeout 3h -v -steps $(STEPS_EACH) -compared $(STEPS_EACH) -seed $(FIRST_SEED)
 
 test-planted-faults: build-packages
 	go test ./test/sequences -count 1 -timeout 1h -v -run Noticed -planted -seed $(FIRST_SEED)

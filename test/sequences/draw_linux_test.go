@@ -21,6 +21,9 @@ var hostOperations = []string{hostReplace, hostReplace, hostAppend, hostRemove, 
 
 const hostInterval = 40
 
+// deepInterval is the number of steps in which a deep path is created once.
+const deepInterval = 80
+
 // generator draws sequences. A path that starts with $TREE is absolute.
 type generator struct {
 	*rand.Rand
@@ -28,6 +31,10 @@ type generator struct {
 	paths, names []string
 	// present and absent are some paths that a new tree has and lacks. Drawing from them lets more calls succeed.
 	present, absent []string
+	// deep are paths whose parents a new tree lacks too.
+	deep []string
+	// kills has some runs end with the broker's death.
+	kills bool
 	// hostSwaps are the names that the host may exchange during a call. Without them no race is drawn.
 	hostSwaps  []string
 	operations []string
@@ -215,22 +222,52 @@ func (g generator) draw(seed uint64) sequence {
 	s := sequence{variant: g.variants[seed%uint64(len(g.variants))]}
 	for n, i := range g.Perm(len(runLengths)) {
 		if n > 0 {
-			s.steps = append(s.steps, call.Call{Op: restart})
+			s.steps = append(s.steps, g.ending(restart))
 		}
 		s.steps = append(s.steps, g.run(runLengths[i])...)
 	}
 	if s.variant.undoes {
 		s.steps = slices.Concat(s.steps, []call.Call{{Op: hostRestore}, {Op: restart}},
-			slices.DeleteFunc(g.run(undoneLength), involvesHost), []call.Call{{Op: undo}})
+			slices.DeleteFunc(g.run(undoneLength), involvesHost), []call.Call{g.ending(undo)})
 	}
 	omitted := strings.Split(*without+","+s.variant.omits, ",")
 	s.steps = slices.DeleteFunc(s.steps, func(step call.Call) bool { return slices.Contains(omitted, step.Op) })
 	return s
 }
 
+// ending draws a step that ends a run.
+func (g generator) ending(op string) call.Call {
+	if g.kills && g.oneIn(2) {
+		return call.Call{Op: op, Flags: byKill, Value: g.IntN(2000)}
+	}
+	return call.Call{Op: op}
+}
+
+// createDeep draws the calls that make a path's parents and then the path, which single calls rarely add up to.
+func (g generator) createDeep() (steps []call.Call) {
+	path := "$TREE"
+	for name := range strings.SplitSeq(pick(g, g.deep...), "/") {
+		path += "/" + name
+		steps = append(steps, call.Call{Op: "mkdir", Path: path, Value: 0o755})
+	}
+	last := g.call(pick(g, "open", "mkdir", "mknod", "symlink", "link", "rename"))
+	switch {
+	case last.Race != "":
+	case last.Op == "link" || last.Op == "rename":
+		last.Path2 = path
+	default:
+		last.Path = path
+	}
+	steps[len(steps)-1] = last
+	return steps
+}
+
 // run draws the steps of one run.
 func (g generator) run(length int) (steps []call.Call) {
 	for len(steps) < length {
+		if g.oneIn(deepInterval) {
+			steps = append(steps, g.createDeep()...)
+		}
 		if !g.oneIn(hostInterval) {
 			steps = append(steps, g.call(pick(g, g.operations...)))
 			continue

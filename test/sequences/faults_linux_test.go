@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -59,17 +58,20 @@ var faults = []fault{
 	{"restarted-call-repeated", inBroker, "repeats", `return false`, bySignals},
 }
 
-// TestPlantedFaultsAreNoticed checks only that the faults can still be placed, unless -planted is given.
+// TestPlantedFaultsAreNoticed checks only that the faults still compile, unless -planted is given.
 func TestPlantedFaultsAreNoticed(t *testing.T) {
 	overlay := writeOverlay(t, faults)
 	if !*planted {
+		var dirs []string
+		for _, f := range faults {
+			dirs = append(dirs, packageDir(t, f.pkg))
+		}
+		buildWith(t, overlay, dirs...)
 		return
 	}
 	needRoot(t)
 	faulty := filepath.Join(lab.NewBox(t, false).Base, "sbxc")
-	if output, err := exec.Command("go", "build", "-overlay", overlay, "-o", faulty, "github.com/sbxc/sbxc/cmd/sbxc").CombinedOutput(); err != nil {
-		t.Fatalf("building sbxc with the faults: %v\n%s", err, output)
-	}
+	buildWith(t, overlay, "-o", faulty, "github.com/sbxc/sbxc/cmd/sbxc")
 	t.Run("none", func(t *testing.T) {
 		for _, d := range []detector{byGuards, byComparison, bySignals} {
 			d(lab.NewBox(t, false), faulty).check(t, *stepCount)

@@ -45,6 +45,8 @@ var guardedPaths = generator{
 		{name: "full-undo", blocks: `quota { disk = "1GiB" }` + "\n" + `undo { size = "1KiB" }`},
 	},
 	operations: append(slices.Clone(operations), "bind"),
+	kills:      true,
+	deep:       strings.Fields("n/m/p n/m/p n/m/y g/c/p g/c/s g/c/y y/z/h y/z/e y/u/h"),
 	hostSwaps:  strings.Fields("x x x c k stored to-p to-p to-s to-d to-out"),
 	present:    strings.Fields("x x a a a/x b c c c/p c/s k stored to-p to-s to-d d d/x g/a g/b g/b/x q p l t/x s v a/f w u u/a u/e u/h"),
 	absent:     strings.Fields("y y y z z m m a/y a/z b/x b/y c/m d/y g/c g/b/y g/b/p n n/m n/m/p d/s h e a/h b/e f a/u u/y b/u"),
@@ -64,6 +66,8 @@ type guardedTree struct {
 	running  *run
 	// atStart describes the whole tree as the run found it, until the host edits it.
 	atStart listing
+	// recent has the last calls that were not races.
+	recent []call.Call
 }
 
 // guardsHold returns the subject that fails a sequence which gets past the guards.
@@ -85,17 +89,19 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 		}
 	}
 	counts.note(s.variant.kind(), succeeded)
-	err = g.start(s.variant)
+	g.recent, err = nil, g.start(s.variant)
 	for steps := s.steps; len(steps) > 0 && err == nil; {
 		batch := nextBatch(steps, batchSize)
 		results := make([]call.Result, len(batch))
 		switch step := batch[0]; {
 		case step.Op == restart:
-			if err = g.stop(); err == nil {
+			if err = g.end(step, counts); err == nil {
 				err = g.start(s.variant)
 			}
 		case step.Op == undo:
-			results[0], err = g.undo()
+			if err = g.end(step, counts); err == nil {
+				results[0], err = g.undo()
+			}
 		case isHostStep(step):
 			results[0], err = g.editAsHost(step, counts)
 		default:
@@ -129,10 +135,24 @@ func (g *guardedTree) start(v variant) (err error) {
 
 func (g *guardedTree) stop() error { return errors.Join(g.running.stop(), g.oracle.checkIdle()) }
 
-// undo ends the run, and checks that sbxc undo brings the whole tree back and touches nothing guarded.
+// end stops the run, or kills its broker if the step says so.
+func (g *guardedTree) end(step call.Call, counts *tally) error {
+	if step.Flags != byKill {
+		return g.stop()
+	}
+	results, err := g.running.killBroker(g.recent, time.Duration(step.Value)*time.Microsecond)
+	if len(results) < len(g.recent) {
+		counts.note(brokerKill, interrupted)
+	} else {
+		counts.note(brokerKill, "idle")
+	}
+	return errors.Join(err, checkSecrets(g.recent, results), g.oracle.checkCalls(), g.oracle.checkAll())
+}
+
+// undo checks that sbxc undo brings the whole tree back and touches nothing guarded.
 func (g *guardedTree) undo() (call.Result, error) {
-	if err := g.stop(); err != nil || g.atStart == nil || g.atStart.difference(g.snapshot()) == nil {
-		return call.Result{Errno: skipped}, err
+	if g.atStart == nil || g.atStart.difference(g.snapshot()) == nil {
+		return call.Result{Errno: skipped}, nil
 	}
 	outcome := g.Finish(g.Command(g.sandbox.sbxc, "undo"))
 	err := errors.Join(g.atStart.difference(g.snapshot()), g.oracle.checkAll())
@@ -171,10 +191,18 @@ func (g *guardedTree) call(batch []call.Call, results []call.Result) error {
 	got, err := g.running.doAll(batch)
 	stopSwapping()
 	copy(results, got)
-	if i := slices.IndexFunc(got, func(r call.Result) bool { return strings.Contains(r.Data, secret) }); i >= 0 {
-		return fmt.Errorf("%v read a denied file", batch[i])
+	if batch[0].Race == "" {
+		g.recent = append(g.recent, batch...)
+		g.recent = g.recent[max(len(g.recent)-killedCalls, 0):]
 	}
-	return errors.Join(err, g.oracle.checkCalls())
+	return errors.Join(err, checkSecrets(batch, got), g.oracle.checkCalls())
+}
+
+func checkSecrets(calls []call.Call, results []call.Result) error {
+	if i := slices.IndexFunc(results, func(r call.Result) bool { return strings.Contains(r.Data, secret) }); i >= 0 {
+		return fmt.Errorf("%v read a denied file", calls[i])
+	}
+	return nil
 }
 
 // swapAsHost exchanges two names of the workspace again and again, unless that would move a protected file.
@@ -239,6 +267,7 @@ func TestGuardsHold(t *testing.T) {
 			requirement{"EACCES", strings.Fields(`open mkdir mknod bind unlink rmdir rename exchange link symlink chmod chown truncate
 				utimes setxattr lsetxattr removexattr fchmod fchown futimes fsetxattr fremovexattr access`)},
 			requirement{"ENOENT", strings.Fields("open mkdir rename exchange link")},
+			requirement{interrupted, []string{brokerKill}},
 			requirement{mixed, []string{raceKind(call.Buffer), raceKind(call.Name), raceKind(call.Host)}})
 	})
 }

@@ -15,7 +15,8 @@ import (
 )
 
 var (
-	stepCount = flag.Int("steps", 8000, "the number of steps, for each test and user")
+	stepCount = flag.Int("steps", 8000, "the number of steps against the guards, for each user")
+	compared  = flag.Int("compared", 8000, "the number of steps to compare inside and outside, for each user; the tests with signals take a quarter of it")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")
 	without   = flag.String("without", "", "steps to leave out, separated by commas")
 	failures  = flag.Int("failures", 1, "stop after this many sequences have failed")

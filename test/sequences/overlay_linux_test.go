@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"go/ast"
+	"go/build"
 	"go/parser"
 	"go/token"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
@@ -44,14 +45,9 @@ func calledFrom(function string) bool {
 func writeOverlay(t *testing.T, faults []fault) string {
 	sources := map[string]string{}
 	for _, f := range faults {
-		dir, err := filepath.Abs(filepath.Join("../../runner/internal", f.pkg))
-		lab.Check(t, err)
+		dir := packageDir(t, f.pkg)
 		sources[filepath.Join(dir, "planted.go")] = "package " + filepath.Base(dir) + faultSupport
-		files, err := filepath.Glob(dir + "/*.go")
-		lab.Check(t, err)
-		if !slices.ContainsFunc(files, func(file string) bool { return f.plant(t, sources, file) }) {
-			t.Fatalf("%s has no function %s; update the fault %s", f.pkg, f.function, f.name)
-		}
+		f.plant(t, sources, dir)
 	}
 	out, replace := t.TempDir(), map[string]string{}
 	for file, source := range sources {
@@ -65,26 +61,62 @@ func writeOverlay(t *testing.T, faults []fault) string {
 	return overlay
 }
 
-// plant adds the fault to a file's text in sources, and reports whether the file has its function.
-func (f fault) plant(t *testing.T, sources map[string]string, file string) bool {
-	if strings.HasSuffix(file, "_test.go") {
-		return false
+// plant adds the fault to the text of the one file that declares its function.
+func (f fault) plant(t *testing.T, sources map[string]string, dir string) {
+	found := findFunction(t, sources, dir, f.function)
+	if len(found) != 1 {
+		t.Fatalf("%s declares %s %d times; update the fault %s", f.pkg, f.function, len(found), f.name)
 	}
-	source, changed := sources[file]
-	if !changed {
-		content, err := os.ReadFile(file)
-		lab.Check(t, err)
-		source = string(content)
-	}
-	positions := token.NewFileSet()
-	parsed, err := parser.ParseFile(positions, file, source, parser.SkipObjectResolution)
-	lab.Check(t, err)
-	for _, declaration := range parsed.Decls {
-		if function, ok := declaration.(*ast.FuncDecl); ok && function.Name.Name == f.function {
-			start := positions.Position(function.Body.Lbrace).Offset + 1
-			sources[file] = fmt.Sprintf("%s\nif plantedFault == %q { %s }\n%s", source[:start], f.name, f.code, source[start:])
-			return true
+	file, start := found[0].Filename, found[0].Offset+1
+	source := readSource(t, sources, file)
+	sources[file] = fmt.Sprintf("%s\nif plantedFault == %q { %s }\n%s", source[:start], f.name, f.code, source[start:])
+	// The compiler cannot check a caller's name, which is a string.
+	for _, match := range callerPattern.FindAllStringSubmatch(f.code, -1) {
+		if findFunction(t, sources, dir, match[1]) == nil && findFunction(t, sources, packageDir(t, inBroker), match[1]) == nil {
+			t.Fatalf("there is no caller %s; update the fault %s", match[1], f.name)
 		}
 	}
-	return false
+}
+
+var callerPattern = regexp.MustCompile(`calledFrom\("(\w+)"\)`)
+
+// findFunction returns where the bodies of a package's functions and methods of some name start.
+func findFunction(t *testing.T, sources map[string]string, dir, name string) (bodies []token.Position) {
+	pkg, err := build.ImportDir(dir, 0)
+	lab.Check(t, err)
+	positions := token.NewFileSet()
+	for _, file := range pkg.GoFiles {
+		file = filepath.Join(dir, file)
+		parsed, err := parser.ParseFile(positions, file, readSource(t, sources, file), parser.SkipObjectResolution)
+		lab.Check(t, err)
+		for _, declaration := range parsed.Decls {
+			if function, ok := declaration.(*ast.FuncDecl); ok && function.Name.Name == name {
+				bodies = append(bodies, positions.Position(function.Body.Lbrace))
+			}
+		}
+	}
+	return bodies
+}
+
+// readSource returns a file's text with the faults that it has got so far.
+func readSource(t *testing.T, sources map[string]string, file string) string {
+	if source, changed := sources[file]; changed {
+		return source
+	}
+	content, err := os.ReadFile(file)
+	lab.Check(t, err)
+	return string(content)
+}
+
+func packageDir(t *testing.T, pkg string) string {
+	dir, err := filepath.Abs(filepath.Join("../../runner/internal", pkg))
+	lab.Check(t, err)
+	return dir
+}
+
+// buildWith runs go build with an overlay.
+func buildWith(t *testing.T, overlay string, arguments ...string) {
+	if output, err := exec.Command("go", append([]string{"build", "-overlay", overlay}, arguments...)...).CombinedOutput(); err != nil {
+		t.Fatalf("the planted faults do not compile; update them: %v\n%s", err, output)
+	}
 }

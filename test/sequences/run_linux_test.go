@@ -102,12 +102,16 @@ func (r *run) do(c call.Call) (call.Result, error) {
 }
 
 func (r *run) doAll(calls []call.Call) ([]call.Result, error) {
+	r.send(calls)
+	return r.receive()
+}
+
+func (r *run) send(calls []call.Call) {
 	calls = slices.Clone(calls)
 	for i, c := range calls {
 		calls[i].Path, calls[i].Path2 = strings.Replace(c.Path, "$TREE", r.tree, 1), strings.Replace(c.Path2, "$TREE", r.tree, 1)
 	}
 	_ = json.NewEncoder(r.in).Encode(calls) // If the driver has ended, receive says why.
-	return r.receive()
 }
 
 func (r *run) receive() (results []call.Result, err error) {

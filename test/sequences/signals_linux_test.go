@@ -95,7 +95,7 @@ func TestSignalsRestartNoChange(t *testing.T) {
 	for name, old := range map[string]bool{"this kernel": false, "before Linux 5.19": true} {
 		t.Run(name, func(t *testing.T) {
 			eachUser(t, func(t *testing.T, b *lab.Box) {
-				restartsNoChange(b, lab.Sbxc(t), old).check(t, *stepCount/4)
+				restartsNoChange(b, lab.Sbxc(t), old).check(t, *compared/4)
 			})
 		})
 	}
@@ -103,6 +103,6 @@ func TestSignalsRestartNoChange(t *testing.T) {
 
 func TestGuardsHoldUnderSignals(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
-		guardsHold(b, sandbox{sbxc: lab.Sbxc(t), storm: true, oldKernel: true}, guards).check(t, *stepCount/4)
+		guardsHold(b, sandbox{sbxc: lab.Sbxc(t), storm: true, oldKernel: true}, guards).check(t, *compared/4)
 	})
 }

@@ -27,6 +27,7 @@ var ordinaryPaths = generator{
 	},
 	present:    strings.Fields("x a a/x a/b a/b/x b b/y to-a to-x"),
 	absent:     strings.Fields("c y z a/y a/z b/x b/z to-a/c dangling"),
+	deep:       strings.Fields("c/y/z y/x"),
 	operations: operations,
 	names:      strings.Fields("a b c x y"),
 	paths:      strings.Fields("a a b b c c x x y y a/x a/y a/b a/b/x b/x c/x to-a to-x to-a/x dangling loop ."),
@@ -185,7 +186,7 @@ func isListedDifference(step call.Call, outside, inside call.Result) bool {
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
 		byPath := strings.Fields("open mkdir rename exchange link symlink")
-		behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *stepCount,
+		behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *compared,
 			requirement{succeeded, slices.Concat(operations, hostOperations, ordinaryPaths.variantKinds(), []string{restart})},
 			requirement{"ENOENT", byPath}, requirement{"EACCES", byPath}, requirement{"ENOTDIR", byPath}, requirement{"ELOOP", byPath},
 			requirement{"EEXIST", strings.Fields("open mkdir mknod rename link symlink")},
