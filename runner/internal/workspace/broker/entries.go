@@ -81,17 +81,24 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 		return c.refuse(refused)
 	}
 	return addEntry(c, to, Change{NewType: from.Type(), From: &from.Entry, Linked: true}, func() error {
-		var stat unix.Stat_t
 		err := unix.Linkat(from.Dir, from.Base, to.Dir, to.Base+to.slash, 0)
 		if err == nil && c.broker.Staged {
 			err = checkStagedLink(from, to)
 		}
-		// A file that had other names keeps counting as shared, so a change under either name copies it.
-		if err == nil && unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
-			c.broker.ownLinks[inodeOf(&stat)] = true
+		if err == nil {
+			c.broker.rememberLink(to)
 		}
 		return err
 	})
+}
+
+// rememberLink is called when an entry has been linked. A file that had several names before keeps
+// counting as shared, so a change under any name copies it.
+func (b *Broker) rememberLink(n *name) {
+	var stat unix.Stat_t
+	if unix.Fstatat(n.Dir, n.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
+		b.ownLinks[inodeOf(&stat)] = true
+	}
 }
 
 // linkUnnamed gives a name to a file that was opened with O_TMPFILE. file is -1 if the call means no such file.
@@ -102,7 +109,11 @@ func linkUnnamed(c *call, file int, to *name) reply {
 		return result(unix.EEXIST)
 	}
 	return addEntry(c, to, Change{NewType: unix.S_IFREG, Linked: true}, func() error {
-		return unix.Linkat(cwd, ownPath(file), to.Dir, to.Base+to.slash, unix.AT_SYMLINK_FOLLOW)
+		err := unix.Linkat(cwd, ownPath(file), to.Dir, to.Base+to.slash, unix.AT_SYMLINK_FOLLOW)
+		if err == nil {
+			c.broker.rememberLink(to)
+		}
+		return err
 	})
 }
 
