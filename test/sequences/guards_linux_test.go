@@ -140,13 +140,16 @@ func (g *guardedTree) end(step call.Call, counts *tally) error {
 	if step.Flags != byKill {
 		return g.stop()
 	}
-	results, err := g.running.killBroker(g.recent, time.Duration(step.Value)*time.Microsecond)
-	if len(results) < len(g.recent) {
+	rounds, err := g.running.killBroker(g.recent, time.Duration(step.Value)*time.Microsecond)
+	if len(rounds) < killedRounds {
 		counts.note(brokerKill, interrupted)
 	} else {
 		counts.note(brokerKill, "idle")
 	}
-	return errors.Join(err, checkSecrets(g.recent, results), g.oracle.checkCalls(), g.oracle.checkAll())
+	for _, results := range rounds {
+		err = errors.Join(err, checkSecrets(g.recent, results))
+	}
+	return errors.Join(err, g.oracle.checkCalls(), g.oracle.checkAll())
 }
 
 // undo checks that sbxc undo brings the whole tree back and touches nothing guarded.

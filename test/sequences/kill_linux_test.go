@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,8 +18,8 @@ import (
 const (
 	// byKill, in the flags of a step that ends a run, has the broker killed. The step's value is the delay in microseconds.
 	byKill = 1
-	// killedCalls is the number of recent calls that the driver is making again when that happens.
-	killedCalls = 200
+	// When that happens, the driver is making its last killedCalls calls again, up to killedRounds times.
+	killedCalls, killedRounds = 50, 100
 	// brokerKill is the name under which kills are counted. The outcome is interrupted if calls were under way.
 	brokerKill, interrupted = "broker-kill", "interrupted"
 )
@@ -37,23 +38,29 @@ func children(pid int) (pids []int) {
 	return pids
 }
 
-// killBroker sends the driver some calls, and after a delay kills init, of which the broker is a thread. The
-// driver's input stays open, so only the kill can end it. There are no results if the calls were cut short.
-func (r *run) killBroker(calls []call.Call, delay time.Duration) (results []call.Result, err error) {
+// killBroker has the driver repeat some calls, and kills init, of which the broker is a thread, a delay after the first
+// round. The driver's input stays open, so only the kill can end it. It returns the results of each finished round.
+func (r *run) killBroker(calls []call.Call, delay time.Duration) (rounds [][]call.Result, err error) {
 	inits := children(r.cmd.Process.Pid)
 	if len(inits) != 1 {
 		return nil, errors.Join(fmt.Errorf("%w: sbxc has %d children; want init alone", errRunFailed, len(inits)), r.stop())
 	}
-	r.send(calls)
-	time.Sleep(delay)
-	if err := unix.Kill(inits[0], unix.SIGKILL); err != nil {
-		return nil, errors.Join(err, r.stop())
-	}
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	sender.Go(func() {
+		for range killedRounds {
+			r.send(calls)
+		}
+	})
 	// The output ends when the last process of the run has.
-	for r.out.Decode(&results) == nil {
+	for results := []call.Result(nil); r.out.Decode(&results) == nil; results = nil {
+		if rounds = append(rounds, results); len(rounds) == 1 {
+			time.Sleep(delay)
+			_ = unix.Kill(inits[0], unix.SIGKILL) // If that fails, so does the check below.
+		}
 	}
 	if err := r.stop(); r.cmd.ProcessState.ExitCode() != 125 || !strings.Contains(r.stderr.String(), "init was killed") {
-		return results, errors.Join(errors.New("sbxc did not report the broker's death"), err)
+		return rounds, errors.Join(errors.New("sbxc did not report the broker's death"), err)
 	}
-	return results, nil
+	return rounds, nil
 }
