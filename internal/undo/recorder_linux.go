@@ -80,6 +80,8 @@ type Recorder struct {
 	announced record
 	lastLink  *node
 	linkedAt  entry
+	// linkedInode differs from the inode that lastLink had at first, if the host has replaced the file.
+	linkedInode uint64
 }
 
 // NewRecorder returns a recorder that has created nothing yet.
@@ -169,7 +171,7 @@ func (r *Recorder) Done(made bool) {
 	}
 	// A link to a file that is still in use would count as another name of it.
 	if link != nil && !made {
-		if stat, err := r.linkedAt.stat(); err == nil && stat.Ino == link.before.inode {
+		if stat, err := r.linkedAt.stat(); err == nil && stat.Ino == r.linkedInode {
 			if link.content == linked {
 				r.add(record{op: opUntouched, id: link.id})
 			} else {

@@ -58,7 +58,7 @@ func (r *Recorder) keepContent(n *node, f *File, how keeping) keeping {
 	}
 	from, to := entry{f.Dir, f.Name}, entry{int(r.saved.Fd()), savedName(n)}
 	if how == linked && r.link(f, to) {
-		r.used, r.lastLink, r.linkedAt = r.used+f.Stat.Size, n, from
+		r.used, r.lastLink, r.linkedAt, r.linkedInode = r.used+f.Stat.Size, n, from, f.Stat.Ino
 		return linked
 	}
 	err := duplicate(from, to)
