@@ -1,14 +1,14 @@
 package undo
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // unknownID stands for an owner or a group that the sandbox's user namespace does not map. chown ignores it.
@@ -50,14 +50,7 @@ func (e entry) stat() (*unix.Stat_t, error) {
 	return &stat, nil
 }
 
-func (e entry) open(flags int) (*os.File, error) {
-	// Without O_NONBLOCK, a FIFO or a lease would hold the caller up.
-	fd, err := unix.Openat(e.dir, e.name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), e.name), nil
-}
+func (e entry) open(flags int) (*os.File, error) { return fileat.Open(e.dir, e.name, flags) }
 
 func (e entry) names() ([]string, error) {
 	dir, err := e.open(unix.O_RDONLY | unix.O_DIRECTORY)
@@ -68,12 +61,6 @@ func (e entry) names() ([]string, error) {
 	return dir.Readdirnames(-1)
 }
 
-func (e entry) readlink() (string, error) {
-	var target [unix.PathMax]byte
-	size, err := unix.Readlinkat(e.dir, e.name, target[:])
-	return string(target[:max(size, 0)]), err
-}
-
 // descriptorPath returns the path of an open file. proc is the path of /proc.
 func descriptorPath(proc string, fd int) string { return proc + "/self/fd/" + strconv.Itoa(fd) }
 
@@ -81,102 +68,22 @@ func descriptorPath(proc string, fd int) string { return proc + "/self/fd/" + st
 func missing(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
 // duplicate copies a file of any type but a directory to a new name, with mode 0600.
-func duplicate(from, to entry) error {
-	stat, err := from.stat()
-	if err != nil {
-		return err
-	}
-	switch kind := stat.Mode & unix.S_IFMT; kind {
-	case unix.S_IFLNK:
-		target, err := from.readlink()
-		if err != nil {
-			return err
-		}
-		return unix.Symlinkat(target, to.dir, to.name)
-	case unix.S_IFREG:
-		if err = copyContent(from, to, unix.O_CREAT|unix.O_EXCL); err != nil && !errors.Is(err, unix.EEXIST) {
-			_ = unix.Unlinkat(to.dir, to.name, 0) // the copy's error is the one to report
-		}
-		return err
-	default:
-		return unix.Mknodat(to.dir, to.name, kind|0o600, int(stat.Rdev))
-	}
-}
+func duplicate(from, to entry) error { return fileat.Copy(from.dir, from.name, to.dir, to.name, nil) }
 
-func copyContent(from, to entry, flags int) error {
-	source, err := from.open(unix.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := to.open(unix.O_WRONLY | flags)
-	if err != nil {
-		return err
-	}
-	// This uses copy_file_range, which shares the blocks where the file system can.
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
-}
-
-// sameContent reports whether two files have one type, and the same bytes or target.
-func sameContent(a, b entry) bool {
-	first, errA := a.stat()
-	second, errB := b.stat()
-	switch {
-	case errA != nil || errB != nil || first.Mode&unix.S_IFMT != second.Mode&unix.S_IFMT || first.Size != second.Size:
-		return false
-	case first.Ino == second.Ino && first.Dev == second.Dev:
-		return true
-	case first.Mode&unix.S_IFMT == unix.S_IFLNK:
-		one, errA := a.readlink()
-		other, errB := b.readlink()
-		return errA == nil && errB == nil && one == other
-	case first.Mode&unix.S_IFMT != unix.S_IFREG:
-		return true
-	}
-	var files [2]*os.File
-	for i, e := range [...]entry{a, b} {
-		file, err := e.open(unix.O_RDONLY)
-		if err != nil {
-			return false
-		}
-		defer file.Close()
-		files[i] = file
-	}
-	size := min(first.Size+1, 64<<10)
-	for one, other := make([]byte, size), make([]byte, size); ; {
-		n, errA := io.ReadFull(files[0], one)
-		m, errB := io.ReadFull(files[1], other)
-		if same := bytes.Equal(one[:n], other[:m]); !same || errA != nil || errB != nil {
-			return same && errors.Is(errA, errB)
-		}
-	}
-}
+func sameContent(a, b entry) bool { return fileat.SameContent(a.dir, a.name, b.dir, b.name) }
 
 // extendedAttributes returns those of a file's extended attributes that a workload can change: the user's
-// and the ACLs. The path must end in a name, which is not followed.
-func extendedAttributes(path string) (extended map[string]string) {
-	if size, _ := unix.Llistxattr(path, nil); size <= 0 {
-		return nil
-	}
-	buffer := make([]byte, 64<<10)
-	size, _ := unix.Llistxattr(path, buffer)
-	for name := range strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00") {
-		if !strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_") {
-			continue
-		}
-		if size, err := unix.Lgetxattr(path, name, buffer); err == nil {
+// and the ACLs.
+func (e entry) extendedAttributes(proc string) (extended map[string]string) {
+	for name, value := range fileat.Xattrs(descriptorPath(proc, e.dir)+"/"+e.name, unix.AT_SYMLINK_NOFOLLOW) {
+		if strings.HasPrefix(name, "user.") || strings.HasPrefix(name, "system.posix_acl_") {
 			if extended == nil {
 				extended = map[string]string{}
 			}
-			extended[name] = string(buffer[:size])
+			extended[name] = string(value)
 		}
 	}
 	return extended
-}
-
-func (e entry) extendedAttributes(proc string) map[string]string {
-	return extendedAttributes(descriptorPath(proc, e.dir) + "/" + e.name)
 }
 
 // withFile calls use with a path that leads to exactly this file, provided that it has the given mode's type.

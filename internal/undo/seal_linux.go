@@ -11,11 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/internal/base/gitindex"
 )
-
-// maxTick is more than the clock from which files get their times can lag behind.
-const maxTick = 20 * time.Millisecond
 
 // seal records how the run left each file, so that a later change can be told from the run's. If the run
 // has just ended, the files are as it left them. Otherwise those with a later ctime are not.
@@ -35,7 +33,7 @@ func (r *Run) seal(justEnded bool) error {
 		if err := r.flush(); err != nil {
 			return err
 		}
-		awaitTick(newest)
+		fileat.AwaitTick(newest)
 	}
 	name := r.dir.Name()
 	if !r.changedAnything() {
@@ -108,7 +106,7 @@ func (r *Run) mayBeTheRuns(n *node, stat *unix.Stat_t) bool {
 	changed := time.Unix(stat.Ctim.Unix())
 	if n.isDir || r.isSavedLink(n, stat) {
 		return true
-	} else if (n.created() || n.content != notKept) && changed.Before(r.Started.Add(-maxTick)) {
+	} else if (n.created() || n.content != notKept) && changed.Before(r.Started.Add(-fileat.MaxTick)) {
 		return n.before != nil && n.before.inode == stat.Ino
 	}
 	return changed.UnixNano() <= r.ended
@@ -157,15 +155,6 @@ func digestOf(e entry) string {
 	}
 	defer file.Close()
 	return gitindex.Digest(file)
-}
-
-// awaitTick waits until the kernel's coarse clock, from which files get their times, has passed a time that
-// is about now. A later change then gets another modification time.
-func awaitTick(mtime int64) {
-	var coarse unix.Timespec
-	for unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &coarse) == nil && coarse.Nano() <= mtime && mtime-coarse.Nano() < int64(maxTick) {
-		time.Sleep(500 * time.Microsecond)
-	}
 }
 
 // sweep removes the saved files that nothing needs, and the links to files that have been restored.

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // This file has the changes that undo makes. If the process is killed, either the log says that one was under
@@ -63,7 +65,7 @@ func (r *Run) move(n *node, to place) error {
 	moved := record{op: opMoved, id: n.id, other: to.dir.id, text: to.name}
 	r.buffer = moved.appendTo(r.buffer)
 	if err = r.flush(); err == nil {
-		err = rename(source, target, unix.RENAME_NOREPLACE)
+		err = fileat.RenameNoReplace(source.dir, source.name, target.dir, target.name)
 	}
 	if err != nil {
 		r.buffer = (&record{op: opFailed}).appendTo(r.buffer)
@@ -72,20 +74,8 @@ func (r *Run) move(n *node, to place) error {
 	return r.apply(&moved)
 }
 
-func rename(from, to entry, flags uint) error {
-	err := unix.Renameat2(from.dir, from.name, to.dir, to.name, flags)
-	if !errors.Is(err, unix.EINVAL) || flags == 0 {
-		return err
-	}
-	// Network file systems do not support RENAME_NOREPLACE.
-	if _, err := to.stat(); err == nil {
-		return unix.EEXIST
-	}
-	return unix.Renameat(from.dir, from.name, to.dir, to.name)
-}
-
 // install puts a saved file at an entry, which never holds a part of it.
-func (r *Run) install(n *node, to entry, flags uint) (err error) {
+func (r *Run) install(n *node, to entry, rename func(int, string, int, string) error) (err error) {
 	saved, temporary := r.savedEntry(n), entry{to.dir, r.temporary(n)}
 	// rename leaves both names if they are links to one file.
 	defer unix.Unlinkat(temporary.dir, temporary.name, 0) //nolint:errcheck // it is usually gone
@@ -103,7 +93,7 @@ func (r *Run) install(n *node, to entry, flags uint) (err error) {
 	if err != nil {
 		return err
 	}
-	return rename(temporary, to, flags)
+	return rename(temporary.dir, temporary.name, to.dir, to.name)
 }
 
 // inPlace reports whether a file is restored by overwriting it, because a new one could not have its owner.
@@ -112,7 +102,12 @@ func inPlace(n *node, stat *unix.Stat_t) bool {
 }
 
 func (r *Run) overwrite(n *node, e entry) error {
-	if err := copyContent(r.savedEntry(n), e, unix.O_TRUNC); err != nil {
+	file, err := e.open(unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	saved := r.savedEntry(n)
+	if err := errors.Join(fileat.CopyContent(saved.dir, saved.name, file), file.Close()); err != nil {
 		return err
 	}
 	return e.setAttributes(n.before)

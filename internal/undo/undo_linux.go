@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // Outcome says what an undo did.
@@ -170,7 +172,7 @@ func (p *plan) restoreFile(n *node) error {
 		if err == nil && isDir(stat.Mode) {
 			_ = r.unlink(n.now) // if this fails, so does the next step
 		}
-		err = r.begin(n, func() error { return r.install(n, e, 0) })
+		err = r.begin(n, func() error { return r.install(n, e, unix.Renameat) })
 	}
 	if err == nil {
 		r.add(record{op: opRestored, id: n.id})
@@ -211,7 +213,7 @@ func (p *plan) bringBack(n *node) (err error) {
 	case n.isDir:
 		err = unix.Mkdirat(e.dir, e.name, 0o700)
 	default:
-		err = r.begin(n, func() error { return r.install(n, e, unix.RENAME_NOREPLACE) })
+		err = r.begin(n, func() error { return r.install(n, e, fileat.RenameNoReplace) })
 	}
 	if err == nil {
 		r.adopt(n)

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 type inode struct{ device, number uint64 }
@@ -21,12 +22,11 @@ func replaceWithCopy(n *name, file int, stat *unix.Stat_t) error {
 	case unix.S_IFREG:
 		return ReplaceFile(n.Dir, n.Base, stat, func(to *os.File) error { return copyFile(to, file) })
 	case unix.S_IFLNK:
-		var target [unix.PathMax]byte
-		size, err := unix.Readlinkat(file, "", target[:])
+		target, err := fileat.Readlink(file, "")
 		if err != nil {
 			return err
 		}
-		return replace(n.Dir, n.Base, stat, func(temporary string) error { return unix.Symlinkat(string(target[:size]), n.Dir, temporary) })
+		return replace(n.Dir, n.Base, stat, func(temporary string) error { return unix.Symlinkat(target, n.Dir, temporary) })
 	}
 	// A copy of a FIFO or a socket would be cut off from whoever uses it.
 	return unix.EPERM
@@ -36,12 +36,7 @@ func replaceWithCopy(n *name, file int, stat *unix.Stat_t) error {
 // group, the mode and the times of the old one.
 func ReplaceFile(dir int, name string, old *unix.Stat_t, fill func(*os.File) error) error {
 	return replace(dir, name, old, func(temporary string) error {
-		fd, err := unix.Openat(dir, temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-		if err != nil {
-			return err
-		}
-		to := os.NewFile(uintptr(fd), name)
-		return errors.Join(fill(to), to.Chmod(os.FileMode(old.Mode).Perm()), to.Close())
+		return fileat.Create(dir, temporary, func(to *os.File) error { return errors.Join(fill(to), to.Chmod(os.FileMode(old.Mode).Perm())) })
 	})
 }
 
@@ -71,13 +66,9 @@ func copyFile(to *os.File, file int) error {
 	}
 	defer from.Close()
 	_, err = io.Copy(to, from)
-	names, value := make([]byte, 64<<10), make([]byte, 64<<10)
-	size, _ := unix.Listxattr(ownPath(file), names)
-	for attribute := range strings.SplitSeq(string(names[:max(size, 0)]), "\x00") {
+	for name, value := range fileat.Xattrs(ownPath(file), 0) {
 		// The attributes that only a privileged process may set are left out.
-		if size, err := unix.Getxattr(ownPath(file), attribute, value); err == nil {
-			_ = unix.Fsetxattr(int(to.Fd()), attribute, value[:size], 0)
-		}
+		_ = unix.Fsetxattr(int(to.Fd()), name, value, 0)
 	}
 	return err
 }

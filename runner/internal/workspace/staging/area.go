@@ -148,7 +148,7 @@ func (a *Area) divert(m *protocol.Mount, layerDir string) error {
 	original := stateOf(unix.AT_FDCWD, m.Source)
 	err := os.Mkdir(layerDir, 0o700)
 	if err == nil && m.File {
-		m.Source, err = l.upper, copyFile(l.source, unix.AT_FDCWD, l.upper, original.mode, false)
+		m.Source, err = l.upper, copyVersion(&Version{File: l.source, Mode: original.mode}, unix.AT_FDCWD, l.upper, false)
 		l.copied = stateOf(unix.AT_FDCWD, l.upper)
 	} else if err == nil {
 		// The root of an overlay has the mode of its upper directory.

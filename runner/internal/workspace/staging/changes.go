@@ -1,9 +1,7 @@
 package staging
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -176,7 +174,7 @@ func (c *comparison) compare(abs, upper string, host fileState, replaced bool) {
 				return
 			}
 		}
-		if !host.exists || host.mode != staged.mode || host.size != staged.size || !sameContent(abs, upper, staged.mode) {
+		if !host.exists || host.mode != staged.mode || host.size != staged.size || !sameContent(abs, upper) {
 			c.add(abs, host, after)
 		}
 	}
@@ -273,34 +271,4 @@ func (c *comparison) add(abs string, host fileState, after *Version) {
 // as a .git file does.
 func (c *comparison) redirects(abs string, host fileState, after *Version) bool {
 	return c.decider.Tree().At(abs).Pinned() && (!host.exists || host.mode.Type() != after.Mode.Type() || !after.Mode.IsRegular())
-}
-
-func sameContent(a, b string, mode fs.FileMode) bool {
-	if mode&fs.ModeSymlink != 0 {
-		first, errA := os.Readlink(a)
-		second, errB := os.Readlink(b)
-		return errA == nil && errB == nil && first == second
-	}
-	if !mode.IsRegular() {
-		return true
-	}
-	var files [2]*os.File
-	for i, name := range [...]string{a, b} {
-		file, err := openRegular(name)
-		if err != nil {
-			return false
-		}
-		defer file.Close()
-		files[i] = file
-	}
-	first, second := make([]byte, 32<<10), make([]byte, 32<<10)
-	for {
-		n, errA := io.ReadFull(files[0], first)
-		m, errB := io.ReadFull(files[1], second)
-		if !bytes.Equal(first[:n], second[:m]) {
-			return false
-		} else if errA != nil || errB != nil {
-			return errors.Is(errA, errB)
-		}
-	}
 }

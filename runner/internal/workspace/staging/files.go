@@ -2,14 +2,13 @@ package staging
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
@@ -37,75 +36,40 @@ func removeFile(abs string) error {
 	return unix.Unlinkat(dir, name, 0)
 }
 
-// renameNoReplace renames a file, and fails if the new name exists.
-func renameNoReplace(fromDir int, from string, toDir int, to string) error {
-	err := unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
-	if !errors.Is(err, unix.EINVAL) {
-		return err
-	}
-	// Network file systems do not support RENAME_NOREPLACE. link(2) does not replace a file
-	// either.
-	if err := unix.Linkat(fromDir, from, toDir, to, 0); err != nil {
-		return err
-	}
-	return unix.Unlinkat(fromDir, from, 0)
-}
-
 // copyVersion copies a file or a symbolic link to a new name. A durable copy is synced to disk,
 // so that it can safely replace another file.
 func copyVersion(v *Version, dir int, name string, durable bool) error {
-	if v.Mode.IsRegular() {
-		return copyFile(v.File, dir, name, v.Mode, durable)
-	}
-	target, err := os.Readlink(v.File)
+	fromDir, from, err := openParent(v.File)
 	if err != nil {
 		return err
 	}
-	return unix.Symlinkat(target, dir, name)
-}
-
-// copyFile copies to a new file, and removes that file if the copy fails.
-func copyFile(from string, dir int, name string, mode fs.FileMode, durable bool) error {
-	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err = copyContent(fd, from, mode, durable); err != nil {
-		_ = unix.Unlinkat(dir, name, 0) // the copy's error is the one to report
-	}
-	return err
+	defer unix.Close(fromDir)
+	return fileat.Copy(fromDir, from, dir, name, func(to *os.File, source *unix.Stat_t) error {
+		return finishCopy(to, source.Mtim, v.Mode, durable)
+	})
 }
 
 // overwrite replaces a file's content and keeps its inode.
 func overwrite(v *Version, dir int, name string) error {
-	fd, err := hostpath.Open(dir, name, unix.O_WRONLY|unix.O_NONBLOCK)
+	fromDir, from, err := openParent(v.File)
 	if err != nil {
 		return err
 	}
-	return copyContent(fd, v.File, v.Mode, true)
+	defer unix.Close(fromDir)
+	to, err := fileat.Open(dir, name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	if err = fileat.CopyContent(fromDir, from, to); err == nil {
+		err = finishCopy(to, unix.NsecToTimespec(stateOf(fromDir, from).mtime), v.Mode, true)
+	}
+	return errors.Join(err, to.Close())
 }
 
-// copyContent copies a file's content and modification time to fd, sets the mode, and closes
-// fd.
-func copyContent(fd int, from string, mode fs.FileMode, durable bool) (err error) {
-	to := os.NewFile(uintptr(fd), from)
-	defer func() { err = errors.Join(err, to.Close()) }()
-	source, err := openRegular(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	size, err := io.Copy(to, source)
-	if err == nil {
-		err = to.Truncate(size)
-	}
-	if err != nil {
-		return err
-	}
-	if info, err := source.Stat(); err == nil {
-		// Build tools compare modification times. This fails unless the user owns the file.
-		_ = os.Chtimes(hostpath.OfDescriptor(fd), info.ModTime(), info.ModTime())
-	}
+// finishCopy sets a copy's times and mode.
+func finishCopy(to *os.File, modified unix.Timespec, mode fs.FileMode, durable bool) error {
+	// Build tools compare modification times. This fails unless the user owns the file.
+	_ = unix.UtimesNano(hostpath.OfDescriptor(int(to.Fd())), []unix.Timespec{modified, modified})
 	if info, err := to.Stat(); err != nil || info.Mode().Perm() != mode.Perm() {
 		if err := to.Chmod(mode.Perm()); err != nil {
 			return err
@@ -117,6 +81,21 @@ func copyContent(fd int, from string, mode fs.FileMode, durable bool) (err error
 	return nil
 }
 
+// sameContent is [fileat.SameContent] for two paths.
+func sameContent(a, b string) bool {
+	dirA, nameA, err := openParent(a)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dirA)
+	dirB, nameB, err := openParent(b)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dirB)
+	return fileat.SameContent(dirA, nameA, dirB, nameB)
+}
+
 // copyAttributes gives a new file the group and the extended attributes of the file that it
 // replaces, as far as the user may set them.
 func copyAttributes(dir int, old, replacement string) {
@@ -126,21 +105,13 @@ func copyAttributes(dir int, old, replacement string) {
 	}
 	_ = unix.Fchownat(dir, replacement, -1, int(oldStat.Gid), unix.AT_SYMLINK_NOFOLLOW)
 	prefix := hostpath.OfDescriptor(dir) + "/"
-	size, _ := unix.Llistxattr(prefix+old, nil)
-	if size <= 0 {
-		return
-	}
-	buffer := make([]byte, 64<<10)
-	size, _ = unix.Llistxattr(prefix+old, buffer)
-	for name := range strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00") {
+	for name, value := range fileat.Xattrs(prefix+old, unix.AT_SYMLINK_NOFOLLOW) {
 		// A write would have cleared the file's capabilities. An ACL includes the mode, so
 		// copying it would undo a chmod.
 		if name == "security.capability" || name == "system.posix_acl_access" && oldStat.Mode != newStat.Mode {
 			continue
 		}
-		if n, err := unix.Lgetxattr(prefix+old, name, buffer); err == nil {
-			_ = unix.Lsetxattr(prefix+replacement, name, buffer[:n], 0)
-		}
+		_ = unix.Lsetxattr(prefix+replacement, name, value, 0)
 	}
 }
 

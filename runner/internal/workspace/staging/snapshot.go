@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -66,12 +67,8 @@ func (a *Area) Snapshot(warn func(string)) error {
 	if copier.failure != nil {
 		warn(copier.failure.Error())
 	}
-	// File timestamps come from the kernel's coarse clock. Wait for its next tick, so that any
-	// later change gets a timestamp that differs from the recorded one.
-	var coarse unix.Timespec
-	for now := time.Now().UnixNano(); unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &coarse) == nil && coarse.Nano() <= now && now-coarse.Nano() < int64(time.Second); {
-		time.Sleep(time.Millisecond)
-	}
+	// Any later change must get a timestamp that differs from the recorded one.
+	fileat.AwaitTick(time.Now().UnixNano())
 	return nil
 }
 

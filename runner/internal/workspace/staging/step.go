@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/internal/undo"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
@@ -100,7 +101,7 @@ func (c *Change) isOnHost() bool {
 	if c.After == nil {
 		return !host.exists || host.mode.IsDir() != c.Before.Mode.IsDir()
 	}
-	return host.exists && host.mode.Type() == c.After.Mode.Type() && (host.mode.IsDir() || host.mode == c.After.Mode && sameContent(c.Path, c.After.File, host.mode))
+	return host.exists && host.mode.Type() == c.After.Mode.Type() && (host.mode.IsDir() || host.mode == c.After.Mode && sameContent(c.Path, c.After.File))
 }
 
 // recognise reports whether a process that was killed had carried out the step, and removes
@@ -114,7 +115,7 @@ func (t *transaction) recognise(s *step) bool {
 			// The exchange had been made, so this is the old version.
 			_ = s.moveToBackup(dir, s.temporary)
 		case stateOf(unix.AT_FDCWD, t.backupPath(s)).exists:
-			_ = renameNoReplace(dir, s.temporary, dir, name)
+			_ = fileat.RenameNoReplace(dir, s.temporary, dir, name)
 		}
 		_ = unix.Unlinkat(dir, s.temporary, 0)
 	}
@@ -174,7 +175,7 @@ func (t *transaction) undo(s *step) error {
 	}
 	defer unix.Close(holder)
 	if s.After == nil {
-		return renameNoReplace(holder, backup, dir, name)
+		return fileat.RenameNoReplace(holder, backup, dir, name)
 	}
 	return unix.Renameat(holder, backup, dir, name)
 }
@@ -185,7 +186,7 @@ func (s *step) create(dir int, name string) error {
 		return err
 	}
 	defer unix.Unlinkat(dir, s.temporary, 0) //nolint:errcheck // it fails harmlessly if the file was renamed
-	return renameNoReplace(dir, s.temporary, dir, name)
+	return fileat.RenameNoReplace(dir, s.temporary, dir, name)
 }
 
 // replace exchanges the new file with the old one, and only then checks that the old one is
@@ -235,7 +236,7 @@ func (s *step) moveToBackup(dir int, name string) error {
 func (t *transaction) copyToBackup(s *step) error {
 	partial := filepath.Join(t.dir, s.temporary)
 	_ = os.Remove(partial) // a process that was killed may have left it
-	if err := copyFile(s.Path, unix.AT_FDCWD, partial, 0o600, true); err != nil {
+	if err := copyVersion(&Version{File: s.Path, Mode: 0o600}, unix.AT_FDCWD, partial, true); err != nil {
 		return err
 	}
 	return os.Rename(partial, t.backupPath(s))
