@@ -5,11 +5,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/internal/undo"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/staging"
 )
@@ -42,8 +44,13 @@ func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
 	if end := strings.IndexAny(program, "= \t\n"); end >= 0 {
 		program = program[:end]
 	}
+	var guards *undo.Guards
+	if len(plan.Guards.Guards) > 0 {
+		writable := slices.DeleteFunc(slices.Clone(plan.Guards.Grants), func(g policy.Grant) bool { return g.System || !g.Rights.Has(policy.MayWrite) })
+		guards = &undo.Guards{Layout: plan.Layout, Grants: writable, Entries: plan.Guards.Guards}
+	}
 	return &undo.Header{
 		ID: id, Policy: c.policy.Name, Program: filepath.Base(program), Workspace: plan.Layout.Workspace, Home: plan.Layout.Home,
-		Started: time.Now(), Keep: c.policy.Undo.Keep, Size: c.policy.Undo.Size,
+		Started: time.Now(), Keep: c.policy.Undo.Keep, Size: c.policy.Undo.Size, Guards: guards,
 	}, nil
 }

@@ -15,8 +15,9 @@ import (
 // at all, and last of all restores the names that make it one.
 
 var (
-	errNotNamed = errors.New("it is not among the paths that were named")
-	errPlanted  = errors.New("it is newer than the run, and git could run commands from it; check it, and move it away")
+	errNotNamed  = errors.New("it is not among the paths that were named")
+	errNewGitDir = errors.New("its directory has become a git directory since the run, and git could run commands from the old version")
+	errPlanted   = errors.New("it is newer than the run, and git could run commands from it; check it, and move it away")
 )
 
 // gitDir is an outermost directory that is, was or could become a git directory.
@@ -44,24 +45,67 @@ func isPointer(n *node) bool {
 	return !n.isDir && (n.origin.name == "commondir" || n.origin.name == ".git")
 }
 
+// gitShape says how much of a git directory a directory is. The values are part of the log's format.
+type gitShape uint8
+
+const (
+	plainDir gitShape = iota
+	// objectStore has objects and refs, which is enough for the target of a commondir file.
+	objectStore
+	wholeGitDir
+)
+
+// shapeOf counts the names that a directory had before the run too.
+func shapeOf(d *disk, n *node) gitShape {
+	d.trim()
+	has := func(name string) bool {
+		return n.entries[name] != nil || n.origins[name] != nil || d.has(place{n, name})
+	}
+	switch store := has("objects") && has("refs"); {
+	case n.origin.name == ".git" || n.now.name == ".git" || has("HEAD") && (store || has("commondir")):
+		return wholeGitDir
+	case store:
+		return objectStore
+	}
+	return plainDir
+}
+
+// namesCommands reports whether a file in a git directory can make git run a command.
+func namesCommands(at gitpath.Place, name string) bool {
+	return at.Kind >= gitpath.Config || name == "git-rebase-todo"
+}
+
+// becomesSetting reports whether restoring a node could give commands to one of the directories that have
+// become git's since the run. Git's rules never saw the old version, which an earlier run may have written.
+func becomesSetting(n *node, newer map[*node]bool) bool {
+	within := ""
+	for at := n.origin; at.exists(); at = at.dir.origin {
+		within = "/" + at.name + within
+		if newer[at.dir] && (namesCommands(gitpath.Classify(".git"+within), n.origin.name) || n.isDir && n.now.exists() && n.displaced()) {
+			return true
+		}
+	}
+	return false
+}
+
 func findGitDirs(p *plan) gitDirs {
 	g, d := gitDirs{of: map[*node][]*gitDir{}}, &p.run.disk
 	// stores holds the directories that a commondir file could lead to.
 	found, stores := map[*node]*gitDir{}, map[*node]*gitDir{}
+	newer := map[*node]bool{}
 	for n := range p.run.tree.all {
 		if !n.isDir {
 			continue
 		}
-		d.trim()
-		has := func(name string) bool {
-			return n.entries[name] != nil || n.origins[name] != nil || d.has(place{n, name})
-		}
-		store := has("objects") && has("refs")
-		if n.origin.name == ".git" || n.now.name == ".git" || has("HEAD") && (store || has("commondir")) {
-			found[n] = &gitDir{dir: n}
-			stores[n] = found[n]
-		} else if store {
+		shape := shapeOf(d, n)
+		if shape != plainDir {
 			stores[n] = &gitDir{dir: n}
+		}
+		if shape == wholeGitDir {
+			found[n] = stores[n]
+		}
+		if shape > n.shape && !n.created() {
+			newer[n] = true
 		}
 	}
 	var pointers, inStores []*node
@@ -76,6 +120,9 @@ func findGitDirs(p *plan) gitDirs {
 				}
 				dir.members, g.of[n] = append(dir.members, n), append(g.of[n], dir)
 			}
+		}
+		if len(newer) > 0 && !p.force && p.chosen[n] && becomesSetting(n, newer) {
+			p.skipped[n] = errNewGitDir
 		}
 		if isPointer(n) {
 			pointers = append(pointers, n)
@@ -222,7 +269,7 @@ func (dir *gitDir) findForeign(p *plan, test func(gitpath.Place, string, *unix.S
 // run may have written it while this was no git directory. A workload cannot set the ctime.
 func (dir *gitDir) findPlanted(p *plan) string {
 	return dir.findForeign(p, func(at gitpath.Place, name string, stat *unix.Stat_t) bool {
-		return (at.Kind >= gitpath.Config || name == "git-rebase-todo") && stat.Ctim.Nano() > p.run.ended
+		return namesCommands(at, name) && stat.Ctim.Nano() > p.run.ended
 	})
 }
 

@@ -54,6 +54,8 @@ const (
 	opRestored
 	// opPaused ends the records of one undo.
 	opPaused
+	// opShaped has the [gitShape] in which the run left a directory, in number.
+	opShaped
 )
 
 // changesNames reports whether a record is written ahead of a change that may yet fail.

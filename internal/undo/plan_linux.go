@@ -82,6 +82,7 @@ func newPlan(r *Run, paths []string, force bool) (*plan, error) {
 		p.spread(n)
 	}
 	p.git.check(p)
+	p.checkGuards()
 	return p, nil
 }
 

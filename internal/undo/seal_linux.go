@@ -28,6 +28,11 @@ func (r *Run) seal(justEnded bool) error {
 			if n.pending() && n.now.exists() {
 				newest = max(newest, r.observe(n, justEnded))
 			}
+			if n.isDir && !n.created() {
+				if shape := shapeOf(&r.disk, n); shape != plainDir {
+					r.add(record{op: opShaped, id: n.id, number: int64(shape)})
+				}
+			}
 		}
 		r.add(record{op: opSealed})
 		if err := r.flush(); err != nil {

@@ -41,6 +41,8 @@ type Header struct {
 	// Keep and Size are those of the policy's undo block.
 	Keep time.Duration `json:"keep_ns"`
 	Size int64         `json:"size"`
+	// Guards is nil if the policy has none.
+	Guards *Guards `json:"guards,omitempty"`
 }
 
 // ValidID reports whether a text can be the id of a run, or the start of one.

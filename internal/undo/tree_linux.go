@@ -52,6 +52,7 @@ type node struct {
 	// seen is how the run left the file, if that is known. For a git index, digest says what it stages.
 	seen   *attributes
 	digest string
+	shape  gitShape
 
 	// closedMode is the mode of a directory that undo has opened, and is otherwise zero.
 	closedMode      uint32
@@ -183,6 +184,8 @@ func (n *node) annotate(r *record) error {
 		n.before, n.content = nil, notKept
 	case opSeen:
 		n.seen, n.digest = r.attributes, r.text
+	case opShaped:
+		n.shape = gitShape(r.number)
 	case opOpened:
 		n.closedMode = uint32(r.number)
 	case opClosed:

@@ -266,5 +266,5 @@ func skipped(path string, why error) Skipped {
 	if blocked, ok := errors.AsType[blockedError](why); ok {
 		return Skipped{Path: path, Cause: blocked.by.shownPath()}
 	}
-	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged)}
+	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged) || errors.Is(why, errNewGitDir)}
 }

@@ -132,6 +132,41 @@ func TestUndoDoesNotCompleteAGitDirectoryAroundNewHooks(t *testing.T) {
 	})
 }
 
+// Git's rules let a run write any config outside a git directory, and make a git directory that has none.
+func TestUndoRestoresNoSettingsIntoANewGitDirectory(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host("mkdir -p d/hooks; echo old | tee d/config d/hooks/update > notes")
+		b.Shell(editing, "rm -r d/* notes").Exits(0)
+		b.Shell(anyFiles+writes, "mkdir d/objects d/refs; echo ref: refs/heads/main > d/HEAD").Exits(0)
+		b.Sbxc("undo").Exits(1).Says("has become a git directory since the run")
+		wantOutput(b, "ls d; cat notes; rm -r d/*", "HEAD\nobjects\nrefs\nold\n")
+		b.Sbxc("undo").Exits(0)
+		wantOutput(b, "cat d/config d/hooks/update", "old\nold\n")
+	})
+}
+
+func TestUndoMovesNoFileToAProtectedPath(t *testing.T) {
+	const guarded = "paths {\nwrite = [\"./\"]\nprotect = [\"**/a/tasks/run\"]\n}"
+	for name, plant := range map[string]string{"a file": "mkdir z/tasks; echo x > z/tasks/run", "a link": "ln -s ../elsewhere z/tasks"} {
+		t.Run(name, func(t *testing.T) {
+			lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+				before := b.Host("mkdir a; echo old > a/f; " + describe)
+				b.Shell(undoable+guarded, "mv a z; "+plant).Exits(0)
+				b.Sbxc("undo", "a").Exits(1).Says("could put ./z/tasks")
+				b.Sbxc("undo").Exits(0)
+				wantOutput(b, describe, before)
+
+				b.Shell(undoable+guarded, "mv a z").Exits(0)
+				b.Shell(anyFiles+guarded, "echo fine > z/other; "+plant).Exits(0)
+				b.Sbxc("undo", "--force").Exits(1).Says("a path that the policy guards")
+				b.Host("test ! -e a; rm -r z/tasks")
+				b.Sbxc("undo").Exits(0)
+				wantOutput(b, "cat a/*", "old\nfine\n")
+			})
+		})
+	}
+}
+
 func TestPastItsSizeARunSaysOnceThatItCannotBeFullyUndone(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		for _, flags := range [][]string{nil, review} {
