@@ -25,6 +25,11 @@ var changingCalls = []uint64{
 
 // killAtCall runs a command, and kills it as it enters the nth of its changingCalls. It reports whether it got so far.
 func killAtCall(t *testing.T, cmd *exec.Cmd, nth int) (killed bool) {
+	return killAtCallOnce(t, cmd, nth, func() bool { return true })
+}
+
+// killAtCallOnce counts only the calls that are made once a condition holds.
+func killAtCallOnce(t *testing.T, cmd *exec.Cmd, nth int, counting func() bool) (killed bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr.Ptrace, cmd.SysProcAttr.Setsid = true, true
@@ -46,7 +51,7 @@ func killAtCall(t *testing.T, cmd *exec.Cmd, nth int) (killed bool) {
 			continue
 		case first:
 			lab.Check(t, unix.PtraceSetOptions(pid, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL))
-		case signal == unix.SIGTRAP|0x80 && entersChangingCall(tid):
+		case signal == unix.SIGTRAP|0x80 && entersChangingCall(tid) && counting():
 			if nth--; nth == 0 {
 				killed = unix.Kill(pid, unix.SIGKILL) == nil
 			}
