@@ -24,6 +24,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/streams"
 	"github.com/sbxc/sbxc/runner/internal/workspace"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
+	"github.com/sbxc/sbxc/runner/internal/workspace/staging"
 )
 
 // session is a sandbox without its commands. It owns the namespaces, the mounts, the egress
@@ -377,16 +378,19 @@ func (s *session) reviewChanges(ctx context.Context) []Change {
 		return nil
 	}
 	changes := staged.Changes()
-	apply := func() { staged.Apply(changes) }
-	if s.plan.Guards != nil && !s.plan.Guards.Broker {
+	guards, apply := s.plan.Guards, func() { staged.Apply(changes) }
+	if guards != nil && !guards.Broker {
 		judgeChanges(ctx, s.plan, s.guardedLinks, s.approvals, changes, s.refused)
+	}
+	if guards != nil && guards.Git != nil {
+		check := func() { staging.CheckGitRules(guards.Git, s.plan.Tree, changes, guards.Broker, s.refused) }
 		if s.mode != workspace.Unbrokered {
-			checkGitRules(s.plan, changes, s.refused)
+			check()
 		}
 		apply = func() {
 			// Git's rules hold only if no other sandbox changes the tree between the check and the changes.
 			defer workspace.ExcludeBrokers(s.config.stateDir)()
-			checkGitRules(s.plan, changes, s.refused)
+			check()
 			staged.Apply(changes)
 		}
 	}

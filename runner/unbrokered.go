@@ -69,12 +69,6 @@ func checkGuards(at rules.Position, parent *policy.Region, c *staging.Change) *p
 	return at.CheckCreate(c.After.Type())
 }
 
-func checkGitRules(plan *resolve.Plan, changes []staging.Change, refused func(*protocol.Refused)) {
-	if git := plan.Guards.Git; git != nil {
-		staging.CheckGitRules(git, plan.Tree, changes, refused)
-	}
-}
-
 // warnOfUnapplied stands in for the summary of a review, in a run that did not ask for one.
 func warnOfUnapplied(events *eventLog, changes []Change) {
 	for _, change := range changes {

@@ -66,16 +66,50 @@ func TestWithoutABrokerACommitIsAppliedAndTheHookBesideItIsNot(t *testing.T) {
 }
 
 // The pointer is harmless only if the link is removed first, which fails once the host has touched it.
-func TestWithoutABrokerAChangeIsSkippedIfOneThatGitsRulesCountedOnFails(t *testing.T) {
+func TestAStagedChangeIsSkippedIfOneThatGitsRulesCountedOnFails(t *testing.T) {
 	const script = gitShell + "rm away; mkdir s; echo gitdir: ../away/g > s/.git; echo x > z"
 	for approver, applies := range map[string]bool{"true": true, ": ; touch -h -d 2001-01-01 away": false} {
-		b := lab.NewBox(t, false)
-		gitWorkspace(b, "ln -s ~/cache away")
-		outcome := b.Finish(withoutBroker(b, gitRules, []string{"--review", "--approver", approver}, script)).Exits(0)
-		if b.Exists("./s/.git") != applies || !b.Exists("./z") {
-			t.Errorf("with the approver %q sbxc said: %s", approver, outcome.Stderr)
+		for _, brokered := range []bool{true, false} {
+			b, flags := lab.NewBox(t, false), []string{"--review", "--approver", approver}
+			gitWorkspace(b, "ln -s ~/cache away")
+			cmd := withoutBroker(b, gitRules, flags, script)
+			if brokered {
+				cmd = b.Sandboxed(gitRules, flags, "sh", "-c", script)
+			}
+			if outcome := b.Finish(cmd).Exits(0); b.Exists("./s/.git") != applies || !b.Exists("./z") {
+				t.Errorf("with a broker: %v; with the approver %q sbxc said: %s", brokered, approver, outcome.Stderr)
+			}
 		}
 	}
+}
+
+// The pointer is harmless only once the link is gone, and is applied before the link is removed.
+func TestAReviewThatIsAppliedInPartKeepsToGitsRules(t *testing.T) {
+	for name, c := range map[string]struct {
+		more, approver string
+		applies        bool
+	}{
+		"nothing is left out":       {"mkfifo other", "true", true},
+		"a FIFO replaces the link":  {"mkfifo way", "true", false},
+		"the host touches the link": {"true", ": ; touch -h -d 2001-01-01 way", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := lab.NewBox(t, false)
+			gitWorkspace(b, "ln -s ~/cache way")
+			script := "rm way; mkdir s; echo gitdir: ../way/g > s/.git; " + c.more
+			outcome := b.Finish(b.Sandboxed(gitRules, []string{"--review", "--approver", c.approver}, "sh", "-ec", script)).Exits(0)
+			if b.Exists("./s/.git") != c.applies {
+				t.Errorf("sbxc said: %s", outcome.Stderr)
+			}
+		})
+	}
+}
+
+func TestAReviewMovesARepositoryWithItsHooksAndSettings(t *testing.T) {
+	b := lab.NewBox(t, false)
+	gitWorkspace(b, withLibrary+"git -C lib0 config alias.x '!true'; plant lib0/.git/hooks/update")
+	b.Finish(b.Sandboxed(gitRules, approveAllFlags, "mv", "lib0", "lib")).Exits(0).Hides("not applied").Hides("denied")
+	b.Host("test ! -e lib0; test -x lib/.git/hooks/update; git -C lib x")
 }
 
 func TestWithoutABrokerProtectHoldsThroughLinks(t *testing.T) {
@@ -96,4 +130,13 @@ func TestWithoutABrokerProtectHoldsThroughLinks(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWithoutABrokerADirectoryIsMovedByCopying(t *testing.T) {
+	const script = `python3 -c 'import os; os.rename("src", "lib")'; mv src lib`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host("mkdir -p src/deep; echo x > src/deep/f")
+		b.Finish(withoutBroker(b, guardedBy(`protect = ["./hook"]`), nil, script)).Exits(0).Says("Invalid cross-device link").Hides("was not")
+		b.Host("test ! -e src; grep -q x lib/deep/f")
+	})
 }

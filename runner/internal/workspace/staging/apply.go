@@ -99,9 +99,14 @@ func (t *transaction) run() {
 			}
 			s.Skipped = err.Error()
 			t.abort(t.steps[start:end], gitDirReason(s.Change))
-			if unmet == nil && slices.ContainsFunc(t.steps[start:end], func(s *step) bool { return s.gitChecked }) {
-				unmet = fmt.Errorf("git's rules allow it only after the change to %s, which failed", s.Shown)
+			if unmet != nil || !slices.ContainsFunc(t.steps[start:end], func(s *step) bool { return s.gitChecked }) {
+				break
 			}
+			if slices.ContainsFunc(t.steps, func(s *step) bool { return s.needsAll }) {
+				t.abort(t.steps, fmt.Sprintf("nothing was applied, because git's rules allow the changes only with that to %s, which failed", s.Shown))
+				return
+			}
+			unmet = fmt.Errorf("git's rules allow it only after the change to %s, which failed", s.Shown)
 			break
 		}
 	}

@@ -63,6 +63,8 @@ type Change struct {
 	replaced bool
 	// gitChecked marks a change that git's rules have allowed in view of the changes before it.
 	gitChecked bool
+	// needsAll marks one that they allow only if those after it are made too.
+	needsAll bool
 }
 
 var errHostChanged = errors.New("the host changed it during the run")
@@ -252,7 +254,7 @@ func (c *comparison) add(abs string, host fileState, after *Version) {
 	last := len(c.changes) - 1
 	recreated := last >= 0 && c.changes[last].Path == abs
 	switch decision := c.decider.Decide(access); {
-	// Git's rules go by a file's content. The write broker has applied them, or [CheckGitRules] will.
+	// Git's rules go by a file's content. [CheckGitRules] applies them.
 	case decision.Effect == policy.Deny && decision.Cause != policy.CausePathGit && decision.Cause != policy.CausePathGitContent:
 		change.Skipped, change.Denied = decision.Reason, true
 	case after != nil && !after.Mode.IsDir() && !c.inPlace && c.redirects(change.Shown, host, after):

@@ -2,6 +2,7 @@ package staging
 
 import (
 	"errors"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -17,13 +18,20 @@ import (
 // incoming is the path from which the judge sees each new file being renamed into place. No grant can hold it.
 const incoming = "/proc/staged"
 
-// CheckGitRules does the write broker's work in a run that had none. It judges the changes in the order in
-// which they are applied, each on the tree that those before it lead to. It skips and reports the ones that
-// git's rules refuse, and skips those that depend on them. No other change may be skipped afterwards.
-func CheckGitRules(git *protocol.Git, paths *policy.Tree, changes []Change, refused func(*protocol.Refused)) {
+// CheckGitRules judges the changes in the order in which they are applied, each on the tree that those before
+// it lead to. It skips and reports the ones that git's rules refuse, and skips those that depend on them. No
+// other change may be skipped afterwards.
+//
+// A write broker has allowed the changes as a whole, and saw renames where this sees new files. So if the run
+// was brokered and nothing is left out, nothing is refused.
+func CheckGitRules(git *protocol.Git, paths *policy.Tree, changes []Change, brokered bool, refused func(*protocol.Refused)) {
 	if len(changes) == 0 {
 		return
 	}
+	allowed := brokered && !slices.ContainsFunc(changes, func(c Change) bool {
+		// A server's leftover socket means nothing to git.
+		return c.Skipped != "" && (c.Before != nil || c.After.Mode&fs.ModeIrregular == 0)
+	})
 	judge := gitrules.New(git, paths)
 	judge.Adopt(gitsurvey.New(git.Roots, paths).Survey(&protocol.SurveyRequest{Walk: true, Worktrees: worktreesAround(git.Roots, changes)}))
 	tree := &futureTree{host: gitrules.Disk{Root: unix.AT_FDCWD}, changed: map[string]map[string]*Version{}}
@@ -32,7 +40,7 @@ func CheckGitRules(git *protocol.Git, paths *policy.Tree, changes []Change, refu
 		if c.Path != c.Shown {
 			return nil
 		}
-		refusal, _ := errors.AsType[*protocol.Refused](tree.admit(judge, c))
+		refusal, _ := errors.AsType[*protocol.Refused](tree.admit(judge, c, allowed))
 		return refusal
 	}, refused)
 }
@@ -58,8 +66,8 @@ type futureTree struct {
 	changed map[string]map[string]*Version
 }
 
-// admit adds a change to the tree, unless the judge refuses it.
-func (t *futureTree) admit(judge *gitrules.Judge, c *Change) error {
+// admit adds a change to the tree, unless the judge refuses it and it is not allowed already.
+func (t *futureTree) admit(judge *gitrules.Judge, c *Change, allowed bool) error {
 	var steps []gitrules.Change
 	switch {
 	case c.After == nil:
@@ -78,8 +86,10 @@ func (t *futureTree) admit(judge *gitrules.Judge, c *Change) error {
 			continue
 		}
 		c.gitChecked = true
-		if _, err := judge.Check(t, &step); err != nil {
+		if _, err := judge.Check(t, &step); err != nil && !allowed {
 			return err
+		} else if err != nil {
+			c.needsAll = true
 		}
 	}
 	judge.Done(&steps[0])

@@ -48,6 +48,7 @@ type journalEntry struct {
 	Skipped, Index string
 	InPlace        bool
 	GitChecked     bool
+	NeedsAll       bool
 	Inode          uint64
 	Size, Modified int64
 }
@@ -60,7 +61,8 @@ func (t *transaction) writeJournal(changes []Change) error {
 		c := &changes[i]
 		e := journalEntry{
 			Path: []byte(c.Path), Shown: []byte(c.Shown), GitDir: []byte(c.gitDir), Skipped: c.Skipped, Index: c.index,
-			InPlace: c.inPlace, GitChecked: c.gitChecked, Inode: c.expected.inode, Size: c.expected.size, Modified: c.expected.mtime,
+			InPlace: c.inPlace, GitChecked: c.gitChecked, NeedsAll: c.needsAll,
+			Inode: c.expected.inode, Size: c.expected.size, Modified: c.expected.mtime,
 		}
 		if c.Before != nil {
 			e.Before = &c.Before.Mode
@@ -86,7 +88,7 @@ func (t *transaction) writeJournal(changes []Change) error {
 func (j *journal) changes(area string) ([]Change, error) {
 	changes := make([]Change, len(j.Changes))
 	for i, e := range j.Changes {
-		c := Change{Path: string(e.Path), Shown: string(e.Shown), Skipped: e.Skipped, gitDir: string(e.GitDir), index: e.Index, inPlace: e.InPlace, gitChecked: e.GitChecked}
+		c := Change{Path: string(e.Path), Shown: string(e.Shown), Skipped: e.Skipped, gitDir: string(e.GitDir), index: e.Index, inPlace: e.InPlace, gitChecked: e.GitChecked, needsAll: e.NeedsAll}
 		if !filepath.IsAbs(c.Path) || c.Path == "/" || e.Before == nil && e.After == nil {
 			return nil, errors.New("its journal is damaged")
 		}
