@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxLinks is the kernel's own bound on the links in one path.
-const maxLinks = 40
+// MaxLinks is the kernel's own bound on the links in one path.
+const MaxLinks = 40
 
 // Link is a symbolic link and its final target. Neither contains another link.
 type Link struct{ Path, Target string }
@@ -68,7 +68,7 @@ func (r *Resolver) Forget() { r.seen = nil }
 // Resolve follows an absolute path.
 func (r *Resolver) Resolve(abs string) Resolved {
 	at := Resolved{Path: "/", Type: unix.S_IFDIR}
-	budget := maxLinks
+	budget := MaxLinks
 	r.follow(&at, abs, &budget)
 	return at
 }

@@ -81,6 +81,12 @@ type Observer interface {
 	After(*Change, error)
 }
 
+// Gate is an [Observer] whose refusals access(2) reflects.
+type Gate interface {
+	// MayWrite returns what Before would for opening a regular file, and changes nothing.
+	MayWrite(*Entry) error
+}
+
 // ErrNotExclusive is the error with which an observer has a call handled afresh, while other sandboxes wait.
 var ErrNotExclusive = errors.New("the change must be the only one")
 

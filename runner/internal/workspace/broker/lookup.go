@@ -12,9 +12,6 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
-// maxLinks is the kernel's limit on the links in one path.
-const maxLinks = 40
-
 // name is a directory entry, which may not exist. The decision is made on its position, and the change is
 // made at Dir and Base, which were opened by that very path with no link followed. So a mistake in
 // working out which entry the caller means cannot get a change past the rules.
@@ -82,87 +79,6 @@ func lookupFile(c *call, ref reference) *name {
 		return nil
 	}
 	return n
-}
-
-// lookupDescriptor finds the entry of a file that the caller has open on the read-only mount. One that is
-// open in the twin needs no broker.
-func lookupDescriptor(c *call, fd int) *name {
-	var stat unix.Statx_t
-	link := descriptorLink(c, fd, func(link string) error { return unix.Statx(cwd, link, 0, unix.STATX_INO|unix.STATX_MNT_ID, &stat) })
-	if link == "" || c.broker.twinMounts[stat.Mnt_id] {
-		return nil
-	}
-	abs, ok := readProcLink(c, link)
-	for _, d := range c.broker.drafts {
-		if d.inode == (inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}) {
-			abs = d.path()
-			ok = abs != "" && unix.Statx(int(d.real.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO, &stat) == nil
-		}
-	}
-	if !ok {
-		return nil
-	}
-	// The caller has the file open, so the modes of the directories above it do not matter.
-	var n *name
-	err := OverridingModes(func() (err error) {
-		if n, err = openName(c, abs); err == nil && n.Exists {
-			n.file, err = c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW))
-		}
-		return err
-	})
-	if err != nil || !n.Exists || n.Stat.Ino != stat.Ino {
-		return nil
-	}
-	return n
-}
-
-// descriptorLink calls use on the magic link of one of the caller's descriptors. It returns the link if that worked.
-func descriptorLink(c *call, fd int, use func(link string) error) string {
-	link := c.procPath("cwd")
-	if fd != cwd {
-		link = c.procPath("fd/" + strconv.Itoa(fd))
-	}
-	err := use(link)
-	if errors.Is(err, unix.EACCES) && fd != cwd {
-		if fd, err = c.copyDescriptor(fd); err == nil {
-			link = ownPath(fd)
-			err = use(link)
-		}
-	}
-	if err != nil {
-		return ""
-	}
-	return link
-}
-
-func readlink(name string) (string, error) {
-	var buffer [unix.PathMax]byte
-	n, err := unix.Readlink(name, buffer[:])
-	return string(buffer[:max(n, 0)]), err
-}
-
-// readProcLink returns the sandbox's path of the file behind a magic link, if it has one.
-func readProcLink(c *call, link string) (string, bool) {
-	text, err := readlink(link)
-	if err != nil {
-		return "", false
-	}
-	return sandboxPath(c, link, text)
-}
-
-func sandboxPath(c *call, link, text string) (string, bool) {
-	if root := c.broker.ServerRoot; root != "" {
-		if !policy.Within(text, root) {
-			return "", false
-		}
-		text = path.Join("/", text[len(root):])
-	}
-	// The kernel adds this to the path of a file that was deleted. A file may also have such a name.
-	var stat unix.Stat_t
-	if strings.HasSuffix(text, " (deleted)") && (unix.Stat(link, &stat) != nil || stat.Nlink == 0) {
-		return "", false
-	}
-	return text, strings.HasPrefix(text, "/")
 }
 
 // lookupPath resolves a path as the caller would.
@@ -234,67 +150,4 @@ func openNameFrom(c *call, start, abs string) (n *name, err error) {
 		return nil, err
 	}
 	return n, nil
-}
-
-// walk resolves a path one name at a time, in the tree that the workload sees, masks included.
-func walk(c *call, root, at, text string, follow bool) (string, bool) {
-	names := strings.Split(text, "/")
-	for links := 0; len(names) > 0; {
-		step := names[0]
-		if names = names[1:]; step == "" {
-			continue
-		}
-		next := strings.TrimSuffix(at, "/") + "/" + step
-		if at == "/proc" && (step == "self" || step == "thread-self") {
-			next = "/proc/" + strconv.Itoa(int(c.tid))
-		}
-		last := len(names) == 0
-		var stat unix.Stat_t
-		target, err := "", error(nil)
-		switch fd, isOwn := ownDescriptor(c, next); {
-		case isOwn && (follow || !last):
-			// Only a file that is on the read-only mount needs the broker.
-			n := lookupDescriptor(c, fd)
-			if n == nil {
-				return "", false
-			}
-			at = n.Path
-			continue
-		case last && !follow && step != "." && step != "..":
-			return next, true
-		default:
-			err = unix.Lstat(next, &stat)
-		}
-		switch {
-		case last && errors.Is(err, unix.ENOENT):
-			return next, true
-		case err != nil:
-			return "", false
-		case step == "." || step == ".." && at == root:
-		case stat.Mode&unix.S_IFMT != unix.S_IFLNK:
-			at = path.Clean(next)
-		default:
-			if target, err = readlink(next); err != nil || links >= maxLinks {
-				return "", false
-			}
-			// A magic link is written as seen from the sandbox's root.
-			if links++; policy.Within(next, "/proc") && path.IsAbs(target) {
-				at = "/"
-			} else if path.IsAbs(target) {
-				at = root
-			}
-			if last && strings.HasSuffix(target, "/") {
-				target += "."
-			}
-			names = append(strings.Split(target, "/"), names...)
-		}
-	}
-	return at, true
-}
-
-// ownDescriptor recognises /proc/self/fd/N.
-func ownDescriptor(c *call, abs string) (fd int, ok bool) {
-	number, ok := strings.CutPrefix(abs, "/proc/"+c.procPath("fd/"))
-	fd, err := strconv.Atoi(number)
-	return fd, ok && err == nil && fd >= 0
 }

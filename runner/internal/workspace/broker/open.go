@@ -125,5 +125,15 @@ func access(c *call, ref reference, mode uint32) reply {
 	case n.CheckModify(n.Type()) != nil:
 		return result(unix.EACCES)
 	}
+	for _, observer := range c.broker.Observers {
+		if gate, ok := observer.(Gate); ok && n.Type() == unix.S_IFREG {
+			if err := gate.MayWrite(&n.Entry); err != nil {
+				r := c.fail(err)
+				// A question is not worth a report.
+				c.refused = nil
+				return r
+			}
+		}
+	}
 	return result(unix.Faccessat2(n.Dir, n.Base, mode, unix.AT_EACCESS|unix.AT_SYMLINK_NOFOLLOW))
 }

@@ -59,6 +59,21 @@ func (g *Guard) Before(change *broker.Change) error {
 	return err
 }
 
+// MayWrite implements [broker.Gate].
+func (g *Guard) MayWrite(entry *broker.Entry) error {
+	change := &broker.Change{Kind: broker.Write, Entry: entry}
+	described := describe(change)
+	if change.Region().Backing != policy.BackedByHost {
+		return nil
+	} else if err := g.surveys.cover(change); err != nil || !g.judge.Concerns(&described) {
+		return err
+	}
+	return broker.OverridingModes(func() error {
+		_, err := g.judge.Check(g.files, &described)
+		return err
+	})
+}
+
 func (g *Guard) check(change *gitrules.Change) (gitrules.Verdict, error) {
 	verdict, err := g.judge.Check(g.files, change)
 	if err == nil && verdict.AddsWay {

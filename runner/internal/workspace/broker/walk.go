@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"errors"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
+)
+
+// walk resolves a path one name at a time, in the tree that the workload sees, masks included.
+func walk(c *call, root, at, text string, follow bool) (string, bool) {
+	names := strings.Split(text, "/")
+	for links := 0; len(names) > 0; {
+		step := names[0]
+		if names = names[1:]; step == "" {
+			continue
+		}
+		next := strings.TrimSuffix(at, "/") + "/" + step
+		if at == "/proc" && (step == "self" || step == "thread-self") {
+			next = "/proc/" + strconv.Itoa(int(c.tid))
+		}
+		last := len(names) == 0
+		var stat unix.Stat_t
+		target, err := "", error(nil)
+		switch fd, isOwn := ownDescriptor(c, next); {
+		case isOwn && (follow || !last):
+			// Only a file that is on the read-only mount needs the broker.
+			n := lookupDescriptor(c, fd)
+			if n == nil {
+				return "", false
+			}
+			at = n.Path
+			continue
+		case last && !follow && step != "." && step != "..":
+			return next, true
+		default:
+			err = unix.Lstat(next, &stat)
+		}
+		switch {
+		case last && errors.Is(err, unix.ENOENT):
+			return next, true
+		case err != nil:
+			return "", false
+		case step == "." || step == ".." && at == root:
+		case stat.Mode&unix.S_IFMT != unix.S_IFLNK:
+			at = path.Clean(next)
+		default:
+			if target, err = readlink(next); err != nil || links >= hostpath.MaxLinks {
+				return "", false
+			}
+			// A magic link is written as seen from the sandbox's root.
+			if links++; policy.Within(next, "/proc") && path.IsAbs(target) {
+				at = "/"
+			} else if path.IsAbs(target) {
+				at = root
+			}
+			if last && strings.HasSuffix(target, "/") {
+				target += "."
+			}
+			names = append(strings.Split(target, "/"), names...)
+		}
+	}
+	return at, true
+}
