@@ -3,6 +3,8 @@ MACHINE := .tools/machine
 QEMU_TESTS ?= Machine|Doctor|Quota|Key|Deleting|Ptrace|Privilege|Passed|Scratch|OwnData|DenyInside|LinksNever|Protect|RenameCrosses|HostReplaces|Wherever|ProgramsLists|Threads|Killing|Daemon|GuardedNames|BrokerPasses|BrokerEnforces|WithoutABroker|OtherNames|GitCommits|GrantedSockets|CurlReaches|GrantedPorts|EBPF|DryRun|RuntimesKeepThe(FileRules|Quotas|Proxy)/crun|RuntimesSeeLater/crun
 
 QEMU_SEQUENCE_TESTS ?= .
+# Under emulation only the test of the guards takes STEPS_EACH steps. The comparison takes this many, for each user.
+QEMU_COMPARED_EACH ?= 8000
 
 .PHONY: test-qemu test-qemu-sequences qemu-share
 
@@ -15,7 +17,7 @@ test-qemu: qemu-share
 test-qemu-sequences: qemu-share
 	CGO_ENABLED=0 go build -o $(MACHINE)/share/ ./test/sequences/driver
 	CGO_ENABLED=0 go test -c -o $(MACHINE)/share/tests ./test/sequences
-	scripts/qemu/boot $(MACHINE) -test.skip Noticed -test.run '$(QEMU_SEQUENCE_TESTS)' -steps $(STEPS_EACH) -seed $(FIRST_SEED)
+	scripts/qemu/boot $(MACHINE) -test.skip Noticed -test.run '$(QEMU_SEQUENCE_TESTS)' -steps $(STEPS_EACH) -compared $(QEMU_COMPARED_EACH) -seed $(FIRST_SEED)
 
 qemu-share: static $(MACHINE)/disk.img
 	rm -rf $(MACHINE)/share && mkdir $(MACHINE)/share
