@@ -81,7 +81,12 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 		return c.refuse(refused)
 	}
 	return addEntry(c, to, Change{NewType: from.Type(), From: &from.Entry, Linked: true}, func() error {
-		err := unix.Linkat(from.Dir, from.Base, to.Dir, to.Base+to.slash, 0)
+		dir, base, follow := from.Dir, from.Base, 0
+		// A file that is named by a descriptor may be in a directory that cannot be searched.
+		if from.file >= 0 {
+			dir, base, follow = cwd, ownPath(from.file), unix.AT_SYMLINK_FOLLOW
+		}
+		err := unix.Linkat(dir, base, to.Dir, to.Base+to.slash, follow)
 		if err == nil && c.broker.Staged {
 			err = checkStagedLink(from, to)
 		}
