@@ -157,7 +157,10 @@ func (g *guardedTree) undo() (call.Result, error) {
 	if g.atStart == nil || g.atStart.difference(g.snapshot()) == nil {
 		return call.Result{Errno: skipped}, nil
 	}
-	outcome := g.Finish(g.Command(g.sandbox.sbxc, "undo"))
+	// The run may have closed the workspace itself.
+	cmd := g.Command(g.sandbox.sbxc, "undo", "--workspace", g.tree)
+	cmd.Dir = g.top
+	outcome := g.Finish(cmd)
 	err := errors.Join(g.atStart.difference(g.snapshot()), g.oracle.checkAll())
 	if g.oracle.accept(); err != nil || outcome.Exit != 0 {
 		return call.Result{}, errors.Join(err, fmt.Errorf("sbxc undo exited with %d: %s%s", outcome.Exit, outcome.Stdout, outcome.Stderr))
