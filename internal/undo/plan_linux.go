@@ -134,10 +134,11 @@ func (p *plan) skip(n *node, why error) {
 }
 
 func (p *plan) spread(n *node) {
+	// A git directory goes first, so that its report names the first cause.
+	p.git.spread(p, n)
 	for _, other := range p.neededBy[n] {
 		p.skip(other, blockedError{n})
 	}
-	p.git.spread(p, n)
 }
 
 // check says why a node cannot be restored, apart from the nodes that it needs.

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -23,6 +24,10 @@ func (r *Run) seal(justEnded bool) error {
 		if r.ended == 0 {
 			r.endAfterCrash(justEnded)
 		}
+		// The run may have left files in a directory that it then closed.
+		if err := r.openDirs(unix.S_IXUSR); err != nil {
+			return cmp.Or(err, r.closeDirs())
+		}
 		var newest int64
 		for n := range r.tree.all {
 			if n.pending() && n.now.exists() {
@@ -33,6 +38,9 @@ func (r *Run) seal(justEnded bool) error {
 					r.add(record{op: opShaped, id: n.id, number: int64(shape)})
 				}
 			}
+		}
+		if err := r.closeDirs(); err != nil {
+			return err
 		}
 		r.add(record{op: opSealed})
 		if err := r.flush(); err != nil {
@@ -87,8 +95,8 @@ func (r *Run) endAfterCrash(justEnded bool) {
 	}
 }
 
-// observe records how the run left a file, and returns its modification time. It records nothing if a
-// directory above the file is closed.
+// observe records how the run left a file, and returns its modification time. It records nothing if the
+// file cannot be reached.
 func (r *Run) observe(n *node, trusted bool) (mtime int64) {
 	r.disk.trim()
 	e, stat, err := r.disk.look(n.now)

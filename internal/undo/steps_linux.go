@@ -113,8 +113,8 @@ func (r *Run) overwrite(n *node, e entry) error {
 	return e.setAttributes(n.before)
 }
 
-// openDirs gives the user full access to those of their own directories that undo may have to pass or change.
-func (r *Run) openDirs() error {
+// openDirs gives the user full access to those of their own directories that lack a needed permission.
+func (r *Run) openDirs(needed uint32) error {
 	var open func(dir *node) error
 	open = func(dir *node) error {
 		for _, n := range dir.entries {
@@ -126,7 +126,7 @@ func (r *Run) openDirs() error {
 			if err != nil {
 				continue
 			}
-			if stat, err := e.stat(); err == nil && isDir(stat.Mode) && stat.Mode&0o700 != 0o700 && int(stat.Uid) == unix.Geteuid() {
+			if stat, err := e.stat(); err == nil && isDir(stat.Mode) && stat.Mode&needed != needed && int(stat.Uid) == unix.Geteuid() {
 				r.add(record{op: opOpened, id: n.id, number: int64(stat.Mode)})
 				if err := r.flush(); err != nil {
 					return err
@@ -145,7 +145,7 @@ func (r *Run) openDirs() error {
 	return open(r.tree.root())
 }
 
-// observeLate records how the run left a file that was in a closed directory when the run was sealed.
+// observeLate records how the run left a file that could not be reached when the run was sealed.
 func (r *Run) observeLate(n *node) {
 	if n.isDir || !n.begun {
 		r.observe(n, false)

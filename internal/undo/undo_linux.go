@@ -39,7 +39,7 @@ func (r *Run) Undo(paths []string, force bool) (outcome Outcome, err error) {
 			r.sweep()
 		}
 	}()
-	if err := r.openDirs(); err != nil {
+	if err := r.openDirs(unix.S_IRWXU); err != nil {
 		return outcome, err
 	}
 	for n := range r.tree.all {

@@ -76,6 +76,18 @@ func TestUndoSkipsWhatHasChangedSince(t *testing.T) {
 	})
 }
 
+func TestRunsThatCloseADirectoryAreUndoneInTurn(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Shell(editing, "mkdir d; echo first > d/f; chmod 600 d").Exits(0)
+		wantOutput(b, "stat -c %a d", "600\n")
+		first := strings.Fields(b.Sbxc("changes", "--list").Stdout)[0]
+		b.Shell(editing, "chmod 700 d; echo second > d/f").Exits(0)
+		b.Sbxc("undo").Exits(0)
+		b.Sbxc("undo", first).Exits(0)
+		wantOutput(b, "ls", "")
+	})
+}
+
 func TestUndoFollowsNoLink(t *testing.T) {
 	const plant = "rm -r d f; ln -s ~/outside d; ln -s ~/outside/f f"
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
