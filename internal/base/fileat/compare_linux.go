@@ -28,11 +28,17 @@ func SameContent(dirA int, a string, dirB int, b string) bool {
 	case kind != unix.S_IFREG || first.Ino == second.Ino && first.Dev == second.Dev:
 		return true
 	}
-	fileA, errA := Open(dirA, a, unix.O_RDONLY)
+	fileA, err := Open(dirA, a, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
 	defer fileA.Close()
-	fileB, errB := Open(dirB, b, unix.O_RDONLY)
+	fileB, err := Open(dirB, b, unix.O_RDONLY)
+	if err != nil {
+		return false
+	}
 	defer fileB.Close()
-	return errA == nil && errB == nil && sameBytes(fileA, fileB, min(first.Size+1, 64<<10))
+	return sameBytes(fileA, fileB, min(first.Size+1, 64<<10))
 }
 
 func sameBytes(a, b io.Reader, bufferSize int64) bool {
