@@ -89,6 +89,18 @@ func TestRuntimesKeepTheFileRules(t *testing.T) {
 	})
 }
 
+func TestARunUnderARuntimeCanBeUndone(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, c container) {
+		c.Host("mkdir d; echo old > d/a; echo old > b; echo old > c")
+		before := tree(c.Box)
+		c.shell(guardedBy("")+"\nundo {}", "set -e; echo new > d/a; mv d e; rm b; chmod +x c; ln -s c l").Exits(0)
+		c.Sbxc("changes").Exits(0).Shows("./b")
+		if c.Sbxc("undo").Exits(0); tree(c.Box) != before {
+			t.Errorf("undo left\n%s\nof\n%s", tree(c.Box), before)
+		}
+	})
+}
+
 func TestRuntimesSeeLaterMasks(t *testing.T) {
 	eachRuntime(t, func(_ *testing.T, c container) {
 		c.shell(checkout, `mkdir sub; echo x > sub/.env; for i in $(seq 500); do cat sub/.env >/dev/null 2>&1 || exit 0; sleep 0.01; done; exit 1`).Exits(0)
