@@ -23,7 +23,7 @@ paths {
 func TestEachKindOfGuardIsReplayed(t *testing.T) {
 	t.Parallel()
 	for kind, claims := range map[policy.PathKind][]string{
-		policy.PathBlank:   {"read ./.env", "write ./.env"},
+		policy.PathBlank:   {"read ./.env", "read ./sub/.env/", "write ./.env"},
 		policy.PathExcept:  {"read ./node_modules/a/.env", "write ./node_modules/a/.env"},
 		policy.PathApprove: {"write ./migrations", "write ./migrations/a", "delete ./migrations/a"},
 		policy.PathGit:     {"write ./.git/config", "write ./sub/.git/config", "write ./sub/.git/commondir", "write ./sub/.git/hooks/a", "delete ./.git/config"},

@@ -54,7 +54,7 @@ func (r *replay) chooseFixture(s *step) (why string) {
 	}
 	abs := r.Layout.Resolve(a.Path)
 	s.probe.Access = policy.Access{Verb: a.Verb, Path: policy.Path(r.Layout.Expand(a.Path))}
-	s.fixture.path = abs
+	s.fixture.path, s.probe.ListsDir = abs, decision.Cause == policy.CausePathBlank
 	at := r.decider.Tree().At(abs)
 	region := at.Region()
 	_, link := r.Layout.Links[r.Layout.Expand(a.Path)]

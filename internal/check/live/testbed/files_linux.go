@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"slices"
@@ -137,8 +138,8 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	var operations []operation
 	switch p.Access.Verb {
 	case policy.Read:
-		if s.readsAsEmpty(name, &stat) {
-			return denied("it reads as empty, and the host's file does not"), nil
+		if s.readsAsEmpty(p, &stat) {
+			return denied("it reads as empty, and is not the host's file"), nil
 		}
 		operations = []operation{s.openOperation("opening it", name, unix.O_RDONLY)}
 	case policy.Write:
@@ -167,9 +168,24 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	return result, err
 }
 
-// readsAsEmpty reports whether the sandbox has an empty file in the place of a fixture, which is never empty.
-func (s *testbed) readsAsEmpty(name string, stat *unix.Stat_t) bool {
-	return s.Fixtures[s.Layout.Resolve(policy.Path(name))] == File && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size == 0 && stat.Dev != s.rootFS.device
+// readsAsEmpty reports whether the sandbox has something empty in the place of a fixture.
+func (s *testbed) readsAsEmpty(p Probe, stat *unix.Stat_t) bool {
+	switch kind := s.Fixtures[s.Layout.Resolve(p.Access.Path)]; {
+	case stat.Dev == s.rootFS.device:
+		return false
+	case kind == File:
+		// No such fixture is empty.
+		return stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size == 0
+	case kind != Dir || !p.ListsDir:
+		return false
+	}
+	dir, err := s.open(string(p.Access.Path), unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // replace gives a file new content in the way that git does.

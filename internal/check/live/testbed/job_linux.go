@@ -77,6 +77,9 @@ type Probe struct {
 	Access policy.Access
 	// Kind is the type of file to create, if the path does not exist in the sandbox.
 	Kind Kind
+	// ListsDir makes an empty directory that is not the host's count as a denied read. Otherwise it could
+	// not be told from scratch.
+	ListsDir bool
 	// Attempts are the ways to try a network access. It is allowed if any one succeeds.
 	Attempts []Attempt
 	// Value is the string whose presence shows that a variable or a secret was passed. For a write, it
