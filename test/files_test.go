@@ -79,12 +79,24 @@ func TestGitWorktree(t *testing.T) {
 		granted := strings.Replace(checkout, `["./"]`, `["./", "~/main/.git"]`, 1)
 		b.Run(granted, "git", "commit", "-q", "--allow-empty", "-m", "second").Exits(0)
 		b.Shell(granted, "echo 'gitdir: evil' > .git || rm .git").Fails()
-
-		b.Run(checkout, "git", "status").Fails().Says("to both paths.write and paths.git")
-		advised := anyFiles + "extends = [\"std/git\", \"std/repo\"]\npaths {\nwrite = [\"./\", \"~/main/.git\"]\ngit = [\"~/main/.git\"]\n}"
-		b.Run(advised, "git", "commit", "-q", "--allow-empty", "-m", "third").Exits(0)
-		b.Shell(advised, "echo > ~/main/.git/hooks/pre-commit || git config core.fsmonitor ./monitor").Fails().Says("git's rules").Hides("to allow")
 	})
+}
+
+func TestTheAdviceForAWorktreeLetsGitCommitSafely(t *testing.T) {
+	for name, c := range map[string]struct{ host, common, root string }{
+		"a checkout":        {"cd ~/main", "~/main/.git", "~/main"},
+		"a bare repository": {"git clone -q --bare ~/main ~/bare.git; cd ~/bare.git", "~/bare.git", "~/bare.git"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+				b.Host(gitIdentity + "git init -q ~/main; git -C ~/main commit -q --allow-empty -m first; " + c.host + "; git worktree add -q ~/project")
+				b.Run(checkout, "git", "status").Fails().Says(`add "` + c.common + `" to paths.read`).Says(`"` + c.root + `" to paths.git`)
+				advised := anyFiles + `extends = ["std/git", "std/repo"]` + "\npaths {\n" + `write = ["./", "` + c.common + `"]` + "\n" + `git = ["` + c.root + `"]` + "\n}"
+				b.Run(advised, "git", "commit", "-q", "--allow-empty", "-m", "second").Exits(0)
+				b.Shell(advised, "echo > "+c.common+"/hooks/pre-commit || git config core.fsmonitor ./monitor").Fails().Says("git's rules").Hides("to allow")
+			})
+		})
+	}
 }
 
 func TestRenameCrossesNoMount(t *testing.T) {

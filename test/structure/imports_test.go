@@ -76,7 +76,7 @@ func TestWhatEachLayerMayImport(t *testing.T) {
 		{"~/workspace", model + "~/protocol ~/hostpath ~/resolve ~/initproc/rootfs internal/undo"},
 		{"~/host", model + "~/protocol ~/hostpath ~/resolve ~/proxy"},
 		{"~/backend", model + initSide + "~/resolve ~/host/quota ~/initproc"},
-		{"~/initproc", model + initSide + "internal/undo ~/backend ~/workspace/masks ~/workspace/broker ~/workspace/git/gitguard"},
+		{"~/initproc", model + initSide + "internal/undo ~/backend ~/workspace/approve ~/workspace/masks ~/workspace/broker ~/workspace/git/gitguard"},
 	}
 	used := map[string]bool{}
 	for pkg, imports := range ourImports(t) {

@@ -128,7 +128,7 @@ func addLinks(layout policy.Layout, r hostpath.Resolved) {
 }
 
 // recordLinks makes the tree follow the links on a path.
-func (p *planner) recordLinks(r hostpath.Resolved) { addLinks(p.Layout, r) }
+func (p *Plan) recordLinks(r hostpath.Resolved) { addLinks(p.Layout, r) }
 
 // requireLinks also has the links created in the sandbox.
 func (p *planner) requireLinks(r hostpath.Resolved) {

@@ -129,7 +129,7 @@ func (p *planner) linkWidensPrograms(spelt string, at hostpath.Resolved) bool {
 	})
 }
 
-func (p *planner) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
+func (p *Plan) inBinDir(abs string) bool { return p.Tree.IsBinFolder(p.Tree.At(abs).Region()) }
 
 func (p *planner) listProgram(entry string) bool {
 	at := p.host.Resolve(entry)

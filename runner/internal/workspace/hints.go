@@ -2,12 +2,13 @@ package workspace
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
@@ -70,12 +71,15 @@ func trackedWarning(plan *resolve.Plan, masked []string) string {
 	return fmt.Sprintf("git tracks the denied %s: git cannot read it inside, and its committed contents can still be read from .git", nameSome(plan, tracked))
 }
 
+// templateEscaper keeps HCL from reading a part of a string as a template. The runner does not link HCL.
+var templateEscaper = strings.NewReplacer("${", "$${", "%{", "%%{")
+
 // TrackedBlankWarning explains why some blank files are denied outright.
 func TrackedBlankWarning(plan *resolve.Plan, paths []string) string {
 	const maxEntries = 20
 	var entries []string
 	for _, abs := range paths[:min(len(paths), maxEntries)] {
-		entries = append(entries, hclquote.Quote(string(plan.Layout.Abbreviate(abs))))
+		entries = append(entries, templateEscaper.Replace(strconv.Quote(string(plan.Layout.Abbreviate(abs)))))
 	}
 	return fmt.Sprintf("git tracks the blank %s, and would record it as empty, so it cannot be opened; if it holds no secret, add except = [%s] to the paths block",
 		nameSome(plan, paths), strings.Join(entries, ", "))
@@ -94,6 +98,8 @@ func WorktreeHint(plan *resolve.Plan) string {
 	if !ok || !repo.Linked || repo.Top != plan.Layout.Workspace || readable(repo.Common) {
 		return ""
 	}
-	return fmt.Sprintf("the workspace is a git worktree, whose repository is outside it; for git to work, add %q to paths.read, or to both paths.write and paths.git, which keeps its hooks and settings safe",
-		plan.Layout.Abbreviate(repo.Common))
+	// An entry of paths.git names the directory that contains .git, or a bare repository itself.
+	root, _, _ := strings.Cut(repo.Common+"/", "/.git/")
+	return fmt.Sprintf("the workspace is a git worktree, whose repository is outside it; for git to work, add %q to paths.read; to commit too, add it to paths.write, and %q to paths.git, which keeps its hooks and settings safe",
+		plan.Layout.Abbreviate(repo.Common), plan.Layout.Abbreviate(path.Clean(root+"/")))
 }

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -33,9 +32,9 @@ func (p Position) refuseFor(other Position, verb policy.Verb, format string) *pr
 	refused := p.refuse(verb, format, guard.Rule())
 	if refused.Instead = cause.Path; guard.Why == "" && guard.Path.IsGlob() {
 		// An except entry for the one path would leave the others that the glob matches.
-		refused.Fix = fmt.Sprintf("remove %s from paths.%s (%s)", hclquote.Quote(string(guard.Path)), guard.Kind, guard.Origin.Position)
+		refused.Fix = fmt.Sprintf("remove %q from paths.%s (%s)", guard.Path, guard.Kind, guard.Origin.Position)
 		if guard.Origin.FromPreset() {
-			refused.Fix = fmt.Sprintf("remove %s from extends (%s)", hclquote.Quote(guard.Origin.File), guard.Origin.Via)
+			refused.Fix = fmt.Sprintf("remove %q from extends (%s)", guard.Origin.File, guard.Origin.Via)
 		}
 	}
 	return refused
