@@ -238,7 +238,7 @@ func TestAccessKnowsGitsRules(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		gitWorkspace(b, "touch .git/hooks/pre-commit")
 		const script = `for f in a .git/HEAD .git/config .git/hooks/pre-commit; do if test -w $f; then echo $f; fi; done | xargs`
-		b.Shell(gitUnguarded, script).Exits(0).Says("a .git/HEAD .git/config .git/hooks/pre-commit")
-		b.Shell(gitRules, script).Exits(0).Says("a .git/HEAD").Hides("config").Hides("pre-commit")
+		b.Shell(gitUnguarded, script).Exits(0).Prints("a .git/HEAD .git/config .git/hooks/pre-commit\n")
+		b.Shell(gitRules, script).Exits(0).Prints("a .git/HEAD\n").Quiet()
 	})
 }
