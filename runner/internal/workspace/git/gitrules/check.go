@@ -96,13 +96,13 @@ func refuseRemoval(abs, format string, args ...any) error {
 	return refusal(policy.Delete, abs, fmt.Sprintf(format, args...))
 }
 
-func (c *check) show(abs string) policy.Path { return c.tree.Layout().Abbreviate(abs) }
+func (j *Judge) show(abs string) policy.Path { return j.tree.Layout().Abbreviate(abs) }
 
-func (c *check) describe(d protocol.Dependency) string {
+func (j *Judge) describe(d protocol.Dependency) string {
 	if d.Key == "" {
-		return string(c.show(d.File))
+		return string(j.show(d.File))
 	}
-	return fmt.Sprintf("%s in %s", d.Key, c.show(d.File))
+	return fmt.Sprintf("%s in %s", d.Key, j.show(d.File))
 }
 
 func (c *check) decide(change *Change) error {

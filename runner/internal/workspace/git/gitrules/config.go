@@ -92,9 +92,9 @@ func (c *check) checkConfig(p place) error {
 }
 
 // remoteNames returns the remotes that have a URL.
-func (c *check) remoteNames(p place, entries []gitconfig.Entry) map[string]bool {
+func (j *Judge) remoteNames(p place, entries []gitconfig.Entry) map[string]bool {
 	names := map[string]bool{}
-	for _, name := range slices.Concat(c.survey.Remotes[""], c.survey.Remotes[p.gitDir]) {
+	for _, name := range slices.Concat(j.survey.Remotes[""], j.survey.Remotes[p.gitDir]) {
 		names[name] = true
 	}
 	for _, e := range entries {
@@ -201,7 +201,7 @@ func (c *check) checkURL(p place, d protocol.Dependency, url string) error {
 	if err := c.checkRepositoryPath(d, start, at.Path); err != nil {
 		return err
 	}
-	for _, dir := range c.linkedWorktrees() {
+	for _, dir := range c.linkedWorktrees(c.after) {
 		if err := c.checkRepositoryPath(d, dir, at.Path); err != nil {
 			return err
 		}

@@ -79,13 +79,13 @@ func (c *check) checkWorktree(dotGit string) error {
 }
 
 // linkedWorktrees returns the directories, other than roots, that have a .git file.
-func (c *check) linkedWorktrees() []string {
-	dirs := slices.Clone(c.survey.Worktrees)
-	for file := range c.pointers {
+func (j *Judge) linkedWorktrees(v view) []string {
+	dirs := slices.Clone(j.survey.Worktrees)
+	for file := range j.pointers {
 		dirs = append(dirs, path.Dir(file))
 	}
 	return slices.DeleteFunc(dirs, func(dir string) bool {
-		return c.Scope(dir) == "" || slices.Contains(c.roots, dir) || !isRegular(c.after.mode(join(dir, ".git")))
+		return j.Scope(dir) == "" || slices.Contains(j.roots, dir) || !isRegular(v.mode(join(dir, ".git")))
 	})
 }
 
@@ -128,7 +128,7 @@ func (c *check) checkWay(d protocol.Dependency, start, text string) (target stri
 		return "", refuse(d.File, "%s leads out of the workspace, to %s", c.describe(d), c.show(target))
 	} else if selfContained {
 		return target, nil
-	} else if hidden := c.hiddenFromSurvey(d.File); hidden != "" {
+	} else if hidden := c.hiddenFromSurvey(c.after, d.File); hidden != "" {
 		return "", refuse(d.File, "%s names a path, and later runs do not search %s for such files", c.describe(d), c.show(hidden))
 	}
 	for _, d.Path = range steps {
@@ -139,9 +139,9 @@ func (c *check) checkWay(d protocol.Dependency, start, text string) (target stri
 }
 
 // hiddenFromSurvey returns a directory around a file that a survey would not search, or "".
-func (c *check) hiddenFromSurvey(file string) string {
-	for dir := path.Dir(file); dir != "/" && outermost(c.roots, dir) != ""; dir = path.Dir(dir) {
-		if Unsearched(dir) || c.tree.At(dir).Excepted() || !listable(c.after.mode(dir)) {
+func (j *Judge) hiddenFromSurvey(v view, file string) string {
+	for dir := path.Dir(file); dir != "/" && outermost(j.roots, dir) != ""; dir = path.Dir(dir) {
+		if Unsearched(dir) || j.tree.At(dir).Excepted() || !listable(v.mode(dir)) {
 			return dir
 		}
 	}
