@@ -52,8 +52,8 @@ const (
 	// opBegun comes before undo restores a file, and opRestored afterwards.
 	opBegun
 	opRestored
-	// opPaused ends the records of one undo.
-	opPaused
+	// opConfirmed says that the change before it was made. Any record but opFailed implies that.
+	opConfirmed
 	// opShaped has the [gitShape] in which the run left a directory, in number.
 	opShaped
 )

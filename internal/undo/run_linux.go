@@ -105,6 +105,7 @@ func (r *Run) replay(data []byte) (size int, err error) {
 	}
 	// If a crash followed the last record, only the file system can say whether the change was made.
 	if announced.op != 0 && r.happened(&announced) {
+		r.buffer = (&record{op: opConfirmed}).appendTo(r.buffer)
 		return size, r.apply(&announced)
 	} else if announced.op != 0 {
 		r.buffer = (&record{op: opFailed}).appendTo(r.buffer)
@@ -136,7 +137,7 @@ func (r *Run) apply(rec *record) error {
 	case opSealed:
 		r.sealed = true
 		r.markFinal()
-	case opPaused:
+	case opConfirmed, opFailed:
 	default:
 		return r.tree.apply(rec)
 	}
@@ -151,7 +152,9 @@ func (r *Run) markFinal() {
 
 // add applies a record that this process has made, and holds it for the next flush.
 func (r *Run) add(rec record) {
-	r.buffer = rec.appendTo(r.buffer)
+	if r.buffer = rec.appendTo(r.buffer); rec.op.changesNames() {
+		r.buffer = (&record{op: opConfirmed}).appendTo(r.buffer)
+	}
 	if err := r.apply(&rec); err != nil {
 		panic(fmt.Sprintf("undo: invalid record %+v", rec))
 	}

@@ -67,11 +67,13 @@ func (r *Run) move(n *node, to place) error {
 	if err = r.flush(); err == nil {
 		err = fileat.RenameNoReplace(source.dir, source.name, target.dir, target.name)
 	}
+	// The outcome is written at once. After the next step, the file system may no longer show it.
 	if err != nil {
-		r.buffer = (&record{op: opFailed}).appendTo(r.buffer)
-		return err
+		r.add(record{op: opFailed})
+		return cmp.Or(r.flush(), err)
 	}
-	return r.apply(&moved)
+	r.add(record{op: opConfirmed})
+	return cmp.Or(r.apply(&moved), r.flush())
 }
 
 // install puts a saved file at an entry, which never holds a part of it.

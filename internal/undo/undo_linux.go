@@ -34,12 +34,14 @@ type Skipped struct {
 func (r *Run) Undo(paths []string, force bool) (outcome Outcome, err error) {
 	defer func() {
 		err = cmp.Or(err, r.closeDirs())
-		r.add(record{op: opPaused})
 		if err = cmp.Or(err, r.flush()); err == nil {
 			r.sweep()
 		}
 	}()
-	if err := r.openDirs(unix.S_IRWXU); err != nil {
+	// The log must say what became of an interrupted step before anything else is changed.
+	if err := r.flush(); err != nil {
+		return outcome, err
+	} else if err := r.openDirs(unix.S_IRWXU); err != nil {
 		return outcome, err
 	}
 	for n := range r.tree.all {

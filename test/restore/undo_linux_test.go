@@ -252,9 +252,9 @@ func TestUndoCanBeKilledAtEachOfItsSteps(t *testing.T) {
 	b := lab.NewBox(t, false)
 	b.Env = append(b.Env, "XDG_STATE_HOME="+b.Dir("/dev/shm"))
 	const list = `find . -printf '%p %y %m %s\n' | sort`
-	before := b.Host("echo old | tee edited gone > renamed; chmod 200 edited gone; " + list)
+	before := b.Host("mkdir -p e z/moved; echo old | tee edited gone z/moved/f > renamed; chmod 200 edited gone; " + list)
 	for nth, killed := 1, true; killed && !t.Failed(); nth++ {
-		b.Finish(b.Sandboxed(editing, [][]string{nil, review}[nth%2], "sh", "-ec", "echo longer > edited; rm gone; mkdir d; mv renamed d")).Exits(0).Hides("undo")
+		b.Finish(b.Sandboxed(editing, [][]string{nil, review}[nth%2], "sh", "-ec", "echo longer > edited; rm gone; mkdir d; mv renamed d; mv -T z/moved e")).Exits(0).Hides("undo")
 		killed = killAtCall(t, b.Command(lab.Sbxc(t), "undo"), nth/2+1)
 		b.Sbxc("undo").Exits(0)
 		wantOutput(b, list, before)
