@@ -36,7 +36,9 @@ type generator struct {
 	// kills has some runs end with the broker's death.
 	kills bool
 	// hostSwaps are the names that the host may exchange during a call. Without them no race is drawn.
-	hostSwaps  []string
+	hostSwaps []string
+	// racePairs are a path that may be changed and a decoy that may not, separated by a colon.
+	racePairs  []string
 	operations []string
 	variants   []variant
 }
@@ -190,6 +192,10 @@ func (g generator) addRace(c *call.Call) {
 	}
 	// A half-written absolute path could name any directory, so these are relative.
 	c.Path, c.Decoy = strings.TrimPrefix(g.relativePath(), "/"), strings.TrimPrefix(pick(g, g.paths...), "/")
+	if g.oneIn(2) {
+		c.At = 0
+		c.Path, c.Decoy, _ = strings.Cut(pick(g, g.racePairs...), ":")
+	}
 }
 
 // sequence is some runs on one tree, under one policy.

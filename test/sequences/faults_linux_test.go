@@ -45,7 +45,9 @@ var faults = []fault{
 	{"redirecting-link-allowed", inRules, "LeadsToGuard", `return false`, byGuards},
 	{"exchange-unchecked", inBroker, "checkMove", `if c.number == unix.SYS_RENAMEAT2 && c.args[4] == unix.RENAME_EXCHANGE { return reply{}, true }`, byGuards},
 	{"hard-link-not-copied", inBroker, "replaceWithCopy", `return nil`, byGuards},
+	// The pause lets the racing thread run between the two reads even if no processor is idle.
 	{"path-read-twice", inBroker, "openForChange", `if c.number == unix.SYS_OPENAT || c.number == unix.SYS_FCHMODAT {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 100_000}, nil)
 		again := &call{broker: c.broker, notification: c.notification}
 		defer again.closeFiles()
 		if other := lookupFile(again, again.at(0, 0)); other != nil && other.Exists { n = other }

@@ -48,6 +48,7 @@ var guardedPaths = generator{
 	kills:      true,
 	deep:       strings.Fields("n/m/p n/m/p n/m/y g/c/p g/c/s g/c/y y/z/h y/z/e y/u/h"),
 	hostSwaps:  strings.Fields("x x x c k stored to-p to-p to-s to-d to-out"),
+	racePairs:  strings.Fields("x:l x:s x:to-p x:to-s d/x:d/p d/x:t/x a/x:p/x a/x:a/e c/p:d/p c/p:to-d y:h a/y:a/h"),
 	present:    strings.Fields("x x a a a/x b c c c/p c/s k stored to-p to-s to-d d d/x g/a g/b g/b/x q p l t/x s v a/f w u u/a u/e u/h"),
 	absent:     strings.Fields("y y y z z m m a/y a/z b/x b/y c/m d/y g/c g/b/y g/b/p n n/m n/m/p d/s h e a/h b/e f a/u u/y b/u"),
 	names:      strings.Fields("a b c d e f g h m n p s u x"),
@@ -288,7 +289,7 @@ func TestMissingGuardsAreNoticed(t *testing.T) {
 			continue
 		}
 		steps, failure := guardsHold(lab.NewBox(t, false), sandbox{sbxc: lab.Sbxc(t)}, strings.Replace(guards, entry, "", 1)).firstFailure()
-		if failure == nil {
+		if failure == nil || errors.Is(failure, errRunFailed) {
 			t.Errorf("no sequence noticed that %s is missing", entry)
 		}
 		t.Logf("without %s step %d failed %v", entry, steps, failure)

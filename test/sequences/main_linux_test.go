@@ -3,6 +3,7 @@
 package sequences
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -77,10 +78,15 @@ func (s subject) check(t *testing.T, steps int, required ...requirement) {
 }
 
 // firstFailure returns the failure that sequences find within searchLimit steps, if any, and the steps that it took.
+// A run that breaks shows no broken promise, so the search goes on, until that has happened a few times.
 func (s subject) firstFailure() (steps int, failure error) {
 	counts := newTally()
-	for seed := *firstSeed; counts.steps < searchLimit && failure == nil; seed++ {
-		failure = s.try(s.draw(seed), counts)
+	for seed, broken := *firstSeed, 0; counts.steps < searchLimit && broken < 10; seed++ {
+		if failure = s.try(s.draw(seed), counts); errors.Is(failure, errRunFailed) {
+			broken++
+		} else if failure != nil {
+			break
+		}
 	}
 	return counts.steps, failure
 }
