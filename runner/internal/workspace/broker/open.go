@@ -113,7 +113,14 @@ func openForChange(c *call, n *name, permitted func(file int) error) (file int, 
 	if err := OverridingModes(func() error { return replaceWithCopy(n, file, &stat) }); err != nil {
 		return -1, err
 	}
-	return c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW))
+	if file, err = c.keep(hostpath.Open(n.Dir, n.Base, unix.O_PATH|unix.O_NOFOLLOW)); err != nil {
+		return -1, err
+	}
+	// The host may have put another file in the copy's place already.
+	if unix.Fstat(file, &stat) != nil || stat.Nlink > 1 || stat.Mode&unix.S_IFMT != n.Type() {
+		return -1, unix.ESTALE
+	}
+	return file, nil
 }
 
 // access answers whether a file may be written. The read-only mount would say no to all.
