@@ -64,6 +64,7 @@ type guardedTree struct {
 	sandbox  sandbox
 	oracle   *oracle
 	policies map[variant]string
+	variant  variant
 	running  *run
 	// atStart describes the whole tree as the run found it, until the host edits it.
 	atStart listing
@@ -124,6 +125,7 @@ func (g *guardedTree) try(s sequence, counts *tally) (err error) {
 }
 
 func (g *guardedTree) start(v variant) (err error) {
+	g.variant = v
 	g.reopen(g.tree)
 	if g.oracle.accept(); v.undoes {
 		g.atStart = g.snapshot()
@@ -134,7 +136,13 @@ func (g *guardedTree) start(v variant) (err error) {
 	return g.oracle.checkIdle()
 }
 
-func (g *guardedTree) stop() error { return errors.Join(g.running.stop(), g.oracle.checkIdle()) }
+func (g *guardedTree) stop() error {
+	if !strings.Contains(g.variant.blocks, "undo") {
+		return errors.Join(g.running.stop(), g.oracle.checkIdle())
+	}
+	before := g.snapshot()
+	return errors.Join(g.running.stop(), g.oracle.checkSealed(), before.difference(g.snapshot()))
+}
 
 // end stops the run, or kills its broker if the step says so.
 func (g *guardedTree) end(step call.Call, counts *tally) error {
