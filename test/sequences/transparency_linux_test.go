@@ -114,7 +114,21 @@ func behavesAsOutside(b *lab.Box, s sandbox) subject {
 			return start(b.T, plainCommand(b, root, tree), tree, (*exec.Cmd).Start)
 		}},
 	}
-	return subject{ordinaryPaths, w.try}
+	drawn := ordinaryPaths
+	if !linksDescriptors(b, root) {
+		drawn.operations = slices.DeleteFunc(slices.Clone(operations), func(op string) bool { return op == "flink" })
+	}
+	return subject{drawn, w.try}
+}
+
+// linksDescriptors reports whether linkat takes AT_EMPTY_PATH from a process without capabilities, as the broker
+// always does. Before Linux 6.10 it fails with ENOENT without looking at the descriptor.
+func linksDescriptors(b *lab.Box, root string) bool {
+	plain, err := start(b.T, plainCommand(b, root, "/"), "/", (*exec.Cmd).Start)
+	lab.Check(b.T, err)
+	result, err := plain.do(call.Call{Op: "flink", At: 1, Path2: "unused"})
+	lab.Check(b.T, errors.Join(err, plain.stop()))
+	return result.Errno != "ENOENT"
 }
 
 func (w *twinTrees) try(s sequence, counts *tally) (err error) {
@@ -186,8 +200,9 @@ func isListedDifference(step call.Call, outside, inside call.Result) bool {
 func TestAllowedCallsBehaveAsOutside(t *testing.T) {
 	eachUser(t, func(t *testing.T, b *lab.Box) {
 		byPath := strings.Fields("open mkdir rename exchange link symlink")
-		behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)}).check(t, *compared,
-			requirement{succeeded, slices.Concat(operations, hostOperations, ordinaryPaths.variantKinds(), []string{restart})},
+		s := behavesAsOutside(b, sandbox{sbxc: lab.Sbxc(t)})
+		s.check(t, *compared,
+			requirement{succeeded, slices.Concat(s.operations, hostOperations, ordinaryPaths.variantKinds(), []string{restart})},
 			requirement{"ENOENT", byPath}, requirement{"EACCES", byPath}, requirement{"ENOTDIR", byPath}, requirement{"ELOOP", byPath},
 			requirement{"EEXIST", strings.Fields("open mkdir mknod rename link symlink")},
 			requirement{"ENOTEMPTY", []string{"rmdir", "rename"}})
