@@ -45,8 +45,8 @@ type generator struct {
 
 // variant is the part of a policy that differs from one sequence to the next.
 type variant struct {
-	// paths has entries of the paths block, and blocks has other blocks.
-	name, paths, blocks string
+	// paths and quota have entries of those blocks, and blocks has other blocks.
+	name, paths, quota, blocks string
 	// omits has the steps that are not drawn under this policy, separated by commas.
 	omits string
 	// undoes has the sequence end with a run that the host leaves alone and then undoes.

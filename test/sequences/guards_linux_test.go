@@ -41,8 +41,8 @@ var guardedPaths = generator{
 	variants: []variant{
 		{name: "plain"},
 		{name: "undo", blocks: `undo { size = "1GiB" }`, undoes: true},
-		{name: "disk", blocks: `quota { disk = "1GiB" }`},
-		{name: "full-undo", blocks: `quota { disk = "1GiB" }` + "\n" + `undo { size = "1KiB" }`},
+		{name: "disk", quota: `disk = "1GiB"`},
+		{name: "full-undo", quota: `disk = "1GiB"`, blocks: `undo { size = "1KiB" }`},
 	},
 	operations: append(slices.Clone(operations), "bind"),
 	kills:      true,

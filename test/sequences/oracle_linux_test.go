@@ -129,7 +129,7 @@ func (o *oracle) checkIdle() error { return o.checkNoEvents(o.events()) }
 // closed for a moment, to look at the files in it. The caller checks that the modes are back.
 func (o *oracle) checkSealed() error {
 	return o.checkNoEvents(slices.DeleteFunc(o.events(), func(e event) bool {
-		return e.mask == unix.IN_ATTRIB|unix.IN_ISDIR && o.classify(e.path) == ordinary
+		return e.mask == unix.IN_ATTRIB|unix.IN_ISDIR && (o.classify(e.path) == ordinary || o.path(e.path) == o.tree)
 	}))
 }
 

@@ -24,8 +24,8 @@ const (
 	undo = "undo"
 )
 
-// runLimit only keeps a test from hanging.
-const runLimit = 3 * time.Minute
+// runLimit only keeps a test from hanging, even under emulation on a busy machine.
+const runLimit = 5 * time.Minute
 
 // errRunFailed tells a run that broke from one that broke a promise.
 var errRunFailed = errors.New("the run failed")
@@ -59,7 +59,11 @@ paths {
   %s
   %s
 }
-%s`, driverPath(b.T), entries, v.paths, v.blocks))
+quota {
+  timeout = "%.0fs"
+  %s
+}
+%s`, driverPath(b.T), entries, v.paths, runLimit.Seconds(), v.quota, v.blocks))
 	}
 	return policies
 }

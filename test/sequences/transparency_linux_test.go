@@ -23,7 +23,7 @@ var ordinaryPaths = generator{
 		{name: "protect", paths: `protect = ["./unused"]`, omits: "chmod,fchmod"},
 		{name: "walked", paths: `deny = ["**/unused"]` + "\n" + `blank = ["**/empty"]` + "\n" + `except = ["**/b"]`, omits: hostChgrpDir},
 		{name: "undo", blocks: `undo { size = "1GiB" }`, omits: hostChgrpDir},
-		{name: "disk", blocks: `quota { disk = "1GiB" }`, omits: hostChgrpDir},
+		{name: "disk", quota: `disk = "1GiB"`, omits: hostChgrpDir},
 	},
 	present:    strings.Fields("x a a/x a/b a/b/x b b/y to-a to-x"),
 	absent:     strings.Fields("c y z a/y a/z b/x b/z to-a/c dangling"),
