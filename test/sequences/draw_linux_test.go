@@ -21,6 +21,9 @@ var hostOperations = []string{hostReplace, hostReplace, hostAppend, hostRemove, 
 
 const hostInterval = 40
 
+// raceInterval is the number of calls by path in which one is a race.
+const raceInterval = 20
+
 // deepInterval is the number of steps in which a deep path is created once.
 const deepInterval = 80
 
@@ -174,7 +177,7 @@ func (g generator) call(op string) call.Call {
 		c.At, c.Path = g.slot(), ""
 	case (op == "chown" || op == "utimes") && g.oneIn(6):
 		c.At, c.Path, c.Flags = g.slot(), "", unix.AT_EMPTY_PATH
-	case g.hostSwaps != nil && g.oneIn(20):
+	case g.hostSwaps != nil && g.oneIn(raceInterval**thinning):
 		g.addRace(&c)
 	}
 	c.Legacy = c.At == 0 && c.At2 == 0 && g.oneIn(3)
@@ -274,7 +277,7 @@ func (g generator) run(length int) (steps []call.Call) {
 		if g.oneIn(deepInterval) {
 			steps = append(steps, g.createDeep()...)
 		}
-		if !g.oneIn(hostInterval) {
+		if !g.oneIn(hostInterval * *thinning) {
 			steps = append(steps, g.call(pick(g, g.operations...)))
 			continue
 		}

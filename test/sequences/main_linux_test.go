@@ -18,6 +18,7 @@ import (
 var (
 	stepCount = flag.Int("steps", 8000, "the number of steps against the guards, for each user")
 	compared  = flag.Int("compared", 8000, "the number of steps to compare inside and outside, for each user; the tests with signals take a quarter of it")
+	thinning  = flag.Int("thin", 1, "draw races and the host's edits, which cost the most, this many times less often")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")
 	without   = flag.String("without", "", "steps to leave out, separated by commas")
 	failures  = flag.Int("failures", 1, "stop after this many sequences have failed")

@@ -77,7 +77,7 @@ const rarest = 20_000
 func (t *tally) lacks(required []requirement) (err error) {
 	for _, r := range required {
 		for _, kind := range slices.Compact(slices.Sorted(slices.Values(r.kinds))) {
-			if got, want := t.outcomes[kind][r.outcome], max(t.steps/rarest, 1); got < want {
+			if got, want := t.outcomes[kind][r.outcome], max(t.steps/rarest / *thinning, 1); got < want {
 				err = errors.Join(err, fmt.Errorf("%s had the outcome %s %d times in %d steps; want at least %d", kind, r.outcome, got, t.steps, want))
 			}
 		}
