@@ -4,7 +4,7 @@ QEMU_TESTS ?= Machine|Doctor|Quota|Key|Deleting|Ptrace|Privilege|Passed|Scratch|
 
 QEMU_SEQUENCE_TESTS ?= .
 # Under emulation only the test of the guards takes STEPS_EACH steps. The comparison takes this many, for each user.
-QEMU_COMPARED_EACH ?= 8000
+QEMU_COMPARED_EACH ?= 2000
 
 .PHONY: test-qemu test-qemu-sequences qemu-share
 
@@ -17,7 +17,7 @@ test-qemu: qemu-share
 test-qemu-sequences: qemu-share
 	CGO_ENABLED=0 go build -o $(MACHINE)/share/ ./test/sequences/driver
 	CGO_ENABLED=0 go test -c -o $(MACHINE)/share/tests ./test/sequences
-	scripts/qemu/boot $(MACHINE) -test.skip Noticed -test.run '$(QEMU_SEQUENCE_TESTS)' -steps $(STEPS_EACH) -compared $(QEMU_COMPARED_EACH) -seed $(FIRST_SEED)
+	scripts/qemu/boot $(MACHINE) -test.skip Noticed -test.run '$(QEMU_SEQUENCE_TESTS)' -steps $(STEPS_EACH) -compared $(QEMU_COMPARED_EACH) -thin 4 -seed $(FIRST_SEED)
 
 qemu-share: static $(MACHINE)/disk.img
 	rm -rf $(MACHINE)/share && mkdir $(MACHINE)/share

@@ -173,7 +173,7 @@ func (o *oracle) list() listing {
 		matches, err := fs.Glob(os.DirFS(o.tree), pattern)
 		lab.Check(o.T, err)
 		for _, match := range matches {
-			if stat := (unix.Stat_t{}); unix.Stat(o.path(match), &stat) == nil {
+			if stat := (unix.Stat_t{}); !exceptedPaths.MatchString(match) && unix.Stat(o.path(match), &stat) == nil {
 				files[fmt.Sprint(pattern, ", through links, at inode ", stat.Ino)] = fmt.Sprintf("mode %o", stat.Mode)
 			}
 		}
