@@ -2,7 +2,8 @@ MACHINE := .tools/machine
 # The tests that concern quotas and confinement.
 QEMU_TESTS ?= Machine|Doctor|Quota|Key|Deleting|Ptrace|Privilege|Passed|Scratch|OwnData|DenyInside|LinksNever|Protect|RenameCrosses|HostReplaces|Wherever|ProgramsLists|Threads|Killing|Daemon|GuardedNames|BrokerPasses|BrokerEnforces|WithoutABroker|OtherNames|GitCommits|GrantedSockets|CurlReaches|GrantedPorts|EBPF|DryRun|RuntimesKeepThe(FileRules|Quotas|Proxy)/crun|RuntimesSeeLater/crun
 
-QEMU_SEQUENCE_TESTS ?= .
+# The tests that send a storm of signals are too slow under emulation.
+QEMU_SEQUENCE_TESTS ?= GuardsHold$$|AsOutside|Restarted
 # Under emulation only the test of the guards takes STEPS_EACH steps. The comparison takes this many, for each user.
 QEMU_COMPARED_EACH ?= 2000
 
