@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 
 // walk resolves a path one name at a time, in the tree that the workload sees, masks included.
 func walk(c *call, root, at, text string, follow bool) (string, bool) {
-	names := strings.Split(text, "/")
+	names, mustBeDir := strings.Split(text, "/"), false
 	for links := 0; len(names) > 0; {
 		step := names[0]
 		if names = names[1:]; step == "" {
@@ -59,11 +60,14 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 			} else if path.IsAbs(target) {
 				at = root
 			}
-			if last && strings.HasSuffix(target, "/") {
-				target += "."
-			}
+			// A final slash asks for a directory, but unlike "/." not for the right to search it. The empty
+			// name that it leaves in names keeps the one before it from counting as the last.
+			mustBeDir = mustBeDir || strings.HasSuffix(target, "/") && !slices.ContainsFunc(names, func(name string) bool { return name != "" })
 			names = append(strings.Split(target, "/"), names...)
 		}
+	}
+	if stat := (unix.Stat_t{}); mustBeDir && (unix.Lstat(at, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR) {
+		return "", false
 	}
 	return at, true
 }
