@@ -18,6 +18,6 @@ $(SRT)/node_modules: | bench-packages
 
 $(SITE)/package-lock.json: tools/bench/site/package.json | bench-packages
 	install -D -m 644 $< $(SITE)/package.json
-	npm install --prefix $(SITE) --cache $(SITE)/.npm --ignore-scripts --no-audit --no-fund
+	cd $(SITE) && npm install --cache .npm --ignore-scripts --no-audit --no-fund
 	rm -rf $(SITE)/node_modules
 	touch $@

@@ -91,7 +91,8 @@ func npmInstall(s *benchEnv) error {
 	if err := s.initProject(dir); err != nil {
 		return err
 	}
-	return s.compareCreating("npm ci", 7, atMost(1.3), dir, "node_modules", "npm", "ci", "--offline", "--cache", ".npm", "--ignore-scripts", "--no-audit", "--no-fund", "--silent")
+	return s.compareCreating("npm ci", 7, atMost(1.3), dir, "node_modules",
+		"npm", "ci", "--offline", "--cache", ".npm", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 }
 
 // launchWithDependencies shows whether launch reads node_modules.
