@@ -50,7 +50,7 @@ func TestProtectCannotBeGotRound(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		b.Host(gitIdentity + "git init -q")
 		before := b.Read("./.git/config")
-		scripts := []string{"echo >> .git/config", "echo > .git/hooks/pre-commit", "ln .git/config alias && echo >> alias", "cp .git/config new && mv new .git/config", "mv .git .git2"}
+		scripts := []string{"echo >> .git/config", "echo > .git/hooks/pre-commit", "ln .git/config alias && echo >> alias", "git config -f new core.pager evil && mv new .git/config", "mv .git .git2"}
 		for _, script := range scripts {
 			b.Shell(checkout, script).Fails()
 		}

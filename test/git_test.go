@@ -148,6 +148,7 @@ var gitWork = map[string]struct{ host, work string }{
 	"continue with execs": {withRebase + "echo 'exec true' >> .git/rebase-merge/git-rebase-todo", "git rebase --continue 2> /dev/null"},
 	"cherry-pick":         {"git switch -qc x; echo b > b; commit; echo c > c; commit; git switch -q main", "git cherry-pick --strategy ort main..x > /dev/null; git gc -q; git stash -q"},
 	"names that git uses": {"", "mkdir -p s/hooks s/refs s/objects s/remotes; echo > s/config; echo > s/hooks/x; ln -s x s/hooks/y; echo > s/commondir; mv s t; chmod 0 t; chmod 755 t"},
+	"stash":               {"", "echo b > a; echo c > c; git stash -q -u; git stash pop -q; git stash -q; git stash drop -q"},
 }
 
 // describeRepositories prints what git says of each repository in the workspace.

@@ -66,6 +66,8 @@ type Broker struct {
 	// chrooted says that some process may have a root directory of its own.
 	chrooted bool
 	umasks   umasks
+	// textBuffer has room for a path, and for the read that finds it too long.
+	textBuffer [2 * unix.PathMax]byte
 	// ownLinks holds the files whose hard links this run made.
 	ownLinks map[inode]bool
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.

@@ -75,15 +75,15 @@ func (c *call) text(address uint64) (string, bool) {
 	}
 	// A read stops at the end of a small aligned block, since the next page may not be mapped.
 	const block = 256
-	var buffer []byte
+	buffer := c.broker.textBuffer[:0]
 	for len(buffer) < unix.PathMax {
 		next := address + uint64(len(buffer))
-		part := make([]byte, min(block-next%block+block, 4096-next%4096))
+		part := buffer[len(buffer):][:min(block-next%block+block, 4096-next%4096)]
 		if !c.read(next, part) {
 			break
 		}
 		text, _, ended := bytes.Cut(part, []byte{0})
-		if buffer = append(buffer, text...); ended && len(buffer) < unix.PathMax {
+		if buffer = buffer[:len(buffer)+len(text)]; ended && len(buffer) < unix.PathMax {
 			if c.texts == nil {
 				c.texts = map[uint64]string{}
 			}

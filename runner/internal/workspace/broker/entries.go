@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // This file has the calls that add and remove directory entries.
@@ -170,6 +172,26 @@ func unlink(c *call, ref reference, flags int) reply {
 		}
 		return result(unix.EISDIR)
 	}
+	r := remove(c, n, flags)
+	// Git tries rmdir on the parents of what it has deleted, and expects that to fail.
+	if c.refused != nil && n.Type() == unix.S_IFDIR && !n.Denied() && hasEntries(n) {
+		c.refused = nil
+		return result(unix.ENOTEMPTY)
+	}
+	return r
+}
+
+func hasEntries(n *name) bool {
+	dir, err := fileat.Open(n.Dir, n.Base, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(1)
+	return len(names) > 0
+}
+
+func remove(c *call, n *name, flags int) reply {
 	if refused := n.CheckRemove(n.Type(), n.parent); refused != nil {
 		return c.refuse(refused)
 	}
