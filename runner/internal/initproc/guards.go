@@ -17,6 +17,11 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 	if s.launch.Guards == nil {
 		return nil
 	}
+	// The supervisor searches for repositories while init searches for denied files.
+	var surveys *gitguard.Surveys
+	if s.launch.Guards.Git != nil && s.launch.Guards.Broker {
+		surveys = gitguard.BeginSurveys(s.brokerLock, s.gitSurvey)
+	}
 	if s.guard, err = masks.Apply(s.root, s.launch.Guards); err != nil {
 		return err
 	}
@@ -37,23 +42,18 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 	if len(s.guard.Brokered) == 0 {
 		return nil
 	}
+	if surveys != nil {
+		observers = append(observers, gitguard.New(s.launch.Guards.Git, s.guard.Rules.Tree, s.root.Twin, surveys))
+	}
 	s.broker, err = broker.Start(broker.Config{
 		Rules: s.guard.Rules, Brokered: s.guard.Brokered, Twin: s.root.Twin, Proc: s.root.Proc, Lock: s.brokerLock,
 		FileSize: s.launch.FileSize, ServerRoot: registry.Named(s.launch.Backend.Name).Traits().FileServerRoot, CatchUp: s.guard.CatchUp,
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
-		Observers: s.meterDisk(channel, s.recordUndo(channel, append(observers, s.guardGit()...))),
+		Observers: s.meterDisk(channel, s.recordUndo(channel, observers)),
 	}, func(err error) { s.failed <- err })
 	return err
-}
-
-// guardGit returns the observer that applies git's rules, if they apply.
-func (s *session) guardGit() []broker.Observer {
-	if git := s.launch.Guards.Git; git != nil {
-		return []broker.Observer{gitguard.New(git, s.guard.Rules.Tree, s.root.Twin, s.brokerLock, s.gitSurvey)}
-	}
-	return nil
 }
 
 // gateApprovals returns the observer that enforces paths.approve, if there is such an entry. It must be

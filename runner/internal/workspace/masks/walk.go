@@ -1,7 +1,6 @@
 package masks
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,7 +58,7 @@ type walker struct {
 func (w *walker) walk(starts ...entry) ([]entry, error) {
 	w.found, w.err = nil, nil
 	w.workers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)
-	reader := new(dirReader)
+	reader := new(hostpath.DirReader)
 	for _, start := range starts {
 		w.visit(start, reader)
 	}
@@ -73,7 +72,7 @@ func (w *walker) needsMount(e entry) bool {
 		w.findSockets && e.kind == unix.DT_SOCK
 }
 
-func (w *walker) visit(e entry, reader *dirReader) {
+func (w *walker) visit(e entry, reader *hostpath.DirReader) {
 	if e.kind == unix.DT_UNKNOWN {
 		var stat unix.Stat_t
 		if err := unix.Lstat(e.Path, &stat); err != nil {
@@ -105,7 +104,7 @@ func (w *walker) visitInParallel(e entry) bool {
 	select {
 	case w.workers <- struct{}{}:
 		w.running.Go(func() {
-			w.visit(e, new(dirReader))
+			w.visit(e, new(hostpath.DirReader))
 			<-w.workers
 		})
 		return true
@@ -115,7 +114,7 @@ func (w *walker) visitInParallel(e entry) bool {
 }
 
 // children returns the entries of a directory that must be visited.
-func (w *walker) children(e entry, reader *dirReader) (children []entry, err error) {
+func (w *walker) children(e entry, reader *hostpath.DirReader) (children []entry, err error) {
 	names, anywhere := e.Beneath()
 	// A protected directory may contain links at any depth. An exact guard is on a file of sbxc's own.
 	anywhere = anywhere || e.Guard() != nil && !e.Guard().Exact && grantedByPolicy(e.Region())
@@ -139,7 +138,7 @@ func (w *walker) children(e entry, reader *dirReader) (children []entry, err err
 	if len(e.Path) >= unix.PathMax-unix.NAME_MAX-2 {
 		return nil, fs.ErrPermission
 	}
-	err = reader.list(e.Path, func(name string, kind uint8) {
+	err = reader.List(e.Path, func(name string, kind uint8) {
 		if child := e.child(name, kind); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN || w.needsMount(child) {
 			children = append(children, child)
 		}
@@ -184,43 +183,4 @@ func (w *walker) fail(e entry, err error) {
 // replaced it raises an inotify event of its own.
 func vanished(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ESTALE)
-}
-
-// dirReader lists directories with getdents(2), which also returns each entry's type.
-// os.ReadDir would allocate for every entry, and follow symbolic links in the path.
-type dirReader struct{ buffer []byte }
-
-func (r *dirReader) list(abs string, each func(name string, kind uint8)) error {
-	fd, err := hostpath.Open(unix.AT_FDCWD, abs, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if r.buffer == nil {
-		r.buffer = make([]byte, 32<<10)
-	}
-	for {
-		n, err := unix.Getdents(fd, r.buffer)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if errors.Is(err, unix.EINVAL) && inProc(fd) {
-			// procfs returns EINVAL for a directory of a process that has exited.
-			return unix.ENOENT
-		} else if n <= 0 {
-			return err
-		}
-		// struct linux_dirent64: inode, offset, length at 16, type at 18, name at 19.
-		for records := r.buffer[:n]; len(records) > 0; {
-			length := binary.NativeEndian.Uint16(records[16:])
-			if name := unix.ByteSliceToString(records[19:length]); name != "." && name != ".." {
-				each(name, records[18])
-			}
-			records = records[length:]
-		}
-	}
-}
-
-func inProc(fd int) bool {
-	var statfs unix.Statfs_t
-	return unix.Fstatfs(fd, &statfs) == nil && statfs.Type == unix.PROC_SUPER_MAGIC
 }

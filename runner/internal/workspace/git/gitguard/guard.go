@@ -17,16 +17,16 @@ type Guard struct {
 	judge   *gitrules.Judge
 	tree    *policy.Tree
 	files   *twinFiles
-	surveys *surveys
+	surveys *Surveys
 	// current is the change between Before and After.
 	current gitrules.Change
 	verdict gitrules.Verdict
 }
 
-// New starts the first survey. twin and lock are those of [broker.Config], and socket is the [protocol.SurveySocket].
-func New(git *protocol.Git, tree *policy.Tree, twin, lock, socket int) *Guard {
-	judge := gitrules.New(git, tree)
-	return &Guard{judge: judge, tree: tree, files: &twinFiles{Disk: gitrules.Disk{Root: twin}, locks: map[string]int{}}, surveys: newSurveys(judge, twin, lock, socket)}
+// New returns a guard. twin is that of [broker.Config].
+func New(git *protocol.Git, tree *policy.Tree, twin int, surveys *Surveys) *Guard {
+	surveys.judge, surveys.twin = gitrules.New(git, tree), twin
+	return &Guard{judge: surveys.judge, tree: tree, files: &twinFiles{Disk: gitrules.Disk{Root: twin}, locks: map[string]int{}}, surveys: surveys}
 }
 
 // Before implements [broker.Observer].

@@ -21,8 +21,8 @@ const (
 	patience = time.Millisecond
 )
 
-// surveys keeps the judge's survey current.
-type surveys struct {
+// Surveys keeps a guard's survey current.
+type Surveys struct {
 	judge      *gitrules.Judge
 	channel    *protocol.Channel
 	twin, lock int
@@ -30,7 +30,9 @@ type surveys struct {
 	// underWay is closed when the answer to the last request has arrived, and is nil once that was adopted.
 	underWay chan struct{}
 	answer   *protocol.Survey
-	expires  time.Time
+	// parked says that a call waits for the answer.
+	parked           bool
+	arrived, expires time.Time
 	// generation is the content of the lock file at the last search. It changes when any of the user's
 	// sandboxes makes git depend on a path.
 	generation [8]byte
@@ -41,32 +43,36 @@ type surveys struct {
 	checked map[string]bool
 }
 
-func newSurveys(judge *gitrules.Judge, twin, lock, socket int) *surveys {
-	s := &surveys{judge: judge, channel: protocol.Open(socket), twin: twin, lock: lock, known: map[string]bool{}, made: map[string]bool{}, checked: map[string]bool{}}
+// BeginSurveys asks for the first survey, which searches the roots. lock is that of [broker.Config], and
+// socket is the [protocol.SurveySocket].
+func BeginSurveys(lock, socket int) *Surveys {
+	s := &Surveys{channel: protocol.Open(socket), lock: lock, known: map[string]bool{}, made: map[string]bool{}, checked: map[string]bool{}}
 	s.generation = s.readGeneration()
 	s.ask(&protocol.SurveyRequest{Walk: true})
 	return s
 }
 
-func (s *surveys) ask(request *protocol.SurveyRequest) {
+func (s *Surveys) ask(request *protocol.SurveyRequest) {
 	done := make(chan struct{})
-	s.underWay, s.answer = done, nil
+	s.underWay, s.answer, s.parked = done, nil, false
 	go func() {
 		defer close(done)
 		if protocol.Send(s.channel, request) == nil {
 			s.answer, _, _ = protocol.Receive[protocol.Survey](s.channel)
 		}
+		s.arrived = time.Now()
 	}()
 }
 
 // await adopts the answer to the last request, or returns the error that parks the call.
-func (s *surveys) await() error {
+func (s *Surveys) await() error {
 	if s.underWay == nil {
 		return nil
 	}
 	select {
 	case <-s.underWay:
 	case <-time.After(patience):
+		s.parked = true
 		return broker.Wait(s.underWay)
 	}
 	if s.answer == nil {
@@ -80,14 +86,20 @@ func (s *surveys) await() error {
 		}
 	}
 	clear(s.checked)
-	s.underWay, s.expires = nil, time.Now().Add(surveyLifetime)
+	s.underWay, s.expires = nil, s.arrived.Add(surveyLifetime)
+	// On a busy machine a parked call would otherwise find every answer too old.
+	if s.parked && time.Since(s.arrived) < time.Second {
+		s.expires = time.Now().Add(surveyLifetime)
+	}
 	return nil
 }
 
 // cover makes sure that the survey is current, and lists the repositories around a change. The search at
 // launch misses those in excepted trees, and those that the host has made since.
-func (s *surveys) cover(change *broker.Change) error {
-	if s.underWay == nil && time.Now().After(s.expires) {
+func (s *Surveys) cover(change *broker.Change) error {
+	if err := s.await(); err != nil {
+		return err
+	} else if time.Now().After(s.expires) {
 		s.ask(&protocol.SurveyRequest{})
 	}
 	if err := s.await(); err != nil {
@@ -103,7 +115,7 @@ func (s *surveys) cover(change *broker.Change) error {
 	return s.await()
 }
 
-func (s *surveys) unknownAround(dir string) (unknown []string) {
+func (s *Surveys) unknownAround(dir string) (unknown []string) {
 	for {
 		if dir = dir[:max(strings.LastIndexByte(dir, '/'), 0)]; dir == "" || s.checked[dir] || s.judge.Scope(dir) == "" {
 			return unknown
@@ -117,7 +129,7 @@ func (s *surveys) unknownAround(dir string) (unknown []string) {
 }
 
 // coverWays has the roots searched again if another sandbox may have added a file that names a path.
-func (s *surveys) coverWays() error {
+func (s *Surveys) coverWays() error {
 	if now := s.readGeneration(); now != s.generation {
 		s.generation = now
 		s.ask(&protocol.SurveyRequest{Walk: true, Made: slices.Collect(maps.Keys(s.made))})
@@ -125,7 +137,7 @@ func (s *surveys) coverWays() error {
 	return s.await()
 }
 
-func (s *surveys) announceWay() {
+func (s *Surveys) announceWay() {
 	var next [8]byte
 	_, _ = rand.Read(next[:])
 	if s.generation == s.readGeneration() {
@@ -137,7 +149,7 @@ func (s *surveys) announceWay() {
 	}
 }
 
-func (s *surveys) readGeneration() (generation [8]byte) {
+func (s *Surveys) readGeneration() (generation [8]byte) {
 	_, _ = unix.Pread(s.lock, generation[:], 0)
 	return generation
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/gitpath"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/git/gitrules"
 )
@@ -26,6 +27,7 @@ type Surveyor struct {
 	worktrees, gitDirs map[string]bool
 	// stamps describes each file that the last survey rests on.
 	stamps stamps
+	reader hostpath.DirReader
 }
 
 // New returns a surveyor of the roots.
@@ -73,28 +75,24 @@ func (s *Surveyor) Survey(request *protocol.SurveyRequest) *protocol.Survey {
 
 // search looks for repositories in a directory and beneath it.
 func (s *Surveyor) search(dir string, at policy.Cursor, place gitpath.Place, made []string) {
-	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return
-	}
-	entries, _ := file.ReadDir(-1)
-	file.Close()
-	has := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == name })
-	}
+	var names, subdirs []string
+	// An entry of unknown type is tried too, so this may be no directory.
+	_ = s.reader.List(dir, func(name string, kind uint8) {
+		if names = append(names, name); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN {
+			subdirs = append(subdirs, name)
+		}
+	})
+	has := func(name string) bool { return slices.Contains(names, name) }
 	if has(".git") && !slices.Contains(made, dir) {
 		s.worktrees[dir] = true
 	}
 	if gitrules.HasGitShape(has) || place.Child("config").Kind == gitpath.Config && (has("config") || has("config.worktree") || has("hooks")) {
 		s.gitDirs[dir] = true
 	}
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			continue
-		}
-		child, next := path.Join(dir, entry.Name()), at.Child(entry.Name())
+	for _, name := range subdirs {
+		child, next := path.Join(dir, name), at.Child(name)
 		if !gitrules.Unsearched(child) && (!next.Excepted() || strings.Contains(child+"/", "/.git/")) && next.Region().Backing == policy.BackedByHost {
-			s.search(child, next, place.Child(entry.Name()), made)
+			s.search(child, next, place.Child(name), made)
 		}
 	}
 }
