@@ -43,7 +43,7 @@ func (p *planner) checkTests() error {
 	assumed := source.Decider(policy.AssumedLayout())
 	for _, test := range source.Tests {
 		for _, claim := range test.Claims {
-			if claim.Want != policy.Deny || claim.Access.Path == "" {
+			if claim.Want != policy.Deny || claim.Access.Path == "" || p.gitGuardsTarget(claim.Access) {
 				continue
 			}
 			decision := p.Decider.Decide(claim.Access)

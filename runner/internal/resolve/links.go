@@ -104,7 +104,7 @@ func (p *Plan) FollowLinks(a policy.Access) policy.Access {
 	}
 	abs := p.Layout.Resolve(a.Path)
 	at := p.host.Reach(abs, a.Verb == policy.Delete)
-	if len(at.Links) == 0 || slices.ContainsFunc(at.Links, func(link hostpath.Link) bool {
+	if len(at.Links) == 0 || p.gitGuardsTarget(a) || slices.ContainsFunc(at.Links, func(link hostpath.Link) bool {
 		c := p.Tree.At(link.Path)
 		return c.Guard() != nil && (denied(c) || a.Verb != policy.Read) || c.Region().Backing != policy.BackedByHost
 	}) {
