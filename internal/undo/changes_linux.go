@@ -37,7 +37,8 @@ type Change struct {
 	// Before is nil for a file that was created or only renamed, and After for one that was deleted.
 	Before, After *Version
 	Undone        bool
-	// ChangedSince says that the file is no longer as the run left it, and Lost that its old version was not kept.
+	// ChangedSince says that someone else has changed the file since the run first did, and Lost that its old
+	// version was not kept.
 	ChangedSince, Lost bool
 }
 
@@ -77,7 +78,7 @@ func (r *Run) describe(n *node) (c Change, differs bool) {
 		}
 	}
 	if c.Kind == Deleted {
-		c.ChangedSince = !c.Undone && !n.isDir && n.origin.dir.entries[n.origin.name] == nil && r.disk.has(n.origin)
+		c.ChangedSince = !c.Undone && (n.mixed || !n.isDir && n.origin.dir.entries[n.origin.name] == nil && r.disk.has(n.origin))
 		return c, true
 	}
 	if c.After = (&Version{}); n.seen != nil {
@@ -87,7 +88,7 @@ func (r *Run) describe(n *node) (c Change, differs bool) {
 	if c.Undone || err != nil && !missing(err) {
 		return c, true
 	}
-	if c.ChangedSince = err != nil || n.seen != nil && !r.asLeft(n, e, stat); c.ChangedSince {
+	if c.ChangedSince = err != nil || (n.seen != nil || n.mixed) && !r.asLeft(n, e, stat); c.ChangedSince {
 		return c, true
 	}
 	c.After = &Version{Mode: fileMode(stat.Mode), Size: stat.Size, File: n.path(now)}

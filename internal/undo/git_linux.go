@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -198,6 +199,11 @@ func (g gitDirs) check(p *plan) {
 				dir.skip(p, planted, errPlanted)
 			}
 		}
+		if chosen && dir.why == nil {
+			if message := dir.findCommit(p); message != "" {
+				dir.skip(p, message, errChanged)
+			}
+		}
 	}
 }
 
@@ -273,9 +279,24 @@ func (dir *gitDir) findPlanted(p *plan) string {
 	})
 }
 
-// usedSince goes by modification times, which undoing a later run restores.
+// findCommit returns the path of the message of a commit that is newer than the run's index, or "". Committing
+// what the run has staged may change nothing that the run did.
+func (dir *gitDir) findCommit(p *plan) string {
+	i := slices.IndexFunc(dir.members, func(n *node) bool { return n.digest != "" && n.now.dir == dir.dir })
+	if i < 0 || p.force {
+		return ""
+	}
+	return dir.findForeign(p, func(_ gitpath.Place, name string, stat *unix.Stat_t) bool {
+		return name == "COMMIT_EDITMSG" && stat.Mtim.Nano() > dir.members[i].seen.mtime
+	})
+}
+
+// usedSince reports whether someone else has used a git directory since the run began. It goes by modification
+// times, which undoing a later run restores.
 func (dir *gitDir) usedSince(p *plan) bool {
-	return dir.findForeign(p, func(_ gitpath.Place, _ string, stat *unix.Stat_t) bool { return stat.Mtim.Nano() > p.run.ended }) != ""
+	return dir.findForeign(p, func(_ gitpath.Place, _ string, stat *unix.Stat_t) bool {
+		return stat.Mtim.Nano() > p.run.Started.UnixNano()
+	}) != ""
 }
 
 // spareObjects leaves the run's objects in each git directory that has been used since, because a newer branch,

@@ -56,6 +56,10 @@ const (
 	opConfirmed
 	// opShaped has the [gitShape] in which the run left a directory, in number.
 	opShaped
+	// opChanging cancels a file's opSeen, because the run changes it again.
+	opChanging
+	// opMixed says that someone else changed a file between two of the run's changes to it.
+	opMixed
 )
 
 // changesNames reports whether a record is written ahead of a change that may yet fail.

@@ -12,6 +12,7 @@ import (
 // The reasons for which a file is skipped.
 var (
 	errChanged  = errors.New("it has changed since the run")
+	errMixed    = errors.New("another program changed it during the run")
 	errLost     = errors.New("its old version was not kept")
 	errNotEmpty = errors.New("it holds files that the run did not make")
 	errNoDir    = errors.New("its directory is gone, or is now a link")
@@ -157,6 +158,9 @@ func (p *plan) check(n *node) error {
 			return err
 		}
 	}
+	if n.mixed && !n.now.exists() && !n.begun && !p.force {
+		return errMixed
+	}
 	if n.displaced() {
 		return p.checkOrigin(n)
 	}
@@ -187,6 +191,8 @@ func (p *plan) checkPresent(n *node) error {
 		return reason(err)
 	case p.force || p.run.asLeft(n, e, stat) || p.run.asBefore(n, e, stat):
 		return nil
+	case n.mixed:
+		return errMixed
 	}
 	return errChanged
 }
@@ -235,7 +241,7 @@ func (r *Run) asLeft(n *node, e entry, stat *unix.Stat_t) bool {
 		return true
 	case n.begun && (n.content == notKept || inPlace(n, stat)):
 		return true
-	case n.seen == nil:
+	case n.seen == nil || n.mixed:
 		return false
 	}
 	// git status rewrites the index without changing what it stages.

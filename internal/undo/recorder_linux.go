@@ -65,13 +65,22 @@ type RecorderConfig struct {
 // A change that cannot be recorded goes ahead all the same. A run that changes nothing leaves nothing.
 type Recorder struct {
 	config RecorderConfig
-	tree   *tree
+	// mu is needed for the heartbeat and [Recorder.Closed]. One thread announces all the changes.
+	mu   sync.Mutex
+	tree *tree
 	// dir, log and saved are open from the first change on. dir holds the run's lock.
 	dir, log, saved *os.File
 	buffer          []byte
 	logSize, used   int64
 	stopped, warned bool
 	stopBeating     func()
+
+	shared map[inode]*sharedFile
+	// closed holds the versions that are not logged yet, and opening is the node of the file being opened.
+	closed  []version
+	opening *node
+	// linked is the old version of the file being changed, if that has several names.
+	linked *version
 
 	// lastDir is the node of the directory lastPath, in which the last change was.
 	lastPath string
@@ -89,17 +98,23 @@ func NewRecorder(config RecorderConfig) *Recorder {
 	if config.Privileged == nil {
 		config.Privileged = func(work func() error) error { return work() }
 	}
-	return &Recorder{config: config, tree: newTree()}
+	return &Recorder{config: config, tree: newTree(), shared: map[inode]*sharedFile{}}
 }
 
 // Create announces a new file. source is the file that it is a hard link to, or nil.
 func (r *Recorder) Create(path string, isDir bool, source *File) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if !r.ready() {
 		return
 	}
 	// The source can be changed through its new name. If it has other names, the broker copies it first.
 	if source != nil && source.Stat.Nlink == 1 {
 		r.save(r.find(source), source, copied)
+	} else if source != nil {
+		if n := r.lookUp(source.Path); n != nil {
+			r.compare(n, source)
+		}
 	}
 	at := r.placeOf(path)
 	r.announce(record{op: opCreated, id: r.tree.nextID(), other: at.dir.id, text: at.name, number: flag(isDir)})
@@ -115,19 +130,25 @@ func (r *Recorder) Alter(f *File) { r.modify(f, notKept) }
 func (r *Recorder) Replace(f *File) { r.modify(f, linked) }
 
 func (r *Recorder) modify(f *File, how keeping) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if !r.ready() {
 		return
 	}
 	// The broker leaves a file that has other names as it is, and changes a copy.
-	if f.Stat.Nlink > 1 {
-		how = linked
+	if r.linked = nil; f.Stat.Nlink > 1 {
+		how, r.linked = linked, &version{inode: inodeOf(f.Stat), attributes: attributesOf(f.Stat)}
 	}
-	r.save(r.find(f), f, how)
+	n := r.find(f)
+	r.save(n, f, how)
+	r.forgetVersion(n)
 	r.flush()
 }
 
 // Remove announces that a file or an empty directory is deleted.
 func (r *Recorder) Remove(f *File) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.ready() {
 		n := r.find(f)
 		r.save(n, f, linked)
@@ -137,6 +158,8 @@ func (r *Recorder) Remove(f *File) {
 
 // Move announces a rename. The Stat of to is nil if nothing is there.
 func (r *Recorder) Move(from, to *File) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// rename does nothing to two names of one file.
 	if to.Stat != nil && sameInode(from.Stat, to.Stat) || !r.ready() {
 		return
@@ -150,6 +173,8 @@ func (r *Recorder) Move(from, to *File) {
 
 // Exchange announces that two files swap their names.
 func (r *Recorder) Exchange(a, b *File) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if !sameInode(a.Stat, b.Stat) && r.ready() {
 		r.announce(record{op: opExchanged, id: r.find(a).id, other: r.find(b).id, number: int64(a.Stat.Ino)})
 	}
@@ -157,6 +182,8 @@ func (r *Recorder) Exchange(a, b *File) {
 
 // Done says whether the change that was announced last has been made.
 func (r *Recorder) Done(made bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	announced, link := r.announced, r.lastLink
 	if r.announced, r.lastLink = (record{}), nil; r.stopped {
 		return
@@ -168,6 +195,7 @@ func (r *Recorder) Done(made bool) {
 		r.check(r.tree.apply(&announced))
 	} else if announced.op != 0 {
 		r.buffer = (&record{op: opFailed}).appendTo(r.buffer)
+		r.flush()
 	}
 	// A link to a file that is still in use would count as another name of it.
 	if link != nil && !made {
@@ -182,16 +210,21 @@ func (r *Recorder) Done(made bool) {
 			_ = unix.Unlinkat(int(r.saved.Fd()), savedName(link), 0) // sealing removes it otherwise
 		}
 	}
-	r.flush()
 }
 
 // Close ends the log and releases the run. No change may follow.
 func (r *Recorder) Close() {
+	if r.stopBeating != nil {
+		r.stopBeating()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.log != nil && !r.stopped {
+		r.logClosed()
 		r.buffer = (&record{op: opEnded, number: time.Now().UnixNano()}).appendTo(r.buffer)
 		r.flush()
 	}
-	r.stop()
+	r.stopped = true
 	r.log.Close()
 	r.saved.Close()
 	r.dir.Close()
@@ -213,6 +246,7 @@ func (r *Recorder) ready() bool {
 	if r.log == nil && !r.stopped {
 		r.check(r.create())
 	}
+	r.logClosed()
 	return !r.stopped
 }
 
@@ -241,12 +275,12 @@ func (r *Recorder) create() (err error) {
 		return err
 	}
 	r.buffer = (&record{op: opHeader, text: string(header)}).appendTo(append([]byte(logMagic), logVersion))
-	r.stopBeating = beat(int(r.dir.Fd()))
+	r.stopBeating = r.beat()
 	return r.log.Chmod(0o600)
 }
 
-// beat keeps the modification time of a run's log current until stop is called.
-func beat(dir int) (stop func()) {
+// beat keeps the log and its modification time current until stop is called.
+func (r *Recorder) beat() (stop func()) {
 	done := make(chan struct{})
 	var beating sync.WaitGroup
 	beating.Go(func() {
@@ -255,18 +289,24 @@ func beat(dir int) (stop func()) {
 			case <-done:
 				return
 			case <-ticks:
-				_ = unix.UtimesNanoAt(dir, logName, nil, 0) // without it, undo skips the files that are newer
+				r.touchLog()
 			}
 		}
 	})
 	return func() { close(done); beating.Wait() }
 }
 
-func (r *Recorder) stop() {
-	if !r.stopped && r.stopBeating != nil {
-		r.stopBeating()
+// touchLog writes the versions for which no later change has had to write the log.
+func (r *Recorder) touchLog() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.announced.op == 0 {
+		r.logClosed()
+		r.flush()
 	}
-	r.stopped = true
+	if !r.stopped {
+		_ = unix.UtimesNanoAt(int(r.dir.Fd()), logName, nil, 0) // without it, undo skips the files that are newer
+	}
 }
 
 // check stops the recording after an error. The mode of the log then says that it is incomplete, which needs
@@ -275,7 +315,7 @@ func (r *Recorder) check(err error) {
 	if err == nil || r.stopped {
 		return
 	}
-	r.stop()
+	r.stopped = true
 	if r.log != nil {
 		_ = r.log.Chmod(incompleteMode)
 	}
@@ -327,7 +367,12 @@ func (r *Recorder) placeOf(path string) place {
 	return place{r.lastDir, path[slash+1:]}
 }
 
-func (r *Recorder) find(f *File) *node { return r.nodeAt(r.placeOf(f.Path), isDir(f.Stat.Mode)) }
+// find returns the node of a file that is about to be changed.
+func (r *Recorder) find(f *File) *node {
+	n := r.nodeAt(r.placeOf(f.Path), isDir(f.Stat.Mode))
+	r.compare(n, f)
+	return n
+}
 
 func (r *Recorder) nodeAt(at place, isDir bool) *node {
 	// The type differs if the host has replaced the file.

@@ -1,7 +1,6 @@
 package undo
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -16,21 +15,20 @@ import (
 	"github.com/sbxc/sbxc/internal/base/gitindex"
 )
 
-// seal records how the run left each file, so that a later change can be told from the run's. If the run
-// has just ended, the files are as it left them. Otherwise those with a later ctime are not.
+// seal records how the run left each file for which the recorder could not, such as one that was open until
+// the end. If the run has just ended, those are as it left them. Otherwise those with a later ctime are not.
 func (r *Run) seal(justEnded bool) error {
 	if !r.sealed {
 		justEnded = justEnded && !r.Incomplete
 		if r.ended == 0 {
 			r.endAfterCrash(justEnded)
 		}
-		// The run may have left files in a directory that it then closed.
-		if err := r.openDirs(unix.S_IXUSR); err != nil {
-			return cmp.Or(err, r.closeDirs())
-		}
 		var newest int64
 		for n := range r.tree.all {
-			if n.pending() && n.now.exists() {
+			if n.pending() && n.now.exists() && n.seen != nil {
+				r.dropUntouched(n)
+				newest = max(newest, n.seen.mtime)
+			} else if n.pending() && n.now.exists() {
 				newest = max(newest, r.observe(n, justEnded))
 			}
 			if n.isDir && !n.created() {
@@ -38,9 +36,6 @@ func (r *Run) seal(justEnded bool) error {
 					r.add(record{op: opShaped, id: n.id, number: int64(shape)})
 				}
 			}
-		}
-		if err := r.closeDirs(); err != nil {
-			return err
 		}
 		r.add(record{op: opSealed})
 		if err := r.flush(); err != nil {
@@ -113,6 +108,17 @@ func (r *Run) observe(n *node, trusted bool) (mtime int64) {
 	return stat.Mtim.Nano()
 }
 
+// dropUntouched records that a file which was saved is as it was before the run, if it is.
+func (r *Run) dropUntouched(n *node) {
+	if n.before == nil {
+		return
+	}
+	r.disk.trim()
+	if e, stat, err := r.disk.look(n.now); err == nil && r.untouched(n, e, stat) {
+		r.add(record{op: opUntouched, id: n.id})
+	}
+}
+
 // mayBeTheRuns judges by its ctime whether a file is as the run left it. An older file can have come to the
 // place of a new one when a directory was renamed.
 func (r *Run) mayBeTheRuns(n *node, stat *unix.Stat_t) bool {
@@ -150,9 +156,11 @@ func (r *Run) untouched(n *node, e entry, stat *unix.Stat_t) bool {
 	return stat.Mode&0o400 != 0 && maps.Equal(n.before.extended, e.extendedAttributes("/proc"))
 }
 
+const indexName = "index"
+
 // indexDigest returns a digest of what a file stages, if it is a git index.
 func indexDigest(e entry) string {
-	if e.name != "index" {
+	if e.name != indexName {
 		return ""
 	}
 	return digestOf(e)

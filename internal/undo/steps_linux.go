@@ -115,8 +115,8 @@ func (r *Run) overwrite(n *node, e entry) error {
 	return e.setAttributes(n.before)
 }
 
-// openDirs gives the user full access to those of their own directories that lack a needed permission.
-func (r *Run) openDirs(needed uint32) error {
+// openDirs gives the user full access to those of their own directories that undo may have to pass or change.
+func (r *Run) openDirs() error {
 	var open func(dir *node) error
 	open = func(dir *node) error {
 		for _, n := range dir.entries {
@@ -128,7 +128,7 @@ func (r *Run) openDirs(needed uint32) error {
 			if err != nil {
 				continue
 			}
-			if stat, err := e.stat(); err == nil && isDir(stat.Mode) && stat.Mode&needed != needed && int(stat.Uid) == unix.Geteuid() {
+			if stat, err := e.stat(); err == nil && isDir(stat.Mode) && stat.Mode&0o700 != 0o700 && int(stat.Uid) == unix.Geteuid() {
 				r.add(record{op: opOpened, id: n.id, number: int64(stat.Mode)})
 				if err := r.flush(); err != nil {
 					return err

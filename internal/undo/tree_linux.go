@@ -53,6 +53,13 @@ type node struct {
 	seen   *attributes
 	digest string
 	shape  gitShape
+	// mixed says that the file holds changes that are not the run's. mixedNames has the names that such
+	// files have had in a directory: a program that saves a file puts its content in a new one of that name.
+	mixed      bool
+	mixedNames map[string]bool
+	// inode is the file that the recorder last found here, and mergedInto the node that took this one's place.
+	inode      inode
+	mergedInto *node
 
 	// closedMode is the mode of a directory that undo has opened, and is otherwise zero.
 	closedMode      uint32
@@ -184,6 +191,10 @@ func (n *node) annotate(r *record) error {
 		n.before, n.content = nil, notKept
 	case opSeen:
 		n.seen, n.digest = r.attributes, r.text
+	case opChanging:
+		n.seen, n.digest = nil, ""
+	case opMixed:
+		n.markMixed()
 	case opShaped:
 		n.shape = gitShape(r.number)
 	case opOpened:
@@ -198,6 +209,16 @@ func (n *node) annotate(r *record) error {
 		return errDamaged
 	}
 	return nil
+}
+
+func (n *node) markMixed() {
+	if n.mixed = true; n.isDir || !n.now.exists() {
+		return
+	}
+	if n.now.dir.mixedNames == nil {
+		n.now.dir.mixedNames = map[string]bool{}
+	}
+	n.now.dir.mixedNames[n.now.name] = true
 }
 
 func (n *node) contains(other *node) bool {
@@ -243,6 +264,7 @@ func (t *tree) put(n *node, to place) *node {
 		t.remove(occupant)
 	}
 	if old := to.dir.origins[to.name]; old != nil && n.created() && !old.now.exists() && old.isDir == n.isDir {
+		old.seen, old.digest, old.inode, old.mixed, n.mergedInto = n.seen, n.digest, n.inode, old.mixed || n.mixed, old
 		t.put(old, to)
 		for name, entry := range n.entries {
 			t.put(entry, place{old, name})
@@ -254,6 +276,9 @@ func (t *tree) put(n *node, to place) *node {
 		to.dir.entries = map[string]*node{}
 	}
 	to.dir.entries[to.name] = n
+	if n.mixed || n.created() && !n.isDir && to.dir.mixedNames[to.name] {
+		n.markMixed()
+	}
 	return n
 }
 

@@ -41,7 +41,7 @@ func (r *Run) Undo(paths []string, force bool) (outcome Outcome, err error) {
 	// The log must say what became of an interrupted step before anything else is changed.
 	if err := r.flush(); err != nil {
 		return outcome, err
-	} else if err := r.openDirs(unix.S_IRWXU); err != nil {
+	} else if err := r.openDirs(); err != nil {
 		return outcome, err
 	}
 	for n := range r.tree.all {
@@ -268,5 +268,5 @@ func skipped(path string, why error) Skipped {
 	if blocked, ok := errors.AsType[blockedError](why); ok {
 		return Skipped{Path: path, Cause: blocked.by.shownPath()}
 	}
-	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged) || errors.Is(why, errNewGitDir)}
+	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged) || errors.Is(why, errMixed) || errors.Is(why, errNewGitDir)}
 }

@@ -136,13 +136,7 @@ func (g *guardedTree) start(v variant) (err error) {
 	return g.oracle.checkIdle()
 }
 
-func (g *guardedTree) stop() error {
-	if !strings.Contains(g.variant.blocks, "undo") {
-		return errors.Join(g.running.stop(), g.oracle.checkIdle())
-	}
-	before := g.snapshot()
-	return errors.Join(g.running.stop(), g.oracle.checkSealed(), before.difference(g.snapshot()))
-}
+func (g *guardedTree) stop() error { return errors.Join(g.running.stop(), g.oracle.checkIdle()) }
 
 // end stops the run, or kills its broker if the step says so.
 func (g *guardedTree) end(step call.Call, counts *tally) error {

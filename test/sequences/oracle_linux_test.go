@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -123,18 +122,8 @@ func (o *oracle) checkCalls() error {
 }
 
 // checkIdle checks that nothing at all has happened to any file, as when no call has been made.
-func (o *oracle) checkIdle() error { return o.checkNoEvents(o.events()) }
-
-// checkSealed is checkIdle for the end of a run with undo, which opens each directory that the run has
-// closed for a moment, to look at the files in it. The caller checks that the modes are back.
-func (o *oracle) checkSealed() error {
-	return o.checkNoEvents(slices.DeleteFunc(o.events(), func(e event) bool {
-		return e.mask == unix.IN_ATTRIB|unix.IN_ISDIR && (o.classify(e.path) == ordinary || o.path(e.path) == o.tree)
-	}))
-}
-
-func (o *oracle) checkNoEvents(events []event) error {
-	for _, e := range events {
+func (o *oracle) checkIdle() error {
+	for _, e := range o.events() {
 		if !e.unknown && !e.mayBeLinkCount {
 			return fmt.Errorf("%s changed without a call (inotify mask %#x)", e.path, e.mask)
 		}

@@ -10,13 +10,16 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 )
 
-// meterDisk adds the meter of quota.disk to the broker's observers, if there is such a quota. It must be
+// meterDisk adds the meter to the broker's observers, if quota.disk or undo needs it. It must be
 // the last, since it counts on no other observer failing or delaying a change that it has prepared for.
 func (s *session) meterDisk(channel *protocol.Channel, observers []broker.Observer) []broker.Observer {
-	if s.launch.Disk == 0 {
+	var writers diskquota.Listener
+	if s.undo != nil {
+		writers = s.undo.recorder
+	} else if s.launch.Disk == 0 {
 		return observers
 	}
-	s.disk = diskquota.New(s.launch.Disk, watchdog.Proc(s.root.Proc), func(message string) {
+	s.disk = diskquota.New(s.launch.Disk, watchdog.Proc(s.root.Proc), writers, func(message string) {
 		_ = protocol.Send(channel, &protocol.Report{Warning: message})
 	})
 	return append(observers, s.disk)

@@ -26,7 +26,7 @@ type session struct {
 	broker *broker.Broker
 	// approvals is nil unless the broker enforces an approve entry.
 	approvals *approve.Gate
-	// disk is nil unless the broker enforces quota.disk.
+	// disk is nil unless the broker enforces quota.disk or records the changes.
 	disk *diskquota.Meter
 	// undo is nil unless the broker records the changes, in the directories undoStore and undoRoot.
 	undo                *undoObserver

@@ -70,7 +70,20 @@ func (o *undoObserver) Before(c *broker.Change) error {
 	return nil
 }
 
-func (o *undoObserver) After(_ *broker.Change, err error) { o.recorder.Done(err == nil) }
+func (o *undoObserver) After(c *broker.Change, err error) {
+	o.recorder.Done(err == nil)
+	opens := err == nil && c.Opened >= 0
+	switch {
+	case c.Kind == broker.Allocate, c.Kind == broker.Remove:
+	case c.Region().Backing != policy.BackedByHost, c.Kind == broker.CreateUnnamed:
+		o.recorder.Opening("")
+	case opens:
+		o.recorder.Opening(c.Path)
+	// A call that failed may still have given the name a copy of its own.
+	case c.Kind == broker.Write, c.Kind == broker.Alter, err == nil && c.NewType != unix.S_IFDIR:
+		o.recorder.Left(undoFile(c.Entry), undoFile(c.From))
+	}
+}
 
 // finish must be called after the broker's last change.
 func (o *undoObserver) finish() {

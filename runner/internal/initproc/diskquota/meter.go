@@ -3,6 +3,8 @@
 // The write broker sees each entry that is created or removed, but no write(2). So a meter keeps a
 // read-only descriptor of each file that was opened for writing, and samples its size until the last
 // writer is gone. Its work depends on the number of those files, and not on the size of the tree.
+//
+// Undo needs to know when the last writer is gone too, so a meter can run without a limit.
 package diskquota
 
 import (
@@ -28,8 +30,10 @@ const (
 
 // Meter adds up what a run has added to the disk, less what it has freed. It is a [broker.Observer].
 type Meter struct {
-	limit int64
-	proc  watchdog.Proc
+	// limit is zero if the meter only serves its listener, which is otherwise optional.
+	limit    int64
+	listener Listener
+	proc     watchdog.Proc
 	// maxOpen bounds the descriptors that the meter holds.
 	maxOpen int
 	// wake tells the sampler that there is something to sample.
@@ -55,6 +59,15 @@ type Meter struct {
 	deleted     deletedFiles
 }
 
+// Listener is told of the files that have writers.
+type Listener interface {
+	// Opened is called for a change that opens a file for writing, after the other observers. The meter
+	// keeps fd open until it has called Closed.
+	Opened(stat *unix.Stat_t, fd int)
+	// Closed is called with the file's last state, when it has no writer left.
+	Closed(stat *unix.Stat_t, fd int)
+}
+
 type inode struct{ device, number uint64 }
 
 func inodeOf(stat *unix.Stat_t) inode { return inode{stat.Dev, stat.Ino} }
@@ -70,11 +83,11 @@ type openFile struct {
 }
 
 // New returns a meter with a limit in bytes.
-func New(limit int64, proc watchdog.Proc, warn func(string)) *Meter {
+func New(limit int64, proc watchdog.Proc, listener Listener, warn func(string)) *Meter {
 	descriptors := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors)
 	return &Meter{
-		limit: limit, proc: proc, maxOpen: max(int(min(descriptors.Cur, 1<<20))-spareDescriptors, 16),
+		limit: limit, listener: listener, proc: proc, maxOpen: max(int(min(descriptors.Cur, 1<<20))-spareDescriptors, 16),
 		wake: make(chan struct{}, 1), finished: make(chan struct{}),
 		open: map[inode]*openFile{}, dirs: map[inode]int64{}, fileSystems: map[uint64]fileSystem{},
 		deleted: deletedFiles{events: -1, sizes: map[int32]int64{}, warn: warn},
@@ -90,7 +103,7 @@ func (m *Meter) Watch() error {
 	// inotify takes only paths. With /proc as the working directory, self/fd/N names a descriptor.
 	runtime.LockOSThread()
 	if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Fchdir(int(m.proc))); err != nil {
-		return fmt.Errorf("cannot enforce quota.disk: %w", err)
+		return fmt.Errorf("cannot sample the files that are open for writing: %w", err)
 	}
 	for busy, finished := false, false; !finished; {
 		if !busy {
@@ -129,7 +142,9 @@ func (m *Meter) takeSample() (busy bool, err error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.fault != nil {
+	if m.limit == 0 {
+		return len(m.open) > 0, nil
+	} else if m.fault != nil {
 		return false, fmt.Errorf("cannot enforce quota.disk: opening a file to sample it: %w", m.fault)
 	} else if m.refused || !m.hasRoomFor(0) {
 		return false, ErrExceeded
@@ -170,7 +185,10 @@ func (m *Meter) sample(file *openFile, scan *writerScan) {
 	if !closed {
 		return
 	}
-	if err == nil && stat.Nlink == 0 {
+	if err == nil && m.listener != nil {
+		m.listener.Closed(&stat, file.fd)
+	}
+	if err == nil && stat.Nlink == 0 && m.limit > 0 {
 		m.used -= m.deleted.addOpen(file.fd, file.size)
 	}
 	unix.Close(file.fd)

@@ -28,7 +28,7 @@ func (m *Meter) Before(c *broker.Change) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch opens := c.Kind == broker.Write || c.Kind == broker.CreateUnnamed || c.NewType == unix.S_IFREG; {
-	case c.Kind == broker.Allocate:
+	case c.Kind == broker.Allocate && m.limit > 0:
 		// The range may include what the file has already.
 		if growth := c.Length - m.fileSystemOf(&c.Stat, c.Opened).sizeOf(&c.Stat); !m.hasRoomFor(growth) {
 			m.refused = true
@@ -36,7 +36,7 @@ func (m *Meter) Before(c *broker.Change) error {
 			return unix.EDQUOT
 		}
 	case opens && len(m.open) >= m.maxOpen:
-		if m.sampleAll(); len(m.open) >= m.maxOpen {
+		if m.sampleAll(); len(m.open) >= m.maxOpen && m.limit > 0 {
 			return unix.ENFILE
 		}
 	case deletes(c):
@@ -46,7 +46,7 @@ func (m *Meter) Before(c *broker.Change) error {
 		m.changing = inodeOf(&c.Stat)
 	}
 	// The sampler may have counted some writes, and let go of the file, since the broker looked at it.
-	if (c.Kind == broker.Write || c.Kind == broker.Alter) && m.open[m.changing] == nil {
+	if m.limit > 0 && (c.Kind == broker.Write || c.Kind == broker.Alter) && m.open[m.changing] == nil {
 		m.sizeBefore = m.currentSize(c.Entry)
 	}
 	return nil
@@ -65,6 +65,9 @@ func (m *Meter) prepareDeletion(entry *broker.Entry) {
 		if m.sample(file, &writerScan{proc: m.proc}); m.open[id] != nil {
 			return
 		}
+	}
+	if m.limit == 0 {
+		return
 	}
 	size := m.currentSize(entry)
 	if entry.Type() != unix.S_IFREG {
@@ -87,14 +90,14 @@ func (m *Meter) After(c *broker.Change, err error) {
 		m.count(c)
 	}
 	m.changing, m.unwatched = inode{}, 0
-	if len(m.open) > 0 || m.used > m.limit {
+	if len(m.open) > 0 || m.limit > 0 && m.used > m.limit {
 		m.wakeSampler()
 	}
 }
 
 func (m *Meter) count(c *broker.Change) {
 	switch {
-	case c.Kind == broker.Allocate:
+	case c.Kind == broker.Allocate, m.limit == 0 && c.Opened < 0:
 	case c.Kind == broker.Write, c.Kind == broker.Alter:
 		m.countChanged(c)
 	// A new file counts as more than its entry takes, so its directory is not looked at.
@@ -132,7 +135,9 @@ func (m *Meter) countChanged(c *broker.Change) {
 	}
 	id, before := inodeOf(&stat), m.sizeBefore
 	if file := m.open[id]; file != nil {
-		file.opened = time.Now()
+		if file.opened = time.Now(); c.Opened >= 0 && m.listener != nil {
+			m.listener.Opened(&stat, file.fd)
+		}
 		return
 	}
 	// The broker has given the name a copy of a file that has other names.
@@ -164,6 +169,9 @@ func (m *Meter) countDirectory(fd int) {
 
 // track starts to sample the file that a change has opened. before is what it counted as until now.
 func (m *Meter) track(c *broker.Change, stat *unix.Stat_t, before int64) {
+	if m.limit == 0 && len(m.open) >= m.maxOpen {
+		return
+	}
 	// A descriptor for writing would keep the file from being executed, and one with O_PATH takes no lease.
 	flags := unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
 	if c.Review != nil {
@@ -185,5 +193,7 @@ func (m *Meter) track(c *broker.Change, stat *unix.Stat_t, before int64) {
 		m.wakeSampler()
 		return
 	}
-	m.open[file.inode] = file
+	if m.open[file.inode] = file; m.listener != nil {
+		m.listener.Opened(stat, file.fd)
+	}
 }
