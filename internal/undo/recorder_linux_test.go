@@ -29,6 +29,10 @@ func BenchmarkRecordingANewFile(b *testing.B) {
 		}
 		r.Create(paths[i%len(paths)], false, nil)
 		r.Done(true)
+		stat := unix.Stat_t{Ino: uint64(i), Mode: unix.S_IFREG, Nlink: 1}
+		r.Opening(paths[i%len(paths)])
+		r.Opened(&stat, -1)
+		r.Closed(&stat, -1)
 	}
 	r.Close()
 }

@@ -2,6 +2,8 @@ package undo
 
 import (
 	"errors"
+	"io"
+	"math"
 	"os"
 	"slices"
 
@@ -54,14 +56,20 @@ func (r *Recorder) Closed(stat *unix.Stat_t, fd int) {
 		return
 	}
 	if slices.ContainsFunc(r.namesOf(v.inode), func(n *node) bool { return n.now.name == indexName }) {
-		if fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
-			file := os.NewFile(uintptr(fd), indexName)
-			v.digest = gitindex.Digest(file)
-			file.Close()
-		}
+		v.digest = digestOfOpen(fd)
 	}
 	// A record now would confirm the change that is under way.
 	r.closed = append(r.closed, v)
+}
+
+func digestOfOpen(fd int) string {
+	fd, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	file := os.NewFile(uintptr(fd), indexName)
+	defer file.Close()
+	return gitindex.Digest(io.NewSectionReader(file, 0, math.MaxInt64))
 }
 
 func (r *Recorder) logClosed() {
@@ -78,7 +86,10 @@ func (r *Recorder) logClosed() {
 func (r *Recorder) logVersion(v version) {
 	names := r.namesOf(v.inode)
 	for _, n := range names {
-		r.add(record{op: opSeen, id: n.id, attributes: v.attributes, text: v.digest})
+		// Each new link to a file would otherwise log all the others again.
+		if a, b := n.seen, v.attributes; a == nil || a.mode != b.mode || a.size != b.size || a.mtime != b.mtime || v.digest != "" {
+			r.add(record{op: opSeen, id: n.id, attributes: b, text: v.digest})
+		}
 	}
 	if len(names) < 2 {
 		delete(r.shared, v.inode)
@@ -126,9 +137,7 @@ func (r *Recorder) compare(n *node, f *File) {
 
 func (r *Recorder) differs(n *node, f *File) bool {
 	if n.seen == nil {
-		// The name may lead to another file than the one being written. The broker's own copies match that one.
-		var open unix.Stat_t
-		return r.isWriting(n.inode) && n.inode != inodeOf(f.Stat) && unix.Fstat(r.shared[n.inode].fd, &open) == nil && !attributesOf(&open).matches(f.Stat)
+		return r.isWriting(n.inode) && n.inode != inodeOf(f.Stat) && !resembles(r.shared[n.inode].fd, f)
 	} else if n.seen.matches(f.Stat) {
 		return false
 	}
@@ -138,6 +147,17 @@ func (r *Recorder) differs(n *node, f *File) bool {
 		return false
 	}
 	return n.digest == "" || n.digest != indexDigest(e)
+}
+
+// resembles reports whether a file that has replaced an open one is a copy of it, as the broker makes, or an
+// index that git has only refreshed.
+func resembles(fd int, f *File) bool {
+	var open unix.Stat_t
+	if unix.Fstat(fd, &open) == nil && attributesOf(&open).matches(f.Stat) {
+		return true
+	}
+	digest := indexDigest(entry{f.Dir, f.Name})
+	return digest != "" && digest == digestOfOpen(fd)
 }
 
 // forgetVersion is called before a file itself is changed, so that a crash leaves no version that is outdated.
@@ -154,8 +174,14 @@ func (r *Recorder) forgetVersion(n *node) {
 func (r *Recorder) Opening(path string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.opening = nil; path != "" && !r.stopped {
-		r.opening = r.lookUp(path)
+	if r.opening = nil; path == "" || r.stopped {
+		return
+	}
+	// An earlier writer may have closed the file while the change was under way.
+	r.logClosed()
+	if r.opening = r.lookUp(path); r.opening != nil && r.opening.seen != nil {
+		r.forgetVersion(r.opening)
+		r.flush()
 	}
 }
 

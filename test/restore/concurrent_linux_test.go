@@ -113,3 +113,18 @@ func TestOtherUseOfGitDuringARunIsNoObstacle(t *testing.T) {
 		wantOutput(b, "ls; git log --format=%s; git show kept:a; git fsck --no-dangling", "a\nb\nfirst\na\nrun\n")
 	})
 }
+
+// Samples fall between and within these changes, none of which may be taken for the host's.
+func TestARunThatKeepsReopeningItsFilesIsUndone(t *testing.T) {
+	const script = `ln a a2; i=0
+while [ $((i += 1)) -le 3000 ]; do
+	echo $i >> a; echo $i >> a2; echo $i >> b; echo $i > c
+	if [ $((i % 50)) = 0 ]; then chmod 6$((i % 7))0 a; sed -i 1d b; mv c d; ln a link$i; fi
+done`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		before := b.Host("echo old | tee a b > c; " + describe)
+		b.Shell(editing, script).Exits(0)
+		b.Sbxc("undo").Exits(0)
+		wantOutput(b, describe, before)
+	})
+}
