@@ -228,3 +228,28 @@ func TestAPinnedDirectoryThatIsAlsoAGrantCannotBeRemoved(t *testing.T) {
 		b.Shell(fmt.Sprintf(paths, "./hook"), "rmdir conf").Exits(0)
 	})
 }
+
+// Each thread's call is answered by the tree as it was at one moment, so none sees the read-only mount.
+func TestBrokerAnswersRacingThreads(t *testing.T) {
+	const script = `
+import errno, os, threading
+os.symlink("d", "link")
+def create(name): os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+def write(name): os.close(os.open(name, os.O_WRONLY))
+seen = set()
+def repeat(*calls):
+    for _ in range(1000):
+        for call, *args in calls:
+            try: call(*args)
+            except OSError as e: seen.add(errno.errorcode[e.errno])
+threads = [threading.Thread(target=repeat, args=calls) for calls in (
+    [(os.mkdir, "d"), (os.rmdir, "d"), (create, "lock"), (os.unlink, "lock")],
+    [(os.mkdir, "d/e"), (os.rmdir, "link/e"), (create, "lock"), (write, "lock")],
+    [(os.chmod, "lock", 0o600), (os.link, "lock", "d/l"), (os.unlink, "d/l"), (os.unlink, "lock")])]
+for thread in threads: thread.start()
+for thread in threads: thread.join()
+print("ENOENT" in seen, sorted(seen - {"ENOENT", "EEXIST", "ENOTEMPTY"}))`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Run(checkout, "python3", "-c", script).Exits(0).Prints("True []\n")
+	})
+}

@@ -23,6 +23,8 @@ type call struct {
 	// files are closed when the call has been handled.
 	files []int
 	reply reply
+	// unresolved says that a path led nowhere, and missing that the first such path lacks a directory in a brokered grant.
+	unresolved, missing bool
 	// refused is set if the rules forbid the change.
 	refused *protocol.Refused
 	// waitsFor is set if the call is parked.

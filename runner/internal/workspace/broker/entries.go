@@ -15,8 +15,11 @@ import (
 
 // addEntry decides on an entry that a call would create, and has add make it.
 func addEntry(c *call, n *name, change Change, add func() error) reply {
-	if n == nil || n.Exists || !c.broker.brokers(n.parent) {
+	switch {
+	case n == nil || !c.broker.brokers(n.parent), n.Exists && change.NewType == unix.S_IFSOCK:
 		return passOn
+	case n.Exists:
+		return result(unix.EEXIST)
 	}
 	if refused := n.CheckCreate(change.NewType); refused != nil {
 		return c.refuse(refused)
@@ -47,7 +50,7 @@ func mknod(c *call, ref reference, mode uint32) reply {
 
 func symlink(c *call, targetAddress uint64, ref reference) reply {
 	target, ok := c.text(targetAddress)
-	if !ok {
+	if !ok || target == "" {
 		return passOn
 	}
 	n := lookupEntry(c, ref)
@@ -58,22 +61,20 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 	if flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return passOn
 	}
-	to := lookupEntry(c, toRef)
-	if to == nil || !c.broker.brokers(to.parent) {
-		return passOn
-	}
 	if fromRef.flags = flags & unix.AT_EMPTY_PATH; flags&unix.AT_SYMLINK_FOLLOW == 0 {
 		fromRef.flags |= unix.AT_SYMLINK_NOFOLLOW
 	}
-	from := lookupFile(c, fromRef)
-	if from == nil {
+	from, to := lookupFile(c, fromRef), lookupEntry(c, toRef)
+	if to == nil || !c.broker.brokers(to.parent) {
+		return passOn
+	} else if from == nil {
 		var file int
 		if file, from = openInTwin(c, fromRef); from == nil {
 			return linkUnnamed(c, file, to)
 		}
 	}
 	if from.Dir >= 0 && !from.Exists {
-		return passOn
+		return result(unix.ENOENT)
 	} else if to.Exists && from.Dir >= 0 {
 		return result(unix.EEXIST)
 	} else if !c.broker.brokers(from.Region()) {

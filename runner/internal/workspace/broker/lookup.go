@@ -25,9 +25,9 @@ type name struct {
 	file int
 }
 
-// lookupEntry finds the entry that a call creates, removes or renames. It returns nil whenever the kernel
-// can give the answer itself, which it does for a path that leads nowhere.
-func lookupEntry(c *call, ref reference) *name {
+// lookupEntry finds the entry that a call creates, removes or renames. It returns nil for a path that leads nowhere.
+func lookupEntry(c *call, ref reference) (n *name) {
+	defer func() { c.unresolved = c.unresolved || n == nil }()
 	text, ok := c.text(ref.address)
 	if !ok {
 		return nil
@@ -48,7 +48,8 @@ func lookupEntryText(c *call, dir int, text string) *name {
 }
 
 // lookupFile finds the file that a call opens or changes.
-func lookupFile(c *call, ref reference) *name {
+func lookupFile(c *call, ref reference) (n *name) {
+	defer func() { c.unresolved = c.unresolved || n == nil }()
 	if ref.flags&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return nil
 	}
@@ -74,7 +75,7 @@ func lookupFile(c *call, ref reference) *name {
 		return nil
 	}
 	mustBeDir := strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.") || text == "."
-	n := lookupPath(c, ref.dir, text, mustBeDir || ref.flags&unix.AT_SYMLINK_NOFOLLOW == 0)
+	n = lookupPath(c, ref.dir, text, mustBeDir || ref.flags&unix.AT_SYMLINK_NOFOLLOW == 0)
 	if n != nil && mustBeDir && n.Dir >= 0 && (!n.Exists || n.Type() != unix.S_IFDIR) {
 		return nil
 	}
@@ -106,6 +107,7 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 		if err == nil && (!follow || !n.Exists || n.Type() != unix.S_IFLNK) {
 			return n
 		} else if err != nil && !errors.Is(err, unix.ELOOP) {
+			c.noteFailure(path.Dir(path.Join(start, text)), err)
 			return nil
 		}
 	}
@@ -115,6 +117,15 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 	}
 	n, _ := openName(c, abs)
 	return n
+}
+
+// noteFailure is told why a directory on a call's path could not be reached.
+func (c *call) noteFailure(dir string, err error) {
+	// The path of a descriptor from O_TMPFILE never existed.
+	if !c.unresolved && errors.Is(err, unix.ENOENT) && !strings.Contains(dir, " (deleted)") {
+		at := c.broker.Rules.At(dir)
+		c.missing = c.broker.brokers(at.Region()) && !at.Denied()
+	}
 }
 
 func openName(c *call, abs string) (*name, error) { return openNameFrom(c, path.Dir(abs), abs) }

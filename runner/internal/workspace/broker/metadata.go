@@ -13,8 +13,10 @@ const maxAttributeSize = 64 << 10
 
 // changeFile decides on a change to a file, and applies it to a path that leads to exactly that file.
 func changeFile(c *call, change Change, n *name, apply func(path string) error) reply {
-	if n == nil || n.Dir >= 0 && !n.Exists || !c.broker.brokers(n.Region()) {
+	if n == nil || !c.broker.brokers(n.Region()) {
 		return passOn
+	} else if n.Dir >= 0 && !n.Exists {
+		return result(unix.ENOENT)
 	}
 	if refused := n.CheckModify(n.Type()); refused != nil {
 		return c.refuse(refused)

@@ -8,7 +8,8 @@ import (
 
 func open(c *call, ref reference, flags int, mode uint32) reply {
 	const exclusive = unix.O_CREAT | unix.O_EXCL
-	if flags&unix.O_PATH != 0 {
+	// The kernel refuses the second kind before it looks at the path.
+	if flags&unix.O_PATH != 0 || flags&(unix.O_CREAT|unix.O_DIRECTORY) == unix.O_CREAT|unix.O_DIRECTORY {
 		return passOn
 	}
 	if flags&unix.O_NOFOLLOW != 0 || flags&exclusive == exclusive {
@@ -22,7 +23,7 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 		return c.refuse(n.CheckCreate(unix.S_IFREG))
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
 		return openUnnamed(c, n, flags, mode)
-	case !n.Exists && flags&unix.O_CREAT != 0 && flags&unix.O_DIRECTORY == 0:
+	case !n.Exists && flags&unix.O_CREAT != 0:
 		r := create(c, n, flags, mode)
 		// Someone else has created the file just now, so the call means that one.
 		if r.errno == unix.EEXIST && flags&unix.O_EXCL == 0 && !c.retried {
@@ -30,8 +31,12 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 			return open(c, ref, flags, mode)
 		}
 		return r
+	case !n.Exists:
+		return result(unix.ENOENT)
+	case flags&exclusive == exclusive && n.Type() != unix.S_IFDIR:
+		return result(unix.EEXIST)
 	// The mount lets a device or a FIFO be opened, so an open that blocks never reaches the broker.
-	case !n.Exists, n.Type() != unix.S_IFREG, flags&exclusive == exclusive, flags&unix.O_DIRECTORY != 0, flags&writeFlags == unix.O_CREAT:
+	case n.Type() != unix.S_IFREG, flags&unix.O_DIRECTORY != 0, flags&writeFlags == unix.O_CREAT:
 		return passOn
 	}
 	if refused := n.CheckModify(unix.S_IFREG); refused != nil {
@@ -127,8 +132,10 @@ func openForChange(c *call, n *name, permitted func(file int) error) (file int, 
 func access(c *call, ref reference, mode uint32) reply {
 	n := lookupFile(c, ref)
 	switch {
-	case n == nil || !n.Exists || !c.broker.brokers(n.Region()):
+	case n == nil || n.Dir < 0 || !c.broker.brokers(n.Region()):
 		return passOn
+	case !n.Exists:
+		return result(unix.ENOENT)
 	case n.CheckModify(n.Type()) != nil:
 		return result(unix.EACCES)
 	}

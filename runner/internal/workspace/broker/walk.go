@@ -15,6 +15,10 @@ import (
 
 // walk resolves a path one name at a time, in the tree that the workload sees, masks included.
 func walk(c *call, root, at, text string, follow bool) (string, bool) {
+	// The descriptor that the path starts at may be open on a link.
+	if !isDirectory(at) {
+		return "", false
+	}
 	names, mustBeDir := strings.Split(text, "/"), false
 	for links := 0; len(names) > 0; {
 		step := names[0]
@@ -46,6 +50,9 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 		case last && errors.Is(err, unix.ENOENT):
 			return next, true
 		case err != nil:
+			if hasName(names) {
+				c.noteFailure(at, err)
+			}
 			return "", false
 		case step == "." || step == ".." && at == root:
 		case stat.Mode&unix.S_IFMT != unix.S_IFLNK:
@@ -62,12 +69,21 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 			}
 			// A final slash asks for a directory, but unlike "/." not for the right to search it. The empty
 			// name that it leaves in names keeps the one before it from counting as the last.
-			mustBeDir = mustBeDir || strings.HasSuffix(target, "/") && !slices.ContainsFunc(names, func(name string) bool { return name != "" })
+			mustBeDir = mustBeDir || strings.HasSuffix(target, "/") && !hasName(names)
 			names = append(strings.Split(target, "/"), names...)
 		}
 	}
-	if stat := (unix.Stat_t{}); mustBeDir && (unix.Lstat(at, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR) {
+	if mustBeDir && !isDirectory(at) {
 		return "", false
 	}
 	return at, true
+}
+
+func hasName(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name != "" })
+}
+
+func isDirectory(abs string) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(abs, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }
