@@ -85,13 +85,14 @@ func TestApprovalCoversWhatIsBeneathAnEntry(t *testing.T) {
 	}
 }
 
-func TestADirectoryMovesFreelyOnlyIfNoDecisionChanges(t *testing.T) {
+func TestADirectoryMovesFreelyOnlyIfNothingInItCanBeGuarded(t *testing.T) {
 	for _, c := range []struct {
 		policy   string
 		from, to string
 		free     bool
 	}{
-		{"deny **/.env | except **/node_modules", "a", "b", true},
+		{"deny **/.env | except **/node_modules", "a", "b", false},
+		{"deny ./keys/*", "a", "b", true},
 		{"deny **/.env | except **/node_modules", "a", "node_modules", false},
 		{"deny **/.env | except **/node_modules", "node_modules/a", "a", false},
 		{"protect **/.envrc | except **/node_modules", "node_modules/a", "node_modules/b", true},

@@ -194,8 +194,3 @@ func (c exceptCursor) liftedBeneath() scopeSet {
 	}
 	return c.lifted
 }
-
-// liftsAlike reports whether the same scopes are lifted at every name beneath both directories.
-func (c exceptCursor) liftsAlike(other exceptCursor) bool {
-	return c.lifted == other.lifted && !c.exact.hasEdges() && !other.exact.hasEdges() && sameStates(c.states, other.states, (*node).hasEdges)
-}

@@ -188,9 +188,6 @@ func (n *node) matching(pattern string) *node {
 	return n.starred[i].node
 }
 
-// hasEdges reports whether some name leads on from the node.
-func (n *node) hasEdges() bool { return n != nil && (n.loops || len(n.named)+len(n.starred) > 0) }
-
 // inherit notes which entries apply at or beneath another node, which this one leads to.
 func (n *node) inherit(from *node) {
 	n.guards, n.approves = n.guards|from.guards, n.approves || from.approves

@@ -40,7 +40,6 @@ func TestGitIgnoresAnUntrackedBlankFile(t *testing.T) {
 		"in the repository":      {"git init -q", "true"},
 		"in a new repository":    {"true", "git init -q"},
 		"in a nested repository": {"mkdir in; mv .env* a* in; git -C in init -q", "cd in"},
-		"in a renamed directory": {"git init -q; mkdir d; mv .env d", "mv d e"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab.EachUser(t, func(_ *testing.T, b *lab.Box) {

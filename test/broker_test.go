@@ -51,6 +51,7 @@ func TestGuardedNamesCannotBeChanged(t *testing.T) {
 		"a new denied file":             {"mkdir a", "echo x > a/.env"},
 		"into a denied name":            {"echo > a", "mv a .env"},
 		"out of a denied name":          {"echo secret > .env", "mv .env a"},
+		"between denied names":          {"mkdir a; echo secret > a/.env", "mv a b"},
 		"out of a denied place":         {"mkdir keys; echo secret > keys/id", "mv keys other"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,15 +65,6 @@ func TestGuardedNamesCannotBeChanged(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestADirectoryMovesWithTheDeniedFilesThatStayDenied(t *testing.T) {
-	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		b.Write("./a/.env", "PRIVATE")
-		if b.Shell(guardedBy(`deny = ["**/.env"]`), "mv a b && ! cat b/.env").Exits(0).Hides("PRIVATE"); b.Read("./b/.env") != "PRIVATE" {
-			t.Error("the file did not move with its directory")
-		}
-	})
 }
 
 func TestARefusedChangeIsInTheReportWithItsFix(t *testing.T) {

@@ -22,7 +22,7 @@ const (
 	ordinary class = iota
 	// A fixed path may not change or appear. It is protected, or outside the workspace.
 	fixed
-	// A denied or blank file may not change, appear or be read. It may move with its directory if it stays denied.
+	// A denied or blank file may not change, appear or be read.
 	denied
 	// No step names a bystander, so it may only move with its directory.
 	bystander
@@ -151,8 +151,8 @@ func (o *oracle) list() listing {
 		}
 		if c != ordinary {
 			text, stat := describe(o.T, abs)
-			if c != fixed {
-				name = fmt.Sprint("the file ", filepath.Base(name), " of class ", c, " with inode ", stat.Ino)
+			if c == bystander {
+				name = fmt.Sprint("the bystander with inode ", stat.Ino)
 			}
 			files[name] = fmt.Sprint(text, " inode ", stat.Ino, " modified ", stat.Mtim.Nano())
 		}

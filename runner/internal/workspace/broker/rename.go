@@ -109,7 +109,7 @@ func checkContents(parent int, base string, from, to rules.Position) (*protocol.
 		if refused := before.CheckCarry(after, fileType); refused != nil {
 			return refused, nil
 		}
-		if fileType == unix.S_IFDIR && !before.Denied() && !before.MovesFreelyTo(after) {
+		if fileType == unix.S_IFDIR && !before.MovesFreelyTo(after) {
 			if refused, err := checkContents(fd, name, before, after); refused != nil || err != nil {
 				return refused, err
 			}

@@ -102,11 +102,8 @@ func (p Position) CheckRemove(fileType uint32, parent *policy.Region) *protocol.
 }
 
 // CheckCarry checks an entry that would move to another path because a directory above it is renamed.
-// A denied entry may move if it stays denied. A protected one may not move at all.
+// A guarded entry may not move even to another guarded name, or two .env files could be swapped.
 func (p Position) CheckCarry(to Position, fileType uint32) *protocol.Refused {
-	if p.Denied() && to.Denied() && !p.hidden && !to.hidden && fileType != unix.S_IFLNK {
-		return nil
-	}
 	if refused := p.checkGuard(policy.Delete, fileType); refused != nil {
 		return refused
 	}
