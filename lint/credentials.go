@@ -20,16 +20,37 @@ func credentialRows() []sensitivePath {
 	return rows
 }
 
-// publicDotenv returns the .env.* files of the workspace that except entries name one by one. Projects
-// commit such files with defaults in them, and the entry is the author's word that this is one.
+// anyDirectory starts an entry that matches the rest of its path in any directory of the workspace.
+const anyDirectory = "./**/"
+
+// publicDotenv returns the except entries that name .env.* files of the workspace one by one, in one place or
+// beneath any directory. Projects commit such files with defaults in them, and the entry is the author's word
+// that this is one.
 func publicDotenv(excepts []policy.Guard) map[policy.Path]bool {
-	files := map[policy.Path]bool{}
+	entries := map[policy.Path]bool{}
 	for _, except := range excepts {
-		if p := except.Path; p.InWorkspace() && !p.IsGlob() && strings.HasPrefix(path.Base(string(p)), ".env.") {
-			files[p] = true
+		if p := atTop(except.Path); p.InWorkspace() && !p.IsGlob() && strings.HasPrefix(path.Base(string(p)), ".env.") {
+			entries[except.Path] = true
 		}
 	}
-	return files
+	return entries
+}
+
+// atTop returns an entry without a leading [anyDirectory].
+func atTop(entry policy.Path) policy.Path {
+	if rest, ok := strings.CutPrefix(string(entry), anyDirectory); ok {
+		return policy.Path("./" + rest)
+	}
+	return entry
+}
+
+// isPublicDotenv reports whether one of the entries of [publicDotenv] matches a file.
+func (a *analysis) isPublicDotenv(file policy.Path) bool {
+	found := a.publicDotenv[file]
+	for rest, ok := strings.CutPrefix(string(file), "./"); ok && !found; _, rest, ok = strings.Cut(rest, "/") {
+		found = a.publicDotenv[policy.Path(anyDirectory+rest)]
+	}
+	return found
 }
 
 // credentialVariables are the environment variables in which well-known tools expect a credential.

@@ -60,10 +60,10 @@ func (r *radiusBuilder) secrets() {
 	if descriptions := stores.descriptions(); descriptions != nil {
 		r.can(Secrets, "read "+joinAnd(descriptions, 3), stores.exposures[0].witness)
 	}
-	public := slices.DeleteFunc(slices.Sorted(maps.Keys(r.publicDotenv)), func(p policy.Path) bool { return !r.hasRight(r.layout.Resolve(p), policy.MayRead) })
+	public := slices.DeleteFunc(slices.Sorted(maps.Keys(r.publicDotenv)), func(p policy.Path) bool { return !r.hasRight(r.layout.Resolve(atTop(p)), policy.MayRead) })
 	if len(public) > 0 {
 		names := distinct(public, func(p policy.Path) string { return string(p) })
-		r.can(Secrets, "read "+joinAnd(names, 3)+", which paths.except names", policy.Access{Verb: policy.Read, Path: public[0]})
+		r.can(Secrets, "read "+joinAnd(names, 3)+", which paths.except names", policy.Access{Verb: policy.Read, Path: atTop(public[0])})
 	}
 	r.proxiedSecrets()
 	everything := r.environment()

@@ -21,6 +21,8 @@ func TestSecretRead(t *testing.T) {
 	r.fires("read ./.env", withSecrets+paths(`read = ["./"]; except = ["./.env"]`))
 	r.fires("read ./.env.local", withSecrets+paths(`read = ["./"]; except = ["**/.env.*"]`))
 	r.quiet(withSecrets + paths(`read = ["./"]; except = ["./.env.test", "**/node_modules"]`))
+	r.quiet(withSecrets + paths(`read = ["./"]; except = ["./**/.env.test", "./**/api/.env.ci"]`))
+	r.fires("read ./.env.local", withSecrets+paths(`read = ["./"]; except = ["./**/.env.test", "./**/.env.l*"]`))
 	r.quiet(paths(`read = ["~/.ssh"]; deny = ["~/.ssh/*"]`))
 	r.quiet(withSecrets + paths(`read = ["~/", "./"]`))
 	r.quiet(paths(`read = ["~/.ssh/known_hosts", "~/.ssh/config", "~/.ssh/id_rsa.pub", "./.env.example", "./docs", "~/.sshfs"]`))

@@ -47,7 +47,7 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 			access, decision := a.probe(verb, o)
 			if decision.Guarded {
 				s.guarded.add(access, o)
-			} else if decision.ReachesHost() && (table != &credentialStores || !a.publicDotenv[access.Path]) {
+			} else if decision.ReachesHost() && (table != &credentialStores || !a.isPublicDotenv(access.Path)) {
 				c := a.grantOf(access, decision)
 				if _, known := index[c]; !known {
 					index[c] = len(s.exposures)

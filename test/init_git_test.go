@@ -46,3 +46,20 @@ func TestAClaimIsFalseBehindALinkThatGitsRulesDoNotFollow(t *testing.T) {
 		b.Run(gitRules+"\ntest \"hooks\" { deny = [\"write "+path+"\"] }", "true").Exits(125).Says("grants it")
 	}
 }
+
+func TestInitsPolicyLetsGitCheckOutATrackedDotenvFileAgain(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		gitWorkspace(b, `mkdir api web; echo A=1 > .env.development; echo B=2 > api/.env.test; commit; git worktree add -q old
+			for name in .env.local .env.test web/.env.test; do echo secret > $name; done`)
+		initialised(b)
+		underInit(b, "git worktree add -q wt; git clone -q . c; cat wt/.env.development c/api/.env.test .env.local .env.test web/.env.test").Prints("A=1\nB=2\n")
+	})
+}
+
+func TestInitKeepsAnUntrackedNamesakeOfATrackedFileBlank(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	gitWorkspace(b, "echo A=1 > .env.production; commit; mkdir api; echo secret > api/.env.production")
+	b.Sbxc("init").Exits(0).Says(`git tracks ./.env.production but not "./api/.env.production"`)
+	underInit(b, "cat .env.production api/.env.production").Prints("A=1\n")
+}

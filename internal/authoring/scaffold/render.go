@@ -31,10 +31,16 @@ func (p plan) render() []byte {
 	}
 	paths += `
 # These files read as empty, so a program that loads them still starts.
+# What git has committed of them can still be read from .git.
 blank = ["**/.env", "**/.env.*"]
 
-# Dependencies, and files that git tracks, hold no secrets of yours. They are not searched at launch.
-except = ` + suggest.WrappedList(p.except) + "\n"
+# These are readable: dependencies, which are not searched at launch, and files that are in git anyway.
+`
+	if p.exceptsTracked {
+		paths += "# A ./**/ entry lets git check a tracked file out in a new worktree or clone. It also exposes\n" +
+			"# an untracked file whose path ends the same way, so keep secrets under other names.\n"
+	}
+	paths += "except = " + suggest.WrappedList(p.except) + "\n"
 	var b bytes.Buffer
 	fmt.Fprintf(&b, `# What is not granted here is denied.
 #   sbxc run %[1]s -- %[2]s

@@ -87,6 +87,8 @@ type plan struct {
 	memory, processes int
 	found             []detected
 	except, notes     []string
+	// exceptsTracked says that except has an entry for every copy of a tracked file.
+	exceptsTracked bool
 }
 
 // detected is a toolchain that the project uses.
