@@ -17,6 +17,7 @@ func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 		if slices.ContainsFunc(guards, hasKind(policy.PathBlank)) {
 			r.note("A blank file can be opened, and reads as empty.")
 		}
+		r.noteGitHistory(guards)
 	}
 	if guards, witness := r.guardsInside(writable, policy.Write, policy.PathProtect, policy.PathBlank, policy.PathDeny); witness.Verb != "" {
 		r.Cannot = append(r.Cannot, Statement{Files, "create or change " + guardNames(guards) + r.exceptClause(guards), witness})
@@ -27,6 +28,17 @@ func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 	r.gitRules(writable)
 	if undo := r.policy.Undo; undo != nil && len(writable) > 0 {
 		r.note("sbxc undo can restore up to " + units.Size(undo.Size) + " of what a run overwrites and deletes, for " + units.Duration(undo.Keep) + ".")
+	}
+}
+
+// noteGitHistory keeps the denial of a file in the workspace from reading as a promise about its commits.
+func (r *radiusBuilder) noteGitHistory(guards []policy.Guard) {
+	inWorkspace := func(g policy.Guard) bool {
+		return g.Why == "" && policy.Within(r.guardExample(g, r.layout.Workspace), r.layout.Workspace)
+	}
+	objects := policy.Access{Verb: policy.Read, Path: "./.git/objects/" + exampleName}
+	if slices.ContainsFunc(guards, inWorkspace) && r.Decide(objects).ReachesHost() {
+		r.note("If a denied file was ever committed, the workload can read that version from .git.")
 	}
 }
 

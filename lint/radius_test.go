@@ -181,6 +181,20 @@ func TestChangingAGuardedPathIsAlwaysDenied(t *testing.T) {
 	}
 }
 
+func TestRadiusSaysThatGitStillHoldsADeniedFile(t *testing.T) {
+	for entries, want := range map[string]bool{
+		`read = ["./"]; blank = ["**/.env"]`:          true,
+		`read = ["./"]; deny = ["./key"]`:             true,
+		`read = ["./"]; deny = ["./key", "./.git"]`:   false,
+		`read = ["./src"]; deny = ["./src/key"]`:      false,
+		`read = ["./", "~/a"]; deny = ["~/a/secret"]`: false,
+	} {
+		if _, result := check(t, paths(entries)); strings.Contains(strings.Join(result.Notes, " "), "read that version from .git") != want {
+			t.Errorf("with %s the notes are %q", entries, result.Notes)
+		}
+	}
+}
+
 func TestRadiusOfBlankExceptApproveGitAndDisk(t *testing.T) {
 	_, result := check(t, paths(`write = ["./"]; blank = ["**/.env"]; protect = ["./a", "./b"]; except = ["**/vendor", "./a"]; approve = ["./db"]; git = ["./"]`)+
 		`quota { disk = "5GiB" }`)

@@ -51,6 +51,15 @@ func TestKnownLimitHardLinksFromBeforeTheLaunch(t *testing.T) {
 	})
 }
 
+func TestKnownLimitGitHoldsACommittedSecret(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		gitWorkspace(b, "echo A=1 > .env; commit")
+		b.Sbxc("init").Exits(0).Says("can read what was committed from .git")
+		underInit(b, "cat .env || git show HEAD:.env").Prints("A=1\n").Says("can still be read from .git")
+		b.Shell(guardedBy(`deny = ["./.env", "./.git"]`), "git show HEAD:.env").Fails()
+	})
+}
+
 func TestKnownLimitTheLoaderRunsAnUnlistedProgram(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		const listed = anyFiles + "programs = [\"sh\"]\npaths {\n execute = [\"./run\"]\n read = [\"./read\"]\n}"

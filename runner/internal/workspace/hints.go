@@ -81,7 +81,7 @@ func TrackedBlankWarning(plan *resolve.Plan, paths []string) string {
 	for _, abs := range paths[:min(len(paths), maxEntries)] {
 		entries = append(entries, templateEscaper.Replace(strconv.Quote(string(plan.Layout.Abbreviate(abs)))))
 	}
-	return fmt.Sprintf("git tracks the blank %s, and would record it as empty, so it cannot be opened; if it holds no secret, add except = [%s] to the paths block",
+	return fmt.Sprintf("git tracks the blank %s, and would record it as empty, so it cannot be opened, though its committed contents can still be read from .git; if it holds no secret, add except = [%s] to the paths block",
 		nameSome(plan, paths), strings.Join(entries, ", "))
 }
 
