@@ -45,7 +45,7 @@ func (g gitCursor) blocks(right Rights) bool {
 // dependsOnContent reports whether the write broker accepts some of the changes that blocks denies. Git
 // needs to create its settings, commondir and an empty hooks directory.
 func (g gitCursor) dependsOnContent(right Rights) bool {
-	return right == MayWrite && g.place.Kind != gitpath.Hook
+	return right == MayWrite && g.place.Kind != gitpath.Hook && g.place.Kind != gitpath.Remote
 }
 
 // inert reports whether git never acts on the path, although it lies among those that git's rules deny.

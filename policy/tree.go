@@ -257,6 +257,10 @@ func stronger(a, b *Guard) *Guard {
 	if a == nil || b.Denies() && (a.Kind == PathProtect || a.Kind == PathDeny && b.Kind == PathBlank) {
 		return b
 	}
+	// Removing the entry would not lift the implicit guard, so that one is the reason to give.
+	if b != nil && a.Kind == PathProtect && b.Kind == PathProtect && a.Why == "" && b.Why != "" {
+		return b
+	}
 	return a
 }
 

@@ -63,3 +63,16 @@ func TestInitKeepsAnUntrackedNamesakeOfATrackedFileBlank(t *testing.T) {
 	b.Sbxc("init").Exits(0).Says(`git tracks ./.env.production but not "./api/.env.production"`)
 	underInit(b, "cat .env.production api/.env.production").Prints("A=1\n")
 }
+
+func TestExplainAgreesWithARunOnWhatIsRefusedByName(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		gitWorkspace(b, "mkdir -p .git/remotes .git/branches")
+		b.Sbxc("init").Exits(0)
+		for _, name := range []string{"./sandbox.sbx", "./.git/remotes/up", "./.git/branches/up"} {
+			b.Sbxc("explain", "sandbox.sbx", "write", name).Exits(1).Shows("deny (always)")
+			underInit(b, "echo >> "+name).Fails().Says("make this change outside the sandbox")
+		}
+		b.Sbxc("explain", "sandbox.sbx", "write", "./.git/description").Exits(0)
+		underInit(b, "echo >> .git/description").Exits(0)
+	})
+}

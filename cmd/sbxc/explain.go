@@ -30,7 +30,11 @@ func explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if suggest.Explain(cmd.OutOrStdout(), loaded.Policy.Decider(policy.AssumedLayout()), access) != policy.Allow {
+		decider, err := loaded.Decider()
+		if err != nil {
+			return err
+		}
+		if suggest.Explain(cmd.OutOrStdout(), decider, access) != policy.Allow {
 			return exitFinding
 		}
 		return nil

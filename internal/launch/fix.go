@@ -18,6 +18,8 @@ func fixFor(decider *policy.Decider, access policy.Access, hasApprover bool) str
 			fix = "name a command that answers with --approver, or " + fix
 		}
 		return fix
+	} else if fix := suggest.Outside(decision, access); fix != "" {
+		return fix
 	}
 	edit, err := suggest.For(decider, access)
 	if err != nil {

@@ -55,7 +55,9 @@ func Explain(w io.Writer, decider *policy.Decider, access policy.Access) policy.
 		row("assumes", "the home directory is %s, and the workspace %s", layout.Home, layout.Workspace)
 	}
 	edit, err := For(decider, access)
-	if err != nil {
+	if fix := Outside(decision, access); fix != "" {
+		row("to allow", "%s", fix)
+	} else if err != nil {
 		row("to allow", "no edit can: %v", err)
 	}
 	label := "to allow"

@@ -49,6 +49,14 @@ func For(decider *policy.Decider, access policy.Access) (Edit, error) {
 	return Edit{}, fmt.Errorf("more than %d rules deny it", maxRounds)
 }
 
+// Outside returns the fix for a change that is refused whatever the policy says, and "" for any other decision.
+func Outside(decision policy.Decision, access policy.Access) string {
+	if decision.Cause != policy.CauseImplicitGuard || access.Verb != policy.Write && access.Verb != policy.Delete {
+		return ""
+	}
+	return "no edit can; make this change outside the sandbox"
+}
+
 // add records a step, and reports whether it is new.
 func (d *draft) add(list, entry string) bool {
 	step := Step{List: list, Entry: entry}

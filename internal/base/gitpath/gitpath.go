@@ -20,6 +20,8 @@ const (
 	DotGit
 	// Sample is G/hooks/*.sample, which git never runs.
 	Sample
+	// Remote is anything beneath G/remotes or G/branches, where git kept remotes before it had a config.
+	Remote
 	// Config is G/config.
 	Config
 	// WorktreeConfig is G/config.worktree.
@@ -42,6 +44,8 @@ const (
 	modulesDir
 	hooksDir
 	beneathHooks
+	// remotesDir is G/remotes, G/branches, or a directory beneath them.
+	remotesDir
 )
 
 // Place is the classification of one path. The zero Place is the root. Two equal places classify
@@ -75,6 +79,9 @@ func (p Place) Child(name string) Place {
 	if p.InModules() && name != "refs" && name != "logs" {
 		c.add(GitDir, gitDir|modulesDir)
 	}
+	if p.readings&remotesDir != 0 {
+		c.add(Remote, remotesDir)
+	}
 	if name == ".git" {
 		c.add(DotGit, gitDir)
 	}
@@ -105,6 +112,8 @@ func inGitDir(name string) (Kind, readings) {
 		return CommonDir, 0
 	case "hooks":
 		return Hooks, hooksDir
+	case "remotes", "branches":
+		return Other, remotesDir
 	case "worktrees":
 		return Other, worktreesDir
 	case "modules":
@@ -117,7 +126,7 @@ func inGitDir(name string) (Kind, readings) {
 func (p Place) InModules() bool { return p.readings&modulesDir != 0 }
 
 // DeniesWrite reports whether paths.git forbids modifying the path in place.
-func (p Place) DeniesWrite() bool { return p.Kind >= Config || p.Top && p.Kind == DotGit }
+func (p Place) DeniesWrite() bool { return p.Kind >= Remote || p.Top && p.Kind == DotGit }
 
 // DeniesDelete reports whether paths.git forbids deleting the path. Other repositories than the root's
 // own may be removed.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/policyguard"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -16,7 +17,7 @@ func (p *planner) resolveGuards() {
 		p.guards = append(p.guards, policy.DataGuard(policy.Path(own)))
 	}
 	for _, file := range p.request.Protect {
-		p.guards = append(p.guards, policy.Guard{Kind: policy.PathProtect, Path: policy.Path(file), Exact: true, Why: "the rule on the running policy"})
+		p.guards = append(p.guards, policyguard.For(policy.Path(file)))
 	}
 	for _, guard := range p.guards {
 		// An except entry follows no link.

@@ -96,6 +96,8 @@ func (j *Judge) locate(v view, abs string) place {
 		p.role, p.top = hooksDir, j.top[p.gitDir]
 	case gitpath.Hook:
 		p.role = hook
+	case gitpath.Remote:
+		p.role = oldRemote
 	case gitpath.Sample:
 	case gitpath.Other, gitpath.GitDir:
 		j.locateHookCopy(v, &p)
@@ -114,9 +116,6 @@ func roleInGitDir(names []string) role {
 		return options
 	case "config.lock", "config.worktree.lock", "rebase-merge/git-rebase-todo.lock", "sequencer/opts.lock":
 		return lock
-	}
-	if len(names) > 1 && (names[0] == "remotes" || names[0] == "branches") {
-		return oldRemote
 	}
 	return ordinary
 }
