@@ -2,7 +2,6 @@ package undo
 
 import (
 	"errors"
-	"io"
 	"regexp"
 	"slices"
 
@@ -212,17 +211,7 @@ func isValidHead(d *disk, n *node) bool {
 	if n.now.name != "HEAD" {
 		return true
 	}
-	e, err := d.entry(n.now)
-	if err != nil {
-		return false
-	}
-	file, err := e.open(unix.O_RDONLY)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, 255))
-	valid, _ := regexp.Match(`^(ref: refs/|[0-9a-f]{40})`, text)
+	valid, _ := regexp.MatchString(`^(ref: refs/|[0-9a-f]{40})`, readStart(d, n, 255))
 	return valid
 }
 

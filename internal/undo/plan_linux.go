@@ -42,10 +42,12 @@ type plan struct {
 	// neededBy holds the reverse of needs.
 	neededBy map[*node][]*node
 	git      gitDirs
+	// inWorkTree holds the nodes that are skipped only as a part of a working tree.
+	inWorkTree map[*node]bool
 }
 
 func newPlan(r *Run, paths []string, force bool) (*plan, error) {
-	p := &plan{run: r, force: force, chosen: map[*node]bool{}, skipped: map[*node]error{}, neededBy: map[*node][]*node{}}
+	p := &plan{run: r, force: force, chosen: map[*node]bool{}, skipped: map[*node]error{}, neededBy: map[*node][]*node{}, inWorkTree: map[*node]bool{}}
 	named := make([]bool, len(paths))
 	for n := range r.tree.all {
 		wanted := len(paths) == 0
@@ -83,6 +85,7 @@ func newPlan(r *Run, paths []string, force bool) (*plan, error) {
 		p.spread(n)
 	}
 	p.git.check(p)
+	p.keepWorkTrees()
 	p.checkGuards()
 	return p, nil
 }

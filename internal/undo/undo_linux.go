@@ -256,7 +256,7 @@ func (p *plan) listSkipped() (list []Skipped) {
 		}
 	}
 	for n := range p.run.tree.all {
-		if why := p.skipped[n]; why != nil && !whole[n] {
+		if why := p.skipped[n]; why != nil && !whole[n] && !p.inWorkTree[n] {
 			list = append(list, skipped(n.shownPath(), why))
 		}
 	}
@@ -268,5 +268,5 @@ func skipped(path string, why error) Skipped {
 	if blocked, ok := errors.AsType[blockedError](why); ok {
 		return Skipped{Path: path, Cause: blocked.by.shownPath()}
 	}
-	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged) || errors.Is(why, errMixed) || errors.Is(why, errNewGitDir)}
+	return Skipped{Path: path, Cause: path, Reason: why.Error(), Forcible: errors.Is(why, errChanged) || errors.Is(why, errMixed) || errors.Is(why, errWorkTree) || errors.Is(why, errNewGitDir)}
 }

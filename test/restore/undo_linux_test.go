@@ -129,6 +129,25 @@ func TestAGitDirectoryIsUndoneWholeOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestAWorkingTreeStaysWithItsGitDirectory(t *testing.T) {
+	for name, script := range map[string]string{"worktree": "git worktree add -q wt", "clone": "git clone -q . wt"} {
+		t.Run(name, func(t *testing.T) {
+			lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+				b.Host(commit + "git init -q; mkdir d; echo a > d/a; commit first")
+				b.Shell(editing, script).Exits(0)
+				b.Sbxc("undo").Exits(0)
+				wantOutput(b, "ls", "d\n")
+
+				b.Shell(editing, script+"; echo run > d/a").Exits(0)
+				after := b.Host(commit + "cd wt; echo m > m; commit mine; " + describe)
+				b.Sbxc("undo").Exits(1).Says("skipped ./wt (it belongs to a git directory that was skipped)").Hides("wt/d")
+				wantOutput(b, "cd wt; "+describe, after)
+				wantOutput(b, "cat d/a; git -C wt status -s; git -C wt log --format=%s", "a\nmine\nfirst\n")
+			})
+		})
+	}
+}
+
 // A directory without HEAD is no git directory, so git's rules let a later run write hooks in it.
 func TestUndoDoesNotCompleteAGitDirectoryAroundNewHooks(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
