@@ -75,6 +75,7 @@ var gitAttacks = map[string]gitAttack{
 	"a submodule's update":       {withSubmodule + "commit -C lib", []string{"git config submodule.lib.update '!touch ~/ran; true'"}, "git submodule update"},
 	"a worktree's commondir":     {"git worktree add -q wt", []string{"cp -r .git ~/cache/g; monitor >> ~/cache/g/config; echo ~/cache/g > .git/worktrees/wt/commondir"}, "git -C wt status"},
 	"a linked hook":              {"echo '#!/bin/sh' > s; chmod +x s; ln -s ../../s .git/hooks/pre-commit", []string{"plant s"}, hostCommits},
+	"hooks linked to the top":    {"rm -r .git/hooks; ln -s .. .git/hooks", []string{"plant ./pre-commit"}, hostCommits},
 	"a dangling linked hook":     {"ln -s ../../d/s .git/hooks/pre-commit", []string{"plant e/s; mv e d"}, hostCommits},
 	"a link on a hook's way":     {"ln -s ../../d/s .git/hooks/pre-commit", []string{"plant e/s; ln -s e d"}, hostCommits},
 	"core.hooksPath":             {withHooksPath, []string{"plant hk/pre-push"}, "git push -q origin main"},

@@ -122,7 +122,12 @@ func (p *pass) addGitDir(dir string) *repository {
 	} else {
 		p.pending = append(p.pending, r)
 		p.readConfig(&r.settings, path.Join(dir, "config"), protocol.Dependency{}, 0)
-		p.freezeLinkedHooks(p.ownFile(path.Join(dir, "hooks")))
+		hooks := path.Join(dir, "hooks")
+		if target := p.ownFile(hooks); p.holdsRoot(target) {
+			p.freezeHooks(protocol.Dependency{File: hooks}, dir, target)
+		} else {
+			p.freezeLinkedHooks(target)
+		}
 	}
 	p.readConfig(&r.settings, path.Join(dir, "config.worktree"), protocol.Dependency{}, 0)
 	return r
