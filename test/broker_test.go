@@ -194,7 +194,7 @@ func TestKillingTheBrokerEndsTheRun(t *testing.T) {
 				lab.Check(t, unix.Kill(pid, unix.SIGKILL))
 			}
 		}
-		if run.ends(125, "init was killed"); b.Exists("./hook") {
+		if run.ends(125, "the sandbox's init "); b.Exists("./hook") {
 			t.Error("the protected file appeared")
 		}
 	})
@@ -243,5 +243,15 @@ for thread in threads: thread.join()
 print("ENOENT" in seen, sorted(seen - {"ENOENT", "EEXIST", "ENOTEMPTY"}))`
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Run(checkout, "python3", "-c", script).Exits(0).Prints("True []\n")
+	})
+}
+
+func TestAPathWithLinksAndDotsWorksBeneathAClosedDirectory(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		b.Host("mkdir -p a/b/c; ln -s .. a/b/c/up")
+		b.Shell(checkout, "cd a/b/c && chmod 0 ../.. && echo x > ../one && echo y > up/two && ! echo z > ../../three").Exits(0)
+		if got := b.Host("chmod 755 a; cat a/b/one a/b/two; ls a"); got != "x\ny\nb\n" {
+			t.Errorf("the workspace holds %q", got)
+		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
@@ -44,7 +45,7 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 		case last && !follow && step != "." && step != "..":
 			return next, true
 		default:
-			err = unix.Lstat(next, &stat)
+			err = inDirectory(at, next, func(dir int, name string) error { return unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) })
 		}
 		switch {
 		case last && errors.Is(err, unix.ENOENT):
@@ -58,7 +59,8 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 		case stat.Mode&unix.S_IFMT != unix.S_IFLNK:
 			at = path.Clean(next)
 		default:
-			if target, err = readlink(next); err != nil || links >= hostpath.MaxLinks {
+			err = inDirectory(at, next, func(dir int, name string) (err error) { target, err = fileat.Readlink(dir, name); return err })
+			if err != nil || links >= hostpath.MaxLinks {
 				return "", false
 			}
 			// A magic link is written as seen from the sandbox's root.
@@ -83,7 +85,27 @@ func hasName(names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return name != "" })
 }
 
+// inDirectory calls use on next, an entry of the directory at. The caller has reached that directory
+// already, so the modes of those above it do not matter.
+func inDirectory(at, next string, use func(dir int, name string) error) error {
+	err := use(cwd, next)
+	if !errors.Is(err, unix.EACCES) {
+		return err
+	}
+	var dir int
+	if err := OverridingModes(func() (err error) { dir, err = hostpath.Open(cwd, at, unix.O_PATH|unix.O_DIRECTORY); return err }); err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return use(dir, next[strings.LastIndexByte(next, '/')+1:])
+}
+
 func isDirectory(abs string) bool {
 	var stat unix.Stat_t
-	return unix.Lstat(abs, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	lstat := func() error { return unix.Lstat(abs, &stat) }
+	err := lstat()
+	if errors.Is(err, unix.EACCES) {
+		err = OverridingModes(lstat)
+	}
+	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }
