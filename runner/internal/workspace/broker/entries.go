@@ -173,11 +173,19 @@ func unlink(c *call, ref reference, flags int) reply {
 		}
 		return result(unix.EISDIR)
 	}
-	r := remove(c, n, flags)
-	// Git tries rmdir on the parents of what it has deleted, and expects that to fail.
-	if c.refused != nil && n.Type() == unix.S_IFDIR && !n.Denied() && hasEntries(n) {
+	if refused := n.CheckRemove(n.Type(), n.parent); refused != nil {
+		return c.refuse(refused)
+	}
+	r := c.apply(Change{Kind: Remove, Entry: &n.Entry}, func() reply {
+		err := unix.Unlinkat(n.Dir, n.Base+n.slash, flags)
+		if err == nil {
+			c.broker.forgetLinks(n)
+		}
+		return result(err)
+	})
+	// Git tries rmdir on .git whenever it has deleted a temporary index, and expects that to fail.
+	if c.refused != nil && n.Base == ".git" && hasEntries(n) {
 		c.refused = nil
-		return result(unix.ENOTEMPTY)
 	}
 	return r
 }
@@ -190,19 +198,6 @@ func hasEntries(n *name) bool {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(1)
 	return len(names) > 0
-}
-
-func remove(c *call, n *name, flags int) reply {
-	if refused := n.CheckRemove(n.Type(), n.parent); refused != nil {
-		return c.refuse(refused)
-	}
-	return c.apply(Change{Kind: Remove, Entry: &n.Entry}, func() reply {
-		err := unix.Unlinkat(n.Dir, n.Base+n.slash, flags)
-		if err == nil {
-			c.broker.forgetLinks(n)
-		}
-		return result(err)
-	})
 }
 
 // forgetLinks is called when an entry is gone. If it was the file's last, the inode number may be reused.
