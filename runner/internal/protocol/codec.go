@@ -67,7 +67,7 @@ func appendValue(out []byte, v reflect.Value) []byte {
 		return append(binary.AppendUvarint(out, uint64(v.Len())), v.String()...)
 	case kind == reflect.Struct:
 		if o, ok := asOpaque(v); ok {
-			// The types of net/netip never fail.
+			// Addresses and real times never fail.
 			data, _ := o.AppendBinary(nil)
 			return append(binary.AppendUvarint(out, uint64(len(data))), data...)
 		}

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"testing"
+	"time"
 )
 
 // fill gives every field, however deep, a value, so that a new field of a kind that
@@ -26,6 +27,8 @@ func fill(t *testing.T, v reflect.Value, random *rand.Rand) {
 		v.SetBool(random.IntN(2) == 0)
 	case kind == reflect.String:
 		v.SetString("a\xff\x00é"[:random.IntN(6)])
+	case v.Type() == reflect.TypeFor[time.Time]():
+		v.Set(reflect.ValueOf(time.Unix(random.Int64N(1<<32), random.Int64N(1e9)).UTC()))
 	case kind == reflect.Struct:
 		for _, field := range v.Fields() {
 			fill(t, field, random)
