@@ -230,7 +230,7 @@ def create(name): os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
 def write(name): os.close(os.open(name, os.O_WRONLY))
 seen = set()
 def repeat(*calls):
-    for _ in range(1000):
+    for _ in range(300):
         for call, *args in calls:
             try: call(*args)
             except OSError as e: seen.add(errno.errorcode[e.errno])

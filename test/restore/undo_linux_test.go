@@ -279,3 +279,14 @@ func TestUndoCanBeKilledAtEachOfItsSteps(t *testing.T) {
 		wantOutput(b, list, before)
 	}
 }
+
+// Such a descriptor is no writer, so the change that opened it counts as over at once.
+func TestAChangeThroughADescriptorThatOnlyTruncatedIsTheRunsOwn(t *testing.T) {
+	const script = `import os, time; fd = os.open("a", os.O_RDONLY | os.O_TRUNC); time.sleep(0.3); os.utime(fd, (1, 1)); os.chmod(fd, 0o600)`
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host("echo old > a; chmod 644 a")
+		b.Run(editing, "python3", "-c", script).Exits(0)
+		b.Sbxc("undo").Exits(0)
+		wantOutput(b, "cat a; stat -c %a a", "old\n644\n")
+	})
+}

@@ -70,6 +70,9 @@ type Broker struct {
 	textBuffer [2 * unix.PathMax]byte
 	// ownLinks holds the files whose hard links this run made.
 	ownLinks map[inode]bool
+	// passedForReading holds the files that an open has created or truncated without becoming a writer. The observers
+	// take such a change to be over, so they must be told of later ones through that descriptor.
+	passedForReading map[inode]bool
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.
 	undelivered map[uint32]*call
 	parked      []*call
@@ -81,6 +84,7 @@ type Broker struct {
 func Start(config Config, failed func(error)) (*Broker, error) {
 	runtime.LockOSThread()
 	b := &Broker{Config: config, starter: unix.Gettid(), twinMounts: map[uint64]bool{}, ownLinks: map[inode]bool{}, undelivered: map[uint32]*call{}}
+	b.passedForReading = map[inode]bool{}
 	for region := range b.Brokered {
 		var stat unix.Statx_t
 		if err := unix.Statx(b.Twin, "."+region.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MNT_ID, &stat); err != nil {

@@ -15,16 +15,17 @@ import (
 // This file finds the paths of a caller's descriptors, through the magic links in /proc.
 
 // lookupDescriptor finds the entry of a file that the caller has open on the read-only mount. One that is
-// open in the twin needs no broker.
+// open for writing in the twin needs no broker.
 func lookupDescriptor(c *call, fd int) *name {
 	var stat unix.Statx_t
 	link := descriptorLink(c, fd, func(link string) error { return unix.Statx(cwd, link, 0, unix.STATX_INO|unix.STATX_MNT_ID, &stat) })
-	if link == "" || c.broker.twinMounts[stat.Mnt_id] {
+	id := inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}
+	if link == "" || c.broker.twinMounts[stat.Mnt_id] && !c.broker.passedForReading[id] {
 		return nil
 	}
 	abs, ok := readProcLink(c, link)
 	for _, d := range c.broker.drafts {
-		if d.inode == (inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}) {
+		if d.inode == id {
 			abs = d.path()
 			ok = abs != "" && unix.Statx(int(d.real.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO, &stat) == nil
 		}

@@ -57,6 +57,11 @@ func (c *call) applyOpen(change *Change, flags int, open func(flags int) reply) 
 		}
 		return open(draftFlags(flags))
 	})
+	if access := flags & unix.O_ACCMODE; r.kind == replyFile && access != unix.O_WRONLY && access != unix.O_RDWR {
+		if stat := (unix.Stat_t{}); unix.Fstat(r.fd, &stat) == nil {
+			b.passedForReading[inodeOf(&stat)] = true
+		}
+	}
 	if change.Review == nil || r.kind != replyFile {
 		return r
 	}
