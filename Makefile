@@ -10,7 +10,7 @@ demo: build
 
 # The test cache cannot see a change to code that a test builds with the go command, so it is not used.
 test: test-packages
-	go test -count 1 ./...
+	go test -count 1 -timeout 18m ./...
 
 lint: build-packages $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 const (
@@ -75,7 +77,7 @@ type Recorder struct {
 	stopped, warned bool
 	stopBeating     func()
 
-	shared map[inode]*sharedFile
+	shared map[fileat.Inode]*sharedFile
 	// closed holds the versions that are not logged yet, and opening is the node of the file being opened.
 	closed  []version
 	opening *node
@@ -98,7 +100,7 @@ func NewRecorder(config RecorderConfig) *Recorder {
 	if config.Privileged == nil {
 		config.Privileged = func(work func() error) error { return work() }
 	}
-	return &Recorder{config: config, tree: newTree(), shared: map[inode]*sharedFile{}}
+	return &Recorder{config: config, tree: newTree(), shared: map[fileat.Inode]*sharedFile{}}
 }
 
 // Create announces a new file. source is the file that it is a hard link to, or nil.
@@ -137,7 +139,7 @@ func (r *Recorder) modify(f *File, how keeping) {
 	}
 	// The broker leaves a file that has other names as it is, and changes a copy.
 	if r.linked = nil; f.Stat.Nlink > 1 {
-		how, r.linked = linked, &version{inode: inodeOf(f.Stat), attributes: attributesOf(f.Stat)}
+		how, r.linked = linked, &version{inode: fileat.InodeOf(f.Stat), attributes: attributesOf(f.Stat)}
 	}
 	n := r.find(f)
 	r.save(n, f, how)

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // nodeID numbers the nodes of a tree. The root is 0.
@@ -58,7 +60,7 @@ type node struct {
 	mixed      bool
 	mixedNames map[string]bool
 	// inode is the file that the recorder last found here, and mergedInto the node that took this one's place.
-	inode      inode
+	inode      fileat.Inode
 	mergedInto *node
 
 	// closedMode is the mode of a directory that undo has opened, and is otherwise zero.

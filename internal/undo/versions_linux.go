@@ -9,16 +9,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/internal/base/gitindex"
 )
 
 // The host can change a file while the run goes on. So the recorder logs the version that each of the run's
 // changes leaves, and compares it with the file before the next. A change to a file that was opened for
 // writing lasts until the last writer has closed it. Sealing looks at the files that have no version.
-
-type inode struct{ device, number uint64 }
-
-func inodeOf(stat *unix.Stat_t) inode { return inode{stat.Dev, stat.Ino} }
 
 // sharedFile is a file that can change other than by a call on one name: it has a writer, or several names.
 type sharedFile struct {
@@ -30,7 +27,7 @@ type sharedFile struct {
 
 // version is a file as the run left it. For a git index, digest says what it stages.
 type version struct {
-	inode
+	inode      fileat.Inode
 	attributes *attributes
 	digest     string
 }
@@ -41,7 +38,7 @@ func (r *Recorder) Opened(stat *unix.Stat_t, fd int) {
 	defer r.mu.Unlock()
 	if !r.stopped {
 		r.logClosed()
-		file := r.share(inodeOf(stat), r.opening)
+		file := r.share(fileat.InodeOf(stat), r.opening)
 		file.writing, file.fd = true, fd
 		r.logOtherNames()
 	}
@@ -51,7 +48,7 @@ func (r *Recorder) Opened(stat *unix.Stat_t, fd int) {
 func (r *Recorder) Closed(stat *unix.Stat_t, fd int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v := version{inode: inodeOf(stat), attributes: attributesOf(stat)}
+	v := version{inode: fileat.InodeOf(stat), attributes: attributesOf(stat)}
 	if r.stopped || r.shared[v.inode] == nil {
 		return
 	}
@@ -97,7 +94,7 @@ func (r *Recorder) logVersion(v version) {
 }
 
 // share adds a name, which may be nil, to a shared file.
-func (r *Recorder) share(id inode, n *node) *sharedFile {
+func (r *Recorder) share(id fileat.Inode, n *node) *sharedFile {
 	file := r.shared[id]
 	if file == nil {
 		file = &sharedFile{}
@@ -112,7 +109,7 @@ func (r *Recorder) share(id inode, n *node) *sharedFile {
 }
 
 // namesOf returns the nodes that still stand for a shared file.
-func (r *Recorder) namesOf(id inode) []*node {
+func (r *Recorder) namesOf(id fileat.Inode) []*node {
 	file := r.shared[id]
 	if file == nil {
 		return nil
@@ -126,7 +123,9 @@ func (r *Recorder) namesOf(id inode) []*node {
 	return file.names
 }
 
-func (r *Recorder) isWriting(id inode) bool { return r.shared[id] != nil && r.shared[id].writing }
+func (r *Recorder) isWriting(id fileat.Inode) bool {
+	return r.shared[id] != nil && r.shared[id].writing
+}
 
 // compare logs that someone else has changed a file since the run did, if undo would take that change back.
 func (r *Recorder) compare(n *node, f *File) {
@@ -137,7 +136,7 @@ func (r *Recorder) compare(n *node, f *File) {
 
 func (r *Recorder) differs(n *node, f *File) bool {
 	if n.seen == nil {
-		return r.isWriting(n.inode) && n.inode != inodeOf(f.Stat) && !resembles(r.shared[n.inode].fd, f)
+		return r.isWriting(n.inode) && n.inode != fileat.InodeOf(f.Stat) && !resembles(r.shared[n.inode].fd, f)
 	} else if n.seen.matches(f.Stat) {
 		return false
 	}
@@ -195,7 +194,7 @@ func (r *Recorder) Left(f, from *File) {
 	}
 	r.logClosed()
 	// An archiver sets the owner, the mode and the times of a file that it still has open.
-	if from == nil && f.Stat != nil && f.Stat.Nlink == 1 && r.isWriting(inodeOf(f.Stat)) {
+	if from == nil && f.Stat != nil && f.Stat.Nlink == 1 && r.isWriting(fileat.InodeOf(f.Stat)) {
 		return
 	}
 	var versions []version
@@ -207,8 +206,8 @@ func (r *Recorder) Left(f, from *File) {
 		if n == nil || n.isDir && n.before == nil {
 			continue
 		}
-		if stat, err := r.stat(e); err == nil && !r.share(inodeOf(stat), n).writing {
-			versions = append(versions, version{inodeOf(stat), attributesOf(stat), indexDigest(e)})
+		if stat, err := r.stat(e); err == nil && !r.share(fileat.InodeOf(stat), n).writing {
+			versions = append(versions, version{fileat.InodeOf(stat), attributesOf(stat), indexDigest(e)})
 		} else {
 			r.forgetVersion(n)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 )
 
@@ -46,15 +47,15 @@ type Meter struct {
 	refused bool
 	// fault is why a file could not be sampled.
 	fault error
-	open  map[inode]*openFile
+	open  map[fileat.Inode]*openFile
 	// changing is the file whose change is under way. It stays open until the change is over.
-	changing inode
+	changing fileat.Inode
 	// unwatched is the size of that file, if the change deletes it and nothing else will notice.
 	unwatched int64
 	// sizeBefore is its size, if the change is to its content or its attributes.
 	sizeBefore int64
 	// dirs has the last known size of the directories whose entries have changed.
-	dirs        map[inode]int64
+	dirs        map[fileat.Inode]int64
 	fileSystems map[uint64]fileSystem
 	deleted     deletedFiles
 }
@@ -68,14 +69,10 @@ type Listener interface {
 	Closed(stat *unix.Stat_t, fd int)
 }
 
-type inode struct{ device, number uint64 }
-
-func inodeOf(stat *unix.Stat_t) inode { return inode{stat.Dev, stat.Ino} }
-
 // openFile is a file that may still have a writer.
 type openFile struct {
-	inode
-	fd int
+	inode fileat.Inode
+	fd    int
 	// opened is when it was last opened for writing.
 	opened time.Time
 	// size is what the file was last counted as.
@@ -89,7 +86,7 @@ func New(limit int64, proc watchdog.Proc, listener Listener, warn func(string)) 
 	return &Meter{
 		limit: limit, listener: listener, proc: proc, maxOpen: max(int(min(descriptors.Cur, 1<<20))-spareDescriptors, 16),
 		wake: make(chan struct{}, 1), finished: make(chan struct{}),
-		open: map[inode]*openFile{}, dirs: map[inode]int64{}, fileSystems: map[uint64]fileSystem{},
+		open: map[fileat.Inode]*openFile{}, dirs: map[fileat.Inode]int64{}, fileSystems: map[uint64]fileSystem{},
 		deleted: deletedFiles{events: -1, sizes: map[int32]int64{}, warn: warn},
 	}
 }
@@ -173,7 +170,7 @@ func (m *Meter) sample(file *openFile, scan *writerScan) {
 	if m.open[file.inode] != file {
 		return
 	}
-	fs := m.fileSystems[file.device]
+	fs := m.fileSystems[file.inode.Device]
 	// The size is read afterwards, so that it includes the last write.
 	closed := file.inode != m.changing && !hasWriter(file, fs, scan)
 	var stat unix.Stat_t

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
 )
@@ -16,7 +17,7 @@ func counted(c *broker.Change) bool { return c.Region().Backing != policy.Backed
 
 // deletes reports whether a change takes the last name of the file at its entry.
 func deletes(c *broker.Change) bool {
-	replaces := c.Kind == broker.Move && c.Exists && inodeOf(&c.Stat) != inodeOf(&c.From.Stat)
+	replaces := c.Kind == broker.Move && c.Exists && fileat.InodeOf(&c.Stat) != fileat.InodeOf(&c.From.Stat)
 	return (replaces || c.Kind == broker.Remove) && (c.Stat.Nlink == 1 || c.Type() == unix.S_IFDIR)
 }
 
@@ -43,7 +44,7 @@ func (m *Meter) Before(c *broker.Change) error {
 		m.prepareDeletion(c.Entry)
 	}
 	if c.Exists {
-		m.changing = inodeOf(&c.Stat)
+		m.changing = fileat.InodeOf(&c.Stat)
 	}
 	// The sampler may have counted some writes, and let go of the file, since the broker looked at it.
 	if m.limit > 0 && (c.Kind == broker.Write || c.Kind == broker.Alter) && m.open[m.changing] == nil {
@@ -59,7 +60,7 @@ func (m *Meter) currentSize(entry *broker.Entry) int64 {
 }
 
 func (m *Meter) prepareDeletion(entry *broker.Entry) {
-	id := inodeOf(&entry.Stat)
+	id := fileat.InodeOf(&entry.Stat)
 	// The meter's descriptor must not keep the file on the disk, nor make NFS rename it.
 	if file := m.open[id]; file != nil {
 		if m.sample(file, &writerScan{proc: m.proc}); m.open[id] != nil {
@@ -89,7 +90,7 @@ func (m *Meter) After(c *broker.Change, err error) {
 	if err == nil {
 		m.count(c)
 	}
-	m.changing, m.unwatched = inode{}, 0
+	m.changing, m.unwatched = fileat.Inode{}, 0
 	if len(m.open) > 0 || m.limit > 0 && m.used > m.limit {
 		m.wakeSampler()
 	}
@@ -109,12 +110,12 @@ func (m *Meter) count(c *broker.Change) {
 	case c.Kind == broker.Create && c.From == nil && c.NewType != unix.S_IFREG:
 		var stat unix.Stat_t
 		if m.used += minSize; c.NewType == unix.S_IFDIR && unix.Fstatat(c.Dir, c.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			m.dirs[inodeOf(&stat)] = minSize
+			m.dirs[fileat.InodeOf(&stat)] = minSize
 		}
 	case c.Kind == broker.Create && c.From == nil:
 		// mknod has made a file, or else an open file has got its first name.
 		var stat unix.Stat_t
-		if unix.Fstatat(c.Dir, c.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && m.open[inodeOf(&stat)] == nil {
+		if unix.Fstatat(c.Dir, c.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && m.open[fileat.InodeOf(&stat)] == nil {
 			m.used += m.fileSystemOf(&stat, c.Dir).sizeOf(&stat)
 		}
 	default:
@@ -133,7 +134,7 @@ func (m *Meter) countChanged(c *broker.Change) {
 	if c.Opened >= 0 && unix.Fstat(c.Opened, &stat) != nil || c.Opened < 0 && unix.Fstatat(c.Dir, c.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return
 	}
-	id, before := inodeOf(&stat), m.sizeBefore
+	id, before := fileat.InodeOf(&stat), m.sizeBefore
 	if file := m.open[id]; file != nil {
 		if file.opened = time.Now(); c.Opened >= 0 && m.listener != nil {
 			m.listener.Opened(&stat, file.fd)
@@ -160,7 +161,7 @@ func (m *Meter) countDirectory(fd int) {
 	if unix.Fstat(fd, &stat) != nil {
 		return
 	}
-	id, size := inodeOf(&stat), m.fileSystemOf(&stat, fd).sizeOf(&stat)
+	id, size := fileat.InodeOf(&stat), m.fileSystemOf(&stat, fd).sizeOf(&stat)
 	if before, known := m.dirs[id]; known {
 		m.used += size - before
 	}
@@ -178,7 +179,7 @@ func (m *Meter) track(c *broker.Change, stat *unix.Stat_t, before int64) {
 		// The broker takes a write lease on the file of a draft, which any reader would prevent.
 		flags = unix.O_PATH | unix.O_CLOEXEC
 	}
-	file := &openFile{inode: inodeOf(stat), size: m.fileSystemOf(stat, c.Opened).sizeOf(stat), opened: time.Now()}
+	file := &openFile{inode: fileat.InodeOf(stat), size: m.fileSystemOf(stat, c.Opened).sizeOf(stat), opened: time.Now()}
 	link := "self/fd/" + strconv.Itoa(c.Opened)
 	open := func() (err error) { file.fd, err = unix.Open(link, flags, 0); return err }
 	err := open()

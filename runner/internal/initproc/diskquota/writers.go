@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 )
 
@@ -28,12 +29,12 @@ func hasWriter(file *openFile, fs fileSystem, scan *writerScan) bool {
 type writerScan struct {
 	proc    watchdog.Proc
 	began   time.Time
-	writers map[inode]bool
+	writers map[fileat.Inode]bool
 }
 
-func (s *writerScan) finds(file inode) bool {
+func (s *writerScan) finds(file fileat.Inode) bool {
 	if s.writers == nil {
-		s.began, s.writers = time.Now(), map[inode]bool{}
+		s.began, s.writers = time.Now(), map[fileat.Inode]bool{}
 		// A descriptor goes from the broker to the workload, so the scan takes the same order.
 		s.addProcess("self")
 		for _, pid := range s.proc.Workload() {
@@ -55,7 +56,7 @@ func (s *writerScan) addProcess(name string) {
 		// The link's own mode shows how the file was opened.
 		var stat unix.Stat_t
 		if unix.Fstatat(fd, link, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IWUSR != 0 && unix.Fstatat(fd, link, &stat, 0) == nil {
-			s.writers[inodeOf(&stat)] = true
+			s.writers[fileat.InodeOf(&stat)] = true
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/hostpath/openfile"
 )
@@ -28,9 +29,7 @@ type offset struct {
 
 // mounts holds the mount of each file. They stay open, because dropping an unattached mount
 // waits for an RCU grace period.
-type mounts map[inode]int
-
-type inode struct{ device, number uint64 }
+type mounts map[fileat.Inode]int
 
 // Reopen replaces the descriptors. The host's files must still be visible. The supervisor
 // has already put a pipe in the place of each stream that cannot be reopened.
@@ -123,7 +122,7 @@ func (m mounts) of(stream *openfile.Stream) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(file)
-	key := inode{stream.Stat.Dev, stream.Stat.Ino}
+	key := fileat.InodeOf(&stream.Stat)
 	if tree, made := m[key]; made {
 		return tree, nil
 	}

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/rules"
@@ -69,10 +70,10 @@ type Broker struct {
 	// textBuffer has room for a path, and for the read that finds it too long.
 	textBuffer [2 * unix.PathMax]byte
 	// ownLinks holds the files whose hard links this run made.
-	ownLinks map[inode]bool
+	ownLinks map[fileat.Inode]bool
 	// passedForReading holds the files that an open has created or truncated without becoming a writer. The observers
 	// take such a change to be over, so they must be told of later ones through that descriptor.
-	passedForReading map[inode]bool
+	passedForReading map[fileat.Inode]bool
 	// undelivered holds each thread's last reply, if a signal kept it from arriving.
 	undelivered map[uint32]*call
 	parked      []*call
@@ -83,8 +84,10 @@ type Broker struct {
 // this thread starts from now on is served. failed is called if the broker cannot go on.
 func Start(config Config, failed func(error)) (*Broker, error) {
 	runtime.LockOSThread()
-	b := &Broker{Config: config, starter: unix.Gettid(), twinMounts: map[uint64]bool{}, ownLinks: map[inode]bool{}, undelivered: map[uint32]*call{}}
-	b.passedForReading = map[inode]bool{}
+	b := &Broker{
+		Config: config, starter: unix.Gettid(), twinMounts: map[uint64]bool{}, undelivered: map[uint32]*call{},
+		ownLinks: map[fileat.Inode]bool{}, passedForReading: map[fileat.Inode]bool{},
+	}
 	for region := range b.Brokered {
 		var stat unix.Statx_t
 		if err := unix.Statx(b.Twin, "."+region.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_MNT_ID, &stat); err != nil {

@@ -48,9 +48,6 @@ const umaskLifetime = 5 * time.Millisecond
 type umasks struct {
 	byThread map[uint32]int
 	since    time.Time
-	// own is the umask of the broker's thread, once it has adopted one.
-	own     int
-	adopted bool
 }
 
 func (u *umasks) forget() { u.byThread = nil }
@@ -73,9 +70,6 @@ func (c *call) callerUmask() (mask int, err error) {
 // adoptUmask gives the broker's thread the caller's umask, so that the kernel applies it, or a default ACL.
 func (c *call) adoptUmask() error {
 	mask, err := c.callerUmask()
-	if u := &c.broker.umasks; !u.adopted || u.own != mask {
-		unix.Umask(mask)
-		u.own, u.adopted = mask, true
-	}
+	unix.Umask(mask)
 	return err
 }

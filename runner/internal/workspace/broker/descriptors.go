@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
@@ -19,7 +20,7 @@ import (
 func lookupDescriptor(c *call, fd int) *name {
 	var stat unix.Statx_t
 	link := descriptorLink(c, fd, func(link string) error { return unix.Statx(cwd, link, 0, unix.STATX_INO|unix.STATX_MNT_ID, &stat) })
-	id := inode{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}
+	id := fileat.Inode{Device: unix.Mkdev(stat.Dev_major, stat.Dev_minor), Number: stat.Ino}
 	if link == "" || c.broker.twinMounts[stat.Mnt_id] && !c.broker.passedForReading[id] {
 		return nil
 	}
@@ -66,15 +67,9 @@ func descriptorLink(c *call, fd int, use func(link string) error) string {
 	return link
 }
 
-func readlink(name string) (string, error) {
-	var buffer [unix.PathMax]byte
-	n, err := unix.Readlink(name, buffer[:])
-	return string(buffer[:max(n, 0)]), err
-}
-
 // readProcLink returns the sandbox's path of the file behind a magic link, if it has one.
 func readProcLink(c *call, link string) (string, bool) {
-	text, err := readlink(link)
+	text, err := fileat.Readlink(cwd, link)
 	if err != nil {
 		return "", false
 	}
@@ -88,9 +83,10 @@ func sandboxPath(c *call, link, text string) (string, bool) {
 		}
 		text = path.Join("/", text[len(root):])
 	}
-	// The kernel adds this to the path of a file that was deleted. A file may also have such a name.
+	// The kernel adds this to the path of a file that was deleted, or opened with O_TMPFILE. A file may also have such a name.
 	var stat unix.Stat_t
-	if strings.HasSuffix(text, " (deleted)") && (unix.Stat(link, &stat) != nil || stat.Nlink == 0) {
+	if strings.HasSuffix(text, " (deleted)") && (unix.Stat(link, &stat) != nil || stat.Nlink == 0 ||
+		errors.Is(unix.Fstatat(c.broker.Twin, "."+text, &stat, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT)) {
 		return "", false
 	}
 	return text, strings.HasPrefix(text, "/")

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -32,7 +33,7 @@ type Review func(abs string, old, content []byte) error
 
 type draft struct {
 	real, memory *os.File
-	inode        inode
+	inode        fileat.Inode
 	review       Review
 	// created says that the real file was made for this draft, and goes if the draft is refused.
 	created bool
@@ -51,17 +52,12 @@ func (c *call) applyOpen(change *Change, flags int, open func(flags int) reply) 
 	b := c.broker
 	r := c.applyChange(change, func() reply {
 		if change.Review == nil {
-			return open(flags)
+			return b.notePassed(open(flags), flags)
 		} else if len(b.drafts) == maxDrafts {
 			return result(unix.ENFILE)
 		}
 		return open(draftFlags(flags))
 	})
-	if access := flags & unix.O_ACCMODE; r.kind == replyFile && access != unix.O_WRONLY && access != unix.O_RDWR {
-		if stat := (unix.Stat_t{}); unix.Fstat(r.fd, &stat) == nil {
-			b.passedForReading[inodeOf(&stat)] = true
-		}
-	}
 	if change.Review == nil || r.kind != replyFile {
 		return r
 	}
@@ -89,7 +85,7 @@ func (d *draft) open(flags int) (int, error) {
 	if err = errors.Join(err, unix.Fstat(fd, &stat)); err != nil {
 		return -1, err
 	}
-	d.inode = inodeOf(&stat)
+	d.inode = fileat.InodeOf(&stat)
 	if fd, err = unix.Open(ownPath(fd), flags&(unix.O_ACCMODE|unix.O_TRUNC|unix.O_APPEND|unix.O_NONBLOCK)|unix.O_CLOEXEC, 0); err != nil {
 		return -1, err
 	}
@@ -129,7 +125,7 @@ func (d *draft) lease(kind int) {
 
 // path returns the real file's present path, or "" if it has none.
 func (d *draft) path() string {
-	abs, err := readlink(ownPath(int(d.real.Fd())))
+	abs, err := fileat.Readlink(cwd, ownPath(int(d.real.Fd())))
 	var stat unix.Stat_t
 	if err != nil || strings.HasSuffix(abs, " (deleted)") && (unix.Fstat(int(d.real.Fd()), &stat) != nil || stat.Nlink == 0) {
 		return ""

@@ -89,24 +89,25 @@ func link(c *call, fromRef, toRef reference, flags int) reply {
 		if from.file >= 0 {
 			dir, base, follow = cwd, ownPath(from.file), unix.AT_SYMLINK_FOLLOW
 		}
-		err := unix.Linkat(dir, base, to.Dir, to.Base+to.slash, follow)
+		err := c.broker.makeLink(dir, base, to, follow)
 		if err == nil && c.broker.Staged {
 			err = checkStagedLink(from, to)
-		}
-		if err == nil {
-			c.broker.rememberLink(to)
 		}
 		return err
 	})
 }
 
-// rememberLink is called when an entry has been linked. A file that had several names before keeps
-// counting as shared, so a change under any name copies it.
-func (b *Broker) rememberLink(n *name) {
-	var stat unix.Stat_t
-	if unix.Fstatat(n.Dir, n.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
-		b.ownLinks[inodeOf(&stat)] = true
+// makeLink makes a hard link. A file that had several names before keeps counting as shared, so a change
+// under any name copies it.
+func (b *Broker) makeLink(dir int, base string, to *name, flags int) error {
+	if err := unix.Linkat(dir, base, to.Dir, to.Base+to.slash, flags); err != nil {
+		return err
 	}
+	var stat unix.Stat_t
+	if unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
+		b.ownLinks[fileat.InodeOf(&stat)] = true
+	}
+	return nil
 }
 
 // linkUnnamed gives a name to a file that was opened with O_TMPFILE. file is -1 if the call means no such file.
@@ -117,11 +118,7 @@ func linkUnnamed(c *call, file int, to *name) reply {
 		return result(unix.EEXIST)
 	}
 	return addEntry(c, to, Change{NewType: unix.S_IFREG, Linked: true}, func() error {
-		err := unix.Linkat(cwd, ownPath(file), to.Dir, to.Base+to.slash, unix.AT_SYMLINK_FOLLOW)
-		if err == nil {
-			c.broker.rememberLink(to)
-		}
-		return err
+		return c.broker.makeLink(cwd, ownPath(file), to, unix.AT_SYMLINK_FOLLOW)
 	})
 }
 
@@ -147,7 +144,7 @@ func openInTwin(c *call, ref reference) (file int, n *name) {
 		unix.Statx(file, "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_MNT_ID, &stat) != nil || !c.broker.twinMounts[stat.Mnt_id] {
 		return -1, nil
 	}
-	abs, err := readlink(ownPath(file))
+	abs, err := fileat.Readlink(cwd, ownPath(file))
 	if err != nil {
 		return -1, nil
 	}
@@ -176,33 +173,21 @@ func unlink(c *call, ref reference, flags int) reply {
 	if refused := n.CheckRemove(n.Type(), n.parent); refused != nil {
 		return c.refuse(refused)
 	}
-	r := c.apply(Change{Kind: Remove, Entry: &n.Entry}, func() reply {
+	return c.apply(Change{Kind: Remove, Entry: &n.Entry}, func() reply {
 		err := unix.Unlinkat(n.Dir, n.Base+n.slash, flags)
 		if err == nil {
 			c.broker.forgetLinks(n)
 		}
 		return result(err)
 	})
-	// Git tries rmdir on .git whenever it has deleted a temporary index, and expects that to fail.
-	if c.refused != nil && n.Base == ".git" && hasEntries(n) {
-		c.refused = nil
-	}
-	return r
-}
-
-func hasEntries(n *name) bool {
-	dir, err := fileat.Open(n.Dir, n.Base, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return false
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(1)
-	return len(names) > 0
 }
 
 // forgetLinks is called when an entry is gone. If it was the file's last, the inode number may be reused.
 func (b *Broker) forgetLinks(n *name) {
 	if n.Stat.Nlink <= 2 {
-		delete(b.ownLinks, inodeOf(&n.Stat))
+		delete(b.ownLinks, fileat.InodeOf(&n.Stat))
+	}
+	if n.Stat.Nlink == 1 {
+		delete(b.passedForReading, fileat.InodeOf(&n.Stat))
 	}
 }

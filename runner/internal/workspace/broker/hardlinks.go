@@ -11,10 +11,6 @@ import (
 	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
-type inode struct{ device, number uint64 }
-
-func inodeOf(stat *unix.Stat_t) inode { return inode{stat.Dev, stat.Ino} }
-
 // replaceWithCopy gives a name a file of its own, so that a change does not reach the file's other names,
 // which may be protected or outside every grant. The name never lacks its whole content.
 func replaceWithCopy(n *name, file int, stat *unix.Stat_t) error {

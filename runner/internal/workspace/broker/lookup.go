@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
@@ -89,7 +90,7 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 		root, ok = readProcLink(c, c.procPath("root"))
 	}
 	if start = root; ok && text[0] != '/' {
-		link := descriptorLink(c, dir, func(link string) (err error) { start, err = readlink(link); return err })
+		link := descriptorLink(c, dir, func(link string) (err error) { start, err = fileat.Readlink(cwd, link); return err })
 		if start, ok = sandboxPath(c, link, start); !ok && c.broker.ServerRoot != "" {
 			// gVisor's file server reopens a file through a descriptor for its own /proc/self/fd.
 			if fd, err := strconv.Atoi(text); err == nil {
@@ -121,8 +122,7 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 
 // noteFailure is told why a directory on a call's path could not be reached.
 func (c *call) noteFailure(dir string, err error) {
-	// The path of a descriptor from O_TMPFILE never existed.
-	if !c.unresolved && errors.Is(err, unix.ENOENT) && !strings.Contains(dir, " (deleted)") {
+	if !c.unresolved && errors.Is(err, unix.ENOENT) {
 		at := c.broker.Rules.At(dir)
 		c.missing = c.broker.brokers(at.Region()) && !at.Denied()
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // This file has the calls that change an existing file without opening it.
@@ -68,7 +70,7 @@ func allocate(c *call) reply {
 	if err != nil || unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &mount) != nil || !c.broker.twinMounts[mount.Mnt_id] {
 		return passOn
 	}
-	abs, err := readlink(ownPath(fd))
+	abs, err := fileat.Readlink(cwd, ownPath(fd))
 	entry := &Entry{Position: c.broker.Rules.At(abs), Dir: -1, Exists: true}
 	if err != nil || unix.Fstat(fd, &entry.Stat) != nil {
 		return passOn

@@ -3,6 +3,7 @@ package broker
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
@@ -65,6 +66,15 @@ func opened(fd int, err error, flags int) reply {
 	return reply{kind: replyFile, fd: fd, closeOnExec: flags&unix.O_CLOEXEC != 0}
 }
 
+// notePassed is told the reply to an open that made a change, and returns it.
+func (b *Broker) notePassed(r reply, flags int) reply {
+	var stat unix.Stat_t
+	if access := flags & unix.O_ACCMODE; r.kind == replyFile && access != unix.O_WRONLY && access != unix.O_RDWR && unix.Fstat(r.fd, &stat) == nil {
+		b.passedForReading[fileat.InodeOf(&stat)] = true
+	}
+	return r
+}
+
 func create(c *call, n *name, flags int, mode uint32) reply {
 	if refused := n.CheckCreate(unix.S_IFREG); refused != nil {
 		return c.refuse(refused)
@@ -109,7 +119,7 @@ func openForChange(c *call, n *name, permitted func(file int) error) (file int, 
 	} else if stat.Mode&unix.S_IFMT != n.Type() {
 		return -1, unix.ESTALE
 	}
-	if stat.Nlink < 2 || n.Type() == unix.S_IFDIR || c.broker.ownLinks[inodeOf(&stat)] {
+	if stat.Nlink < 2 || n.Type() == unix.S_IFDIR || c.broker.ownLinks[fileat.InodeOf(&stat)] {
 		return file, nil
 	}
 	if err := permitted(file); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -48,7 +49,7 @@ func renameEntries(c *call, from, to *name, flags uint) error {
 	if errors.Is(err, unix.EXDEV) && c.broker.Staged && !exchange && from.Type() == unix.S_IFDIR && sameMount(from.Dir, to.Dir) {
 		err = renameStaged(from, to)
 	}
-	if err == nil && to.Exists && !exchange && inodeOf(&to.Stat) != inodeOf(&from.Stat) {
+	if err == nil && to.Exists && !exchange && fileat.InodeOf(&to.Stat) != fileat.InodeOf(&from.Stat) {
 		c.broker.forgetLinks(to)
 	}
 	return err

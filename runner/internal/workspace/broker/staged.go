@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 )
 
@@ -74,7 +75,7 @@ func moveEntries(fromParent int, fromBase string, toParent int, toBase string) e
 func checkStagedLink(from, to *name) error {
 	isObject := from.Stat.Mode&0o222 == 0 && strings.Contains(from.Path, "/objects/") && strings.Contains(to.Path, "/objects/")
 	var stat unix.Stat_t
-	if !isObject || unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || inodeOf(&stat) == inodeOf(&from.Stat) {
+	if !isObject || unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || fileat.InodeOf(&stat) == fileat.InodeOf(&from.Stat) {
 		return nil
 	}
 	return cmp.Or(unix.Unlinkat(to.Dir, to.Base, 0), error(unix.EXDEV))

@@ -2,10 +2,12 @@
 package gitguard
 
 import (
+	"errors"
 	"path"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
@@ -56,7 +58,21 @@ func (g *Guard) Before(change *broker.Change) error {
 	if err == nil && g.verdict.Draft {
 		change.Review = g.review
 	}
+	// Git tries rmdir on .git whenever it has deleted a temporary index, and expects that to fail. It is not worth a report.
+	if _, refused := errors.AsType[*protocol.Refused](err); refused && change.Kind == broker.Remove && change.Base == ".git" && hasEntries(change.Entry) {
+		return unix.EACCES
+	}
 	return err
+}
+
+func hasEntries(entry *broker.Entry) bool {
+	dir, err := fileat.Open(entry.Dir, entry.Base, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(1)
+	return len(names) > 0
 }
 
 // MayWrite implements [broker.Gate].
