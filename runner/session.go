@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -339,8 +338,7 @@ func (s *session) refused(r *protocol.Refused) {
 	access := policy.Access{Verb: r.Verb, Path: s.plan.Layout.Abbreviate(r.Path)}
 	s.events.denyWithFix(access, r.Reason, func() string {
 		switch {
-		// The reason that git's rules give includes what to do.
-		case s.config.Suggest == nil || strings.HasPrefix(r.Reason, "git's rules"):
+		case s.config.Suggest == nil || r.NoEdit:
 			return ""
 		case r.Fix != "":
 			return r.Fix

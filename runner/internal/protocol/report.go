@@ -85,6 +85,8 @@ type Refused struct {
 	Instead string
 	// Fix is set if no other path shows which edit would allow the change.
 	Fix string
+	// NoEdit says that the reason includes what to do, and that no edit of the policy is to be proposed.
+	NoEdit bool
 }
 
 func (r *Refused) Error() string { return r.Reason }

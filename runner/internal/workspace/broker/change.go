@@ -94,7 +94,7 @@ var ErrNotExclusive = errors.New("the change must be the only one")
 func (c *call) apply(change Change, perform func() reply) reply {
 	return c.applyChange(&change, func() reply {
 		if change.Review != nil {
-			return c.refuse(&protocol.Refused{Verb: policy.Write, Path: change.Path, Reason: "git's rules let it be changed only by writing to it"})
+			return c.refuse(&protocol.Refused{Verb: policy.Write, Path: change.Path, NoEdit: true, Reason: "git's rules let it be changed only by writing to it"})
 		}
 		return perform()
 	})

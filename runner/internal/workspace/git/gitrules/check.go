@@ -85,7 +85,7 @@ func (j *Judge) Check(files Files, change *Change) (Verdict, error) {
 }
 
 func refusal(verb policy.Verb, abs, why string) error {
-	return &protocol.Refused{Verb: verb, Path: abs, Reason: "git's rules forbid it, because " + why + "; make this change outside the sandbox"}
+	return &protocol.Refused{Verb: verb, Path: abs, NoEdit: true, Reason: "git's rules forbid it, because " + why + "; make this change outside the sandbox"}
 }
 
 func refuse(abs, format string, args ...any) error {
