@@ -44,7 +44,7 @@ var faults = []fault{
 	{"links-on-the-way-unguarded", inRules, "fixedBy", `return ""`, byGuards},
 	{"redirecting-link-allowed", inRules, "LeadsToGuard", `return false`, byGuards},
 	{"exchange-unchecked", inBroker, "checkMove", `if c.number == unix.SYS_RENAMEAT2 && c.args[4] == unix.RENAME_EXCHANGE { return reply{}, true }`, byGuards},
-	{"hard-link-not-copied", inBroker, "openForChange", `c.broker.ownLinks[inodeOf(&n.Stat)] = true`, byGuards},
+	{"hard-link-not-copied", inBroker, "openForChange", `c.broker.ownLinks[fileat.InodeOf(&n.Stat)] = true`, byGuards},
 	// The pause lets the racing thread run between the two reads even if no processor is idle.
 	{"path-read-twice", inBroker, "openForChange", `if c.number == unix.SYS_OPENAT || c.number == unix.SYS_FCHMODAT {
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 100_000}, nil)
