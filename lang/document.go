@@ -51,6 +51,7 @@ func (l *loader) decode(name, path string, text []byte, vars map[string]string) 
 	s := &scope{loader: l, doc: doc, symbols: map[string]*symbol{}}
 	top := s.body(syntax, "a policy file")
 	top.labelled("variable", func(name string, b *body) { s.declareVariable(name, b, vars) })
+	s.declareKnownPaths()
 	top.blocks("locals", s.declareLocals)
 	s.resolveAll()
 	top.labelled("policy", func(_ string, b *body) {

@@ -7,12 +7,34 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
 )
 
 const presetPrefix = "std/"
 
 //go:embed std/*.sbx
 var presetFiles embed.FS
+
+// knownPaths returns the value of local.known_paths, for each preset that takes a list from the table.
+var knownPaths = map[string]func() []string{"std/secrets": knownpaths.Denied, "std/repo": knownpaths.Protected}
+
+// declareKnownPaths declares local.known_paths if the file is such a preset.
+func (s *scope) declareKnownPaths() {
+	list := knownPaths[s.doc.name]
+	if list == nil || s.doc.path != "" {
+		return
+	}
+	var entries []cty.Value
+	for _, entry := range list() {
+		entries = append(entries, cty.StringVal(entry))
+	}
+	sym := s.declare("local.known_paths", policy.Origin{})
+	sym.value, sym.valid = cty.ListVal(entries), true
+}
 
 // presets maps each name to a function that parses the preset on first use. The
 // blocks are shared between loads, and never changed.

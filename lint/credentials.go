@@ -4,21 +4,13 @@ import (
 	"path"
 	"strings"
 
-	"github.com/sbxc/sbxc/internal/base/credstores"
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // credentialStores are the files that hold keys and logins. std/secrets denies all of them
 // except those in other users' home directories and those that are known only by name.
-var credentialStores = pathTable{harmless: credstores.Harmless, rows: credentialRows()}
-
-func credentialRows() []sensitivePath {
-	rows := make([]sensitivePath, len(credstores.Stores))
-	for i, store := range credstores.Stores {
-		rows[i] = sensitivePath{store.Path, store.Holds, store.Example}
-	}
-	return rows
-}
+var credentialStores = pathTable{harmless: knownpaths.Harmless, rows: knownRows(knownpaths.Credentials)}
 
 // anyDirectory starts an entry that matches the rest of its path in any directory of the workspace.
 const anyDirectory = "./**/"

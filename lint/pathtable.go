@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -22,6 +23,14 @@ type sensitivePath struct {
 	description string
 	// example is a typical file in the directory, or a typical value for the *.
 	example string
+}
+
+func knownRows(known []knownpaths.Row) []sensitivePath {
+	rows := make([]sensitivePath, len(known))
+	for i, row := range known {
+		rows[i] = sensitivePath{row.Path, row.Holds, row.Example}
+	}
+	return rows
 }
 
 // pathTable lists the paths that one rule looks for.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sbxc/sbxc/internal/base/credstores"
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -72,7 +72,7 @@ func (p *proposer) scan(abs string) scan {
 
 func isCredential(abs string, entry fs.DirEntry) bool {
 	name := entry.Name()
-	named := credstores.MatchesName(name)
+	named := knownpaths.IsCredentialName(name)
 	switch extension := path.Ext(name); {
 	// Source packages are also named token or credentials, so only hidden directories count.
 	case entry.IsDir():

@@ -1,26 +1,7 @@
-// Package credstores lists the files and directories in which credentials are kept.
-//
-// Lint reports a policy that exposes one of the [Stores], and learn looks for files by
-// [MatchesName]. This package's tests check that the std/secrets preset denies exactly
-// the stores that have a fixed location.
-package credstores
+package knownpaths
 
-// Store is a file or directory that holds keys or logins.
-type Store struct {
-	// Path starts with / for an absolute path, ~/ for a path in a home directory, ./ for a
-	// path in a checkout, or **/ for a name that marks a store in any directory. A final
-	// slash makes it a directory. A * in a name matches any run of characters.
-	Path string
-	// Holds says what is kept there, as a plural noun phrase.
-	Holds string
-	// Example is a file that the directory usually contains, or a typical value for the *.
-	Example string
-}
-
-// Stores are the well-known credential stores. Lint takes its witness from the first one
-// that a grant exposes, and stored waivers match that witness, so do not reorder them or
-// change an Example.
-var Stores = []Store{
+// Credentials are the well-known files and directories that hold keys or logins.
+var Credentials = []Row{
 	{"~/.ssh/", "SSH keys", "id_ed25519"},
 	{"~/.aws/", "AWS logins", "credentials"},
 	{"~/.config/gcloud/", "Google Cloud logins", "credentials.db"},
@@ -124,4 +105,48 @@ var Stores = []Store{
 	{"**/.aws/", "AWS logins", "credentials"},
 	{"**/.gnupg/", "GnuPG keys", "private-keys-v1.d"},
 	{"**/.env.*", ".env files", ""},
+
+	// Add rows from here on. Each ./ row is matched against every name in a grant at launch,
+	// so prefer one pattern to several names.
+	{"./.env*~", ".env files", ".local"},
+	{"./.env*.swp", ".env files", ".local"},
+	{"./.env.orig", ".env files", ""},
+	{"./.env.save", ".env files", ""},
+	{"./.dev.vars", ".env files", ""},
+
+	{"~/.cache/huggingface/stored_tokens", "model API logins", ""},
+	{"~/.claude.json.backup*", "model API logins", ".1"},
+	{"~/.claude/backups/", "model API logins", ""},
+	{"~/.config/anthropic/", "model API logins", ""},
+	{"~/.codex/.credentials.json", "model API logins", ""},
+	{"~/.codex/secrets/", "model API logins", "local.age"},
+	{"~/.gemini/gemini-credentials.json", "model API logins", ""},
+	{"~/.gemini/mcp-oauth-tokens.json", "model API logins", ""},
+	{"~/.gemini/a2a-oauth-tokens.json", "model API logins", ""},
+	{"~/.local/share/opencode/auth.json", "model API logins", ""},
+	{"~/.local/share/opencode/mcp-auth.json", "model API logins", ""},
+	{"~/.local/share/opencode/opencode.db*", "model API logins", "-wal"},
+	{"~/.local/share/crush/crush.json", "model API logins", ""},
+	{"~/.copilot/config.json", "model API logins", ""},
+	{"~/.aider/oauth-keys.env", "model API logins", ""},
+
+	{"~/.config/pnpm/auth.ini", "package tokens", ""},
+	{"~/.config/pnpm/rc", "package tokens", ""},
+	{"~/.local/share/uv/credentials/credentials.toml", "package tokens", ""},
+	{"~/.local/share/gem/credentials", "package tokens", ""},
+	{"~/.composer/auth.json", "package tokens", ""},
+
+	{"/run/user/*/containers/auth.json", "container registry logins", "1000"},
+	{"~/.pg_service.conf", "database passwords", ""},
+	{"~/.mylogin.cnf", "database passwords", ""},
+	{"~/.databrickscfg", "infrastructure tokens", ""},
+	{"~/.config/hcloud/", "infrastructure tokens", "cli.toml"},
+	{"~/.config/stripe/", "infrastructure tokens", "config.toml"},
+	{"~/.tofurc", "infrastructure tokens", ""},
+	{"~/.config/opentofu/", "infrastructure tokens", "credentials.tfrc.json"},
+
+	{"~/.local/share/pki/", "saved passwords", "nssdb"},
+	{"~/.config/mozilla/", "browser sessions", "firefox"},
+	{"~/.gemini/cli-browser-profile/", "browser sessions", "Default"},
+	{"~/.local/share/atuin/", "shell history", "history.db"},
 }
