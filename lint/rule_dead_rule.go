@@ -21,7 +21,7 @@ var deadRule = rule{
 }
 
 func checkDeadRule(a *analysis) []violation {
-	violations := slices.Concat(a.deadGrants(), a.deadExcepts(), a.deadEgress(), a.deadNames())
+	violations := slices.Concat(a.deadGrants(), a.deadPrivateDirs(), a.deadExcepts(), a.deadEgress(), a.deadNames())
 	return slices.DeleteFunc(violations, func(v violation) bool { return v.origin.FromPreset() })
 }
 
@@ -46,6 +46,23 @@ func (a *analysis) deadGrants() []violation {
 		}
 		if !a.hasRight(g.abs, rightFor(verb)) {
 			violations = append(violations, a.reportIfDenied(g.cause(), a.fileAccess(verb, g.abs))...)
+		}
+	}
+	return violations
+}
+
+// deadPrivateDirs finds the state and scratch entries in which nothing can be written.
+func (a *analysis) deadPrivateDirs() []violation {
+	var violations []violation
+	for _, rule := range a.policy.Paths {
+		if rule.Kind != policy.PathState && rule.Kind != policy.PathScratch {
+			continue
+		}
+		if abs := a.layout.Resolve(rule.Path); a.Tree().At(abs).Guard() != nil {
+			for _, v := range a.reportIfDenied(cause{rule.String(), rule.Origin}, a.fileAccess(policy.Write, abs)) {
+				v.fix = "A guard applies in private directories too. Point the program at another path, usually with a variable in env.set, and list that."
+				violations = append(violations, v)
+			}
 		}
 	}
 	return violations

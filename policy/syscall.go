@@ -171,7 +171,8 @@ func (p *Policy) argumentCheck(name string) ArgumentCheck {
 		return UnixSockets
 	case "ioctl":
 		return NoTyping
-	case "chmod", "open", "mknod", "mkdir":
+	// The kernel ignores these bits in the mode of mkdir.
+	case "chmod", "open", "mknod":
 		return NoSetID
 	case "prlimit64":
 		return OwnLimits

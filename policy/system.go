@@ -23,6 +23,7 @@ var systemBase = slices.Concat(
 		"/usr/include", "/usr/local/include",
 		"/etc/alternatives", "/etc/ld.so.cache", "/etc/services", "/etc/protocols",
 		"/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types", "/etc/terminfo", "/etc/java-*",
+		"/etc/fonts", "/var/cache/fontconfig",
 		"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates/extracted",
 		"/etc/pki/tls/certs", "/etc/pki/tls/openssl.cnf", "/etc/pki/ca-trust/extracted", "/etc/crypto-policies",
 		"/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"),

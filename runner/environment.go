@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/envvalue"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/host/network"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 )
 
 // environment returns a process's variables. Each later step replaces the earlier ones.
-func environment(c *config, plan *resolve.Plan, net *network.Network) []string {
+func environment(c *config, plan *resolve.Plan, net *network.Network, defaults map[string]string) []string {
 	layout, planned := plan.Layout, c.bundle.Manifest.Env
 	decider := (&policy.Policy{Env: planned, Secrets: c.policy.Secrets}).Decider(layout)
 	fromPolicy := map[string]string{}
@@ -23,12 +24,14 @@ func environment(c *config, plan *resolve.Plan, net *network.Network) []string {
 			fromPolicy[name] = value
 		}
 	}
-	values := maps.Clone(fromPolicy)
+	values := map[string]string{}
+	maps.Copy(values, defaults)
+	maps.Copy(values, fromPolicy)
 	// The caller's values of these name paths that are different inside.
 	values["HOME"], values["PATH"], values["TMPDIR"] = layout.Home, strings.Join(plan.Path, ":"), plan.TempDir()
 	maps.Copy(values, net.DefaultEnv())
 	for _, set := range planned.Set {
-		values[set.Name], fromPolicy[set.Name] = expandAnchor(set.Value, layout), set.Value
+		values[set.Name], fromPolicy[set.Name] = envvalue.Expand(set.Value, layout), set.Value
 	}
 	maps.Copy(values, net.FixedEnv(fromPolicy))
 	if plan.Guards != nil && plan.Guards.GitSettings != "" {
@@ -48,16 +51,4 @@ func includeGitSettings(values map[string]string, file string) {
 		n := strconv.Itoa(count)
 		values["GIT_CONFIG_COUNT"], values["GIT_CONFIG_KEY_"+n], values["GIT_CONFIG_VALUE_"+n] = strconv.Itoa(count+1), "include.path", file
 	}
-}
-
-// expandAnchor replaces a leading ./ or ~/ in the value of a variable.
-func expandAnchor(value string, layout policy.Layout) string {
-	for _, anchor := range []struct{ prefix, dir string }{{"./", layout.Workspace}, {"~/", layout.Home}} {
-		if rest, ok := strings.CutPrefix(value, anchor.prefix); ok && rest == "" {
-			return anchor.dir
-		} else if ok {
-			return strings.TrimSuffix(anchor.dir, "/") + "/" + rest
-		}
-	}
-	return value
 }

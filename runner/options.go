@@ -57,8 +57,11 @@ type Options struct {
 	Runtime Runtime
 	// RootFS is an unpacked image that takes the place of the system base.
 	RootFS string
-	// Tenant keeps this run's pools apart from those of other tenants.
+	// Tenant keeps this run's pools and state apart from those of other tenants.
 	Tenant string
+	// PolicyFile is the path of the file that the policy came from. The run's state is private to it. Without
+	// it, policies share their state if they have the same name, and so have their files.
+	PolicyFile string
 
 	// Admit, if set, is called with the resolution that the run is about to enforce, before
 	// anything is created. An error refuses the run. A check made here is safe from a link that

@@ -38,6 +38,7 @@ func resolvePlan(c *config) (*resolve.Plan, error) {
 	traits := c.backend.Traits()
 	plan, err := resolve.Make(resolve.Request{
 		Manifest: &c.bundle.Manifest, Home: c.getenv("HOME"), Workspace: c.Workspace, StateDir: c.stateDir, Path: c.getenv("PATH"),
+		PolicyFile: c.PolicyFile, Tenant: c.Tenant,
 		Protect: c.Protect, Deny: c.Deny, AllowHome: c.AllowHome, Image: c.RootFS, AsRoot: traits.MapToRoot, Staged: c.DryRun || c.Review != nil,
 		MaskSockets: c.landlockABI < landlock.SocketABI || traits.NoLandlock && len(c.policy.Network.Sockets) > 0,
 	})

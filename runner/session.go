@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/host/network"
 	"github.com/sbxc/sbxc/runner/internal/host/pool"
 	"github.com/sbxc/sbxc/runner/internal/host/quota"
+	"github.com/sbxc/sbxc/runner/internal/host/refusal"
 	"github.com/sbxc/sbxc/runner/internal/host/tracelog"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
@@ -131,6 +133,10 @@ func (s *session) prepareBroker() {
 		s.events.warn(fmt.Sprintf("the write broker cannot run here (%v), so the writes are staged, and applied without the protected paths when the command ends", err))
 		s.mode = workspace.Unbrokered
 	case err == nil:
+		deniesChmod := slices.ContainsFunc(c.policy.Syscalls.Deny, func(rule policy.SyscallRule) bool { return rule.Covers("chmod") })
+		if s.plan.Guards.Setgid = s.plan.Guards.BrokerWrites && !deniesChmod; s.plan.Guards.Setgid {
+			c.seccomp = broker.AdmitSetgid(c.seccomp)
+		}
 		if s.brokerLock, err = workspace.OpenBrokerLock(c.stateDir); err != nil {
 			s.events.warn(fmt.Sprintf("protect and deny may not hold against two sandboxes that share this workspace (%v); set XDG_STATE_HOME to a directory that can be written", err))
 		}
@@ -201,7 +207,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 // describe completes a process, and returns the message that launches it.
 func (s *session) describe(p *process) (*protocol.Launch, error) {
 	c, plan := s.config, s.plan
-	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network)
+	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network, workspace.CopyGitIncludes(plan))
 	s.events.warn(plan.AddCommand(p.command()))
 	plan.AddCgroups(s.quotas.Cgroups.Mounts())
 	if p.streams.TerminalPath != "" {
@@ -217,7 +223,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 	}}
 	if c.traced() {
 		launch.Trace = &protocol.Trace{Successes: c.Observe != nil}
-		p.trace = tracelog.New(tracelog.Config{Decider: plan.Decider, HasProxy: s.network != nil, Denied: s.events.deny})
+		p.trace = tracelog.New(tracelog.Config{Decider: plan.Decider, Search: refusal.Search{Inside: plan.Path, Host: filepath.SplitList(c.getenv("PATH"))}, HasProxy: s.network != nil, Denied: s.events.deny})
 		if c.Observe != nil {
 			p.trace.Observe = func(o tracelog.Observation) { c.Observe(Observation(o)) }
 		}

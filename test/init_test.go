@@ -75,6 +75,60 @@ func TestSum(t *testing.T) { if 1+1 != two.Two { t.Fail() } }
 	}
 }
 
+func TestInitLetsGoUseTheModulesThatTheHostHas(t *testing.T) {
+	t.Parallel()
+	for name, private := range map[string]string{"public": "", "private": "example.com/two"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			proxy := httptest.NewServer(http.HandlerFunc(serveModule))
+			defer proxy.Close()
+			b := lab.NewBox(t, false)
+			b.Env = append(b.Env, "PATH="+filepath.Dir(lab.Program(t, "go"))+":/usr/bin:/bin", "GOPROXY="+proxy.URL, "GOSUMDB=off", "GOMODCACHE="+b.Path("~/my modules, all"))
+			b.Write("~/.config/go/telemetry/mode", "off")
+			b.Write("./go.mod", "module example.com/sum\n\ngo 1.21\n\nrequire example.com/two v1.0.0\n")
+			b.Write("./sum.go", "package sum\nimport _ \"example.com/two\"\n")
+			b.Host("go mod tidy; chmod -R u+w $HOME")
+			proxy.Close()
+			b.Env = append(b.Env, "GOPRIVATE="+private)
+			initialised(b)
+			underInit(b, "go build ./...; chmod -R u+w ~/go/pkg").Exits(0)
+			underInit(b, "touch ~/'my modules, all'/cache/download/new").Fails().Says("Read-only")
+		})
+	}
+}
+
+func TestInitGrantsAToolThatIsALinkFromBinIntoLib(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("~/prefix/lib/tool/words", "from lib\n")
+		b.Write("~/prefix/lib/tool/main", "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")/words\"\n")
+		b.Write("~/prefix/lib/other/file", "")
+		b.Write("~/prefix/bin/private", "#!/bin/sh\n")
+		b.Link("~/prefix/bin/tool", "../lib/tool/main")
+		b.Env = append(b.Env, "PATH="+b.Path("~/prefix/bin")+":/usr/bin:/bin")
+		b.Run(spawning, "tool").Exits(126).Says("exec ~/prefix/lib/tool/main").Says("~/prefix/bin/tool is a link to it")
+		initialised(b)
+		b.Sbxc("run", "sandbox.sbx", "--", "tool").Prints("from lib\n")
+		underInit(b, "tool; test ! -e ~/prefix/bin/private; test ! -e ~/prefix/lib/other").Prints("from lib\n")
+	})
+}
+
+func TestInitGrantsTheFilesThatGitsSettingsName(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Write("~/ignored", "*.log\n")
+		b.Host("git init -q; git config --global core.excludesFile '~/ignored'; touch a.log")
+		initialised(b)
+		sameInside(b, "git status --short")
+	})
+}
+
+func TestFontsAreChosenAsOutside(t *testing.T) {
+	lab.Program(t, "fc-match")
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		const script = "fc-match monospace; fc-match serif"
+		b.Shell(spawning, script).Prints(b.Host(script)).Quiet()
+	})
+}
+
 func TestInitRunsNodeTestsWithNodeFromNvm(t *testing.T) {
 	node, err := filepath.EvalSymlinks(lab.Program(t, "node"))
 	lab.Check(t, err)

@@ -27,7 +27,7 @@ func TestTraceReportsEachDenialAndItsFix(t *testing.T) {
 		{"cat link", editing, "read ~/notes", `add "~/notes" to paths.read`, paths(`read = ["./", "~/notes"]`)},
 		{"cd sub && cat ../../notes", editing, "read ~/notes", `add "~/notes" to paths.read`, paths(`read = ["./", "~/notes"]`)},
 		{"ls ~/docs", editing, "read ~/docs/", `add "~/docs/" to paths.read`, paths(`read = ["~/docs/"]`)},
-		{"mkdir -p ~/made/a", editing, "write ~/made/", `add "~/made/" to paths.write`, paths(`write = ["~/made/"]`)},
+		{"mkdir -p ~/made/a", editing, "write ~/made/", `add "~/made" to paths.state`, paths(`state = ["~/made"]`)},
 		{"echo >> file", paths(`read = ["./"]`), "write ./file", `add "./file" to paths.write`, paths(`write = ["./file"]`)},
 		{"rm old", noDelete, "delete ./old", `add "file_delete" to capabilities`, editing},
 		{"cat file", paths("read = [\"./\"]\ndeny = [\"./file\"]"), "read ./file", `remove "./file" from paths.deny (test.sbx:5)`, paths(`read = ["./"]`)},

@@ -52,6 +52,8 @@ func compileCommand() *cobra.Command {
 		if err := b.Write(dir); err != nil {
 			return err
 		}
+		// Where sbxc can keep no state, as in many CI jobs, there is none to share.
+		_ = source.ShareStateWith(dir)
 		fmt.Fprintf(cmd.OutOrStdout(), "compiled %q to %s (%s)\n", source.Policy.Name, plain.Line(dir), b.Digest())
 		return nil
 	}

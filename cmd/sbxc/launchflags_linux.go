@@ -20,7 +20,7 @@ func addCommonFlags(cmd *cobra.Command, r *launch.Request) {
 	flags.StringVar(&r.Audit.File, "audit", "", "record the run in `FILE` (default: sbxc/audit.jsonl in the XDG state directory; /dev/null keeps no record)")
 	flags.BoolVar(&r.Audit.Sync, "audit-sync", false, "wait until each audit record is on the disk")
 	flags.StringVar(&r.Audit.User, "user", "", "the `NAME` of the run's user, for the audit log (default: $USER)")
-	flags.StringVar(&r.Options.Tenant, "tenant", "", "the `NAME` of the run's tenant, for the audit log and for pools")
+	flags.StringVar(&r.Options.Tenant, "tenant", "", "the `NAME` of the run's tenant, for the audit log, pools and state")
 	flags.Func("resolve", "replace the lookup of a name, as `HOST=ADDRESS` (repeatable)", addHost(&r.Options.Resolve))
 	flags.StringArrayVar(&r.CAFiles, "ca", nil, "also trust servers signed by a certificate in `FILE` (repeatable)")
 	flags.Func("approver", "ask the shell command `CMD` in place of the terminal: JSON on its standard input, and status 0 approves", setNonEmpty(&r.Approver, "a command"))

@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/term"
@@ -69,6 +69,8 @@ func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
 	if o.resolution != nil {
 		approver.MarkKept(o.Changes)
 		job.summarise(o, approved)
+	} else if o.attempted != nil && errors.Is(err, fs.ErrPermission) {
+		printHint(ownerHint(o.attempted))
 	}
 	return o.Result, err
 }
@@ -97,7 +99,8 @@ func (job Job) summarise(o outcome, approved bool) {
 		advice := suggest.NewAdvice(o.resolution.Decider)
 		for i := range o.Denials {
 			// A refused change has had its fix printed, and the reason that git's rules give includes theirs.
-			if d := &o.Denials[i]; d.Fix == "" && !strings.HasPrefix(d.Reason, "git's rules") {
+			d := &o.Denials[i]
+			if cause := o.resolution.Decider.Decide(d.Access).Cause; d.Fix == "" && cause != policy.CausePathGit && cause != policy.CausePathGitContent {
 				d.Fix = advice.Add(d.Access)
 			}
 		}
@@ -111,7 +114,12 @@ func (job Job) summarise(o outcome, approved bool) {
 	case job.Review:
 		review.Summarise(os.Stderr, o.Changes, approved)
 	}
-	if !job.Trace && failedByItself(o.Result) && term.IsTerminal(int(os.Stderr.Fd())) {
+	failed := failedByItself(o.Result)
+	if failed {
+		printHint(subdirectoryHint(o.resolution))
+		printHint(ownerHint(o.resolution))
+	}
+	if failed && !job.Trace && term.IsTerminal(int(os.Stderr.Fd())) {
 		fmt.Fprintln(os.Stderr, "sbxc: the command failed; --trace shows any file or system call that the sandbox refused")
 	}
 }

@@ -87,6 +87,7 @@ func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 		l.audit.Signer = signer.Principals + " " + signer.Fingerprint
 		l.protect(r.Signers)
 	}
+	l.options.PolicyFile = source.StateFile()
 	if l.bundle == nil {
 		if l.bundle, err = compile.ForLaunch(source.Policy); err != nil {
 			return nil, err
@@ -146,6 +147,8 @@ type outcome struct {
 	*runner.Result
 	// resolution is nil if the command did not start.
 	resolution *runner.Resolution
+	// attempted is what a command that did not start would have run under, if the launch got that far.
+	attempted *runner.Resolution
 }
 
 // run records a run in the audit log around the function that starts its session.
@@ -158,7 +161,7 @@ func (l *Launcher) run(ctx context.Context, options runner.Options, approver *re
 	}
 	options.Suggest = func(access policy.Access) string { return fixFor(o.resolution.Decider, access, options.Approve != nil) }
 	if o.Result, err = l.audit.Run(ctx, l.bundle, options, start); o.Result == nil {
-		return outcome{Result: audit.NotStarted(err)}, err
+		return outcome{Result: audit.NotStarted(err), attempted: o.resolution}, err
 	}
 	return o, err
 }

@@ -160,7 +160,7 @@ func modeRules(name string) []rule {
 		return openRules(1)
 	case "openat":
 		return openRules(2)
-	case "fchmodat", "fchmodat2", "mkdirat", "mknodat":
+	case "fchmodat", "fchmodat2", "mknodat":
 		return onlyBits(2, setIDBits, 0)
 	}
 	return onlyBits(1, setIDBits, 0)

@@ -73,7 +73,7 @@ func TestReleasedBundlesOpenAndRun(t *testing.T) {
 	})
 }
 
-// A state directory's name is a hash of the policy's file name, the policy's name and the
+// A released state directory's name is a hash of the policy's file name, the policy's name and the
 // workspace's path. The test has the recording's workspace, so sbxc must find it unaided.
 func TestReleasedStateIsKept(t *testing.T) {
 	eachRelease(t, func(_ *testing.T, b *lab.Box) {
@@ -82,6 +82,22 @@ func TestReleasedStateIsKept(t *testing.T) {
 
 		b.Mkdir("~/other")
 		b.Sbxc("run", "agent", "--workspace", b.Path("~/other"), "--", "cat", home+"/notes/memo").Fails().Hides("from the release")
+	})
+}
+
+func TestReleasedStateIsKeptFromATenantUntilItIsAssigned(t *testing.T) {
+	eachRelease(t, func(_ *testing.T, b *lab.Box) {
+		asTenant := func(tenant, script string) lab.Outcome {
+			return b.Sbxc("run", "agent.sbx", "--tenant", tenant, "--", "sh", "-c", script)
+		}
+		first := asTenant("acme", "echo newer >~/notes/own; cat ~/notes/memo").Fails().Hides("from the release").Says("sbxc state assign ")
+		_, advice, _ := strings.Cut(first.Stderr, "sbxc state assign ")
+		id := strings.Fields(advice)[0]
+		b.Sbxc("state", "list").Shows(id + "  (not assigned)")
+		b.Sbxc("state", "assign", id, "agent.sbx", "--tenant", "acme").Exits(0).Shows("is kept as")
+		asTenant("acme", "cat ~/notes/memo").Prints("from the release\n")
+		asTenant("other", "cat ~/notes/memo").Fails().Hides("from the release").Hides("state assign")
+		b.Host("grep -rq newer " + dataDir + "/state")
 	})
 }
 

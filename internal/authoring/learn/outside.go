@@ -8,30 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/shareddirs"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // mergeThreshold is the number of paths in a directory at which the directory is granted instead.
 const mergeThreshold = 3
 
-// sharedDirs contain the files of many programs, so none of them is ever granted whole.
-var sharedDirs = []policy.Path{
-	"~/.config", "~/.local", "~/.local/share", "~/.local/state", "~/.local/lib", "~/.cache",
-	"~/Desktop", "~/Documents", "~/Downloads",
-	"/usr/local", "/usr/local/etc", "/usr/src", "/var/lib", "/var/cache", "/var/log", "/var/spool", "/var/opt",
-	"/sys/class", "/sys/devices", "/sys/fs", "/run/user",
-}
-
-func (p *proposer) isSharedDir(abs string) bool {
-	return path.Dir(abs) == "/" && !isCustomTopDir(abs) || policy.Within(p.Layout.Home, abs) || policy.Within(p.Layout.Workspace, abs) ||
-		path.Dir(abs) == "/home" || slices.Contains(sharedDirs, p.Layout.Abbreviate(abs))
-}
-
-// isCustomTopDir reports whether a top-level directory is a custom one, such as /data, and not a standard one.
-func isCustomTopDir(abs string) bool {
-	name := path.Base(abs)
-	return abs != "/" && !slices.Contains(systemDirs, name) && !slices.Contains([]string{"home", "root", "var", "opt", "srv", "mnt", "media"}, name)
-}
+func (p *proposer) isSharedDir(abs string) bool { return shareddirs.Contains(p.Layout, abs) }
 
 func (p *proposer) directory(abs string) policy.Path {
 	return policy.Path(strings.TrimSuffix(string(p.Layout.Abbreviate(abs)), "/") + "/")

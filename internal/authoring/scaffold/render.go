@@ -16,18 +16,29 @@ func (p plan) render() []byte {
 	extends := []string{"std/secrets", "std/repo", "std/git"}
 	capabilities := []string{"full_file", "spawn_process"}
 	paths := "write = [\"./\"]\n"
-	var read, env []string
+	var state, env []string
+	read := slices.Clone(p.read)
 	for _, f := range p.found {
 		extends, read, env = append(extends, "std/"+f.toolchain), append(read, f.read...), append(env, f.env...)
+		state = append(state, f.state...)
 	}
 	if slices.ContainsFunc(p.found, func(f detected) bool { return len(f.servers) > 0 }) {
 		capabilities = append(capabilities, "network_read")
 	}
+	execute := p.execute
 	if p.found == nil {
-		paths += "execute = [\"./\"]\n"
+		execute = append([]string{"./"}, execute...)
 	}
-	if read != nil {
-		paths += "read = " + suggest.List(read) + "\n"
+	if len(p.execute)+len(read) > 0 {
+		paths += "\n# These include tools, settings and caches of this machine. A run warns of any that another lacks.\n"
+	}
+	for _, list := range []struct {
+		name    string
+		entries []string
+	}{{"execute", execute}, {"read", read}, {"state", state}} {
+		if len(list.entries) > 0 {
+			paths += list.name + " = " + suggest.WrappedList(list.entries) + "\n"
+		}
 	}
 	paths += `
 # These files read as empty, so a program that loads them still starts.
@@ -61,7 +72,7 @@ paths {
 		f.renderEgress(&b)
 	}
 	if env != nil {
-		fmt.Fprintf(&b, "\n# The toolchain's own settings files are not readable in the sandbox, since they may contain tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.Join(env, "\n"))
+		fmt.Fprintf(&b, "\n# The toolchain's own settings files are not readable in the sandbox, since they may contain tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.TrimSpace(strings.Join(env, "\n")))
 	}
 	fmt.Fprintf(&b, `
 # Scratch (/tmp) is stored in memory, and counts toward the memory quota.

@@ -36,20 +36,24 @@ type toolchain struct {
 	memory, processes int
 	// dependencies are the directories that hold other people's code, besides node_modules.
 	dependencies []string
-	settings     func(ctx context.Context, dir string) registries
+	// commands are the programs that such a project is built with.
+	commands []string
+	settings func(ctx context.Context, dir string) registries
 }
 
 var toolchains = []toolchain{
-	{"go", [][2]string{{"go.mod", "go test ./..."}, {"go.work", "go test work"}}, 4, 1024, []string{"./vendor"}, goSettings},
-	{"node", [][2]string{{"package.json", "npm test"}}, 4, 1024, nil, nodeSettings},
+	{"go", [][2]string{{"go.mod", "go test ./..."}, {"go.work", "go test work"}}, 4, 1024, []string{"./vendor"}, []string{"go"}, goSettings},
+	{"node", [][2]string{{"package.json", "npm test"}}, 4, 1024, nil, []string{"node", "npm", "pnpm", "yarn"}, nodeSettings},
 	{"python", [][2]string{
+		{"uv.lock", "uv run pytest"},
 		{"pyproject.toml", "python3 -m pytest"}, {"setup.py", "python3 -m pytest"}, {"setup.cfg", "python3 -m pytest"},
 		{"requirements.txt", "python3 -m pytest"}, {"Pipfile", "python3 -m pytest"},
-	}, 4, 1024, []string{"./.venv", "./venv"}, pythonSettings},
-	{"rust", [][2]string{{"Cargo.toml", "cargo test"}}, 8, 2048, []string{"./target"}, rustSettings},
+	}, 4, 1024, []string{"./.venv", "./venv"}, []string{"python3", "uv", "uvx", "poetry"}, pythonSettings},
+	{"rust", [][2]string{{"Cargo.toml", "cargo test"}}, 8, 2048, []string{"./target"}, []string{"cargo", "rustc"}, rustSettings},
 	{"java", [][2]string{
 		{"gradlew", "./gradlew test"}, {"pom.xml", "mvn test"}, {"build.gradle", "gradle test"}, {"build.gradle.kts", "gradle test"},
-	}, 8, 2048, nil, javaSettings},
+		{"settings.gradle", "gradle test"}, {"settings.gradle.kts", "gradle test"},
+	}, 8, 2048, nil, []string{"java", "mvn", "gradle"}, javaSettings},
 }
 
 // Write creates a policy in a project's directory, unless one exists.
@@ -64,6 +68,9 @@ func Write(ctx context.Context, dir string) (*Written, error) {
 		return nil, errExists
 	}
 	plan := inspect(ctx, abs)
+	if err := plan.addTools(ctx, abs); err != nil {
+		return nil, err
+	}
 	text, err := lang.Format(path, plan.render())
 	if err != nil {
 		return nil, err
@@ -87,6 +94,8 @@ type plan struct {
 	memory, processes int
 	found             []detected
 	except, notes     []string
+	// read and execute are grants of what this machine has in places that no preset knows.
+	read, execute []string
 	// exceptsTracked says that except has an entry for every copy of a tracked file.
 	exceptsTracked bool
 }
@@ -101,10 +110,7 @@ func inspect(ctx context.Context, dir string) plan {
 	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024}
 	p.except = []string{"**/node_modules", "**/" + dotenvTemplate}
 	for _, t := range toolchains {
-		i := slices.IndexFunc(t.markers, func(marker [2]string) bool {
-			_, err := os.Stat(filepath.Join(dir, marker[0]))
-			return err == nil
-		})
+		i := slices.IndexFunc(t.markers, func(marker [2]string) bool { return exists(dir, marker[0]) })
 		if i < 0 {
 			continue
 		}
@@ -115,9 +121,16 @@ func inspect(ctx context.Context, dir string) plan {
 		p.except = append(p.except, t.dependencies...)
 		r := t.settings(ctx, dir)
 		if len(r.servers) == 0 {
-			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; fill in the commented egress %q", t.name, t.name+"-packages"))
+			fix := "fill"
+			if r.offline {
+				fix = "the packages that this machine has are readable, and for others fill"
+			}
+			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; %s in the commented egress %q", t.name, fix, t.name+"-packages"))
 		}
 		p.found, p.notes = append(p.found, detected{t.name, r}), append(p.notes, r.notes...)
+	}
+	if p.command == "npm test" {
+		p.command = packageManager(dir) + " test"
 	}
 	p.exceptTrackedDotenv(ctx, dir)
 	if p.found == nil {

@@ -1,17 +1,13 @@
 package scaffold
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"encoding/xml"
 	"fmt"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,9 +20,11 @@ type registries struct {
 	// source names the settings.
 	source  string
 	servers []policy.Access
-	// env and read make those settings available in the sandbox.
-	env, read []string
-	notes     []string
+	// env, read and state make those settings available in the sandbox.
+	env, read, state []string
+	notes            []string
+	// offline says that the packages which the host has downloaded can be used.
+	offline bool
 }
 
 // add grants a URL's server, and returns the URL without credentials, or "" if
@@ -49,6 +47,57 @@ func (r *registries) add(address string) string {
 	return u.String()
 }
 
+// maxListedServers bounds the servers that one of the project's files can add.
+const maxListedServers = 8
+
+// addListed grants the servers of the URLs that a pattern's first group matches in one of the project's files.
+func (r *registries) addListed(dir, name, pattern string) {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	seen := map[string]bool{}
+	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
+		u, err := url.Parse(string(match[1]))
+		if err != nil || seen[u.Host] {
+			continue
+		} else if len(seen) == maxListedServers {
+			r.notes = append(r.notes, fmt.Sprintf("%s names more than %d hosts, and the policy grants only the first; a run prints any other that it needs", name, maxListedServers))
+			break
+		}
+		seen[u.Host] = true
+		if r.add(u.String()) != "" && !strings.Contains(r.source, name) {
+			r.source += " and " + name
+		}
+	}
+}
+
+// readCache grants one of the host's caches for reading, and returns its path in the policy, or "" if it does not exist.
+func (r *registries) readCache(dir string) string {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) || policy.Path(dir).IsGlob() {
+		return ""
+	}
+	r.read = append(r.read, inHome(dir))
+	return inHome(dir)
+}
+
+// inHome writes a path in the home directory with ~/, so that the policy suits other users too.
+func inHome(abs string) string {
+	if home, err := os.UserHomeDir(); err == nil && home != "/" {
+		if rest, ok := strings.CutPrefix(abs, filepath.Clean(home)+"/"); ok {
+			return "~/" + rest
+		}
+	}
+	return abs
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// explain adds a comment to the variables that follow.
+func (r *registries) explain(comment string) {
+	r.env = append(r.env, "\n# "+strings.ReplaceAll(comment, "\n", "\n# "))
+}
+
 func (r *registries) set(name, value string) {
 	if value != "" {
 		r.env = append(r.env, name+" = "+hclquote.Quote(value))
@@ -68,113 +117,4 @@ func commandOutput(ctx context.Context, dir string, command ...string) string {
 		return ""
 	}
 	return strings.TrimSpace(string(out))
-}
-
-func goSettings(ctx context.Context, _ string) registries {
-	r := registries{source: "go env"}
-	var env struct{ GOPROXY, GOSUMDB, GONOSUMDB string }
-	if json.Unmarshal([]byte(commandOutput(ctx, "/", "go", "env", "-json", "GOPROXY", "GOSUMDB", "GONOSUMDB")), &env) != nil {
-		return r
-	}
-	var proxies []string
-	for proxy := range strings.FieldsFuncSeq(env.GOPROXY, func(c rune) bool { return c == ',' || c == '|' }) {
-		// Go reads a bare host as HTTPS; words without a dot, such as direct, are keywords.
-		if !strings.Contains(proxy, "://") && strings.ContainsAny(proxy, ".:") {
-			proxy = "https://" + proxy
-		}
-		if clean := r.add(proxy); clean != "" {
-			proxies = append(proxies, clean)
-		}
-	}
-	if proxies == nil {
-		return r
-	}
-	r.set("GOPROXY", strings.Join(proxies, ","))
-	// GOSUMDB is off, NAME, NAME+KEY, or one of those and a URL.
-	switch sumdb := strings.Fields(env.GOSUMDB); {
-	case len(sumdb) > 1:
-		sumdb[1] = r.add(sumdb[1])
-		env.GOSUMDB = strings.Join(sumdb[:2], " ")
-	case len(sumdb) == 1 && sumdb[0] != "off":
-		name, _, _ := strings.Cut(sumdb[0], "+")
-		r.add("https://" + name)
-	}
-	r.set("GOSUMDB", env.GOSUMDB)
-	r.set("GONOSUMDB", env.GONOSUMDB)
-	return r
-}
-
-func nodeSettings(ctx context.Context, dir string) registries {
-	r := registries{source: "npm config"}
-	r.set("npm_config_registry", r.add(commandOutput(ctx, dir, "npm", "config", "get", "registry")))
-	return r
-}
-
-func pythonSettings(ctx context.Context, _ string) registries {
-	r := registries{source: "pip config"}
-	// In the project's directory, python3 -m would run a pip.py from the project.
-	listing := commandOutput(ctx, "/", "python3", "-m", "pip", "config", "list")
-	setting := func(name string) (value string) {
-		for _, section := range []string{"global", "install", ":env:"} {
-			if _, rest, ok := strings.Cut("\n"+listing, "\n"+section+"."+name+"='"); ok {
-				value, _, _ = strings.Cut(rest, "'")
-			}
-		}
-		return strings.ReplaceAll(value, `\n`, " ")
-	}
-	r.set("PIP_INDEX_URL", r.add(cmp.Or(setting("index-url"), os.Getenv("PIP_INDEX_URL"))))
-	var extra []string
-	for address := range strings.FieldsSeq(setting("extra-index-url")) {
-		extra = append(extra, r.add(address))
-	}
-	r.set("PIP_EXTRA_INDEX_URL", strings.TrimSpace(strings.Join(extra, " ")))
-	r.set("PIP_TRUSTED_HOST", strings.TrimSpace(setting("trusted-host")))
-	return r
-}
-
-// rustSettings reads the files, since cargo config get needs a nightly build.
-func rustSettings(_ context.Context, dir string) registries {
-	r := registries{source: "Cargo's config.toml"}
-	home, _ := os.UserHomeDir()
-	index := regexp.MustCompile(`(?m)^[^#\n]*\b(?:registry|index)\s*=\s*["'](?:sparse\+)?(http[^"']+)`)
-	user := filepath.Join(cmp.Or(os.Getenv("CARGO_HOME"), filepath.Join(home, ".cargo")), "config.toml")
-	for _, path := range []string{filepath.Join(dir, ".cargo", "config.toml"), user} {
-		text, _ := os.ReadFile(path)
-		matches, notes := index.FindAllStringSubmatch(string(text), -1), len(r.notes)
-		for _, match := range matches {
-			r.add(match[1])
-		}
-		switch {
-		case path != user || matches == nil:
-		case user == filepath.Join(home, ".cargo", "config.toml") && len(r.notes) == notes && !strings.Contains(string(text), "token"):
-			r.read = append(r.read, "~/.cargo/config.toml")
-		default:
-			r.notes = append(r.notes, "your Cargo settings are not readable in the sandbox; copy the registry's lines to .cargo/config.toml in the project")
-		}
-	}
-	return r
-}
-
-func javaSettings(_ context.Context, dir string) registries {
-	r := registries{source: "Maven's settings"}
-	home, _ := os.UserHomeDir()
-	user := filepath.Join(home, ".m2", "settings.xml")
-	for _, path := range []string{user, filepath.Join(dir, ".mvn", "settings.xml"), filepath.Join(dir, "pom.xml")} {
-		var settings struct {
-			Mirrors  []string `xml:"mirrors>mirror>url"`
-			Profiles []string `xml:"profiles>profile>repositories>repository>url"`
-			Project  []string `xml:"repositories>repository>url"`
-		}
-		if text, err := os.ReadFile(path); err != nil || xml.Unmarshal(text, &settings) != nil {
-			continue
-		}
-		for _, address := range slices.Concat(settings.Mirrors, settings.Profiles, settings.Project) {
-			r.add(address)
-		}
-		if path == user && len(r.servers) > 0 {
-			r.notes = append(r.notes, "~/.m2/settings.xml is not readable in the sandbox, since it may contain passwords; "+
-				"copy its mirrors to .mvn/settings.xml, and run mvn -s .mvn/settings.xml")
-		}
-	}
-	return r
 }

@@ -32,7 +32,7 @@ func NewAdvice(decider *policy.Decider) *Advice { return &Advice{decider: decide
 // Add records a denied access, and returns the edit that would allow it. There is none
 // if something other than a rule denied it, such as a quota or a person.
 func (a *Advice) Add(access policy.Access) string {
-	edit, err := For(a.decider, access)
+	edit, err := forTraced(a.decider, access)
 	fix := edit.String()
 	text := strings.Join(append([]string{fix}, edit.Caveats...), "; ")
 	if err != nil {

@@ -39,7 +39,7 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 			s.failed <- err
 		}
 	}()
-	if len(s.guard.Brokered) == 0 {
+	if len(s.guard.Brokered) == 0 && !s.launch.Guards.Setgid {
 		return nil
 	}
 	if surveys != nil {

@@ -80,6 +80,8 @@ type Guards struct {
 	// BrokerWrites has every write grant of the host's files brokered, whether or not a guard is in it.
 	// BrokerState does the same for state.
 	BrokerWrites, BrokerState bool
+	// Setgid says that the workload's filter leaves chmod with the setgid bit to the broker, which must then run.
+	Setgid bool
 	// Git is nil if git's rules apply nowhere.
 	Git *Git
 }

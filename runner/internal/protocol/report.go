@@ -68,6 +68,9 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
+// Is lets [errors.Is] classify the failure by its errno.
+func (f *Failure) Is(target error) bool { return f.Errno.Is(target) }
+
 // FailureOf returns the Failure that an error wraps, or else one with its message.
 func FailureOf(err error) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {

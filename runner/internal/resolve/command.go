@@ -90,6 +90,13 @@ func (p *Plan) ExplainExec(command string, f *protocol.Failure) error {
 func (p *Plan) notPermitted(command, file, reason string) error {
 	access := policy.Access{Verb: policy.Exec, Path: p.Layout.Abbreviate("/" + strings.TrimPrefix(file, "/"))}
 	decision := p.Decider.Decide(access)
+	if target := p.host.Resolve(file).Path; file != "" && target != file {
+		atTarget := policy.Access{Verb: policy.Exec, Path: p.Layout.Abbreviate(target)}
+		if d := p.Decider.Decide(atTarget); d.Effect == policy.Deny && d.Cause == policy.CauseUngranted {
+			return &CommandError{Err: fmt.Errorf("denied: %s (%s); %s is a link to it, so add the directory that it is installed in to paths.execute",
+				atTarget, d.Reason, access.Path)}
+		}
+	}
 	if file == "" || decision.Effect == policy.Allow {
 		return &CommandError{Err: fmt.Errorf("cannot start %s: %s", command, reason)}
 	}

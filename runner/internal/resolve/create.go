@@ -37,7 +37,7 @@ func (p *planner) planDir(abs string, mode uint32, context string) error {
 }
 
 // CreateDirs creates the directories that the plan counts on: missing write directories,
-// mount points and state. Nothing outside this file changes anything on the host.
+// mount points and state. Only this file and [Plan.ClaimState] change anything on the host.
 func (p *Plan) CreateDirs() error {
 	_, err := createDirs(p.missing)
 	return err

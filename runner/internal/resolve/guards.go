@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbxc/sbxc/internal/base/policyguard"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
@@ -75,7 +77,7 @@ func (p *planner) listGuards() {
 	source := p.request.Manifest.Policy
 	git := p.describeGit()
 	hasDiskQuota := !source.Quota(policy.QuotaDisk).Unlimited
-	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil || p.request.Staged; brokerWrites || p.needsGuards() {
+	if brokerWrites := hasDiskQuota || source.Undo != nil || git != nil || p.request.Staged || writesToSharedDir(p.Layout, p.grants); brokerWrites || p.needsGuards() {
 		p.Guards = &protocol.Guards{
 			Layout: p.Layout, Grants: p.grants, Guards: p.nearGuards(p.grants), Sockets: p.request.MaskSockets,
 			BrokerWrites: brokerWrites, BrokerState: hasDiskQuota || p.request.Staged, Git: git, ExceptedSockets: p.exceptedSockets(),
@@ -85,6 +87,16 @@ func (p *planner) listGuards() {
 			p.Guards.GitSettings = dir + "/git/config"
 		}
 	}
+}
+
+// writesToSharedDir reports whether a write grant has the setgid bit. Programs keep that bit when they change
+// the mode of a directory, which only the write broker can allow.
+func writesToSharedDir(layout policy.Layout, grants []policy.Grant) bool {
+	return slices.ContainsFunc(grants, func(g policy.Grant) bool {
+		var stat unix.Stat_t
+		return g.Backing == policy.BackedByHost && !g.System && g.Rights.Has(policy.MayWrite) &&
+			unix.Stat(layout.Resolve(g.Path), &stat) == nil && stat.Mode&(unix.S_IFMT|unix.S_ISGID) == unix.S_IFDIR|unix.S_ISGID
+	})
 }
 
 // describeGit returns nil unless git's rules apply, and the workload can write to the host. Any write grant

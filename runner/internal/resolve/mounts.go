@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -45,17 +44,6 @@ func (p *Plan) fromHost(m *protocol.Mount, source string) {
 	m.Source, m.File = p.host.Source(source), kind != unix.S_IFDIR
 	m.Special = m.File && kind != unix.S_IFREG
 	m.Devices = kind == unix.S_IFCHR || kind == unix.S_IFBLK || policy.Within(source, "/dev")
-}
-
-// fromState sets the directory behind a state path. There is one for each policy, workspace and path.
-func (p *planner) fromState(m *protocol.Mount) {
-	source := p.request.Manifest.Policy
-	owner := sha256.Sum256([]byte(source.Origin.File + "\x00" + source.Name + "\x00" + p.Layout.Workspace))
-	place := sha256.Sum256([]byte(m.Path))
-	m.Source = fmt.Sprintf("%s/state/%x/%x", p.host.Resolve(p.request.StateDir).Path, owner[:12], place[:8])
-	p.missing = append(p.missing, missingDir{
-		path: m.Source, mode: 0o700, context: "cannot keep the state of " + m.Path, fix: "set XDG_STATE_HOME to a directory that can be written",
-	})
 }
 
 // planMountPoint plans the empty directory that scratch or state needs inside a host grant.

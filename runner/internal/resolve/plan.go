@@ -22,6 +22,8 @@ type Request struct {
 	Home, Workspace string
 	// StateDir is sbxc's own directory.
 	StateDir string
+	// PolicyFile and Tenant say whose state the run has. Each may be empty.
+	PolicyFile, Tenant string
 	// Protect lists host paths that the run must not change, such as its policy.
 	Protect []string
 	// Deny lists host paths of sbxc's own that the run must not reach.
@@ -57,6 +59,7 @@ type Plan struct {
 	host, machine hostpath.Resolver
 	guards        []policy.Guard
 	missing       []missingDir
+	keepsState    bool
 }
 
 // planner is a plan that is being made.

@@ -44,11 +44,31 @@ func (p *planner) filterPath() {
 		keep = keep || slices.ContainsFunc(p.Tree.Regions(), func(r *policy.Region) bool {
 			return r.Backing == policy.BackedByHost && r.Rights.Has(policy.MayExecute) && path.Dir(r.Path) == at.Path
 		})
-		if keep && !slices.Contains(p.Path, dir) {
+		if linked := addProgramLinks(p, at); (keep || linked) && !slices.Contains(p.Path, dir) {
 			p.Path = append(p.Path, dir)
 			p.requireLinks(at)
 		}
 	}
+}
+
+// addProgramLinks copies the links in a directory of PATH that the sandbox lacks, if they lead to programs that
+// it may execute. Package managers install a tool that way, as a link from bin into lib.
+func addProgramLinks(p *planner, dir hostpath.Resolved) (added bool) {
+	// Other names are left out because some of those directories are huge and slow, such as Windows' under WSL.
+	if path.Base(dir.Path) != "bin" || !dir.IsDir() || p.request.Image != "" || p.Tree.At(dir.Path).Region().Backing != policy.BackedByNothing {
+		return false
+	}
+	_ = new(hostpath.DirReader).List(dir.Path, func(name string, kind uint8) {
+		link := path.Join(dir.Path, name)
+		if at := p.Tree.At(link); kind != unix.DT_LNK && kind != unix.DT_UNKNOWN || denied(at) || at.Region().Backing != policy.BackedByNothing {
+			return
+		}
+		if target := p.host.Resolve(link); target.Err == nil && target.Type == unix.S_IFREG && p.executable(target.Path) &&
+			p.Tree.At(target.Path).Region().Backing == policy.BackedByHost {
+			p.links[link], added = target.Path, true
+		}
+	})
+	return added
 }
 
 // findPrograms returns every program of a name in the directories, as the host sees them.

@@ -43,7 +43,9 @@ type Workspace struct {
 // and changes the plan's mounts.
 func New(plan *resolve.Plan, stateDir string, mode Mode, warn func(string)) (_ *Workspace, err error) {
 	w := &Workspace{warn: warn}
-	if mode == Direct {
+	if err := plan.ClaimState(warn); err != nil {
+		return nil, err
+	} else if mode == Direct {
 		return w, plan.CreateDirs()
 	}
 	if err := checkUnstageable(plan, mode, warn); err != nil {

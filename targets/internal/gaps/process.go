@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/envvalue"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/targets/export"
 )
@@ -114,14 +115,7 @@ func (rec *Recorder) Variables(base ...Variable) []Variable {
 			rec.Loss(export.Env, invalidName, set.Origin, "env.set "+set.Name)
 			continue
 		}
-		values[set.Name] = set.Value
-		for anchor, dir := range map[string]string{"./": rec.Layout.Workspace, "~/": rec.Layout.Home} {
-			if rest, ok := strings.CutPrefix(set.Value, anchor); ok && rest == "" {
-				values[set.Name] = dir
-			} else if ok {
-				values[set.Name] = dir + "/" + rest
-			}
-		}
+		values[set.Name] = envvalue.Expand(set.Value, rec.Layout)
 	}
 	var variables []Variable
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/shareddirs"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -64,6 +65,10 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 	// If the host has a symbolic link that the sandbox lacks, the denied path is the link's
 	// own.
 	r.Access = FileAccess(tree.Layout(), t.Verb, sandboxPath, t.Dir || host.IsDir())
+	// mkdir -p stops at ~/.config, though what it is after is a directory in there.
+	if own := shareddirs.OwnDir(tree.Layout(), string(t.Wanted)); own != "" && policy.Within(own, sandboxPath) {
+		r.Access = FileAccess(tree.Layout(), t.Verb, own, true)
+	}
 	decision := decider.Decide(r.Access)
 	if decision.Effect != policy.Deny {
 		// Report only general-purpose directories. A private cache directory hides the host's
@@ -75,6 +80,9 @@ func ofFile(decider *policy.Decider, t *protocol.Traced) (r Refusal, refused boo
 	r.Reason = decision.Reason
 	if t.AccessFlags.Has(protocol.Maps) && decision.Cause == policy.CausePrograms {
 		r.Reason = "no paths.execute entry covers this library"
+	}
+	if t.Verb == policy.Read || t.Verb == policy.Exec {
+		r.Reason += linkNote(tree.Layout(), string(t.Spelt), sandboxPath)
 	}
 	return r, true
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/shareddirs"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/host/refusal"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -27,6 +28,7 @@ type Observation struct {
 // Config says how to judge traced calls, and where the results go.
 type Config struct {
 	Decider *policy.Decider
+	Search  refusal.Search
 	// HasProxy says that the egress proxy reports refused connections already.
 	HasProxy bool
 	Denied   func(access policy.Access, reason string)
@@ -42,6 +44,7 @@ type Log struct {
 	reported map[string]bool
 	// routine and shadowed are refusals that seldom matter.
 	routine, shadowed []string
+	obstacles         []protocol.Obstacle
 }
 
 // New returns an empty log.
@@ -59,13 +62,21 @@ func (l *Log) Reported(abs string) {
 
 // Add takes one traced call.
 func (l *Log) Add(t *protocol.Traced) {
-	if t.Errno == 0 {
+	if t.Obstacle != 0 {
+		l.obstacles = append(l.obstacles, t.Obstacle)
+		return
+	} else if t.Errno == 0 {
 		l.addSuccess(t)
 		return
 	}
-	switch r, refused := refusal.Classify(l.Decider, t); {
+	r, refused := l.Search.Classify(l.Decider, t)
+	if !refused {
+		r, refused = refusal.Classify(l.Decider, t)
+	}
+	layout := l.Decider.Tree().Layout()
+	switch {
 	case !refused, t.Verb == policy.Connect && l.HasProxy:
-	case refusal.Routine(r.Access):
+	case refusal.Routine(r.Access), t.AccessFlags.Has(protocol.Looks) && shareddirs.Contains(layout, string(t.Path)) && !r.Access.Path.InWorkspace():
 		l.routine = appendMinor(l.routine, r.Access.String())
 	case r.Shadowed:
 		l.shadowed = appendMinor(l.shadowed, string(r.Access.Path))
@@ -119,8 +130,11 @@ func (l *Log) observe(o Observation) {
 	l.Observe(o)
 }
 
-// Hints describes the refusals that seldom matter, for a command that has failed.
+// Hints describes the obstacles, and the refusals that seldom matter, for a command that has failed.
 func (l *Log) Hints() (hints []string) {
+	for _, obstacle := range l.obstacles {
+		hints = append(hints, refusal.Explain(l.Decider, obstacle))
+	}
 	for _, file := range l.shadowed {
 		hints = append(hints, fmt.Sprintf("%s exists on the host, but scratch or state hides it; to show it, add it to paths.read", file))
 	}

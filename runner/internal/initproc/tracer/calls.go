@@ -134,6 +134,7 @@ func (t *Tracer) onEntry(c *call) {
 }
 
 func (t *Tracer) onExit(c *call) {
+	t.reportObstacle(obstacleOf(c, t.filter))
 	spawns := c.name == "fork" || c.name == "vfork" || c.name == "clone" && c.args[0]&unix.CLONE_THREAD == 0
 	switch {
 	case c.errno == unix.EPERM && t.filter.refuses(c):
@@ -155,7 +156,7 @@ func (t *Tracer) onExit(c *call) {
 		t.reportConnect(c)
 	default:
 		for _, o := range c.operands() {
-			t.reportPath(pathUse{o.verb, o.flags, t.pathOf(c, o)}, c.errno)
+			t.reportPath(c.tid, pathUse{o.verb, o.flags, t.pathOf(c, o)}, c.errno)
 		}
 	}
 }
@@ -180,7 +181,7 @@ func (t *Tracer) reportConnect(c *call) {
 	// An abstract socket has no path, and always belongs to the sandbox's own network
 	// namespace.
 	case family == unix.AF_UNIX && address[2] != 0:
-		t.reportPath(pathUse{verb: policy.ConnectUnix, path: t.absolutePath(c.tid, unix.AT_FDCWD, unix.ByteSliceToString(address[2:]))}, c.errno)
+		t.reportPath(c.tid, pathUse{verb: policy.ConnectUnix, path: t.absolutePath(c.tid, unix.AT_FDCWD, unix.ByteSliceToString(address[2:]))}, c.errno)
 	case family == unix.AF_INET && len(address) >= unix.SizeofSockaddrInet4:
 		host = address[4:8]
 	case family == unix.AF_INET6 && len(address) >= unix.SizeofSockaddrInet6:

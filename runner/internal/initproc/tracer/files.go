@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -44,7 +45,7 @@ func (t *Tracer) isNew(use pathUse) bool {
 
 // reportPath reports a use of a path. It can resolve the path itself, because init sees the
 // same file system as the workload.
-func (t *Tracer) reportPath(use pathUse, errno syscall.Errno) {
+func (t *Tracer) reportPath(tid int, use pathUse, errno syscall.Errno) {
 	if use.path == "" || errno == 0 && !t.isNew(use) {
 		return
 	}
@@ -58,6 +59,10 @@ func (t *Tracer) reportPath(use pathUse, errno syscall.Errno) {
 	if given := path.Clean(use.path); given != resolved.Path && !strings.Contains(use.path+"/", "/../") {
 		traced.Spelt = []byte(given)
 	}
+	if errno != 0 && use.flags.Has(protocol.MakesDir) {
+		traced.Wanted = []byte(t.wantedBeneath(tid, resolved.Path))
+	}
+	t.notePath(traced)
 	t.report(traced)
 }
 
@@ -65,7 +70,7 @@ func (t *Tracer) reportPath(use pathUse, errno syscall.Errno) {
 // the kernel opens.
 func (t *Tracer) reportExec(tid int, program string, errno syscall.Errno) {
 	for i := 0; program != "" && i <= maxInterpreters; i++ {
-		t.reportPath(pathUse{verb: policy.Exec, path: program}, errno)
+		t.reportPath(tid, pathUse{verb: policy.Exec, path: program}, errno)
 		if program = interpreterOf(program); program != "" {
 			program = t.absolutePath(tid, unix.AT_FDCWD, program)
 		}
@@ -78,18 +83,22 @@ func (t *Tracer) reportLoaded(tid int, program string) {
 		return
 	}
 	t.reportExec(tid, program, 0)
-	fd, err := unix.Openat(t.proc, strconv.Itoa(tid)+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	file := os.NewFile(uintptr(fd), "maps")
-	defer file.Close()
-	mappings, _ := io.ReadAll(file)
-	for line := range strings.Lines(string(mappings)) {
+	for line := range strings.Lines(t.readProc(tid, "maps")) {
 		if i := strings.IndexByte(line, '/'); i >= 0 {
-			t.reportPath(pathUse{policy.Exec, protocol.Maps, reachablePath(strings.TrimSuffix(line[i:], "\n"))}, 0)
+			t.reportPath(tid, pathUse{policy.Exec, protocol.Maps, reachablePath(strings.TrimSuffix(line[i:], "\n"))}, 0)
 		}
 	}
+}
+
+// readProc returns the content of a thread's file in /proc, or "".
+func (t *Tracer) readProc(tid int, name string) string {
+	file, err := fileat.Open(t.proc, strconv.Itoa(tid)+"/"+name, unix.O_RDONLY)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	content, _ := io.ReadAll(file)
+	return string(content)
 }
 
 func interpreterOf(script string) string {

@@ -34,6 +34,12 @@ type Tracer struct {
 	seen map[pathUse]bool
 	// calls holds the call that each thread is in, or was in last.
 	calls map[int]*call
+	// obstacles holds those that have been reported.
+	obstacles map[protocol.Obstacle]bool
+	// missing holds the last paths that did not exist.
+	missing []string
+	// arguments holds the absolute paths that each process was started with.
+	arguments map[int][]string
 	// attaching is the command's pid, until the SIGCONT that Attach sends has arrived.
 	attaching int
 }
@@ -44,7 +50,7 @@ func New(launch *protocol.Launch, proc int, report func(*protocol.Traced)) (*Tra
 	if err != nil {
 		return nil, err
 	}
-	t := &Tracer{proc: proc, filter: filter, report: report, calls: map[int]*call{}}
+	t := &Tracer{proc: proc, filter: filter, report: report, calls: map[int]*call{}, obstacles: map[protocol.Obstacle]bool{}, arguments: map[int][]string{}}
 	if launch.Trace.Successes {
 		t.seen = map[pathUse]bool{}
 	}
@@ -58,6 +64,7 @@ func (t *Tracer) Attach(pid int, program string) error {
 	if err := awaitStop(pid); err != nil {
 		return err
 	}
+	t.noteArguments(pid)
 	t.reportLoaded(pid, t.absolutePath(pid, unix.AT_FDCWD, program))
 	if err := ptrace(unix.PTRACE_DETACH, pid, 0, uintptr(unix.SIGSTOP)); err != nil {
 		return os.NewSyscallError("ptrace", err)
@@ -99,6 +106,7 @@ func (t *Tracer) Handle(tid int, status unix.WaitStatus) (suspended bool) {
 	signal, event := status.StopSignal(), int(status>>16)
 	if !status.Stopped() {
 		delete(t.calls, tid)
+		delete(t.arguments, tid)
 		return false
 	}
 	// Each request fails only for a thread that has been killed meanwhile.
@@ -109,6 +117,7 @@ func (t *Tracer) Handle(tid int, status unix.WaitStatus) (suspended bool) {
 		_ = ptrace(unix.PTRACE_LISTEN, tid, 0, 0)
 		return true
 	case event == unix.PTRACE_EVENT_EXEC:
+		t.noteArguments(tid)
 		// A thread that calls execve takes over the id of its thread group leader.
 		if former, err := unix.PtraceGetEventMsg(tid); err == nil && int(former) != tid {
 			t.calls[tid] = t.calls[int(former)]

@@ -81,6 +81,8 @@ func allocate(c *call) reply {
 func chmod(c *call, ref reference, mode uint32) reply {
 	n := lookupFile(c, ref)
 	switch {
+	case mode&unix.S_ISGID != 0:
+		return setGroupBit(c, n, mode)
 	case n == nil || !n.Exists || !c.broker.brokers(n.Region()):
 	case n.Type() == unix.S_IFLNK:
 		return result(unix.EOPNOTSUPP)

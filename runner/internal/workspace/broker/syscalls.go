@@ -74,17 +74,22 @@ func init() {
 	})
 }
 
+// These are offsets in struct seccomp_data.
+const numberOffset, archOffset, argsOffset = 0, 4, 16
+
+var allow = unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func jump(test uint16, value uint32, ifTrue, ifFalse uint8) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: ifTrue, Jf: ifFalse}
+}
+
 // newFilter returns the filter that sends the handlers' calls to the broker. It allows everything else:
 // the bundle's filter refuses what must be refused, and a refusal takes precedence over a notification.
 func newFilter() []unix.SockFilter {
-	const numberOffset, archOffset, argsOffset = 0, 4, 16
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	jump := func(test uint16, value uint32, ifTrue, ifFalse uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: ifTrue, Jf: ifFalse}
-	}
-	allow := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
 	notify := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF}
 	filter := []unix.SockFilter{load(archOffset), jump(unix.BPF_JEQ, auditArch, 1, 0), allow, load(numberOffset)}
 	// The kernel caches the verdict for a call whose arguments are not read. The others come first.

@@ -4,6 +4,8 @@ import "golang.org/x/sys/unix"
 
 const auditArch = unix.AUDIT_ARCH_X86_64
 
+var legacyChmod = []modeArg{{unix.SYS_CHMOD, 1}}
+
 // legacyHandlers has the calls that newer architectures replaced with those that take a directory.
 func legacyHandlers() map[uint32]handler {
 	return map[uint32]handler{

@@ -1,0 +1,64 @@
+package scaffold
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func nodeSettings(ctx context.Context, dir string) registries {
+	r := registries{source: "npm config"}
+	registry := r.add(commandOutput(ctx, dir, "npm", "config", "get", "registry"))
+	r.set("npm_config_registry", registry)
+	manager := packageManager(dir)
+	if manager != "npm" {
+		r.set("COREPACK_NPM_REGISTRY", strings.TrimSuffix(registry, "/"))
+	}
+	switch manager {
+	case "pnpm":
+		r.set("pnpm_config_registry", registry)
+		r.explain("pnpm would otherwise make a store inside the project, and the host's pnpm would reject node_modules.")
+		store := cmp.Or(commandOutput(ctx, dir, "npm", "config", "get", "store-dir"), "undefined")
+		if store = inHome(store); !strings.HasPrefix(store, "~/") && !filepath.IsAbs(store) {
+			store = defaultPnpmStore
+		} else if store != defaultPnpmStore {
+			r.state = append(r.state, store)
+		}
+		r.set("npm_config_store_dir", store)
+		r.set("pnpm_config_store_dir", store)
+	case "yarn":
+		// Yarn is not asked, because the project's settings can name the program that it runs.
+		servers := len(r.servers)
+		if r.addListed(dir, ".yarnrc.yml", `(?m)^npmRegistryServer:\s*["']?(https?://[^"'\s]+)`); len(r.servers) == servers {
+			r.set("YARN_NPM_REGISTRY_SERVER", registry)
+		}
+		r.addListed(dir, ".yarnrc", `(?m)^"?registry"?\s+"?(https?://[^"\s]+)`)
+		r.addListed(dir, "yarn.lock", `(?m)^  resolved "(https?://[^"#]+)`)
+	}
+	return r
+}
+
+const defaultPnpmStore = "~/.local/share/pnpm/store"
+
+// packageManager returns npm, pnpm or yarn.
+func packageManager(dir string) string {
+	var manifest struct {
+		PackageManager string `json:"packageManager"`
+	}
+	text, _ := os.ReadFile(filepath.Join(dir, "package.json"))
+	// npm ignores a byte order mark too. Without a valid manifest, the lock file decides.
+	_ = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &manifest)
+	switch name, _, _ := strings.Cut(manifest.PackageManager, "@"); {
+	case name == "npm" || name == "pnpm" || name == "yarn":
+		return name
+	case exists(dir, "pnpm-lock.yaml") || exists(dir, "pnpm-workspace.yaml"):
+		return "pnpm"
+	case exists(dir, "yarn.lock") || exists(dir, ".yarnrc.yml"):
+		return "yarn"
+	}
+	return "npm"
+}

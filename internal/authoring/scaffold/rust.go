@@ -1,0 +1,39 @@
+package scaffold
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// rustSettings reads the files, since cargo config get needs a nightly build.
+func rustSettings(_ context.Context, dir string) registries {
+	r := registries{source: "Cargo's config.toml"}
+	home, _ := os.UserHomeDir()
+	index := regexp.MustCompile(`(?m)^[^#\n]*\b(?:registry|index)\s*=\s*["'](?:sparse\+)?(http[^"']+)`)
+	user := filepath.Join(cmp.Or(os.Getenv("CARGO_HOME"), filepath.Join(home, ".cargo")), "config.toml")
+	for _, path := range []string{filepath.Join(dir, ".cargo", "config.toml"), user} {
+		text, _ := os.ReadFile(path)
+		matches, notes := index.FindAllStringSubmatch(string(text), -1), len(r.notes)
+		for _, match := range matches {
+			r.add(match[1])
+		}
+		switch {
+		case path != user || matches == nil:
+		case user == filepath.Join(home, ".cargo", "config.toml") && len(r.notes) == notes && !strings.Contains(string(text), "token"):
+			r.read = append(r.read, "~/.cargo/config.toml")
+		default:
+			r.notes = append(r.notes, "your Cargo settings are not readable in the sandbox; copy the registry's lines to .cargo/config.toml in the project")
+		}
+	}
+	// Cargo has no second place to look in, so it has either the host's crates or its own.
+	if len(r.servers) == 0 && r.readCache(filepath.Join(home, ".cargo/registry")) != "" {
+		r.explain("Cargo has the crates that the host has downloaded, read-only. To let it download, remove this\nand the entry in paths.read, and grant its hosts.")
+		r.set("CARGO_NET_OFFLINE", "true")
+		r.offline = true
+	}
+	return r
+}

@@ -1,0 +1,39 @@
+package resolve
+
+import (
+	"fmt"
+
+	"github.com/sbxc/sbxc/internal/base/statestore"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+const stateFix = "set XDG_STATE_HOME to a directory that can be written"
+
+func stateOwner(p *Plan) (statestore.Store, statestore.Owner) {
+	r := &p.request
+	return statestore.Store(p.host.Resolve(r.StateDir).Path), statestore.NewOwner(r.Manifest.Policy, r.PolicyFile, p.Layout.Workspace, r.Tenant)
+}
+
+// fromState sets the directory behind a state path.
+func (p *planner) fromState(m *protocol.Mount) {
+	store, owner := stateOwner(p.Plan)
+	m.Source, p.keepsState = store.Dir(owner, m.Path), true
+	p.missing = append(p.missing, missingDir{path: m.Source, mode: privateMode, context: "cannot keep the state of " + m.Path, fix: stateFix})
+}
+
+// ClaimState must be called before the plan's directories are created. It warns of state that the run cannot adopt.
+func (p *Plan) ClaimState(warn func(string)) error {
+	if !p.keepsState {
+		return nil
+	}
+	store, owner := stateOwner(p)
+	earlier := statestore.Version1ID(p.request.Manifest.Policy, p.Layout.Workspace)
+	left, err := store.Claim(owner, earlier)
+	if err != nil {
+		return fmt.Errorf("cannot keep the state of this policy: %w; %s", err, stateFix)
+	} else if left {
+		warn(fmt.Sprintf("this run starts with empty state, because what an earlier sbxc kept for this policy was shared by all tenants; "+
+			"to give that to one of them, run sbxc state assign %s POLICY --tenant NAME in the workspace", earlier))
+	}
+	return nil
+}
