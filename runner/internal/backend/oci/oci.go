@@ -105,8 +105,11 @@ func (b Backend) containerSpec(command []string) *specs.Spec {
 	spec := NewSpec(command)
 	// A runtime creates no devices of its own in a /dev that is a bind mount.
 	spec.Mounts = []specs.Mount{Bind(rootfs.RuntimeTree+"/dev", "/dev")}
+	// The container stays in the sandbox's IPC namespace, where the watchdog counts the shared segments.
+	spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool {
+		return n.Type == specs.IPCNamespace || n.Type == specs.MountNamespace && b.shareMounts
+	})
 	if b.shareMounts {
-		spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.MountNamespace })
 		spec.Linux.RootfsPropagation = ""
 	}
 	return spec

@@ -54,6 +54,7 @@ func (g *Group) RemoveStale() {
 
 // Remove removes the cgroups, once their processes have ended.
 func (g *Group) Remove() error {
+	g.oomEvent.close()
 	var errs []error
 	for _, dir := range g.dirs() {
 		if dir.FD >= 0 {
@@ -70,6 +71,6 @@ func (g *Group) Remove() error {
 			errs = append(errs, &fs.PathError{Op: "remove cgroup", Path: dir.Path, Err: err})
 		}
 	}
-	g.Unified, g.V1 = nil, nil
+	g.Unified, g.V1, g.oomEvent = nil, nil, nil
 	return errors.Join(errs...)
 }

@@ -24,6 +24,8 @@ type Group struct {
 	V1 []*Dir
 	// Why holds the reason for each controller that is needed and not in use.
 	Unavailable map[Controller]string
+	// oomEvent is set only if the memory controller is on cgroup v1.
+	oomEvent *oomEvent
 }
 
 // Dir is one cgroup.
@@ -237,7 +239,7 @@ func (g *Group) Mounts() map[string]string {
 // Exceeded returns the quota for which the kernel has killed a process or refused a fork, if
 // any.
 func (g *Group) Exceeded() policy.QuotaName {
-	if g.memoryCounter("memory.oom_control", "memory.events", "oom_kill ") > 0 {
+	if g.OOMKills() > 0 && g.ranOutOfMemory() {
 		return policy.QuotaMemory
 	}
 	if dir := g.dirOf(Pids); dir != nil && readCounter(dir.Path, "pids.events", "max ") > 0 {

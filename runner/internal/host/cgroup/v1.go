@@ -28,6 +28,9 @@ func (g *Group) addV1(parent string, controller Controller, settings map[string]
 		}
 	}
 	g.V1[i].Controllers = append(g.V1[i].Controllers, controller)
+	if controller == Memory {
+		g.oomEvent = newOOMEvent(g.V1[i].Path)
+	}
 	return limitV1(g.V1[i].Path, controller, settings[string(controller)+".max"])
 }
 

@@ -3,6 +3,7 @@ package watchdog
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,22 +15,49 @@ type Proc int
 
 // Workload lists the pids of every process except init.
 func (p Proc) Workload() []int {
-	fd, err := unix.Openat(int(p), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	pids, _ := p.numbers(".")
+	return slices.DeleteFunc(pids, func(pid int) bool { return pid == 1 })
+}
+
+// numbers lists the entries of a directory whose names are numbers.
+func (p Proc) numbers(name string) (numbers []int, err error) {
+	fd, err := unix.Openat(int(p), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	dir := os.NewFile(uintptr(fd), "/proc")
+	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	var pids []int
+	names, err := dir.Readdirnames(-1)
 	for _, name := range names {
-		if name[0] <= '9' && name != "1" {
-			if pid, err := strconv.Atoi(name); err == nil {
-				pids = append(pids, pid)
+		if name[0] <= '9' {
+			if number, err := strconv.Atoi(name); err == nil {
+				numbers = append(numbers, number)
 			}
 		}
 	}
-	return pids
+	return numbers, err
+}
+
+// threads lists a process's thread ids, or none if it has exited.
+func (p Proc) threads(pid int) []int {
+	tids, _ := p.numbers(strconv.Itoa(pid) + "/task")
+	return tids
+}
+
+func threadDir(pid, tid int) string { return strconv.Itoa(pid) + "/task/" + strconv.Itoa(tid) }
+
+// liveThread returns a directory that shows a process's memory. The process's own shows none once the
+// main thread has exited, though other threads may go on.
+func (p Proc) liveThread(pid int) string {
+	dir := strconv.Itoa(pid)
+	if p.stat(dir).resident == 0 {
+		for _, tid := range p.threads(pid) {
+			if thread := threadDir(pid, tid); p.stat(thread).resident > 0 {
+				return thread
+			}
+		}
+	}
+	return dir
 }
 
 // SignalAll signals every process of the workload, starting with the highest pid.
@@ -41,10 +69,9 @@ func (p Proc) SignalAll(signal unix.Signal) {
 	}
 }
 
-// read returns a small file from a process's /proc directory, or nil if the process has
-// exited.
-func (p Proc) read(pid int, name string) []byte {
-	fd, err := unix.Openat(int(p), strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+// read returns a small file from the directory of a process or a thread, or nil if that has exited.
+func (p Proc) read(dir, name string) []byte {
+	fd, err := unix.Openat(int(p), dir+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
@@ -54,12 +81,12 @@ func (p Proc) read(pid int, name string) []byte {
 	return buffer[:max(n, 0)]
 }
 
-// Field returns the number that follows a label in a file of a process's /proc directory.
-func (p Proc) Field(pid int, name, label string) int64 {
-	_, rest, _ := bytes.Cut(p.read(pid, name), []byte(label))
+// kilobytes returns, in bytes, the size that follows a label in a file of /proc.
+func kilobytes(text []byte, label string) int64 {
+	_, rest, _ := bytes.Cut(text, []byte(label))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))
 	value, _ := strconv.ParseInt(string(bytes.Trim(line, " \tkB")), 10, 64)
-	return value
+	return value << 10
 }
 
 // clockTick is the unit of the times in /proc/PID/stat, on every architecture that sbxc runs
@@ -73,8 +100,16 @@ type sample struct {
 	own, reaped time.Duration
 }
 
-func (p Proc) sample(pid int) (s sample) {
-	stat := p.read(pid, "stat")
+func (p Proc) sample(pid int) sample {
+	s := p.stat(strconv.Itoa(pid))
+	if s.resident == 0 && s.threads > 1 {
+		s.resident = p.stat(p.liveThread(pid)).resident
+	}
+	return s
+}
+
+func (p Proc) stat(dir string) (s sample) {
+	stat := p.read(dir, "stat")
 	// Field 2 is the command name, which may contain any character, so parse from its closing
 	// parenthesis. Fields are numbered as in proc_pid_stat(5).
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])

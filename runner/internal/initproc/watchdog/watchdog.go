@@ -23,6 +23,7 @@ const (
 // descriptor of the scratch file system, whose contents count as memory, or is negative.
 func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
 	cpu := throttle{proc: proc, millicores: limits.Millicores, at: time.Now()}
+	memory := memoryMeter{proc: proc, scratch: scratch, limit: limits.Memory}
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
 		pids := proc.Workload()
@@ -30,7 +31,7 @@ func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
 		if limits.Processes > 0 && total.threads > limits.Processes {
 			return policy.QuotaProcesses
 		}
-		if limits.Memory > 0 && exceedsMemory(proc, pids, total.resident, scratchUsed(scratch), limits.Memory) {
+		if limits.Memory > 0 && memory.exceeded(pids, total.resident) {
 			return policy.QuotaMemory
 		}
 		if interval = idleInterval; total.own+total.reaped != cpu.used {
@@ -54,30 +55,6 @@ func (p Proc) total(pids []int) sample {
 		total = sample{total.threads + s.threads, total.resident + s.resident, total.own + s.own, total.reaped + s.reaped}
 	}
 	return total
-}
-
-// exceedsMemory first checks the resident set sizes. They are cheap to read but too high,
-// because they count shared pages once for each process and include the page cache. Only if
-// they exceed the limit does it read the proportional set sizes.
-func exceedsMemory(proc Proc, pids []int, resident, scratch, limit int64) bool {
-	if resident+scratch <= limit {
-		return false
-	}
-	var private, shared int64
-	for _, pid := range pids {
-		private += proc.Field(pid, "smaps_rollup", "Pss_Anon:") << 10
-		shared += proc.Field(pid, "smaps_rollup", "Pss_Shmem:") << 10
-	}
-	// A mapped file in scratch counts in both shared and scratch.
-	return private+max(shared, scratch) > limit
-}
-
-func scratchUsed(scratch int) int64 {
-	var fs unix.Statfs_t
-	if scratch < 0 || unix.Fstatfs(scratch, &fs) != nil {
-		return 0
-	}
-	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
 }
 
 // throttle pauses a workload that has used more CPU time than its quota allows.
