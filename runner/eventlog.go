@@ -6,9 +6,11 @@ import (
 	"sync"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// maxEvents bounds the denials, and the warnings, that a workload can make a run keep and announce.
+// maxEvents bounds the denials, and the warnings, that a workload can make a run keep and announce. As many
+// again may be denied connections and lookups, so that a flood of paths cannot hide a new host.
 const maxEvents = 200
 
 // eventLog passes events to the caller, and keeps the warnings and denials for the result.
@@ -19,9 +21,8 @@ type eventLog struct {
 	warnings []string
 	denials  []Denial
 	// warned holds the messages of warnOnce.
-	warned map[string]bool
-	// These count the events past maxEvents.
-	moreWarnings, moreDenials int
+	warned   map[string]bool
+	unlisted Unlisted
 }
 
 func newEventLog(notify func(Event)) *eventLog {
@@ -38,23 +39,19 @@ func (l *eventLog) announce(e Event) {
 	l.notify(e)
 }
 
-// keep passes on an event whose message goes into the result's warnings.
-func (l *eventLog) keep(kind EventKind, message string) {
+// warn ignores an empty message.
+func (l *eventLog) warn(message string) {
+	if message == "" {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.warnings) >= maxEvents {
-		l.moreWarnings++
+		l.unlisted.Warnings++
 		return
 	}
 	l.warnings = append(l.warnings, message)
-	l.notify(Event{Kind: kind, Message: message})
-}
-
-// warn ignores an empty message.
-func (l *eventLog) warn(message string) {
-	if message != "" {
-		l.keep(Warning, message)
-	}
+	l.notify(Event{Kind: Warning, Message: message})
 }
 
 // warnOnce ignores a message that it has seen before.
@@ -71,22 +68,48 @@ func (l *eventLog) warnOnce(message string) {
 }
 
 func (l *eventLog) deny(access policy.Access, reason string) {
-	l.denyWithFix(access, reason, func() string { return "" })
+	l.denyWithFix(access, reason, noFix)
 }
 
 // denyWithFix calls findFix only for a denial that it lists.
 func (l *eventLog) denyWithFix(access policy.Access, reason string, findFix func() string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch i := slices.IndexFunc(l.denials, func(d Denial) bool { return d.Access == access && d.Reason == reason }); {
+	l.add(Denial{Access: access, Reason: reason}, findFix)
+}
+
+// denyTries records tries at the network under a policy without egress.
+func (l *eventLog) denyTries(tries *protocol.NetworkTries) {
+	const reason = "the policy has no egress rule"
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range tries.Lookups {
+		l.add(Denial{Lookup: name, Reason: reason}, noFix)
+	}
+	// The tracer names the addresses.
+	if tries.Address && !slices.ContainsFunc(l.denials, func(d Denial) bool { return d.Access.Verb == policy.Connect }) {
+		l.add(Denial{Reason: reason}, noFix)
+	}
+	l.unlisted.Denials += tries.Unlisted
+}
+
+func noFix() string { return "" }
+
+// add lists or counts a denial. The caller holds the lock.
+func (l *eventLog) add(d Denial, findFix func() string) {
+	limit := maxEvents
+	if d.Access.Verb == policy.Connect || d.Access.Verb == "" {
+		limit *= 2
+	}
+	switch i := slices.IndexFunc(l.denials, func(o Denial) bool { return o.Access == d.Access && o.Lookup == d.Lookup && o.Reason == d.Reason }); {
 	case i >= 0:
 		l.denials[i].Count++
-	case len(l.denials) >= maxEvents:
-		l.moreDenials++
+	case len(l.denials) >= limit:
+		l.unlisted.Denials++
 	default:
-		fix := findFix()
-		l.denials = append(l.denials, Denial{Access: access, Reason: reason, Count: 1, Fix: fix})
-		l.notify(Event{Kind: Denied, Message: fmt.Sprintf("%s (%s)", access, reason), Access: access, Fix: fix})
+		d.Count, d.Fix = 1, findFix()
+		l.denials = append(l.denials, d)
+		l.notify(Event{Kind: Denied, Message: d.String(), Access: d.Access, Lookup: d.Lookup, Fix: d.Fix})
 	}
 }
 
@@ -94,9 +117,10 @@ func (l *eventLog) denyWithFix(access policy.Access, reason string, findFix func
 func (l *eventLog) fill(result *Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if more := l.moreWarnings + l.moreDenials; more > 0 {
+	if more := l.unlisted.Warnings + l.unlisted.Denials; more > 0 {
 		l.warnings = append(l.warnings, fmt.Sprintf("%d more denials and warnings are not listed", more))
-		l.notify(Event{Kind: Warning, Message: l.warnings[len(l.warnings)-1], Unlisted: l.moreDenials})
+		l.notify(Event{Kind: Warning, Message: l.warnings[len(l.warnings)-1], Unlisted: l.unlisted.Denials})
 	}
+	result.Unlisted = l.unlisted
 	result.Denials, result.Warnings = append([]Denial{}, l.denials...), append([]string{}, l.warnings...)
 }

@@ -36,6 +36,8 @@ type Event struct {
 	Message string
 	// Access is what the event is about, if it is about one.
 	Access policy.Access
+	// Lookup is that of the [Denial].
+	Lookup policy.Host
 	// Fix is the answer of [Options.Suggest] for a refused change.
 	Fix string
 	// Unlisted is set in the last warning of a flood: the number of denials past the

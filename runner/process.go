@@ -124,8 +124,5 @@ func (p *process) hintAtFailure(ended *protocol.Ended, plan *resolve.Plan) {
 	if ended.Reached != "" {
 		p.events.warn(quotaReached(p.policy, ended.Reached).message)
 	}
-	if ended.NetworkTried {
-		p.events.keep(Denied, "the command tried to use the network, and the policy has no egress rule")
-	}
 	p.events.warn(workspace.WorktreeHint(plan))
 }

@@ -48,9 +48,16 @@ type Result struct {
 	Denials []Denial `json:"denials"`
 	// Warnings repeats the messages of the Warning events.
 	Warnings    []string    `json:"warnings"`
+	Unlisted    Unlisted    `json:"unlisted,omitzero"`
 	Enforcement Enforcement `json:"enforcement"`
 	// Changes lists the writes that a dry run or a review staged.
 	Changes []Change `json:"changes,omitempty"`
+}
+
+// Unlisted counts the events that a result leaves out, because it has listed 200 distinct ones.
+type Unlisted struct {
+	Denials  int `json:"denials"`
+	Warnings int `json:"warnings"`
 }
 
 // Usage is what a workload used.
@@ -67,11 +74,25 @@ type Usage struct {
 
 // Denial is an access that the sandbox saw, and refused.
 type Denial struct {
-	Access policy.Access `json:"access"`
+	// Access is zero for a try at the network under a policy without egress, whose port is unknown.
+	// Lookup is then the name that the command looked up, if it used one.
+	Access policy.Access `json:"access,omitzero"`
+	Lookup policy.Host   `json:"lookup,omitempty"`
 	Reason string        `json:"reason"`
 	Count  int           `json:"count"`
 	// Fix is the edit of the policy that would allow it. The runner takes it from [Options.Suggest].
 	Fix string `json:"fix,omitempty"`
+}
+
+// String returns one line for a person: what was denied, and why.
+func (d Denial) String() string {
+	subject := "a try at the network"
+	if d.Access.Verb != "" {
+		subject = d.Access.String()
+	} else if d.Lookup != "" {
+		subject = "lookup of " + string(d.Lookup)
+	}
+	return subject + " (" + d.Reason + ")"
 }
 
 // Enforcement says which mechanisms enforced the policy.

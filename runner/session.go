@@ -295,6 +295,9 @@ func (s *session) wait(ctx context.Context, p *process) *protocol.Ended {
 	}
 	stopWatching()
 	ended.Quota = cmp.Or(s.quotas.Cgroups.Exceeded(), ended.Quota)
+	if ended.Quota != policy.QuotaMemory && s.quotas.Cgroups.OOMKills() > 0 {
+		s.events.warn("the kernel killed a process because the machine, or a cgroup above the sandbox's, ran out of memory; the sandbox was within quota.memory")
+	}
 	// Init holds the terminal and the overlays of staged writes until it has exited.
 	if s.config.ReapLater && ended.Reaped && !p.spec.Terminal && s.workspace.Staged == nil {
 		s.init.CloseInBackground()
@@ -320,7 +323,7 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 	}
 }
 
-// handleReport reports whether it has dealt with a report, which it does for those about the guards.
+// handleReport reports whether it has dealt with a report, which it does for those about the session.
 func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	switch {
 	case report.Refused != nil:
@@ -332,6 +335,8 @@ func (s *session) handleReport(p *process, report *protocol.Report) bool {
 		s.approvals.askInBackground(access, func(approved bool) { s.init.Order(protocol.Order{Answers: true, Approved: approved}) })
 	case len(report.Tracked) > 0:
 		s.events.warn(workspace.TrackedBlankWarning(s.plan, report.Tracked))
+	case report.Tries != nil:
+		s.events.denyTries(report.Tries)
 	case report.Warning != "":
 		s.events.warn(report.Warning)
 	default:

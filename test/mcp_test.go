@@ -58,6 +58,15 @@ func (a agent) expect(tool, arguments string, isError bool, texts ...string) {
 	}
 }
 
+// runID runs a program, and returns the id in the result.
+func (a agent) runID(program string) string {
+	a.t.Helper()
+	result, err := a.CallTool(a.t.Context(), &mcp.CallToolParams{Name: "run", Arguments: map[string]any{"command": []string{program}}})
+	lab.Check(a.t, err)
+	id, _ := result.StructuredContent.(map[string]any)["run"].(string)
+	return id
+}
+
 func TestMCPTools(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		site := netlab.NewSite(b, "api.example.com", netlab.TLS, nil)

@@ -4,6 +4,7 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -48,6 +49,63 @@ ls $own | grep -c sbxc- || true
 			t.Errorf("got %q", out)
 		}
 	})
+}
+
+// This test and the next change the whole machine, so they are not parallel.
+func TestMachineWideOOMKillIsNotBlamedOnTheQuota(t *testing.T) {
+	for _, root := range []bool{true, false} {
+		b := lab.NewBox(t, root)
+		run := startLive(b, b.Command("choom", "-n", "1000", "--", lab.Sbxc(t), "run", "--strict", "--report", "report.json", b.Policy(`quota { memory = "1GiB" }`), "--",
+			"python3", "-c", "import time; held = b'x' * (128 << 20); print('holding', flush=True); time.sleep(50)"))
+		run.await("holding")
+		// This calls the OOM killer, which picks the largest process of those that choom marked.
+		lab.Check(t, os.WriteFile("/proc/sysrq-trigger", []byte("f"), 0))
+		if run.ends(137, foreignOOMKill); !strings.Contains(b.Read("report.json"), `"cause": "signal"`) {
+			t.Error(b.Read("report.json"))
+		}
+		b.Run(`quota { memory = "32MiB" }`, "python3", "-c", "b'x' * (128 << 20)").Exits(137).Says("memory reached quota.memory").Hides(foreignOOMKill)
+	}
+}
+
+func TestMachineWithACoreHandlerGetsNoMemory(t *testing.T) {
+	host := lab.NewBox(t, true)
+	handler := host.Write("handler", "#!/bin/sh\ncat > "+host.Path("core")+"\n")
+	// With a core_pipe_limit, a crashed process waits for the handler.
+	for name, value := range map[string]string{"core_pattern": "|" + handler, "core_pipe_limit": "8"} {
+		file := "/proc/sys/kernel/" + name
+		before := host.Read(file)
+		lab.Check(t, os.WriteFile(file, []byte(value), 0))
+		t.Cleanup(func() { lab.Check(t, os.WriteFile(file, []byte(before), 0)) })
+	}
+	// dumped returns what the handler got, and whether it ran.
+	dumped := func() (string, bool) {
+		core, err := os.ReadFile(host.Path("core"))
+		_ = os.Remove(host.Path("core"))
+		return string(core), err == nil
+	}
+	// The secret is too long for the registers and the start of the command line, which every dump has.
+	const crash = "kill -SEGV $$"
+	secret := strings.Repeat("in memory ", 1000)
+	host.Finish(host.Command("sh", "-c", "ulimit -c 0; "+crash, secret))
+	if core, _ := dumped(); !strings.Contains(core, secret) {
+		t.Fatalf("outside a sandbox the handler got %d bytes, without the secret", len(core))
+	}
+	for _, root := range []bool{true, false} {
+		b := lab.NewBox(t, root)
+		for _, flags := range [][]string{nil, {"--runtime", "crun"}, {"--runtime", "runc"}} {
+			for _, script := range []string{crash, "ulimit -c 0 && exec sh -c '" + crash + "'"} {
+				b.Finish(b.Sandboxed("", flags, "sh", "-c", script)).Exits(139)
+				if _, ran := dumped(); ran {
+					t.Errorf("%q %s: the handler ran", flags, script)
+				}
+			}
+		}
+		// The caller's hard limit of 0 cannot be raised, so the handler runs. That is also how a socket is treated.
+		b.Finish(b.Command("prlimit", "--core=0", lab.Sbxc(t), "run", b.Policy(""), "--", "sh", "-c", crash, secret)).Exits(139)
+		if core, ran := dumped(); !ran || strings.Contains(core, secret) {
+			t.Errorf("the handler ran: %t, and got %d bytes", ran, len(core))
+		}
+	}
 }
 
 func TestMachineRefusesADeviceThatItCannotKeepReadOnly(t *testing.T) {

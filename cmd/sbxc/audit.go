@@ -49,6 +49,7 @@ func auditShowCommand() *cobra.Command {
 	flags.StringVar(&filter.Policy, "policy", "", "runs of the policy with this `NAME`")
 	flags.StringVar(&filter.User, "user", "", "runs for the user with this `NAME`")
 	flags.StringVar(&filter.Tenant, "tenant", "", "runs of the tenant with this `NAME`")
+	flags.Func("label", "runs with the label `KEY=VALUE` (repeatable)", filter.Labels.Add)
 	flags.Func("since", "records from this `TIME` on: a date, an RFC 3339 time, or how long ago (90m)", setTime(&filter.Since))
 	flags.Func("until", "records before this `TIME`", setTime(&filter.Until))
 	flags.Func("event", "records of these `EVENTS`, such as denied,failed", func(list string) error {

@@ -15,12 +15,13 @@ import (
 // addCommonFlags adds the flags that run, learn and mcp all have.
 func addCommonFlags(cmd *cobra.Command, r *launch.Request) {
 	flags := cmd.Flags()
-	r.Vars = varFlag(cmd)
+	r.Vars, r.Audit.Release = varFlag(cmd), version
 	flags.StringVar(&r.Options.Workspace, "workspace", "", "the `DIR` that ./ means (default: the current directory)")
 	flags.StringVar(&r.Audit.File, "audit", "", "record the run in `FILE` (default: sbxc/audit.jsonl in the XDG state directory; /dev/null keeps no record)")
 	flags.BoolVar(&r.Audit.Sync, "audit-sync", false, "wait until each audit record is on the disk")
 	flags.StringVar(&r.Audit.User, "user", "", "the `NAME` of the run's user, for the audit log (default: $USER)")
 	flags.StringVar(&r.Options.Tenant, "tenant", "", "the `NAME` of the run's tenant, for the audit log, pools and state")
+	flags.Func("label", "add `KEY=VALUE` to the run's audit records (repeatable)", r.Audit.Labels.Add)
 	flags.Func("resolve", "replace the lookup of a name, as `HOST=ADDRESS` (repeatable)", addHost(&r.Options.Resolve))
 	flags.StringArrayVar(&r.CAFiles, "ca", nil, "also trust servers signed by a certificate in `FILE` (repeatable)")
 	flags.Func("approver", "ask the shell command `CMD` in place of the terminal: JSON on its standard input, and status 0 approves", setNonEmpty(&r.Approver, "a command"))

@@ -29,7 +29,7 @@ func mcpCommand() *cobra.Command {
 				return err
 			}
 			// On any of these the runs are stopped and recorded before the server ends.
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 			defer stop()
 			// With SIGPIPE caught, a client that is gone causes a failed write, which does the same.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -38,7 +38,7 @@ func (e *QuotaError) Error() string { return e.Message }
 type DeniedError struct{ Denials []runner.Denial }
 
 func (e *DeniedError) Error() string {
-	return fmt.Sprintf("denied: %s (%s)", e.Denials[0].Access, e.Denials[0].Reason)
+	return "denied: " + e.Denials[0].String()
 }
 
 // Call runs the tool. Beside the errors above it gives the context's, and a

@@ -61,6 +61,8 @@ func fill(v reflect.Value) {
 	switch {
 	case v.Type() == reflect.TypeFor[time.Time]():
 		v.Set(reflect.ValueOf(time.Unix(1e9, 5).UTC()))
+	case v.Type() == reflect.TypeFor[Labels]():
+		v.Set(reflect.ValueOf(Labels{"ci/job": "é \"\n\x1b[2J", "empty": ""}))
 	case v.Kind() == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(v.Elem())

@@ -16,7 +16,16 @@ const maxStringSize = 1024
 // whose first use of a type would cost a launch more than all the rest of the logging.
 func (r *Record) appendMembers(out []byte) []byte {
 	m := members(append(r.Time.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"'))
-	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant).text("bundle", r.Bundle)
+	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant)
+	m = m.text("hostname", r.Hostname).text("sbxc_version", r.Release).text("boundary", r.Boundary).text("mode", string(r.Mode))
+	if len(r.Labels) > 0 {
+		m = m.open("labels")
+		for _, key := range r.Labels.keys() {
+			m = m.key(key).quote(r.Labels[key])
+		}
+		m = m.close()
+	}
+	m = m.text("bundle", r.Bundle)
 	if l := r.Launch; l != nil {
 		m = m.open("launch").number("uid", int64(l.UID)).text("signer", l.Signer).text("workspace", l.Workspace).
 			text("program", l.Program).number("arguments", int64(l.Arguments)).text("args_hash", l.ArgsHash).close()
@@ -29,7 +38,7 @@ func (r *Record) appendMembers(out []byte) []byte {
 		}
 		m = m.close()
 	}
-	if m = m.text("access", r.Access).text("message", r.Message).text("fix", r.Fix); r.Count > 0 {
+	if m = m.text("access", r.Access).text("lookup", r.Lookup).text("message", r.Message).text("fix", r.Fix); r.Count > 0 {
 		m = m.number("count", int64(r.Count))
 	}
 	return m
@@ -53,12 +62,17 @@ func (m members) number(name string, value int64) members {
 	return strconv.AppendInt(m.key(name), value, 10)
 }
 
-// text adds a string member, unless it is empty. It escapes every character that could control a terminal.
+// text adds a string member, unless it is empty.
 func (m members) text(name, value string) members {
 	if value == "" {
 		return m
 	}
-	m = append(m.key(name), '"')
+	return m.key(name).quote(value)
+}
+
+// quote escapes every character that could control a terminal.
+func (m members) quote(value string) members {
+	m = append(m, '"')
 	for at, r := range value {
 		switch {
 		case at >= maxStringSize:

@@ -52,19 +52,43 @@ type Record struct {
 	Policy string `json:"policy,omitempty"`
 	User   string `json:"user,omitempty"`
 	Tenant string `json:"tenant,omitempty"`
+	Circumstances
 	// Bundle is the bundle's digest. It is in a run's last record, and in the first if it was read from a directory.
 	Bundle string `json:"bundle,omitempty"`
 
 	Launch *Launch `json:"launch,omitempty"`
 	End    *End    `json:"end,omitempty"`
 
-	Access  string `json:"access,omitempty"`
+	Access string `json:"access,omitempty"`
+	// Lookup takes the place of Access for a name that was looked up without egress.
+	Lookup  string `json:"lookup,omitempty"`
 	Message string `json:"message,omitempty"`
 	// Fix is the edit of the policy that would allow a refused change.
 	Fix string `json:"fix,omitempty"`
 	// Count is the number of further events that this record summarises.
 	Count int `json:"count,omitempty"`
 }
+
+// Circumstances say where and how a run was made. They are in each of its records.
+type Circumstances struct {
+	Hostname string `json:"hostname,omitempty"`
+	// Release is sbxc's own version.
+	Release string `json:"sbxc_version,omitempty"`
+	// Boundary is the argument of --boundary.
+	Boundary string `json:"boundary,omitempty"`
+	Mode     Mode   `json:"mode,omitempty"`
+	Labels   Labels `json:"labels,omitempty"`
+}
+
+// Mode is how a run differs from an ordinary one, which has none.
+type Mode string
+
+// The modes.
+const (
+	DryRun Mode = "dry-run"
+	Review Mode = "review"
+	Learn  Mode = "learn"
+)
 
 // Launch describes the requested command. Arguments may contain secrets, so only their hash is kept.
 type Launch struct {

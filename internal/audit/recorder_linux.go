@@ -44,7 +44,7 @@ func (r *recorder) notify(e runner.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	record := r.record(Event(e.Kind))
-	record.Message, record.Fix = e.Message, e.Fix
+	record.Lookup, record.Message, record.Fix = string(e.Lookup), e.Message, e.Fix
 	switch e.Kind {
 	case runner.InputHashed:
 		r.stdinHash = e.Message
@@ -129,18 +129,18 @@ func (r *recorder) drain() {
 func (r *recorder) finish(bundle string, denials []runner.Denial, last Record) error {
 	r.writer.Wait()
 	var records []Record
-	count := func(event Event, access policy.Access, reason string, n int) {
+	count := func(event Event, access policy.Access, lookup policy.Host, reason string, n int) {
 		if n > 0 {
 			record := r.record(event)
-			record.Time, record.Access, record.Message, record.Count = last.Time, notation(access), reason, n
+			record.Time, record.Access, record.Lookup, record.Message, record.Count = last.Time, notation(access), string(lookup), reason, n
 			records = append(records, record)
 		}
 	}
 	for _, s := range r.subjects {
-		count(s.event, s.access, "", r.repeats[s])
+		count(s.event, s.access, "", "", r.repeats[s])
 	}
 	for _, denial := range denials {
-		count(Denied, denial.Access, denial.Reason, denial.Count-1)
+		count(Denied, denial.Access, denial.Lookup, denial.Reason, denial.Count-1)
 	}
 	last.Bundle, last.End.StdinHash = bundle, r.stdinHash
 	return cmp.Or(r.write(append(records, last)...), r.writeErr)
@@ -149,7 +149,9 @@ func (r *recorder) finish(bundle string, denials []runner.Denial, last Record) e
 func (r *recorder) write(records ...Record) error {
 	for i := range records {
 		record := &records[i]
-		record.Access, record.Message, record.Fix = r.redact(record.Access), r.redact(record.Message), r.redact(record.Fix)
+		for _, text := range []*string{&record.Access, &record.Lookup, &record.Message, &record.Fix} {
+			*text = r.redact(*text)
+		}
 	}
 	if err := r.log.append(records...); err != nil {
 		return unwritable(r.log.file.Name(), err)

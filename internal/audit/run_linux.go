@@ -28,7 +28,12 @@ type Config struct {
 	Signer string
 	// Sync waits until each record is on the disk.
 	Sync bool
+	// Circumstances get the machine's host name.
+	Circumstances
 }
+
+// NewRunID returns a value for [runner.Options.ID].
+func NewRunID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
 // Launcher runs a command to completion, as [runner.Run] does.
 type Launcher func(context.Context, *bundle.Bundle, runner.Options) (*runner.Result, error)
@@ -96,8 +101,10 @@ func (c Config) open(policyName string, options *runner.Options) (r *recorder, e
 			return nil, err
 		}
 	}
+	// A machine without a name leaves the key out.
+	c.Hostname, _ = os.Hostname()
 	r = &recorder{common: Record{
-		Run: fmt.Sprintf("%016x", rand.Uint64()), Policy: policyName, User: cmp.Or(c.User, os.Getenv("USER")), Tenant: options.Tenant,
+		Run: cmp.Or(options.ID, NewRunID()), Policy: policyName, User: cmp.Or(c.User, os.Getenv("USER")), Tenant: options.Tenant, Circumstances: c.Circumstances,
 	}}
 	if len(options.Args) > 0 {
 		r.program = options.Args[0]

@@ -19,11 +19,14 @@ type Filter struct {
 	Policy, User, Tenant string
 	Events               []Event
 	Since, Until         time.Time
+	// Labels must all be among the record's.
+	Labels Labels
 }
 
 func (f *Filter) matches(r *Record) bool {
 	is := func(want, have string) bool { return want == "" || want == have }
 	return strings.HasPrefix(r.Run, f.Run) && is(f.Policy, r.Policy) && is(f.User, r.User) && is(f.Tenant, r.Tenant) &&
+		r.Labels.includes(f.Labels) &&
 		(len(f.Events) == 0 || slices.Contains(f.Events, r.Event)) &&
 		!r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until))
 }
@@ -73,6 +76,11 @@ func (r *Record) describe() string {
 		add(true, "%s under %s in %s", l.Program, r.Policy, l.Workspace)
 		add(r.User != "", "user %s", r.User)
 		add(r.Tenant != "", "tenant %s", r.Tenant)
+		add(r.Boundary != "", "boundary %s", r.Boundary)
+		add(r.Mode != "", "mode %s", r.Mode)
+		for _, key := range r.Labels.keys() {
+			add(true, "%s=%s", key, r.Labels[key])
+		}
 	}
 	if e := r.End; e != nil {
 		add(true, "status %d (%s)", e.Exit, e.Cause)
@@ -81,6 +89,7 @@ func (r *Record) describe() string {
 		}
 	}
 	add(r.Access != "" && !strings.HasPrefix(r.Message, r.Access), "%s", r.Access)
+	add(r.Lookup != "" && r.Count > 0, "lookup of %s", r.Lookup)
 	add(r.Message != "", "%s", r.Message)
 	add(r.Fix != "", "to allow it: %s", r.Fix)
 	add(r.Count > 0, "%d more", r.Count)

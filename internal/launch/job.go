@@ -31,31 +31,46 @@ type Job struct {
 // RunJob is sbxc run: it runs the request's command on this process's streams, as a shell
 // would. It returns the exit status, and an error to print if there is one.
 func RunJob(ctx context.Context, r Request, job Job) (status int, err error) {
+	signals := foreground.CatchSignals()
+	r.Options.ID, r.Audit.Mode = audit.NewRunID(), job.mode()
 	report, err := createReport(job.Report)
 	if err != nil {
-		return runner.ExitRefused, r.Audit.Refuse(r.Ref, r.Options, err)
+		return runner.ExitRefused, r.refuse(r.Ref, err)
 	}
 	if report != nil {
 		defer report.Close()
 		r.Options.Protect = append(slices.Clip(r.Options.Protect), job.Report)
 	}
-	result, err := runJob(ctx, r, job)
+	result, err := runJob(ctx, signals, r, job)
 	if result == nil {
 		result = audit.NotStarted(err)
 	}
-	if reportErr := writeReport(report, result); reportErr != nil {
+	if reportErr := writeReport(report, Result{r.Options.ID, result}); reportErr != nil {
 		return runner.ExitRefused, errors.Join(err, reportErr)
 	}
 	return result.Exit, err
 }
 
-func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
-	if job.DryRun && job.Review {
-		return nil, r.Audit.Refuse(r.Ref, r.Options, errors.New("--dry-run throws writes away, and --review applies them; choose one"))
+func (job Job) mode() audit.Mode {
+	switch {
+	case job.DryRun:
+		return audit.DryRun
+	case job.Review:
+		return audit.Review
 	}
-	l, err := Prepare(r)
-	if err != nil {
-		return nil, err
+	return ""
+}
+
+func runJob(ctx context.Context, signals *foreground.Signals, r Request, job Job) (*runner.Result, error) {
+	if job.DryRun && job.Review {
+		return nil, r.refuse(r.Ref, errors.New("--dry-run throws writes away, and --review applies them; choose one"))
+	}
+	var l *Launcher
+	if err := signals.Prepare(func() (err error) {
+		l, err = prepare(r)
+		return err
+	}); err != nil {
+		return nil, r.refuse(r.Ref, err)
 	}
 	options, approver, approved := l.options, l.newApprover(r.Options.Args), false
 	options.Trace, options.DryRun = job.Trace, job.DryRun
@@ -65,7 +80,7 @@ func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
 			return approved
 		}
 	}
-	o, err := l.runInForeground(ctx, options, approver)
+	o, err := l.runInForeground(ctx, signals, options, approver)
 	if o.resolution != nil {
 		approver.MarkKept(o.Changes)
 		job.summarise(o, approved)
@@ -76,13 +91,13 @@ func runJob(ctx context.Context, r Request, job Job) (*runner.Result, error) {
 }
 
 // runInForeground asks for approval through the approver's command, or else on the terminal.
-func (l *Launcher) runInForeground(ctx context.Context, options runner.Options, approver *review.Approver) (outcome, error) {
-	start := foreground.Run
+func (l *Launcher) runInForeground(ctx context.Context, signals *foreground.Signals, options runner.Options, approver *review.Approver) (outcome, error) {
+	start := signals.Run
 	if asksForApproval(l.Policy()) {
 		if l.approver != "" {
 			options.Approve = approver.Approve
 		} else if foreground.HasTerminal() {
-			options.Approve, start = approver.Approve, foreground.RunInteractive
+			options.Approve, start = approver.Approve, signals.RunInteractive
 		}
 	}
 	return l.run(ctx, options, approver, start)
@@ -98,10 +113,15 @@ func (job Job) summarise(o outcome, approved bool) {
 	if len(o.Denials) > 0 {
 		advice := suggest.NewAdvice(o.resolution.Decider)
 		for i := range o.Denials {
+			switch d := &o.Denials[i]; {
+			// A lookup has no port, so the edit grants the default one.
+			case d.Lookup != "":
+				d.Fix = advice.Add(policy.Access{Verb: policy.Connect, Host: d.Lookup, Port: 443})
 			// A refused change has had its fix printed, and the reason that git's rules give includes theirs.
-			d := &o.Denials[i]
-			if cause := o.resolution.Decider.Decide(d.Access).Cause; d.Fix == "" && cause != policy.CausePathGit && cause != policy.CausePathGitContent {
-				d.Fix = advice.Add(d.Access)
+			case d.Access.Verb != "" && d.Fix == "":
+				if cause := o.resolution.Decider.Decide(d.Access).Cause; cause != policy.CausePathGit && cause != policy.CausePathGitContent {
+					d.Fix = advice.Add(d.Access)
+				}
 			}
 		}
 		if job.Trace {

@@ -53,9 +53,19 @@ type Launcher struct {
 func Prepare(r Request) (*Launcher, error) {
 	l, err := prepare(r)
 	if err != nil {
-		return nil, r.Audit.Refuse(r.Ref, r.Options, err)
+		return nil, r.refuse(r.Ref, err)
 	}
 	return l, nil
+}
+
+func (r Request) auditConfig() audit.Config {
+	r.Audit.Boundary = r.Boundary
+	return r.Audit
+}
+
+// refuse records a run that was refused before it had a bundle, and returns the reason.
+func (r Request) refuse(name string, reason error) error {
+	return r.auditConfig().Refuse(name, r.Options, reason)
 }
 
 func prepare(r Request) (*Launcher, error) {
@@ -69,7 +79,7 @@ func prepare(r Request) (*Launcher, error) {
 // newLauncher takes the steps after loading. Each file that a step relies on is protected,
 // so that no run can change the rules of the next.
 func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
-	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.Audit, approver: r.Approver}
+	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.auditConfig(), approver: r.Approver}
 	l.options.ReapLater = orphansAreReaped()
 	if log := r.Audit.File; log != "" && log != os.DevNull {
 		l.options.Deny = append(slices.Clip(l.options.Deny), log)
@@ -126,20 +136,28 @@ type Command struct {
 	Stdout, Stderr io.Writer
 }
 
+// Result is the outcome of a run.
+type Result struct {
+	// Run is the run's id in the audit log, and for sbxc undo.
+	Run string `json:"run"`
+	*runner.Result
+}
+
 // Run runs a command to its end, and records it in the audit log. Without an approver's
 // command, every access that needs approval is denied.
 //
-// The result is never nil. The error says why the command did not start, or else that the
+// There is always a result. The error says why the command did not start, or else that the
 // last audit record was lost.
-func (l *Launcher) Run(ctx context.Context, c Command) (*runner.Result, error) {
+func (l *Launcher) Run(ctx context.Context, c Command) (Result, error) {
 	options := l.options
+	options.ID = audit.NewRunID()
 	options.Args, options.Stdin, options.Stdout, options.Stderr = c.Args, c.Stdin, c.Stdout, c.Stderr
 	approver := l.newApprover(c.Args)
 	if l.approver != "" {
 		options.Approve = approver.Approve
 	}
 	outcome, err := l.run(ctx, options, approver, runner.Run)
-	return outcome.Result, err
+	return Result{options.ID, outcome.Result}, err
 }
 
 // outcome is the result of a run, and what it enforced.

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 
 	"github.com/sbxc/sbxc/compile"
+	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/authoring/learn"
+	"github.com/sbxc/sbxc/internal/launch/foreground"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
@@ -19,14 +21,20 @@ import (
 // policy that is derived from the request's, and proposes the policy that the command needs.
 // The request's Ref may be empty. The proposal is nil if the command did not start.
 func Learn(ctx context.Context, r Request, request learn.Request) (proposal *learn.Proposal, status int, err error) {
-	l, session, err := prepareLearning(r, request)
-	if err != nil {
-		return nil, runner.ExitRefused, r.Audit.Refuse("learn", r.Options, err)
+	signals := foreground.CatchSignals()
+	r.Audit.Mode = audit.Learn
+	var l *Launcher
+	var session *learn.Session
+	if err := signals.Prepare(func() (err error) {
+		l, session, err = prepareLearning(r, request)
+		return err
+	}); err != nil {
+		return nil, runner.ExitRefused, r.refuse("learn", err)
 	}
 	options := l.options
 	// Standard output is for the proposal.
 	options.Stdout, options.Observe, options.Notify = os.Stderr, session.Observe, session.Notify
-	o, err := l.runInForeground(ctx, options, l.newApprover(options.Args))
+	o, err := l.runInForeground(ctx, signals, options, l.newApprover(options.Args))
 	if o.resolution == nil {
 		return nil, o.Exit, err
 	}

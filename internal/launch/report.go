@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-
-	"github.com/sbxc/sbxc/runner"
 )
 
 // createReport creates the report before the run, so that a bad path costs no work and
@@ -23,7 +21,7 @@ func createReport(name string) (*os.File, error) {
 	return file, nil
 }
 
-func writeReport(file *os.File, result *runner.Result) error {
+func writeReport(file *os.File, result Result) error {
 	if file == nil {
 		return nil
 	}
@@ -32,7 +30,7 @@ func writeReport(file *os.File, result *runner.Result) error {
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(struct {
 		Version int `json:"version"`
-		*runner.Result
+		Result
 	}{1, result}); err != nil {
 		return fmt.Errorf("cannot write the report: %w", err)
 	}

@@ -74,12 +74,14 @@ const runInput = `{"type": "object", "required": ["command"], "additionalPropert
 	"command": {"type": "array", "items": {"type": "string"}, "minItems": 1, "description": "The program and its arguments, such as [\"ls\", \"-l\"]"},
 	"stdin": {"type": "string", "description": "Standard input; empty if left out"}}}`
 
-const runOutput = `{"type": "object", "required": ["version", "exit", "cause", "stdout", "stderr", "truncated", "denials", "warnings"], "properties": {
-	"version": {"type": "integer"}, "exit": {"type": "integer"}, "cause": {"type": "string"}, "quota": {"type": "string"}, "message": {"type": "string"},
+const runOutput = `{"type": "object", "required": ["version", "run", "exit", "cause", "stdout", "stderr", "truncated", "denials", "warnings"], "properties": {
+	"version": {"type": "integer"}, "run": {"type": "string"},
+	"exit": {"type": "integer"}, "cause": {"type": "string"}, "quota": {"type": "string"}, "message": {"type": "string"},
 	"stdout": {"type": "string"}, "stderr": {"type": "string"}, "truncated": {"type": "boolean"},
 	"denials": {"type": "array", "items": {"type": "object", "properties": {
-		"access": {"type": "string"}, "reason": {"type": "string"}, "count": {"type": "integer"}, "fix": {"type": "string"}}}},
-	"warnings": {"type": "array", "items": {"type": "string"}}}}`
+		"access": {"type": "string"}, "lookup": {"type": "string"}, "reason": {"type": "string"}, "count": {"type": "integer"}, "fix": {"type": "string"}}}},
+	"warnings": {"type": "array", "items": {"type": "string"}},
+	"unlisted": {"type": "object", "properties": {"denials": {"type": "integer"}, "warnings": {"type": "integer"}}}}}`
 
 type runArguments struct {
 	Command []string
@@ -88,6 +90,7 @@ type runArguments struct {
 
 type runResult struct {
 	Version   int              `json:"version"`
+	Run       string           `json:"run"`
 	Exit      int              `json:"exit"`
 	Cause     runner.Cause     `json:"cause"`
 	Quota     policy.QuotaName `json:"quota,omitempty"`
@@ -97,6 +100,7 @@ type runResult struct {
 	Truncated bool             `json:"truncated"`
 	Denials   []runner.Denial  `json:"denials"`
 	Warnings  []string         `json:"warnings"`
+	Unlisted  runner.Unlisted  `json:"unlisted,omitzero"`
 }
 
 func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResult {
@@ -117,7 +121,8 @@ func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResu
 		result.Warnings = append(result.Warnings, err.Error())
 	}
 	r := runResult{
-		Version: 1, Exit: result.Exit, Cause: result.Cause, Quota: result.Quota, Message: result.Message, Denials: result.Denials, Warnings: result.Warnings,
+		Version: 1, Run: result.Run, Exit: result.Exit, Cause: result.Cause, Quota: result.Quota, Message: result.Message,
+		Denials: result.Denials, Warnings: result.Warnings, Unlisted: result.Unlisted,
 		Stdout: stdout.String(), Stderr: stderr.String(), Truncated: stdout.truncated() || stderr.truncated(),
 	}
 	return textResult(r.text(), r, r.Exit != 0)
@@ -126,12 +131,12 @@ func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResu
 // text formats the result for the model. The sandbox's messages come first, where the workload cannot forge them.
 func (r *runResult) text() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "exit status %d\n", r.Exit)
+	fmt.Fprintf(&b, "exit status %d\nrun id: %s\n", r.Exit, r.Run)
 	if r.Message != "" {
 		fmt.Fprintf(&b, "%s: %s\n", r.Cause, plain.Line(r.Message))
 	}
 	for _, denial := range r.Denials {
-		fmt.Fprintf(&b, "denied: %s\n", plain.Line(fmt.Sprintf("%s (%s)", denial.Access, denial.Reason)))
+		fmt.Fprintf(&b, "denied: %s\n", plain.Line(denial.String()))
 		if denial.Fix != "" {
 			fmt.Fprintf(&b, "to allow it: %s\n", plain.Line(denial.Fix))
 		}

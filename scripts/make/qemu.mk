@@ -1,6 +1,6 @@
 MACHINE := .tools/machine
 # The tests that concern quotas and confinement.
-QEMU_TESTS ?= Machine|Doctor|Quota|Key|Deleting|Ptrace|Privilege|Passed|Scratch|OwnData|DenyInside|LinksNever|Protect|RenameCrosses|HostReplaces|Wherever|ProgramsLists|Threads|Killing|Daemon|GuardedNames|BrokerPasses|BrokerEnforces|WithoutABroker|OtherNames|GitCommits|GrantedSockets|CurlReaches|GrantedPorts|EBPF|DryRun|RuntimesKeepThe(FileRules|Quotas|Proxy)/crun|RuntimesSeeLater/crun
+QEMU_TESTS ?= Machine|Doctor|Quota|CoreDump|TryAtTheNetworkIsRecordedWithoutEgress/native|Key|Deleting|Ptrace|Privilege|Passed|Scratch|OwnData|DenyInside|LinksNever|Protect|RenameCrosses|HostReplaces|Wherever|ProgramsLists|Threads|Killing|Daemon|GuardedNames|BrokerPasses|BrokerEnforces|WithoutABroker|OtherNames|GitCommits|GrantedSockets|CurlReaches|GrantedPorts|EBPF|DryRun|RuntimesKeepThe(FileRules|Quotas|Proxy)/crun|RuntimesSeeLater/crun
 
 # The tests that send a storm of signals are too slow under emulation.
 QEMU_SEQUENCE_TESTS ?= GuardsHold$$|AsOutside|Restarted

@@ -38,6 +38,8 @@ type job struct {
 	buffered  []string
 	// fixes holds the edits that have been suggested, each of which is printed once.
 	fixes map[string]bool
+	// hint is printed only if the command fails.
+	hint string
 	// ended is set once the workload has exited.
 	ended bool
 	// prompts is cancelled, through interrupt, by a signal that interrupts the open prompts.
@@ -47,18 +49,21 @@ type job struct {
 
 // Run runs a command on this process's standard streams, and prints the sandbox's own messages
 // on standard error. options.Stdout may be another file, and options.Review may call [Ask].
-func Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
-	return run(ctx, b, options, false)
+func (s *Signals) Run(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+	return s.run(ctx, b, options, false)
 }
 
-// RunInteractive is like [Run], but options.Approve may call [Ask] too. The workload never gets the
+// RunInteractive is like [Signals.Run], but options.Approve may call [Ask] too. The workload never gets the
 // caller's terminal, so it can neither read an answer nor overwrite a prompt.
-func RunInteractive(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
-	return run(ctx, b, options, true)
+func (s *Signals) RunInteractive(ctx context.Context, b *bundle.Bundle, options runner.Options) (*runner.Result, error) {
+	return s.run(ctx, b, options, true)
 }
 
-func run(ctx context.Context, b *bundle.Bundle, options runner.Options, interactive bool) (*runner.Result, error) {
-	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: make(chan os.Signal, 16), suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
+func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Options, interactive bool) (*runner.Result, error) {
+	if err := s.check(); err != nil {
+		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
+	}
+	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: s.received, suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
 	j.prompts, j.interrupt = context.WithCancel(context.Background())
 	stdout, given := options.Stdout.(*os.File)
 	if !given {
@@ -95,6 +100,9 @@ func run(ctx context.Context, b *bundle.Bundle, options runner.Options, interact
 	close(j.started)
 	result := j.wait(pending)
 	j.finish()
+	if j.hint != "" && result.Exit != 0 {
+		fmt.Fprintln(os.Stderr, j.hint)
+	}
 	if result.Message != "" {
 		fmt.Fprintln(os.Stderr, "sbxc: stopped:", plain.Line(result.Message))
 	}
@@ -142,6 +150,9 @@ func (j *job) notify(e runner.Event) {
 			j.fixes[e.Fix], lines = true, append(lines, "sbxc: to allow "+plain.Line(e.Access.String()+": "+e.Fix))
 		}
 		switch isChange := e.Access.Verb == policy.Write || e.Access.Verb == policy.Delete; {
+		// Many programs look for a route only to learn their own address.
+		case e.Kind == runner.Denied && e.Access.Verb == "" && e.Lookup == "":
+			j.hint = lines[0]
 		case !j.buffering:
 			fmt.Fprintln(os.Stderr, strings.Join(lines, "\n"))
 		case !isChange || !j.relay.interject(lines):

@@ -2,13 +2,10 @@ package foreground
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner"
 )
@@ -21,14 +18,9 @@ func terminates(s os.Signal) bool {
 	return s == syscall.SIGINT || s == syscall.SIGQUIT || s == syscall.SIGTERM || s == syscall.SIGHUP
 }
 
+// catchSignals adds the signals that are only passed on to those that [CatchSignals] caught.
 func (j *job) catchSignals() {
-	caught := []os.Signal{syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH}
-	// Under nohup these stay ignored, for the workload too.
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
-		if !signal.Ignored(s) {
-			caught = append(caught, s)
-		}
-	}
+	caught := []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH}
 	// With a relay, Ctrl-Z is passed as a byte to the workload's terminal. SIGTSTP then keeps
 	// its default action, so that suspend can stop this process with it.
 	if j.relay == nil {
@@ -46,7 +38,7 @@ func (j *job) collectLaunchSignals(launched <-chan struct{}, cancel context.Canc
 			return pending
 		case s := <-j.signals:
 			if pending = append(pending, s); terminates(s) {
-				defer time.AfterFunc(launchGrace, func() { cancel(fmt.Errorf("interrupted by %s", unix.SignalName(s.(syscall.Signal)))) }).Stop()
+				defer time.AfterFunc(launchGrace, func() { cancel(interruptedError{s}) }).Stop()
 			}
 		}
 	}

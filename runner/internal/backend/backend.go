@@ -89,4 +89,6 @@ type Started struct {
 	// Outcome is nil if that child's status is the command's. Otherwise it is called after
 	// the child's exit, and returns how the command ended, or nil if that is unknown.
 	Outcome func() *protocol.Ended
+	// Tries is set by a back end with a network stack of its own. It is called after the child's exit, and may return nil.
+	Tries func() *protocol.NetworkTries
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
-	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
@@ -22,8 +21,6 @@ func addHints(ended *protocol.Ended, s *session, since time.Time) {
 	if status == 0 || ended.Quota != "" {
 		return
 	}
-	network := s.launch.Network
-	ended.NetworkTried = (network == nil || network.Ruleset == nil) && netns.EgressAttempted()
 	switch {
 	// A shell reports the signal that killed its child as an exit status.
 	case s.launch.FileSize > 0 && (status.Signal() == unix.SIGXFSZ || status.ExitStatus() == 128+int(unix.SIGXFSZ)):

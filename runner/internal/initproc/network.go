@@ -6,14 +6,26 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
 // buildNetwork sets up the network namespace, and sends the egress proxy's sockets to the
 // supervisor. It runs while the file tree is being built, so it must not use paths.
-func buildNetwork(channel *protocol.Channel, plan *bundle.Network) error {
-	if err := netns.LoopbackUp(); err != nil || plan == nil {
+func (s *session) buildNetwork(channel *protocol.Channel) (err error) {
+	plan := s.launch.Network
+	if err := netns.LoopbackUp(); err != nil {
+		return err
+	}
+	// A workload that publishes the DNS port needs it for itself.
+	if !hasEgress(plan) && (plan == nil || !slices.Contains(plan.Listen, 53)) {
+		s.resolver, err = netns.StartNullResolver(func(name policy.Host) {
+			// If the supervisor is gone, the reader of orders notices.
+			_ = protocol.Send(channel, &protocol.Report{Tries: &protocol.NetworkTries{Lookups: []policy.Host{name}}})
+		})
+	}
+	if err != nil || plan == nil {
 		return err
 	}
 	files, err := netns.Open(*plan)
@@ -26,6 +38,24 @@ func buildNetwork(channel *protocol.Channel, plan *bundle.Network) error {
 		sockets = append(sockets, protocol.Descriptor{Name: protocol.ProxySocket, FD: int(file.Fd())})
 	}
 	return protocol.Send(channel, &protocol.Report{Network: true}, sockets...)
+}
+
+func hasEgress(plan *bundle.Network) bool { return plan != nil && plan.Ruleset != nil }
+
+// reportLastTries reports the tries at the network that are known only once the workload is gone.
+func reportLastTries(s *session, p *process) {
+	if hasEgress(s.launch.Network) {
+		return
+	}
+	s.resolver.Flush()
+	if netns.AddressTried(s.root.Proc) {
+		p.report(protocol.Report{Tries: &protocol.NetworkTries{Address: true}})
+	}
+	if p.Tries != nil {
+		if tries := p.Tries(); tries != nil {
+			p.report(protocol.Report{Tries: tries})
+		}
+	}
 }
 
 // allowLowPorts lets the workload bind a published port below 1024 without a capability.

@@ -6,8 +6,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/initproc/diskquota"
 	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
+	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -31,6 +33,8 @@ type session struct {
 	// undo is nil unless the broker records the changes, in the directories undoStore and undoRoot.
 	undo                *undoObserver
 	undoStore, undoRoot int
+	// resolver is nil if the egress proxy answers DNS queries.
+	resolver *netns.NullResolver
 	// These may be -1.
 	brokerLock, gitSurvey int
 	// failed receives the errors after which the policy is no longer enforced.
@@ -55,7 +59,7 @@ func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 		return nil, err
 	}
 	network := make(chan error, 1)
-	go func() { network <- buildNetwork(channel, launch.Network) }()
+	go func() { network <- s.buildNetwork(channel) }()
 	if s.rules, err = landlock.New(); err != nil {
 		return nil, err
 	}
@@ -75,6 +79,9 @@ func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 // the workload, which has the same ids, cannot inspect it.
 func (s *session) setUpIdentity() error {
 	if err := writeIDMaps(&s.launch.Session); err != nil {
+		return err
+	}
+	if err := confine.WithholdCoreDumps(); err != nil {
 		return err
 	}
 	// Open it before PR_SET_DUMPABLE makes /proc/self/io root-owned. It is used only for hints.

@@ -41,6 +41,7 @@ func supervise(s *session, p *process) *protocol.Ended {
 		ended.Status = syscall.WaitStatus(unix.SIGKILL)
 		return ended
 	}
+	reportLastTries(s, p)
 	if err := s.finishGuards(); err != nil {
 		ended.Fault = err.Error()
 	}

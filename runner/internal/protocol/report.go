@@ -18,6 +18,7 @@ type Report struct {
 	Network bool
 	Refused *Refused
 	Warning string
+	Tries   *NetworkTries
 	// Tracked lists blank files that are denied outright, because git tracks them.
 	Tracked []string
 	// Question is answered with an [Order]. Only one is open at a time.
@@ -94,6 +95,15 @@ type Refused struct {
 
 func (r *Refused) Error() string { return r.Reason }
 
+// NetworkTries are tries at the network under a policy without egress.
+type NetworkTries struct {
+	// Lookups has the name of each DNS query, or "" if that is no host name. Unlisted counts further queries.
+	Lookups  []policy.Host
+	Unlisted int
+	// Address says that some address outside was tried.
+	Address bool
+}
+
 // Question asks whether a change beneath an approve entry may be made.
 type Question struct {
 	Verb policy.Verb
@@ -117,8 +127,7 @@ type Ended struct {
 	// Fault says why init could no longer enforce the policy, and so stopped the workload.
 	Fault string
 	// Reached is a quota that a failed command reached without being stopped.
-	Reached      policy.QuotaName
-	NetworkTried bool
+	Reached policy.QuotaName
 	// Reaped says that init has reaped every other process, and has only its own exit left.
 	Reaped bool
 

@@ -34,6 +34,11 @@ func Fail(fd int, err error) int {
 func MergeReports(frames []byte) (all protocol.Report) {
 	for _, report := range protocol.Unframe[protocol.Report](frames) {
 		all.Started, all.Failed, all.Ended = cmp.Or(report.Started, all.Started), cmp.Or(report.Failed, all.Failed), cmp.Or(report.Ended, all.Ended)
+		if tries := report.Tries; tries != nil {
+			all.Tries = cmp.Or(all.Tries, &protocol.NetworkTries{})
+			all.Tries.Lookups = append(all.Tries.Lookups, tries.Lookups...)
+			all.Tries.Unlisted, all.Tries.Address = all.Tries.Unlisted+tries.Unlisted, all.Tries.Address || tries.Address
+		}
 	}
 	return all
 }

@@ -42,6 +42,17 @@ func runInit(spec *guest.Spec[config]) int {
 	}
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH)
+	proc, err := unix.Open("/proc", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return guest.Fail(reports, os.NewSyscallError("opening gVisor's /proc", err))
+	}
+	if !spec.Config.HostNetwork {
+		finish, err := watchNetstack(reports, proc)
+		if err != nil {
+			return guest.Fail(reports, err)
+		}
+		defer finish()
+	}
 	pid, err := startChild(spec)
 	if err != nil {
 		return guest.Fail(reports, err)
@@ -50,16 +61,14 @@ func runInit(spec *guest.Spec[config]) int {
 	ended := make(chan protocol.Ended, 2)
 	go func() { ended <- protocol.Ended{Status: waitFor(pid)} }()
 	if limits := spec.Config.Watchdog; limits != (protocol.Watchdog{}) {
-		proc, err := unix.Open("/proc", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return 1
-		}
 		go func() { ended <- protocol.Ended{Quota: watchdog.Watch(watchdog.Proc(proc), -1, limits)} }()
 	}
 	for {
 		select {
 		case end := <-ended:
 			guest.WriteReport(reports, protocol.Report{Ended: &end})
+			// What the command left running could keep the resolver busy for ever.
+			watchdog.Proc(proc).SignalAll(unix.SIGKILL)
 			return 0
 		case received := <-signals:
 			forward(pid, received.(syscall.Signal))
@@ -117,6 +126,8 @@ func execCommand(spec *guest.Spec[config]) error {
 	}
 	// The outer watchdog's limit includes gVisor's own threads, so it is no limit for the command.
 	spec.Workload.Processes = 0
+	// gVisor writes no core dumps for its processes.
+	spec.Workload.PinCoreLimit = false
 	guest.WriteStarted(guest.ReportsFD)
 	return spec.Workload.Exec(script, -1)
 }

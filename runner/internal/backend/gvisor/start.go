@@ -43,7 +43,9 @@ func (Backend) Start(s *backend.Sandbox) (backend.Started, error) {
 	for ; ; time.Sleep(reportsPollInterval) {
 		exited := hasExited(pid)
 		if got := reports(); exited || got.Started != nil || got.Failed != nil {
-			return backend.Started{PID: pid, Outcome: func() *protocol.Ended { return reports().Ended }}, guest.StartError(got, name)
+			return backend.Started{
+				PID: pid, Outcome: func() *protocol.Ended { return reports().Ended }, Tries: func() *protocol.NetworkTries { return reports().Tries },
+			}, guest.StartError(got, name)
 		}
 	}
 }
@@ -70,8 +72,8 @@ func flags(c config) []string {
 // caches whatever is not a mount of its own. It provides its own /proc, /sys and devices.
 func containerSpec(launch *protocol.Launch, command []string) *specs.Spec {
 	spec := oci.NewSpec(command)
-	// The guest needs these to unmount its own files and to drop the bounding set.
-	held := []string{"CAP_SYS_ADMIN", "CAP_SETPCAP"}
+	// The guest needs these to unmount its own files, to drop the bounding set and to answer DNS queries.
+	held := []string{"CAP_SYS_ADMIN", "CAP_SETPCAP", "CAP_NET_BIND_SERVICE"}
 	spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: held, Effective: held, Permitted: held}
 	spec.Process.Terminal = launch.Process.Terminal
 	spec.Root.Readonly = true

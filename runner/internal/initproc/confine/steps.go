@@ -45,8 +45,8 @@ func (w *Workload) setDirAndLimits(script *spawn.Script) {
 		}
 		script.Call("set a limit", unix.SYS_PRLIMIT64, 0, uintptr(resource), spawn.Ref(script, &unix.Rlimit{Cur: value, Max: value}), 0)
 	}
-	// core_pattern may pipe a core dump to a program of the host's.
-	set(unix.RLIMIT_CORE, 0)
+	// A runtime may have replaced the limit that init set.
+	set(unix.RLIMIT_CORE, coreLimit)
 	if w.OpenFiles > 0 {
 		set(unix.RLIMIT_NOFILE, w.OpenFiles)
 	}
@@ -82,6 +82,10 @@ func (w *Workload) restrict(script *spawn.Script, landlock int) {
 		script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(landlock), 0)
 	}
 	script.Unblock()
+	// Where both filters return an error number, that of the later one applies.
+	if w.PinCoreLimit {
+		AddFilter(script, coreLimitFilter())
+	}
 	AddFilter(script, unsafe.Slice((*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(w.Seccomp))), len(w.Seccomp)/unix.SizeofSockFilter))
 }
 

@@ -24,13 +24,15 @@ type Workload struct {
 	ListedOnly bool
 	// Traced stops the command at exec, for a tracer to attach.
 	Traced bool
+	// PinCoreLimit keeps the command from changing RLIMIT_CORE.
+	PinCoreLimit bool
 }
 
-// WorkloadOf returns the workload that a launch describes.
+// WorkloadOf returns the workload that a launch describes. It needs the host's /proc.
 func WorkloadOf(l *protocol.Launch) *Workload {
 	return &Workload{
 		Process: l.Process, Seccomp: l.Seccomp, OpenFiles: l.OpenFiles, FileSize: l.FileSize, Processes: uint64(l.Watchdog.Processes),
-		ListedOnly: l.Files.Programs != nil, Traced: l.Trace != nil,
+		ListedOnly: l.Files.Programs != nil, Traced: l.Trace != nil, PinCoreLimit: coreDumpsArePiped(),
 	}
 }
 

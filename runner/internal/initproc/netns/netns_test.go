@@ -200,7 +200,7 @@ func TestTried(t *testing.T) {
 		want             bool
 	}{
 		"loopback": {"tcp", "127.0.0.1:9", false}, "IPv4": {"tcp", "203.0.113.1:443", true},
-		"IPv6": {"tcp", "[2001:db8::1]:443", true}, "lookup": {"udp", "127.0.0.53:53", true},
+		"IPv6": {"tcp", "[2001:db8::1]:443", true}, "closed UDP port": {"udp", "127.0.0.1:8125", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if !inFreshNamespace(t) {
@@ -209,8 +209,10 @@ func TestTried(t *testing.T) {
 			if conn, err := net.Dial(c.network, c.address); err == nil {
 				fmt.Fprint(conn, "x")
 			}
-			if got := netns.EgressAttempted(); got != c.want {
-				t.Errorf("EgressAttempted is %t", got)
+			proc, err := syscall.Open("/proc", syscall.O_RDONLY, 0)
+			check(t, err)
+			if got := netns.AddressTried(proc); got != c.want {
+				t.Errorf("AddressTried is %t", got)
 			}
 		})
 	}

@@ -1,36 +1,57 @@
 package netns
 
 import (
+	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
-// EgressAttempted reports whether a process in a namespace without egress tried to connect out or to
-// resolve a name. It reads the kernel's counters: such a connection has no route, and such a
-// query finds no listener on the resolver's port.
-func EgressAttempted() bool {
-	// A table that cannot be read, as when IPv6 is disabled, counts as all zeros.
-	v4, _ := os.ReadFile("/proc/self/net/snmp")
-	v6, _ := os.ReadFile("/proc/self/net/snmp6")
-	return counterIsNonzero(string(v4), "Ip:", "OutNoRoutes") || counterIsNonzero(string(v4), "Udp:", "NoPorts") ||
-		isNonzero(strings.Fields(string(v6)), "Ip6OutNoRoutes", 1)
+// AddressTried reports whether a process in a namespace without egress tried to reach an address outside.
+// Such an address has no route, which the kernel counts. proc is a descriptor of /proc.
+func AddressTried(proc int) bool {
+	return counter(readTable(proc, "self/net/snmp"), "Ip:", "OutNoRoutes") > 0 ||
+		numberAfter(strings.Fields(readTable(proc, "self/net/snmp6")), "Ip6OutNoRoutes", 1) > 0
 }
 
-// counterIsNonzero looks up a counter in a table in which a row of names precedes each row of
-// values.
-func counterIsNonzero(table, row, name string) bool {
+// AddressTriedInNetstack is [AddressTried] for gVisor's network stack, which leaves OutNoRoutes at zero.
+// It counts a TCP connection without a route as a failed attempt. Some versions count a connection to a
+// closed port of the loopback too, and that one causes a reset.
+func AddressTriedInNetstack(proc int) bool {
+	table := readTable(proc, "net/snmp")
+	return counter(table, "Tcp:", "AttemptFails") > counter(table, "Tcp:", "OutRsts")
+}
+
+// readTable returns "" for a table that cannot be read, as when IPv6 is disabled.
+func readTable(proc int, name string) string {
+	fd, err := unix.Openat(proc, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	text, _ := io.ReadAll(file)
+	return string(text)
+}
+
+// counter looks up a counter in a table in which a row of names precedes each row of values.
+func counter(table, row, name string) uint64 {
 	var fields []string
 	for line := range strings.Lines(table) {
 		if strings.HasPrefix(line, row) {
 			fields = append(fields, strings.Fields(line)...)
 		}
 	}
-	return isNonzero(fields, name, len(fields)/2)
+	return numberAfter(fields, name, len(fields)/2)
 }
 
-// isNonzero reports whether the field at a distance after name is not zero.
-func isNonzero(fields []string, name string, distance int) bool {
-	i := slices.Index(fields, name)
-	return i >= 0 && i+distance < len(fields) && fields[i+distance] != "0"
+// numberAfter returns the field at a distance after name, or zero.
+func numberAfter(fields []string, name string, distance int) (number uint64) {
+	if i := slices.Index(fields, name); i >= 0 && i+distance < len(fields) {
+		number, _ = strconv.ParseUint(fields[i+distance], 10, 64)
+	}
+	return number
 }
