@@ -112,7 +112,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if staged := s.workspace.Staged; staged != nil {
 		staged.Watch(func(err error) { s.stopper.kill(stopReason{cause: Fault, message: err.Error()}) })
 	}
-	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Proxy: proxyConfig(c, s.events, s.approvals, s.stopper)})
+	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Warn: s.events.warn, Proxy: proxyConfig(c, s.events, s.approvals, s.stopper)})
 	return err
 }
 

@@ -16,13 +16,18 @@ func (p plan) render() []byte {
 	extends := []string{"std/secrets", "std/repo", "std/git"}
 	capabilities := []string{"full_file", "spawn_process"}
 	paths := "write = [\"./\"]\n"
+	description := "Builds and tests this project."
 	var state, env []string
 	read := slices.Clone(p.read)
 	for _, f := range p.found {
 		extends, read, env = append(extends, "std/"+f.toolchain), append(read, f.read...), append(env, f.env...)
 		state = append(state, f.state...)
 	}
-	if slices.ContainsFunc(p.found, func(f detected) bool { return len(f.servers) > 0 }) {
+	if a := p.agent; a != nil {
+		description = "Runs a coding agent on this project."
+		extends, capabilities = append(extends, a.preset), append(capabilities, "full_network")
+		env = append(env, a.env...)
+	} else if slices.ContainsFunc(p.found, func(f detected) bool { return len(f.servers) > 0 }) {
 		capabilities = append(capabilities, "network_read")
 	}
 	execute := p.execute
@@ -43,7 +48,7 @@ func (p plan) render() []byte {
 	paths += `
 # These files read as empty, so a program that loads them still starts.
 # What git has committed of them can still be read from .git.
-blank = ["**/.env", "**/.env.*"]
+blank = ["**/.env", "**/.env.*", "**/.dev.vars"]
 
 # These are readable: dependencies, which are not searched at launch, and files that are in git anyway.
 `
@@ -57,7 +62,7 @@ blank = ["**/.env", "**/.env.*"]
 #   sbxc run %[1]s -- %[2]s
 #   sbxc lint %[1]s
 policy %[3]s {
-description = "Builds and tests this project."
+description = %[7]q
 
 # Presets hide credentials, protect git's hooks, and provide the toolchain with private caches.
 extends = %[4]s
@@ -67,9 +72,12 @@ capabilities = %[5]s
 
 paths {
 %[6]s}
-`, FileName, p.command, hclquote.Quote(p.name), suggest.List(extends), suggest.List(capabilities), paths)
+`, FileName, p.command, hclquote.Quote(p.name), suggest.List(extends), suggest.List(capabilities), paths, description)
 	for _, f := range p.found {
 		f.renderEgress(&b)
+	}
+	if p.agent != nil {
+		p.agent.render(&b)
 	}
 	if env != nil {
 		fmt.Fprintf(&b, "\n# The toolchain's own settings files are not readable in the sandbox, since they may contain tokens.\nenv {\nset = {\n%s\n}\n}\n", strings.TrimSpace(strings.Join(env, "\n")))
@@ -79,7 +87,7 @@ paths {
 quota {
 memory = "%dGiB"
 cpu = 4
-timeout = "30m"
+timeout = %q
 processes = %d
 open_files = 8192
 file_size = "2GiB"
@@ -99,7 +107,7 @@ allow = ["write ./build/output", "spawn"]
 deny = ["read ~/.ssh/id_ed25519", "read ./.env", "write ./.git/hooks/pre-commit", "connect example.org:443"]
 }
 }
-`, p.memory, p.processes)
+`, p.memory, p.timeout, p.processes)
 	return b.Bytes()
 }
 

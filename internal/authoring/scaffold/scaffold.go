@@ -20,7 +20,7 @@ const FileName = "sandbox" + lang.Extension
 // Written describes a new policy.
 type Written struct {
 	Path string
-	// Command runs the project's tests.
+	// Command starts the agent, or else runs the project's tests.
 	Command string
 	// Notes say what the policy leaves to its author.
 	Notes []string
@@ -56,8 +56,8 @@ var toolchains = []toolchain{
 	}, 8, 2048, nil, []string{"java", "mvn", "gradle"}, javaSettings},
 }
 
-// Write creates a policy in a project's directory, unless one exists.
-func Write(ctx context.Context, dir string) (*Written, error) {
+// Write creates a policy in a project's directory, unless one exists. agent is one of [Agents], or empty.
+func Write(ctx context.Context, dir, agent string) (*Written, error) {
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -68,6 +68,11 @@ func Write(ctx context.Context, dir string) (*Written, error) {
 		return nil, errExists
 	}
 	plan := inspect(ctx, abs)
+	if agent != "" {
+		if err := plan.addAgent(agent); err != nil {
+			return nil, err
+		}
+	}
 	if err := plan.addTools(ctx, abs); err != nil {
 		return nil, err
 	}
@@ -98,6 +103,9 @@ type plan struct {
 	read, execute []string
 	// exceptsTracked says that except has an entry for every copy of a tracked file.
 	exceptsTracked bool
+	timeout        string
+	// agent is nil in a policy for builds alone.
+	agent *agentPlan
 }
 
 // detected is a toolchain that the project uses.
@@ -107,7 +115,7 @@ type detected struct {
 }
 
 func inspect(ctx context.Context, dir string) plan {
-	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024}
+	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024, timeout: "30m"}
 	p.except = []string{"**/node_modules", "**/" + dotenvTemplate}
 	for _, t := range toolchains {
 		i := slices.IndexFunc(t.markers, func(marker [2]string) bool { return exists(dir, marker[0]) })

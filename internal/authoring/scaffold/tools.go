@@ -37,6 +37,11 @@ func (p *plan) addTools(ctx context.Context, dir string) error {
 			}
 		}
 	}
+	if p.agent != nil {
+		for _, command := range p.agent.commands {
+			f.addCommand(command)
+		}
+	}
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
 		f.addLinkedTools(bin)
 	}

@@ -27,6 +27,11 @@ type Identity struct {
 
 // ServerIdentity is valid for example.com, example.org, their direct subdomains, and loopback.
 var ServerIdentity = sync.OnceValue(func() Identity {
+	return NewIdentity("example.com", "*.example.com", "example.org", "*.example.org", "localhost")
+})
+
+// NewIdentity makes a root, and a certificate that is valid for some names and for loopback.
+func NewIdentity(names ...string) Identity {
 	must := func(err error) {
 		if err != nil {
 			panic(err)
@@ -47,7 +52,7 @@ var ServerIdentity = sync.OnceValue(func() Identity {
 	must(err)
 	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test server"}, NotBefore: from, NotAfter: until,
-		DNSNames:    []string{"example.com", "*.example.com", "example.org", "*.example.org", "localhost"},
+		DNSNames:    names,
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, root, leafKey.Public(), key)
@@ -56,7 +61,7 @@ var ServerIdentity = sync.OnceValue(func() Identity {
 		Certificate: tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: leafKey},
 		RootPEM:     pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rootDER}),
 	}
-})
+}
 
 // Listen opens a free port on an address until the test ends.
 func Listen(t testing.TB, address string) (net.Listener, uint16) {

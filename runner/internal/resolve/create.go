@@ -37,16 +37,20 @@ func (p *planner) planDir(abs string, mode uint32, context string) error {
 }
 
 // CreateDirs creates the directories that the plan counts on: missing write directories,
-// mount points and state. Only this file and [Plan.ClaimState] change anything on the host.
+// mount points and state. Only this file, seedState and [Plan.ClaimState] change anything on the host.
 func (p *Plan) CreateDirs() error {
-	_, err := createDirs(p.missing)
-	return err
+	if _, err := createDirs(p.missing); err != nil {
+		return err
+	}
+	return seedState(p)
 }
 
 // CreateDataDirs creates only those of the directories that are sbxc's own.
 func (p *Plan) CreateDataDirs() error {
-	_, err := createDirs(slices.DeleteFunc(slices.Clone(p.missing), func(d missingDir) bool { return d.mode != privateMode }))
-	return err
+	if _, err := createDirs(slices.DeleteFunc(slices.Clone(p.missing), func(d missingDir) bool { return d.mode != privateMode })); err != nil {
+		return err
+	}
+	return seedState(p)
 }
 
 // StageDirs offers each of the other directories to stage, and creates those that it declines.

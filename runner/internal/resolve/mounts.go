@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -99,10 +98,5 @@ func (p *Plan) AddCgroups(views map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		added = append(added, protocol.Mount{Path: path.Join(region.Path, name), Backing: policy.BackedByCgroup, Rights: policy.MayRead, Source: views[name]})
 	}
-	// They go before any grant beneath them.
-	at := slices.IndexFunc(p.Files.Mounts, func(m protocol.Mount) bool { return strings.HasPrefix(m.Path, region.Path+"/") })
-	if at < 0 {
-		at = len(p.Files.Mounts)
-	}
-	p.Files.Mounts = slices.Insert(p.Files.Mounts, at, added...)
+	insertMounts(&p.Files, region.Path, added...)
 }

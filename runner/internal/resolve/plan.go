@@ -93,6 +93,7 @@ func Make(request Request) (*Plan, error) {
 	if err := p.listMounts(); err != nil {
 		return nil, err
 	}
+	addAgentSettings(p)
 	p.filterPath()
 	p.limitPrograms()
 	p.listLinks()

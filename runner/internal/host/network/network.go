@@ -35,6 +35,8 @@ type Request struct {
 	Image string
 	// Hosts replaces the lookup of these names.
 	Hosts map[string][]netip.Addr
+	// Warn reports what the sandbox will lack.
+	Warn func(string)
 	// Proxy has the caller's settings and callbacks. New fills in the rest.
 	Proxy proxy.Config
 }
@@ -62,6 +64,7 @@ func New(ctx context.Context, r Request) (_ *Network, err error) {
 		n.Close()
 		return nil, err
 	}
+	addBrowserPolicies(r.Plan, config.Trust, n.proxy.Files, r.Warn)
 	return n, nil
 }
 

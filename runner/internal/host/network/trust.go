@@ -31,3 +31,25 @@ func trustPaths(tree *policy.Tree, image string) (place trust.Location) {
 	}
 	return place
 }
+
+// addBrowserPolicies makes the browsers of std/browser trust the run's certificates. Each file
+// needs a mount, so other policies do without.
+func addBrowserPolicies(plan *resolve.Plan, place trust.Location, files map[string][]byte, warn func(string)) {
+	if !resolve.Extends(plan.Decider.Policy(), "std/browser") {
+		return
+	}
+	text := trust.BrowserPolicy(place, files)
+	if text == nil {
+		return
+	}
+	var covered []string
+	for _, name := range trust.BrowserPolicyFiles() {
+		if !plan.AddListedFile(name, text) {
+			covered = append(covered, name)
+		}
+	}
+	if covered != nil {
+		warn("a browser will not trust the run's certificates, because a rule or an image covers " +
+			strings.Join(covered, ", ") + "; narrow the rule")
+	}
+}

@@ -13,6 +13,9 @@ import (
 // further settings, so it must be extended and not replaced.
 const JavaOptions = "JAVA_TOOL_OPTIONS"
 
+// extraName is the file of a [Store] that has only the added roots.
+const extraName = "extra.pem"
+
 // SystemBundles lists where distributions keep their roots.
 func SystemBundles() []string {
 	return []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
@@ -40,7 +43,7 @@ type Store struct {
 // false, Java's store omits them, because they are slow to convert. certFile is the caller's
 // SSL_CERT_FILE, or empty.
 func NewStore(place Location, certFile string, added [][]byte, passesThrough bool) Store {
-	extra, java := path.Join(place.Dir, "extra.pem"), path.Join(place.Dir, "roots.jks")
+	extra, java := path.Join(place.Dir, extraName), path.Join(place.Dir, "roots.jks")
 	all := cmp.Or(place.Bundle, path.Join(place.Dir, "roots.pem"))
 	encoded := encode(added)
 	roots := withSystemRoots(encoded, certFile)
