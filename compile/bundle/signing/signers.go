@@ -2,7 +2,6 @@ package signing
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -19,16 +18,6 @@ import (
 type Signers struct {
 	path  string
 	lines []allowedSigner
-}
-
-type allowedSigner struct {
-	number     int
-	principals string
-	key        ssh.PublicKey
-	authority  bool
-	namespaces string
-	// A zero time means that there is no limit.
-	after, before time.Time
 }
 
 // ReadSigners loads an allowed_signers file. A line that it does not understand is
@@ -51,57 +40,6 @@ func ReadSigners(path string) (*Signers, error) {
 		signers.lines = append(signers.lines, signer)
 	}
 	return signers, nil
-}
-
-func parseSigner(line string) (allowedSigner, error) {
-	principals := strings.Fields(line)[0]
-	rest := line[len(principals):]
-	if line[0] == '"' {
-		principals, rest, _ = strings.Cut(line[1:], `"`)
-	}
-	key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(rest))
-	if err != nil {
-		return allowedSigner{}, errors.New(`write a name and then a public key, as in "release@example.com ssh-ed25519 AAAA..."`)
-	}
-	signer := allowedSigner{principals: principals, key: key, namespaces: "*"}
-	seen := map[string]bool{}
-	for _, option := range options {
-		name, value, _ := strings.Cut(option, "=")
-		name, value = strings.ToLower(name), strings.Trim(value, `"`)
-		switch {
-		case seen[name]:
-			err = fmt.Errorf("the option %s appears twice", name)
-		case strings.EqualFold(option, "cert-authority"):
-			signer.authority = true
-		case name == "namespaces":
-			signer.namespaces = value
-		case name == "valid-after":
-			signer.after, err = parseTime(value)
-		case name == "valid-before":
-			signer.before, err = parseTime(value)
-		default:
-			err = fmt.Errorf("unknown option %q; the options are cert-authority, namespaces, valid-after and valid-before", option)
-		}
-		if err != nil {
-			return signer, err
-		}
-		seen[name] = true
-	}
-	return signer, nil
-}
-
-func parseTime(text string) (time.Time, error) {
-	zone := time.Local
-	digits, utc := strings.CutSuffix(strings.ToUpper(text), "Z")
-	if utc {
-		zone = time.UTC
-	}
-	for _, layout := range []string{"20060102", "200601021504", "20060102150405"} {
-		if t, err := time.ParseInLocation(layout, digits, zone); err == nil && !t.IsZero() {
-			return t, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time; write YYYYMMDD or YYYYMMDDHHMM[SS], with a final Z for UTC", text)
 }
 
 // principalsFor returns the principals under which some line accepts the key.
@@ -138,8 +76,10 @@ func (a allowedSigner) accept(key ssh.PublicKey, now time.Time) (string, error) 
 		return "", fmt.Errorf("that key may not sign in the namespace %q", Namespace)
 	case now.Before(a.after):
 		return "", fmt.Errorf("that key is not valid until %s", a.after.Format(time.RFC3339))
-	case !a.before.IsZero() && now.After(a.before):
+	case !a.before.IsZero() && now.Unix() > a.before.Unix():
 		return "", fmt.Errorf("that key expired at %s", a.before.Format(time.RFC3339))
+	case !a.authority && !matchesSomeName(a.principals):
+		return "", fmt.Errorf("that key has no principal, since %q matches no name", a.principals)
 	case !a.authority:
 		return a.principals, nil
 	}
@@ -168,4 +108,20 @@ func matchesList(list, name string) (matches bool) {
 		matches = matches || hit
 	}
 	return matches
+}
+
+// matchesSomeName reports whether a pattern list matches any name at all. It fills each
+// pattern's wildcards with a character that a list cannot spell, which only the wildcards of
+// an exclusion can match.
+func matchesSomeName(list string) bool {
+	const filler = ","
+	for pattern := range strings.SplitSeq(list, ",") {
+		for _, length := range []int{0, 1, len(list)} {
+			name := strings.NewReplacer("?", filler, "*", strings.Repeat(filler, length)).Replace(pattern)
+			if name != "" && matchesList(list, name) {
+				return true
+			}
+		}
+	}
+	return false
 }
