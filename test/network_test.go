@@ -103,12 +103,20 @@ func TestLookupsNeverLeaveTheSandbox(t *testing.T) {
 		n := newMockInternet(b, "api.example.com", "data.attacker.example")
 		online(b, anyNetwork+webRule(`"api.example.com"`), nil,
 			"getent hosts data.attacker.example; curl -s http://data.attacker.example || curl -s http://api.example.com").
-			Exits(0).Shows("241.0.0.1").Shows("api.example.com/")
+			Exits(0).Shows("28.147.0.1").Shows("api.example.com/")
 		if asked := n.Asked(); !slices.Equal(asked, []string{"api.example.com"}) {
 			t.Errorf("the host's resolver was asked for %q", asked)
 		}
 		online(b, anyNetwork+webRule(`"*"`), nil,
 			`python3 -c 'import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("%s", 53))'`, publicAddress).Fails().Says("not permitted")
+	})
+}
+
+func TestGrantedNameLooksPublicToItsClient(t *testing.T) {
+	netlab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		online(b, anyNetwork+webRule(`"api.example.com"`), nil, `python3 -c 'import ipaddress, socket
+a = ipaddress.ip_address(socket.gethostbyname("api.example.com"))
+print(a.is_global, a.is_private or a.is_reserved or a.is_multicast or a.is_link_local)'`).Prints("True False\n")
 	})
 }
 

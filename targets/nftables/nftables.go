@@ -43,7 +43,7 @@ func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
 	// shadow nothing.
 	own4, own6 := netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")
 	set := &bundle.Ruleset{
-		Names: netip.MustParsePrefix("241.0.0.0/8"), Own: []netip.Addr{own4, own6},
+		Names: namesRange(p), Own: []netip.Addr{own4, own6},
 		GatePort: proxyPort, RefusalPort: refusalPort,
 	}
 	redirect := func(addresses []bundle.AddressRange, ports []policy.PortRange, port uint16, comment string) {

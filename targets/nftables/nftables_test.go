@@ -1,6 +1,7 @@
 package nftables_test
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -98,5 +99,21 @@ func TestNoEgressNeedsNoRuleset(t *testing.T) {
 	})
 	if plan.Ruleset != nil || !slices.Equal(plan.Listen, []uint16{3000, 9000}) {
 		t.Errorf("got %+v", plan)
+	}
+}
+
+func TestNamesAvoidTheAddressesThatAPolicyWrites(t *testing.T) {
+	for _, c := range []struct{ hosts, deny, want string }{
+		{`"a.example.com"`, "", "28.147.0.0/16"},
+		{`"*", "0.0.0.0/0", "10.0.0.0/8"`, "", "28.147.0.0/16"},
+		{`"a.example.com", "28.147.0.1"`, "", "22.147.0.0/16"},
+		{`"a.example.com", "::ffff:28.147.0.1"`, "", "22.147.0.0/16"},
+		{`"*"`, `"28.0.0.0/8", "22.147.255.255"`, "7.147.0.0/16"},
+		{`"a.example.com", "0.0.0.0/1"`, "", "241.0.0.0/8"},
+	} {
+		p := netlab.Policy(t, fmt.Sprintf("capabilities = [\"full_network\"]\negress \"e\" { hosts = [%s] }\nnetwork { deny = [%s] }", c.hosts, c.deny))
+		if got := nftables.Compile(p).Ruleset.Names; got.String() != c.want {
+			t.Errorf("hosts %s and deny %s put names in %s, not in %s", c.hosts, c.deny, got, c.want)
+		}
 	}
 }

@@ -31,11 +31,14 @@ func Open(p *policy.Policy) []Opening {
 		if rule.Verdict != bundle.Redirect || rule.To.Port() != ruleset.GatePort {
 			continue
 		}
+		// The rule for names grants no address. Another rule may cover its range, as "*" does.
+		if len(rule.Addresses) == 1 && netipx.IPRangeFrom(rule.Addresses[0].First, rule.Addresses[0].Last) == netipx.RangeOfPrefix(ruleset.Names) {
+			continue
+		}
 		var builder netipx.IPSetBuilder
 		for _, r := range rule.Addresses {
 			builder.AddRange(netipx.IPRangeFrom(r.First, r.Last))
 		}
-		builder.RemovePrefix(ruleset.Names)
 		builder.RemovePrefix(netip.MustParsePrefix("127.0.0.0/8"))
 		// This range is not routed, and Kubernetes rejects the IPv4-mapped addresses in it.
 		builder.RemovePrefix(netip.MustParsePrefix("::/64"))

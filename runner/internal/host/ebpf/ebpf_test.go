@@ -104,7 +104,7 @@ func TestSockets(t *testing.T) {
 	reported := expect(t, netlab.Policy(t, namesAndRanges), nil, map[string]bool{
 		"tcp 203.0.113.8:22": true, "tcp [::ffff:203.0.113.8]:8100": true, "tcp [2001:db8::1]:8000": true,
 		"tcp 203.0.113.9:22": false, "tcp [::ffff:203.0.113.8]:8101": false, "tcp [2001:db8:0:1::]:22": false,
-		"tcp 241.0.0.7:443": true, "udp 241.0.0.7:443": true, "send 241.0.0.7:443": false,
+		"tcp 28.147.0.7:443": true, "udp 28.147.0.7:443": true, "send 28.147.0.7:443": false,
 		"tcp 127.0.0.1:3000": true, "tcp 0.0.0.0:3000": true, "tcp [::1]:3000": true, "tcp [::]:3000": true,
 		"send 127.0.0.53:53": true, "send [::1]:53": true, "send [::ffff:127.0.0.53]:53": true,
 		"udp 203.0.113.8:22": false, "send 203.0.113.8:22": false, "send [2001:db8::1]:22": false, "send [::ffff:203.0.113.8]:22": false,

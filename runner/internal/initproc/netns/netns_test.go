@@ -128,7 +128,7 @@ func TestConnectionsAreSteered(t *testing.T) {
 	}
 	sockets := open(t, nftables.Compile(netlab.Policy(t, mixed)))
 	for address, granted := range map[string]bool{
-		"241.0.0.1:443": true, "241.0.0.1:80": false, "203.0.113.100:8100": true, "203.0.113.100:8101": false,
+		"28.147.0.1:443": true, "28.147.0.1:80": false, "203.0.113.100:8100": true, "203.0.113.100:8101": false,
 		"203.0.113.128:22": false, "203.0.113.9:22": false, "198.51.100.7:65535": true, "[2001:db8::5]:22": true,
 		"[2001:db9::5]:22": false, "127.0.0.1:5000": true, "[::1]:5000": true,
 	} {
