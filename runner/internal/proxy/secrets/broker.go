@@ -110,8 +110,8 @@ func (b *Broker) Mask(mayBeSent func(*policy.Secret) bool) Mask {
 	var mask Mask
 	for _, e := range b.entries {
 		if mayBeSent(e.secret) {
-			mask = append(mask, e.mask...)
+			mask = mask.With(e.mask)
 		}
 	}
-	return mask.sorted()
+	return mask
 }

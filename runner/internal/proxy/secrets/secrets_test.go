@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"fmt"
+	"html"
+	"math/rand/v2"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +15,9 @@ import (
 	"testing"
 	"time"
 	"unicode"
+	"unicode/utf16"
+
+	"pgregory.net/rapid"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
@@ -142,4 +149,102 @@ func FuzzStream(f *testing.F) {
 			}
 		}
 	})
+}
+
+// escapers write one character in each of the ways that a URL, JSON or HTML may.
+var escapers = [][]func(rune) string{
+	{
+		func(r rune) string { return url.QueryEscape(string(r)) },
+		func(r rune) string { return strings.ReplaceAll(fmt.Sprintf(" % x", string(r)), " ", "%") },
+	},
+	{
+		func(r rune) string { return strings.NewReplacer(`\`, `\\`, `"`, `\"`, `/`, `\/`).Replace(string(r)) },
+		func(r rune) string {
+			return strings.NewReplacer("[", `\u`, " ", `\u`, "]", "").Replace(fmt.Sprintf("%04X", utf16.AppendRune(nil, r)))
+		},
+	},
+	{
+		func(r rune) string {
+			return strings.NewReplacer("/", "&sol;", "=", "&equals;").Replace(html.EscapeString(string(r)))
+		},
+		func(r rune) string { return fmt.Sprintf("&#%d;", r) },
+		func(r rune) string { return fmt.Sprintf("&#x%X;", r) },
+	},
+}
+
+// streamed masks text in pieces of one size.
+func streamed(mask secrets.Mask, text string, size int) string {
+	stream := secrets.Stream{Mask: mask}
+	var out []byte
+	for piece := range slices.Chunk([]byte(text), size) {
+		out = append(out, stream.Next(piece, false)...)
+	}
+	return string(append(out, stream.Next(nil, true)...))
+}
+
+func TestAnyMixOfEscapesIsMasked(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		value := rapid.SampledFrom([]string{"tok-aB3+xY9/kLm0p==", `k"ey\n&lt;%41'é🔑<z`, strings.Repeat("lo/ng+", 20)}).Draw(t, "value")
+		text := value
+		for layer, ways := range rapid.SliceOfN(rapid.SampledFrom(escapers), 0, 3).Draw(t, "layers") {
+			var next strings.Builder
+			seed := rapid.Uint64().Draw(t, "seed")
+			for _, r := range text {
+				// An encoder writes a character the same way each time, and leaves the letters
+				// and digits of other escapes alone.
+				random := rand.New(rand.NewPCG(seed, uint64(r)))
+				if (unicode.IsLetter(r) || unicode.IsDigit(r)) && (layer > 0 || random.IntN(4) > 0) {
+					next.WriteRune(r)
+				} else {
+					next.WriteString(ways[random.IntN(len(ways))](r))
+				}
+			}
+			text = next.String()
+		}
+		before, size := strings.Repeat("a%20b ", 100), rapid.IntRange(3, 700).Draw(t, "size")
+		if got := streamed(secrets.NewMask(value), before+text+" end", size); got != before+strings.Repeat("*", len(text))+" end" {
+			t.Fatalf("%s is masked to %s", text, got[len(before):])
+		}
+	})
+}
+
+func TestWrappedBase64IsMasked(t *testing.T) {
+	value := strings.Repeat("a-secret?>", 12)
+	for _, lineBreak := range []string{"\n", "\r\n", "\n    ", "\r\n\t", `\n`, `\r\n`, "%0A", "&#10;"} {
+		for offset := range 57 {
+			encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("x", offset) + value + "!!!"))
+			text := string(bytes.Join(slices.Collect(slices.Chunk([]byte(encoded), 76)), []byte(lineBreak)))
+			for _, size := range []int{7, 76 + len(lineBreak), len(text)} {
+				got := streamed(secrets.NewMask(value), text, size)
+				if strings.Count(got, "*") < len(value)*4/3-1 || strings.Count(got, "\n") != strings.Count(text, "\n") {
+					t.Fatalf("in pieces of %d: %q", size, got)
+				}
+			}
+		}
+	}
+}
+
+func TestEventsAndJSONLinesAreNotHeld(t *testing.T) {
+	for _, text := range []string{"data: QUJDREVGR0hJSktMTU5PUFFSU1RVVldY\n\n", `{"id":"QUJDREVGR0hJSktMTU5PUFFSU1RVVldY"}` + "\n", "step 2 is done\r\n"} {
+		if got := (&secrets.Stream{Mask: secrets.NewMask("tok-12345678")}).Next([]byte(text), false); string(got) != text {
+			t.Errorf("of %q only %q passes", text, got)
+		}
+	}
+}
+
+func BenchmarkStream(b *testing.B) {
+	binary := make([]byte, 32<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(binary)
+	for name, piece := range map[string][]byte{
+		"binary": binary,
+		"JSON":   bytes.Repeat([]byte(`{"type":"delta","text":"He said \"yes\", and\nleft the room quietly."}`+"\n"), 450),
+	} {
+		b.Run(name, func(b *testing.B) {
+			stream := secrets.Stream{Mask: secrets.NewMask("tok-9f8e7d6c5b4a/39281706+f5e4")}
+			b.SetBytes(int64(len(piece)))
+			for b.Loop() {
+				stream.Next(piece, false)
+			}
+		})
+	}
 }

@@ -1,5 +1,20 @@
 package secrets
 
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxUnfinishedEscape bounds the nested escapes of one character, which a piece may end in.
+	maxUnfinishedEscape = 128
+	// maxExpansion bounds how many bytes, on average, escapes turn each byte of a secret into.
+	maxExpansion = 32
+	// minWrapWidth is the length from which a line of base64 characters may be a wrapped one.
+	minWrapWidth = 16
+)
+
 // Stream masks text that arrives in pieces.
 type Stream struct {
 	Mask Mask
@@ -18,9 +33,8 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 	}
 	passed := s.tail - s.held
 	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.tail:]...), piece...)
-	s.Mask.Apply(s.buffer)
-	s.tail = s.Mask.tailLength(s.buffer)
-	if s.held = min(s.tail, len(s.buffer)-passed); flush {
+	s.tail = s.Mask.tailLength(s.Mask.apply(s.buffer), len(s.buffer))
+	if s.held = min(unfinishedLength(s.buffer[len(s.buffer)-s.tail:]), len(s.buffer)-passed); flush {
 		s.held = 0
 	}
 	return s.buffer[passed : len(s.buffer)-s.held]
@@ -29,13 +43,48 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 // Holding reports whether some text is being held back.
 func (s *Stream) Holding() bool { return s.held > 0 }
 
-// tailLength returns how many bytes at the end of text may be the start of a secret. It does
+// decodedReach is how many decoded bytes a secret may span. It is rounded up, so that it does
+// not reveal a length.
+func (m Mask) decodedReach() int { return (len(m[0].text) | 63) + maxUnfinishedEscape }
+
+// Reach returns how many bytes of a text one secret may span. The mask must not be empty.
+func (m Mask) Reach() int { return maxExpansion * m.decodedReach() }
+
+// tailLength returns how many bytes at the end of a text may be the start of a secret. It does
 // not compare them with the secrets: a workload whose own text is echoed could tell from the
-// delay whether that text is a prefix of a secret, and guess it byte by byte. No secret
-// contains a control character, so a complete line is never held back.
-func (m Mask) tailLength(text []byte) (n int) {
-	for limit := min(len(m[0])|63, len(text)); n < limit && text[len(text)-n-1] >= ' '; {
-		n++
+// delay whether that text is a prefix of a secret, and guess it byte by byte.
+func (m Mask) tailLength(decoded *view, size int) int {
+	start := 0
+	at := len(decoded.text) - m.decodedReach()
+	if !bytes.ContainsAny(decoded.text[max(0, len(decoded.text)-maxUnfinishedEscape):], escapeStarts) {
+		at += maxUnfinishedEscape
 	}
-	return n
+	if at > 0 {
+		start, _ = decoded.origin(at)
+	}
+	return min(size-start, m.Reach())
+}
+
+// unfinishedLength returns how many bytes at the end of text are in an unfinished line. No secret
+// contains a control character, so a complete line is not held back, unless it may be base64
+// that goes on in the next.
+func unfinishedLength(text []byte) int {
+	for end := len(text); ; {
+		for end > 0 && text[end-1] >= ' ' {
+			end--
+		}
+		line := bytes.TrimSuffix(bytes.TrimSuffix(bytes.TrimRight(text[:end], "\t"), []byte("\n")), []byte("\r"))
+		if len(line) == end || !endsInBase64(line) {
+			return len(text) - end
+		}
+		end = len(line)
+	}
+}
+
+// endsInBase64 also accepts the characters of escapes, and the asterisks of an earlier secret.
+func endsInBase64(line []byte) bool {
+	last := line[max(0, len(line)-minWrapWidth):]
+	return len(last) == minWrapWidth && !slices.ContainsFunc(last, func(b byte) bool {
+		return !isAlphanumeric(b) && strings.IndexByte(`+/-_%\&#;*`, b) < 0
+	})
 }
