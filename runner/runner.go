@@ -81,6 +81,7 @@ func (sb *Sandbox) supervise(ctx context.Context) {
 	defer close(sb.done)
 	s, p, result := sb.session, sb.process, &sb.result
 	ended := s.wait(ctx, p)
+	s.drainUploads(ctx, ended)
 	result.Usage = s.usage(ended)
 	s.teardown()
 	// Copying the last output can still reach the output quota, so the cause is decided after it.

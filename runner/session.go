@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,6 +44,9 @@ type session struct {
 
 	// awaitExpiry waits until the runs that can no longer be undone have been removed.
 	awaitExpiry func()
+
+	// cancelDrain is set once the command has ended and its uploads are being delivered.
+	cancelDrain atomic.Pointer[context.CancelFunc]
 
 	// The parts, in the order in which open creates them. Each can be closed while it is nil.
 	slots      pool.Slots
@@ -279,6 +283,7 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 }
 
 func (s *session) signal(p *process, signal syscall.Signal, group bool) {
+	s.interruptDrain(signal)
 	s.init.Order(protocol.Order{Process: p.spec.ID, Signal: signal, Group: group})
 }
 

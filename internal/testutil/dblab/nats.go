@@ -20,6 +20,8 @@ import (
 type NATSSetup struct {
 	// Token makes the server accept the password as a token.
 	Token, TLS bool
+	// HandshakeFirst is the value of handshake_first, which needs version 2.10.4.
+	HandshakeFirst string
 	// Address must be in the test's own network namespace.
 	Address string
 }
@@ -44,16 +46,22 @@ func StartNATS(t testing.TB, setup NATSSetup) *NATS {
 	if setup.Token {
 		args, login = []string{"--auth", Password}, `"auth_token"`
 	}
-	if setup.TLS {
+	dir := serverDir(t)
+	if setup.HandshakeFirst != "" {
+		write(t, dir, "conf", "tls { cert_file: cert.pem, key_file: key.pem, handshake_first: "+setup.HandshakeFirst+" }")
+		args = append(args, "-c", "conf")
+	} else if setup.TLS {
 		args = append(args, "--tlscert", "cert.pem", "--tlskey", "key.pem")
 	}
-	start(t, command(serverDir(t), lab.Program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
+	start(t, command(dir, program(t, "nats-server"), append(args, "-a", setup.Address, "-p", decimal(n.Port))...), "Server is ready")
 	var err error
 	n.conn, err = net.Dial("tcp", net.JoinHostPort(setup.Address, decimal(n.Port)))
 	lab.Check(t, err)
 	t.Cleanup(func() { n.conn.Close() })
-	_, err = bufio.NewReader(n.conn).ReadString('\n')
-	lab.Check(t, err)
+	if setup.HandshakeFirst == "" {
+		_, err = bufio.NewReader(n.conn).ReadString('\n')
+		lab.Check(t, err)
+	}
 	if setup.TLS {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(netlab.ServerIdentity().RootPEM)

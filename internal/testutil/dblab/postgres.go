@@ -3,11 +3,8 @@ package dblab
 import (
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
 // Postgres is a server with the database shop. Its table orders has one row, which
@@ -21,11 +18,7 @@ type Postgres struct {
 // PostgresProgram returns the path of psql, initdb or another of the server's programs.
 func PostgresProgram(t testing.TB, name string) string {
 	t.Helper()
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name)
-	if len(found) == 0 {
-		return lab.Program(t, name)
-	}
-	return found[len(found)-1]
+	return program(t, name)
 }
 
 // StartPostgres listens on 127.0.0.1, and on any other addresses of the test's own network.

@@ -19,7 +19,7 @@ type Redis struct {
 func StartRedis(t testing.TB, others ...string) *Redis {
 	t.Helper()
 	r := &Redis{Port: freePort(t), TLSPort: freePort(t), t: t}
-	start(t, command(serverDir(t), lab.Program(t, "redis-server"), slices.Concat([]string{
+	start(t, command(serverDir(t), program(t, "redis-server"), slices.Concat([]string{
 		"--port", decimal(r.Port), "--tls-port", decimal(r.TLSPort), "--save", "", "--requirepass", Password,
 		"--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no",
 		"--user", "app", "on", ">" + Password, "~*", "+@all", "--bind", "127.0.0.1",
@@ -30,7 +30,7 @@ func StartRedis(t testing.TB, others ...string) *Redis {
 // Admin runs a command directly, and returns the reply.
 func (r *Redis) Admin(words ...string) string {
 	r.t.Helper()
-	cmd := exec.Command(lab.Program(r.t, "redis-cli"), append([]string{"-p", decimal(r.Port)}, words...)...)
+	cmd := exec.Command(program(r.t, "redis-cli"), append([]string{"-p", decimal(r.Port)}, words...)...)
 	cmd.Env = []string{"REDISCLI_AUTH=" + Password}
 	output, err := cmd.Output()
 	lab.Check(r.t, err)

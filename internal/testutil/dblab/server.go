@@ -23,6 +23,19 @@ const (
 	Escaped  = "pw-7c1e%2F9d%4040+b2%20f6"
 )
 
+// program returns the path of a server or client. SBXC_TEST_SERVERS names a directory of newer
+// ones than Debian's.
+func program(t testing.TB, name string) string {
+	t.Helper()
+	if dir := os.Getenv("SBXC_TEST_SERVERS"); dir != "" {
+		return filepath.Join(dir, name)
+	}
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name); len(found) > 0 {
+		return found[len(found)-1]
+	}
+	return lab.Program(t, name)
+}
+
 // serverDir returns a new directory for a server, with cert.pem and key.pem in it.
 func serverDir(t testing.TB) string {
 	t.Helper()

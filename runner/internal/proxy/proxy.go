@@ -14,7 +14,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
@@ -52,9 +51,11 @@ type Proxy struct {
 	published []*net.TCPListener
 	listeners []*net.TCPListener
 
-	ctx    context.Context
-	cancel context.CancelFunc
-	closed sync.Once
+	ctx             context.Context
+	cancel          context.CancelFunc
+	flushed, closed sync.Once
+	// open has a key for each connection that is being served.
+	open sync.Map
 	// accepting counts the accept loops, sending the connections that may still
 	// hold data from the workload, and running every other goroutine.
 	accepting, sending, running sync.WaitGroup
@@ -157,18 +158,19 @@ func (p *Proxy) Serve(files []*os.File) (err error) {
 	return nil
 }
 
-// Close must be called after the workload has ended. It records the last denials, waits up to
-// [netio.FlushTimeout] for outgoing data to be delivered, and closes every connection.
+// Close must be called after the workload has ended. It records the last denials, and closes
+// every connection. An upload that neither [Proxy.Drain] nor [netio.FlushTimeout] has let finish
+// is reset and reported.
 func (p *Proxy) Close() {
 	p.closed.Do(func() {
-		for _, listener := range p.listeners {
-			_ = listener.SetDeadline(time.Now()) // fails only on a closed socket
+		p.flush()
+		for _, c := range p.connections() {
+			if c.holdsData() {
+				c.abandon()
+			}
 		}
-		deadline := time.AfterFunc(netio.FlushTimeout, p.cancel)
-		p.accepting.Wait()
-		p.sending.Wait()
-		deadline.Stop()
 		p.cancel()
+		p.accepting.Wait()
 		if p.sockets != nil {
 			p.sockets.Close()
 		}

@@ -43,6 +43,9 @@ func (p *Proxy) servePublished(client *net.TCPConn) {
 			// The server may not have started yet, so a failure is not reported.
 			if server, err := p.sockets.Dialer.Dial(c.Ctx, access.Port); err == nil {
 				c.track(server)
+				c.mu.Lock()
+				c.inside = server
+				c.mu.Unlock()
 				c.relay(server, client)
 				return
 			}

@@ -40,10 +40,19 @@ func (s *slots) tryTake() bool {
 	}
 }
 
-func (s *slots) take() bool {
-	if ok := s.tryTake(); ok || s.full.Load() {
-		return ok
+// take takes a slot. If none is free it calls reclaim, which reports whether one soon will be.
+func (s *slots) take(reclaim func() bool) bool {
+	if s.tryTake() {
+		return true
 	}
+	if reclaim() {
+		return s.wait()
+	}
+	// A connection may become idle enough during the wait.
+	return !s.full.Load() && (s.wait() || reclaim() && s.wait())
+}
+
+func (s *slots) wait() bool {
 	select {
 	case s.taken <- struct{}{}:
 		return true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,14 +21,48 @@ func (c *connection) relay(inside, outside net.Conn) {
 	up := &flow{from: inside, to: outside, budget: c.proxy.upload}
 	down := &flow{from: outside, to: inside, budget: c.proxy.download}
 	var both sync.WaitGroup
+	var discarding atomic.Bool
+	end := c.BeginUpload()
 	both.Go(func() {
-		up.run()
+		err := up.copy()
+		eof := errors.Is(err, io.EOF) && !down.watch.WasReset(inside)
+		if eof {
+			netio.CloseWrite(outside)
+		}
+		// Closing a socket that has unread data resets it, and a reset drops what is unsent.
+		sent := c.AwaitSent()
+		if end(eof && sent); !eof && !errors.Is(err, netio.ErrReceiverGone) {
+			up.reset()
+		}
 		c.DoneSending()
-		down.halfOpen.Store(true)
-		down.extendDeadline()
+		if down.halfOpen.Store(true); !discarding.Load() {
+			down.extendDeadline()
+		}
 	})
-	down.run()
+	switch err := down.copy(); {
+	case errors.Is(err, netio.ErrReceiverGone):
+		discarding.Store(true)
+		// The workload's data may still be on its way, and a server that cannot send may stop reading.
+		c.discardWhileSending(outside)
+	case errors.Is(err, io.EOF):
+		netio.CloseWrite(inside)
+		c.serverDone.Store(true)
+	default:
+		down.reset()
+	}
 	both.Wait()
+}
+
+// discardWhileSending reads from a server until the workload's data has been sent.
+func (c *connection) discardWhileSending(server net.Conn) {
+	counted := &serverConn{Conn: server, owner: c}
+	buffer := netio.GetBuffer()
+	defer netio.PutBuffer(buffer)
+	for !c.sentAll.Load() && server.SetReadDeadline(time.Now().Add(deliveryPoll)) == nil {
+		if _, err := counted.Read(buffer[:]); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			return
+		}
+	}
 }
 
 // flow is one direction of a relay.
@@ -35,19 +70,12 @@ type flow struct {
 	from, to net.Conn
 	budget   *budget
 	halfOpen atomic.Bool
+	watch    netio.ResetWatch
 }
 
-// run forwards the bytes, and then the EOF or reset that ended them.
-func (f *flow) run() {
-	switch err := f.copy(); {
-	case errors.Is(err, netio.ErrReceiverGone):
-		// The other direction may still have data from the receiver to deliver.
-	case errors.Is(err, io.EOF):
-		netio.CloseWrite(f.to)
-	default:
-		netio.Reset(f.from)
-		netio.Reset(f.to)
-	}
+func (f *flow) reset() {
+	netio.Reset(f.from)
+	netio.Reset(f.to)
 }
 
 func (f *flow) extendDeadline() {
@@ -64,7 +92,7 @@ func (f *flow) copy() error {
 		n, readErr := f.from.Read(buffer[:])
 		allowed, quotaErr := f.budget.take(n)
 		if allowed > 0 {
-			if _, err := f.to.Write(buffer[:allowed]); err != nil {
+			if f.watch.Write(func() error { _, err := f.to.Write(buffer[:allowed]); return err }) != nil {
 				return netio.ErrReceiverGone
 			}
 		}

@@ -45,6 +45,12 @@ func (f *flow) splice() error {
 	}
 	fill := func(fd uintptr) bool { return move(int(fd), pipe[1], pipeSize) }
 	empty := func(fd uintptr) bool { return move(pipe[0], int(fd), pending) }
+	write := func() error {
+		if err := sink.Write(empty); err != nil {
+			return err
+		}
+		return failure
+	}
 	for {
 		if err := source.Read(fill); err != nil || failure != nil {
 			return errors.Join(err, failure)
@@ -54,7 +60,7 @@ func (f *flow) splice() error {
 		}
 		var quotaErr error
 		for pending, quotaErr = f.budget.take(moved); pending > 0; pending -= moved {
-			if sink.Write(empty) != nil || failure != nil {
+			if f.watch.Write(write) != nil {
 				return netio.ErrReceiverGone
 			}
 		}

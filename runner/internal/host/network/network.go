@@ -137,6 +137,13 @@ func (n *Network) Serve(descriptors protocol.Descriptors) error {
 	return n.proxy.Serve(sockets)
 }
 
+// Drain waits until all that an ended workload sent has been delivered, or ctx ends.
+func (n *Network) Drain(ctx context.Context) {
+	if n != nil {
+		n.proxy.Drain(ctx)
+	}
+}
+
 // Close ends every connection.
 func (n *Network) Close() {
 	if n != nil {

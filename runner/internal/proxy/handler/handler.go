@@ -68,6 +68,11 @@ type Network interface {
 	// Fail records a server's failure, unless the end of the run or a quota caused it.
 	Fail(access policy.Access, err error)
 
+	// BeginUpload declares that the handler holds data of the workload, which the end of the
+	// run must wait for. The argument of end says whether all of it was sent.
+	BeginUpload() (end func(whole bool))
+	// AwaitSent is [netio.AwaitSent] for every socket that Dial opened.
+	AwaitSent() bool
 	// DoneSending declares that all of the workload's data has been forwarded, so that
 	// closing the proxy need not wait for this connection.
 	DoneSending()

@@ -1,17 +1,18 @@
 package http
 
 import (
+	"bufio"
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -22,13 +23,17 @@ import (
 
 // forward sends a granted request and streams the response back. It returns an error only if
 // nothing has been written to the client yet.
-func (s *session) forward(out http.ResponseWriter, r *http.Request, body *requestBody, access policy.Access) error {
+func (s *session) forward(out http.ResponseWriter, r *http.Request, body *requestBody, delivery *delivery, access policy.Access) error {
 	mask := s.mask()
-	request := s.outgoingRequest(r, len(mask) > 0).WithContext(r.Context())
+	request := s.outgoingRequest(r, len(mask) > 0).WithContext(delivery.ctx)
+	var asked *byteRange
+	if len(mask) > 0 {
+		asked = widenRange(request.Header, mask.Reach())
+	}
 	if r.ContentLength != 0 {
 		request.Body = body
 	}
-	response, err := s.upstream.roundTrip(request)
+	response, err := s.upstream.roundTrip(request, delivery.markSent)
 	if err != nil {
 		return err
 	}
@@ -36,14 +41,29 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return s.switchToWebSocket(out, r, response, mask)
 	}
-	content := io.Reader(response.Body)
+	content, reply := io.Reader(response.Body), &responseBody{out: out, stream: secrets.Stream{Mask: mask}}
 	if len(mask) > 0 {
-		if content, err = decompress(response); err != nil {
-			return err
+		if response.StatusCode >= http.StatusBadRequest {
+			reply.stream.Mask = mask.With(s.upstream.errorMask)
+		}
+		if reply.window, err = asked.narrow(response); err == nil {
+			content, err = decompress(response)
 		}
 	}
+	var size unsatisfiable
+	if errors.As(err, &size) {
+		body.beforeResponse()
+		out.Header().Set("Content-Range", fmt.Sprintf("bytes */%d", size))
+		out.WriteHeader(http.StatusRequestedRangeNotSatisfiable)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if response.ContentLength < 0 && reply.window == nil {
+		reply.holdTime = s.holdTime
+	}
 	body.beforeResponse()
-	if err := writeResponse(out, response, content, mask, s.holdTime); err != nil {
+	if err := writeResponse(out, response, content, reply); err != nil {
 		if r.Context().Err() == nil && !errors.Is(err, netio.ErrReceiverGone) {
 			s.conn.Fail(access, sanitizeError(err))
 		}
@@ -54,13 +74,14 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 	return nil
 }
 
-// mask returns a mask for the secrets that may ever have been sent to this server.
+// mask returns a mask for the secrets that may ever have been sent to this server, or to the
+// upstream proxy that answers for it.
 func (s *session) mask() secrets.Mask {
 	c := s.conn
 	return c.Broker.Mask(func(secret *policy.Secret) bool {
 		return slices.ContainsFunc(c.Policy.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP && slices.Contains(secret.Egress, e.Name) }) &&
 			c.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.conn.Route.Host}).Effect != policy.Deny
-	})
+	}).With(s.upstream.loginMask)
 }
 
 // outgoingRequest rebuilds the request from the parts that were checked, so that the server
@@ -82,12 +103,13 @@ func (s *session) outgoingRequest(r *http.Request, masked bool) *http.Request {
 	if masked {
 		// The response must use an encoding that the proxy can search for secrets.
 		coding := "identity"
-		if header["Range"] == nil && strings.Contains(header.Get("Accept-Encoding"), "gzip") {
+		if !slices.ContainsFunc(rangeHeaders, func(name string) bool { return header[name] != nil }) && strings.Contains(header.Get("Accept-Encoding"), "gzip") {
 			coding = "gzip"
 		}
 		header.Set("Accept-Encoding", coding)
 		header.Del("Sec-Websocket-Extensions")
 		header.Del("Grpc-Accept-Encoding")
+		header.Del("Connect-Accept-Encoding")
 	}
 	host := r.Host
 	// An upstream proxy connects to the port in Host, which the client may have omitted.
@@ -119,15 +141,15 @@ func dropHopHeaders(header http.Header) {
 func decompress(response *http.Response) (content io.Reader, err error) {
 	coding := strings.ToLower(strings.Join(response.Header["Content-Encoding"], ","))
 	bodiless := response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified
-	switch {
-	case coding == "" || coding == "identity" || bodiless:
+	if coding == "" || coding == "identity" || bodiless {
 		return response.Body, nil
-	case coding == "gzip" || coding == "x-gzip":
-		content, err = gzip.NewReader(response.Body)
-	case coding == "deflate":
-		content, err = zlib.NewReader(response.Body)
-	default:
-		return nil, errors.New("the server used a content encoding that was not requested, and that may hide a secret")
+	}
+	// Servers also label a chunked body as compressed when it has no bytes at all.
+	packed := bufio.NewReader(response.Body)
+	if _, err = packed.Peek(1); errors.Is(err, io.EOF) {
+		content, err = http.NoBody, nil
+	} else if err == nil {
+		content, err = decompressor(packed, coding)
 	}
 	if err != nil {
 		return nil, sanitizeError(err)
@@ -138,8 +160,23 @@ func decompress(response *http.Response) (content io.Reader, err error) {
 	return content, nil
 }
 
+func decompressor(packed io.Reader, coding string) (io.Reader, error) {
+	switch coding {
+	case "gzip", "x-gzip":
+		return gzip.NewReader(packed)
+	case "deflate":
+		return zlib.NewReader(packed)
+	}
+	return nil, unsearchable("the server used a compression other than gzip or deflate, which may hide a secret")
+}
+
 // writeResponse writes a response to the client, and flushes each piece as it arrives.
-func writeResponse(out http.ResponseWriter, response *http.Response, content io.Reader, mask secrets.Mask, holdTime time.Duration) error {
+func writeResponse(out http.ResponseWriter, response *http.Response, content io.Reader, body *responseBody) (err error) {
+	mask := body.stream.Mask
+	coding, hasMessages := messageCoding(response)
+	if hasMessages = hasMessages && len(mask) > 0; hasMessages && coding != "" {
+		response.Header.Del("Content-Length")
+	}
 	dropHopHeaders(response.Header)
 	mask.Header(response.Header)
 	header := out.Header()
@@ -150,24 +187,14 @@ func writeResponse(out http.ResponseWriter, response *http.Response, content io.
 	if response.ContentLength < 0 && control.Flush() != nil {
 		return netio.ErrReceiverGone
 	}
-	buffer := netio.GetBuffer()
-	defer netio.PutBuffer(buffer)
-	body := &responseBody{out: out, stream: secrets.Stream{Mask: mask}}
-	if response.ContentLength < 0 {
-		body.holdTime = holdTime
+	if hasMessages {
+		err = body.copyMessages(content, coding)
+	} else {
+		err = body.copy(content, false)
 	}
-	defer body.stop()
-	for last := false; !last; {
-		n, readErr := content.Read(buffer[:])
-		last = errors.Is(readErr, io.EOF)
-		if !body.write(buffer[:n], last) {
-			return netio.ErrReceiverGone
-		}
-		if readErr != nil && !last {
-			return readErr
-		}
+	if body.stop(); err != nil {
+		return err
 	}
-	body.stop()
 	mask.Header(response.Trailer)
 	for name, values := range response.Trailer {
 		header[http.TrailerPrefix+name] = values

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
 const (
@@ -63,9 +64,10 @@ func (c *http1Conn) reusable() bool {
 	return idle
 }
 
-// roundTrip sends a request and reads the response concurrently. Closing the response's body
-// calls release, with nil if the connection cannot be reused. An error closes the connection.
-func (c *http1Conn) roundTrip(request *http.Request, toProxy bool, release func(*http1Conn)) (*http.Response, error) {
+// roundTrip sends a request and reads the response concurrently. It calls written once the
+// whole request has left. Closing the response's body calls release, with nil if the connection
+// cannot be reused. An error closes the connection.
+func (c *http1Conn) roundTrip(request *http.Request, toProxy bool, written func(), release func(*http1Conn)) (*http.Response, error) {
 	stop := context.AfterFunc(request.Context(), func() { c.socket.Close() })
 	// A server that expects no body would parse this one as the next request.
 	request.Close = request.Body != nil && policy.Method(request.Method).ReadOnly()
@@ -85,6 +87,10 @@ func (c *http1Conn) roundTrip(request *http.Request, toProxy bool, release func(
 			c.socket.Close()
 		}
 		sent <- err
+		// Cancelling the request closes the socket, which must have nothing left to send by then.
+		if err == nil && (request.Body == nil || netio.AwaitSent(c.socket)) {
+			written()
+		}
 	}
 	if request.Body == nil {
 		send()

@@ -24,10 +24,12 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.requests.Done()
+	delivery := s.newDelivery(r)
+	defer delivery.end()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	r = r.WithContext(ctx)
-	body := newRequestBody(out, r, cancel)
+	body := newRequestBody(out, r, func() { cancel(); delivery.cancel() })
 	defer body.afterResponse()
 	access := policy.Access{
 		Verb: policy.Request, Host: s.conn.Route.Host, Port: s.conn.Route.Port, TLS: s.secure,
@@ -37,30 +39,36 @@ func (s *session) serveHTTP(out http.ResponseWriter, r *http.Request) {
 	target, decision, err := s.conn.Authorize(r.Context(), access,
 		func(route policy.Route) policy.Decision { return s.decide(route, access, r) },
 		func() (*handler.Target, error) {
-			target, err := s.resolve(r.Context(), r.ProtoMajor == 2)
+			target, err := s.resolve(delivery.ctx, r.ProtoMajor == 2)
 			if err == nil && !s.secure && !target.OnLoopback() {
 				target = denyPlaintextSecrets(target, access, r.Header, named)
 			}
 			return target, err
 		})
 	if decision.Effect == policy.Deny {
+		delivery.markSent()
 		body.beforeRefusal()
 		writeError(out, http.StatusForbidden, fmt.Sprintf("denied: %s (%s)", access, decision.Reason))
 		return
 	}
 	if err == nil {
-		err = s.insertSecrets(r, target.Route, access, named)
+		err = s.insertSecrets(delivery.ctx, r, target.Route, access, named)
 	}
 	if err == nil {
-		err = s.forward(out, r, body, access)
+		err = s.forward(out, r, body, delivery, access)
 	}
 	if err == nil {
+		// The response may overtake the news that the request has left.
+		if body.ended.Load() {
+			delivery.markSent()
+		}
 		return
 	}
-	if r.Context().Err() != nil {
+	if delivery.ctx.Err() != nil {
 		panic(http.ErrAbortHandler)
 	}
 	s.conn.Fail(access, err)
+	delivery.markSent()
 	status := http.StatusBadGateway
 	if errors.As(err, new(netio.TimeoutError)) {
 		status = http.StatusGatewayTimeout
@@ -153,14 +161,14 @@ func denyPlaintextSecrets(target *handler.Target, access policy.Access, header h
 
 // insertSecrets replaces the placeholders of the secrets that the request may carry. Any other
 // placeholder is sent unchanged, which reveals nothing.
-func (s *session) insertSecrets(r *http.Request, route policy.Route, access policy.Access, named []*policy.Secret) error {
+func (s *session) insertSecrets(ctx context.Context, r *http.Request, route policy.Route, access policy.Access, named []*policy.Secret) error {
 	for _, secret := range named {
 		if !maySendSecret(route, access, r.Header, secret) {
 			s.conn.Decided(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: access.Host},
 				handler.Denial(fmt.Sprintf("no egress rule of secret %q grants %s; the placeholder was sent", secret.Name, access)))
 			continue
 		}
-		if err := s.conn.Broker.Insert(r.Context(), r.Header, secret); err != nil {
+		if err := s.conn.Broker.Insert(ctx, r.Header, secret); err != nil {
 			return err
 		}
 		s.conn.SecretUsed(secret.Name, access)

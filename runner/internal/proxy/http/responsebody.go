@@ -1,10 +1,13 @@
 package http
 
 import (
+	"errors"
+	"io"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
 )
 
@@ -14,6 +17,8 @@ type responseBody struct {
 	// holdTime is how long the mask may hold back the last bytes while the server is idle, or
 	// zero for no limit. A streaming server may be waiting for the client to react to them.
 	holdTime time.Duration
+	// window is nil if the client gets the whole body.
+	window *window
 
 	mu     sync.Mutex
 	stream secrets.Stream
@@ -22,11 +27,28 @@ type responseBody struct {
 	due time.Time
 }
 
+// copy forwards content to its end. more says that the response goes on after that.
+func (b *responseBody) copy(content io.Reader, more bool) error {
+	buffer := netio.GetBuffer()
+	defer netio.PutBuffer(buffer)
+	for last := false; !last; {
+		n, readErr := content.Read(buffer[:])
+		last = errors.Is(readErr, io.EOF)
+		if !b.write(buffer[:n], last, more || !last) {
+			return netio.ErrReceiverGone
+		}
+		if readErr != nil && !last {
+			return readErr
+		}
+	}
+	return nil
+}
+
 // write masks and writes a piece, and reports whether the client accepted it.
-func (b *responseBody) write(piece []byte, last bool) bool {
+func (b *responseBody) write(piece []byte, last, flush bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delivered := b.deliver(b.stream.Next(piece, last), !last)
+	delivered := b.deliver(b.stream.Next(piece, last), flush)
 	if b.due = (time.Time{}); b.holdTime > 0 && b.stream.Holding() {
 		if b.due = time.Now().Add(b.holdTime); b.timer == nil {
 			b.timer = time.AfterFunc(b.holdTime, b.release)
@@ -47,6 +69,9 @@ func (b *responseBody) release() {
 }
 
 func (b *responseBody) deliver(text []byte, flush bool) bool {
+	if b.window != nil {
+		text = b.window.cut(text)
+	}
 	if len(text) == 0 {
 		return true
 	}

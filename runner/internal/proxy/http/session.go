@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
@@ -23,6 +24,9 @@ type session struct {
 	// serverName is what the server's certificate must name.
 	serverName string
 
+	// reportWriteErrors is set under HTTP/1, except while a request's body is being forwarded.
+	reportWriteErrors atomic.Bool
+
 	// resolving guards upstream, which the first granted request creates.
 	resolving sync.Mutex
 	upstream  *upstream
@@ -34,7 +38,7 @@ type session struct {
 
 func newSession(c *handler.Conn, first opening, holdTime time.Duration) *session {
 	s := &session{
-		ReplayConn: netio.ReplayConn{Conn: c.Client, Unread: first.Read},
+		ReplayConn: netio.ReplayConn{Conn: netio.QuickAckConn{Conn: c.Client}, Unread: first.Read},
 		conn:       c, holdTime: holdTime, secure: first.TLS, serverName: string(c.Route.Host),
 	}
 	if c.Route.Host == policy.Localhost && first.ServerName == "" {
@@ -47,6 +51,16 @@ func newSession(c *handler.Conn, first opening, holdTime time.Duration) *session
 // CloseWrite lets the HTTP server deliver an early response before it closes a connection on
 // which a request body is still arriving.
 func (s *session) CloseWrite() error { return s.conn.Client.CloseWrite() }
+
+// Write hides a failure while the HTTP server is reading, because it would drop what the client
+// has sent and it has not read yet. It finds the end of the connection after that.
+func (s *session) Write(p []byte) (int, error) {
+	n, err := s.Conn.Write(p)
+	if err != nil && !s.reportWriteErrors.Load() {
+		return len(p), nil
+	}
+	return n, err
+}
 
 func (s *session) Close() error {
 	defer s.cancel()
@@ -68,8 +82,11 @@ func (s *session) finish() {
 	s.entering.Lock()
 	s.cancel()
 	s.entering.Unlock()
-	s.conn.CloseAll()
+	s.Conn.Close()
 	s.requests.Wait()
+	end := s.conn.BeginUpload()
+	end(s.conn.AwaitSent())
+	s.conn.CloseAll()
 	if s.upstream != nil {
 		s.upstream.close()
 	}

@@ -7,11 +7,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
 	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
+	"github.com/sbxc/sbxc/runner/internal/proxy/secrets"
 )
 
 // maxHTTP1Conns bounds the HTTP/1.1 connections that serve one HTTP/2 client.
@@ -22,6 +25,8 @@ const maxHTTP1Conns = 6
 type upstream struct {
 	session *session
 	target  *handler.Target
+	// loginMask covers the upstream proxy's login. errorMask adds to it in error responses.
+	loginMask, errorMask secrets.Mask
 	// idle holds the HTTP/1.1 connections that are not in use. A nil entry is a connection
 	// that may still be dialed. Each one after the first takes a slot of quota.connections.
 	idle chan *http1Conn
@@ -35,10 +40,36 @@ type upstream struct {
 
 func newUpstream(s *session, target *handler.Target, multiplexed bool) *upstream {
 	u := &upstream{session: s, target: target, idle: make(chan *http1Conn, maxHTTP1Conns), offerHTTP2: multiplexed}
+	u.loginMask, u.errorMask = proxyLoginMasks(target)
 	if !multiplexed {
 		u.idle <- nil
 	}
 	return u
+}
+
+// minDistinctPassword is the length from which a password is unlikely to occur in a download.
+const minDistinctPassword = 8
+
+// proxyLoginMasks returns the masks for an upstream proxy's login, if the proxy gets it with each
+// request and so can echo it. A short password alone is masked only in error responses.
+func proxyLoginMasks(t *handler.Target) (always, inErrors secrets.Mask) {
+	token, hasLogin := strings.CutPrefix(t.ProxyAuthorization(), "Basic ")
+	if !hasLogin || !t.RequestsGoToProxy() {
+		return nil, nil
+	}
+	password, _ := t.UpstreamProxy.User.Password()
+	switch user := t.UpstreamProxy.User.Username(); {
+	case password == "":
+		// The user name is then the credential.
+		password = user
+	case len(password) < minDistinctPassword:
+		always = secrets.NewMask(user + ":" + password)
+	}
+	always = always.With(secrets.NewMask(strings.TrimRight(token, "=")))
+	if len(password) < minDistinctPassword {
+		return always, secrets.NewMask(password)
+	}
+	return always.With(secrets.NewMask(password)), nil
 }
 
 // dial opens a connection, with TLS if the client uses TLS.
@@ -98,13 +129,19 @@ func (u *upstream) negotiate(ctx context.Context) (*http.Transport, error) {
 	return u.http2, nil
 }
 
-func (u *upstream) roundTrip(request *http.Request) (*http.Response, error) {
+// roundTrip calls sent once it has written the whole request.
+func (u *upstream) roundTrip(request *http.Request, sent func()) (*http.Response, error) {
 	transport, err := u.negotiate(request.Context())
 	if err != nil {
 		return nil, err
 	}
 	if transport != nil {
-		response, err := transport.RoundTrip(request)
+		trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) {
+			if info.Err == nil {
+				sent()
+			}
+		}}
+		response, err := transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 		return response, sanitizeError(err)
 	}
 	conn, err := u.takeConn(request.Context())
@@ -121,7 +158,7 @@ func (u *upstream) roundTrip(request *http.Request) (*http.Response, error) {
 				break
 			}
 		}
-		response, err := conn.roundTrip(request, u.target.RequestsGoToProxy(), func(conn *http1Conn) { u.idle <- conn })
+		response, err := conn.roundTrip(request, u.target.RequestsGoToProxy(), sent, func(conn *http1Conn) { u.idle <- conn })
 		if err == nil {
 			return response, nil
 		}
@@ -172,6 +209,7 @@ func sanitizeError(err error) error {
 	var quota netio.QuotaError
 	var timeout netio.TimeoutError
 	var errno syscall.Errno
+	var hidden unsearchable
 	switch {
 	case err == nil:
 		return nil
@@ -179,6 +217,8 @@ func sanitizeError(err error) error {
 		return quota
 	case errors.As(err, &timeout):
 		return timeout
+	case errors.As(err, &hidden):
+		return hidden
 	case errors.As(err, &errno):
 		return errno
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):

@@ -38,15 +38,18 @@ func (s *session) switchToWebSocket(out http.ResponseWriter, r *http.Request, re
 	if buffered.Flush() != nil {
 		return nil
 	}
+	replies, end := &netio.LenientWriter{To: client}, s.conn.BeginUpload()
 	sending.Go(func() {
-		_, _ = io.Copy(server.conn, buffered.Reader)
+		_, err := io.Copy(server.conn, buffered.Reader)
+		end(s.conn.AwaitSent() && err == nil && !replies.WasReset())
+		replies.Uploaded.Store(true)
 		s.conn.DoneSending()
 		_ = server.socket.SetReadDeadline(time.Now().Add(netio.FlushTimeout))
 	})
 	if len(mask) == 0 {
-		_, _ = io.Copy(client, server.in)
+		_, _ = io.Copy(replies, server.in)
 	} else {
-		_ = maskFrames(buffered.Writer, server.in, mask)
+		_ = maskFrames(bufio.NewWriter(replies), server.in, mask)
 	}
 	return nil
 }

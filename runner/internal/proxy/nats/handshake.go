@@ -2,9 +2,13 @@ package nats
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"io"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
@@ -22,6 +26,32 @@ type serverInfo struct {
 	Nonce        string `json:"nonce,omitempty"`
 	TLSRequired  bool   `json:"tls_required,omitempty"`
 	TLSAvailable bool   `json:"tls_available,omitempty"`
+}
+
+// infoWait is how long a server may be silent before the proxy assumes handshake_first. It is
+// well below the two seconds that such a server waits for the handshake.
+const infoWait = 250 * time.Millisecond
+
+// awaitInfo returns the INFO of a server that has just been dialed. A server with
+// handshake_first sends it only inside TLS, which nothing but its silence shows.
+func awaitInfo(c *service.Conn) (serverInfo, error) {
+	first := make([]byte, 1)
+	_ = c.Socket.SetReadDeadline(time.Now().Add(infoWait)) // the read reports any failure
+	_, err := io.ReadFull(c.Socket, first)
+	_ = c.Socket.SetReadDeadline(c.Timeout.Deadline())
+	if err == nil {
+		return readInfo(io.MultiReader(bytes.NewReader(first), c.Socket))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		// An answer that is not TLS is the INFO of a server that was merely slow.
+		if err = c.StartServerTLS(); errors.As(err, new(tls.RecordHeaderError)) {
+			err = c.DialServer()
+		}
+	}
+	if err != nil {
+		return serverInfo{}, err
+	}
+	return readInfo(c.Outside)
 }
 
 // readInfo reads a server's INFO. The server then waits for its client, so nothing else is

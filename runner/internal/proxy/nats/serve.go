@@ -11,6 +11,7 @@ import (
 
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/proxy/handler"
+	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
 
@@ -26,13 +27,10 @@ func Serve(conn *handler.Conn) {
 		// A client reads no error until it has received INFO.
 		info = serverInfo{ServerID: "sbxc", Version: "2.0.0", MaxPayload: 1 << 20}
 	}
-	if _, writeErr := c.Client.Write(info.encode()); writeErr != nil {
+	if greet(c, info, err == nil) != nil {
 		return
 	}
 	if err == nil {
-		if _, readErr := c.DetectClientTLS(); readErr != nil {
-			return
-		}
 		f := &filter{
 			// The target's route is narrowed to the rules that grant the resolved address.
 			decide: c.Target.Route.Publish, dryRun: c.DryRun, replies: service.NewReplyQueue(),
@@ -48,14 +46,34 @@ func Serve(conn *handler.Conn) {
 	c.Finish(err, func(text string) []byte { return []byte(errorLine(text) + "\r\n") })
 }
 
+// greet sends the client its INFO, and terminates its TLS, which may start before or after
+// that. It waits for the client's next bytes only if the session goes on.
+func greet(c *service.Conn, info serverInfo, goesOn bool) (err error) {
+	// A server that accepts TLS before INFO has kept the proxy waiting, so the first bytes of a
+	// client that starts with TLS have arrived by now.
+	state, _ := netio.StateOf(c.Client)
+	early, secured := state.Unread > 0, false
+	if early {
+		if secured, err = c.DetectClientTLS(); err != nil {
+			return err
+		}
+	}
+	// A client that uses TLS refuses an INFO that does not mention it.
+	info.TLSRequired = info.TLSRequired || secured
+	if _, err = c.Inside.Write(info.encode()); err == nil && goesOn && !early {
+		_, err = c.DetectClientTLS()
+	}
+	return err
+}
+
 // open connects to the server, and returns the INFO for the client. With a secret, that asks
 // for neither a login nor TLS, because the proxy provides both.
 func open(c *service.Conn) (info serverInfo, err error) {
 	if err = c.Open(); err == nil {
-		info, err = readInfo(c.Outside)
+		info, err = awaitInfo(c)
 	}
 	switch offered := info.TLSRequired || info.TLSAvailable; {
-	case err != nil:
+	case err != nil || c.Outside != c.Socket:
 	case c.CredentialNeedsTLS() && !offered && !c.Credential.TLS:
 		err = service.Refuse("secret %q is sent only over TLS or to loopback, and the server does not offer TLS", c.Credential.Secret.Name)
 	case c.CredentialNeedsTLS() && !offered:

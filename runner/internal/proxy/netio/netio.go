@@ -12,10 +12,11 @@ import (
 const (
 	// BufferSize is the size of the buffers that data is copied through.
 	BufferSize = 32 << 10
-	// FlushTimeout is how long the last bytes of a closing connection have to be delivered.
+	// FlushTimeout is how long a closing connection that holds no upload has to finish.
 	FlushTimeout = time.Second
 	// HalfOpenTimeout is how long a server may be idle once the workload has finished
-	// sending. TCP does not show whether the workload is still reading or has exited.
+	// sending. TCP does not show whether the workload is still reading or has exited. It is
+	// also how long a server may accept no byte of an upload that the workload has left behind.
 	HalfOpenTimeout = 2 * time.Minute
 )
 
@@ -40,8 +41,10 @@ func PutBuffer(buffer *[BufferSize]byte) { buffers.Put(buffer) }
 
 // Reset closes a connection with a TCP reset, so that its peer sees an error and not EOF.
 func Reset(conn net.Conn) {
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp := Socket(conn); tcp != nil {
 		_ = tcp.SetLinger(0) // fails only on a closed socket
+		// A TLS layer would announce a clean end if its socket were still open.
+		tcp.Close()
 	}
 	conn.Close()
 }
@@ -69,3 +72,6 @@ func (r *ReplayConn) Read(p []byte) (int, error) {
 	r.Unread = r.Unread[n:]
 	return n, nil
 }
+
+// NetConn returns the underlying connection.
+func (r *ReplayConn) NetConn() net.Conn { return r.Conn }

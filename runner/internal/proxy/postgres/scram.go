@@ -6,8 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
-	"github.com/xdg-go/stringprep"
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/sbxc/sbxc/runner/internal/proxy/service"
 )
@@ -86,20 +84,4 @@ func iterationsAreBounded(challenge string) bool {
 	}
 	count, ok := service.ParseSize([]byte(strings.TrimPrefix(fields[2], "i=")))
 	return ok && count <= maxIterations
-}
-
-// saslPrep normalizes a password as PostgreSQL does, which differs from the library's
-// SASLprep. PostgreSQL maps spaces before it removes invisible characters, also removes
-// U+1806, looks for prohibited characters before it normalizes, and uses a prohibited password
-// unchanged.
-func saslPrep(password string) string {
-	profile := stringprep.SASLprep
-	profile.Normalize, profile.Mappings = false, slices.Clone(profile.Mappings)
-	slices.Reverse(profile.Mappings)
-	profile.Mappings = append(profile.Mappings, stringprep.Mapping{0x1806: nil})
-	mapped, err := profile.Prepare(password)
-	if err != nil || mapped == "" {
-		return password
-	}
-	return norm.NFKC.String(mapped)
 }

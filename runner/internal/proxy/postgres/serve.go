@@ -34,16 +34,30 @@ type sessionID struct {
 
 // cancelTarget is where a session's cancel request must be sent.
 type cancelTarget struct {
-	target *handler.Target
-	tls    bool
+	target     *handler.Target
+	encryption encryption
 }
+
+// encryption is how a connection starts TLS.
+type encryption int
+
+const (
+	noTLS encryption = iota
+	// requestedTLS follows an SSLRequest.
+	requestedTLS
+	// directTLS starts with the connection's first byte, as under sslnegotiation=direct.
+	directTLS
+)
+
+// alpnProtocol must be negotiated by both sides of direct TLS.
+const alpnProtocol = "postgresql"
 
 // Serve is a [handler.Func].
 func (h *Handler) Serve(conn *handler.Conn) {
 	c := service.NewConn(conn)
-	switch opening, err := negotiateEncryption(c); opening := opening.(type) {
+	switch opening, client, err := negotiateEncryption(c); opening := opening.(type) {
 	case *pgproto3.StartupMessage:
-		h.serveSession(c, opening)
+		h.serveSession(c, opening, client)
 	case *pgproto3.CancelRequest:
 		if err := h.cancel(c, opening); err != nil {
 			c.Report(err)
@@ -56,44 +70,50 @@ func (h *Handler) Serve(conn *handler.Conn) {
 	}
 }
 
-// negotiateEncryption accepts a request for TLS and declines one for GSSAPI. It returns the
-// client's message that follows them.
-func negotiateEncryption(c *service.Conn) (pgproto3.FrontendMessage, error) {
+// negotiateEncryption accepts direct TLS or a request for TLS, and declines a request for
+// GSSAPI. It returns the client's message that follows them.
+func negotiateEncryption(c *service.Conn) (opening pgproto3.FrontendMessage, client encryption, err error) {
 	_ = c.Client.SetDeadline(c.Timeout.Deadline()) // the read reports any failure
 	defer c.Client.SetDeadline(time.Time{})        //nolint:errcheck // as above
+	if direct, err := c.DetectClientTLS(alpnProtocol); err != nil {
+		return nil, client, err
+	} else if direct {
+		client = directTLS
+	}
 	for range 3 {
-		opening, err := readOpening(c.Inside)
-		switch opening.(type) {
+		switch opening, err = readOpening(c.Inside); opening.(type) {
 		case *pgproto3.GSSEncRequest:
 			_, err = io.WriteString(c.Inside, "N")
 		case *pgproto3.SSLRequest:
-			if _, err = io.WriteString(c.Inside, "S"); err == nil {
-				err = c.TerminateClientTLS()
+			if client != noTLS {
+				_, err = io.WriteString(c.Inside, "N")
+			} else if _, err = io.WriteString(c.Inside, "S"); err == nil {
+				client, err = requestedTLS, c.TerminateClientTLS(alpnProtocol)
 			}
 		default:
-			return opening, err
+			return opening, client, err
 		}
 		if err != nil {
-			return nil, err
+			return nil, client, err
 		}
 	}
-	return nil, service.Refusal("the client keeps asking for encryption")
+	return nil, client, service.Refusal("the client keeps asking for encryption")
 }
 
-func (h *Handler) serveSession(c *service.Conn, startup *pgproto3.StartupMessage) {
-	s, err := openSession(c, startup)
+func (h *Handler) serveSession(c *service.Conn, startup *pgproto3.StartupMessage, client encryption) {
+	s, err := openSession(c, startup, client)
 	if err != nil {
 		sendError(c, s, err)
 		return
 	}
 	id := sessionID{c.Route.Host, c.Route.Port, s.key}
-	h.sessions.Store(id, cancelTarget{c.Target, s.tlsState != nil})
+	h.sessions.Store(id, cancelTarget{c.Target, serverEncryption(c, client)})
 	defer h.sessions.Delete(id)
 	_ = c.Socket.SetDeadline(time.Time{}) // the relay reports any failure
 	if _, err := c.Inside.Write(append(encode(&pgproto3.AuthenticationOk{}), s.greeting...)); err != nil {
 		return
 	}
-	if _, clientTLS := c.Inside.(*tls.Conn); !clientTLS && s.tlsState == nil {
+	if client == noTLS && s.tlsState == nil {
 		c.Relay(c.Socket)
 		return
 	}
@@ -108,7 +128,7 @@ func (h *Handler) serveSession(c *service.Conn, startup *pgproto3.StartupMessage
 }
 
 // openSession logs in, and checks the role unless the workload may write.
-func openSession(c *service.Conn, startup *pgproto3.StartupMessage) (*session, error) {
+func openSession(c *service.Conn, startup *pgproto3.StartupMessage, client encryption) (*session, error) {
 	err := c.AuthorizeTarget()
 	if err == nil {
 		err = chooseCredential(c, userOf(startup), databaseOf(startup))
@@ -116,8 +136,7 @@ func openSession(c *service.Conn, startup *pgproto3.StartupMessage) (*session, e
 	if err != nil {
 		return nil, err
 	}
-	_, clientTLS := c.Inside.(*tls.Conn)
-	if err := dial(c, c.CredentialNeedsTLS() || c.Credential == nil && clientTLS && !c.Target.OnLoopback()); err != nil {
+	if err := dial(c, serverEncryption(c, client)); err != nil {
 		return nil, err
 	}
 	s := &session{server: c.Outside, client: c.Inside, password: func() (string, error) { return password(c) }}
@@ -157,14 +176,38 @@ func chooseCredential(c *service.Conn, user, database string) error {
 	return c.Use(all[i])
 }
 
-func dial(c *service.Conn, useTLS bool) error {
-	if err := c.DialServer(); err != nil || !useTLS {
+// serverEncryption follows the secret or, without one, the client.
+func serverEncryption(c *service.Conn, client encryption) encryption {
+	switch {
+	case c.Credential == nil && !c.Target.OnLoopback():
+		return client
+	case !c.CredentialNeedsTLS():
+		return noTLS
+	case c.Credential.DirectTLS:
+		return directTLS
+	}
+	return requestedTLS
+}
+
+func dial(c *service.Conn, server encryption) error {
+	if err := c.DialServer(); err != nil || server == noTLS {
 		return err
 	}
-	if err := requestTLS(c.Socket); err != nil {
+	if server == requestedTLS {
+		if err := requestTLS(c.Socket); err != nil {
+			return err
+		}
+	}
+	if err := c.StartServerTLS(alpnProtocol); err != nil {
+		if server == directTLS {
+			err = fmt.Errorf("%w (sslnegotiation=direct needs PostgreSQL 17 or later)", err)
+		}
 		return err
 	}
-	return c.StartServerTLS()
+	if server == directTLS && c.Outside.(*tls.Conn).ConnectionState().NegotiatedProtocol != alpnProtocol {
+		return service.ProtocolError("the server accepted direct TLS, but not for the protocol " + alpnProtocol)
+	}
+	return nil
 }
 
 // errNoPassword reports that a client disconnected when it was asked for a password. psql
@@ -220,7 +263,7 @@ func (h *Handler) cancel(c *service.Conn, request *pgproto3.CancelRequest) error
 	}
 	to := found.(cancelTarget)
 	c.Target = to.target
-	if err := dial(c, to.tls); err != nil {
+	if err := dial(c, to.encryption); err != nil {
 		return err
 	}
 	if err := send(c.Outside, request); err != nil {

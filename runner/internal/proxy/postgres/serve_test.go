@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/testutil/dblab"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/proxy"
 	"github.com/sbxc/sbxc/runner/internal/proxy/testdata/proxylab"
@@ -37,6 +39,7 @@ func TestPostgres(t *testing.T) {
 	p := postgresServer{dblab.StartPostgres(t, proxylab.Public)}
 	t.Run("logins", p.logins)
 	t.Run("TLS", p.secured)
+	t.Run("a_client_with_direct_TLS", p.directClient)
 	t.Run("without_a_secret", p.withoutSecret)
 	t.Run("capabilities", p.capabilities)
 	t.Run("roles_that_write", p.rolesThatWrite)
@@ -67,9 +70,10 @@ func (p postgresServer) logins(t *testing.T) {
 		"%EF%AC%81n%C2%A0e%CC%81": `U&'\FB01n\00A0e\0301'`,
 		"%EF%AC%81%F0%9F%94%91":   `U&'\FB01\+01F511'`,
 		// The server's SASLprep differs from the library's for these.
-		"a%E2%80%8Bb":   `U&'a\200Bb'`,
-		"a%F0%9F%84%B0": `U&'a\+01F130'`,
-		"%C2%AD":        `U&'\00AD'`,
+		"a%E2%80%8Bb":                      `U&'a\200Bb'`,
+		"a%F0%9F%84%B0":                    `U&'a\+01F130'`,
+		"%C2%AD":                           `U&'\00AD'`,
+		"a" + strings.Repeat("%CC%81", 40): `U&'a` + strings.Repeat(`\0301`, 40) + `'`,
 		// The server removes these characters.
 		"a%C2%ADb":    `U&'a\00ADb'`,
 		"a%E1%A0%86b": `U&'a\1806b'`,
@@ -102,6 +106,17 @@ func (p postgresServer) secured(t *testing.T) {
 			t.Errorf("the secret was sent, though %s", cause)
 		}
 	}
+}
+
+func (p postgresServer) directClient(t *testing.T) {
+	r := p.as("reader", "localhost", "").Start(t)
+	config := r.TLSConfig("localhost")
+	config.NextProtos = []string{"postgresql"}
+	conn := tls.Client(r.Open(), config)
+	fmt.Fprint(conn, proxylab.PostgresStartup, "X\x00\x00\x00\x04")
+	got, _ := io.ReadAll(conn)
+	proxylab.Contains(t, string(got), "server_version")
+	proxylab.Equal(t, conn.ConnectionState().NegotiatedProtocol, "postgresql")
 }
 
 func (p postgresServer) withoutSecret(t *testing.T) {
@@ -180,5 +195,18 @@ func TestPostgresServersThatMisbehaveInTheLogin(t *testing.T) {
 			_, _ = io.Copy(io.Discard, conn)
 		})
 		proxylab.Contains(t, postgresServer{&dblab.Postgres{Port: port}}.as("reader", "localhost", "").Start(t).Send(proxylab.PostgresStartup), cause)
+	}
+}
+
+func TestDirectTLSToTheServerNeedsALPN(t *testing.T) {
+	for want, protocols := range map[string][]string{"got the startup message": {"postgresql"}, "not for the protocol postgresql": nil} {
+		port := proxylab.ServeTCP(t, func(conn *net.TCPConn) {
+			secured := tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{netlab.ServerIdentity().Certificate}, NextProtos: protocols})
+			if _, err := io.ReadFull(secured, make([]byte, len(proxylab.PostgresStartup))); err == nil {
+				fmt.Fprint(secured, "E\x00\x00\x00\x1eMgot the startup message\x00\x00")
+			}
+		})
+		r := postgresServer{&dblab.Postgres{Port: port}}.as("reader", "localhost", "?sslnegotiation=direct").Start(t)
+		proxylab.Contains(t, r.Send(proxylab.PostgresStartup), want)
 	}
 }

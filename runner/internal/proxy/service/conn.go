@@ -66,9 +66,10 @@ func (c *Conn) DialServer() (err error) {
 	return c.Socket.SetDeadline(c.Timeout.Deadline())
 }
 
-// StartServerTLS starts TLS with the server and verifies its certificate.
-func (c *Conn) StartServerTLS() error {
-	secured, err := c.TLS.Handshake(c.Ctx, c.Socket, string(c.Route.Host))
+// StartServerTLS starts TLS with the server, offers it the ALPN protocols, and verifies its
+// certificate.
+func (c *Conn) StartServerTLS(protocols ...string) error {
+	secured, err := c.TLS.Handshake(c.Ctx, c.Socket, string(c.Route.Host), protocols...)
 	if err != nil {
 		return fmt.Errorf("TLS: %w", err)
 	}
@@ -76,17 +77,18 @@ func (c *Conn) StartServerTLS() error {
 	return nil
 }
 
-// TerminateClientTLS terminates the client's TLS with a certificate from the run's authority.
-func (c *Conn) TerminateClientTLS() (err error) {
-	config := &tls.Config{SessionTicketsDisabled: true, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+// TerminateClientTLS terminates the client's TLS with a certificate from the run's authority,
+// and accepts the ALPN protocols.
+func (c *Conn) TerminateClientTLS(protocols ...string) (err error) {
+	config := &tls.Config{NextProtos: protocols, SessionTicketsDisabled: true, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return c.Authority.Certificate(c.Route.Host)
 	}}
-	c.Inside, err = proxytls.Terminate(c.Ctx, c.Inside, config, c.Timeout)
+	c.Inside, err = proxytls.Terminate(c.Ctx, netio.QuickAckConn{Conn: c.Inside}, config, c.Timeout)
 	return err
 }
 
 // DetectClientTLS waits for the client's first byte, and terminates TLS if it starts a handshake.
-func (c *Conn) DetectClientTLS() (secured bool, err error) {
+func (c *Conn) DetectClientTLS(protocols ...string) (secured bool, err error) {
 	first := make([]byte, 1)
 	if _, err := io.ReadFull(c.Client, first); err != nil {
 		return false, err
@@ -95,7 +97,7 @@ func (c *Conn) DetectClientTLS() (secured bool, err error) {
 	if first[0] != proxytls.HandshakeRecord {
 		return false, nil
 	}
-	return true, c.TerminateClientTLS()
+	return true, c.TerminateClientTLS(protocols...)
 }
 
 // Report records an error as a denial or as a server's failure, and returns its text for

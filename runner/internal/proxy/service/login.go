@@ -23,6 +23,8 @@ type Login struct {
 	Database       string
 	// TLS is set if the URL requires TLS, and Plain if it forbids TLS.
 	TLS, Plain bool
+	// DirectTLS is set if a postgres URL asks for TLS to start without a request for it.
+	DirectTLS bool
 	// Settings holds the parameters of a postgres URL that are for the client.
 	Settings url.Values
 
@@ -77,9 +79,10 @@ func (l *Login) readParameters(query string) (err error) {
 	if l.Settings, err = url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")); err != nil {
 		return errors.New("the parameters of its URL are not NAME=VALUE, joined by &")
 	}
-	var mode, roots, binding string
+	var mode, roots, binding, negotiation string
 	for name, field := range map[string]*string{
 		"user": &l.User, "password": &l.Password, "dbname": &l.Database, "sslmode": &mode, "sslrootcert": &roots, "channel_binding": &binding,
+		"sslnegotiation": &negotiation,
 	} {
 		if l.Settings.Has(name) {
 			*field = l.Settings.Get(name)
@@ -87,18 +90,25 @@ func (l *Login) readParameters(query string) (err error) {
 		}
 	}
 	l.TLS, l.Plain = mode == "require" || mode == "verify-ca" || mode == "verify-full" || binding == "require", mode == "disable"
+	if l.DirectTLS = negotiation == "direct"; l.DirectTLS {
+		l.TLS = true
+	}
 	if l.Database == "" {
 		l.Database = l.User
 	}
 	for name := range l.Settings {
 		if !slices.Contains([]string{"application_name", "client_encoding", "connect_timeout", "options", "target_session_attrs", "schema"}, name) {
-			return errors.New("its URL has a parameter that the proxy does not support; it supports user, password, dbname, sslmode, channel_binding, " +
+			return errors.New("its URL has a parameter that the proxy does not support; it supports user, password, dbname, sslmode, sslnegotiation, channel_binding, " +
 				"application_name, client_encoding, connect_timeout, options, target_session_attrs and schema")
 		}
 	}
 	switch {
 	case roots != "" && roots != "system":
 		return errors.New("its URL has sslrootcert; remove that, and give the file to the run as an extra root certificate")
+	case !l.DirectTLS && negotiation != "" && negotiation != "postgres":
+		return errors.New("the sslnegotiation of its URL is neither postgres nor direct")
+	case l.DirectTLS && (l.Plain || mode == "prefer" || mode == "allow"):
+		return errors.New("its URL has sslnegotiation=direct, which needs sslmode=require or stronger")
 	case !l.TLS && !l.Plain && mode != "" && mode != "prefer" && mode != "allow":
 		return errors.New("the sslmode of its URL is not valid")
 	case l.User == "":

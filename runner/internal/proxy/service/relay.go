@@ -20,24 +20,26 @@ func (c *Conn) RelayFiltered(requests, replies CopyFunc) error {
 	_ = c.Socket.SetDeadline(time.Time{})
 	server := &halfOpenConn{Conn: c.Outside}
 	requestsDone := make(chan error, 1)
+	client, end := &netio.LenientWriter{To: c.Inside}, c.BeginUpload()
 	go func() {
 		err := requests(c.Inside, receiver{c.Outside})
 		server.startIdleTimeout()
+		// The server's queue empties first, because TLS allows its closing alert only five seconds.
+		sent := c.AwaitSent()
+		end(sent && errors.Is(err, io.EOF) && !client.WasReset())
 		netio.CloseWrite(c.Outside, c.Socket.NetConn())
 		c.DoneSending()
+		if client.Uploaded.Store(true); client.Failed.Load() {
+			_ = c.Socket.SetReadDeadline(time.Now())
+		}
 		requestsDone <- err
 	}()
-	err := replies(server, receiver{c.Inside})
+	err := replies(server, client)
 	truncated := errors.As(err, new(TruncatedError))
 	// Once the client has finished sending, even a reset from the server is a normal end.
 	ended := errors.Is(err, io.EOF) && !truncated || server.halfOpen.Load() && !errors.As(err, new(ProtocolError))
-	// If the client has gone, its last requests may still be on their way to the server.
-	var grace time.Duration
-	if errors.Is(err, netio.ErrReceiverGone) {
-		grace = netio.FlushTimeout
-	}
-	_ = c.Client.SetReadDeadline(time.Now().Add(grace))
-	_ = c.Socket.SetWriteDeadline(time.Now().Add(grace))
+	_ = c.Client.SetReadDeadline(time.Now())
+	_ = c.Socket.SetWriteDeadline(time.Now())
 	switch requestErr := <-requestsDone; {
 	case errors.As(requestErr, new(Refusal)) && !truncated:
 		return requestErr
