@@ -18,23 +18,34 @@ import (
 
 // Compile returns the complete bundle, ready for [bundle.Bundle.Write].
 func Compile(p *policy.Policy) (*bundle.Bundle, error) {
-	return build(p, true, bundle.AMD64, bundle.ARM64)
+	return build(p, nftables.Compile, true, bundle.AMD64, bundle.ARM64)
+}
+
+// Recompile compiles a bundle's policy again, for comparison with the bundle. Unlike [Compile],
+// it keeps the range of synthetic addresses of a bundle from an earlier release.
+func Recompile(b *bundle.Bundle) (*bundle.Bundle, error) {
+	return rebuild(b, bundle.AMD64, bundle.ARM64)
+}
+
+func rebuild(b *bundle.Bundle, arches ...bundle.Arch) (*bundle.Bundle, error) {
+	network := func(p *policy.Policy) bundle.Network { return nftables.Recompile(p, b.Network) }
+	return build(b.Manifest.Policy, network, true, arches...)
 }
 
 // ForLaunch returns only what a launch on this machine needs, which is faster: one seccomp
 // filter, and neither seccomp.json nor network.nft. The result can be run but not written.
 func ForLaunch(p *policy.Policy) (*bundle.Bundle, error) {
-	return build(p, false, bundle.Arch(runtime.GOARCH))
+	return build(p, nftables.Compile, false, bundle.Arch(runtime.GOARCH))
 }
 
-func build(p *policy.Policy, complete bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
+func build(p *policy.Policy, network func(*policy.Policy) bundle.Network, complete bool, arches ...bundle.Arch) (*bundle.Bundle, error) {
 	if problems := p.Validate(); len(problems) > 0 {
 		return nil, fmt.Errorf("policy %q: %w", p.Name, problems[0])
 	}
 	b := &bundle.Bundle{
 		Manifest: manifest.Build(p),
 		Cgroup:   cgroup.Settings(p),
-		Network:  nftables.Compile(p),
+		Network:  network(p),
 		Seccomp:  map[bundle.Arch][]byte{},
 	}
 	var err error

@@ -26,10 +26,10 @@ type Drift struct {
 // because versions of libseccomp order the same rules differently.
 func FindDrift(b *bundle.Bundle) (Drift, error) {
 	var drift Drift
-	fresh, err := Compile(b.Manifest.Policy)
+	fresh, err := Recompile(b)
 	if errors.Is(err, seccomp.ErrNoLibrary) {
 		drift.Unchecked = []string{bundle.AMD64.FilterFile(), bundle.ARM64.FilterFile()}
-		fresh, err = build(b.Manifest.Policy, true)
+		fresh, err = rebuild(b)
 	}
 	if err != nil {
 		return drift, err

@@ -7,12 +7,15 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
+// reservedNames is a range that no rule can grant, so it suits every policy.
+const reservedNames = "241.0.0.0/8"
+
 // namesRange returns the range from which names get their synthetic addresses.
 //
 // A client's check against server-side request forgery rejects every special-purpose range, so
 // the range must be an ordinary public one. The candidates lie in blocks of the US Department
 // of Defense that have no public servers. The first that overlaps no address or CIDR of the
-// policy is chosen. If all do, the range is a reserved one, which no rule can grant.
+// policy is chosen. If all do, the range is the reserved one.
 func namesRange(p *policy.Policy) netip.Prefix {
 	var written []netip.Prefix
 	for _, host := range p.Network.Deny {
@@ -32,5 +35,5 @@ func namesRange(p *policy.Policy) netip.Prefix {
 			return prefix
 		}
 	}
-	return netip.MustParsePrefix("241.0.0.0/8")
+	return netip.MustParsePrefix(reservedNames)
 }

@@ -23,7 +23,18 @@ const (
 //
 // Deprecated: Use [github.com/sbxc/sbxc/compile.Compile], and read the bundle's Network
 // field.
-func Compile(p *policy.Policy) bundle.Network {
+func Compile(p *policy.Policy) bundle.Network { return compile(p, namesRange(p)) }
+
+// Recompile returns the plan that a stored one must equal. Bundles of the first release have
+// their names in the reserved range, and keep that.
+func Recompile(p *policy.Policy, stored bundle.Network) bundle.Network {
+	if set := stored.Ruleset; set != nil && set.Names == netip.MustParsePrefix(reservedNames) {
+		return compile(p, set.Names)
+	}
+	return compile(p, namesRange(p))
+}
+
+func compile(p *policy.Policy, names netip.Prefix) bundle.Network {
 	plan := bundle.Network{Version: bundle.Format}
 	for _, rule := range p.Network.Listen {
 		plan.Listen = append(plan.Listen, rule.Port)
@@ -31,19 +42,19 @@ func Compile(p *policy.Policy) bundle.Network {
 	slices.Sort(plan.Listen)
 	plan.Listen = slices.Compact(plan.Listen)
 	if groups := groupByPorts(p); len(groups) > 0 {
-		plan.Ruleset = ruleset(p, groups)
+		plan.Ruleset = ruleset(p, groups, names)
 	}
 	return plan
 }
 
 // ruleset builds the rules. Their comments are part of a bundle's bytes, so rewording
 // one changes the digest of every bundle that has egress.
-func ruleset(p *policy.Policy, groups []*group) *bundle.Ruleset {
+func ruleset(p *policy.Policy, groups []*group, names netip.Prefix) *bundle.Ruleset {
 	// These addresses are in 240.0.0.0/4 and 100::/64, which no server uses, so they
 	// shadow nothing.
 	own4, own6 := netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")
 	set := &bundle.Ruleset{
-		Names: namesRange(p), Own: []netip.Addr{own4, own6},
+		Names: names, Own: []netip.Addr{own4, own6},
 		GatePort: proxyPort, RefusalPort: refusalPort,
 	}
 	redirect := func(addresses []bundle.AddressRange, ports []policy.PortRange, port uint16, comment string) {

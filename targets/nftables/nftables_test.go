@@ -117,3 +117,13 @@ func TestNamesAvoidTheAddressesThatAPolicyWrites(t *testing.T) {
 		}
 	}
 }
+
+func TestRecompileKeepsOnlyTheReservedRange(t *testing.T) {
+	p := netlab.Policy(t, "capabilities = [\"full_network\"]\negress \"e\" { hosts = [\"a.example.com\"] }")
+	for stored, want := range map[string]string{"241.0.0.0/8": "241.0.0.0/8", "10.0.0.0/8": "28.147.0.0/16"} {
+		plan := nftables.Recompile(p, bundle.Network{Ruleset: &bundle.Ruleset{Names: netip.MustParsePrefix(stored)}})
+		if plan.Ruleset.Names.String() != want {
+			t.Errorf("%s became %s", stored, plan.Ruleset.Names)
+		}
+	}
+}

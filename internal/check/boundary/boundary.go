@@ -36,7 +36,7 @@ func Check(p *policy.Policy, b *bundle.Bundle, boundary *policy.Policy, layout p
 // CheckArtifacts returns an error if a bundle's artifacts could exceed the boundary even
 // though its policy does not.
 func CheckArtifacts(b *bundle.Bundle, boundary *policy.Policy) error {
-	fresh, err := compile.Compile(b.Manifest.Policy)
+	fresh, err := compile.Recompile(b)
 	if errors.Is(err, seccomp.ErrNoLibrary) {
 		err = errors.New("this build lacks libseccomp, so it cannot check the seccomp filters; use an sbxc built with cgo")
 	} else if err == nil {

@@ -120,7 +120,7 @@ func TestReleasedBundlePassesAfterTheGeneratorChanges(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, boundary := released(t)
-			fresh := compiled(t, b.Manifest.Policy)
+			fresh := recompiled(t, b)
 			change(fresh)
 			expect(t, checkArtifacts(b, fresh, boundary), "")
 		})
@@ -132,7 +132,7 @@ func TestReleasedBundlePassesAfterTheGeneratorChanges(t *testing.T) {
 func TestBoundaryCanForbidWhatTheReleaseAllowed(t *testing.T) {
 	for _, rule := range []string{"vmsplice", "@io"} {
 		b, boundary := released(t)
-		fresh := compiled(t, b.Manifest.Policy)
+		fresh := recompiled(t, b)
 		tighten(fresh)
 		boundary.Syscalls.Deny = []policy.SyscallRule{{Name: rule}}
 		expect(t, checkArtifacts(b, fresh, boundary), "seccomp-amd64.bpf allows the system call")
@@ -298,4 +298,13 @@ func BenchmarkCheck(b *testing.B) {
 			}
 		})
 	}
+}
+
+func recompiled(t *testing.T, b *bundle.Bundle) *bundle.Bundle {
+	t.Helper()
+	fresh, err := compile.Recompile(b)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fresh
 }
