@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,8 +44,7 @@ type session struct {
 	// awaitExpiry waits until the runs that can no longer be undone have been removed.
 	awaitExpiry func()
 
-	// cancelDrain is set once the command has ended and its uploads are being delivered.
-	cancelDrain atomic.Pointer[context.CancelFunc]
+	drain uploadDrain
 
 	// The parts, in the order in which open creates them. Each can be closed while it is nil.
 	slots      pool.Slots
@@ -283,7 +281,7 @@ func (s *session) awaitStart(ctx context.Context, p *process) error {
 }
 
 func (s *session) signal(p *process, signal syscall.Signal, group bool) {
-	s.interruptDrain(signal)
+	s.drain.interrupt(signal)
 	s.init.Order(protocol.Order{Process: p.spec.ID, Signal: signal, Group: group})
 }
 
@@ -363,6 +361,15 @@ func (s *session) refused(r *protocol.Refused) {
 		}
 		return s.config.Suggest(access)
 	})
+}
+
+// drainUploads waits for the uploads of a command that exited, and was neither stopped nor killed.
+func (s *session) drainUploads(ctx context.Context, ended *protocol.Ended) {
+	if s.network != nil && ended.Status.Exited() && ended.Quota == "" && ended.Fault == "" {
+		// A connection that still waits for approval will not get it.
+		s.approvals.close()
+		s.drain.wait(ctx, s.network, s.config.policy, s.startTime)
+	}
 }
 
 // usage must be called before teardown removes the cgroups.

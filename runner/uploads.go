@@ -2,37 +2,37 @@ package runner
 
 import (
 	"context"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/host/network"
 	"github.com/sbxc/sbxc/runner/internal/host/quota"
-	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// drainUploads waits until the egress proxy has delivered what a command sent before it
-// exited. The timeout, the context and a terminating signal end the wait. There is none after
-// a command that was stopped or killed.
-func (s *session) drainUploads(ctx context.Context, ended *protocol.Ended) {
-	if s.network == nil || !ended.Status.Exited() || ended.Quota != "" || ended.Fault != "" {
-		return
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	s.cancelDrain.Store(&cancel)
-	if timeout := time.Duration(quota.Limit(s.config.policy, policy.QuotaTimeout)); timeout > 0 {
-		defer time.AfterFunc(time.Until(s.startTime.Add(timeout)), cancel).Stop()
-	}
-	// A connection that still waits for approval will not get it.
-	s.approvals.close()
-	s.network.Drain(ctx)
+// uploadDrain is the wait for the egress proxy to deliver what a command sent before it exited.
+type uploadDrain struct {
+	// cancel is set once the wait has begun.
+	cancel atomic.Pointer[context.CancelFunc]
 }
 
-// interruptDrain ends drainUploads, if that is running, for a signal that would have ended the command.
-func (s *session) interruptDrain(signal syscall.Signal) {
+// wait ends early at the timeout of a run that began at start, with the context, or by interrupt.
+func (d *uploadDrain) wait(ctx context.Context, n *network.Network, p *policy.Policy, start time.Time) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	d.cancel.Store(&cancel)
+	if timeout := time.Duration(quota.Limit(p, policy.QuotaTimeout)); timeout > 0 {
+		defer time.AfterFunc(time.Until(start.Add(timeout)), cancel).Stop()
+	}
+	n.Drain(ctx)
+}
+
+// interrupt ends the wait, if it has begun, for a signal that would have ended the command.
+func (d *uploadDrain) interrupt(signal syscall.Signal) {
 	switch signal {
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGKILL:
-		if cancel := s.cancelDrain.Load(); cancel != nil {
+		if cancel := d.cancel.Load(); cancel != nil {
 			(*cancel)()
 		}
 	}

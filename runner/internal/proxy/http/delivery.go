@@ -33,11 +33,19 @@ func (s *session) newDelivery(r *http.Request) *delivery {
 		close(d.sent)
 	})
 	stop := context.AfterFunc(r.Context(), func() {
-		// An HTTP/2 client that is still connected has cancelled the request on purpose.
-		if !d.await(netio.FlushTimeout) && hasBody && (http1 || s.ctx.Err() != nil) {
-			d.await(netio.HalfOpenTimeout)
+		defer d.cancel()
+		if d.isSent() {
+			return
 		}
-		d.cancel()
+		// An HTTP/2 client that is still connected has cancelled the request on purpose.
+		if !d.await(d.sent, netio.FlushTimeout) && hasBody && (http1 || s.ctx.Err() != nil) {
+			d.await(d.sent, netio.HalfOpenTimeout)
+		}
+		// An HTTP/2 server that finds its client gone drops the frames that it has not read yet, so
+		// the server gets a moment to respond.
+		if hasBody && d.isSent() {
+			d.await(nil, netio.FlushTimeout)
+		}
 	})
 	endUpload := func(bool) {}
 	if hasBody {
@@ -46,20 +54,24 @@ func (s *session) newDelivery(r *http.Request) *delivery {
 	d.end = func() {
 		stop()
 		d.cancel()
-		select {
-		case <-d.sent:
-			endUpload(true)
-		default:
-			endUpload(false)
-		}
+		endUpload(d.isSent())
 	}
 	return d
 }
 
-// await reports whether the request was sent or cancelled in time.
-func (d *delivery) await(limit time.Duration) bool {
+func (d *delivery) isSent() bool {
 	select {
 	case <-d.sent:
+		return true
+	default:
+		return false
+	}
+}
+
+// await reports whether an event came, or the request ended, in time.
+func (d *delivery) await(event <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-event:
 	case <-d.ctx.Done():
 	case <-time.After(limit):
 		return false
