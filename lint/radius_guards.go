@@ -26,6 +26,7 @@ func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 		r.can(Files, "change "+guardNames(guards)+" only if a person approves", witness)
 	}
 	r.gitRules(writable)
+	r.noteGitIncludes()
 	if undo := r.policy.Undo; undo != nil && len(writable) > 0 {
 		r.note("sbxc undo can restore up to " + units.Size(undo.Size) + " of what a run overwrites and deletes, for " + units.Duration(undo.Keep) + ".")
 	}
@@ -39,6 +40,14 @@ func (r *radiusBuilder) noteGitHistory(guards []policy.Guard) {
 	objects := policy.Access{Verb: policy.Read, Path: "./.git/objects/" + exampleName}
 	if slices.ContainsFunc(guards, inWorkspace) && r.Decide(objects).ReachesHost() {
 		r.note("If a denied file was ever committed, the workload can read that version from .git.")
+	}
+}
+
+// noteGitIncludes describes the settings that the runner copies out of files which the policy does not grant.
+func (r *radiusBuilder) noteGitIncludes() {
+	reads := func(p policy.Path) bool { return r.Decide(policy.Access{Verb: policy.Read, Path: p}).ReachesHost() }
+	if reads("~/.gitconfig") || reads("~/.config/git/config") {
+		r.note("Git also gets your name, email address and preferences from the files that your git settings include, unless those are denied.")
 	}
 }
 

@@ -88,6 +88,8 @@ func TestGitHasThePreferencesOfIncludedFilesAndNothingElseOfThem(t *testing.T) {
 		b.Shell(withPaths(`read = ["~/settings"]`), "git config http.extraHeader").Prints("TOKEN\n")
 		b.Shell(withPaths(`deny = ["~/settings/work"]`), "git config user.email").Prints("home@example.com\n")
 		b.Shell(editing, "git config user.email").Fails().Hides("example.com")
+		b.Sbxc("lint", b.Policy(withGitSettings)).Shows("files that your git settings include")
+		b.Sbxc("lint", b.Policy(editing)).Hides("git settings")
 	})
 }
 

@@ -111,7 +111,7 @@ func (g generator) directory() int {
 	return 0
 }
 
-// mode never has the setuid or setgid bit, which the seccomp filter refuses with or without a broker.
+// mode never has the setuid or setgid bit, which no file gets in a sandbox.
 func (g generator) mode() int {
 	return pick(g, 0o755, 0o755, 0o777, 0o700, 0o1777, 0o644, 0o555, 0o300, 0)
 }
