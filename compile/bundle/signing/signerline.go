@@ -125,8 +125,12 @@ func (a *allowedSigner) setOptions(options []string) error {
 	return nil
 }
 
-// unquote returns the content of one quoted string, in which \" is the only escape.
+// unquote returns the content of one quoted string, in which \" is the only escape. Unlike ssh-keygen it
+// accepts a value with no quotes at all, because files that have one are in use with sbxc.
 func unquote(text string) (content string, ok bool) {
+	if !strings.Contains(text, `"`) {
+		return text, true
+	}
 	content, opened := strings.CutPrefix(text, `"`)
 	content, closed := strings.CutSuffix(content, `"`)
 	return strings.ReplaceAll(content, `\"`, `"`), opened && closed && !strings.Contains(strings.ReplaceAll(content, `\"`, ""), `"`)

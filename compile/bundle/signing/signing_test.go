@@ -174,7 +174,7 @@ func TestAllowedSigners(t *testing.T) {
 		"!NAME KEY\nNAME KEY":                                  "",
 		`a,"b c,NAME" KEY`:                                     "",
 		`"NAME KEY`:                                            "write a name",
-		`NAME namespaces=sbxc KEY`:                             "double quotes",
+		`NAME namespaces=git KEY`:                              "may not sign",
 		`NAME namespaces="sb""xc" KEY`:                         "double quotes",
 		`NAME namespaces="a b,\",sbxc" KEY`:                    "",
 		`NAME namespaces="" KEY`:                               "may not sign",
@@ -191,6 +191,19 @@ func TestAllowedSigners(t *testing.T) {
 			f.refuses(err, refusal)
 		}
 	}
+}
+
+func TestAnOptionsValueNeedsNoQuotes(t *testing.T) {
+	f := newFixture(t)
+	f.key("key", "ed25519", "")
+	f.must(f.sign("key", ""))
+	f.must(os.WriteFile("allowed", []byte(principal+" namespaces=sbxc "+f.read("key.pub")), 0o600))
+	signers, err := signing.ReadSigners("allowed")
+	f.must(err)
+	loaded, err := bundle.Read("b")
+	f.must(err)
+	_, err = signing.Verify(loaded, signers)
+	f.must(err)
 }
 
 func TestSignatureCoversWhatWasLoaded(t *testing.T) {
