@@ -188,6 +188,25 @@ func TestAgentEditsCommitsAndKeepsItsSettings(t *testing.T) {
 	}
 }
 
+// Without the settings that sbxc generates, these two start a sandbox of their own, which cannot work.
+func TestAgentNeedsItsOwnSandboxOff(t *testing.T) {
+	for _, a := range agentCLIs[:2] {
+		t.Run(a.name, func(t *testing.T) {
+			t.Parallel()
+			netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
+				model := newMockModel(b, a.script(b.Path("notes.txt"), "echo ran-$((1 + 1))"))
+				a.installWithNvm(b)
+				a.initProject(b)
+				b.Write("sandbox.sbx", strings.Replace(b.Read("sandbox.sbx"), "paths {", "paths {\ndeny = [\"/etc/"+a.name+"\"]", 1))
+				a.run(b, a.unattended, "Renew the notes.").Says("cannot put the agent's settings")
+				if model.received("ran-2") {
+					t.Error("the command ran, so the preset may no longer need its settings")
+				}
+			})
+		})
+	}
+}
+
 // installAsItsMakerDoes lays the agent out as its install script does. Gemini CLI has none.
 func (a agentCLI) installAsItsMakerDoes(b *lab.Box) {
 	dir, program := a.source(b)

@@ -68,7 +68,7 @@ func seedState(p *Plan) error {
 	// A workload may have left links there, which a Root follows only within the state.
 	state, err := os.OpenRoot(p.Files.Mounts[i].Source)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot open the state of %s: %w", geminiPreset, err)
 	}
 	defer state.Close()
 	if err = state.Mkdir(".gemini", privateMode); errors.Is(err, fs.ErrExist) {
