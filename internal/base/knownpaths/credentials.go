@@ -106,13 +106,15 @@ var Credentials = []Row{
 	{"**/.gnupg/", "GnuPG keys", "private-keys-v1.d"},
 	{"**/.env.*", ".env files", ""},
 
-	// Add rows from here on. Each ./ row is matched against every name in a grant at launch,
-	// so prefer one pattern to several names.
+	// Add rows from here on. Each becomes a guard, and so adds to every launch under std/secrets.
 	{"./.env*~", ".env files", ".local"},
 	{"./.env*.swp", ".env files", ".local"},
 	{"./.env.orig", ".env files", ""},
 	{"./.env.save", ".env files", ""},
 	{"./.dev.vars", ".env files", ""},
+	{"./.dev.vars.staging", ".env files", ""},
+	{"./.dev.vars.production", ".env files", ""},
+	{"**/.dev.vars.*", ".env files", ""},
 
 	{"~/.cache/huggingface/stored_tokens", "model API logins", ""},
 	{"~/.claude.json.backup*", "model API logins", ".1"},
@@ -146,6 +148,8 @@ var Credentials = []Row{
 	{"~/.config/opentofu/", "infrastructure tokens", "credentials.tfrc.json"},
 
 	{"~/.local/share/pki/", "saved passwords", "nssdb"},
+	{"~/.op/", "saved passwords", "config"},
+	{"~/.config/Bitwarden/", "saved passwords", "data.json"},
 	{"~/.config/mozilla/", "browser sessions", "firefox"},
 	{"~/.gemini/cli-browser-profile/", "browser sessions", "Default"},
 	{"~/.local/share/atuin/", "shell history", "history.db"},

@@ -33,9 +33,9 @@ func TestReleasedRowsKeepTheirOrderAndText(t *testing.T) {
 
 func TestIsCredentialName(t *testing.T) {
 	for name, want := range map[string]bool{
-		".env": true, ".env.eu": true, ".env~": true, ".dev.vars": true, ".ssh": true, "id_rsa": true, "id_dsa": true,
+		".env": true, ".env.eu": true, ".env~": true, ".dev.vars": true, ".dev.vars.eu": true, ".ssh": true, "id_rsa": true, "id_dsa": true,
 		"secrets.yml": true, "secrets.yaml": true, "prod.tfstate": true,
-		".env.example": false, ".envrc": false, "id_rsa.pub": false, "tokenizer": false, "config": false, "": false,
+		".env.example": false, ".dev.vars.example": false, ".envrc": false, "id_rsa.pub": false, "tokenizer": false, "config": false, "": false,
 	} {
 		if got := IsCredentialName(name); got != want {
 			t.Errorf("IsCredentialName(%q) = %t, want %t", name, got, want)

@@ -12,7 +12,7 @@ import (
 // An entry is a base name, which may contain a *, or the last two names of a path.
 var Harmless = []string{
 	"known_hosts", ".ssh/config", "*.pub", "allowed_signers",
-	".env.example", ".env.sample", ".env.template", ".env.dist",
+	".env.example", ".env.sample", ".env.template", ".env.dist", ".dev.vars.example",
 }
 
 // suspectNames suggest a credential in any directory, but are too common to be reported or
