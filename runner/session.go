@@ -209,7 +209,7 @@ func (s *session) start(ctx context.Context, p *process) error {
 // describe completes a process, and returns the message that launches it.
 func (s *session) describe(p *process) (*protocol.Launch, error) {
 	c, plan := s.config, s.plan
-	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network, workspace.CopyGitIncludes(plan))
+	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network, workspace.CopyGitIncludes(plan, c.getenv("XDG_CONFIG_HOME")))
 	s.events.warn(plan.AddCommand(p.command()))
 	plan.AddCgroups(s.quotas.Cgroups.Mounts())
 	if p.streams.TerminalPath != "" {

@@ -121,3 +121,28 @@ func TestAFailureInAnotherUsersCheckoutNamesTheOwner(t *testing.T) {
 		}
 	})
 }
+
+func TestALinkInADeniedDirectoryHasItsTargetDenied(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		for _, name := range []string{"./aws/credentials", "./conf/key", "./conf/public"} {
+			b.Write(name, "content\n")
+		}
+		b.Link("~/.aws/sso/credentials", "../../project/aws/credentials")
+		b.Link("./secrets/key", "../conf/key")
+		b.Link("./secrets/shell", "/bin/cat")
+		const guarded = `extends = ["std/secrets"]` + "\n" + anyFiles + "paths {\nwrite = [\"./\"]\ndeny = [\"./secrets\"]\n}"
+		b.Shell(guarded, "cat aws/credentials conf/key || echo >>aws/credentials || mv conf moved").Fails().Hides("content").Says("through the link ~/.aws/sso/credentials")
+		b.Shell(guarded, "cat conf/public").Prints("content\n").Quiet()
+		b.Shell(editing, "cat aws/credentials conf/key").Prints("content\ncontent\n")
+		b.Link("./secrets/top", "..")
+		b.Shell(guarded, "cat conf/public").Prints("content\n").Says("stays granted")
+	})
+}
+
+func TestCopyingKeepsAGroupThatTheSandboxDoesNotKnow(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, true)
+	b.Host("chgrp 4343 .; chmod g+s .; mkdir d; touch d/a")
+	b.Shell(editing, "cp -a d e").Exits(0).Quiet()
+	b.Host("test $(stat -c %g e/a) = 4343")
+}

@@ -91,6 +91,12 @@ func TestInitRunsNodePackageManagers(t *testing.T) {
 				tests := initialised(b)
 				underInit(b, c.command+" add two; "+c.dlx).Exits(0).Shows("two is 2").Hides("sbxc: denied").Hides("EROFS").Hides("Cannot find")
 				b.Sbxc(tests...).Exits(0).Shows("two is 2").Hides("sbxc: denied")
+				if name == "berry" {
+					b.Host("yarn two; yarn install; rm -r .yarn/cache sandbox.sbx")
+					b.Sbxc(initialised(b)...).Exits(0).Shows("two is 2")
+					underInit(b, "yarn remove two; yarn add two").Exits(0)
+					b.Host("yarn two")
+				}
 				if name == "pnpm" {
 					// The host and the sandbox take turns with one node_modules.
 					b.Host("test ! -e .pnpm-store; pnpm remove two; pnpm add two")
@@ -157,7 +163,7 @@ func TestInitLetsCargoUseTheCratesThatTheHostHas(t *testing.T) {
 		b.Mkdir("~/rust")
 		lab.Check(b.T, unix.Mount(strings.TrimSpace(string(sysroot)), b.Path("~/rust"), "", unix.MS_BIND, ""))
 		defer unix.Unmount(b.Path("~/rust"), unix.MNT_DETACH) //nolint:errcheck // the namespace ends with the test
-		b.Env = append(b.Env, "PATH="+b.Path("~/rust/bin")+":/usr/bin:/bin", "CARGO_REGISTRIES_OWN_INDEX=sparse+"+registry.URL+"/")
+		b.Env = append(b.Env, "PATH="+b.Path("~/rust/bin")+":/usr/bin:/bin", "CARGO_HOME="+b.Path("~/moved"), "CARGO_REGISTRIES_OWN_INDEX=sparse+"+registry.URL+"/")
 		b.Write("~/source/two-1.0.0/Cargo.toml", "[package]\nname = \"two\"\nversion = \"1.0.0\"\n")
 		b.Write("~/source/two-1.0.0/src/lib.rs", "pub const TWO: i32 = 2;\n")
 		sum := b.Host("git init -q; tar -C ~/source -czf ~/registry/two.crate two-1.0.0; sha256sum ~/registry/two.crate")[:64]
@@ -171,7 +177,7 @@ func TestInitLetsCargoUseTheCratesThatTheHostHas(t *testing.T) {
 		b.Write("./.cargo/config.toml", "[registries.own]\nindex = \"sparse+"+registry.URL+"/\"\n")
 		b.Sbxc(tests...).Exits(0).Shows("1 passed").Hides("sbxc: denied")
 
-		b.Host("rm -r sandbox.sbx target ~/.cargo")
+		b.Host("rm -r sandbox.sbx target ~/moved")
 		b.Sbxc(initialised(b)...).Exits(0).Says("Downloaded two").Shows("1 passed").Hides("sbxc: denied")
 	})
 }

@@ -115,9 +115,46 @@ func TestInitGrantsAToolThatIsALinkFromBinIntoLib(t *testing.T) {
 func TestInitGrantsTheFilesThatGitsSettingsName(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Write("~/ignored", "*.log\n")
-		b.Host("git init -q; git config --global core.excludesFile '~/ignored'; touch a.log")
+		b.Write("~/.gitconfig", "[includeIf \"gitdir:~/project/\"]\npath = work\n")
+		b.Write("~/work", "[core]\nexcludesFile = ~/ignored\n")
+		b.Host("git init -q; touch a.log")
 		initialised(b)
 		sameInside(b, "git status --short")
+	})
+}
+
+func TestInitFindsTheProjectsInSubdirectories(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	b.Write("./services/api/pyproject.toml", "")
+	b.Write("./services/api/test_sum.py", "def test_sum(): pass\n")
+	b.Write("./node_modules/dep/Cargo.toml", "")
+	b.Env = append(b.Env, "PATH=/usr/bin:/bin")
+	b.Sbxc(initialised(b)...).Exits(0).Shows("1 passed")
+	b.Host("grep -q ./services/api/.venv sandbox.sbx; ! grep std/rust sandbox.sbx")
+}
+
+func TestInitGrantsThePythonOfAVirtualEnvironmentUnlessGitTracksIt(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	b.Write("~/own/bin/python3", "#!/bin/sh\necho own\n")
+	b.Write("./requirements.txt", "")
+	b.Link("./.venv/bin/python", b.Path("~/own/bin/python3"))
+	initialised(b)
+	underInit(b, ".venv/bin/python").Prints("own\n").Hides("uv would delete")
+	b.Host("rm sandbox.sbx; git init -q; git add .venv")
+	initialised(b)
+	underInit(b, ".venv/bin/python").Fails().Says("uv would delete")
+}
+
+func TestInitFollowsGitToAnotherConfigHome(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Env = append(b.Env, "XDG_CONFIG_HOME="+b.Path("~/settings"))
+		b.Write("~/settings/git/config", "[user]\nemail = moved@example.com\n")
+		b.Write("~/settings/git/ignore", "*.log\n")
+		b.Host("git init -q; touch a.log")
+		initialised(b)
+		sameInside(b, "git status --short; git config user.email")
 	})
 }
 

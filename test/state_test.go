@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
@@ -83,4 +84,15 @@ func TestLintFindsStateThatIsDenied(t *testing.T) {
 	b.Shell(body("~/.aws"), "touch ~/.aws/f").Fails()
 	b.Sbxc("lint", b.Policy(body("~/.tool"))).Hides("never applies")
 	b.Shell(body("~/.tool"), "touch ~/.tool/f").Exits(0)
+}
+
+func TestALinkThatARunLeftAtAMountPointIsNamed(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		file := b.Policy(anyFiles + "paths {\nstate = [\"~/tool\"]\nread = [\"~/tool/bin\"]\n}")
+		b.Sbxc("run", file, "--", "sh", "-c", "ln -s /tmp ~/tool/bin").Exits(0)
+		b.Mkdir("~/tool/bin")
+		_, stored, _ := strings.Cut(b.Sbxc("run", file, "--", "true").Exits(125).Says("earlier run").Stderr, "; move ")
+		b.Host("rm " + strings.Fields(stored)[0])
+		b.Sbxc("run", file, "--", "true").Exits(0)
+	})
 }

@@ -40,6 +40,9 @@ func TestATraceNamesTheTargetOfALink(t *testing.T) {
 		for _, body := range []string{anyFiles, anyFiles + `paths { execute = ["~/bin"] }`} {
 			withTrace(b, body, "tool").Exits(127).Says("~/bin/tool leads there through a link").Says(`add "~/lib/tool" to paths.execute`)
 		}
+		const hidden = anyFiles + `paths { state = ["~/lib"] }`
+		withTrace(b, hidden, "tool").Exits(127).Says("~/lib/tool exists on the host, but scratch or state hides it")
+		b.Run(hidden, "tool").Exits(126).Says("state hides ~/lib/tool")
 		withTrace(b, anyFiles+`paths { execute = ["~/lib/tool"] }`, "tool").Prints("ran\n").Quiet()
 		b.Shell(anyFiles+"paths {\nexecute = [\"~/lib\"]\ndeny = [\"~/bin/tool\"]\n}", "tool").Fails()
 	})

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -46,8 +45,7 @@ func (r *registries) addGradle(dir, home string) {
 		r.addListed(dir, name, `\bmaven\s*(?:\(\s*(?:url\s*=\s*)?|\{[^{}]*?\b(?:url|setUrl)\b[\s=(]*(?:uri\s*\(\s*)?)["'](https?://[^"'$]+)`)
 	}
 	// A properties file escapes the colon.
-	text, _ := os.ReadFile(filepath.Join(dir, "gradle/wrapper/gradle-wrapper.properties"))
-	if match := regexp.MustCompile(`(?m)^distributionUrl\s*=\s*(\S+)`).FindSubmatch(text); match != nil && r.add(strings.ReplaceAll(string(match[1]), `\`, "")) != "" {
+	if address := firstMatch(filepath.Join(dir, "gradle/wrapper/gradle-wrapper.properties"), `(?m)^distributionUrl\s*=\s*(\S+)`); r.add(strings.ReplaceAll(address, `\`, "")) != "" {
 		r.source += " and Gradle's wrapper"
 	}
 	if cache := r.readCache(filepath.Join(cmp.Or(os.Getenv("GRADLE_USER_HOME"), filepath.Join(home, ".gradle")), "caches/modules-2")); cache != "" {

@@ -14,6 +14,12 @@ func nodeSettings(ctx context.Context, dir string) registries {
 	r := registries{source: "npm config"}
 	registry := r.add(commandOutput(ctx, dir, "npm", "config", "get", "registry"))
 	r.set("npm_config_registry", registry)
+	const scoped = `(?m)^@[^:\s]+:registry\s*=\s*["']?(https?://[^"'\s]+)`
+	r.addListed(dir, ".npmrc", scoped)
+	home, _ := os.UserHomeDir()
+	if firstMatch(filepath.Join(home, ".npmrc"), scoped) != "" {
+		r.notes = append(r.notes, "~/.npmrc is not readable in the sandbox; copy the lines of the scopes that this project uses to its own .npmrc, and grant their hosts")
+	}
 	manager := packageManager(dir)
 	if manager != "npm" {
 		r.set("COREPACK_NPM_REGISTRY", strings.TrimSuffix(registry, "/"))
@@ -32,14 +38,28 @@ func nodeSettings(ctx context.Context, dir string) registries {
 		r.set("pnpm_config_store_dir", store)
 	case "yarn":
 		// Yarn is not asked, because the project's settings can name the program that it runs.
-		servers := len(r.servers)
-		if r.addListed(dir, ".yarnrc.yml", `(?m)^npmRegistryServer:\s*["']?(https?://[^"'\s]+)`); len(r.servers) == servers {
-			r.set("YARN_NPM_REGISTRY_SERVER", registry)
+		const server = `npmRegistryServer:\s*["']?(https?://[^"'\s]+)`
+		if r.addListed(dir, ".yarnrc.yml", server); firstMatch(filepath.Join(dir, ".yarnrc.yml"), "(?m)^"+server) == "" {
+			r.set("YARN_NPM_REGISTRY_SERVER", cmp.Or(r.add(firstMatch(filepath.Join(home, ".yarnrc.yml"), "(?m)^"+server)), registry))
 		}
+		r.addPlugAndPlay(dir, home)
 		r.addListed(dir, ".yarnrc", `(?m)^"?registry"?\s+"?(https?://[^"\s]+)`)
 		r.addListed(dir, "yarn.lock", `(?m)^  resolved "(https?://[^"#]+)`)
 	}
 	return r
+}
+
+// addPlugAndPlay is for Yarn's default since version 2, in which .pnp.cjs has the paths of archives in a cache.
+func (r *registries) addPlugAndPlay(dir, home string) {
+	isModern := exists(dir, ".yarnrc.yml") || firstMatch(filepath.Join(dir, "yarn.lock"), `(?m)^(__metadata):`) != "" ||
+		firstMatch(filepath.Join(dir, "package.json"), `"yarn@([2-9])`) != ""
+	if linker := firstMatch(filepath.Join(dir, ".yarnrc.yml"), `(?m)^nodeLinker:\s*["']?([a-z-]+)`); !isModern || cmp.Or(linker, "pnp") != "pnp" {
+		return
+	}
+	r.readCache(filepath.Join(home, ".yarn/berry/cache"))
+	r.explain("Yarn keeps its archives in ./.yarn/cache, where the host finds them too.")
+	r.set("YARN_ENABLE_GLOBAL_CACHE", "false")
+	r.set("YARN_ENABLE_MIRROR", "false")
 }
 
 const defaultPnpmStore = "~/.local/share/pnpm/store"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -31,6 +32,13 @@ func pythonSettings(ctx context.Context, dir string) registries {
 	r.set("PIP_EXTRA_INDEX_URL", strings.TrimSpace(strings.Join(extra, " ")))
 	r.set("PIP_TRUSTED_HOST", strings.TrimSpace(setting("trusted-host")))
 	r.addUv(dir, index)
+	for _, name := range []string{".venv/bin/python", "venv/bin/python"} {
+		// A link that came with the clone must not choose a grant.
+		python := realPath(filepath.Join(dir, name))
+		if strings.HasPrefix(filepath.Base(python), "python") && trackedFiles(ctx, dir, path.Dir(path.Dir(name))) == "" {
+			r.programs = append(r.programs, python)
+		}
+	}
 	return r
 }
 

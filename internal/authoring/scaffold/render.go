@@ -18,10 +18,10 @@ func (p plan) render() []byte {
 	paths := "write = [\"./\"]\n"
 	description := "Builds and tests this project."
 	var state, env []string
-	read := slices.Clone(p.read)
+	read, execute := slices.Clone(p.read), slices.Clone(p.execute)
 	for _, f := range p.found {
 		extends, read, env = append(extends, "std/"+f.toolchain), append(read, f.read...), append(env, f.env...)
-		state = append(state, f.state...)
+		state, execute = append(state, f.state...), append(execute, f.execute...)
 	}
 	if a := p.agent; a != nil {
 		description = "Runs a coding agent on this project."
@@ -30,7 +30,6 @@ func (p plan) render() []byte {
 	} else if slices.ContainsFunc(p.found, func(f detected) bool { return len(f.servers) > 0 }) {
 		capabilities = append(capabilities, "network_read")
 	}
-	execute := p.execute
 	if p.found == nil {
 		execute = append([]string{"./"}, execute...)
 	}

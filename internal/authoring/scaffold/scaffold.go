@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"slices"
+	"strings"
 
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/lang"
@@ -117,17 +118,22 @@ type detected struct {
 func inspect(ctx context.Context, dir string) plan {
 	p := plan{name: suggest.PolicyName(filepath.Base(dir)), memory: 4, processes: 1024, timeout: "30m"}
 	p.except = []string{"**/node_modules", "**/" + dotenvTemplate}
+	candidates := partsOf(dir)
 	for _, t := range toolchains {
-		i := slices.IndexFunc(t.markers, func(marker [2]string) bool { return exists(dir, marker[0]) })
-		if i < 0 {
+		parts, command := t.locate(dir, candidates)
+		if parts == nil {
 			continue
 		}
-		if p.command == "" {
-			p.command = t.markers[i][1]
+		if p.command == "" || parts[0] == "." && strings.HasPrefix(p.command, inPart) {
+			p.command = command
 		}
 		p.memory, p.processes = max(p.memory, t.memory), max(p.processes, t.processes)
-		p.except = append(p.except, t.dependencies...)
-		r := t.settings(ctx, dir)
+		for _, part := range parts {
+			for _, name := range t.dependencies {
+				p.except = append(p.except, "./"+path.Join(part, name))
+			}
+		}
+		r := t.settings(ctx, filepath.Join(dir, parts[0]))
 		if len(r.servers) == 0 {
 			fix := "fill"
 			if r.offline {
@@ -136,9 +142,6 @@ func inspect(ctx context.Context, dir string) plan {
 			r.notes = append(r.notes, fmt.Sprintf("the %s settings name no package host, so the policy grants none; %s in the commented egress %q", t.name, fix, t.name+"-packages"))
 		}
 		p.found, p.notes = append(p.found, detected{t.name, r}), append(p.notes, r.notes...)
-	}
-	if p.command == "npm test" {
-		p.command = packageManager(dir) + " test"
 	}
 	p.exceptTrackedDotenv(ctx, dir)
 	if p.found == nil {

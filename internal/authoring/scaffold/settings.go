@@ -23,6 +23,8 @@ type registries struct {
 	// env, read and state make those settings available in the sandbox.
 	env, read, state []string
 	notes            []string
+	// execute holds further grants, and programs the paths of those whose installations are needed.
+	execute, programs []string
 	// offline says that the packages which the host has downloaded can be used.
 	offline bool
 }
@@ -67,6 +69,15 @@ func (r *registries) addListed(dir, name, pattern string) {
 			r.source += " and " + name
 		}
 	}
+}
+
+// firstMatch returns what a pattern's first group matches in a file, or "".
+func firstMatch(file, pattern string) string {
+	text, _ := os.ReadFile(file)
+	if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+		return string(match[1])
+	}
+	return ""
 }
 
 // readCache grants one of the host's caches for reading, and returns its path in the policy, or "" if it does not exist.

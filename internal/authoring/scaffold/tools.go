@@ -42,6 +42,11 @@ func (p *plan) addTools(ctx context.Context, dir string) error {
 			f.addCommand(command)
 		}
 	}
+	for _, d := range p.found {
+		for _, program := range d.programs {
+			f.addProgram(program)
+		}
+	}
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
 		f.addLinkedTools(bin)
 	}
@@ -51,8 +56,10 @@ func (p *plan) addTools(ctx context.Context, dir string) error {
 		}
 	}
 	// Git skips these if they are missing, and would then add files that the user ignores.
-	for _, key := range []string{"core.excludesFile", "core.attributesFile", "commit.template"} {
-		file := commandOutput(ctx, "/", "git", "config", "--global", "--includes", "--type=path", key)
+	config, _ := os.UserConfigDir()
+	for _, setting := range [][2]string{{"core.excludesFile", config + "/git/ignore"}, {"core.attributesFile", config + "/git/attributes"}, {"commit.template", ""}} {
+		// The conditions of includes depend on the directory. The repository's own settings are not read.
+		file := cmp.Or(commandOutput(ctx, dir, "git", "config", "--global", "--includes", "--type=path", setting[0]), setting[1])
 		if filepath.IsAbs(file) && exists("/", file) && f.lacks(policy.Read, file) {
 			p.read = append(p.read, inHome(file))
 		}
@@ -101,6 +108,10 @@ func (f *toolFinder) grant(abs string) {
 // addCommand grants a command, and the directories of programs and libraries that it was installed with.
 func (f *toolFinder) addCommand(name string) {
 	found, _ := exec.LookPath(name)
+	f.addProgram(found)
+}
+
+func (f *toolFinder) addProgram(found string) {
 	file := realPath(found)
 	// A version manager's shim is of no use without the rest of it, which only a preset can know.
 	if !filepath.IsAbs(file) || filepath.Base(filepath.Dir(found)) == "shims" || !f.lacks(policy.Exec, file) {
@@ -120,7 +131,7 @@ func (f *toolFinder) addCommand(name string) {
 		f.grant(prefix)
 		return
 	}
-	for _, name := range []string{"bin", "boot", "include", "lib", "libexec"} {
+	for _, name := range []string{"bin", "boot", "include", "lib", "libexec", "pyvenv.cfg"} {
 		if exists(prefix, name) {
 			f.grant(filepath.Join(prefix, name))
 		}

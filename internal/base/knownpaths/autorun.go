@@ -162,6 +162,11 @@ var AutoRun = slices.Concat([]Row{
 	{"~/.copilot/hooks/", "agents' settings", ""},
 	{"~/.local/share/claude/", "programs on PATH", "versions"},
 	{"~/.local/share/mise/", "a toolchain", "installs"},
+
+	{"./.kiro/hooks/", "agents' settings", ""},
+	{"./.kiro/settings/", "agents' settings", "mcp.json"},
+	{"./.roo/mcp.json", "agents' settings", ""},
+	{"~/.codeium/windsurf/hooks.json", "agents' settings", ""},
 }, lefthookRows())
 
 // lefthookRows returns each name that Lefthook reads, apart from the three that are listed above.

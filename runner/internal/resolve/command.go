@@ -92,9 +92,11 @@ func (p *Plan) notPermitted(command, file, reason string) error {
 	decision := p.Decider.Decide(access)
 	if target := p.host.Resolve(file).Path; file != "" && target != file {
 		atTarget := policy.Access{Verb: policy.Exec, Path: p.Layout.Abbreviate(target)}
+		const fix = "%s is a link to it, so add the directory that it is installed in to paths.execute"
 		if d := p.Decider.Decide(atTarget); d.Effect == policy.Deny && d.Cause == policy.CauseUngranted {
-			return &CommandError{Err: fmt.Errorf("denied: %s (%s); %s is a link to it, so add the directory that it is installed in to paths.execute",
-				atTarget, d.Reason, access.Path)}
+			return &CommandError{Err: fmt.Errorf("denied: %s (%s); "+fix, atTarget, d.Reason, access.Path)}
+		} else if d.Private {
+			return &CommandError{Err: fmt.Errorf("cannot start %s: scratch or state hides %s; "+fix, command, atTarget.Path, access.Path)}
 		}
 	}
 	if file == "" || decision.Effect == policy.Allow {

@@ -80,6 +80,7 @@ func Make(request Request) (*Plan, error) {
 	if err := p.resolveGrants(); err != nil {
 		return nil, err
 	}
+	denyLinkTargets(p)
 	if err := p.checkHome(); err != nil {
 		return nil, err
 	}
@@ -96,6 +97,7 @@ func Make(request Request) (*Plan, error) {
 	addAgentSettings(p)
 	p.filterPath()
 	p.limitPrograms()
+	checkVirtualEnvironment(p)
 	p.listLinks()
 	p.listGuards()
 	return p.Plan, nil

@@ -71,6 +71,18 @@ func addProgramLinks(p *planner, dir hostpath.Resolved) (added bool) {
 	return added
 }
 
+// checkVirtualEnvironment warns of a virtual environment whose interpreter is missing inside. uv deletes such a one.
+func checkVirtualEnvironment(p *planner) {
+	dir := p.Layout.Workspace + "/.venv"
+	if at := p.Tree.At(dir); at.Guard() != nil || !at.Region().Rights.Has(policy.MayDelete|policy.MayExecute) {
+		return
+	}
+	if python := p.host.Resolve(dir + "/bin/python"); python.Err == nil && (!p.executable(python.Path) || p.Tree.At(python.Path).Region().Private()) {
+		p.warn("./.venv uses %s, which the sandbox cannot execute, so uv would delete and rebuild it; add that Python's directory to paths.execute",
+			p.Layout.Abbreviate(python.Path))
+	}
+}
+
 // findPrograms returns every program of a name in the directories, as the host sees them.
 func (p *Plan) findPrograms(name string, dirs []string) (found []string) {
 	for _, dir := range dirs {

@@ -2,8 +2,11 @@ package resolve
 
 import (
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/sbxc/sbxc/internal/base/statestore"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
@@ -34,6 +37,26 @@ func (p *Plan) ClaimState(warn func(string)) error {
 	} else if left {
 		warn(fmt.Sprintf("this run starts with empty state, because what an earlier sbxc kept for this policy was shared by all tenants; "+
 			"to give that to one of them, run sbxc state assign %s POLICY --tenant NAME in the workspace", earlier))
+	}
+	return checkStateMountPoints(p.Files.Mounts)
+}
+
+// checkStateMountPoints refuses state in which an earlier run has left something else where a mount belongs.
+func checkStateMountPoints(mounts []protocol.Mount) error {
+	for i, m := range mounts {
+		// Each mount comes after its parent.
+		for _, parent := range slices.Backward(mounts[:i]) {
+			if !policy.Within(m.Path, parent.Path) {
+				continue
+			}
+			for abs := m.Path; abs != parent.Path && parent.Backing == policy.BackedByState; abs = parentOf(abs) {
+				stored := parent.Source + abs[len(parent.Path):]
+				if info, err := os.Lstat(stored); err == nil && (info.Mode()&os.ModeSymlink != 0 || info.IsDir() == (m.File && abs == m.Path)) {
+					return fmt.Errorf("cannot mount %s, because an earlier run left another kind of file in its state; move %s away", m.Path, stored)
+				}
+			}
+			break
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -37,11 +38,13 @@ type gitConfigCopier struct {
 }
 
 // CopyGitIncludes adds the copies to a plan, if they are needed, and returns the variables that lead git to them.
-func CopyGitIncludes(plan *resolve.Plan) map[string]string {
+// configHome is the caller's XDG_CONFIG_HOME.
+func CopyGitIncludes(plan *resolve.Plan, configHome string) map[string]string {
 	c := &gitConfigCopier{Plan: plan, dir: resolve.RunnerDir(plan.Tree), copies: [][]byte{nil}, numbers: map[string]int{}}
 	if c.dir == "" {
 		return nil
 	}
+	c.addConfigHome(path.Clean(configHome))
 	for _, name := range globalGitConfigs {
 		abs := c.Layout.Expand(name)
 		// git config --global would change the copy, so a file that may be written is left as it is.
@@ -59,6 +62,27 @@ func CopyGitIncludes(plan *resolve.Plan) map[string]string {
 		plan.AddFile(c.pathOf(i), append([]byte("# sbxc copied these settings. It copies only the preferences of a file that the policy does not grant.\n"), text...))
 	}
 	return map[string]string{"GIT_CONFIG_GLOBAL": c.pathOf(0)}
+}
+
+// addConfigHome includes the settings that git reads from elsewhere than ~/.config outside the sandbox, if the
+// policy would let it read them there.
+func (c *gitConfigCopier) addConfigHome(dir string) {
+	isUsual := func(rule policy.PathRule) bool {
+		return rule.Kind == policy.PathRead && rule.Path == globalGitConfigs[0]
+	}
+	if !path.IsAbs(dir) || c.host.Resolve(dir).Path == c.Layout.Resolve("~/.config") || !slices.ContainsFunc(c.Decider.Policy().Paths, isUsual) {
+		return
+	}
+	entries := []gitconfig.Entry{
+		{Key: "core.excludesfile", Value: dir + "/git/ignore"}, {Key: "core.attributesfile", Value: dir + "/git/attributes"},
+	}
+	if copied := c.include(dir, dir+"/git/config"); copied != "" {
+		entries = append(entries, gitconfig.Entry{Key: "include.path", Value: copied})
+	}
+	for _, e := range entries {
+		c.copies[0] = e.AppendTo(c.copies[0])
+	}
+	c.hidesInclude = true
 }
 
 // reaches reports whether the policy allows an access to a file of the host's, by its name and at its target.

@@ -36,8 +36,10 @@ func (s Search) Classify(decider *policy.Decider, t *protocol.Traced) (r Refusal
 		}
 		access := FileAccess(layout, policy.Exec, at.Path, false)
 		// The search finds this one, so whatever came before it made no difference to whether it succeeds.
-		if decision := decider.Decide(access); decision.Effect != policy.Deny {
+		if decision := decider.Decide(access); decision.ReachesHost() {
 			return Refusal{}, false
+		} else if !refused && decision.Private {
+			r, refused = Refusal{Access: access, Shadowed: true}, true
 		} else if !refused && decision.Cause == policy.CauseUngranted {
 			r, refused = Refusal{Access: access, Reason: decision.Reason + linkNote(layout, entry, at.Path)}, true
 		}

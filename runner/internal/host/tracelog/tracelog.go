@@ -79,7 +79,11 @@ func (l *Log) Add(t *protocol.Traced) {
 	case refusal.Routine(r.Access), t.AccessFlags.Has(protocol.Looks) && shareddirs.Contains(layout, string(t.Path)) && !r.Access.Path.InWorkspace():
 		l.routine = appendMinor(l.routine, r.Access.String())
 	case r.Shadowed:
-		l.shadowed = appendMinor(l.shadowed, string(r.Access.Path))
+		list := policy.PathRead
+		if r.Access.Verb == policy.Exec {
+			list = policy.PathExecute
+		}
+		l.shadowed = appendMinor(l.shadowed, fmt.Sprintf("%s exists on the host, but scratch or state hides it; to show it, add it to paths.%s", r.Access.Path, list))
 	default:
 		if changes := t.Verb == policy.Write || t.Verb == policy.Delete; !changes || !l.reported[string(t.Path)] {
 			l.Denied(r.Access, r.Reason)
@@ -135,9 +139,7 @@ func (l *Log) Hints() (hints []string) {
 	for _, obstacle := range l.obstacles {
 		hints = append(hints, refusal.Explain(l.Decider, obstacle))
 	}
-	for _, file := range l.shadowed {
-		hints = append(hints, fmt.Sprintf("%s exists on the host, but scratch or state hides it; to show it, add it to paths.read", file))
-	}
+	hints = append(hints, l.shadowed...)
 	if len(l.routine) > 0 {
 		hints = append(hints, "also refused, though programs usually work without them: "+strings.Join(l.routine, ", "))
 	}

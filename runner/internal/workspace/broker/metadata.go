@@ -94,7 +94,12 @@ func chmod(c *call, ref reference, mode uint32) reply {
 }
 
 func chown(c *call, ref reference, uid, gid int) reply {
-	return changeFile(c, Change{Kind: Alter}, lookupFile(c, ref), func(path string) error { return unix.Chown(path, uid, gid) })
+	n := lookupFile(c, ref)
+	// Every other group shows as one id that is not mapped. cp -a passes that back, and means no change.
+	if n != nil && n.Exists && gid == int(n.Stat.Gid) && gid != unix.Getegid() {
+		gid = -1
+	}
+	return changeFile(c, Change{Kind: Alter}, n, func(path string) error { return unix.Chown(path, uid, gid) })
 }
 
 // timeUnit is the unit of the fraction in a call's two times, in nanoseconds. utime has no fraction.

@@ -26,7 +26,8 @@ func (e Entry) AppendTo(text []byte) []byte {
 // preferences are the settings that shape commits and output, and that hold no credential, address or command.
 var preferences = strings.Fields(`
 	user.name user.email user.useconfigonly author.name author.email committer.name committer.email
-	core.abbrev core.autocrlf core.commentchar core.eol core.quotepath core.safecrlf core.sharedrepository core.whitespace
+	core.abbrev core.attributesfile core.autocrlf core.commentchar core.eol core.excludesfile
+	core.quotepath core.safecrlf core.sharedrepository core.whitespace
 	init.defaultbranch branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort commit.cleanup commit.verbose
 	pull.ff pull.rebase push.autosetupremote push.followtags fetch.prune fetch.prunetags merge.conflictstyle merge.ff merge.log
 	rebase.autosquash rebase.autostash rebase.updaterefs rerere.enabled rerere.autoupdate diff.algorithm diff.renames
