@@ -24,8 +24,9 @@ type Box struct {
 	Base, Home, Workspace string
 	UID, GID              int
 	// Env is the whole environment of the commands.
-	Env      []string
-	policies int
+	Env []string
+	// policies holds the bodies that have files, which are numbered from 1.
+	policies []string
 }
 
 // EachUser runs a test as root and as an ordinary user, in parallel.
@@ -141,11 +142,18 @@ func (b *Box) Exists(name string) bool {
 }
 
 // Policy writes a policy with the given body, outside the home directory, and returns its
-// path. The body starts on line 2.
+// path. The body starts on line 2. One body always has the same path, and so keeps its state.
 func (b *Box) Policy(body string) string {
 	b.T.Helper()
-	b.policies++
-	return b.Write(filepath.Join(b.Base, "policies", fmt.Sprint(b.policies), "test.sbx"), "policy \"test\" {\n"+body+"\n}\n")
+	if !slices.Contains(b.policies, body) {
+		b.policies = append(b.policies, body)
+	}
+	name, text := filepath.Join(b.Base, "policies", fmt.Sprint(slices.Index(b.policies, body)+1), "test.sbx"), "policy \"test\" {\n"+body+"\n}\n"
+	// Another run may be reading it.
+	if old, _ := os.ReadFile(name); string(old) == text {
+		return name
+	}
+	return b.Write(name, text)
 }
 
 // Command prepares a program to run as the box's user, in the workspace, unconfined.

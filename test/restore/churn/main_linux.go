@@ -97,7 +97,12 @@ func (c *churn) step() {
 	case 17:
 		_ = unix.Symlink(pick(c, names...), c.any())
 	case 18:
-		_ = unix.Chmod(path, pick[uint32](c, 0o755, 0o755, 0o750, 0o2755, 0o1777, 0o555, 0o644, 0o300, 0))
+		mode := pick[uint32](c, 0o755, 0o755, 0o750, 0o2755, 0o1777, 0o555, 0o644, 0o300, 0)
+		// Only a directory may get this bit.
+		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			mode &^= unix.S_ISGID
+		}
+		_ = unix.Chmod(path, mode)
 	case 19:
 		when := unix.Timespec{Sec: c.Int64N(1e9), Nsec: c.Int64N(1e9)}
 		_ = unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW)
