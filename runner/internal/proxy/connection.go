@@ -18,9 +18,10 @@ import (
 // It implements [handler.Network].
 type connection struct {
 	*handler.Conn
-	proxy                         *Proxy
-	cancel                        context.CancelFunc
-	doneSending, reportIncomplete func()
+	proxy       *Proxy
+	cancel      context.CancelFunc
+	doneSending func()
+	abandoned   sync.Once
 
 	// uploads counts the calls of BeginUpload that have not ended.
 	uploads atomic.Int32
@@ -50,8 +51,7 @@ func (p *Proxy) start(conn *handler.Conn, serve func(*connection)) {
 	p.sending.Add(1)
 	c := &connection{
 		Conn: conn, proxy: p, cancel: cancel, inside: conn.Client, sockets: map[net.Conn]struct{}{conn.Client: {}},
-		doneSending:      sync.OnceFunc(func() { p.slots.expectFree(); p.sending.Done() }),
-		reportIncomplete: sync.OnceFunc(func() { p.config.Failed(conn.Access, errIncomplete) }),
+		doneSending: sync.OnceFunc(func() { p.slots.expectFree(); p.sending.Done() }),
 	}
 	conn.Shared, conn.Network, conn.Ctx = &p.shared, c, ctx
 	p.open.Store(c, nil)

@@ -71,10 +71,8 @@ func (c *connection) delivering() bool {
 	return c.holdsData() && (connecting || min(inside.SinceReceived, outside.SinceSent) < netio.HalfOpenTimeout)
 }
 
-// abandon resets the servers' connections, so that a part of an upload does not look like the
-// whole, and reports that.
-func (c *connection) abandon() {
-	c.reportIncomplete()
+func (c *connection) AbandonUpload(cause error) {
+	c.abandoned.Do(func() { c.proxy.config.Failed(c.Access, cause) })
 	c.resetOutside()
 }
 
@@ -93,7 +91,7 @@ func (c *connection) BeginUpload() (end func(whole bool)) {
 		}
 		// The other streams of an HTTP/2 connection finish first.
 		if c.uploads.Add(-1) == 0 && c.incomplete.Load() {
-			c.abandon()
+			c.AbandonUpload(errIncomplete)
 		}
 	}
 }

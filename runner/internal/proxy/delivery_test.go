@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -199,5 +200,96 @@ func TestConnectionThatAwaitsItsAnswerKeepsItsSlot(t *testing.T) {
 	close(answer)
 	if got, err := io.ReadAll(first); string(got) != "late" {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+// exactReader takes no more from its socket than the TLS layer needs, as OpenSSL does.
+type exactReader struct{ net.Conn }
+
+func (e exactReader) Read(p []byte) (int, error) { return e.Conn.Read(p[:1]) }
+
+func TestTLS13ClientThatOnlySendsLosesNothing(t *testing.T) {
+	t.Parallel()
+	const size = 500_000
+	server := newLateReader()
+	port := proxylab.Serve(t, proxylab.Public, netlab.TLS, func(_ http.ResponseWriter, r *http.Request) { server.read(r.Body) })
+	r := proxylab.Start(t, port, proxylab.Rule("api", proxylab.Host, `methods = ["PUT"]`))
+	conn, config := r.Connect(proxylab.Host, port), r.TLSConfig(proxylab.Host)
+	config.MinVersion, config.ClientSessionCache = tls.VersionTLS13, tls.NewLRUClientSessionCache(1)
+	_, err := fmt.Fprintf(tls.Client(exactReader{conn}, config), "PUT / HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", proxylab.Host, size, strings.Repeat("x", size))
+	lab.Check(t, err)
+	if state, _ := netio.StateOf(conn); state.Unread > 0 {
+		t.Errorf("%d bytes are unread, so closing resets the connection", state.Unread)
+	}
+	conn.Close()
+	server.expect(r, size)
+}
+
+// pipelines holds, for each service, a client's opening and one request, and a server's greeting
+// and one reply.
+var pipelines = map[policy.Protocol]struct{ opening, request, greeting, reply string }{
+	policy.Redis: {"", "*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n", "", ":1\r\n"},
+	policy.NATS:  {"CONNECT {}\r\n", "PUB jobs 2\r\nhi\r\n", "INFO {\"max_payload\":1024}\r\n", "+OK\r\n"},
+	policy.Postgres: {
+		proxylab.PostgresStartup, "Q\x00\x00\x00\x0dselect 1\x00", "R\x00\x00\x00\x08\x00\x00\x00\x00Z\x00\x00\x00\x05I", "Z\x00\x00\x00\x05I",
+	},
+}
+
+func TestPipelineIsDeliveredOrResetAndReported(t *testing.T) {
+	t.Parallel()
+	for protocol, p := range pipelines {
+		// A reply that the client leaves unread makes its kernel drop what it has not sent.
+		for _, ending := range []string{"reply_unread", "exits_at_once", "half_closes"} {
+			t.Run(string(protocol)+"_"+ending, func(t *testing.T) {
+				t.Parallel()
+				start, got := make(chan struct{}), make(chan received, 1)
+				c := proxylab.ServiceCase{Protocol: protocol, Port: proxylab.ServeTCP(t, func(conn *net.TCPConn) {
+					fmt.Fprint(conn, p.greeting, p.reply)
+					<-start
+					got <- replyToEachRead(conn, p.request, p.reply)
+				})}
+				if protocol == policy.Postgres {
+					c.Capability = "database_write"
+				}
+				r := c.Start(t)
+				conn, count := r.Open(), int64(20_000)
+				if fmt.Fprint(conn, p.opening); ending == "reply_unread" {
+					count = fill(conn, p.request) / int64(len(p.request))
+				} else {
+					fmt.Fprint(conn, strings.Repeat(p.request, int(count)))
+				}
+				if close(start); ending == "half_closes" {
+					lab.Check(t, conn.CloseWrite())
+					_, _ = io.Copy(io.Discard, conn)
+				}
+				// The proxy may reach the end of the connection before the run ends, or after.
+				if conn.Close(); ending == "reply_unread" {
+					proxylab.Eventually(func() bool { return len(got) > 0 })
+				}
+				r.Drain(context.Background())
+				r.Close()
+				server, warned := <-got, r.Count("the connection was reset") > 0
+				if whole := server.size == count; !whole && (ending == "half_closes" || server.err == nil || !warned) || ending == "half_closes" && warned {
+					t.Errorf("%d of %d requests arrived, with %v\n%s", server.size, count, server.err, r.Events())
+				}
+			})
+		}
+	}
+}
+
+// replyToEachRead counts requests until the connection ends or, as a real server does, until a
+// reply fails.
+func replyToEachRead(conn net.Conn, request, reply string) received {
+	var all strings.Builder
+	for {
+		_, err := io.CopyN(&all, conn, 8<<10)
+		if err == nil {
+			_, err = io.WriteString(conn, reply)
+		} else if errors.Is(err, io.EOF) {
+			return received{size: int64(strings.Count(all.String(), request))}
+		}
+		if err != nil {
+			return received{int64(strings.Count(all.String(), request)), err}
+		}
 	}
 }

@@ -166,7 +166,7 @@ func (p *Proxy) Close() {
 		p.flush()
 		for _, c := range p.connections() {
 			if c.holdsData() {
-				c.abandon()
+				c.AbandonUpload(errIncomplete)
 			}
 		}
 		p.cancel()

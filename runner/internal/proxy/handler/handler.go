@@ -71,6 +71,9 @@ type Network interface {
 	// BeginUpload declares that the handler holds data of the workload, which the end of the
 	// run must wait for. The argument of end says whether all of it was sent.
 	BeginUpload() (end func(whole bool))
+	// AbandonUpload resets the sockets that Dial opened, so that a part of an upload does not
+	// look like the whole, and records the cause.
+	AbandonUpload(cause error)
 	// AwaitSent is [netio.AwaitSent] for every socket that Dial opened.
 	AwaitSent() bool
 	// DoneSending declares that all of the workload's data has been forwarded, so that

@@ -68,6 +68,28 @@ func (r *byteRange) widened() string {
 	return fmt.Sprintf("bytes=%d-%d", max(0, r.first-r.margin), r.last+r.margin)
 }
 
+// isCompressedPart reports whether a response is less than the whole of a compressed body. Such a
+// part cannot be decompressed.
+func isCompressedPart(response *http.Response) bool {
+	if response.StatusCode != http.StatusPartialContent || !hasBody(response) || compression(response.Header) == "" {
+		return false
+	}
+	var last, total int64
+	_, err := fmt.Sscanf(strings.ToLower(response.Header.Get("Content-Range")), "bytes 0-%d/%d", &last, &total)
+	return err != nil || last != total-1
+}
+
+// fromTheStart returns a request whose range is the whole response.
+func fromTheStart(request *http.Request) *http.Request {
+	whole := request.Clone(request.Context())
+	for _, name := range rangeHeaders {
+		if whole.Header[name] != nil {
+			whole.Header.Set(name, "bytes=0-")
+		}
+	}
+	return whole
+}
+
 // window is the part of a body that the client gets: keep bytes, after the first skip.
 type window struct{ skip, keep int64 }
 
@@ -101,12 +123,12 @@ func (r *byteRange) narrow(response *http.Response) (*window, error) {
 	if err != nil {
 		total = farthest
 	}
-	switch coding := header.Get("Content-Encoding"); {
+	switch {
 	case !ok || got.first < 0 || got.last >= total:
 		return nil, errPartial
 	case r == nil && got.first == 0 && got.last == total-1:
 		return nil, nil
-	case r == nil || coding != "" && !strings.EqualFold(coding, "identity"):
+	case r == nil || isCompressedPart(response):
 		return nil, errPartial
 	case r.first >= total:
 		return nil, unsatisfiable(total)

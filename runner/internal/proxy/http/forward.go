@@ -1,10 +1,7 @@
 package http
 
 import (
-	"bufio"
 	"cmp"
-	"compress/gzip"
-	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +21,8 @@ import (
 // forward sends a granted request and streams the response back. It returns an error only if
 // nothing has been written to the client yet.
 func (s *session) forward(out http.ResponseWriter, r *http.Request, body *requestBody, delivery *delivery, access policy.Access) error {
-	mask := s.mask()
+	secretMask := s.secretMask()
+	mask := secretMask.With(s.upstream.loginMask)
 	request := s.outgoingRequest(r, len(mask) > 0).WithContext(delivery.ctx)
 	var asked *byteRange
 	if len(mask) > 0 {
@@ -34,6 +32,10 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 		request.Body = body
 	}
 	response, err := s.upstream.roundTrip(request, delivery.markSent)
+	if err == nil && asked != nil && request.Method == http.MethodGet && request.Body == nil && isCompressedPart(response) {
+		response.Body.Close()
+		response, err = s.upstream.roundTrip(fromTheStart(request), delivery.markSent)
+	}
 	if err != nil {
 		return err
 	}
@@ -47,7 +49,7 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 			reply.stream.Mask = mask.With(s.upstream.errorMask)
 		}
 		if reply.window, err = asked.narrow(response); err == nil {
-			content, err = decompress(response)
+			content, err = searchableContent(response, reply, len(secretMask) == 0)
 		}
 	}
 	var size unsatisfiable
@@ -74,14 +76,13 @@ func (s *session) forward(out http.ResponseWriter, r *http.Request, body *reques
 	return nil
 }
 
-// mask returns a mask for the secrets that may ever have been sent to this server, or to the
-// upstream proxy that answers for it.
-func (s *session) mask() secrets.Mask {
+// secretMask returns a mask for the secrets that may ever have been sent to this server.
+func (s *session) secretMask() secrets.Mask {
 	c := s.conn
 	return c.Broker.Mask(func(secret *policy.Secret) bool {
 		return slices.ContainsFunc(c.Policy.Egress, func(e policy.Egress) bool { return e.Protocol == policy.HTTP && slices.Contains(secret.Egress, e.Name) }) &&
 			c.Decider.Decide(policy.Access{Verb: policy.SendSecret, Name: secret.Name, Host: s.conn.Route.Host}).Effect != policy.Deny
-	}).With(s.upstream.loginMask)
+	})
 }
 
 // outgoingRequest rebuilds the request from the parts that were checked, so that the server
@@ -137,44 +138,12 @@ func dropHopHeaders(header http.Header) {
 	}
 }
 
-// decompress returns a response's decompressed content, and updates its headers to match.
-func decompress(response *http.Response) (content io.Reader, err error) {
-	coding := strings.ToLower(strings.Join(response.Header["Content-Encoding"], ","))
-	bodiless := response.ContentLength == 0 || response.Request.Method == http.MethodHead || response.StatusCode == http.StatusNotModified
-	if coding == "" || coding == "identity" || bodiless {
-		return response.Body, nil
-	}
-	// Servers also label a chunked body as compressed when it has no bytes at all.
-	packed := bufio.NewReader(response.Body)
-	if _, err = packed.Peek(1); errors.Is(err, io.EOF) {
-		content, err = http.NoBody, nil
-	} else if err == nil {
-		content, err = decompressor(packed, coding)
-	}
-	if err != nil {
-		return nil, sanitizeError(err)
-	}
-	response.Header.Del("Content-Encoding")
-	response.Header.Del("Content-Length")
-	response.ContentLength = -1
-	return content, nil
-}
-
-func decompressor(packed io.Reader, coding string) (io.Reader, error) {
-	switch coding {
-	case "gzip", "x-gzip":
-		return gzip.NewReader(packed)
-	case "deflate":
-		return zlib.NewReader(packed)
-	}
-	return nil, unsearchable("the server used a compression other than gzip or deflate, which may hide a secret")
-}
-
 // writeResponse writes a response to the client, and flushes each piece as it arrives.
 func writeResponse(out http.ResponseWriter, response *http.Response, content io.Reader, body *responseBody) (err error) {
 	mask := body.stream.Mask
-	coding, hasMessages := messageCoding(response)
-	if hasMessages = hasMessages && len(mask) > 0; hasMessages && coding != "" {
+	messages := messageFormatOf(response)
+	hasMessages := messages != nil && len(mask) > 0
+	if hasMessages && (messages.coding != "" || messages.base64) {
 		response.Header.Del("Content-Length")
 	}
 	dropHopHeaders(response.Header)
@@ -188,7 +157,7 @@ func writeResponse(out http.ResponseWriter, response *http.Response, content io.
 		return netio.ErrReceiverGone
 	}
 	if hasMessages {
-		err = body.copyMessages(content, coding)
+		err = body.copyMessages(content, messages)
 	} else {
 		err = body.copy(content, false)
 	}

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/binary"
@@ -30,19 +31,35 @@ type unsearchable string
 
 func (u unsearchable) Error() string { return string(u) }
 
+const errNotGRPC = unsearchable("the server's response is not valid gRPC")
+
 const errLargeMessage = unsearchable("a compressed gRPC message is too large to be searched for secrets; turn the client's compression off")
 
-// messageCoding reports whether a response is a stream of messages, and returns their compression.
-func messageCoding(response *http.Response) (coding string, ok bool) {
+// messageFormat describes a response that is a stream of messages.
+type messageFormat struct {
+	// coding is the messages' compression.
+	coding string
+	// base64 is set for the text format of gRPC-Web.
+	base64 bool
+}
+
+// messageFormatOf returns nil for any other response.
+func messageFormatOf(response *http.Response) *messageFormat {
 	kind, _, _ := strings.Cut(strings.ToLower(response.Header.Get("Content-Type")), ";")
 	kind, _, _ = strings.Cut(strings.TrimSpace(kind), "+")
-	ok = response.StatusCode == http.StatusOK && (kind == "application/grpc" || kind == "application/grpc-web" || kind == "application/connect")
-	return strings.ToLower(cmp.Or(response.Header.Get("Grpc-Encoding"), response.Header.Get("Connect-Content-Encoding"))), ok
+	text := kind == "application/grpc-web-text"
+	if response.StatusCode != http.StatusOK || !text && kind != "application/grpc" && kind != "application/grpc-web" && kind != "application/connect" {
+		return nil
+	}
+	return &messageFormat{strings.ToLower(cmp.Or(response.Header.Get("Grpc-Encoding"), response.Header.Get("Connect-Content-Encoding"))), text}
 }
 
 // copyMessages forwards each message uncompressed, and holds nothing back at its end. A server
 // may compress like the request, whatever it is told that the client accepts.
-func (b *responseBody) copyMessages(from io.Reader, coding string) error {
+func (b *responseBody) copyMessages(from io.Reader, format *messageFormat) error {
+	if format.base64 {
+		from = &base64Reader{from: bufio.NewReader(from)}
+	}
 	for {
 		var envelope [envelopeSize]byte
 		if _, err := io.ReadFull(from, envelope[:]); errors.Is(err, io.EOF) {
@@ -51,16 +68,19 @@ func (b *responseBody) copyMessages(from io.Reader, coding string) error {
 			return err
 		}
 		if envelope[0]&^knownFlags != 0 {
-			return unsearchable("the server's response is not valid gRPC")
+			return errNotGRPC
 		}
 		message, size := from, int64(binary.BigEndian.Uint32(envelope[1:]))
 		if envelope[0]&flagCompressed != 0 {
 			var err error
-			if message, size, err = expandMessage(from, size, coding); err != nil {
+			if message, size, err = expandMessage(from, size, format.coding); err != nil {
 				return err
 			}
 			envelope[0] &^= flagCompressed
 			binary.BigEndian.PutUint32(envelope[1:], uint32(size))
+		}
+		if format.base64 {
+			b.encodeNext(envelopeSize + size)
 		}
 		if !b.deliver(envelope[:], size == 0) {
 			return netio.ErrReceiverGone

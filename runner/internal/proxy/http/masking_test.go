@@ -1,12 +1,14 @@
 package http_test
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -159,14 +161,39 @@ func TestUpstreamProxyLoginIsMasked(t *testing.T) {
 		fmt.Fprint(w, token, " ", string(login), " ", string(login[len("me:"):]))
 	})
 	for _, c := range []struct{ password, path, want string }{
-		{"long%2Fsecret", "/", "200 *******************= me:*********** ***********"},
+		{"long%2Fsecret", "/error", "407 *******************= ************** ***********"},
 		{"pw", "/error", "407 *******= ***** **"},
-		// Masking two letters everywhere would corrupt downloads.
-		{"pw", "/", "200 *******= ***** pw"},
+		// Masking a word everywhere would corrupt downloads.
+		{"password", "/", "200 ***************= *********** password"},
 	} {
 		r := proxylab.Start(t, 80, proxylab.Rule("api", proxylab.Host), func(config *proxy.Config) {
 			config.Getenv = proxylab.Env("HTTP_PROXY", proxylab.URL("http", "me:"+c.password+"@127.0.0.1", proxyPort, ""))
 		})
 		proxylab.Equal(t, proxylab.Fetch(r.Client(1), "GET", proxylab.URL("http", proxylab.Host, 80, c.path), nil), c.want)
 	}
+}
+
+func TestGRPCWebTextIsMasked(t *testing.T) {
+	long := strings.Repeat("x", 100_000)
+	encode := func(flags byte, message string) string {
+		return base64.StdEncoding.EncodeToString(envelope(flags, []byte(message)))
+	}
+	r, port := startMasking(t, netlab.Plain, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/grpc-web-text+proto")
+		w.Header().Set("Grpc-Encoding", r.URL.Path[1:])
+		fmt.Fprint(w, encode(0, "hi"), encode(0, ""), encode(1, gzipped(t, long+proxylab.Token)), encode(0x80, "grpc-message: "+proxylab.Token))
+	})
+	proxylab.Equal(t, proxylab.Fetch(r.Client(1), "POST", proxylab.URL("http", "localhost", port, "/gzip"), nil),
+		"200 "+encode(0, "hi")+encode(0, "")+encode(0, long+maskedToken)+encode(0x80, "grpc-message: "+maskedToken))
+	proxylab.Contains(t, proxylab.Fetch(r.Client(1), "POST", proxylab.URL("http", "localhost", port, "/snappy"), nil), "error:")
+}
+
+func TestBase64InAFoldedHeaderIsMasked(t *testing.T) {
+	encoded := base64.StdEncoding.EncodeToString([]byte(proxylab.Token))
+	port := proxylab.ServeTCP(t, func(conn *net.TCPConn) {
+		_, _ = http.ReadRequest(bufio.NewReader(conn))
+		fmt.Fprintf(conn, "HTTP/1.1 204 No Content\r\nX-Echo: %s\r\n %s\r\n\r\n", encoded[:24], encoded[24:])
+	})
+	r := proxylab.Start(t, port, proxylab.Rule("api", "localhost")+proxylab.SecretBlock)
+	proxylab.Contains(t, r.Exchange("localhost", port, "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"), "X-Echo: "+strings.Repeat("*", len(encoded)))
 }

@@ -25,6 +25,8 @@ type responseBody struct {
 	timer  *time.Timer
 	// due is when the held bytes must be released, or zero if none are waiting.
 	due time.Time
+	// encoder is set for the text format of gRPC-Web.
+	encoder *base64Encoder
 }
 
 // copy forwards content to its end. more says that the response goes on after that.
@@ -72,11 +74,21 @@ func (b *responseBody) deliver(text []byte, flush bool) bool {
 	if b.window != nil {
 		text = b.window.cut(text)
 	}
+	if b.encoder != nil {
+		text = b.encoder.encode(text)
+	}
 	if len(text) == 0 {
 		return true
 	}
 	_, err := b.out.Write(text)
 	return err == nil && (!flush || http.NewResponseController(b.out).Flush() == nil)
+}
+
+// encodeNext has the next size bytes written as one base64 text.
+func (b *responseBody) encodeNext(size int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.encoder = &base64Encoder{left: size}
 }
 
 // stop ensures that the timer writes nothing more.

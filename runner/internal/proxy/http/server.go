@@ -46,6 +46,9 @@ func startServer(shared *handler.Shared) *server {
 	srv := &server{accepted: make(chan net.Conn), closed: make(chan struct{})}
 	srv.tls = &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},
+		// A TLS 1.3 ticket follows the handshake, so a client that only sends leaves it unread. Its
+		// kernel then resets the connection on close, and drops the rest of the upload.
+		SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return shared.Authority.Certificate(sessionOf(hello.Conn).conn.Route.Host)
 		},

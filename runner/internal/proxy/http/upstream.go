@@ -47,29 +47,21 @@ func newUpstream(s *session, target *handler.Target, multiplexed bool) *upstream
 	return u
 }
 
-// minDistinctPassword is the length from which a password is unlikely to occur in a download.
-const minDistinctPassword = 8
-
 // proxyLoginMasks returns the masks for an upstream proxy's login, if the proxy gets it with each
-// request and so can echo it. A short password alone is masked only in error responses.
+// request and so can echo it. The password alone may be a word that any download contains, so it
+// is masked only in error responses, which are the ones that a proxy writes itself.
 func proxyLoginMasks(t *handler.Target) (always, inErrors secrets.Mask) {
 	token, hasLogin := strings.CutPrefix(t.ProxyAuthorization(), "Basic ")
 	if !hasLogin || !t.RequestsGoToProxy() {
 		return nil, nil
 	}
-	password, _ := t.UpstreamProxy.User.Password()
-	switch user := t.UpstreamProxy.User.Username(); {
-	case password == "":
-		// The user name is then the credential.
-		password = user
-	case len(password) < minDistinctPassword:
-		always = secrets.NewMask(user + ":" + password)
+	always = secrets.NewMask(strings.TrimRight(token, "="))
+	user := t.UpstreamProxy.User.Username()
+	if password, _ := t.UpstreamProxy.User.Password(); password != "" {
+		return always.With(secrets.NewMask(user + ":" + password)), secrets.NewMask(password)
 	}
-	always = always.With(secrets.NewMask(strings.TrimRight(token, "=")))
-	if len(password) < minDistinctPassword {
-		return always, secrets.NewMask(password)
-	}
-	return always.With(secrets.NewMask(password)), nil
+	// The user name is then the credential.
+	return always, secrets.NewMask(user)
 }
 
 // dial opens a connection, with TLS if the client uses TLS.

@@ -60,7 +60,8 @@ func greet(c *service.Conn, info serverInfo, goesOn bool) (err error) {
 	}
 	// A client that uses TLS refuses an INFO that does not mention it.
 	info.TLSRequired = info.TLSRequired || secured
-	if _, err = c.Inside.Write(info.encode()); err == nil && goesOn && !early {
+	// A client that has exited may have left messages behind, which the relay still delivers.
+	if _, _ = c.Inside.Write(info.encode()); goesOn && !early {
 		_, err = c.DetectClientTLS()
 	}
 	return err

@@ -110,13 +110,8 @@ func (h *Handler) serveSession(c *service.Conn, startup *pgproto3.StartupMessage
 	h.sessions.Store(id, cancelTarget{c.Target, serverEncryption(c, client)})
 	defer h.sessions.Delete(id)
 	_ = c.Socket.SetDeadline(time.Time{}) // the relay reports any failure
-	if _, err := c.Inside.Write(append(encode(&pgproto3.AuthenticationOk{}), s.greeting...)); err != nil {
-		return
-	}
-	if client == noTLS && s.tlsState == nil {
-		c.Relay(c.Socket)
-		return
-	}
+	// A client that has exited may have left queries behind, which the relay still delivers.
+	_, _ = c.Inside.Write(append(encode(&pgproto3.AuthenticationOk{}), s.greeting...))
 	// Any error may fall inside a message, so none is sent to the client.
 	copyAll := func(from io.Reader, to io.Writer) error {
 		if _, err := io.Copy(to, from); err != nil {

@@ -146,3 +146,22 @@ func FuzzReplies(f *testing.F) {
 		}
 	})
 }
+
+func TestRedis8Commands(t *testing.T) {
+	forwarded := func(command string, readOnly bool) bool {
+		f := newFilter()
+		f.readOnly = readOnly
+		var sent bytes.Buffer
+		_ = f.copyRequests(strings.NewReader(command+"\n"), &sent) // it ends with its input
+		return !strings.HasPrefix(sent.String(), failingRequest)
+	}
+	for command, want := range map[string]effect{
+		"TS.NRANGE 1 k - +": reads, "TS.NREVRANGE 1 k - +": reads, "TS.READ k 0": reads, "TS.QUERYLABELS LABELS": reads,
+		"JSON.NUMPOWBY k $ 2": writes, "json.debug memory k": reads, "JSON.DEBUG DEFRAG_INFO": forbidden,
+		"SUNIONCARD 1 k": reads, "SDIFFCARD 1 k": reads, "LMOVEM a b LEFT LEFT": writes, "BLMOVEM a b LEFT LEFT 0": writes,
+	} {
+		if run, dry := forwarded(command, false), forwarded(command, true); run != (want != forbidden) || dry != (want == reads) {
+			t.Errorf("%s: forwarded %t, and in a dry run %t", command, run, dry)
+		}
+	}
+}

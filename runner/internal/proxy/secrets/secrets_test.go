@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"html"
 	"math/rand/v2"
@@ -210,7 +211,7 @@ func TestAnyMixOfEscapesIsMasked(t *testing.T) {
 
 func TestWrappedBase64IsMasked(t *testing.T) {
 	value := strings.Repeat("a-secret?>", 12)
-	for _, lineBreak := range []string{"\n", "\r\n", "\n    ", "\r\n\t", `\n`, `\r\n`, "%0A", "&#10;"} {
+	for _, lineBreak := range []string{"\n", "\r\n", "\n    ", "\r\n\t", `\n`, `\r\n`, "%0A", "&#10;", "\r\n ", " ", "%0A++", "%0D%0A%20"} {
 		for offset := range 57 {
 			encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("x", offset) + value + "!!!"))
 			text := string(bytes.Join(slices.Collect(slices.Chunk([]byte(encoded), 76)), []byte(lineBreak)))
@@ -247,4 +248,33 @@ func BenchmarkStream(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestValueThatTheServerReadsAsLatin1IsMasked(t *testing.T) {
+	mask := secrets.NewMask("Grüße-Zq7")
+	for _, echo := range []string{
+		`Gr\u00c3\u00bc\u00c3\u009fe-Zq7`, "Gr%C3%83%C2%BC%C3%83%C2%9Fe-Zq7", "Gr&#195;&#188;&#195;&#159;e-Zq7",
+		`GrÃ¼Ã\x9fe-Zq7`, "GrÃ¼ÃŸe-Zq7", `Gr\u00fc\u00dfe-Zq7`, base64.StdEncoding.EncodeToString([]byte("GrÃ¼Ã\u009fe-Zq7")),
+	} {
+		if got := streamed(mask, echo, 5); strings.Count(got, "*") < len(echo)-2 {
+			t.Errorf("%s is masked to %s", echo, got)
+		}
+	}
+}
+
+func TestBackslashesAreMaskedInJSON(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		parts := rapid.SliceOfN(rapid.SampledFrom([]string{`\`, `\\`, `\n`, `\u0041`, `"`, "/", "%41", "%5C", "&lt;", "é", "x"}), 0, 6).Draw(t, "parts")
+		value := "Zq7-kLm0p" + strings.Join(parts, "") + `Wv8\`
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(rapid.Bool().Draw(t, "html"))
+		if err := encoder.Encode([]string{value}); err != nil {
+			t.Fatal(err)
+		}
+		got := streamed(secrets.NewMask(value), text.String(), rapid.IntRange(1, 80).Draw(t, "size"))
+		if strings.Trim(got, "[]\"*\\\n") != "" {
+			t.Fatalf("%s is masked to %s", text.String(), got)
+		}
+	})
 }

@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 )
 
@@ -22,6 +21,7 @@ type Stream struct {
 	// completes. The last held bytes of those have not been returned yet.
 	buffer     []byte
 	tail, held int
+	found      bool
 }
 
 // Next takes a piece and returns the text that is now safe to forward, which is valid until
@@ -33,7 +33,8 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 	}
 	passed := s.tail - s.held
 	s.buffer = append(append(s.buffer[:0], s.buffer[len(s.buffer)-s.tail:]...), piece...)
-	s.tail = s.Mask.tailLength(s.Mask.apply(s.buffer), len(s.buffer))
+	decoded, masked := s.Mask.apply(s.buffer)
+	s.tail, s.found = s.Mask.tailLength(decoded, len(s.buffer)), s.found || masked
 	if s.held = min(unfinishedLength(s.buffer[len(s.buffer)-s.tail:]), len(s.buffer)-passed); flush {
 		s.held = 0
 	}
@@ -43,9 +44,12 @@ func (s *Stream) Next(piece []byte, flush bool) []byte {
 // Holding reports whether some text is being held back.
 func (s *Stream) Holding() bool { return s.held > 0 }
 
-// decodedReach is how many decoded bytes a secret may span. It is rounded up, so that it does
-// not reveal a length.
-func (m Mask) decodedReach() int { return (len(m[0].text) | 63) + maxUnfinishedEscape }
+// Found reports whether a secret has been masked so far.
+func (s *Stream) Found() bool { return s.found }
+
+// decodedReach is how many decoded bytes a secret may span, with the text before it that shows
+// a wrapped line. It is rounded up, so that it does not reveal a length.
+func (m Mask) decodedReach() int { return (len(m[0].text) | 63) + minWrapWidth + maxUnfinishedEscape }
 
 // Reach returns how many bytes of a text one secret may span. The mask must not be empty.
 func (m Mask) Reach() int { return maxExpansion * m.decodedReach() }
@@ -83,8 +87,10 @@ func unfinishedLength(text []byte) int {
 
 // endsInBase64 also accepts the characters of escapes, and the asterisks of an earlier secret.
 func endsInBase64(line []byte) bool {
-	last := line[max(0, len(line)-minWrapWidth):]
-	return len(last) == minWrapWidth && !slices.ContainsFunc(last, func(b byte) bool {
-		return !isAlphanumeric(b) && strings.IndexByte(`+/-_%\&#;*`, b) < 0
-	})
+	for i := len(line) - 1; i >= len(line)-minWrapWidth; i-- {
+		if i < 0 || !isAlphanumeric(line[i]) && strings.IndexByte(`+/-_%\&#;*`, line[i]) < 0 {
+			return false
+		}
+	}
+	return true
 }

@@ -106,10 +106,7 @@ func (v *view) origin(at int) (start, end int) {
 	return start, end
 }
 
-const (
-	escapeStarts = `%\&`
-	lineBreaks   = "\r\n"
-)
+const escapeStarts = `%\&`
 
 // layers returns text itself, and then text with one more layer of escapes removed each time.
 func layers(text []byte) []*view {
@@ -125,10 +122,15 @@ func layers(text []byte) []*view {
 	return all
 }
 
-// unwrapped returns the view without line breaks and the indentation after them.
+// unwrapped returns the view without what may interrupt wrapped base64: line breaks, indentation,
+// and the space that is left of both in an unfolded header. A query writes a space as a plus
+// sign, so base64's own plus signs are dropped too.
 func (v *view) unwrapped() *view {
-	return v.decode(lineBreaks, func(out, text []byte) ([]byte, int) {
-		return out, len(text) - len(bytes.TrimLeft(text, "\r\n \t"))
+	return v.decode("\r\n +", func(out, text []byte) ([]byte, int) {
+		if text[0] == ' ' && !endsInBase64(v.text[:len(v.text)-len(text)]) {
+			return out, 0
+		}
+		return out, len(text) - len(bytes.TrimLeft(text, "\r\n\t +"))
 	})
 }
 

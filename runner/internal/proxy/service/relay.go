@@ -10,6 +10,11 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/proxy/netio"
 )
 
+// serverReadSize is the least that a server reads at once. It is PostgreSQL's.
+const serverReadSize = 8 << 10
+
+var errTailDropped = errors.New("the command closed the connection without reading the replies, so its last requests may be lost; the connection was reset")
+
 // CopyFunc copies one direction of a connection until it ends, and may filter it.
 type CopyFunc func(from io.Reader, to io.Writer) error
 
@@ -19,15 +24,27 @@ func (c *Conn) RelayFiltered(requests, replies CopyFunc) error {
 	_ = c.Client.SetDeadline(time.Time{}) // the copies report any failure
 	_ = c.Socket.SetDeadline(time.Time{})
 	server := &halfOpenConn{Conn: c.Outside}
-	requestsDone := make(chan error, 1)
+	requestsDone, repliesDone := make(chan error, 1), make(chan struct{})
 	client, end := &netio.LenientWriter{To: c.Inside}, c.BeginUpload()
 	go func() {
-		err := requests(c.Inside, receiver{c.Outside})
+		from := &requestReader{from: c.Inside}
+		err := requests(from, receiver{c.Outside})
 		server.startIdleTimeout()
 		// The server's queue empties first, because TLS allows its closing alert only five seconds.
-		sent := c.AwaitSent()
-		end(sent && errors.Is(err, io.EOF) && !client.WasReset())
+		sent, ended := c.AwaitSent(), errors.Is(err, io.EOF) && !client.WasReset()
+		if !ended && from.behind && !errors.As(err, new(Refusal)) && c.UploadErr() == nil {
+			c.AbandonUpload(errTailDropped)
+		}
+		end(sent && ended)
 		netio.CloseWrite(c.Outside, c.Socket.NetConn())
+		// A server drops the requests that it has yet to read when a reply meets a closed socket,
+		// so after more than one read's worth it gets time to finish and close.
+		if from.size > serverReadSize {
+			select {
+			case <-repliesDone:
+			case <-time.After(netio.FlushTimeout):
+			}
+		}
 		c.DoneSending()
 		if client.Uploaded.Store(true); client.Failed.Load() {
 			_ = c.Socket.SetReadDeadline(time.Now())
@@ -35,6 +52,7 @@ func (c *Conn) RelayFiltered(requests, replies CopyFunc) error {
 		requestsDone <- err
 	}()
 	err := replies(server, client)
+	close(repliesDone)
 	truncated := errors.As(err, new(TruncatedError))
 	// Once the client has finished sending, even a reset from the server is a normal end.
 	ended := errors.Is(err, io.EOF) && !truncated || server.halfOpen.Load() && !errors.As(err, new(ProtocolError))
@@ -72,6 +90,25 @@ func (c *Conn) SendAndClose(message []byte) {
 		netio.CloseWrite(c.Inside, c.Client)
 		_, _ = io.Copy(io.Discard, c.Client)
 	}
+}
+
+// requestReader reads from a client, and notes whether the client may have lost data. A socket
+// that is closed with a reply unread, or gets one later, is reset and drops what it has not sent.
+// It holds such data only while the proxy has not read all that came before.
+type requestReader struct {
+	from net.Conn
+	size int64
+	// behind is set if there was still data to read when the connection ended.
+	behind bool
+}
+
+func (r *requestReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if r.size += int64(n); n > 0 && !r.behind {
+		state, _ := netio.StateOf(r.from)
+		r.behind = state.Ended
+	}
+	return n, err
 }
 
 // receiver returns [netio.ErrReceiverGone] for any failed write, so that the failure can be
