@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 )
 
@@ -102,4 +104,51 @@ func TestAParentCgroupsOOMKillIsNotBlamedOnTheQuota(t *testing.T) {
 		t.Error(report)
 	}
 	b.Finish(underLimitedParent(b, `quota { memory = "24MiB" }`, command)).Exits(137).Says("memory reached quota.memory").Hides(foreignOOMKill)
+}
+
+// refuseKcmp runs its arguments under a seccomp filter that makes kcmp fail with ENOSYS.
+var refuseKcmp = fmt.Sprintf(`#!/usr/bin/env python3
+import ctypes, os, struct, sys
+code = ctypes.create_string_buffer(struct.pack("HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, %d, 6, 0, 0, 0x50026, 6, 0, 0, 0x7fff0000))
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(code)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])`, unix.SYS_KCMP)
+
+func TestAChildOfVforkSharesItsParentsMemory(t *testing.T) {
+	const (
+		body = spawning + `quota { memory = "64MiB" }`
+		// The child blocks before its exec, until a shell opens the FIFO.
+		blockedSpawn = `os.mkfifo("/tmp/fifo"); os.system("(sleep 0.3; : > /tmp/fifo) &")
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "/tmp/fifo", os.O_RDONLY, 0)])`
+		hold   = `held = b"x" * (40 * MiB)` + "\n"
+		spawns = hold + `for _ in range(200): os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)`
+		// These children look alike, but each has memory of its own.
+		forks = "os.fork(); os.fork()\n" + `held = b"x" * (30 * MiB)`
+	)
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		for _, code := range []string{hold + blockedSpawn, hold + "libc.prctl(4, 0, 0, 0, 0)\n" + blockedSpawn, "held = mapped(-1, 40)\n" + blockedSpawn} {
+			b.Run(body, holding(code, 0)...).Exits(0)
+		}
+		// Two exited main threads have no address space, which kcmp calls the same one.
+		for _, code := range []string{forks, `os.fork(); without_main_thread(lambda: b"x" * (40 * MiB))`} {
+			b.Run(body, holding(code, 30)...).Exits(137).Says("memory reached quota.memory")
+		}
+		withoutKcmp := func(command []string) lab.Outcome {
+			return b.Finish(b.Command(b.Write("~/refuse-kcmp", refuseKcmp), b.Sandboxed(body, nil, command...).Args...))
+		}
+		withoutKcmp(holding(spawns, 0)).Exits(0)
+		withoutKcmp(holding(forks, 30)).Exits(137).Says("memory reached quota.memory")
+	})
+}
+
+func TestTheMemoryOfAnUnreadableProgramCounts(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		// The copy belongs to the user who runs the tests.
+		lab.Check(t, os.WriteFile(b.Path("dd"), []byte(b.Read(lab.Program(t, "dd"))), 0o111))
+		run := func(size string) lab.Outcome {
+			return b.Run(`capabilities = ["file_read"]`+"\n"+`paths { execute = ["./"] }`+"\n"+`quota { memory = "64MiB" }`, "./dd", "if=/dev/zero", "of=/dev/null", "count=100", "bs="+size)
+		}
+		run("1M").Exits(0)
+		run("128M").Exits(137).Says("memory reached quota.memory")
+	})
 }

@@ -38,9 +38,8 @@ func (p Proc) findMemfds(pids []int) memfds {
 // shareDescriptors reports whether two threads are known to have one descriptor table. A main thread
 // that has exited has none.
 func shareDescriptors(a, b int) bool {
-	const kcmpFiles = 2 // KCMP_FILES of kcmp(2)
-	order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), kcmpFiles, 0, 0, 0)
-	return errno == 0 && order == 0
+	same, _ := shareResource(a, b, kcmpFiles)
+	return same
 }
 
 func (p Proc) addMemfdsOf(found memfds, pid, tid int) {

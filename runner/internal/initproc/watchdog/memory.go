@@ -40,9 +40,9 @@ func (m *memoryMeter) exceeded(pids []int, resident int64) bool {
 		return false
 	}
 	var private, mapped int64
-	for _, pid := range pids {
-		rollup := m.proc.read(m.proc.liveThread(pid), "smaps_rollup")
-		private, mapped = private+kilobytes(rollup, "Pss_Anon:"), mapped+kilobytes(rollup, "Pss_Shmem:")
+	spaces := m.proc.addressSpaces(pids)
+	for _, space := range spaces {
+		private, mapped = private+space.anonymous, mapped+space.shared
 	}
 	if private+mapped+files+m.memfds.size() <= m.limit {
 		return false
@@ -55,8 +55,8 @@ func (m *memoryMeter) exceeded(pids []int, resident int64) bool {
 	if files += m.memfds.size(); private+max(mapped, files) > m.limit {
 		return true
 	}
-	for _, pid := range pids {
-		files += m.mappedOnly(pid)
+	for _, space := range spaces {
+		files += m.mappedOnly(space.dir)
 	}
 	return private+files > m.limit
 }
@@ -69,8 +69,8 @@ func (m *memoryMeter) scan(pids []int) {
 
 // mappedOnly returns a process's share of the shared memory that no descriptor and no name refers to:
 // anonymous shared mappings, and memfds that were closed.
-func (m *memoryMeter) mappedOnly(pid int) (total int64) {
-	fd, err := unix.Openat(int(m.proc), m.proc.liveThread(pid)+"/smaps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func (m *memoryMeter) mappedOnly(dir string) (total int64) {
+	fd, err := unix.Openat(int(m.proc), dir+"/smaps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0
 	}

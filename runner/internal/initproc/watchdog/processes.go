@@ -13,7 +13,7 @@ import (
 // Proc is a descriptor of the sandbox's own /proc, in which init is process 1.
 type Proc int
 
-// Workload lists the pids of every process except init.
+// Workload lists the pids of every process except init, in ascending order.
 func (p Proc) Workload() []int {
 	pids, _ := p.numbers(".")
 	return slices.DeleteFunc(pids, func(pid int) bool { return pid == 1 })
@@ -108,20 +108,50 @@ func (p Proc) sample(pid int) sample {
 	return s
 }
 
-func (p Proc) stat(dir string) (s sample) {
-	stat := p.read(dir, "stat")
-	// Field 2 is the command name, which may contain any character, so parse from its closing
-	// parenthesis. Fields are numbered as in proc_pid_stat(5).
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 22 {
-		return s
-	}
-	field := func(number int) int64 {
-		value, _ := strconv.ParseInt(string(fields[number-3]), 10, 64)
-		return value
-	}
+func (p Proc) stat(dir string) sample {
+	field := p.statFields(dir)
 	return sample{
 		threads: field(20), resident: field(24) * int64(os.Getpagesize()),
 		own: time.Duration(field(14)+field(15)) * clockTick, reaped: time.Duration(field(16)+field(17)) * clockTick,
 	}
+}
+
+// lineage says where a process comes from.
+type lineage struct {
+	parent int
+	// started is measured from the boot.
+	started    time.Duration
+	beforeExec bool
+}
+
+func (p Proc) lineage(pid int) lineage {
+	const forkNoExec = 0x40 // PF_FORKNOEXEC
+	field := p.statFields(strconv.Itoa(pid))
+	return lineage{parent: int(field(4)), started: time.Duration(field(22)) * clockTick, beforeExec: field(9)&forkNoExec != 0}
+}
+
+// statFields returns the fields by their numbers in proc_pid_stat(5). All are 0 for a process that has exited.
+func (p Proc) statFields(dir string) func(number int) int64 {
+	stat := p.read(dir, "stat")
+	// Field 2 is the command name, which may contain any character, so parse from its closing parenthesis.
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	return func(number int) (value int64) {
+		if number-3 < len(fields) {
+			value, _ = strconv.ParseInt(string(fields[number-3]), 10, 64)
+		}
+		return value
+	}
+}
+
+// KCMP_VM and KCMP_FILES of kcmp(2).
+const kcmpVM, kcmpFiles = 1, 2
+
+// shareResource reports whether two threads have one address space, or one descriptor table. It fails
+// without CONFIG_KCMP, under a seccomp filter that refuses the call, and for a thread that init may not inspect.
+func shareResource(a, b int, resource uintptr) (bool, error) {
+	order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), resource, 0, 0, 0)
+	if errno != 0 {
+		return false, errno
+	}
+	return order == 0, nil
 }
