@@ -59,6 +59,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	container.RecordSysfsGap(rec)
 	rec.Quotas(s.connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
 	rec.Note("the image is %s, and user %s runs the workload; a VOLUME of the image is writable", s.image, s.user)
+	rec.Note(container.CoreDumpNote)
 	compose, err := s.compose()
 	if err != nil {
 		return nil, err
@@ -141,5 +142,5 @@ func (s *service) limits() (cgroup, ulimits []limit) {
 	if bytes, limited := container.Limit(s.Policy, policy.QuotaFileSize); limited {
 		ulimits = append(ulimits, limit{key: "fsize", value: bytes})
 	}
-	return cgroup, append(ulimits, limit{key: "core"})
+	return cgroup, append(ulimits, limit{key: "core", value: container.CoreLimit})
 }

@@ -43,6 +43,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	rec.EnvPassDropped()
 	user := o.RunAs()
 	rec.Note("the image is unpacked in %s, and user %d:%d of the host runs the workload", rootfs, user.UID, user.GID)
+	rec.Note(container.CoreDumpNote)
 
 	text, err := bundle.EncodeJSON(specs.Spec{
 		Version:  "1.0.2",
@@ -85,7 +86,7 @@ func process(rec *gaps.Recorder, plan *mounts.Plan, command []string) *specs.Pro
 	}
 	limit("RLIMIT_NOFILE", policy.QuotaOpenFiles)
 	limit("RLIMIT_FSIZE", policy.QuotaFileSize)
-	process.Rlimits = append(process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_CORE"})
+	process.Rlimits = append(process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_CORE", Hard: container.CoreLimit, Soft: container.CoreLimit})
 	return process
 }
 

@@ -40,6 +40,7 @@ func Export(p *policy.Policy, o export.Options) (*export.Result, error) {
 	rec.Isolation(policy.Process)
 	rec.SupervisorFeatures()
 	rec.Note("systemd must be 250 or later, and the service must be a system service with no RootDirectory=, no RootImage= and no + or ! before a command")
+	rec.Note(container.CoreDumpNote)
 	return rec.Result(export.File{Name: "sbxc.conf", Content: u.text.Bytes()}), nil
 }
 
@@ -104,6 +105,6 @@ func (u *unit) quotas(connected bool) {
 	limit(policy.QuotaTimeout, func(nanoseconds int64) string {
 		return fmt.Sprintf("RuntimeMaxSec=%[1]dms\nTimeoutStartSec=%[1]dms\nTimeoutStopSec=1s", max(nanoseconds/int64(time.Millisecond), 1))
 	})
-	u.set("LimitCORE=0")
+	u.set(fmt.Sprintf("LimitCORE=%d", container.CoreLimit))
 	u.Quotas(connected, policy.QuotaMemory, policy.QuotaCPU, policy.QuotaTimeout, policy.QuotaProcesses, policy.QuotaOpenFiles, policy.QuotaFileSize, policy.QuotaScratch)
 }

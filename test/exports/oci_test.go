@@ -180,3 +180,15 @@ func TestRuncRunsTheCodingAgentFromARootfsInTheExport(t *testing.T) {
 		"--user", fmt.Sprintf("%d:%d", b.UID, b.GID), "--", "sh", "-c", attempts(tries...)).Exits(0)
 	runc(b, e).Prints(lines(tries[:2]...))
 }
+
+func TestOCISetsTheCoreLimitThatStopsAPipedHandler(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		e, outcome := container(b, image(b), allCapabilities, "cat /proc/self/limits")
+		if limits := strings.Join(strings.Fields(outcome.Exits(0).Stdout), " "); !strings.Contains(limits, "Max core file size 1 1 bytes") {
+			t.Error(limits)
+		}
+		if !strings.Contains(strings.Join(e.record.Notes, "\n"), "lowers RLIMIT_CORE") {
+			t.Error("no note says what the limit leaves open")
+		}
+	})
+}
