@@ -95,4 +95,7 @@ type Options struct {
 
 	// Notify is called with events as they happen, one at a time. It must not block.
 	Notify func(Event)
+	// BeforeStderr is called before the runner copies output to Stderr, and may block. A caller that queues
+	// its own messages for Stderr can flush them here, so that later output does not overtake them.
+	BeforeStderr func()
 }

@@ -39,6 +39,7 @@ func newProcess(ctx context.Context, c *config, events *eventLog) (p *process, e
 	p.streams, err = streams.Open(ctx, streams.Request{
 		Policy: c.policy, Args: c.Args, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: c.Terminal,
 		PipeInputFile: c.backend.Traits().PipeFiles,
+		BeforeStderr:  c.BeforeStderr,
 		InputHashed:   func(digest string) { events.announce(Event{Kind: InputHashed, Message: digest}) },
 	})
 	return p, err
@@ -47,7 +48,11 @@ func newProcess(ctx context.Context, c *config, events *eventLog) (p *process, e
 func (p *process) command() string { return p.spec.Args[0] }
 
 // close waits for the last output. The process must be gone, or never have started.
-func (p *process) close() { p.streams.Close() }
+func (p *process) close() {
+	if !p.streams.Close() {
+		p.events.warn("the end of the command's output was dropped, because nobody read it")
+	}
+}
 
 // conclude sets the cause and the exit status. stopped is the supervisor's reason for
 // ending the run, if it had one.

@@ -31,8 +31,8 @@ type Sandbox struct {
 	session *session
 	process *process
 
-	done   chan struct{}
-	result Result
+	ended, done chan struct{}
+	result      Result
 }
 
 // Start starts a command in a new sandbox. The end of the context ends the run. An
@@ -73,7 +73,7 @@ func start(ctx context.Context, b *bundle.Bundle, options Options) (*Sandbox, er
 		s.close()
 		return nil, err
 	}
-	return &Sandbox{session: s, process: p, done: make(chan struct{})}, nil
+	return &Sandbox{session: s, process: p, ended: make(chan struct{}), done: make(chan struct{})}, nil
 }
 
 // supervise waits for the process, closes the session, and completes the result.
@@ -81,7 +81,11 @@ func (sb *Sandbox) supervise(ctx context.Context) {
 	defer close(sb.done)
 	s, p, result := sb.session, sb.process, &sb.result
 	ended := s.wait(ctx, p)
-	s.drainUploads(ctx, ended)
+	// A signal that is sent once Ended is closed must find the drain interruptible.
+	drainCtx, cancel := s.drain.begin(ctx)
+	defer cancel()
+	close(sb.ended)
+	s.drainUploads(drainCtx, ended)
 	result.Usage = s.usage(ended)
 	s.teardown()
 	// Copying the last output can still reach the output quota, so the cause is decided after it.
@@ -99,6 +103,14 @@ func (sb *Sandbox) Wait() *Result {
 	<-sb.done
 	return &sb.result
 }
+
+// Ended is closed when the command has ended. [Sandbox.Wait] may then still wait for uploads, for the
+// reader of the output, or for a review.
+func (sb *Sandbox) Ended() <-chan struct{} { return sb.ended }
+
+// AbandonOutput limits the wait for the reader of the last output to a second. What is left then is dropped,
+// with a warning, and a write that is blocked may outlast [Sandbox.Wait].
+func (sb *Sandbox) AbandonOutput() { sb.process.streams.Abandon() }
 
 // Signal sends a signal to the command.
 func (sb *Sandbox) Signal(signal syscall.Signal) { sb.session.signal(sb.process, signal, false) }

@@ -13,15 +13,21 @@ import (
 
 // uploadDrain is the wait for the egress proxy to deliver what a command sent before it exited.
 type uploadDrain struct {
-	// cancel is set once the wait has begun.
+	// cancel is set by begin.
 	cancel atomic.Pointer[context.CancelFunc]
 }
 
-// wait ends early at the timeout of a run that began at start, with the context, or by interrupt.
+// begin returns the context for wait, which interrupt ends.
+func (d *uploadDrain) begin(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	d.cancel.Store(&cancel)
+	return ctx, cancel
+}
+
+// wait ends early with the context, or at the timeout of a run that began at start.
 func (d *uploadDrain) wait(ctx context.Context, n *network.Network, p *policy.Policy, start time.Time) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	d.cancel.Store(&cancel)
 	if timeout := time.Duration(quota.Limit(p, policy.QuotaTimeout)); timeout > 0 {
 		defer time.AfterFunc(time.Until(start.Add(timeout)), cancel).Stop()
 	}

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/internal/testutil/netlab"
@@ -43,6 +46,29 @@ func TestUploadIsDeliveredAfterTheCommandExits(t *testing.T) {
 		start <- struct{}{}
 		if cut := <-got; !errors.Is(cut.err, syscall.ECONNRESET) {
 			t.Errorf("past the timeout the server read %d bytes, and then %v", cut.size, cut.err)
+		}
+	})
+}
+
+func TestTheTerminalsKeysWorkWhileAnUploadDrains(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		port := netlab.ServeTCP(t, func(*net.TCPConn) { <-t.Context().Done() })
+		body := anyNetwork + fmt.Sprintf("egress \"raw\" {\nhosts = [\"localhost\"]\nports = [%d]\nprotocol = \"tcp\"\n}\n", port)
+		s := startShell(b, body+`quota { timeout = "5m" }`)
+		for _, c := range []struct{ pipe, key string }{{"", ctrlC}, {"", "\x1c"}, {" | (trap '' INT; cat)", ctrlC}} {
+			s.typeKeys("box "+fmt.Sprintf(strings.ReplaceAll(fillAndExit, "print(total)", `print("sent".upper())`), port)+c.pipe+"\n", "SENT")
+			lab.Await(t, "the command has ended, and the terminal sends signals", func() bool {
+				modes, err := unix.IoctlGetTermios(int(s.in.Fd()), unix.TCGETS)
+				running := b.Host(fmt.Sprintf("pgrep -f '^python3 .*127.0.0.1., %d' || true", port))
+				return err == nil && modes.Lflag&unix.ISIG != 0 && running == ""
+			})
+			s.typeKeys(ctrlZ, "Stopped", "host>")
+			s.typeKeys("fg\n", "python3")
+			lab.Await(t, "the job has the terminal", func() bool {
+				group, err := unix.IoctlGetInt(int(s.in.Fd()), unix.TIOCGPGRP)
+				return err == nil && group != s.cmd.Process.Pid
+			})
+			s.typeKeys(c.key, "the rest could not be delivered", "host>")
 		}
 	})
 }

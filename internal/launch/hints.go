@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/launch/foreground"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
@@ -20,7 +21,7 @@ import (
 
 func printHint(hint string) {
 	if hint != "" {
-		fmt.Fprintln(os.Stderr, "sbxc: hint:", plain.Line(hint))
+		fmt.Fprintln(foreground.Stderr, "sbxc: hint:", plain.Line(hint))
 	}
 }
 

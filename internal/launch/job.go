@@ -32,6 +32,7 @@ type Job struct {
 // would. It returns the exit status, and an error to print if there is one.
 func RunJob(ctx context.Context, r Request, job Job) (status int, err error) {
 	signals := foreground.CatchSignals()
+	defer signals.Finish()
 	r.Options.ID, r.Audit.Mode = audit.NewRunID(), job.mode()
 	report, err := createReport(job.Report)
 	if err != nil {
@@ -125,14 +126,14 @@ func (job Job) summarise(o outcome, approved bool) {
 			}
 		}
 		if job.Trace {
-			advice.Print(os.Stderr)
+			advice.Print(foreground.Stderr)
 		}
 	}
 	switch {
 	case job.DryRun:
-		review.SummariseDryRun(os.Stderr, o.Changes)
+		review.SummariseDryRun(foreground.Stderr, o.Changes)
 	case job.Review:
-		review.Summarise(os.Stderr, o.Changes, approved)
+		review.Summarise(foreground.Stderr, o.Changes, approved)
 	}
 	failed := failedByItself(o.Result)
 	if failed {
@@ -140,7 +141,7 @@ func (job Job) summarise(o outcome, approved bool) {
 		printHint(ownerHint(o.resolution))
 	}
 	if failed && !job.Trace && term.IsTerminal(int(os.Stderr.Fd())) {
-		fmt.Fprintln(os.Stderr, "sbxc: the command failed; --trace shows any file or system call that the sandbox refused")
+		fmt.Fprintln(foreground.Stderr, "sbxc: the command failed; --trace shows any file or system call that the sandbox refused")
 	}
 }
 

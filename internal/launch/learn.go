@@ -22,6 +22,7 @@ import (
 // The request's Ref may be empty. The proposal is nil if the command did not start.
 func Learn(ctx context.Context, r Request, request learn.Request) (proposal *learn.Proposal, status int, err error) {
 	signals := foreground.CatchSignals()
+	defer signals.Finish()
 	r.Audit.Mode = audit.Learn
 	var l *Launcher
 	var session *learn.Session

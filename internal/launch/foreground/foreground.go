@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,7 +24,7 @@ type job struct {
 	started chan struct{}
 	// relay is nil unless the workload has the terminal.
 	relay     *relay
-	signals   chan os.Signal
+	signals   *Signals
 	suspended chan struct{}
 	// promptLock is held by the prompt that is using the terminal. It is a channel, so that a
 	// wait for it can be cancelled.
@@ -63,13 +64,14 @@ func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Opti
 	if err := s.check(); err != nil {
 		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
 	}
-	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: s.received, suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
+	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: s, suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
 	j.prompts, j.interrupt = context.WithCancel(context.Background())
 	stdout, given := options.Stdout.(*os.File)
 	if !given {
 		stdout = os.Stdout
 	}
 	options.Stdin, options.Stdout, options.Stderr = os.Stdin, stdout, os.Stderr
+	options.BeforeStderr = messages.flush
 	var err error
 	if wantsRelay(stdout, interactive) {
 		if j.relay, err = newRelay(&options, stdout, &j.outputMu); err != nil {
@@ -89,6 +91,9 @@ func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Opti
 	close(launched)
 	pending := <-early
 	if err != nil {
+		if i := slices.IndexFunc(pending, terminates); i >= 0 {
+			s.requestExit(pending[i])
+		}
 		close(j.started)
 		j.finish()
 		return nil, err
@@ -99,12 +104,11 @@ func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Opti
 	j.relay.start()
 	close(j.started)
 	result := j.wait(pending)
-	j.finish()
 	if j.hint != "" && result.Exit != 0 {
-		fmt.Fprintln(os.Stderr, j.hint)
+		fmt.Fprintln(Stderr, j.hint)
 	}
 	if result.Message != "" {
-		fmt.Fprintln(os.Stderr, "sbxc: stopped:", plain.Line(result.Message))
+		fmt.Fprintln(Stderr, "sbxc: stopped:", plain.Line(result.Message))
 	}
 	return result, nil
 }
@@ -154,7 +158,7 @@ func (j *job) notify(e runner.Event) {
 		case e.Kind == runner.Denied && e.Access.Verb == "" && e.Lookup == "":
 			j.hint = lines[0]
 		case !j.buffering:
-			fmt.Fprintln(os.Stderr, strings.Join(lines, "\n"))
+			fmt.Fprintln(Stderr, strings.Join(lines, "\n"))
 		case !isChange || !j.relay.interject(lines):
 			j.buffered = append(j.buffered, lines...)
 		}
@@ -169,9 +173,9 @@ func (j *job) finish() {
 	if j.ended {
 		return
 	}
-	j.relay.close()
+	j.relay.close(j.signals.exitRequested)
 	for _, message := range j.buffered {
-		fmt.Fprintln(os.Stderr, message)
+		fmt.Fprintln(Stderr, message)
 	}
 	j.ended, j.buffering = true, false
 }

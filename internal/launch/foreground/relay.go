@@ -132,7 +132,7 @@ func (r *relay) interject(lines []string) bool {
 	} else if r.pauses > 0 {
 		return false
 	}
-	fmt.Fprint(os.Stderr, strings.Join(lines, end), end)
+	fmt.Fprint(Stderr, strings.Join(lines, end), end)
 	return true
 }
 
@@ -219,14 +219,22 @@ func (r *relay) resume() {
 	r.acquireTerminal()
 }
 
-// close copies the remaining output, and restores the caller's terminal.
-func (r *relay) close() {
+// close copies the remaining output, and restores the caller's terminal. Once exitRequested is closed, it
+// waits only briefly for a terminal that takes no output.
+func (r *relay) close(exitRequested <-chan struct{}) {
 	if r == nil {
 		return
 	}
 	r.slave.Close()
 	if r.drained != nil {
-		<-r.drained
+		select {
+		case <-r.drained:
+		case <-exitRequested:
+			select {
+			case <-r.drained:
+			case <-time.After(exitGrace):
+			}
+		}
 	}
 	r.pause()
 	r.mu.Lock()

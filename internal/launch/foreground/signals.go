@@ -14,6 +14,9 @@ import (
 // already be running, and then the signal is forwarded to it instead.
 const launchGrace = 300 * time.Millisecond
 
+// lastOutputGrace is how long the caller's terminal stays in raw mode for the output of a command that has ended.
+const lastOutputGrace = 100 * time.Millisecond
+
 func terminates(s os.Signal) bool {
 	return s == syscall.SIGINT || s == syscall.SIGQUIT || s == syscall.SIGTERM || s == syscall.SIGHUP
 }
@@ -26,7 +29,7 @@ func (j *job) catchSignals() {
 	if j.relay == nil {
 		caught = append(caught, syscall.SIGTSTP)
 	}
-	signal.Notify(j.signals, caught...)
+	signal.Notify(j.signals.received, caught...)
 }
 
 // collectLaunchSignals returns the signals that arrive during the launch. A terminating signal
@@ -36,7 +39,7 @@ func (j *job) collectLaunchSignals(launched <-chan struct{}, cancel context.Canc
 		select {
 		case <-launched:
 			return pending
-		case s := <-j.signals:
+		case s := <-j.signals.received:
 			if pending = append(pending, s); terminates(s) {
 				defer time.AfterFunc(launchGrace, func() { cancel(interruptedError{s}) }).Stop()
 			}
@@ -44,22 +47,43 @@ func (j *job) collectLaunchSignals(launched <-chan struct{}, cancel context.Canc
 	}
 }
 
+// wait passes signals on until the run is over and the terminal is restored.
 func (j *job) wait(pending []os.Signal) *runner.Result {
-	ended := make(chan *runner.Result, 1)
-	go func() { ended <- j.sandbox.Wait() }()
+	finished := make(chan *runner.Result, 1)
+	go func() {
+		result := j.sandbox.Wait()
+		j.finish()
+		finished <- result
+	}()
 	stopRequested := false
 	handle := func(s os.Signal) {
+		ended := j.commandEnded()
+		if s == syscall.SIGTSTP && ended {
+			stopSelf()
+			return
+		}
+		// A command may handle the other signals and go on.
+		if s == syscall.SIGTERM || terminates(s) && ended {
+			j.signals.requestExit(s)
+			j.sandbox.AbandonOutput()
+		}
 		stopRequested = stopRequested || s == syscall.SIGTSTP
 		j.forward(s.(syscall.Signal))
 	}
 	for _, s := range pending {
 		handle(s)
 	}
-	for {
+	var lingering <-chan time.Time
+	for ended := j.sandbox.Ended(); ; {
 		select {
-		case result := <-ended:
+		case result := <-finished:
 			return result
-		case s := <-j.signals:
+		case <-ended:
+			ended, lingering = nil, time.After(lastOutputGrace)
+		case <-lingering:
+			// No command is left to take Ctrl-C as a byte, so the caller's terminal must send signals again.
+			j.relay.pause()
+		case s := <-j.signals.received:
 			handle(s)
 		case <-j.suspended:
 			if stopRequested || j.relay != nil {
@@ -67,6 +91,15 @@ func (j *job) wait(pending []os.Signal) *runner.Result {
 			}
 			stopRequested = false
 		}
+	}
+}
+
+func (j *job) commandEnded() bool {
+	select {
+	case <-j.sandbox.Ended():
+		return true
+	default:
+		return false
 	}
 }
 
@@ -101,7 +134,7 @@ func (j *job) suspend() {
 		// The caller's terminal was in raw mode, so it sent no SIGTSTP to the rest of the job.
 		_ = syscall.Kill(0, syscall.SIGTSTP)
 	} else {
-		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		stopSelf()
 	}
 	select {
 	case <-continued:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/base/statedir"
+	"github.com/sbxc/sbxc/internal/launch/foreground"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
@@ -19,7 +20,7 @@ import (
 func (a *Approver) keep(changes []runner.Change) {
 	dataDir, err := statedir.Find(os.Getenv)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "sbxc: cannot keep the command's files: %v\n", err)
+		fmt.Fprintf(foreground.Stderr, "sbxc: cannot keep the command's files: %v\n", err)
 		return
 	}
 	dir := filepath.Join(dataDir, "kept", "files-"+rand.Text()[:8])
@@ -30,13 +31,13 @@ func (a *Approver) keep(changes []runner.Change) {
 		}
 		kept := filepath.Join(dir, a.layout.Expand(c.Path))
 		if err := errors.Join(os.MkdirAll(filepath.Dir(kept), 0o700), os.Link(c.After.File, kept)); err != nil {
-			fmt.Fprintln(os.Stderr, "sbxc:", plain.Line(fmt.Sprintf("cannot keep %s: %v", c.Path, err)))
+			fmt.Fprintln(foreground.Stderr, "sbxc:", plain.Line(fmt.Sprintf("cannot keep %s: %v", c.Path, err)))
 			continue
 		}
 		a.kept[c.Path] = kept
 	}
 	if len(a.kept) > 0 {
-		fmt.Fprintf(os.Stderr, "sbxc: no one could be asked, so the command's files are kept, each under its full path, in %s\n", plain.Line(dir))
+		fmt.Fprintf(foreground.Stderr, "sbxc: no one could be asked, so the command's files are kept, each under its full path, in %s\n", plain.Line(dir))
 	}
 }
 

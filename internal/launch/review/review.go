@@ -91,8 +91,8 @@ func (a *Approver) Review(ctx context.Context, changes []runner.Change) bool {
 		listChanges(tty, changes)
 	}, fmt.Sprintf("apply %s?", countChanges(applicable)))
 	if errors.Is(err, foreground.ErrNoTerminal) {
-		WriteDiff(os.Stderr, changes, false)
-		fmt.Fprintf(os.Stderr, "sbxc: %v; use --approver to name a command that answers\n", err)
+		WriteDiff(foreground.Stderr, changes, false)
+		fmt.Fprintf(foreground.Stderr, "sbxc: %v; use --approver to name a command that answers\n", err)
 		a.keep(changes)
 	}
 	return yes
@@ -121,7 +121,7 @@ func (a *Approver) run(ctx context.Context, q question) (yes, started bool) {
 	status := cmd.ProcessState.ExitCode()
 	started = cmd.ProcessState != nil && status != 126 && status != 127
 	if !started && ctx.Err() == nil {
-		fmt.Fprintf(os.Stderr, "sbxc: cannot start the approver: %v\n", err)
+		fmt.Fprintf(foreground.Stderr, "sbxc: cannot start the approver: %v\n", err)
 	}
 	return status == 0, started
 }

@@ -20,8 +20,18 @@ const outputPause = 15 * time.Millisecond
 type output struct {
 	to     io.Writer
 	redact bool
+	// beforeWrite may be nil.
+	beforeWrite func()
 	// typed counts the keys that a terminal may be about to echo. It is nil for a pipe.
 	typed *atomic.Int64
+}
+
+// beforeWrite returns what must be called before each write to a destination.
+func (s *Streams) beforeWrite(to io.Writer) func() {
+	if s.request.BeforeStderr != nil && stdio.Same(to, s.request.Stderr) {
+		return s.request.BeforeStderr
+	}
+	return func() {}
 }
 
 func (s *Streams) redacts(stream policy.Stream) bool {
@@ -71,13 +81,14 @@ func (s *Streams) openOutputs() (err error) {
 
 func (s *Streams) openOutput(o output) (*os.File, error) {
 	file, isFile := o.to.(*os.File)
+	o.beforeWrite = s.beforeWrite(o.to)
 	switch unfiltered := isFile && !o.redact && !s.countsOutput(); {
 	case o.to == nil && !s.countsOutput():
 		return s.childEnd(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
 	case o.to == nil:
 		o = output{to: io.Discard}
 	case unfiltered && stdio.IsPipeEnd(file, os.O_WRONLY):
-		return s.forwardOutput(file)
+		return s.forwardOutput(file, o.beforeWrite)
 	case unfiltered && !stdio.MustCopy(file, true):
 		return file, nil
 	case isFile:
@@ -103,12 +114,12 @@ func (s *Streams) openOutput(o output) (*os.File, error) {
 	return s.childEnd(writeEnd, nil)
 }
 
-func (s *Streams) forwardOutput(pipe *os.File) (*os.File, error) {
+func (s *Streams) forwardOutput(pipe *os.File, beforeWrite func()) (*os.File, error) {
 	forwarder, err := stdio.NewForwarder(pipe)
 	if err != nil {
 		return nil, err
 	}
-	s.closers, s.copiers = append(s.closers, forwarder), append(s.copiers, forwarder.Start)
+	s.closers, s.copiers = append(s.closers, forwarder), append(s.copiers, func() { forwarder.Run(beforeWrite) })
 	return s.childEnd(forwarder.Input, nil)
 }
 
@@ -133,6 +144,9 @@ func (s *Streams) copyOutput(from *os.File, o output) {
 			show = masker.End()
 		}
 		if len(show) > 0 {
+			if o.beforeWrite != nil {
+				o.beforeWrite()
+			}
 			if _, err := o.to.Write(show); err != nil {
 				return
 			}

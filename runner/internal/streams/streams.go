@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +36,8 @@ type Request struct {
 	PipeInputFile bool
 	// InputHashed receives the digest of standard input, if the supervisor reads it.
 	InputHashed func(digest string)
+	// BeforeStderr, if set, is called before each write of copied output to Stderr.
+	BeforeStderr func()
 }
 
 // Limits are called when a stream reaches a limit of the policy. They must end the process.
@@ -65,11 +68,14 @@ type Streams struct {
 	inputPipe *os.File
 	copiers   []func()
 	copying   sync.WaitGroup
+	// abandoned is closed by Abandon.
+	abandoned   chan struct{}
+	abandonOnce sync.Once
 }
 
 // Open makes the policy's input checks, and opens the streams. Nothing is copied until Start.
 func Open(ctx context.Context, r Request) (*Streams, error) {
-	s := &Streams{request: r}
+	s := &Streams{request: r, abandoned: make(chan struct{})}
 	if err := s.checkInput(ctx); err != nil {
 		return nil, err
 	}
@@ -151,8 +157,8 @@ func (s *Streams) closeChildEnds() {
 	s.childEnds = nil
 }
 
-// Close waits for the last output. The process must be gone.
-func (s *Streams) Close() {
+// Close waits for the last output, and reports whether it has written all. The process must be gone.
+func (s *Streams) Close() (complete bool) {
 	s.closeChildEnds()
 	if s.input != nil {
 		s.input.Interrupt()
@@ -160,10 +166,45 @@ func (s *Streams) Close() {
 	if s.inputPipe != nil {
 		s.inputPipe.Close()
 	}
-	s.copying.Wait()
+	complete = s.awaitCopiers()
 	// An interposed terminal restores the modes of one that was opened before it.
 	for _, c := range slices.Backward(s.closers) {
 		c.Close()
 	}
 	s.closers = nil
+	return complete
+}
+
+const (
+	// drainPatience is how long the last output may wait for its reader before it is given more room.
+	drainPatience = 100 * time.Millisecond
+	// abandonGrace is how much longer it may wait after Abandon.
+	abandonGrace = time.Second
+)
+
+// Abandon lets Close drop output that its reader does not take.
+func (s *Streams) Abandon() { s.abandonOnce.Do(func() { close(s.abandoned) }) }
+
+// awaitCopiers gives a stalled reader room for the rest, so that it does not hold up the end of the run.
+func (s *Streams) awaitCopiers() (finished bool) {
+	done := make(chan struct{})
+	go func() { s.copying.Wait(); close(done) }()
+	stalled, abandoned := time.After(drainPatience), s.abandoned
+	var expired <-chan time.Time
+	for {
+		select {
+		case <-done:
+			return true
+		case <-stalled:
+			for _, to := range []io.Writer{s.request.Stdout, s.request.Stderr} {
+				if file, ok := to.(*os.File); ok {
+					stdio.Enlarge(file)
+				}
+			}
+		case <-abandoned:
+			abandoned, expired = nil, time.After(abandonGrace)
+		case <-expired:
+			return false
+		}
+	}
 }

@@ -4,17 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// pipeSize is the default capacity of a pipe, and atomicWrite is PIPE_BUF.
-	pipeSize, atomicWrite = 64 << 10, 4096
-	// drainPatience is how long the last output may wait for its reader before it is given more room.
-	drainPatience = 100 * time.Millisecond
-)
+// pipeSize is the default capacity of a pipe, and atomicWrite is PIPE_BUF.
+const pipeSize, atomicWrite = 64 << 10, 4096
 
 // Forwarder stands between the workload and an anonymous pipe that it writes. Whoever holds the
 // write end of such a pipe can open its read end through /proc/self/fd, and could then take what
@@ -25,8 +21,8 @@ type Forwarder struct {
 
 	readEnd int
 	to      *os.File
-	// done is nil until Start is called.
-	done chan struct{}
+	// claimed is set by the first of Run and Close, which releases the descriptors.
+	claimed atomic.Bool
 }
 
 // NewForwarder makes a Forwarder to a pipe, of which it keeps a descriptor of its own.
@@ -43,18 +39,17 @@ func NewForwarder(pipe *os.File) (*Forwarder, error) {
 	return &Forwarder{Input: os.NewFile(uintptr(ends[1]), "output"), readEnd: ends[0], to: to}, nil
 }
 
-// Start forwards until the workload or the reader has closed its end, and then closes the other's.
-func (f *Forwarder) Start() {
-	f.done = make(chan struct{})
-	go func() {
-		defer close(f.done)
+// Run forwards until the workload or the reader has closed its end, and then closes the other's. It calls
+// beforeWrite between each read and its write.
+func (f *Forwarder) Run(beforeWrite func()) {
+	if f.claimed.CompareAndSwap(false, true) {
 		// For the workload, any error is a broken pipe.
-		_ = control(f.to, f.forward)
+		_ = control(f.to, func(to int) error { return f.forward(to, beforeWrite) })
 		f.release()
-	}()
+	}
 }
 
-func (f *Forwarder) forward(to int) error {
+func (f *Forwarder) forward(to int, beforeWrite func()) error {
 	var buffer []byte
 	for {
 		// A pipe without a reader reports POLLERR, which programs such as tail -f wait for.
@@ -69,6 +64,7 @@ func (f *Forwarder) forward(to int) error {
 		}
 		n, err := unix.Read(f.readEnd, buffer)
 		if err == nil {
+			beforeWrite()
 			err = writeLines(to, buffer[:n])
 		}
 		if n == 0 || err != nil && !errors.Is(err, unix.EINTR) {
@@ -107,25 +103,10 @@ func (f *Forwarder) release() {
 	f.to.Close()
 }
 
-// Close waits for the last output. A reader that has stalled must not hold up the end of the run,
-// so its pipe is enlarged to take the rest.
+// Close releases a Forwarder that never ran.
 func (f *Forwarder) Close() error {
-	if f.done == nil {
+	if f.claimed.CompareAndSwap(false, true) {
 		f.release()
-		return nil
-	}
-	select {
-	case <-f.done:
-	case <-time.After(drainPatience):
-		// If this fails, the rest waits for the reader.
-		_ = control(f.to, func(fd int) error {
-			size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
-			if err == nil && size < maxBatch {
-				_, err = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxBatch)
-			}
-			return err
-		})
-		<-f.done
 	}
 	return nil
 }
