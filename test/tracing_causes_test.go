@@ -48,7 +48,7 @@ func TestATraceNamesTheTargetOfALink(t *testing.T) {
 	})
 }
 
-func TestATraceNamesPtraceInAnUntracedChild(t *testing.T) {
+func TestATraceExplainsLeakSanitizer(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		b.Host("echo 'int main(void) { return 0; }' | gcc -fsanitize=leak -xc - -o leaks")
 		const runs = anyFiles + `paths { execute = ["./"] }` + "\n"
