@@ -1,10 +1,14 @@
 package test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,8 +63,12 @@ func TestTheTerminalsKeysWorkWhileAnUploadDrains(t *testing.T) {
 			s.typeKeys("box "+fmt.Sprintf(strings.ReplaceAll(fillAndExit, "print(total)", `print("sent".upper())`), port)+c.pipe+"\n", "SENT")
 			lab.Await(t, "the command has ended, and the terminal sends signals", func() bool {
 				modes, err := unix.IoctlGetTermios(int(s.in.Fd()), unix.TCGETS)
-				running := b.Host(fmt.Sprintf("pgrep -f '^python3 .*127.0.0.1., %d' || true", port))
-				return err == nil && modes.Lflag&unix.ISIG != 0 && running == ""
+				commandLines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+				running := slices.ContainsFunc(commandLines, func(name string) bool {
+					line, _ := os.ReadFile(name)
+					return bytes.HasPrefix(line, []byte("python3\x00")) && bytes.Contains(line, fmt.Appendf(nil, `"127.0.0.1", %d`, port))
+				})
+				return err == nil && modes.Lflag&unix.ISIG != 0 && !running
 			})
 			s.typeKeys(ctrlZ, "Stopped", "host>")
 			s.typeKeys("fg\n", "python3")
