@@ -58,13 +58,15 @@ type violation struct {
 	match  string
 	fix    string
 	waiver string
+	// severity raises that of the rule. The finding keeps its name and Match, and so its waivers.
+	severity Severity
 	// unwaivable is set if no waiver can accept the violation.
 	unwaivable bool
 }
 
 func (a *analysis) finding(rule *rule, v violation) Finding {
 	finding := Finding{
-		Rule: rule.Name, Severity: rule.Severity, Policy: a.policy.Name,
+		Rule: rule.Name, Severity: max(rule.Severity, v.severity), Policy: a.policy.Name,
 		Message: v.message, Fix: cmp.Or(v.fix, rule.Fix), Waiver: v.waiver, Witness: v.witnessText,
 		File: a.File, Line: 1, Column: 1,
 	}
@@ -103,7 +105,7 @@ func (a *analysis) findings() []Finding {
 				}
 				reported[key] = true
 			}
-			a.worstSeverity[v.origin] = max(a.worstSeverity[v.origin], rule.Severity)
+			a.worstSeverity[v.origin] = max(a.worstSeverity[v.origin], finding.Severity)
 			findings = append(findings, finding)
 		}
 	}

@@ -110,6 +110,9 @@ func (r *radiusBuilder) httpText(h egressHost, hosts string) string {
 	}
 	if methods != nil && !slices.ContainsFunc(methods, func(m policy.Method) bool { return !m.ReadOnly() }) {
 		text += "; even a " + string(methods[0]) + " can carry data out in its URL"
+		if slices.Contains(methods, "GET") && r.policy.Has(policy.NetworkWrite) {
+			text += ", and network_write lets a GET open a WebSocket"
+		}
 	}
 	return text
 }

@@ -242,3 +242,12 @@ func TestNotesOnWriteGrants(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRadiusMentionsWebSocketsWhereAGetCanOpenOne(t *testing.T) {
+	for capability, want := range map[string]bool{"network_read": false, "full_network": true} {
+		_, result := check(t, egress(`"api.example.com"`, `methods = ["GET"]`)+`capabilities = ["`+capability+`"]`)
+		if slices.ContainsFunc(result.Can, func(s lint.Statement) bool { return strings.Contains(s.Text, "WebSocket") }) != want {
+			t.Errorf("with %s the workload can %+v", capability, result.Can)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -49,14 +50,22 @@ func namesAccount(pattern policy.URLPattern) bool {
 }
 
 func checkMultiTenantHost(a *analysis) []violation {
-	return a.egressViolations(func(h egressHost) (policy.Access, string) {
+	var violations []violation
+	for _, h := range a.egressHosts {
 		witness, description := a.findKnownHost(h, multiTenantHosts)
 		if description == "" && strings.HasPrefix(string(h.Pattern), "s3.") && strings.HasSuffix(string(h.Pattern), ".amazonaws.com") {
 			witness, description = h.connect(h.host), buckets
 		}
-		if description == "" || h.rule.Paths != nil && !slices.ContainsFunc(h.rule.Paths, func(p policy.URLPattern) bool { return !namesAccount(p) }) {
-			return policy.Access{}, ""
+		v := violation{cause: h.cause(), witness: cmp.Or(witness, h.connect(h.host))}
+		if kind := catcherKind(h.Pattern); kind != "" {
+			v.severity, v.message = High, v.entry+" reaches "+kind+" that anyone can own"
+			v.fix = "Remove the host. Send the data to a server that only you control."
+		} else if description != "" && (h.rule.Paths == nil || slices.ContainsFunc(h.rule.Paths, func(p policy.URLPattern) bool { return !namesAccount(p) })) {
+			v.message = v.entry + " reaches a server on which " + description
+		} else {
+			continue
 		}
-		return witness, "reaches a server on which " + description
-	})
+		violations = append(violations, v)
+	}
+	return violations
 }

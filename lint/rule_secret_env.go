@@ -49,7 +49,11 @@ func checkSecretEnv(a *analysis) []violation {
 	for _, pass := range a.policy.Env.Pass {
 		if name := a.passedCredential(pass.Pattern); name != "" {
 			c := passCause(pass)
-			violations = append(violations, violation{cause: c, witness: envAccess(name), message: c.entry + " lets the workload read " + name})
+			v := violation{cause: c, witness: envAccess(name), message: c.entry + " lets the workload read " + name}
+			if channels := a.outboundChannels(); len(channels) > 0 {
+				v.severity, v.message = High, v.message+", which can be sent to "+joinAnd(channels, 2)
+			}
+			violations = append(violations, v)
 		}
 	}
 	return violations

@@ -2,7 +2,8 @@ package lint
 
 // Rule describes one check.
 type Rule struct {
-	Name     string
+	Name string
+	// Severity is the lowest that a finding of the rule has.
 	Severity Severity
 	// Summary states the condition that the rule reports, and Why explains the risk.
 	Summary, Why string
@@ -40,11 +41,12 @@ func rules() []*rule {
 
 		&secretRead, &credentialAgent, &envInheritAll, &inlineSecret, &hostCommand,
 		&unrestrictedEgress, &publicSuffixWildcard, &egressFilterBypass,
+		&dataExfiltration, &secretDestination, &daemonSocket, &uncheckedCertificates,
 		&kernelAttackSurface, &crossSandboxFlow, &accessWidened,
 
 		&ciConfigWrite, &policyWrite, &broadRead, &secretEnv, &execLauncher,
 		&downloadAndExecute, &writeAndExecute, &multiTenantHost, &privateNetwork, &hostLoopback,
-		&processInspection, &unboundedQuota, &deadRule,
+		&instructionWrite, &rawTunnel, &processInspection, &unboundedQuota, &deadRule,
 
 		&plaintextEgress, &shadowedRule, &unusedCapability, &unusedDeclaration, &ineffectiveQuota,
 		&staleWaiver,

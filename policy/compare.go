@@ -85,8 +85,8 @@ func Compare(older, newer *Policy, layout Layout) Comparison {
 }
 
 // Exceeds lists in Gained what p allows and the boundary does not. A boundary limits only
-// the quotas that it sets. It does not limit env.set, or a secret from the environment
-// that it does not name.
+// the quotas that it sets. It does not limit env.set, or a secret from a variable that it
+// does not name. It judges a secret by its source, under any name.
 func Exceeds(p, boundary *Policy, layout Layout) Comparison {
 	gained, undecided := (&search{old: sideOf(boundary, layout), new: sideOf(p, layout), boundary: true}).run()
 	return Comparison{Gained: gained, Lost: []Change{}, Undecided: undecided}
@@ -110,6 +110,8 @@ func sideOf(p *Policy, layout Layout) side {
 type search struct {
 	old, new side
 	boundary bool
+	// sources has the names of a boundary's secrets, by their sources.
+	sources map[string][]string
 
 	changes   []Change
 	undecided []string

@@ -233,6 +233,16 @@ func (at pathPair) inert(right Rights, was, now exposure) bool {
 	return now >= askedHost && at.new.git.inert() || now < askedHost && at.old.guard == nil && at.old.git.blocks(right)
 }
 
+// boundaryAllows reports whether a boundary allows an access to scratch without saying so, because that does not
+// reach the host. Scratch inside a grant needs a directory on the host, and programs limits what may run anywhere.
+func (f *fileSearch) boundaryAllows(at *pathPair, right Rights, now exposure) bool {
+	if !f.boundary || now != openScratch || right == MayExecute && f.before.policy.Programs != nil {
+		return false
+	}
+	parent := at.new.region.Parent
+	return parent == nil || parent.Backing != BackedByHost || at.old.region.Backing == BackedByScratch
+}
+
 // compareAt records what is gained at one path, and reports whether the new policy allows
 // executing it.
 func (f *fileSearch) compareAt(at *pathPair) (executable bool) {
@@ -240,7 +250,7 @@ func (f *fileSearch) compareAt(at *pathPair) (executable bool) {
 		now := f.after.exposureAt(at.new, at.abs, right)
 		executable = executable || right == MayExecute && now > guardedOff
 		if now != closed {
-			if was := f.before.exposureAt(at.old, at.abs, right); now.widens(was) && !at.inert(right, was, now) {
+			if was := f.before.exposureAt(at.old, at.abs, right); now.widens(was) && !at.inert(right, was, now) && !f.boundaryAllows(at, right, now) {
 				f.attribute(at, i, was, now)
 				continue
 			}

@@ -174,19 +174,23 @@ func (n *networkSearch) secrets(before, after Route, kind routeKind, at string) 
 	tried := map[string]bool{}
 	for _, rule := range after.Rules {
 		for _, secret := range n.new.hosts().secrets[rule.Name] {
-			if tried[secret.Name] || n.boundary && secret.Env != "" && n.old.hosts().secret[secret.Name] == nil {
+			if tried[secret.Name] {
+				continue
+			}
+			earlier := n.earlierNames(secret)
+			if earlier == nil {
 				continue
 			}
 			tried[secret.Name] = true
-			n.traffic(before.carrying(secret.Name), after.carrying(secret.Name), routeCause{kind: kind, name: secret.Name}, at+"with "+secret.Name)
+			n.traffic(before.carrying(earlier...), after.carrying(secret.Name), routeCause{kind: kind, name: secret.Name}, at+"with "+secret.Name)
 		}
 	}
 }
 
-// carrying narrows a route to the rules that a secret is sent to.
-func (r Route) carrying(secret string) Route {
+// carrying narrows a route to the rules that any of some secrets is sent to.
+func (r Route) carrying(secrets ...string) Route {
 	entries := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool {
-		return e.approvalOnly || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return s.Name == secret })
+		return e.approvalOnly || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return slices.Contains(secrets, s.Name) })
 	})
 	return r.decider.routeOver(r.Host, r.Port, entries)
 }

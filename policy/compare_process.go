@@ -94,11 +94,35 @@ func (s *search) secretSources() {
 	}
 	for _, secret := range s.new.policy.Secrets {
 		was, named := before[secret.Name]
-		if source := secretSource(secret); source != was && (named || !s.boundary || secret.Env == "") {
+		if source := secretSource(secret); source != was && s.sameSource(&secret) == nil && (named || !s.boundary || secret.Env == "") {
 			witness := fmt.Sprintf("secret %s from %s", secret.Name, source)
 			s.record(Change{Area: AreaSecrets, Text: "take the " + witness, Witness: witness, Origin: secret.Origin})
 		}
 	}
+}
+
+// sameSource returns the names that a boundary gives to a secret's source. A block's name is the policy's own choice.
+func (s *search) sameSource(secret *Secret) (names []string) {
+	if !s.boundary {
+		return nil
+	}
+	if s.sources == nil {
+		s.sources = map[string][]string{}
+		for _, own := range s.old.policy.Secrets {
+			s.sources[secretSource(own)] = append(s.sources[secretSource(own)], own.Name)
+		}
+	}
+	return s.sources[secretSource(*secret)]
+}
+
+// earlierNames returns the old policy's secrets that say where a secret may go, or nil if a boundary leaves that open.
+func (s *search) earlierNames(secret *Secret) []string {
+	if names := s.sameSource(secret); names != nil {
+		return names
+	} else if s.boundary && secret.Env != "" && s.old.hosts().secret[secret.Name] == nil {
+		return nil
+	}
+	return []string{secret.Name}
 }
 
 func secretSource(secret Secret) string {

@@ -125,6 +125,7 @@ func (a *agentPlan) grantModel(notes *[]string) error {
 		r.add(a.api.url)
 	} else if clean := r.add(gateway); clean != "" {
 		r.set(a.api.urlVariable, clean)
+		r.notes = append(r.notes, fmt.Sprintf("the key goes to the gateway %s; if lint reports secret-destination and you trust that host, waive the finding", r.servers[0].Host))
 	} else {
 		return fmt.Errorf("%s is not an HTTP or HTTPS URL; correct it or unset it", a.api.urlVariable)
 	}
