@@ -79,9 +79,12 @@ func checkAccessWidened(a *analysis) []violation {
 		return nil
 	}
 	violations := a.undecidedViolations(change.Comparison, "the base")
+	var waivable []violation
 	for _, gain := range change.Gained {
-		v := gainViolation(gain, "the workload can now "+gain.Text)
-		v.waiver, v.fix = waiveBlock(accessWidenedName, gain.Text), "Undo the change, or add this waiver and fill in the reason."
+		waivable = append(waivable, gainViolation(gain, "the workload can now "+gain.Text))
+	}
+	for _, v := range append(waivable, a.weakenings()...) {
+		v.waiver, v.fix = waiveBlock(accessWidenedName, v.match), "Undo the change, or add this waiver and fill in the reason."
 		violations = append(violations, v)
 	}
 	return violations

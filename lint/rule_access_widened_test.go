@@ -1,6 +1,7 @@
 package lint_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,5 +53,43 @@ func TestNewPolicyIsAllGain(t *testing.T) {
 	s.Base = &lint.Base{}
 	if result := checkOne(s); !result.Change.New || len(findingsOf(result, "access-widened")) != 2 {
 		t.Errorf("want the path and the host as gains, got %+v", result.Findings)
+	}
+}
+
+func TestAWeakeningThatGainsNoAccessNeedsAWaiver(t *testing.T) {
+	const same = `description = "d"; `
+	waive := func(attributes string) string {
+		return `waive "host-loopback" { reason = "A test server."; ` + attributes + ` }; `
+	}
+	const one, soon, later = `match = "connect localhost:80"; `, `expires = "2099-01-31"; `, `expires = "2099-06-30"; `
+	claims := func(lists string) string { return `test "t" { ` + lists + ` }; ` }
+	for _, c := range []struct{ before, after, want string }{
+		{`env { set = { npm_config_ignore_scripts = "true" } }; `, same, "no longer sets npm_config_ignore_scripts"},
+		{`extends = ["std/git"]; `, same, "no longer sets the variables of std/git"},
+		{claims(`deny = ["read /srv/db"]`), same, "no longer tests that read /srv/db is denied"},
+		{claims(`deny = ["read /srv/db"]`), claims(`allow = ["read /srv/db"]`), "no longer tests that read /srv/db is denied"},
+		{claims(`deny = ["read /srv/db"]; allow = ["spawn"]`), `test "renamed" { deny = ["read /srv/db"] }; `, ""},
+		{waive(soon), waive(later), "waives host-loopback until 2099-06-30, and not only until 2099-01-31"},
+		{waive(one + soon), waive(one), "waives host-loopback for connect localhost:80 with no expiry, and not only until 2099-01-31"},
+		{waive(soon), waive(one), "waives host-loopback for connect localhost:80 with no expiry, and not only until 2099-01-31"},
+		{waive(one + soon), waive(later), "waives host-loopback until 2099-06-30, and not only until 2099-01-31"},
+		{waive(later), waive(soon), ""},
+		{waive(soon), same, ""},
+	} {
+		result := widened(t, c.before, c.after)
+		// Dropping a preset also drops its denials, which are gains.
+		found := slices.DeleteFunc(findingsOf(result, "access-widened"), func(f lint.Finding) bool { return f.Witness != "" })
+		if c.want == "" && len(found) == 0 {
+			continue
+		} else if len(found) != 1 || found[0].Match != c.want {
+			t.Errorf("from %s to %s: want %q, got %+v", c.before, c.after, c.want, found)
+			continue
+		}
+		waiver := strings.Replace(found[0].Waiver, "Say why this is needed.", "Agreed.", 1) + "; "
+		for _, f := range findingsOf(widened(t, c.before, c.after+waiver), "access-widened") {
+			if f.Match == c.want && !f.Waived {
+				t.Errorf("%s does not accept its finding", waiver)
+			}
+		}
 	}
 }
