@@ -94,8 +94,5 @@ func checkDataExfiltration(a *analysis) []violation {
 	violations := slices.DeleteFunc(a.scan(&sensitiveData, policy.Read).violations("lets the workload read"), func(v violation) bool {
 		return slices.ContainsFunc(critical, func(e exposure) bool { return e.cause == v.cause })
 	})
-	for i := range violations {
-		violations[i].message += ", which can be sent to " + joinAnd(channels, 2)
-	}
-	return violations
+	return withChannels(violations, channels)
 }

@@ -27,6 +27,11 @@ func checkSecretExfiltration(a *analysis) []violation {
 	if len(channels) == 0 {
 		return nil
 	}
+	return withChannels(violations, channels)
+}
+
+// withChannels adds to each message where the data can be sent.
+func withChannels(violations []violation, channels []string) []violation {
 	for i := range violations {
 		violations[i].message += ", which can be sent to " + joinAnd(channels, 2)
 	}

@@ -28,8 +28,8 @@ func nodeSettings(ctx context.Context, dir string) registries {
 	case "pnpm":
 		r.set("pnpm_config_registry", registry)
 		r.explain("pnpm would otherwise make a store inside the project, and the host's pnpm would reject node_modules.")
-		store := cmp.Or(commandOutput(ctx, dir, "npm", "config", "get", "store-dir"), "undefined")
-		if store = inHome(store); !strings.HasPrefix(store, "~/") && !filepath.IsAbs(store) {
+		store := inHome(commandOutput(ctx, dir, "npm", "config", "get", "store-dir"))
+		if !strings.HasPrefix(store, "~/") && !filepath.IsAbs(store) {
 			store = defaultPnpmStore
 		} else if store != defaultPnpmStore {
 			r.state = append(r.state, store)

@@ -18,6 +18,16 @@ func Open(dir int, name string, flags int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
+// ReadFile returns a file's content, or as much of it as was read before an error.
+func ReadFile(dir int, name string) ([]byte, error) {
+	file, err := Open(dir, name, unix.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
 // Readlink returns a link's target. With an empty name, dir is the link itself.
 func Readlink(dir int, name string) (string, error) {
 	var target [unix.PathMax]byte

@@ -1,13 +1,11 @@
 package netns
 
 import (
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // AddressTried reports whether a process in a namespace without egress tried to reach an address outside.
@@ -27,13 +25,7 @@ func AddressTriedInNetstack(proc int) bool {
 
 // readTable returns "" for a table that cannot be read, as when IPv6 is disabled.
 func readTable(proc int, name string) string {
-	fd, err := unix.Openat(proc, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return ""
-	}
-	file := os.NewFile(uintptr(fd), name)
-	defer file.Close()
-	text, _ := io.ReadAll(file)
+	text, _ := fileat.ReadFile(proc, name)
 	return string(text)
 }
 

@@ -2,7 +2,6 @@ package tracer
 
 import (
 	"bytes"
-	"io"
 	"os"
 	"path"
 	"strconv"
@@ -92,12 +91,7 @@ func (t *Tracer) reportLoaded(tid int, program string) {
 
 // readProc returns the content of a thread's file in /proc, or "".
 func (t *Tracer) readProc(tid int, name string) string {
-	file, err := fileat.Open(t.proc, strconv.Itoa(tid)+"/"+name, unix.O_RDONLY)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	content, _ := io.ReadAll(file)
+	content, _ := fileat.ReadFile(t.proc, strconv.Itoa(tid)+"/"+name)
 	return string(content)
 }
 
@@ -146,12 +140,11 @@ func (t *Tracer) absolutePath(tid, dir int, name string) string {
 	if dir != unix.AT_FDCWD {
 		link = strconv.Itoa(tid) + "/fd/" + strconv.Itoa(dir)
 	}
-	target := make([]byte, unix.PathMax)
-	n, _ := unix.Readlinkat(t.proc, link, target)
-	if base := reachablePath(string(target[:max(n, 0)])); base == "" || name == "" {
+	target, _ := fileat.Readlink(t.proc, link)
+	if base := reachablePath(target); base == "" || name == "" {
 		return base
 	}
-	return string(target[:n]) + "/" + name
+	return target + "/" + name
 }
 
 // reachablePath returns a file's name from /proc, or "" if the file has no path or was
