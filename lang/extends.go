@@ -3,7 +3,6 @@ package lang
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -46,7 +45,7 @@ type inheritance struct {
 
 type ancestor struct {
 	*block
-	// via is the extends entry that brought in a preset.
+	// via is the first extends entry that names the block.
 	via policy.Position
 }
 
@@ -68,7 +67,7 @@ func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
 		own.height = max(own.height, parent.height+1)
 		own.invalid = own.invalid || parent.invalid
 		for _, a := range parent.ancestors {
-			if a.doc.path == "" && a.via.File == "" {
+			if a.via.File == "" {
 				a.via = ref.origin.Position
 			}
 			if !seen[a.block] {
@@ -124,50 +123,4 @@ func (l *loader) inherit(b *block, own, parent *inheritance, ref entry) {
 			own.invalid = true
 		}
 	}
-}
-
-// find returns the block that an extends entry names. It returns neither a block nor an
-// error for a file whose errors are already reported.
-func (l *loader) find(from *document, ref string) (*block, error) {
-	path, name := SplitRef(ref)
-	doc := from
-	switch {
-	case strings.HasSuffix(path, Extension) && (!strings.HasPrefix(ref, presetPrefix) || presets()[strings.TrimSuffix(ref, Extension)] == nil):
-		resolved, err := l.locate(from, path, Extension)
-		if err != nil {
-			return nil, err
-		}
-		if doc, err = l.open(resolved); err != nil {
-			return nil, err
-		}
-	case strings.HasPrefix(ref, presetPrefix):
-		return findPreset(ref)
-	case ref == "" || strings.Contains(ref, "/"):
-		return nil, fmt.Errorf(`name a preset as "std/NAME", a file as "./NAME%s", or a policy of this file`, Extension)
-	case from.named[ref] == nil && presets()[presetPrefix+ref] != nil:
-		return nil, fmt.Errorf("this file has no such policy; did you mean %q?", presetPrefix+ref) //nolint:staticcheck // It is a question.
-	default:
-		name = ref
-	}
-	if doc.broken {
-		return nil, nil
-	}
-	return doc.pick(name)
-}
-
-// open loads a file that is extended, once.
-func (l *loader) open(resolved string) (*document, error) {
-	if doc := l.documents[resolved]; doc != nil {
-		return doc, nil
-	}
-	text, err := l.read(resolved)
-	if err != nil {
-		return nil, err
-	}
-	name, err := filepath.Rel(l.dir, resolved)
-	if err != nil {
-		return nil, err
-	}
-	l.documents[resolved] = l.decode(filepath.ToSlash(name), resolved, text, nil)
-	return l.documents[resolved], nil
 }

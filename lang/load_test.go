@@ -66,7 +66,7 @@ func decide(t *testing.T, p *policy.Policy, access string) policy.Decision {
 	return p.Decider(policy.AssumedLayout()).Decide(a)
 }
 
-var ignoreOrigins = cmpopts.IgnoreTypes(policy.Origin{})
+var ignoreOrigins = cmpopts.IgnoreTypes(policy.Origin{}, policy.Position{})
 
 func TestEveryAttributeIsDecoded(t *testing.T) {
 	got := memory{"args.json": `{"type": "object"}`, "a.sbx": `

@@ -31,6 +31,9 @@ func (l *loader) merge(b *block) *policy.Policy {
 		a.mergePaths(p, scopes[a.block])
 		a.mergeInto(p)
 		p.HasParents = p.HasParents || a.block != b && a.doc.path != ""
+		if a.block != b {
+			p.Parents = append(p.Parents, a.asParent())
+		}
 		if a.doc.path == "" {
 			l.file.Sources[a.doc.name] = a.doc.text
 		}
@@ -45,6 +48,14 @@ func (l *loader) merge(b *block) *policy.Policy {
 		}
 	}
 	return p
+}
+
+func (a ancestor) asParent() policy.Parent {
+	parent := policy.Parent{Name: a.own.Name, Declared: a.own.Origin.Position, Via: a.via, Waivers: a.own.Waivers}
+	if a.doc.path == "" {
+		parent.Name = a.doc.name
+	}
+	return parent
 }
 
 func (l *loader) chargeMerged(entries int, at policy.Origin) bool {
@@ -79,7 +90,10 @@ func (k *block) size() int {
 // lift is added once for each of its scopes, so it stays in force unless all of them lift it.
 func (a ancestor) mergePaths(p *policy.Policy, scopes []scopeRef) {
 	for _, rule := range a.own.Paths {
-		if rule.Origin.Via = a.via; scopes == nil || !isScoped(rule) {
+		if a.doc.path == "" {
+			rule.Origin.Via = a.via
+		}
+		if scopes == nil || !isScoped(rule) {
 			p.Paths = append(p.Paths, rule)
 			continue
 		}

@@ -14,6 +14,10 @@ type Policy struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	Origin      Origin `json:"origin"`
+	// Labels describe the policy, for example with its owner. They have no effect on what it allows.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Parents lists all that the policy extends, directly or not, with each parent before its children.
+	Parents []Parent `json:"-"`
 
 	// Capabilities limits what the policy may grant. Shorthands are expanded.
 	Capabilities []CapabilityRule `json:"capabilities,omitempty"`
@@ -45,6 +49,18 @@ type Policy struct {
 	Unused []Declaration `json:"-"`
 	// HasParents reports whether the policy extends others than presets. A bundle does not keep it.
 	HasParents bool `json:"-"`
+}
+
+// Parent is a policy or a preset that another policy extends.
+type Parent struct {
+	// Name is the name of a policy, which contains no slash, or that of a preset, such as std/repo.
+	Name string `json:"name"`
+	// Declared is the position of the parent's policy block.
+	Declared Position `json:"-"`
+	// Via is the first extends entry that names the parent.
+	Via Position `json:"-"`
+	// Waivers are those in the parent's block. They do not apply to the findings of its children.
+	Waivers []Waiver `json:"-"`
 }
 
 // Program is an entry of programs: a bare name, looked up on PATH, or a [Path].

@@ -3,12 +3,11 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/check/compare"
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/lint"
 )
@@ -42,21 +41,21 @@ func lintCommand() *cobra.Command {
 				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 			}
 		}
-		set, err := compare.LoadLintSet(cmd.ErrOrStderr(), args, vars)
-		if err != nil {
-			return err
+		request := gate.Request{Paths: args, Vars: vars, Base: r.Base, Boundary: r.Boundary, Warnings: cmd.ErrOrStderr()}
+		if flags.Changed("fail-on") {
+			request.FailOn = &r.Threshold
 		}
-		if err := set.CompareWith(r.Base, r.Boundary, vars); err != nil {
+		outcome, err := gate.Run(request)
+		if err != nil {
 			return err
 		}
 		if r.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		// Most of what a large set allocates stays live, so frequent collections would free little.
-		if len(set.Subjects) > 100 {
-			debug.SetGCPercent(400)
+		for _, result := range outcome.Results {
+			r.Results = append(r.Results, result.Result)
 		}
-		r.Results, r.Sources = lint.Check(set.Subjects, lint.Options{}), set.Sources
+		r.Sources = outcome.Sources
 		r.Terminal = report.TerminalOf(cmd.OutOrStdout())
 		if err := r.Render(cmd.OutOrStdout(), format); err != nil || !r.Failed() {
 			return err

@@ -1,3 +1,5 @@
+// Package compare loads the two policies that sbxc diff compares. It also decides how far a bundle's
+// policy speaks for its artifacts.
 package compare
 
 import (

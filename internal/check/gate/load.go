@@ -1,6 +1,4 @@
-// Package compare loads what sbxc lint and sbxc diff compare: policies, their earlier versions
-// and their boundary. It also decides how far a bundle's policy speaks for its artifacts.
-package compare
+package gate
 
 import (
 	"io"
@@ -10,6 +8,7 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/check/boundary"
+	"github.com/sbxc/sbxc/internal/check/compare"
 	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/lint"
@@ -45,7 +44,7 @@ func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*Li
 		set.bundles[len(set.Subjects)] = b.Bundle
 		set.Subjects = append(set.Subjects, lint.Subject{
 			Policy: b.Policy, File: path.Join(filepath.ToSlash(dir), "manifest.json"),
-			Compiled: true, Drifted: WarnOfDrift(warnings, dir, b.Bundle),
+			Compiled: true, Drifted: compare.WarnOfDrift(warnings, dir, b.Bundle),
 		})
 	}
 	return set, nil

@@ -1,0 +1,53 @@
+package lang
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// find returns the block that an extends entry names. It returns neither a block nor an
+// error for a file whose errors are already reported.
+func (l *loader) find(from *document, ref string) (*block, error) {
+	path, name := SplitRef(ref)
+	doc := from
+	switch {
+	case strings.HasSuffix(path, Extension) && (!strings.HasPrefix(ref, presetPrefix) || presets()[strings.TrimSuffix(ref, Extension)] == nil):
+		resolved, err := l.locate(from, path, Extension)
+		if err != nil {
+			return nil, err
+		}
+		if doc, err = l.open(resolved); err != nil {
+			return nil, err
+		}
+	case strings.HasPrefix(ref, presetPrefix):
+		return findPreset(ref)
+	case ref == "" || strings.Contains(ref, "/"):
+		return nil, fmt.Errorf(`name a preset as "std/NAME", a file as "./NAME%s", or a policy of this file`, Extension)
+	case from.named[ref] == nil && presets()[presetPrefix+ref] != nil:
+		return nil, fmt.Errorf("this file has no such policy; did you mean %q?", presetPrefix+ref) //nolint:staticcheck // It is a question.
+	default:
+		name = ref
+	}
+	if doc.broken {
+		return nil, nil
+	}
+	return doc.pick(name)
+}
+
+// open loads a file that is extended, once.
+func (l *loader) open(resolved string) (*document, error) {
+	if doc := l.documents[resolved]; doc != nil {
+		return doc, nil
+	}
+	text, err := l.read(resolved)
+	if err != nil {
+		return nil, err
+	}
+	name, err := filepath.Rel(l.dir, resolved)
+	if err != nil {
+		return nil, err
+	}
+	l.documents[resolved] = l.decode(filepath.ToSlash(name), resolved, text, nil)
+	return l.documents[resolved], nil
+}
