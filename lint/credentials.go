@@ -10,7 +10,7 @@ import (
 
 // credentialStores are the files that hold keys and logins. std/secrets denies all of them
 // except those in other users' home directories and those that are known only by name.
-var credentialStores = pathTable{harmless: knownpaths.Harmless, rows: knownRows(knownpaths.Credentials)}
+var credentialStores = pathTable{harmless: knownpaths.Harmless, rows: knownpaths.Credentials}
 
 // anyDirectory starts an entry that matches the rest of its path in any directory of the workspace.
 const anyDirectory = "./**/"

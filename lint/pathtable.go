@@ -14,28 +14,9 @@ import (
 // exampleName is used in a witness wherever a directory or a wildcard allows any name.
 const exampleName = "example"
 
-// sensitivePath is one row of a pathTable.
-type sensitivePath struct {
-	// path starts with an anchor: / for an absolute path, ~/ for any home directory, ./ for the
-	// workspace or another checkout that a grant names, or **/ for a name that appears anywhere in
-	// a granted path. A final slash makes it a directory. A name may contain one *.
-	path        string
-	description string
-	// example is a typical file in the directory, or a typical value for the *.
-	example string
-}
-
-func knownRows(known []knownpaths.Row) []sensitivePath {
-	rows := make([]sensitivePath, len(known))
-	for i, row := range known {
-		rows[i] = sensitivePath{row.Path, row.Holds, row.Example}
-	}
-	return rows
-}
-
 // pathTable lists the paths that one rule looks for.
 type pathTable struct {
-	rows []sensitivePath
+	rows []knownpaths.Row
 	// harmless lists files that are safe to grant individually although they match a row. An entry
 	// is a base name, or the last two names of a path.
 	harmless []string
@@ -48,7 +29,7 @@ type pathTable struct {
 
 // pathPattern is a row with its path split into names, without the anchor.
 type pathPattern struct {
-	*sensitivePath
+	*knownpaths.Row
 	names []string
 	// order is the index of the row. Earlier rows make clearer witnesses.
 	order int
@@ -58,7 +39,7 @@ func (t *pathTable) patterns(anchor string) []pathPattern {
 	t.once.Do(func() {
 		t.byAnchor = map[string][]pathPattern{}
 		for i := range t.rows {
-			anchor, rest, _ := strings.Cut(t.rows[i].path, "/")
+			anchor, rest, _ := strings.Cut(t.rows[i].Path, "/")
 			t.byAnchor[anchor] = append(t.byAnchor[anchor], pathPattern{&t.rows[i], splitPath(rest), i})
 		}
 	})
@@ -133,7 +114,7 @@ func (p pathPattern) examplePath(v anchoredPath, name string) string {
 	for _, pattern := range p.names[min(len(v.rest), len(p.names)):] {
 		parts = append(parts, strings.Replace(pattern, "*", name, 1))
 	}
-	if strings.HasSuffix(p.path, "/") && len(v.rest) <= len(p.names) {
+	if strings.HasSuffix(p.Path, "/") && len(v.rest) <= len(p.names) {
 		parts = append(parts, name)
 	}
 	return path.Join(parts...)

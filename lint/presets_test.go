@@ -40,8 +40,8 @@ func TestTablesAgreeWithPresets(t *testing.T) {
 		p := presetOver(t, c.preset)
 		decider := p.Decider(policy.AssumedLayout())
 		for _, row := range c.table.rows {
-			anchor, _, _ := strings.Cut(row.path, "/")
-			access := policy.Access{Verb: c.verb, Path: policy.Path(strings.ReplaceAll(row.path, "*", "any"))}
+			anchor, _, _ := strings.Cut(row.Path, "/")
+			access := policy.Access{Verb: c.verb, Path: policy.Path(strings.ReplaceAll(row.Path, "*", "any"))}
 			if slices.Contains(c.anchors, anchor) && decider.Decide(access).ReachesHost() {
 				t.Errorf("%s allows %s", c.preset, access)
 			}

@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var broadRead = rule{
 	Rule: Rule{
@@ -14,17 +17,17 @@ var broadRead = rule{
 	check:  checkBroadRead,
 }
 
-var broadReadPaths = pathTable{wholeOnly: true, rows: []sensitivePath{
-	{"~/", "a whole home directory", ""},
-	{"~/.config/", "every program's settings", ""},
-	{"~/.local/share/", "every program's data", ""},
-	{"/etc/", "/etc", ""},
-	{"/var/lib/", "/var/lib", ""},
-	{"/var/log/", "/var/log", ""},
-	{"/run/", "/run", ""},
-	{"/srv/", "/srv", ""},
-	{"/mnt/", "/mnt", ""},
-	{"/media/", "/media", ""},
+var broadReadPaths = pathTable{wholeOnly: true, rows: []knownpaths.Row{
+	{Path: "~/", Holds: "a whole home directory"},
+	{Path: "~/.config/", Holds: "every program's settings"},
+	{Path: "~/.local/share/", Holds: "every program's data"},
+	{Path: "/etc/", Holds: "/etc"},
+	{Path: "/var/lib/", Holds: "/var/lib"},
+	{Path: "/var/log/", Holds: "/var/log"},
+	{Path: "/run/", Holds: "/run"},
+	{Path: "/srv/", Holds: "/srv"},
+	{Path: "/mnt/", Holds: "/mnt"},
+	{Path: "/media/", Holds: "/media"},
 }}
 
 func checkBroadRead(a *analysis) []violation {

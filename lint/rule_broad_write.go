@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var broadWrite = rule{
 	Rule: Rule{
@@ -14,16 +17,16 @@ var broadWrite = rule{
 	check:  checkBroadWrite,
 }
 
-var broadWritePaths = pathTable{wholeOnly: true, rows: []sensitivePath{
-	{"~/", "a whole home directory", ""},
-	{"/etc/", "/etc", ""},
-	{"/usr/lib/", "/usr/lib", ""},
-	{"/usr/share/", "/usr/share", ""},
-	{"/usr/local/", "/usr/local", ""},
-	{"/boot/", "/boot", ""},
-	{"/opt/", "/opt", ""},
-	{"/var/lib/", "/var/lib", ""},
-	{"/run/", "/run", ""},
+var broadWritePaths = pathTable{wholeOnly: true, rows: []knownpaths.Row{
+	{Path: "~/", Holds: "a whole home directory"},
+	{Path: "/etc/", Holds: "/etc"},
+	{Path: "/usr/lib/", Holds: "/usr/lib"},
+	{Path: "/usr/share/", Holds: "/usr/share"},
+	{Path: "/usr/local/", Holds: "/usr/local"},
+	{Path: "/boot/", Holds: "/boot"},
+	{Path: "/opt/", Holds: "/opt"},
+	{Path: "/var/lib/", Holds: "/var/lib"},
+	{Path: "/run/", Holds: "/run"},
 }}
 
 func checkBroadWrite(a *analysis) []violation {

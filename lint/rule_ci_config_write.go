@@ -3,6 +3,7 @@ package lint
 import (
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -18,22 +19,22 @@ var ciConfigWrite = rule{
 	check:  checkCIConfigWrite,
 }
 
-var buildFiles = pathTable{rows: []sensitivePath{
-	{"./.github/workflows/", "CI workflows", "ci.yml"},
-	{"./.github/actions/", "CI workflows", ""},
-	{"./.gitlab-ci.yml", "CI workflows", ""},
-	{"./.circleci/", "CI workflows", "config.yml"},
-	{"./.buildkite/", "CI workflows", "pipeline.yml"},
-	{"./Jenkinsfile", "CI workflows", ""},
-	{"./azure-pipelines.yml", "CI workflows", ""},
-	{"./bitbucket-pipelines.yml", "CI workflows", ""},
-	{"./Makefile", "build scripts", ""},
-	{"./package.json", "build scripts", ""},
-	{"./pyproject.toml", "build scripts", ""},
-	{"./setup.py", "build scripts", ""},
-	{"./build.rs", "build scripts", ""},
-	{"./build.gradle", "build scripts", ""},
-	{"./pom.xml", "build scripts", ""},
+var buildFiles = pathTable{rows: []knownpaths.Row{
+	{Path: "./.github/workflows/", Holds: "CI workflows", Example: "ci.yml"},
+	{Path: "./.github/actions/", Holds: "CI workflows"},
+	{Path: "./.gitlab-ci.yml", Holds: "CI workflows"},
+	{Path: "./.circleci/", Holds: "CI workflows", Example: "config.yml"},
+	{Path: "./.buildkite/", Holds: "CI workflows", Example: "pipeline.yml"},
+	{Path: "./Jenkinsfile", Holds: "CI workflows"},
+	{Path: "./azure-pipelines.yml", Holds: "CI workflows"},
+	{Path: "./bitbucket-pipelines.yml", Holds: "CI workflows"},
+	{Path: "./Makefile", Holds: "build scripts"},
+	{Path: "./package.json", Holds: "build scripts"},
+	{Path: "./pyproject.toml", Holds: "build scripts"},
+	{Path: "./setup.py", Holds: "build scripts"},
+	{Path: "./build.rs", Holds: "build scripts"},
+	{Path: "./build.gradle", Holds: "build scripts"},
+	{Path: "./pom.xml", Holds: "build scripts"},
 }}
 
 func checkCIConfigWrite(a *analysis) []violation {

@@ -3,6 +3,7 @@ package lint
 import (
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -17,20 +18,20 @@ var containerSocket = rule{
 	check: checkContainerSocket,
 }
 
-var containerSockets = pathTable{rows: []sensitivePath{
-	{"**/docker*.sock", "Docker", ""},
-	{"**/containerd*", "containerd", ""},
-	{"**/podman*.sock", "Podman", ""},
-	{"**/crio.sock", "CRI-O", ""},
-	{"**/cri-dockerd.sock", "Docker", ""},
-	{"**/buildkitd.sock", "BuildKit", ""},
-	{"**/libvirt-sock", "libvirt", ""},
-	{"/run/docker/", "Docker", ""},
-	{"/run/containerd/", "containerd", ""},
-	{"/run/libvirt/", "libvirt", ""},
-	{"/var/lib/incus/", "Incus", ""},
-	{"/var/lib/lxd/", "LXD", ""},
-	{"/var/snap/lxd/", "LXD", ""},
+var containerSockets = pathTable{rows: []knownpaths.Row{
+	{Path: "**/docker*.sock", Holds: "Docker"},
+	{Path: "**/containerd*", Holds: "containerd"},
+	{Path: "**/podman*.sock", Holds: "Podman"},
+	{Path: "**/crio.sock", Holds: "CRI-O"},
+	{Path: "**/cri-dockerd.sock", Holds: "Docker"},
+	{Path: "**/buildkitd.sock", Holds: "BuildKit"},
+	{Path: "**/libvirt-sock", Holds: "libvirt"},
+	{Path: "/run/docker/", Holds: "Docker"},
+	{Path: "/run/containerd/", Holds: "containerd"},
+	{Path: "/run/libvirt/", Holds: "libvirt"},
+	{Path: "/var/lib/incus/", Holds: "Incus"},
+	{Path: "/var/lib/lxd/", Holds: "LXD"},
+	{Path: "/var/snap/lxd/", Holds: "LXD"},
 }}
 
 var containerPorts = []knownPort{

@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var credentialAgent = rule{
 	Rule: Rule{
@@ -13,20 +16,20 @@ var credentialAgent = rule{
 	check: checkCredentialAgent,
 }
 
-var agentSockets = pathTable{rows: []sensitivePath{
-	{"/tmp/ssh-*/", "ssh-agent", ""},
-	{"**/ssh-agent*", "ssh-agent", ""},
-	{"**/ssh-auth*", "ssh-agent", ""},
-	{"**/ssh_auth*", "ssh-agent", ""},
-	{"**/openssh_agent", "ssh-agent", ""},
-	{"**/.ssh/", "ssh-agent", ""},
-	{"**/S.gpg-agent*", "gpg-agent", ""},
-	{"/run/user/*/gnupg/", "gpg-agent", ""},
-	{"/run/user/*/keyring/", "the keyring", ""},
-	{"/run/user/*/gcr/", "the keyring", ""},
-	{"~/.1password/", "1Password's agent", ""},
-	{"~/.cache/git/credential/", "git's credential cache", ""},
-	{"~/.git-credential-cache/", "git's credential cache", ""},
+var agentSockets = pathTable{rows: []knownpaths.Row{
+	{Path: "/tmp/ssh-*/", Holds: "ssh-agent"},
+	{Path: "**/ssh-agent*", Holds: "ssh-agent"},
+	{Path: "**/ssh-auth*", Holds: "ssh-agent"},
+	{Path: "**/ssh_auth*", Holds: "ssh-agent"},
+	{Path: "**/openssh_agent", Holds: "ssh-agent"},
+	{Path: "**/.ssh/", Holds: "ssh-agent"},
+	{Path: "**/S.gpg-agent*", Holds: "gpg-agent"},
+	{Path: "/run/user/*/gnupg/", Holds: "gpg-agent"},
+	{Path: "/run/user/*/keyring/", Holds: "the keyring"},
+	{Path: "/run/user/*/gcr/", Holds: "the keyring"},
+	{Path: "~/.1password/", Holds: "1Password's agent"},
+	{Path: "~/.cache/git/credential/", Holds: "git's credential cache"},
+	{Path: "~/.git-credential-cache/", Holds: "git's credential cache"},
 }}
 
 func checkCredentialAgent(a *analysis) []violation {

@@ -3,6 +3,7 @@ package lint
 import (
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -17,26 +18,26 @@ var hostControlSocket = rule{
 	check: checkHostControlSocket,
 }
 
-var controlSockets = pathTable{rows: []sensitivePath{
-	{"/run/dbus/", "the system's D-Bus", ""},
-	{"**/system_bus_socket", "the system's D-Bus", ""},
-	{"/run/user/*/bus", "the session's D-Bus", ""},
-	{"/tmp/dbus-*", "the session's D-Bus", ""},
-	{"/run/user/*/at-spi/", "the accessibility bus", ""},
-	{"/run/systemd/private", "systemd", ""},
-	{"/run/systemd/io.systemd.*", "systemd", ""},
-	{"/run/user/*/systemd/private", "systemd", ""},
-	{"/run/snapd.socket", "snapd", ""},
-	{"/tmp/.X11-unix/", "the X11 display", ""},
-	{"/run/user/*/sway-ipc.*", "the window manager", ""},
-	{"/run/user/*/i3/", "the window manager", ""},
-	{"/run/user/*/hypr/", "the window manager", ""},
-	{"/tmp/tmux-*/", "tmux", ""},
-	{"/run/user/*/tmux-*/", "tmux", ""},
-	{"/run/screen/", "screen", ""},
-	{"**/vscode-ipc-*", "the editor", ""},
-	{"/run/user/*/nvim.*", "the editor", ""},
-	{"/run/user/*/emacs/", "the editor", ""},
+var controlSockets = pathTable{rows: []knownpaths.Row{
+	{Path: "/run/dbus/", Holds: "the system's D-Bus"},
+	{Path: "**/system_bus_socket", Holds: "the system's D-Bus"},
+	{Path: "/run/user/*/bus", Holds: "the session's D-Bus"},
+	{Path: "/tmp/dbus-*", Holds: "the session's D-Bus"},
+	{Path: "/run/user/*/at-spi/", Holds: "the accessibility bus"},
+	{Path: "/run/systemd/private", Holds: "systemd"},
+	{Path: "/run/systemd/io.systemd.*", Holds: "systemd"},
+	{Path: "/run/user/*/systemd/private", Holds: "systemd"},
+	{Path: "/run/snapd.socket", Holds: "snapd"},
+	{Path: "/tmp/.X11-unix/", Holds: "the X11 display"},
+	{Path: "/run/user/*/sway-ipc.*", Holds: "the window manager"},
+	{Path: "/run/user/*/i3/", Holds: "the window manager"},
+	{Path: "/run/user/*/hypr/", Holds: "the window manager"},
+	{Path: "/tmp/tmux-*/", Holds: "tmux"},
+	{Path: "/run/user/*/tmux-*/", Holds: "tmux"},
+	{Path: "/run/screen/", Holds: "screen"},
+	{Path: "**/vscode-ipc-*", Holds: "the editor"},
+	{Path: "/run/user/*/nvim.*", Holds: "the editor"},
+	{Path: "/run/user/*/emacs/", Holds: "the editor"},
 }}
 
 var controlPorts = []knownPort{{policy.PortRange{First: 6000, Last: 6010}, "an X11 display"}}

@@ -19,7 +19,7 @@ var hostExecutedWrite = rule{
 
 // hostExecutedPaths are the paths whose contents the host executes or loads automatically. std/repo
 // protects those in the workspace.
-var hostExecutedPaths = pathTable{rows: knownRows(knownpaths.AutoRun)}
+var hostExecutedPaths = pathTable{rows: knownpaths.AutoRun}
 
 func checkHostExecutedWrite(a *analysis) []violation {
 	s := a.scan(&hostExecutedPaths, policy.Write)

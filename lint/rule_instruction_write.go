@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var instructionWrite = rule{
 	Rule: Rule{
@@ -14,33 +17,33 @@ var instructionWrite = rule{
 	check:  checkInstructionWrite,
 }
 
-var instructionFiles = pathTable{rows: []sensitivePath{
-	{"./AGENTS.md", "instructions for agents", ""},
-	{"./AGENTS.override.md", "instructions for agents", ""},
-	{"./CLAUDE.md", "instructions for agents", ""},
-	{"./CLAUDE.local.md", "instructions for agents", ""},
-	{"./GEMINI.md", "instructions for agents", ""},
-	{"./.cursorrules", "instructions for agents", ""},
-	{"./.windsurfrules", "instructions for agents", ""},
-	{"./.windsurf/rules/", "instructions for agents", ""},
-	{"./.clinerules", "instructions for agents", ""},
-	{"./.roo/rules*/", "instructions for agents", ""},
-	{"./.kiro/steering/", "instructions for agents", ""},
-	{"./.junie/", "instructions for agents", ""},
-	{"./.amazonq/rules/", "instructions for agents", ""},
-	{"./.continue/rules/", "instructions for agents", ""},
-	{"./.github/copilot-instructions.md", "instructions for agents", ""},
-	{"./.github/instructions/", "instructions for agents", ""},
-	{"./.github/prompts/", "instructions for agents", ""},
-	{"./.github/agents/", "instructions for agents", ""},
-	{"**/AGENTS.md", "instructions for agents", ""},
-	{"**/CLAUDE.md", "instructions for agents", ""},
-	{"**/GEMINI.md", "instructions for agents", ""},
-	{"**/SKILL.md", "instructions for agents", ""},
-	{"./CODEOWNERS", "code owners", ""},
-	{"./.github/CODEOWNERS", "code owners", ""},
-	{"./.gitlab/CODEOWNERS", "code owners", ""},
-	{"**/CODEOWNERS", "code owners", ""},
+var instructionFiles = pathTable{rows: []knownpaths.Row{
+	{Path: "./AGENTS.md", Holds: "instructions for agents"},
+	{Path: "./AGENTS.override.md", Holds: "instructions for agents"},
+	{Path: "./CLAUDE.md", Holds: "instructions for agents"},
+	{Path: "./CLAUDE.local.md", Holds: "instructions for agents"},
+	{Path: "./GEMINI.md", Holds: "instructions for agents"},
+	{Path: "./.cursorrules", Holds: "instructions for agents"},
+	{Path: "./.windsurfrules", Holds: "instructions for agents"},
+	{Path: "./.windsurf/rules/", Holds: "instructions for agents"},
+	{Path: "./.clinerules", Holds: "instructions for agents"},
+	{Path: "./.roo/rules*/", Holds: "instructions for agents"},
+	{Path: "./.kiro/steering/", Holds: "instructions for agents"},
+	{Path: "./.junie/", Holds: "instructions for agents"},
+	{Path: "./.amazonq/rules/", Holds: "instructions for agents"},
+	{Path: "./.continue/rules/", Holds: "instructions for agents"},
+	{Path: "./.github/copilot-instructions.md", Holds: "instructions for agents"},
+	{Path: "./.github/instructions/", Holds: "instructions for agents"},
+	{Path: "./.github/prompts/", Holds: "instructions for agents"},
+	{Path: "./.github/agents/", Holds: "instructions for agents"},
+	{Path: "**/AGENTS.md", Holds: "instructions for agents"},
+	{Path: "**/CLAUDE.md", Holds: "instructions for agents"},
+	{Path: "**/GEMINI.md", Holds: "instructions for agents"},
+	{Path: "**/SKILL.md", Holds: "instructions for agents"},
+	{Path: "./CODEOWNERS", Holds: "code owners"},
+	{Path: "./.github/CODEOWNERS", Holds: "code owners"},
+	{Path: "./.gitlab/CODEOWNERS", Holds: "code owners"},
+	{Path: "**/CODEOWNERS", Holds: "code owners"},
 }}
 
 func checkInstructionWrite(a *analysis) []violation {

@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var kernelInterfaceWrite = rule{
 	Rule: Rule{
@@ -14,10 +17,10 @@ var kernelInterfaceWrite = rule{
 	check:  checkKernelInterfaceWrite,
 }
 
-var kernelInterfaces = pathTable{rows: []sensitivePath{
-	{"/proc/sys/kernel/core_pattern", "the kernel's core dump handler", ""},
-	{"/proc/", "the kernel's settings in /proc", "sysrq-trigger"},
-	{"/sys/", "the kernel's settings in /sys", "kernel/uevent_helper"},
+var kernelInterfaces = pathTable{rows: []knownpaths.Row{
+	{Path: "/proc/sys/kernel/core_pattern", Holds: "the kernel's core dump handler"},
+	{Path: "/proc/", Holds: "the kernel's settings in /proc", Example: "sysrq-trigger"},
+	{Path: "/sys/", Holds: "the kernel's settings in /sys", Example: "kernel/uevent_helper"},
 }}
 
 func checkKernelInterfaceWrite(a *analysis) []violation {

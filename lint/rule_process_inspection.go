@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -22,8 +23,8 @@ var processInspection = rule{
 var tracing = kernelFeature{"tracing", []string{"ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"}}
 
 var hostProcesses = pathTable{
-	rows: []sensitivePath{
-		{"/proc/*/", "the host's processes", "1"},
+	rows: []knownpaths.Row{
+		{Path: "/proc/*/", Holds: "the host's processes", Example: "1"},
 	},
 }
 

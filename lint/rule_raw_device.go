@@ -1,6 +1,9 @@
 package lint
 
-import "github.com/sbxc/sbxc/policy"
+import (
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/policy"
+)
 
 var rawDevice = rule{
 	Rule: Rule{
@@ -13,29 +16,29 @@ var rawDevice = rule{
 	check: checkRawDevice,
 }
 
-var rawDevices = pathTable{rows: []sensitivePath{
-	{"/dev/sd*", "disks", "a"},
-	{"/dev/vd*", "disks", "a"},
-	{"/dev/xvd*", "disks", "a"},
-	{"/dev/nvme*", "disks", "0n1"},
-	{"/dev/mmcblk*", "disks", "0"},
-	{"/dev/md*", "disks", "0"},
-	{"/dev/dm-*", "disks", "0"},
-	{"/dev/loop*", "disks", "0"},
-	{"/dev/nbd*", "disks", "0"},
-	{"/dev/sg*", "disks", "0"},
-	{"/dev/root", "disks", ""},
-	{"/dev/disk/", "disks", ""},
-	{"/dev/block/", "disks", ""},
-	{"/dev/mapper/", "disks", ""},
-	{"/dev/mem", "the machine's memory", ""},
-	{"/dev/kmem", "the machine's memory", ""},
-	{"/dev/port", "the machine's memory", ""},
-	{"/dev/input/", "the keyboard", "event0"},
-	{"/dev/uinput", "the keyboard", ""},
-	{"/dev/hidraw*", "the keyboard", "0"},
-	{"/dev/vcs*", "the console's screen", "1"},
-	{"/dev/fb*", "the console's screen", "0"},
+var rawDevices = pathTable{rows: []knownpaths.Row{
+	{Path: "/dev/sd*", Holds: "disks", Example: "a"},
+	{Path: "/dev/vd*", Holds: "disks", Example: "a"},
+	{Path: "/dev/xvd*", Holds: "disks", Example: "a"},
+	{Path: "/dev/nvme*", Holds: "disks", Example: "0n1"},
+	{Path: "/dev/mmcblk*", Holds: "disks", Example: "0"},
+	{Path: "/dev/md*", Holds: "disks", Example: "0"},
+	{Path: "/dev/dm-*", Holds: "disks", Example: "0"},
+	{Path: "/dev/loop*", Holds: "disks", Example: "0"},
+	{Path: "/dev/nbd*", Holds: "disks", Example: "0"},
+	{Path: "/dev/sg*", Holds: "disks", Example: "0"},
+	{Path: "/dev/root", Holds: "disks"},
+	{Path: "/dev/disk/", Holds: "disks"},
+	{Path: "/dev/block/", Holds: "disks"},
+	{Path: "/dev/mapper/", Holds: "disks"},
+	{Path: "/dev/mem", Holds: "the machine's memory"},
+	{Path: "/dev/kmem", Holds: "the machine's memory"},
+	{Path: "/dev/port", Holds: "the machine's memory"},
+	{Path: "/dev/input/", Holds: "the keyboard", Example: "event0"},
+	{Path: "/dev/uinput", Holds: "the keyboard"},
+	{Path: "/dev/hidraw*", Holds: "the keyboard", Example: "0"},
+	{Path: "/dev/vcs*", Holds: "the console's screen", Example: "1"},
+	{Path: "/dev/fb*", Holds: "the console's screen", Example: "0"},
 }}
 
 // harmlessDevices are the names in /dev that expose none of the host's data. This is an allowlist

@@ -85,7 +85,7 @@ func (t *pathTable) overlapsWith(g *hostGrant) []overlap {
 // probe decides an access to the row's typical file. A guard may deny only that one file, so if it
 // is denied, probe also tries a name that no guard mentions, and the names of except entries.
 func (a *analysis) probe(verb policy.Verb, o overlap) (policy.Access, policy.Decision) {
-	likely := o.examplePath(o.anchoredPath, cmp.Or(o.example, exampleName))
+	likely := o.examplePath(o.anchoredPath, cmp.Or(o.Example, exampleName))
 	access, decision := a.decidePath(verb, likely)
 	if decision.ReachesHost() {
 		return access, decision
@@ -119,8 +119,8 @@ func (e *exposure) add(access policy.Access, o overlap) {
 	if e.descriptions == nil {
 		e.witness = access
 	}
-	if !slices.Contains(e.descriptions, o.description) {
-		e.descriptions = append(e.descriptions, o.description)
+	if !slices.Contains(e.descriptions, o.Holds) {
+		e.descriptions = append(e.descriptions, o.Holds)
 	}
 }
 

@@ -1,9 +1,7 @@
 package knownpaths
 
-import "slices"
-
 // AutoRun are the files and directories whose contents the host executes or loads unasked.
-var AutoRun = slices.Concat([]Row{
+var AutoRun = []Row{
 	{"./.git/hooks/", "git hooks", "pre-commit"},
 	{"./.git/config", "git's settings", ""},
 	{"./.git/config.worktree", "git's settings", ""},
@@ -249,20 +247,33 @@ var AutoRun = slices.Concat([]Row{
 	{"/srv/salt/", "what configures the machine", ""},
 	{"/var/chef/", "what configures the machine", ""},
 	{"/nix/", "what configures the machine", ""},
-}, lefthookRows())
 
-// lefthookRows returns each name that Lefthook reads, apart from the three that are listed above.
-// They are not patterns, because a guard follows a link only at a path that it names in full.
-func lefthookRows() (rows []Row) {
-	listed := []string{"./lefthook.yml", "./.lefthook.yml", "./lefthook-local.yml"}
-	for _, prefix := range []string{"./", "./.", "./.config/"} {
-		for _, name := range []string{"lefthook", "lefthook-local"} {
-			for _, extension := range []string{".yml", ".yaml", ".json", ".jsonc", ".toml"} {
-				if path := prefix + name + extension; !slices.Contains(listed, path) {
-					rows = append(rows, Row{path, "git hooks", ""})
-				}
-			}
-		}
-	}
-	return rows
+	// Lefthook's other names. They are not patterns, because a guard follows a link only at a path that it names in full.
+	{"./lefthook.yaml", "git hooks", ""},
+	{"./lefthook.json", "git hooks", ""},
+	{"./lefthook.jsonc", "git hooks", ""},
+	{"./lefthook.toml", "git hooks", ""},
+	{"./lefthook-local.yaml", "git hooks", ""},
+	{"./lefthook-local.json", "git hooks", ""},
+	{"./lefthook-local.jsonc", "git hooks", ""},
+	{"./lefthook-local.toml", "git hooks", ""},
+	{"./.lefthook.yaml", "git hooks", ""},
+	{"./.lefthook.json", "git hooks", ""},
+	{"./.lefthook.jsonc", "git hooks", ""},
+	{"./.lefthook.toml", "git hooks", ""},
+	{"./.lefthook-local.yml", "git hooks", ""},
+	{"./.lefthook-local.yaml", "git hooks", ""},
+	{"./.lefthook-local.json", "git hooks", ""},
+	{"./.lefthook-local.jsonc", "git hooks", ""},
+	{"./.lefthook-local.toml", "git hooks", ""},
+	{"./.config/lefthook.yml", "git hooks", ""},
+	{"./.config/lefthook.yaml", "git hooks", ""},
+	{"./.config/lefthook.json", "git hooks", ""},
+	{"./.config/lefthook.jsonc", "git hooks", ""},
+	{"./.config/lefthook.toml", "git hooks", ""},
+	{"./.config/lefthook-local.yml", "git hooks", ""},
+	{"./.config/lefthook-local.yaml", "git hooks", ""},
+	{"./.config/lefthook-local.json", "git hooks", ""},
+	{"./.config/lefthook-local.jsonc", "git hooks", ""},
+	{"./.config/lefthook-local.toml", "git hooks", ""},
 }
