@@ -13,7 +13,7 @@ import (
 )
 
 // Find replaces each directory by the *.sbx files beneath it, in order of name, and
-// drops repeats. It skips .git and node_modules, which do not contain the project's own policies.
+// drops repeats. It skips .git, .sbx and node_modules, which do not contain the project's own policies.
 // A directory with no policy is an error.
 func Find(args []string) ([]string, error) {
 	var refs []string

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/base/modlock"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -62,6 +63,7 @@ func (s *searcher) walk(directory string, followed []string) error {
 		name, path := entry.Name(), filepath.Join(directory, entry.Name())
 		switch file, _ := lang.SplitRef(name); {
 		case name == ".git" || name == "node_modules":
+		case name == modlock.DataDir && isDirectory(path):
 		case strings.HasSuffix(file, lang.Extension) && bundle.Is(path):
 			err = fmt.Errorf("%s is a bundle that is named like a policy file; rename it", path)
 		case entry.IsDir():
@@ -79,7 +81,7 @@ func (s *searcher) walk(directory string, followed []string) error {
 }
 
 func (s *searcher) follow(link string, followed []string) error {
-	if info, err := os.Stat(link); err != nil || !info.IsDir() {
+	if !isDirectory(link) {
 		return nil
 	}
 	target, err := realPath(link)
@@ -90,4 +92,9 @@ func (s *searcher) follow(link string, followed []string) error {
 		return fmt.Errorf("%s exceeds the limit of %d links to directories in one search; name the policy files instead", link, maxLinks)
 	}
 	return s.walk(link, append(slices.Clip(followed), target))
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
