@@ -2,6 +2,7 @@ package lint
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -45,4 +46,16 @@ func (r redactor) redactChanges(changes []policy.Change) {
 	for i := range changes {
 		changes[i].Text, changes[i].Witness = r.redact(changes[i].Text), r.redact(changes[i].Witness)
 	}
+}
+
+// Concealer returns a function that does what [Result.Conceal] does, without checking the policy. It
+// also conceals a credential in the policy's description or labels.
+func Concealer(p *policy.Policy) func(text string) string {
+	found := findInlineSecrets(p)
+	for _, text := range append(slices.Collect(maps.Values(p.Labels)), p.Description) {
+		if value := credentialIn(text); value != "" {
+			found = append(found, inlineCredential{value: value})
+		}
+	}
+	return newRedactor(found).redact
 }

@@ -23,44 +23,64 @@ func lintCommand() *cobra.Command {
 		Args: needArgs(1),
 	}
 	r := &report.Report{Version: version}
+	var request gate.Request
 	var format report.Format
+	var failOn lint.Severity
 	vars, flags := varFlag(cmd), cmd.Flags()
 	flags.TextVar(&format, "format", report.Text, "write the report as `FORMAT`: "+strings.Join(report.Formats(), ", "))
-	flags.TextVar(&r.Threshold, "fail-on", lint.High, "fail on findings of this `SEVERITY` or higher: critical, high, medium, low, or none")
-	flags.StringVar(&r.Base, "base", "", "fail on access that the policies did not allow in this `GITREF`")
-	flags.StringVar(&r.Boundary, "boundary", "", "fail on access that this `POLICY` does not allow")
+	flags.TextVar(&failOn, "fail-on", lint.High, "fail on findings of this `SEVERITY` or higher: critical, high, medium, low, or none")
+	flags.StringVar(&request.Base, "base", "", "fail on access that the policies did not allow in this `GITREF`")
+	flags.StringVar(&request.Boundary, "boundary", "", "fail on access that this `POLICY` does not allow")
+	flags.StringVar(&request.Config, "config", "", "read the configuration from this `FILE`, instead of the nearest .sbxc.hcl")
 	// Registration fails only if the flag does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("fail-on",
 		cobra.FixedCompletions([]string{"critical", "high", "medium", "low", "none"}, cobra.ShellCompDirectiveNoFileComp))
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// An unset variable in a CI script must not silently disable a check.
-		for _, name := range []string{"base", "boundary"} {
-			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := refuseEmpty(cmd, "base", "boundary", "config"); err != nil {
+			return err
 		}
-		request := gate.Request{Paths: args, Vars: vars, Base: r.Base, Boundary: r.Boundary, Warnings: cmd.ErrOrStderr()}
+		request.Paths, request.Vars, request.Warnings = args, vars, cmd.ErrOrStderr()
 		if flags.Changed("fail-on") {
-			request.FailOn = &r.Threshold
+			request.FailOn = &failOn
 		}
-		outcome, err := gate.Run(request)
-		if err != nil {
+		if r.Outcome, err = gate.Run(request); err != nil {
 			return err
 		}
 		if r.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		for _, result := range outcome.Results {
-			r.Results = append(r.Results, result.Result)
-		}
-		r.Sources = outcome.Sources
+		printLoadErrors(cmd, r.Errors)
 		r.Terminal = report.TerminalOf(cmd.OutOrStdout())
-		if err := r.Render(cmd.OutOrStdout(), format); err != nil || !r.Failed() {
+		switch err := r.Render(cmd.OutOrStdout(), format); {
+		case err != nil:
 			return err
+		case len(r.Errors) > 0:
+			return exitError
+		case r.Failed():
+			return exitFinding
 		}
-		return exitFinding
+		return nil
 	}
 	return cmd
+}
+
+// refuseEmpty rejects an empty value for the flags, so that an unset variable in a CI script does not
+// silently disable a check.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func printLoadErrors(cmd *cobra.Command, problems []gate.LoadError) {
+	for _, problem := range problems {
+		if problem.Err != nil {
+			printError(cmd.ErrOrStderr(), problem.Err)
+		}
+	}
 }

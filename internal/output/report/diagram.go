@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -23,7 +24,7 @@ type wire struct {
 	Path string
 }
 
-func diagramWires(result *lint.Result) (sources, sinks wireGroup) {
+func diagramWires(result *gate.Result) (sources, sinks wireGroup) {
 	height := rowHeight * max(len(result.Sources), len(result.Sinks))
 	return wires(result.Sources, height, 0, 100), wires(result.Sinks, height, 100, 0)
 }

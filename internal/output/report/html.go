@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -34,7 +35,7 @@ type pageView struct {
 }
 
 type policyView struct {
-	*lint.Result
+	*gate.Result
 	// Index is the policy's position in the report, which makes its anchor unique.
 	Index                  int
 	GradeLabel             string
@@ -47,7 +48,7 @@ type policyView struct {
 }
 
 type findingView struct {
-	lint.Finding
+	gate.Finding
 	Why     string
 	Excerpt []excerptLine
 }
@@ -79,13 +80,13 @@ func (r *Report) policyView(index int) policyView {
 		view.ChangeHeading = r.changeHeading(result.Change)
 	}
 	for _, f := range result.Findings {
-		view.Findings = append(view.Findings, findingView{f, ruleOf(f).Why, r.excerpt(f)})
+		view.Findings = append(view.Findings, findingView{f, r.rule(f).Why, r.excerpt(f)})
 	}
 	return view
 }
 
 // excerpt returns a finding's source line, with two lines of context on each side.
-func (r *Report) excerpt(f lint.Finding) []excerptLine {
+func (r *Report) excerpt(f gate.Finding) []excerptLine {
 	var lines []excerptLine
 	for n := f.Line - 2; n <= f.Line+2; n++ {
 		if text, known := r.quote(f.File, n, f.Column); known {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -16,14 +17,25 @@ const jsonVersion = 1
 
 func (r *Report) writeJSON(w io.Writer) error {
 	return encode(w, struct {
-		Version  int            `json:"version"`
-		Failed   bool           `json:"failed"`
-		FailOn   lint.Severity  `json:"fail_on"`
-		Base     string         `json:"base,omitempty"`
-		Boundary string         `json:"boundary,omitempty"`
-		Policies []lint.Result  `json:"policies"`
-		Findings []lint.Finding `json:"findings"`
-	}{jsonVersion, r.Failed(), r.Threshold, r.Base, r.Boundary, r.Results, r.findings()})
+		Version  int              `json:"version"`
+		Failed   bool             `json:"failed"`
+		FailOn   lint.Severity    `json:"fail_on"`
+		Base     string           `json:"base,omitempty"`
+		Boundary string           `json:"boundary,omitempty"`
+		Policies []gate.Result    `json:"policies"`
+		Findings []gate.Finding   `json:"findings"`
+		Config   string           `json:"config,omitempty"`
+		Errors   []gate.LoadError `json:"errors"`
+		Deleted  []gate.PolicyRef `json:"deleted"`
+	}{jsonVersion, r.Failed(), r.Threshold, r.Base, r.Boundary, orEmpty(r.Results), r.findings(), r.Config, orEmpty(r.Errors), orEmpty(r.Deleted)})
+}
+
+// orEmpty makes a nil list an empty one, so that it is not encoded as null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
 }
 
 // encode writes indented JSON. It also escapes the non-printing characters that JSON allows

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
-	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/internal/check/gate"
 )
 
 // maxCommentBytes keeps the report below GitHub's limit of 65,536 characters for a comment.
@@ -34,7 +34,7 @@ func (r *Report) writeMarkdown(w io.Writer) {
 	word, summary := r.verdict()
 	c.add(fmt.Sprintf("## sbxc lint %s\n\n%s.\n", word, strings.ToUpper(summary[:1])+summary[1:]))
 	all := r.findings()
-	gains := slices.DeleteFunc(slices.Clone(all), func(f lint.Finding) bool { return !isGain(f) })
+	gains := slices.DeleteFunc(slices.Clone(all), func(f gate.Finding) bool { return !isGain(f) })
 	if r.Base != "" {
 		c.add("\n### Access gained since " + escapeMarkdown(r.Base) + "\n\n")
 		if len(gains) == 0 {
@@ -59,9 +59,9 @@ func (r *Report) writeMarkdown(w io.Writer) {
 	}
 }
 
-func isGain(f lint.Finding) bool { return f.Rule == "access-widened" }
+func isGain(f gate.Finding) bool { return f.Rule == "access-widened" }
 
-func markdownFinding(f lint.Finding) string {
+func markdownFinding(f gate.Finding) string {
 	var b strings.Builder
 	waived := ""
 	if f.Waived {
@@ -83,7 +83,7 @@ func markdownFinding(f lint.Finding) string {
 	return b.String()
 }
 
-func (r *Report) markdownRadius(result *lint.Result) string {
+func (r *Report) markdownRadius(result *gate.Result) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "\n%s in %s, **%s**\n\n", codeSpan(result.Name), codeSpan(result.File), gradeLabel(result.Grade))
 	for _, chain := range result.Chains {

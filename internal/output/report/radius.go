@@ -1,6 +1,9 @@
 package report
 
-import "github.com/sbxc/sbxc/lint"
+import (
+	"github.com/sbxc/sbxc/internal/check/gate"
+	"github.com/sbxc/sbxc/lint"
+)
 
 // statementKind is how the formats for people show one of the lists in a [lint.Radius].
 type statementKind struct {
@@ -17,7 +20,7 @@ var (
 )
 
 // footnote explains the star in "denied*". It is empty if the result has no such statement.
-func footnote(result *lint.Result) string {
+func footnote(result *gate.Result) string {
 	if len(result.Guarded) == 0 {
 		return ""
 	}
@@ -36,7 +39,7 @@ type radiusRow struct {
 }
 
 // radiusAreas groups a result's statements by area, and omits the areas that have none.
-func radiusAreas(result *lint.Result) []radiusArea {
+func radiusAreas(result *gate.Result) []radiusArea {
 	var areas []radiusArea
 	for _, name := range lint.Areas() {
 		area := radiusArea{Name: name}
@@ -59,7 +62,7 @@ func radiusAreas(result *lint.Result) []radiusArea {
 
 // chainSeverity selects the colour of the "at worst" statements. They are warnings even if
 // the policy has no findings.
-func chainSeverity(result *lint.Result) lint.Severity { return max(result.Grade, lint.Medium) }
+func chainSeverity(result *gate.Result) lint.Severity { return max(result.Grade, lint.Medium) }
 
 func gradeLabel(grade lint.Severity) string {
 	if grade == lint.None {

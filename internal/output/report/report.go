@@ -8,21 +8,15 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // Report is one run of lint.
 type Report struct {
-	Results []lint.Result
-	// Sources holds the text of each file that a finding names.
-	Sources map[string][]byte
-	// Threshold is the lowest severity that fails.
-	Threshold lint.Severity
-	// Base and Boundary name what the policies were compared with, if anything.
-	Base, Boundary string
+	*gate.Outcome
 	// Version is the version of sbxc.
 	Version string
 	// Dir is the absolute path of the directory that the findings' file names are relative to.
@@ -33,7 +27,7 @@ type Report struct {
 	root  string
 	lines map[string][]string
 	// withCredentials caches the results whose policies contain a credential.
-	withCredentials []*lint.Result
+	withCredentials []*gate.Result
 }
 
 // Format is an output format. It can be used as the value of a flag.
@@ -92,21 +86,23 @@ func (r *Report) Render(w io.Writer, format Format) error {
 	return out.Flush()
 }
 
-// Failed reports whether any finding that is not waived is at or above the threshold.
-func (r *Report) Failed() bool { return slices.ContainsFunc(r.findings(), r.fails) }
+// Failed reports whether a file did not load, or a finding that is not waived is at or above the threshold.
+func (r *Report) Failed() bool {
+	return len(r.Errors) > 0 || slices.ContainsFunc(r.findings(), r.fails)
+}
 
 // fails reports whether a finding fails the check. If the threshold is none, no finding does.
-func (r *Report) fails(f lint.Finding) bool {
+func (r *Report) fails(f gate.Finding) bool {
 	return r.Threshold != lint.None && !f.Waived && f.Severity >= r.Threshold
 }
 
-// findings returns the findings of all policies, the most severe first.
-func (r *Report) findings() []lint.Finding {
-	all := []lint.Finding{}
+// findings returns the shared findings and those of all policies, the most severe first.
+func (r *Report) findings() []gate.Finding {
+	all := append([]gate.Finding{}, r.Shared...)
 	for _, result := range r.Results {
 		all = append(all, result.Findings...)
 	}
-	slices.SortStableFunc(all, func(a, b lint.Finding) int { return int(b.Severity) - int(a.Severity) })
+	slices.SortStableFunc(all, func(a, b gate.Finding) int { return int(b.Severity) - int(a.Severity) })
 	return all
 }
 
@@ -126,6 +122,9 @@ func (r *Report) verdict() (word, summary string) {
 		}
 	}
 	var parts []string
+	if len(r.Errors) > 0 {
+		word, parts = "failed", []string{count(len(r.Errors), "error", "errors")}
+	}
 	for severity := lint.Critical; severity > lint.None; severity-- {
 		if counts[severity] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[severity], severity))
@@ -134,10 +133,7 @@ func (r *Report) verdict() (word, summary string) {
 	if waived > 0 {
 		parts = append(parts, fmt.Sprintf("%d waived", waived))
 	}
-	policies := "1 policy"
-	if len(r.Results) != 1 {
-		policies = fmt.Sprintf("%d policies", len(r.Results))
-	}
+	policies := count(len(r.Results), "policy", "policies")
 	switch {
 	case parts == nil:
 		return word, "no findings in " + policies
@@ -147,15 +143,17 @@ func (r *Report) verdict() (word, summary string) {
 	return word, fmt.Sprintf("%s in %s; %s and above fail", strings.Join(parts, ", "), policies, r.Threshold)
 }
 
-func ruleOf(f lint.Finding) lint.Rule {
-	return knownRules()[ruleIndex(f)]
+// rule describes the rule of a finding. It is zero if the outcome does not know the rule.
+func (r *Report) rule(f gate.Finding) lint.Rule {
+	if i := r.ruleIndex(f); i >= 0 {
+		return r.Rules[i]
+	}
+	return lint.Rule{}
 }
 
-func ruleIndex(f lint.Finding) int {
-	return slices.IndexFunc(knownRules(), func(rule lint.Rule) bool { return rule.Name == f.Rule })
+func (r *Report) ruleIndex(f gate.Finding) int {
+	return slices.IndexFunc(r.Rules, func(rule lint.Rule) bool { return rule.Name == f.Rule })
 }
-
-var knownRules = sync.OnceValue(lint.Rules)
 
 // changeHeading completes the sentence "The policy is", by comparing the policy with its base.
 func (r *Report) changeHeading(change *lint.Change) string {
@@ -172,12 +170,19 @@ func (r *Report) changeHeading(change *lint.Change) string {
 	return "partly wider than in " + r.Base
 }
 
-func variables(result *lint.Result) string {
+func variables(result *gate.Result) string {
 	var pairs []string
 	for _, v := range result.Variables {
 		pairs = append(pairs, v.Name+" = "+shorten(v.Value, 60))
 	}
 	return shorten(strings.Join(pairs, ", "), 240)
+}
+
+func count(n int, singular, plural string) string {
+	if n == 1 {
+		return "1 " + singular
+	}
+	return fmt.Sprintf("%d %s", n, plural)
 }
 
 func shorten(text string, limit int) string {

@@ -17,6 +17,7 @@ import (
 	markdownhtml "github.com/yuin/goldmark/renderer/html"
 	"golang.org/x/net/html"
 
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/lint"
@@ -38,10 +39,13 @@ func load(t *testing.T, name, text string) (lint.Subject, map[string][]byte) {
 }
 
 func reportOn(subject lint.Subject, sources map[string][]byte) *report.Report {
-	return &report.Report{
-		Results: lint.Check([]lint.Subject{subject}, lint.Options{}), Sources: sources,
-		Threshold: lint.High, Version: "devel", Dir: "/repo",
+	outcome := &gate.Outcome{Rules: lint.Rules(), Sources: sources, Threshold: lint.High}
+	result := gate.Result{Result: lint.Check([]lint.Subject{subject}, lint.Options{})[0]}
+	for _, f := range result.Result.Findings {
+		result.Findings = append(result.Findings, gate.Finding{Finding: f})
 	}
+	outcome.Results = []gate.Result{result}
+	return &report.Report{Outcome: outcome, Version: "devel", Dir: "/repo"}
 }
 
 func careless(t *testing.T) *report.Report {

@@ -77,7 +77,7 @@ var sarifRanks = [...]struct{ level, score string }{
 func (r *Report) writeSARIF(w io.Writer) error {
 	run := sarifRun{ColumnKind: "utf16CodeUnits", Results: []sarifResult{}}
 	run.Tool.Driver = sarifDriver{Name: "sbxc", Version: r.Version}
-	for _, rule := range knownRules() {
+	for _, rule := range r.Rules {
 		described := sarifRule{
 			ID: rule.Name, ShortDescription: sarifText{rule.Summary}, FullDescription: sarifText{rule.Summary + " " + rule.Why},
 			Help: sarifText{rule.Why + "\n\n" + rule.Fix},
@@ -96,7 +96,7 @@ func (r *Report) writeSARIF(w io.Writer) error {
 		at.Physical.Artifact.URI = fileURI(r.inRepository(f.File))
 		at.Physical.Region.StartLine, at.Physical.Region.StartColumn = f.Line, r.column(f, utf16.RuneLen)
 		run.Results = append(run.Results, sarifResult{
-			RuleID: f.Rule, RuleIndex: ruleIndex(f), Level: sarifRanks[f.Severity].level,
+			RuleID: f.Rule, RuleIndex: r.ruleIndex(f), Level: sarifRanks[f.Severity].level,
 			Message: sarifText{literal.Replace(fullMessage(f))}, Locations: []sarifLocation{at},
 		})
 	}

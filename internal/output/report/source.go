@@ -11,7 +11,7 @@ import (
 	"github.com/apparentlymart/go-textseg/v15/textseg"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
-	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/internal/check/gate"
 )
 
 // line returns line n of a source file, counted from 1. It does not redact credentials.
@@ -43,7 +43,7 @@ func beforeColumn(line string, column int) string {
 }
 
 // column converts a finding's column to another unit. width returns the number of units in a rune.
-func (r *Report) column(f lint.Finding, width func(rune) int) int {
+func (r *Report) column(f gate.Finding, width func(rune) int) int {
 	line, known := r.line(f.File, f.Line)
 	if !known {
 		return f.Column
@@ -75,20 +75,20 @@ func (r *Report) quote(file string, n, column int) (string, bool) {
 
 func (r *Report) hasCredential(file string, n int, line string) bool {
 	if r.withCredentials == nil {
-		r.withCredentials = []*lint.Result{}
+		r.withCredentials = []*gate.Result{}
 		for i := range r.Results {
 			if slices.ContainsFunc(r.Results[i].Findings, isInlineSecret) {
 				r.withCredentials = append(r.withCredentials, &r.Results[i])
 			}
 		}
 	}
-	return slices.ContainsFunc(r.withCredentials, func(result *lint.Result) bool {
+	return slices.ContainsFunc(r.withCredentials, func(result *gate.Result) bool {
 		return result.Conceal(line) != line ||
-			slices.ContainsFunc(result.Findings, func(f lint.Finding) bool { return isInlineSecret(f) && f.File == file && f.Line == n })
+			slices.ContainsFunc(result.Findings, func(f gate.Finding) bool { return isInlineSecret(f) && f.File == file && f.Line == n })
 	})
 }
 
-func isInlineSecret(f lint.Finding) bool { return f.Rule == "inline-secret" }
+func isInlineSecret(f gate.Finding) bool { return f.Rule == "inline-secret" }
 
 // inRepository returns a file's path relative to the root of the repository, as code hosts expect.
 // For a file outside the repository, it returns the absolute path.
@@ -117,7 +117,7 @@ func repositoryOf(start string) string {
 }
 
 // fullMessage returns the whole text of a finding, for the formats that have only one field for it.
-func fullMessage(f lint.Finding) string {
+func fullMessage(f gate.Finding) string {
 	text := "Policy " + strconv.Quote(f.Policy) + ": " + plain.Line(f.Message) + "."
 	if f.Witness != "" {
 		text += "\nWitness: " + plain.Line(f.Witness)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -47,6 +48,9 @@ func (r *Report) writeText(out io.Writer) {
 		}
 		fmt.Fprintln(w)
 	}
+	for _, f := range r.Shared {
+		w.finding(f, true)
+	}
 	word, summary := r.verdict()
 	s := green
 	if r.Failed() {
@@ -55,7 +59,7 @@ func (r *Report) writeText(out io.Writer) {
 	fmt.Fprintf(w, "%s: %s\n", w.paint(s, word), summary)
 }
 
-func (w textWriter) radius(result *lint.Result) {
+func (w textWriter) radius(result *gate.Result) {
 	fmt.Fprintf(w, "%s %s  %s\n", w.paint(bold, plain.Line(result.Name)), w.paint(faint, "("+plain.Line(result.File)+")"),
 		w.paint(severityStyles[result.Grade], gradeLabel(result.Grade)))
 	if result.Description != "" {
@@ -102,7 +106,7 @@ func (w textWriter) change(change *lint.Change) {
 	}
 }
 
-func (w textWriter) finding(f lint.Finding, explain bool) {
+func (w textWriter) finding(f gate.Finding, explain bool) {
 	severity := w.paint(severityStyles[f.Severity], f.Severity.String())
 	if f.Waived {
 		severity = w.paint(faint, f.Severity.String()+", waived")
@@ -127,7 +131,7 @@ func (w textWriter) finding(f lint.Finding, explain bool) {
 		return
 	}
 	if explain {
-		field("why", ruleOf(f).Why)
+		field("why", w.rule(f).Why)
 	}
 	field("fix", f.Fix)
 	for line := range strings.Lines(plain.Lines(f.Waiver)) {
