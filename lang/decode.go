@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -17,41 +18,41 @@ type block struct {
 	// own contains the entries that extends merges, and those that are not inherited.
 	own      policy.Policy
 	settings settings
-	extends  []entry
+	extends  []hcleval.Entry
 	// invalid means that part of the block could not be decoded.
 	invalid bool
 }
 
-func decodePolicy(b *body) *block {
-	before := len(b.diagnostics)
-	k := &block{doc: b.doc, own: policy.Policy{Name: b.label, Origin: b.origin}, settings: settings{}}
-	if strings.ContainsAny(b.label, "/:") {
-		b.errorf(b.origin.Position, "a policy's name cannot contain / or :, since it follows the file in file.sbx:NAME")
+func (s *scope) decodePolicy(b *hcleval.Body) *block {
+	before := b.ErrorCount()
+	k := &block{doc: s.doc, own: policy.Policy{Name: b.Label, Origin: b.Origin}, settings: settings{}}
+	if strings.ContainsAny(b.Label, "/:") {
+		b.Errorf(b.Origin.Position, "a policy's name cannot contain / or :, since it follows the file in file.sbx:NAME")
 	}
-	k.own.Description, _ = scalar(b, "description", asText)
-	k.extends = list(b, "extends", asEntry)
+	k.own.Description, _ = hcleval.Scalar(b, "description", hcleval.AsText)
+	k.extends = hcleval.List(b, "extends", hcleval.AsEntry)
 	k.decodeAttributes(b)
-	b.single("paths", k.decodePaths)
-	b.labelled("egress", k.decodeEgress)
-	b.single("network", k.decodeNetwork)
-	b.single("quota", k.decodeQuota)
-	b.single("undo", k.decodeUndo)
-	b.single("env", k.decodeEnv)
-	b.labelled("secret", k.decodeSecret)
-	b.single("syscalls", k.decodeSyscalls)
-	b.single("input", k.decodeInput)
-	b.single("output", k.decodeOutput)
-	b.labelled("pool", k.decodePool)
-	b.labelled("test", k.decodeTest)
-	b.labelled("waive", k.decodeWaiver)
-	b.finish()
-	k.invalid = len(b.diagnostics) > before || b.failures > 0
-	b.failures = 0
+	b.Single("paths", k.decodePaths)
+	b.Labelled("egress", k.decodeEgress)
+	b.Single("network", k.decodeNetwork)
+	b.Single("quota", k.decodeQuota)
+	b.Single("undo", k.decodeUndo)
+	b.Single("env", k.decodeEnv)
+	b.Labelled("secret", k.decodeSecret)
+	b.Single("syscalls", k.decodeSyscalls)
+	b.Single("input", func(b *hcleval.Body) { k.decodeInput(b, s.readSchema) })
+	b.Single("output", k.decodeOutput)
+	b.Labelled("pool", k.decodePool)
+	b.Labelled("test", k.decodeTest)
+	b.Labelled("waive", k.decodeWaiver)
+	b.Finish()
+	k.invalid = b.ErrorCount() > before || s.failures > 0
+	s.failures = 0
 	return k
 }
 
-func (k *block) decodeAttributes(b *body) {
-	if words := list(b, "capabilities", asCapabilities); words != nil {
+func (k *block) decodeAttributes(b *hcleval.Body) {
+	if words := hcleval.List(b, "capabilities", asCapabilities); words != nil {
 		var rules []policy.CapabilityRule
 		var names []string
 		for _, rule := range slices.Concat(words...) {
@@ -61,17 +62,17 @@ func (k *block) decodeAttributes(b *body) {
 		}
 		k.set(b, "capabilities", setOf(names), func(p *policy.Policy) { p.Capabilities = slices.Clone(rules) })
 	}
-	if programs := list(b, "programs", asProgram); programs != nil {
+	if programs := hcleval.List(b, "programs", asProgram); programs != nil {
 		names := make([]string, len(programs))
 		for i, program := range programs {
 			names[i] = program.Name
 		}
 		k.set(b, "programs", setOf(names), func(p *policy.Policy) { p.Programs = slices.Clone(programs) }).size = len(programs)
 	}
-	if isolation, ok := scalar(b, "isolation", oneOf("isolation", policy.Process, policy.GVisor, policy.MicroVM, policy.Wasm)); ok {
+	if isolation, ok := hcleval.Scalar(b, "isolation", hcleval.OneOf("isolation", policy.Process, policy.GVisor, policy.MicroVM, policy.Wasm)); ok {
 		k.set(b, "isolation", string(isolation), func(p *policy.Policy) { p.Isolation = isolation })
 	}
-	if system, ok := scalar(b, "system", asBool); ok {
+	if system, ok := hcleval.Scalar(b, "system", hcleval.AsBool); ok {
 		k.set(b, "system", fmt.Sprint(system), func(p *policy.Policy) { p.NoSystem = !system })
 	}
 }
@@ -82,8 +83,8 @@ func setOf(names []string) string {
 }
 
 // asCapabilities parses one entry of capabilities, which may be a shorthand for several.
-func asCapabilities(e entry) ([]policy.CapabilityRule, error) {
-	word, err := oneOf("capability", policy.FileRead, policy.FileWrite, policy.FileDelete, policy.SpawnProcess,
+func asCapabilities(e hcleval.Entry) ([]policy.CapabilityRule, error) {
+	word, err := hcleval.OneOf("capability", policy.FileRead, policy.FileWrite, policy.FileDelete, policy.SpawnProcess,
 		policy.EnvironmentAccess, policy.NetworkRead, policy.NetworkWrite, policy.DatabaseRead, policy.DatabaseWrite,
 		policy.CacheAccess, policy.QueuePublish, "full_file", "full_network", "read_only")(e)
 	var names []policy.Capability
@@ -95,21 +96,21 @@ func asCapabilities(e entry) ([]policy.CapabilityRule, error) {
 	case "read_only":
 		names = []policy.Capability{policy.FileRead, policy.NetworkRead, policy.DatabaseRead}
 	default:
-		return []policy.CapabilityRule{{Name: word, Origin: e.origin}}, err
+		return []policy.CapabilityRule{{Name: word, Origin: e.Origin}}, err
 	}
 	rules := make([]policy.CapabilityRule, len(names))
 	for i, name := range names {
-		rules[i] = policy.CapabilityRule{Name: name, Shorthand: string(word), Origin: e.origin}
+		rules[i] = policy.CapabilityRule{Name: name, Shorthand: string(word), Origin: e.Origin}
 	}
 	return rules, nil
 }
 
-func asProgram(e entry) (policy.Program, error) {
-	if !strings.ContainsAny(e.text, `/\`) {
-		return policy.Program{Name: e.text, Origin: e.origin}, nil
+func asProgram(e hcleval.Entry) (policy.Program, error) {
+	if !strings.ContainsAny(e.Text, `/\`) {
+		return policy.Program{Name: e.Text, Origin: e.Origin}, nil
 	}
-	path, err := parsePath(e.text)
-	return policy.Program{Name: string(path), Origin: e.origin}, err
+	path, err := parsePath(e.Text)
+	return policy.Program{Name: string(path), Origin: e.Origin}, err
 }
 
 // parsePath improves the error for a Windows path whose backslashes HCL parsed as escapes.
@@ -124,14 +125,14 @@ func parsePath(text string) (policy.Path, error) {
 	return path, err
 }
 
-func (k *block) decodePaths(b *body) {
+func (k *block) decodePaths(b *hcleval.Body) {
 	for _, kind := range [...]policy.PathKind{
 		policy.PathRead, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState, policy.PathProtect, policy.PathDeny,
 		policy.PathBlank, policy.PathExcept, policy.PathApprove, policy.PathGit,
 	} {
-		k.own.Paths = append(k.own.Paths, list(b, string(kind), func(e entry) (policy.PathRule, error) {
-			path, err := parsePath(e.text)
-			return policy.PathRule{Kind: kind, Path: path, Origin: e.origin}, err
+		k.own.Paths = append(k.own.Paths, hcleval.List(b, string(kind), func(e hcleval.Entry) (policy.PathRule, error) {
+			path, err := parsePath(e.Text)
+			return policy.PathRule{Kind: kind, Path: path, Origin: e.Origin}, err
 		})...)
 	}
 	// HCL normalises strings to NFC, but a file created on macOS may have its name in NFD.
@@ -143,9 +144,9 @@ func (k *block) decodePaths(b *body) {
 	}
 }
 
-func (k *block) decodeQuota(b *body) {
+func (k *block) decodeQuota(b *hcleval.Body) {
 	for _, name := range policy.QuotaNames() {
-		if limit, ok := scalar(b, string(name), asLimit(name.Unit())); ok {
+		if limit, ok := hcleval.Scalar(b, string(name), asLimit(name.Unit())); ok {
 			k.set(b, string(name), fmt.Sprint(limit.Value, limit.Unlimited), func(p *policy.Policy) {
 				if p.Quotas == nil {
 					p.Quotas = map[policy.QuotaName]policy.Limit{}
@@ -156,59 +157,59 @@ func (k *block) decodeQuota(b *body) {
 	}
 }
 
-func (k *block) decodeUndo(b *body) {
-	k.own.Undo = &policy.Undo{Keep: 7 * 24 * time.Hour, Size: 2 << 30, Origin: b.origin}
-	if keep, ok := scalar(b, "keep", asBound(policy.Nanoseconds, "7d")); ok {
+func (k *block) decodeUndo(b *hcleval.Body) {
+	k.own.Undo = &policy.Undo{Keep: 7 * 24 * time.Hour, Size: 2 << 30, Origin: b.Origin}
+	if keep, ok := hcleval.Scalar(b, "keep", asBound(policy.Nanoseconds, "7d")); ok {
 		k.set(b, "keep", fmt.Sprint(keep), func(p *policy.Policy) { p.Undo.Keep = time.Duration(keep) })
 	}
-	if size, ok := scalar(b, "size", asBound(policy.Bytes, "2GiB")); ok {
+	if size, ok := hcleval.Scalar(b, "size", asBound(policy.Bytes, "2GiB")); ok {
 		k.set(b, "size", fmt.Sprint(size), func(p *policy.Policy) { p.Undo.Size = size })
 	}
 }
 
-func (k *block) decodeSyscalls(b *body) {
-	asRule := func(e entry) (policy.SyscallRule, error) {
-		return policy.SyscallRule{Name: strings.ToLower(strings.TrimSpace(e.text)), Origin: e.origin}, nil
+func (k *block) decodeSyscalls(b *hcleval.Body) {
+	asRule := func(e hcleval.Entry) (policy.SyscallRule, error) {
+		return policy.SyscallRule{Name: strings.ToLower(strings.TrimSpace(e.Text)), Origin: e.Origin}, nil
 	}
-	k.own.Syscalls = policy.Syscalls{Allow: list(b, "allow", asRule), Deny: list(b, "deny", asRule)}
+	k.own.Syscalls = policy.Syscalls{Allow: hcleval.List(b, "allow", asRule), Deny: hcleval.List(b, "deny", asRule)}
 }
 
-func (k *block) decodePool(name string, b *body) {
+func (k *block) decodePool(name string, b *hcleval.Body) {
 	// In the model zero means no limit, so a zero in the source must not be stored.
 	bound := func(attribute string, unit policy.Unit) int64 {
-		limit, ok := scalar(b, attribute, asLimit(unit))
+		limit, ok := hcleval.Scalar(b, attribute, asLimit(unit))
 		if ok && !limit.Unlimited && limit.Value == 0 {
-			b.errorf(limit.Origin.Position, "no sandbox can start in a pool with %s of zero; leave it out for no limit", attribute)
+			b.Errorf(limit.Origin.Position, "no sandbox can start in a pool with %s of zero; leave it out for no limit", attribute)
 		}
 		return limit.Value
 	}
-	pool := policy.Pool{Name: name, Sandboxes: int(bound("sandboxes", policy.Count)), Memory: bound("memory", policy.Bytes), Origin: b.origin}
-	pool.Wait, _ = scalar(b, "wait", via(parseDuration))
+	pool := policy.Pool{Name: name, Sandboxes: int(bound("sandboxes", policy.Count)), Memory: bound("memory", policy.Bytes), Origin: b.Origin}
+	pool.Wait, _ = hcleval.Scalar(b, "wait", hcleval.Via(parseDuration))
 	k.own.Pools = append(k.own.Pools, pool)
 }
 
-func (k *block) decodeTest(name string, b *body) {
-	test := policy.Test{Name: name, Claims: []policy.Claim{}, Origin: b.origin}
+func (k *block) decodeTest(name string, b *hcleval.Body) {
+	test := policy.Test{Name: name, Claims: []policy.Claim{}, Origin: b.Origin}
 	for _, want := range [...]policy.Effect{policy.Allow, policy.Deny, policy.Ask} {
-		test.Claims = append(test.Claims, list(b, string(want), func(e entry) (policy.Claim, error) {
-			access, err := policy.ParseAccess(e.text)
-			return policy.Claim{Access: access, Want: want, Origin: e.origin}, err
+		test.Claims = append(test.Claims, hcleval.List(b, string(want), func(e hcleval.Entry) (policy.Claim, error) {
+			access, err := policy.ParseAccess(e.Text)
+			return policy.Claim{Access: access, Want: want, Origin: e.Origin}, err
 		})...)
 	}
 	k.own.Tests = append(k.own.Tests, test)
 }
 
-func (k *block) decodeWaiver(rule string, b *body) {
-	waiver := policy.Waiver{Rule: rule, Origin: b.origin}
-	waiver.Reason, _ = scalar(b, "reason", asText)
-	waiver.Match, _ = scalar(b, "match", asText)
-	waiver.Expires, _ = scalar(b, "expires", func(e entry) (string, error) {
-		day := strings.TrimSpace(e.text)
+func (k *block) decodeWaiver(rule string, b *hcleval.Body) {
+	waiver := policy.Waiver{Rule: rule, Origin: b.Origin}
+	waiver.Reason, _ = hcleval.Scalar(b, "reason", hcleval.AsText)
+	waiver.Match, _ = hcleval.Scalar(b, "match", hcleval.AsText)
+	waiver.Expires, _ = hcleval.Scalar(b, "expires", func(e hcleval.Entry) (string, error) {
+		day := strings.TrimSpace(e.Text)
 		if _, err := time.Parse(time.DateOnly, day); err != nil {
-			return "", fmt.Errorf("%q is not a date; write it in quotes as \"YYYY-MM-DD\"", e.text)
+			return "", fmt.Errorf("%q is not a date; write it in quotes as \"YYYY-MM-DD\"", e.Text)
 		}
 		return day, nil
 	})
-	b.require("reason", `"Why this is acceptable."`)
+	b.Require("reason", `"Why this is acceptable."`)
 	k.own.Waivers = append(k.own.Waivers, waiver)
 }

@@ -3,58 +3,59 @@ package lang
 import (
 	"cmp"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
-func asHost(e entry) (policy.HostRule, error) {
-	pattern, err := policy.ParseHostPattern(e.text)
-	return policy.HostRule{Pattern: pattern, Origin: e.origin}, err
+func asHost(e hcleval.Entry) (policy.HostRule, error) {
+	pattern, err := policy.ParseHostPattern(e.Text)
+	return policy.HostRule{Pattern: pattern, Origin: e.Origin}, err
 }
 
-func (k *block) decodeEgress(name string, b *body) {
-	protocol, _ := scalar(b, "protocol", oneOf("protocol", policy.HTTP, policy.TCP, policy.Postgres, policy.Redis, policy.NATS))
+func (k *block) decodeEgress(name string, b *hcleval.Body) {
+	protocol, _ := hcleval.Scalar(b, "protocol", hcleval.OneOf("protocol", policy.HTTP, policy.TCP, policy.Postgres, policy.Redis, policy.NATS))
 	rule := policy.Egress{
 		Name:     name,
-		Hosts:    list(b, "hosts", asHost),
-		Ports:    list(b, "ports", via(policy.ParsePortRange)),
+		Hosts:    hcleval.List(b, "hosts", asHost),
+		Ports:    hcleval.List(b, "ports", hcleval.Via(policy.ParsePortRange)),
 		Protocol: cmp.Or(protocol, policy.HTTP),
-		Methods:  list(b, "methods", via(policy.ParseMethod)),
-		Paths:    list(b, "paths", via(policy.ParseURLPattern)),
-		Subjects: list(b, "subjects", asText),
-		Origin:   b.origin,
+		Methods:  hcleval.List(b, "methods", hcleval.Via(policy.ParseMethod)),
+		Paths:    hcleval.List(b, "paths", hcleval.Via(policy.ParseURLPattern)),
+		Subjects: hcleval.List(b, "subjects", hcleval.AsText),
+		Origin:   b.Origin,
 	}
-	rule.Private, _ = scalar(b, "private", asBool)
-	rule.Approve, _ = scalar(b, "approve", asBool)
-	b.require("hosts", `["api.example.com"]`)
+	rule.Private, _ = hcleval.Scalar(b, "private", hcleval.AsBool)
+	rule.Approve, _ = hcleval.Scalar(b, "approve", hcleval.AsBool)
+	b.Require("hosts", `["api.example.com"]`)
 	if port, ok := rule.Protocol.DefaultPort(); !ok {
-		b.require("ports", "[22]")
+		b.Require("ports", "[22]")
 	} else if rule.Ports == nil {
 		rule.Ports = []policy.PortRange{{First: port, Last: port}}
 	}
 	k.own.Egress = append(k.own.Egress, rule)
 }
 
-func (k *block) decodeNetwork(b *body) {
+func (k *block) decodeNetwork(b *hcleval.Body) {
 	k.own.Network = policy.Network{
-		Deny: list(b, "deny", asHost),
-		Listen: list(b, "listen", func(e entry) (policy.ListenRule, error) {
-			port, err := policy.ParsePort(e.text)
-			return policy.ListenRule{Port: port, Origin: e.origin}, err
+		Deny: hcleval.List(b, "deny", asHost),
+		Listen: hcleval.List(b, "listen", func(e hcleval.Entry) (policy.ListenRule, error) {
+			port, err := policy.ParsePort(e.Text)
+			return policy.ListenRule{Port: port, Origin: e.Origin}, err
 		}),
-		Sockets: list(b, "sockets", func(e entry) (policy.SocketRule, error) {
-			path, err := parsePath(e.text)
-			return policy.SocketRule{Path: path, Origin: e.origin}, err
+		Sockets: hcleval.List(b, "sockets", func(e hcleval.Entry) (policy.SocketRule, error) {
+			path, err := parsePath(e.Text)
+			return policy.SocketRule{Path: path, Origin: e.Origin}, err
 		}),
 	}
 }
 
-func (k *block) decodeSecret(name string, b *body) {
-	secret := policy.Secret{Name: name, Origin: b.origin}
-	secret.Env, _ = scalar(b, "env", asText)
-	secret.File, _ = scalar(b, "file", via(parsePath))
-	secret.Command = list(b, "command", asText)
-	secret.Egress = list(b, "egress", asText)
-	secret.TTL, _ = scalar(b, "ttl", via(parseDuration))
-	b.require("egress", `["RULE"]`)
+func (k *block) decodeSecret(name string, b *hcleval.Body) {
+	secret := policy.Secret{Name: name, Origin: b.Origin}
+	secret.Env, _ = hcleval.Scalar(b, "env", hcleval.AsText)
+	secret.File, _ = hcleval.Scalar(b, "file", hcleval.Via(parsePath))
+	secret.Command = hcleval.List(b, "command", hcleval.AsText)
+	secret.Egress = hcleval.List(b, "egress", hcleval.AsText)
+	secret.TTL, _ = hcleval.Scalar(b, "ttl", hcleval.Via(parseDuration))
+	b.Require("egress", `["RULE"]`)
 	k.own.Secrets = append(k.own.Secrets, secret)
 }

@@ -5,30 +5,31 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
-func (k *block) decodeInput(b *body) {
-	k.own.Input = &policy.Input{Reject: list(b, "reject", func(e entry) (string, error) {
-		if !b.charge(int(min(regexCost(e.text, 0)/8, maxSteps+1)), e.origin.Position) {
+func (k *block) decodeInput(b *hcleval.Body, readSchema func(ref string) (string, error)) {
+	k.own.Input = &policy.Input{Reject: hcleval.List(b, "reject", func(e hcleval.Entry) (string, error) {
+		if !b.ChargePattern(e) {
 			return "", nil
 		}
-		return e.text, nil
-	}), Origin: b.origin}
-	if limit, ok := scalar(b, "max_size", asLimit(policy.Bytes)); ok {
+		return e.Text, nil
+	}), Origin: b.Origin}
+	if limit, ok := hcleval.Scalar(b, "max_size", asLimit(policy.Bytes)); ok {
 		k.set(b, "max_size", fmt.Sprint(limit.Value, limit.Unlimited), func(p *policy.Policy) {
 			if !limit.Unlimited {
 				p.Input.MaxSize = new(limit)
 			}
 		})
 	}
-	if schema, ok := scalar(b, "schema", via(b.readSchema)); ok {
+	if schema, ok := hcleval.Scalar(b, "schema", hcleval.Via(readSchema)); ok {
 		k.set(b, "schema", schema, func(p *policy.Policy) { p.Input.Schema = schema })
 	}
 }
 
-func (k *block) decodeOutput(b *body) {
-	k.own.Output = &policy.Output{Redact: list(b, "redact", oneOf("stream", policy.Stdout, policy.Stderr)), Origin: b.origin}
+func (k *block) decodeOutput(b *hcleval.Body) {
+	k.own.Output = &policy.Output{Redact: hcleval.List(b, "redact", hcleval.OneOf("stream", policy.Stdout, policy.Stderr)), Origin: b.Origin}
 }
 
 func (s *scope) readSchema(ref string) (schema string, err error) {
@@ -45,7 +46,7 @@ func (s *scope) readSchema(ref string) (schema string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if text, err = toUTF8(text); err != nil {
+	if text, err = hcleval.ToUTF8(text); err != nil {
 		return "", err
 	}
 	if !json.Valid(text) {

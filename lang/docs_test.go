@@ -31,9 +31,6 @@ func TestTheManualMatchesTheLanguage(t *testing.T) {
 			t.Errorf("the manual lacks %s", word)
 		}
 	}
-	for name := range functions() {
-		mentions(name)
-	}
 	for name := range presets() {
 		mentions(name)
 	}

@@ -1,9 +1,7 @@
 package lang
 
 import (
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -23,49 +21,31 @@ type document struct {
 	unused    []policy.Declaration
 }
 
-// parse reports any syntax errors, and returns a nil body if there are some.
-func (l *loader) parse(name string, text []byte) (*hclsyntax.Body, []byte) {
-	text, err := toUTF8(text)
-	if err != nil {
-		l.errorf(policy.Position{File: name}, "%v", err)
-		return nil, nil
-	}
-	l.file.Sources[name] = text
-	if !l.prescan(name, text) {
-		return nil, text
-	}
-	file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
-	if !l.report(diags, hcl.Range{Filename: name}) {
-		return nil, text
-	}
-	return file.Body.(*hclsyntax.Body), text
-}
-
 func (l *loader) decode(name, path string, text []byte, vars map[string]string) *document {
 	doc := &document{name: name, path: path, named: map[string]*block{}}
-	syntax, text := l.parse(name, text)
-	if doc.text, doc.broken = text, syntax == nil; doc.broken {
+	syntax := l.Parse(name, text)
+	if doc.text, doc.broken = l.Sources[name], syntax == nil; doc.broken {
 		return doc
 	}
-	before := len(l.diagnostics)
+	before := l.ErrorCount()
 	s := &scope{loader: l, doc: doc, symbols: map[string]*symbol{}}
-	top := s.body(syntax, "a policy file")
-	top.labelled("variable", func(name string, b *body) { s.declareVariable(name, b, vars) })
+	top := s.expressions().Body(syntax, "a policy file")
+	top.Labelled("variable", func(name string, b *hcleval.Body) { s.declareVariable(name, b, vars) })
 	s.declareKnownPaths()
-	top.blocks("locals", s.declareLocals)
+	top.Blocks("locals", s.declareLocals)
 	s.resolveAll()
-	top.labelled("policy", func(_ string, b *body) {
-		decoded := decodePolicy(b)
+	top.Labelled("policy", func(_ string, b *hcleval.Body) {
+		decoded := s.decodePolicy(b)
 		if first := doc.named[decoded.own.Name]; first != nil {
-			l.errorf(b.origin.Position, "policy %q is already declared at %s", decoded.own.Name, first.own.Origin)
+			l.Errorf(b.Origin.Position, "policy %q is already declared at %s", decoded.own.Name, first.own.Origin)
 			return
 		}
 		doc.blocks, doc.named[decoded.own.Name] = append(doc.blocks, decoded), decoded
 	})
-	top.finish()
+	top.Finish()
 	s.record()
-	if len(doc.blocks) == 0 && len(l.diagnostics) == before {
-		l.errorf(policy.Position{File: name}, `the file contains no policy; the smallest is policy "NAME" {}`)
+	if len(doc.blocks) == 0 && l.ErrorCount() == before {
+		l.Errorf(policy.Position{File: name}, `the file contains no policy; the smallest is policy "NAME" {}`)
 	}
 	return doc
 }

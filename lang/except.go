@@ -38,11 +38,11 @@ func scopesOf(ancestors []ancestor) map[*block][]scopeRef {
 		number, lifts := len(ancestors)-1-i, a.hasExcept()
 		scopes[a.block] = []scopeRef{{number: number}}
 		for _, ref := range a.extends {
-			if !isPreset(ref.text) {
+			if !isPreset(ref.Text) {
 				continue
 			}
-			preset, err := findPreset(ref.text)
-			switch scope := (scopeRef{number, ref.origin.Position}); {
+			preset, err := findPreset(ref.Text)
+			switch scope := (scopeRef{number, ref.Origin.Position}); {
 			case err != nil || unlifted[preset]:
 			case !lifts:
 				scopes[preset], unlifted[preset] = []scopeRef{scope}, true

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -23,11 +24,11 @@ type setting struct {
 // settings is keyed by the name that messages use, such as quota.memory.
 type settings map[string]*setting
 
-func (k *block) set(b *body, attribute, canonical string, apply func(*policy.Policy)) *setting {
-	s := &setting{canonical: canonical, origin: origin(b.syntax.Attributes[attribute].Expr.Range())}
+func (k *block) set(b *hcleval.Body, attribute, canonical string, apply func(*policy.Policy)) *setting {
+	s := &setting{canonical: canonical, origin: hcleval.Origin(b.Syntax.Attributes[attribute].Expr.Range())}
 	s.apply = func(p *policy.Policy, _ policy.Origin) { apply(p) }
-	if b.title != "policy" {
-		attribute = b.title + "." + attribute
+	if b.Title != "policy" {
+		attribute = b.Title + "." + attribute
 	}
 	k.settings[attribute] = s
 	return s
@@ -60,7 +61,7 @@ func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
 	seen := map[*block]bool{}
 	for _, ref := range b.extends {
 		parent := l.resolveParent(b, ref, chain)
-		if parent == nil || !l.chargeMerged(len(parent.ancestors)+len(parent.settings), ref.origin) {
+		if parent == nil || !l.chargeMerged(len(parent.ancestors)+len(parent.settings), ref.Origin) {
 			own.invalid = true
 			continue
 		}
@@ -68,7 +69,7 @@ func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
 		own.invalid = own.invalid || parent.invalid
 		for _, a := range parent.ancestors {
 			if a.via.File == "" {
-				a.via = ref.origin.Position
+				a.via = ref.Origin.Position
 			}
 			if !seen[a.block] {
 				seen[a.block], own.ancestors = true, append(own.ancestors, a)
@@ -80,13 +81,13 @@ func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
 	return own
 }
 
-func (l *loader) resolveParent(b *block, ref entry, chain []string) *inheritance {
-	if l.tooManyErrors() {
+func (l *loader) resolveParent(b *block, ref hcleval.Entry, chain []string) *inheritance {
+	if l.TooManyErrors() {
 		return nil
 	}
-	parent, err := l.find(b.doc, ref.text)
+	parent, err := l.find(b.doc, ref.Text)
 	if err != nil {
-		l.errorf(ref.origin.Position, "cannot extend %q: %v", ref.text, err)
+		l.Errorf(ref.Origin.Position, "cannot extend %q: %v", ref.Text, err)
 	}
 	if parent == nil {
 		return nil
@@ -94,31 +95,31 @@ func (l *loader) resolveParent(b *block, ref entry, chain []string) *inheritance
 	if len(chain) <= maxChain {
 		resolved := l.resolveExtends(parent, chain)
 		if resolved.resolving {
-			l.errorf(ref.origin.Position, "extends forms a cycle: %s -> %s", strings.Join(chain, " -> "), parent.own.Name)
+			l.Errorf(ref.Origin.Position, "extends forms a cycle: %s -> %s", strings.Join(chain, " -> "), parent.own.Name)
 			return nil
 		} else if resolved.height < maxChain {
 			return resolved
 		}
 	}
-	l.exhaust(ref.origin.Position, fmt.Sprintf("an extends chain is limited to %d", maxChain))
+	l.Exhaust(ref.Origin.Position, fmt.Sprintf("an extends chain is limited to %d", maxChain))
 	return nil
 }
 
-func (l *loader) inherit(b *block, own, parent *inheritance, ref entry) {
+func (l *loader) inherit(b *block, own, parent *inheritance, ref hcleval.Entry) {
 	for _, name := range slices.Sorted(maps.Keys(parent.settings)) {
 		inherited := *parent.settings[name]
 		if isPreset(inherited.origin.File) && !inherited.origin.FromPreset() {
-			inherited.origin.Via = ref.origin.Position
+			inherited.origin.Via = ref.Origin.Position
 		}
 		switch mine, other := b.settings[name], own.settings[name]; {
 		case mine != nil && name == "isolation" && !policy.Isolation(mine.canonical).Meets(policy.Isolation(inherited.canonical)):
-			l.errorf(mine.origin.Position, "isolation %q does not satisfy the %q that %s requires; a policy cannot weaken what it extends",
+			l.Errorf(mine.origin.Position, "isolation %q does not satisfy the %q that %s requires; a policy cannot weaken what it extends",
 				mine.canonical, inherited.canonical, inherited.origin)
 		case mine != nil:
 		case other == nil:
 			own.settings[name] = &inherited
 		case other.canonical != inherited.canonical:
-			l.errorf(ref.origin.Position, "the parents of policy %q disagree on %s (%s and %s); set it in this policy",
+			l.Errorf(ref.Origin.Position, "the parents of policy %q disagree on %s (%s and %s); set it in this policy",
 				b.own.Name, name, other.origin, inherited.origin)
 			own.invalid = true
 		}

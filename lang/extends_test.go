@@ -47,7 +47,7 @@ policy "p" {
 	}.last(t)
 	want := &policy.Policy{
 		Name: "p", Isolation: policy.MicroVM, HasParents: true,
-		Parents: []policy.Parent{{Name: "base", Waivers: p.Parents[0].Waivers}},
+		Parents:      []policy.Parent{{Name: "base", Waivers: p.Parents[0].Waivers}},
 		Capabilities: []policy.CapabilityRule{{Name: policy.FileRead}}, Programs: []policy.Program{{Name: "cat"}},
 		Paths:  []policy.PathRule{{Kind: policy.PathDeny, Path: "./keys"}, {Kind: policy.PathRead, Path: "./"}, {Kind: policy.PathRead, Path: "./keys"}},
 		Quotas: map[policy.QuotaName]policy.Limit{"memory": {Value: 2 << 30, Text: "2GiB"}, "cpu": {Value: 2000, Text: "2"}},

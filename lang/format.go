@@ -15,12 +15,12 @@ func Format(path string, text []byte) ([]byte, error) {
 	if err := checkSize(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	l := &loader{file: &File{Path: path, Sources: map[string][]byte{}}}
-	syntax, text := l.parse(filepath.Base(path), text)
-	if syntax == nil {
-		return nil, l.diagnostics.finish(l.file)
+	l := newLoader(path, nil)
+	name := filepath.Base(path)
+	if l.Parse(name, text) == nil {
+		return nil, l.err()
 	}
-	text = bytes.TrimSpace(hclwrite.Format(text))
+	text = bytes.TrimSpace(hclwrite.Format(l.Sources[name]))
 	if len(text) == 0 {
 		return text, nil
 	}
@@ -30,7 +30,7 @@ func Format(path string, text []byte) ([]byte, error) {
 // FormatFile reads a file under the rules of [Load], and returns its text before and
 // after [Format].
 func FormatFile(path string) (before, after []byte, err error) {
-	l := &loader{source: disk{}, file: &File{}}
+	l := newLoader(path, nil)
 	if _, before, err = l.readFirst(path); err != nil {
 		return nil, nil, err
 	}

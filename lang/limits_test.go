@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 )
 
 // The caps are several times what the costliest case takes. Exceeding one ends the test
@@ -129,7 +131,7 @@ func TestTextAtTheLimitsLoads(t *testing.T) {
 	for name, source := range map[string]string{
 		"nesting": "locals {\na = " + strings.Repeat("[", 63) + strings.Repeat("]", 63) + "\n}\npolicy \"p\" {}",
 		"chain":   lines(32, `policy "p%[1]d" { extends = ["p%[2]d", "p%[2]d"] }`) + `policy "p32" {}`,
-		"entries": "policy \"p\" {\npaths { deny = [\n" + lines(maxEntries, `"./data/%[1]d",`) + "] }\n}",
+		"entries": "policy \"p\" {\npaths { deny = [\n" + lines(hcleval.MaxEntries, `"./data/%[1]d",`) + "] }\n}",
 		"brackets that are text": "# " + strings.Repeat("(", 100) + "\npolicy \"p\" {\ndescription = <<A\n" + strings.Repeat("[", 100) +
 			"\nA\nprograms = [\"" + strings.Repeat("{", 100) + "\"]\n}",
 		"generated": "variable \"v\" {\ntype = list(string)\ndefault = [\n" + lines(1e4, `"h%[1]d",`) + "]\n}\n" +

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -38,6 +39,7 @@ type File struct {
 
 // loader is the state of one [Load].
 type loader struct {
+	*hcleval.Evaluator
 	source Source
 	file   *File
 	// dir is the real path of the loaded file's directory.
@@ -46,23 +48,26 @@ type loader struct {
 	documents    map[string]*document
 	inheritances map[*block]*inheritance
 	budget       budget
-	// merged counts the entries of all of the file's policies, including inherited ones.
-	merged      int
-	diagnostics Diagnostics
+}
+
+func newLoader(path string, source Source) *loader {
+	if source == nil {
+		source = disk{}
+	}
+	ev := hcleval.New()
+	return &loader{
+		Evaluator:    ev,
+		source:       source,
+		file:         &File{Path: path, Sources: ev.Sources},
+		documents:    map[string]*document{},
+		inheritances: map[*block]*inheritance{},
+	}
 }
 
 // Load reads a file and everything that it extends. If the text is invalid, the error is a
 // [Diagnostics] that lists every problem.
 func Load(path string, opts Options) (*File, error) {
-	l := &loader{
-		source:       opts.Source,
-		file:         &File{Path: path, Sources: map[string][]byte{}},
-		documents:    map[string]*document{},
-		inheritances: map[*block]*inheritance{},
-	}
-	if l.source == nil {
-		l.source = disk{}
-	}
+	l := newLoader(path, opts.Source)
 	resolved, text, err := l.readFirst(path)
 	if err != nil {
 		return nil, err
@@ -77,8 +82,8 @@ func Load(path string, opts Options) (*File, error) {
 			l.file.Policies = append(l.file.Policies, p)
 		}
 	}
-	if len(l.diagnostics) > 0 {
-		return nil, l.diagnostics.finish(l.file)
+	if err := l.err(); err != nil {
+		return nil, err
 	}
 	return l.file, nil
 }
@@ -103,9 +108,9 @@ func choose(path string, names []string, name string) (int, error) {
 	case len(names) == 0:
 		return 0, fmt.Errorf("%s contains no policy", path)
 	case name != "":
-		return 0, fmt.Errorf("%s has no policy %q%s", path, name, hint(name, names))
+		return 0, fmt.Errorf("%s has no policy %q%s", path, name, hcleval.Hint(name, names))
 	case len(names) > 1:
-		return 0, fmt.Errorf("%s contains several policies (%s); name one, as in %s:%s", path, shortList(names), path, names[0])
+		return 0, fmt.Errorf("%s contains several policies (%s); name one, as in %s:%s", path, hcleval.ShortList(names), path, names[0])
 	}
 	return 0, nil
 }

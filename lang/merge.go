@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -18,7 +19,7 @@ func (l *loader) merge(b *block) *policy.Policy {
 	for _, a := range inherited.ancestors {
 		size, paths = size+a.size(), paths+len(a.own.Paths)
 	}
-	if l.tooManyErrors() || !l.chargeMerged(size, b.own.Origin) {
+	if l.TooManyErrors() || !l.chargeMerged(size, b.own.Origin) {
 		return nil
 	}
 	p := &policy.Policy{
@@ -44,7 +45,7 @@ func (l *loader) merge(b *block) *policy.Policy {
 	for _, problem := range p.Validate() {
 		// The missing entry may be in the part that could not be decoded.
 		if !inherited.invalid || !problem.Lacking {
-			l.errorf(problem.Origin.Editable(), "%s", problem.Message)
+			l.Errorf(problem.Origin.Editable(), "%s", problem.Message)
 		}
 	}
 	return p
@@ -59,10 +60,10 @@ func (a ancestor) asParent() policy.Parent {
 }
 
 func (l *loader) chargeMerged(entries int, at policy.Origin) bool {
-	if l.merged += entries; l.merged > maxMerged {
-		l.exhaust(at.Position, fmt.Sprintf("the policies of a file are limited to %d entries together, counting what each inherits", maxMerged))
+	if l.budget.merged += entries; l.budget.merged > maxMerged {
+		l.Exhaust(at.Position, fmt.Sprintf("the policies of a file are limited to %d entries together, counting what each inherits", maxMerged))
 	}
-	return !l.budget.exceeded
+	return !l.Exceeded()
 }
 
 // size counts the entries that are inherited from a block.
@@ -80,7 +81,7 @@ func (k *block) size() int {
 		// Each policy's validation parses the patterns and the schema again.
 		n += 100 * len(own.Input.Reject)
 		if schema := k.settings["input.schema"]; schema != nil {
-			n += len(schema.canonical) / bytesPerStep
+			n += len(schema.canonical) / hcleval.BytesPerStep
 		}
 	}
 	return n

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -53,10 +54,10 @@ func parsePreset(name string) (*block, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{file: &File{Path: name, Sources: map[string][]byte{}}}
+	l := newLoader(name, nil)
 	doc := l.decode(name, "", text, nil)
-	if len(l.diagnostics) > 0 {
-		return nil, l.diagnostics.finish(l.file)
+	if err := l.err(); err != nil {
+		return nil, err
 	}
 	return doc.pick("")
 }
@@ -65,7 +66,7 @@ func isPreset(name string) bool { return presets()[name] != nil }
 
 func findPreset(name string) (*block, error) {
 	if !isPreset(name) {
-		return nil, fmt.Errorf("there is no such preset%s", hint(strings.TrimSuffix(name, Extension), slices.Sorted(maps.Keys(presets()))))
+		return nil, fmt.Errorf("there is no such preset%s", hcleval.Hint(strings.TrimSuffix(name, Extension), slices.Sorted(maps.Keys(presets()))))
 	}
 	return presets()[name]()
 }

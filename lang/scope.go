@@ -9,10 +9,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -38,88 +37,64 @@ type symbol struct {
 	valid, evaluating, used bool
 }
 
+// expressions returns the scope in which the file's expressions are evaluated.
+func (s *scope) expressions() *hcleval.Scope {
+	return &hcleval.Scope{Evaluator: s.Evaluator, Lookup: s.lookup}
+}
+
 func (s *scope) declare(name string, at policy.Origin) *symbol {
 	sym := &symbol{Declaration: policy.Declaration{Name: name, Origin: at}}
 	if first := s.symbols[name]; first != nil {
-		s.errorf(at.Position, "%s is already declared at %s", name, first.Origin)
+		s.Errorf(at.Position, "%s is already declared at %s", name, first.Origin)
 	} else {
 		s.symbols[name], s.order = sym, append(s.order, sym)
 	}
 	return sym
 }
 
-func (s *scope) declareLocals(b *body) {
-	for _, attr := range b.attributes() {
-		s.declare("local."+attr.Name, origin(attr.NameRange)).pending = attr.Expr
+func (s *scope) declareLocals(b *hcleval.Body) {
+	for _, attr := range b.Attributes() {
+		s.declare("local."+attr.Name, hcleval.Origin(attr.NameRange)).pending = attr.Expr
 	}
 }
 
-func (s *scope) declareVariable(name string, b *body, given map[string]string) {
+func (s *scope) declareVariable(name string, b *hcleval.Body, given map[string]string) {
 	if !hclsyntax.ValidIdentifier(name) {
-		s.errorf(b.origin.Position, "a variable's name is a letter followed by letters, digits, _ and -, which %q is not", name)
+		s.Errorf(b.Origin.Position, "a variable's name is a letter followed by letters, digits, _ and -, which %q is not", name)
 	}
-	sym := s.declare("var."+name, b.origin)
-	constants := &scope{loader: s.loader}
-	scalar(b, "description", asText)
-	kind, fallback := b.attribute("type"), b.attribute("default")
+	sym := s.declare("var."+name, b.Origin)
+	constants := (&scope{loader: s.loader}).expressions()
+	hcleval.Scalar(b, "description", hcleval.AsText)
+	kind, fallback := b.Attribute("type"), b.Attribute("default")
 	want := cty.DynamicPseudoType
 	if kind != nil {
 		var diags hcl.Diagnostics
-		if want, diags = typeexpr.TypeConstraint(kind.Expr); !s.report(diags, kind.SrcRange) {
+		if want, diags = typeexpr.TypeConstraint(kind.Expr); !s.Report(diags, kind.SrcRange) {
 			return
 		}
 	}
 	if fallback != nil {
-		if value, ok := constants.eval(fallback.Expr); ok {
-			sym.value, sym.valid = s.convert(value, want, position(fallback.Expr.Range()), "the default of "+sym.Name)
+		if value, ok := constants.Eval(fallback.Expr); ok {
+			sym.value, sym.valid = constants.Convert(value, want, hcleval.Position(fallback.Expr.Range()), "the default of "+sym.Name)
 		}
 	}
 	text, isGiven := given[name]
 	if !isGiven {
 		if fallback == nil {
-			s.errorf(b.origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", sym.Name, name)
+			s.Errorf(b.Origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", sym.Name, name)
 		}
 		return
 	}
 	value, ok := cty.StringVal(text), true
 	untyped := want == cty.DynamicPseudoType
 	if !want.IsPrimitiveType() && (!untyped || sym.valid && !sym.value.IsNull() && sym.value.Type() != cty.String) {
-		value, ok = constants.evalText(text)
+		value, ok = s.EvalText(text)
 	}
 	if sym.valid = false; ok {
-		sym.value, sym.valid = s.convert(value, want, b.origin.Position, "the value given for "+sym.Name)
+		sym.value, sym.valid = constants.Convert(value, want, b.Origin.Position, "the value given for "+sym.Name)
 	} else {
-		s.errorf(b.origin.Position, `the value given for var.%s is not valid HCL; write a list as '%[1]s=["a", "b"]'`, name)
+		s.Errorf(b.Origin.Position, `the value given for var.%s is not valid HCL; write a list as '%[1]s=["a", "b"]'`, name)
 	}
-}
-
-// evalText evaluates a value from [Options.Vars]. It discards the diagnostics, because
-// they have no position in any file.
-func (s *scope) evalText(text string) (cty.Value, bool) {
-	defer func(kept Diagnostics) { s.diagnostics = kept }(s.diagnostics)
-	if !s.prescan("", []byte(text)) {
-		return cty.NilVal, false
-	}
-	expr, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
-	if diags.HasErrors() {
-		return cty.NilVal, false
-	}
-	return s.eval(expr)
-}
-
-func (s *scope) convert(value cty.Value, want cty.Type, at policy.Position, what string) (cty.Value, bool) {
-	if !want.IsTupleType() {
-		value = asList(value)
-	}
-	if !s.chargeOperand(value, at) || strings.Contains(typeexpr.TypeString(want), "number") && !s.checkNumerals(value, at) {
-		return cty.NilVal, false
-	}
-	value, err := convert.Convert(value, want)
-	if err != nil {
-		s.errorf(at, "%s is not a %s: %v", what, typeexpr.TypeString(want), err)
-		return cty.NilVal, false
-	}
-	return value, s.chargeValue(value, at)
 }
 
 func (s *scope) resolveAll() {
@@ -131,13 +106,13 @@ func (s *scope) resolveAll() {
 func (s *scope) resolve(sym *symbol) {
 	switch {
 	case sym.evaluating:
-		s.errorf(sym.Origin.Position, "%s depends on itself", sym.Name)
-	case sym.pending != nil && s.depth >= maxNesting:
-		s.exhaust(sym.Origin.Position, fmt.Sprintf("nesting is limited to %d, and this chain of locals is deeper", maxNesting))
+		s.Errorf(sym.Origin.Position, "%s depends on itself", sym.Name)
+	case sym.pending != nil && s.depth >= hcleval.MaxNesting:
+		s.Exhaust(sym.Origin.Position, fmt.Sprintf("nesting is limited to %d, and this chain of locals is deeper", hcleval.MaxNesting))
 	case sym.pending != nil:
 		sym.evaluating = true
 		s.depth++
-		sym.value, sym.valid = s.eval(sym.pending)
+		sym.value, sym.valid = s.expressions().Eval(sym.pending)
 		s.depth--
 		sym.evaluating, sym.pending = false, nil
 	}
@@ -147,11 +122,11 @@ func (s *scope) resolve(sym *symbol) {
 func (s *scope) lookup(name string, at hcl.Range) (cty.Value, bool) {
 	sym := s.symbols[name]
 	switch {
-	case s.tooManyErrors():
+	case s.TooManyErrors():
 	case s.symbols == nil:
-		s.errorf(position(at), "a default cannot refer to %s; use a local", name)
+		s.Errorf(hcleval.Position(at), "a default cannot refer to %s; use a local", name)
 	case sym == nil:
-		s.errorf(position(at), "%s is not declared in this file%s", name, hint(name, slices.Sorted(maps.Keys(s.symbols))))
+		s.Errorf(hcleval.Position(at), "%s is not declared in this file%s", name, hcleval.Hint(name, slices.Sorted(maps.Keys(s.symbols))))
 	default:
 		sym.used = true
 		if s.resolve(sym); !sym.valid {
@@ -168,7 +143,7 @@ func (s *scope) record() {
 		if name, ok := strings.CutPrefix(sym.Name, "var."); ok {
 			variable := policy.Variable{Name: name}
 			if sym.valid {
-				variable.Value = literal(sym.value)
+				variable.Value = hcleval.Literal(sym.value)
 			}
 			s.doc.variables = append(s.doc.variables, variable)
 		}
@@ -177,8 +152,6 @@ func (s *scope) record() {
 		}
 	}
 }
-
-func literal(value cty.Value) string { return string(hclwrite.TokensForValue(value).Bytes()) }
 
 // checkVars rejects a value for a variable that the file does not declare.
 func (d *document) checkVars(opts Options) error {
@@ -191,7 +164,7 @@ func (d *document) checkVars(opts Options) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Vars)) {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("a value is given for the variable %q, which the file does not declare%s", name, hint(name, names))
+			return fmt.Errorf("a value is given for the variable %q, which the file does not declare%s", name, hcleval.Hint(name, names))
 		}
 	}
 	return nil

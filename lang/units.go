@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -16,9 +17,9 @@ var (
 )
 
 // asLimit returns the parser for a quota with the given unit.
-func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
-	return func(e entry) (limit policy.Limit, err error) {
-		limit = policy.Limit{Text: strings.TrimSpace(e.text), Origin: e.origin}
+func asLimit(unit policy.Unit) func(hcleval.Entry) (policy.Limit, error) {
+	return func(e hcleval.Entry) (limit policy.Limit, err error) {
+		limit = policy.Limit{Text: strings.TrimSpace(e.Text), Origin: e.Origin}
 		if limit.Unlimited = strings.EqualFold(limit.Text, "unlimited"); limit.Unlimited {
 			return limit, nil
 		}
@@ -43,8 +44,8 @@ func asLimit(unit policy.Unit) func(entry) (policy.Limit, error) {
 }
 
 // asBound is like asLimit, for a value that cannot be "unlimited".
-func asBound(unit policy.Unit, example string) func(entry) (int64, error) {
-	return func(e entry) (int64, error) {
+func asBound(unit policy.Unit, example string) func(hcleval.Entry) (int64, error) {
+	return func(e hcleval.Entry) (int64, error) {
 		limit, err := asLimit(unit)(e)
 		if limit.Unlimited || errors.Is(err, errNegative) || errors.Is(err, errTooLarge) {
 			err = fmt.Errorf("%q is out of range; write a limit such as %q", limit.Text, example)
@@ -65,7 +66,7 @@ func scaled(digits string, unit int64) (int64, error) {
 	if strings.HasPrefix(digits, "-") {
 		return 0, errNegative
 	}
-	if len(digits) > maxDigits || strings.Trim(digits, ".0123456789") != "" {
+	if len(digits) > hcleval.MaxDigits || strings.Trim(digits, ".0123456789") != "" {
 		return 0, fmt.Errorf("%q is not a number", digits)
 	}
 	whole, fraction, _ := strings.Cut(digits, ".")

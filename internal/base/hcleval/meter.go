@@ -1,9 +1,11 @@
-package lang
+package hcleval
 
 import (
 	"fmt"
 	"math/big"
+	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -38,23 +40,42 @@ const (
 // values that share their parts can exceed the budget.
 type metered struct {
 	hclsyntax.Expression
-	loader *loader
-	role   role
+	role role
+}
+
+func unmetered(expr hclsyntax.Expression) hclsyntax.Expression {
+	if m, ok := expr.(*metered); ok {
+		return m.Expression
+	}
+	return expr
+}
+
+// evaluatorKey is the variable that carries the evaluator to the nodes, so that a syntax tree
+// has no state and can be shared. No expression can spell it.
+const evaluatorKey = ""
+
+var evaluatorType = sync.OnceValue(func() cty.Type { return cty.Capsule("evaluator", reflect.TypeFor[Evaluator]()) })
+
+func evaluatorOf(ctx *hcl.EvalContext) *Evaluator {
+	for ctx.Parent() != nil {
+		ctx = ctx.Parent()
+	}
+	return ctx.Variables[evaluatorKey].EncapsulatedValue().(*Evaluator)
 }
 
 func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	l, at := m.loader, position(m.StartRange())
-	if !l.charge(nodeCost, at) {
+	ev, at := evaluatorOf(ctx), Position(m.StartRange())
+	if !ev.Charge(nodeCost, at) {
 		return cty.DynamicVal, nil
 	}
 	value, diags := m.Expression.Value(ctx)
-	ok := l.charge(errorCost*len(diags), at) && l.chargeValue(value, at)
+	ok := ev.Charge(errorCost*len(diags), at) && ev.chargeValue(value, at)
 	if ok && m.role == operand {
 		value = asList(value)
-		ok = l.chargeOperand(value, at)
+		ok = ev.chargeOperand(value, at)
 	}
 	if ok && m.role == number {
-		ok = l.checkNumerals(value, at)
+		ok = ev.checkNumerals(value, at)
 	}
 	if !ok {
 		return cty.DynamicVal, nil
@@ -62,28 +83,29 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return value, diags
 }
 
-// exhaust reports a limit once, and stops all evaluation.
-func (l *loader) exhaust(at policy.Position, message string) {
-	if !l.budget.exceeded {
-		l.errorf(at, "%s", message)
+// Exhaust reports a limit once, and stops all evaluation.
+func (ev *Evaluator) Exhaust(at policy.Position, message string) {
+	if !ev.budget.exceeded {
+		ev.Errorf(at, "%s", message)
 	}
-	l.budget.exceeded = true
+	ev.budget.exceeded = true
 }
 
-func (l *loader) charge(steps int, at policy.Position) bool {
-	if l.budget.steps += min(steps, maxSteps+1); l.budget.steps > maxSteps && !l.budget.exceeded {
-		l.exhaust(at, fmt.Sprintf("evaluation is limited to %d steps, and this expression exceeds that", maxSteps))
+// Charge counts steps against the evaluation limit, and reports whether they are within it.
+func (ev *Evaluator) Charge(steps int, at policy.Position) bool {
+	if ev.budget.steps += min(steps, maxSteps+1); ev.budget.steps > maxSteps && !ev.budget.exceeded {
+		ev.Exhaust(at, fmt.Sprintf("evaluation is limited to %d steps, and this expression exceeds that", maxSteps))
 	}
-	return !l.budget.exceeded
+	return !ev.budget.exceeded
 }
 
-func (l *loader) chargeValue(value cty.Value, at policy.Position) bool {
-	return l.walk(value, at, 0, func(v cty.Value) int {
+func (ev *Evaluator) chargeValue(value cty.Value, at policy.Position) bool {
+	return ev.walk(value, at, 0, func(v cty.Value) int {
 		switch t := v.Type(); {
 		case t == cty.String:
-			return 1 + len(v.AsString())/bytesPerStep
+			return 1 + len(v.AsString())/BytesPerStep
 		case t == cty.Number:
-			return l.numberCost(v.AsBigFloat(), at)
+			return ev.numberCost(v.AsBigFloat(), at)
 		case t.IsSetType() && t.ElementType() == cty.String:
 			return 1 + setElementCost*v.LengthInt()
 		case t.IsSetType():
@@ -93,9 +115,9 @@ func (l *loader) chargeValue(value cty.Value, at policy.Position) bool {
 	})
 }
 
-func (l *loader) numberCost(n *big.Float, at policy.Position) int {
+func (ev *Evaluator) numberCost(n *big.Float, at policy.Position) int {
 	if exponent := n.MantExp(nil); n.IsInf() || exponent > maxExponent || exponent < -maxExponent {
-		l.exhaust(at, fmt.Sprintf("a number is limited to magnitudes between 2^-%d and 2^%[1]d", maxExponent))
+		ev.Exhaust(at, fmt.Sprintf("a number is limited to magnitudes between 2^-%d and 2^%[1]d", maxExponent))
 	}
 	if n.IsInt() {
 		return integerCost
@@ -105,8 +127,8 @@ func (l *loader) numberCost(n *big.Float, at policy.Position) int {
 
 // chargeOperand charges for converting a value: cty compares the type of each
 // element with that of every other, and reads strings as numbers on request.
-func (l *loader) chargeOperand(value cty.Value, at policy.Position) bool {
-	return l.walk(value, at, 0, func(v cty.Value) int {
+func (ev *Evaluator) chargeOperand(value cty.Value, at policy.Position) bool {
+	return ev.walk(value, at, 0, func(v cty.Value) int {
 		if t := v.Type(); t.IsTupleType() || t.IsObjectType() || t.IsCollectionType() && !t.ElementType().IsPrimitiveType() {
 			return v.LengthInt() * v.LengthInt() / 8
 		} else if t == cty.String {
@@ -118,25 +140,25 @@ func (l *loader) chargeOperand(value cty.Value, at policy.Position) bool {
 }
 
 // walk charges for each part of a value, and stops once the budget is exceeded.
-func (l *loader) walk(value cty.Value, at policy.Position, depth int, cost func(cty.Value) int) bool {
-	if depth > maxNesting {
-		l.exhaust(at, fmt.Sprintf("nesting is limited to %d, and this value goes deeper", maxNesting))
+func (ev *Evaluator) walk(value cty.Value, at policy.Position, depth int, cost func(cty.Value) int) bool {
+	if depth > MaxNesting {
+		ev.Exhaust(at, fmt.Sprintf("nesting is limited to %d, and this value goes deeper", MaxNesting))
 		return false
 	}
 	if !value.IsKnown() || value.IsNull() {
-		return l.chargeType(value.Type(), at)
+		return ev.chargeType(value.Type(), at)
 	}
-	if !l.charge(cost(value), at) {
+	if !ev.Charge(cost(value), at) {
 		return false
 	}
 	if value.Type().IsPrimitiveType() {
 		return true
 	}
 	if value.LengthInt() == 0 {
-		return l.chargeType(value.Type(), at)
+		return ev.chargeType(value.Type(), at)
 	}
 	for key, element := range value.Elements() {
-		if key.Type() == cty.String && key.IsKnown() && !key.IsNull() && !l.charge(len(key.AsString())/bytesPerStep, at) || !l.walk(element, at, depth+1, cost) {
+		if key.Type() == cty.String && key.IsKnown() && !key.IsNull() && !ev.Charge(len(key.AsString())/BytesPerStep, at) || !ev.walk(element, at, depth+1, cost) {
 			return false
 		}
 	}
@@ -145,18 +167,18 @@ func (l *loader) walk(value cty.Value, at policy.Position, depth int, cost func(
 
 // chargeType charges for the type of a value with no parts, which can be as large
 // as any value.
-func (l *loader) chargeType(t cty.Type, at policy.Position) bool {
-	ok := l.charge(1, at)
+func (ev *Evaluator) chargeType(t cty.Type, at policy.Position) bool {
+	ok := ev.Charge(1, at)
 	switch {
 	case t.IsCollectionType():
-		ok = ok && l.chargeType(t.ElementType(), at)
+		ok = ok && ev.chargeType(t.ElementType(), at)
 	case t.IsTupleType():
 		for _, element := range t.TupleElementTypes() {
-			ok = ok && l.chargeType(element, at)
+			ok = ok && ev.chargeType(element, at)
 		}
 	case t.IsObjectType():
 		for _, attribute := range t.AttributeTypes() {
-			ok = ok && l.chargeType(attribute, at)
+			ok = ok && ev.chargeType(attribute, at)
 		}
 	}
 	return ok
@@ -164,19 +186,19 @@ func (l *loader) chargeType(t cty.Type, at policy.Position) bool {
 
 // checkNumerals rejects a value that contains a string which would convert to too large a
 // number.
-func (l *loader) checkNumerals(value cty.Value, at policy.Position) bool {
-	return l.walk(value, at, 0, func(v cty.Value) int {
+func (ev *Evaluator) checkNumerals(value cty.Value, at policy.Position) bool {
+	return ev.walk(value, at, 0, func(v cty.Value) int {
 		if v.Type() != cty.String || v.AsString() == "" || !strings.Contains("+-.0123456789", v.AsString()[:1]) {
 			return 0
 		}
-		if len(v.AsString()) > 100*maxDigits {
+		if len(v.AsString()) > 100*MaxDigits {
 			return maxSteps + 1
 		}
 		n, err := cty.ParseNumberVal(v.AsString())
 		if err != nil {
 			return 0
 		}
-		return l.numberCost(n.AsBigFloat(), at)
+		return ev.numberCost(n.AsBigFloat(), at)
 	})
 }
 

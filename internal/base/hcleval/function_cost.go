@@ -1,4 +1,4 @@
-package lang
+package hcleval
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ const callCost = 20
 
 // meterFunction charges each call against the evaluation limit before it runs, because the
 // result of some functions is far larger than their arguments.
-func (l *loader) meterFunction(name string, f function.Function, at policy.Position) function.Function {
+func (ev *Evaluator) meterFunction(name string, f function.Function, at policy.Position) function.Function {
 	return function.New(&function.Spec{
 		Params:   f.Params(),
 		VarParam: f.VarParam(),
@@ -27,12 +27,12 @@ func (l *loader) meterFunction(name string, f function.Function, at policy.Posit
 				if !arg.IsWhollyKnown() {
 					return cty.DynamicVal, nil
 				}
-				l.chargeValue(arg, at)
+				ev.chargeValue(arg, at)
 			}
 			for _, arg := range readAsNumbers(name, args) {
-				l.checkNumerals(arg, at)
+				ev.checkNumerals(arg, at)
 			}
-			if l.budget.exceeded || !l.charge(callCost+len(args)*len(args)/8+int(min(extraCost(name, args), maxSteps+1)), at) {
+			if ev.budget.exceeded || !ev.Charge(callCost+len(args)*len(args)/8+int(min(extraCost(name, args), maxSteps+1)), at) {
 				return cty.DynamicVal, nil
 			}
 			value, err := f.Call(args)
@@ -69,15 +69,15 @@ func extraCost(name string, args []cty.Value) float64 {
 		return formatCost(name, text(0), args[1:])
 	case "indent":
 		spaces, _ := args[0].AsBigFloat().Float64()
-		return max(spaces, 0) * float64(1+strings.Count(text(1), "\n")) / bytesPerStep
+		return max(spaces, 0) * float64(1+strings.Count(text(1), "\n")) / BytesPerStep
 	case "join":
 		count := 0.0
 		for _, list := range args[1:] {
 			count += length(list)
 		}
-		return size(0) * count / bytesPerStep
+		return size(0) * count / BytesPerStep
 	case "replace":
-		return float64(strings.Count(text(0), text(1))) * size(2) / bytesPerStep
+		return float64(strings.Count(text(0), text(1))) * size(2) / BytesPerStep
 	case "trim":
 		return size(0) * size(1) / 256
 	case "split":
@@ -96,6 +96,10 @@ func extraCost(name string, args []cty.Value) float64 {
 		return size(0) * (2 + float64(strings.Count(text(0), "[")+strings.Count(text(0), "{"))/8 + size(0)/10_000)
 	case "csvdecode", "formatdate", "strlen", "strrev", "substr":
 		return size(0)
+	case "length":
+		if args[0].Type() == cty.String {
+			return size(0)
+		}
 	case "distinct":
 		return length(args[0]) * sizeInSteps(args[0]) / 8
 	case "setproduct":
@@ -117,7 +121,7 @@ func length(v cty.Value) float64 {
 
 // sizeInSteps returns what a value is charged for its size.
 func sizeInSteps(v cty.Value) float64 {
-	var scale loader
+	var scale Evaluator
 	scale.chargeValue(v, policy.Position{})
 	return float64(scale.budget.steps)
 }
@@ -125,7 +129,7 @@ func sizeInSteps(v cty.Value) float64 {
 // formatCost assumes that every number in the format is a width, and that every verb
 // prints all of the arguments.
 func formatCost(name, format string, args []cty.Value) float64 {
-	rows, each, verbs := 1.0, float64(len(format))/bytesPerStep, float64(strings.Count(format, "%"))
+	rows, each, verbs := 1.0, float64(len(format))/BytesPerStep, float64(strings.Count(format, "%"))
 	for _, verb := range strings.Split(format, "%")[1:] {
 		flags := verb[:len(verb)-len(strings.TrimLeft(verb, "+-# .0123456789"))]
 		for digits := range strings.FieldsFuncSeq(flags, func(r rune) bool { return r < '0' || r > '9' }) {
@@ -134,7 +138,7 @@ func formatCost(name, format string, args []cty.Value) float64 {
 		}
 	}
 	for _, arg := range args {
-		if name == "formatlist" && isSequence(arg.Type()) {
+		if name == "formatlist" && IsSequence(arg.Type()) {
 			rows = max(rows, length(arg))
 			each += verbs * sizeInSteps(arg) / max(length(arg), 1)
 		} else {
@@ -154,6 +158,11 @@ func regexCost(pattern string, scanned float64) float64 {
 		return float64(len(pattern))
 	}
 	return regexSize(parsed) * (16 + scanned/16) * (1 + float64(parsed.MaxCap())/8)
+}
+
+// ChargePattern charges for compiling a regular expression, and reports whether that is within the limit.
+func (ev *Evaluator) ChargePattern(pattern Entry) bool {
+	return ev.Charge(int(min(regexCost(pattern.Text, 0)/8, maxSteps+1)), pattern.Origin.Position)
 }
 
 const maxPatternBytes = 4096

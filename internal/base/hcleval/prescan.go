@@ -1,4 +1,4 @@
-package lang
+package hcleval
 
 import (
 	"bytes"
@@ -36,14 +36,14 @@ type opening struct {
 const heredoc = '<'
 
 // prescan reports whether text is within the limits that the parser needs.
-func (l *loader) prescan(name string, text []byte) bool {
-	s := scanner{text: text, tokens: l.budget.tokens}
+func (ev *Evaluator) prescan(name string, text []byte) bool {
+	s := scanner{text: text, tokens: ev.budget.tokens}
 	start := s.scan()
-	if l.budget.tokens = s.tokens; s.problem == "" {
+	if ev.budget.tokens = s.tokens; s.problem == "" {
 		return true
 	}
 	line := text[bytes.LastIndexByte(text[:start], '\n')+1 : start]
-	l.errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.problem)
+	ev.Errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.problem)
 	return false
 }
 
@@ -65,14 +65,14 @@ func (s *scanner) scan() int {
 			s.code()
 		}
 		switch {
-		case len(s.open) > maxNesting:
-			s.problem = fmt.Sprintf("nesting is limited to %d", maxNesting)
+		case len(s.open) > MaxNesting:
+			s.problem = fmt.Sprintf("nesting is limited to %d", MaxNesting)
 		case s.operators > maxOperators:
 			s.problem = fmt.Sprintf("a file is limited to %d operators and template directives", maxOperators)
 		case s.joined > maxJoined:
 			s.problem = "a string is limited in its lines and its $ and % signs, and this one has too many for its length"
 		case s.tokens > maxTokens:
-			s.problem = fmt.Sprintf("a policy file is limited to %d entries, and to %d tokens of text", maxEntries, maxTokens)
+			s.problem = fmt.Sprintf("a file is limited to %d entries, and to %d tokens of text", MaxEntries, maxTokens)
 		}
 		if s.problem != "" {
 			return start
@@ -137,8 +137,8 @@ func (s *scanner) code() {
 		s.at += s.span(s.at, func(c byte) bool { return isLetter(c) || isDigit(c) || c == '-' })
 	case isDigit(c):
 		n := s.span(s.at, func(c byte) bool { return isDigit(c) || c == '.' || c|0x20 == 'e' })
-		if s.at, s.tokens = s.at+n, s.tokens+min(n, maxDigits)/4; n > maxDigits {
-			s.problem = fmt.Sprintf("a number is limited to %d digits", maxDigits)
+		if s.at, s.tokens = s.at+n, s.tokens+min(n, MaxDigits)/4; n > MaxDigits {
+			s.problem = fmt.Sprintf("a number is limited to %d digits", MaxDigits)
 		}
 	case c >= utf8.RuneSelf:
 		// HCL's own message for these does not say what is wrong.

@@ -1,4 +1,4 @@
-package lang
+package hcleval
 
 import (
 	"bytes"
@@ -8,8 +8,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// toUTF8 returns text as UTF-8 with LF line endings and no byte order mark.
-func toUTF8(text []byte) ([]byte, error) {
+// ToUTF8 returns text as UTF-8 with LF line endings and no byte order mark.
+func ToUTF8(text []byte) ([]byte, error) {
 	// With Nop, invalid UTF-8 is kept and reported later. A UTF-8 decoder would replace
 	// it with U+FFFD, and a deny entry would then match nothing.
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)

@@ -1,0 +1,142 @@
+package hcleval
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/sbxc/sbxc/policy"
+)
+
+// Body decodes one block. It records which attributes and blocks the decoder looks up, and
+// Finish reports all others as unknown.
+type Body struct {
+	*Scope
+	Syntax *hclsyntax.Body
+	// Title names the kind of block in messages.
+	Title, Label string
+	Origin       policy.Origin
+
+	attributeNames, blockNames []string
+	anyAttribute               bool
+}
+
+// Body returns a decoder for the top level of a file.
+func (s *Scope) Body(syntax *hclsyntax.Body, title string) *Body {
+	return &Body{Scope: s, Syntax: syntax, Title: title}
+}
+
+// Attribute returns nil if the block does not set the name.
+func (b *Body) Attribute(name string) *hclsyntax.Attribute {
+	b.attributeNames = append(b.attributeNames, name)
+	return b.Syntax.Attributes[name]
+}
+
+// Require reports an attribute that is missing, unless a misspelling explains it.
+func (b *Body) Require(name, example string) {
+	if b.Syntax.Attributes[name] != nil {
+		return
+	}
+	for other := range b.Syntax.Attributes {
+		if !slices.Contains(b.attributeNames, other) {
+			return
+		}
+	}
+	b.Errorf(b.Origin.Position, "%s needs %s, as in %[2]s = %s", b.name(), name, example)
+}
+
+func (b *Body) name() string {
+	if b.Label == "" {
+		return b.Title
+	}
+	return fmt.Sprintf("%s %q", b.Title, b.Label)
+}
+
+// Labelled decodes each block of a kind that takes a name.
+func (b *Body) Labelled(kind string, read func(label string, inner *Body)) {
+	b.each(kind, func(block *hclsyntax.Block, inner *Body) {
+		if len(block.Labels) != 1 || block.Labels[0] == "" {
+			b.Errorf(inner.Origin.Position, `%s takes one name, as in %[1]s "NAME" { ... }`, kind)
+			return
+		}
+		inner.Label = block.Labels[0]
+		read(inner.Label, inner)
+		inner.Finish()
+	})
+}
+
+// Blocks decodes each block of a kind that takes no name.
+func (b *Body) Blocks(kind string, read func(inner *Body)) {
+	b.each(kind, func(block *hclsyntax.Block, inner *Body) {
+		if len(block.Labels) > 0 {
+			b.Errorf(Position(block.LabelRanges[0]), "%s takes no name; write %[1]s { ... }", kind)
+		}
+		read(inner)
+		inner.Finish()
+	})
+}
+
+// Single decodes a block that may appear only once.
+func (b *Body) Single(kind string, read func(inner *Body)) {
+	var first *Body
+	b.Blocks(kind, func(inner *Body) {
+		if first == nil {
+			first = inner
+		} else {
+			b.Errorf(inner.Origin.Position, "this %s already has a %s block, at %s; merge the two", b.noun(), kind, first.Origin)
+		}
+		read(inner)
+	})
+}
+
+// noun returns the title without an article.
+func (b *Body) noun() string { return strings.TrimPrefix(strings.TrimPrefix(b.Title, "a "), "the ") }
+
+func (b *Body) each(kind string, read func(*hclsyntax.Block, *Body)) {
+	b.blockNames = append(b.blockNames, kind)
+	for _, block := range b.Syntax.Blocks {
+		if block.Type == kind && !b.TooManyErrors() {
+			inner := b.Body(block.Body, kind)
+			inner.Origin = Origin(block.TypeRange)
+			read(block, inner)
+		}
+	}
+}
+
+// Attributes lists the attributes of a block that accepts any name, in source order.
+func (b *Body) Attributes() []*hclsyntax.Attribute {
+	b.anyAttribute = true
+	return b.inOrder()
+}
+
+func (b *Body) inOrder() []*hclsyntax.Attribute {
+	return slices.SortedFunc(maps.Values(b.Syntax.Attributes), func(x, y *hclsyntax.Attribute) int {
+		return x.NameRange.Start.Byte - y.NameRange.Start.Byte
+	})
+}
+
+// Finish reports the attributes and blocks that were not looked up.
+func (b *Body) Finish() {
+	known := func() []string { return slices.Concat(b.attributeNames, b.blockNames) }
+	for _, attr := range b.inOrder() {
+		switch at := Position(attr.NameRange); {
+		case b.anyAttribute || b.TooManyErrors() || slices.Contains(b.attributeNames, attr.Name):
+		case slices.Contains(b.blockNames, attr.Name):
+			b.Errorf(at, "%s is a block; leave out the =", attr.Name)
+		default:
+			b.Errorf(at, "%s has no attribute %q%s", b.Title, attr.Name, Hint(attr.Name, known()))
+		}
+	}
+	for _, block := range b.Syntax.Blocks {
+		switch at := Position(block.TypeRange); {
+		case b.TooManyErrors() || slices.Contains(b.blockNames, block.Type):
+		case slices.Contains(b.attributeNames, block.Type):
+			b.Errorf(at, "%s is an attribute; write %[1]s = ...", block.Type)
+		default:
+			b.Errorf(at, "%s has no block %q%s", b.Title, block.Type, Hint(block.Type, known()))
+		}
+	}
+}
