@@ -70,6 +70,11 @@ func (a *analysis) finding(rule *rule, v violation) Finding {
 		Message: v.message, Fix: cmp.Or(v.fix, rule.Fix), Waiver: v.waiver, Witness: v.witnessText,
 		File: a.File, Line: 1, Column: 1,
 	}
+	if severity, set := a.set.config.severityOf(rule.Name); set && severity < rule.Severity {
+		finding.Severity = severity
+	} else if set {
+		finding.Severity = max(finding.Severity, severity)
+	}
 	if v.witness.Verb != "" {
 		finding.Witness = v.witness.String()
 	}
@@ -84,15 +89,15 @@ func (a *analysis) finding(rule *rule, v violation) Finding {
 }
 
 // findings runs every rule. If several rules of one family report the same entry, only the first
-// finding is kept.
+// finding is kept, unless the configuration has made a later one more severe than it.
 func (a *analysis) findings() []Finding {
 	type reportKey struct {
 		family family
 		cause
 	}
-	reported := map[reportKey]bool{}
+	reported := map[reportKey]Finding{}
 	var findings []Finding
-	for _, rule := range rules() {
+	for _, rule := range a.set.rules {
 		for _, v := range rule.check(a) {
 			finding := a.finding(rule, v)
 			if !v.unwaivable {
@@ -100,14 +105,20 @@ func (a *analysis) findings() []Finding {
 			}
 			if rule.family != noFamily {
 				key := reportKey{rule.family, v.cause}
-				if reported[key] {
+				if first, known := reported[key]; known && !a.outranks(finding, first) {
 					continue
 				}
-				reported[key] = true
+				reported[key] = finding
 			}
 			a.worstSeverity[v.origin] = max(a.worstSeverity[v.origin], finding.Severity)
 			findings = append(findings, finding)
 		}
 	}
 	return findings
+}
+
+func (a *analysis) outranks(later, first Finding) bool {
+	_, laterSet := a.set.config.severityOf(later.Rule)
+	_, firstSet := a.set.config.severityOf(first.Rule)
+	return later.Severity > first.Severity && (laterSet || firstSet)
 }

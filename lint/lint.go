@@ -48,6 +48,8 @@ type Base struct {
 type Options struct {
 	// Today decides which waivers have expired. The default is the date in UTC.
 	Today time.Time
+	// Config may be nil.
+	Config *Config
 }
 
 // Result is the report of [Check] on one policy.
@@ -84,7 +86,7 @@ func Check(subjects []Subject, options Options) []Result {
 	if options.Today.IsZero() {
 		options.Today = time.Now().UTC()
 	}
-	set := newPolicySet(subjects, options.Today.Format(time.DateOnly))
+	set := newPolicySet(subjects, options.Today, cmp.Or(options.Config, &Config{}))
 	results := make([]Result, len(subjects))
 	inParallel(len(results), func(i int) { results[i] = set.members[i].result() })
 	return results

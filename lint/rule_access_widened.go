@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -20,7 +21,7 @@ var accessWidened = rule{
 
 // accessWidenedName is a constant because the waiver code needs the name, and referring to the rule
 // there would be an initialisation cycle.
-const accessWidenedName = "access-widened"
+const accessWidenedName = waiving.AccessWidened
 
 // Change is how a policy differs from its base.
 type Change struct {
@@ -84,7 +85,7 @@ func checkAccessWidened(a *analysis) []violation {
 		waivable = append(waivable, gainViolation(gain, "the workload can now "+gain.Text))
 	}
 	for _, v := range append(waivable, a.weakenings()...) {
-		v.waiver, v.fix = waiveBlock(accessWidenedName, v.match), "Undo the change, or add this waiver and fill in the reason."
+		v.waiver, v.fix = waiving.Block(accessWidenedName, v.match), "Undo the change, or add this waiver and fill in the reason."
 		violations = append(violations, v)
 	}
 	return violations

@@ -6,9 +6,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
+const boundaryExceededName = "boundary-exceeded"
+
 var boundaryExceeded = rule{
 	Rule: Rule{
-		Name:     "boundary-exceeded",
+		Name:     boundaryExceededName,
 		Severity: Critical,
 		Summary:  "The policy allows something that the boundary does not.",
 		Why:      "The boundary is the upper limit for every policy, so this finding cannot be waived.",

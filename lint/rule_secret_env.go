@@ -41,7 +41,7 @@ func (a *analysis) passedCredential(pattern string) string {
 	if name := strings.ReplaceAll(pattern, "*", "MY"); isCredentialName(name) && a.allows(envAccess(name)) {
 		return name
 	}
-	return ""
+	return a.passedSensitive(pattern)
 }
 
 func checkSecretEnv(a *analysis) []violation {
@@ -50,6 +50,9 @@ func checkSecretEnv(a *analysis) []violation {
 		if name := a.passedCredential(pass.Pattern); name != "" {
 			c := passCause(pass)
 			v := violation{cause: c, witness: envAccess(name), message: c.entry + " lets the workload read " + name}
+			if a.passedSensitive(pass.Pattern) != "" {
+				v.severity = High
+			}
 			if channels := a.outboundChannels(); len(channels) > 0 {
 				v.severity, v.message = High, v.message+", which can be sent to "+joinAnd(channels, 2)
 			}

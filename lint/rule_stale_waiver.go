@@ -11,7 +11,7 @@ var staleWaiver = rule{
 	Rule: Rule{
 		Name:     "stale-waiver",
 		Severity: Low,
-		Summary:  "A waiver has expired or matches no finding.",
+		Summary:  "A waiver has expired, breaks the configuration's rules for waivers, or matches no finding.",
 		Why:      "It can hide its rule's next finding from review, or suggest that a finding has been accepted when it has not.",
 		Fix:      "Remove or renew the waiver.",
 	},
@@ -19,19 +19,19 @@ var staleWaiver = rule{
 }
 
 func (a *analysis) whyStale(w *policy.Waiver) string {
+	severity, set := a.set.config.severityOf(w.Rule)
+	problem := a.set.terms.Problem(w)
 	switch waivers := a.waivers(); {
-	case waivers.dormant[w]:
+	case waivers.dormant[w], set && severity == None:
 		return ""
-	case !slices.Contains(a.set.ruleNames, w.Rule):
+	case !slices.ContainsFunc(a.set.rules, func(r *rule) bool { return r.Name == w.Rule }):
 		return "names a rule that does not exist"
-	case w.Rule == "boundary-exceeded" || w.Rule == "stale-waiver":
+	case w.Rule == boundaryExceededName || w.Rule == "stale-waiver":
 		return "names a rule that cannot be waived"
 	case w.Rule == accessWidenedName && w.Match == "":
 		return "needs a match that names the gain"
-	case a.expired(w):
-		return "expired on " + w.Expires
-	case w.Reason == "" || w.Reason == placeholderReason:
-		return "gives no reason"
+	case problem != "":
+		return problem
 	// A flow to another policy cannot be detected when this policy is checked alone.
 	case waivers.used[keyOf(w)], w.Rule == "cross-sandbox-flow" && len(a.set.members) == 1:
 		return ""

@@ -42,7 +42,7 @@ func rules() []*rule {
 		&secretRead, &credentialAgent, &envInheritAll, &inlineSecret, &hostCommand,
 		&unrestrictedEgress, &publicSuffixWildcard, &egressFilterBypass,
 		&dataExfiltration, &secretDestination, &daemonSocket, &uncheckedCertificates,
-		&kernelAttackSurface, &crossSandboxFlow, &accessWidened,
+		&sensitiveResource, &kernelAttackSurface, &crossSandboxFlow, &accessWidened,
 
 		&ciConfigWrite, &policyWrite, &broadRead, &secretEnv, &execLauncher,
 		&downloadAndExecute, &writeAndExecute, &multiTenantHost, &privateNetwork, &hostLoopback,

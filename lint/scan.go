@@ -43,15 +43,20 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 		if !a.grants[i].Rights.Has(right) {
 			continue
 		}
-		for _, o := range table.overlapsWith(&a.grants[i]) {
+		overlaps := table.overlapsWith(&a.grants[i])
+		builtIn := len(overlaps)
+		if table == &credentialStores {
+			overlaps = append(overlaps, a.set.sensitivePaths.overlapsWith(&a.grants[i])...)
+		}
+		for n, o := range overlaps {
 			access, decision := a.probe(verb, o)
 			if decision.Guarded {
 				s.guarded.add(access, o)
-			} else if decision.ReachesHost() && (table != &credentialStores || !a.isPublicDotenv(access.Path)) {
+			} else if decision.ReachesHost() && (table != &credentialStores || n >= builtIn || !a.isPublicDotenv(access.Path)) {
 				c := a.grantOf(access, decision)
 				if _, known := index[c]; !known {
 					index[c] = len(s.exposures)
-					presetCovers := o.base == a.layout.Home || o.base == a.layout.Workspace
+					presetCovers := n < builtIn && (o.base == a.layout.Home || o.base == a.layout.Workspace)
 					s.exposures = append(s.exposures, exposure{cause: c, insideWiderGrant: presetCovers && len(o.rest) < len(o.names)})
 				}
 				s.exposures[index[c]].add(access, o)

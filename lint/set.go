@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -20,19 +22,22 @@ type policySet struct {
 	layout  policy.Layout
 	// firstOf maps each file to the first member that was loaded from it.
 	firstOf map[string]*analysis
-	// today is in the format of a waiver's expires attribute.
-	today     string
-	ruleNames []string
+	config  *Config
+	// rules are those that the configuration leaves on.
+	rules          []*rule
+	terms          waiving.Terms
+	sensitivePaths *pathTable
 	// sources returns the members' files as absolute paths in the assumed workspace, sorted.
 	sources func() []string
 	// executed maps each scope (see scopeOf) to the paths that members execute there, sorted.
 	executed map[string][]executedPath
 }
 
-func newPolicySet(subjects []Subject, today string) *policySet {
-	s := &policySet{layout: policy.AssumedLayout(), today: today, firstOf: map[string]*analysis{}}
-	for _, rule := range rules() {
-		s.ruleNames = append(s.ruleNames, rule.Name)
+func newPolicySet(subjects []Subject, today time.Time, config *Config) *policySet {
+	s := &policySet{
+		layout: policy.AssumedLayout(), firstOf: map[string]*analysis{}, config: config, rules: config.configuredRules(),
+		terms:          waiving.Terms{Today: today, MaxDays: config.MaxWaiverDays, Reason: config.WaiverReason},
+		sensitivePaths: sensitivePathTable(config.SensitivePaths),
 	}
 	s.members = make([]*analysis, len(subjects))
 	inParallel(len(subjects), func(i int) {

@@ -2,9 +2,7 @@ package lint
 
 import (
 	"cmp"
-	"fmt"
 
-	"github.com/sbxc/sbxc/internal/base/hclquote"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -28,8 +26,6 @@ func keyOf(w *policy.Waiver) waiverKey {
 	return waiverKey{w.Rule, w.Match}
 }
 
-func (a *analysis) expired(w *policy.Waiver) bool { return w.Expires != "" && w.Expires < a.set.today }
-
 func (a *analysis) readWaivers() *waivers {
 	merged := map[[2]string]bool{}
 	if a.Base != nil && a.Base.Policy != nil {
@@ -45,7 +41,7 @@ func (a *analysis) readWaivers() *waivers {
 		case w.Rule == accessWidenedName && w.Match == "":
 		case w.Rule == accessWidenedName && (a.Base == nil || merged[[2]string{w.Match, w.Reason}]):
 			ws.dormant[w] = true
-		case !a.expired(w) && w.Reason != "" && w.Reason != placeholderReason:
+		case a.set.terms.Problem(w) == "":
 			ws.active[keyOf(w)] = append(ws.active[keyOf(w)], w)
 		}
 	}
@@ -59,11 +55,4 @@ func (ws *waivers) apply(f *Finding) {
 			f.Waived, f.Reason = true, cmp.Or(f.Reason, found[0].Reason)
 		}
 	}
-}
-
-// placeholderReason is the reason in a suggested waiver. A waiver that still has it does not apply.
-const placeholderReason = "Say why this is needed."
-
-func waiveBlock(rule, match string) string {
-	return fmt.Sprintf("waive %q {\n  match  = %s\n  reason = %q\n}", rule, hclquote.Quote(match), placeholderReason)
 }
