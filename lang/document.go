@@ -2,6 +2,7 @@ package lang
 
 import (
 	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -21,7 +22,7 @@ type document struct {
 	unused    []policy.Declaration
 }
 
-func (l *loader) decode(name, path string, text []byte, vars map[string]string) *document {
+func (l *loader) decode(name, path string, text []byte, vars varset.Set) *document {
 	doc := &document{name: name, path: path, named: map[string]*block{}}
 	syntax := l.Parse(name, text)
 	if doc.text, doc.broken = l.Sources[name], syntax == nil; doc.broken {

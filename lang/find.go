@@ -48,6 +48,6 @@ func (l *loader) open(resolved string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.documents[resolved] = l.decode(filepath.ToSlash(name), resolved, text, nil)
+	l.documents[resolved] = l.decode(filepath.ToSlash(name), resolved, text, Values{})
 	return l.documents[resolved], nil
 }

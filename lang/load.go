@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -18,6 +19,9 @@ type Options struct {
 	// Vars sets variables of the loaded file. A string is given as it is, and a list or an
 	// object is written in HCL.
 	Vars map[string]string
+	// Values sets variables too, and Vars wins over it. It may name variables that the file
+	// does not declare.
+	Values Values
 	// IgnoreUndeclared lets Vars name variables that the file does not declare, for a caller
 	// that passes the same Vars to several files.
 	IgnoreUndeclared bool
@@ -72,7 +76,7 @@ func Load(path string, opts Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := l.decode(filepath.Base(path), resolved, text, opts.Vars)
+	doc := l.decode(filepath.Base(path), resolved, text, opts.Values.With(varset.Texts(opts.Vars)))
 	l.documents[resolved] = doc
 	if err := doc.checkVars(opts); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -55,7 +55,7 @@ func parsePreset(name string) (*block, error) {
 		return nil, err
 	}
 	l := newLoader(name, nil)
-	doc := l.decode(name, "", text, nil)
+	doc := l.decode(name, "", text, Values{})
 	if err := l.err(); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -58,7 +59,7 @@ func (s *scope) declareLocals(b *hcleval.Body) {
 	}
 }
 
-func (s *scope) declareVariable(name string, b *hcleval.Body, given map[string]string) {
+func (s *scope) declareVariable(name string, b *hcleval.Body, values varset.Set) {
 	if !hclsyntax.ValidIdentifier(name) {
 		s.Errorf(b.Origin.Position, "a variable's name is a letter followed by letters, digits, _ and -, which %q is not", name)
 	}
@@ -78,17 +79,21 @@ func (s *scope) declareVariable(name string, b *hcleval.Body, given map[string]s
 			sym.value, sym.valid = constants.Convert(value, want, hcleval.Position(fallback.Expr.Range()), "the default of "+sym.Name)
 		}
 	}
-	text, isGiven := given[name]
+	given, isGiven := varset.Get(values, name)
 	if !isGiven {
 		if fallback == nil {
 			s.Errorf(b.Origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", sym.Name, name)
 		}
 		return
 	}
-	value, ok := cty.StringVal(text), true
+	if !given.IsText() {
+		sym.value, sym.valid = s.Convert(given.Typed, want, b.Origin.Position, fmt.Sprintf("the value given for %s at %s", sym.Name, given.At))
+		return
+	}
+	value, ok := cty.StringVal(given.Text), true
 	untyped := want == cty.DynamicPseudoType
 	if !want.IsPrimitiveType() && (!untyped || sym.valid && !sym.value.IsNull() && sym.value.Type() != cty.String) {
-		value, ok = s.EvalText(text)
+		value, ok = s.EvalText(given.Text)
 	}
 	if sym.valid = false; ok {
 		sym.value, sym.valid = constants.Convert(value, want, b.Origin.Position, "the value given for "+sym.Name)

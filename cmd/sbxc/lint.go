@@ -41,7 +41,7 @@ func lintCommand() *cobra.Command {
 		if err := refuseEmpty(cmd, "base", "boundary", "config"); err != nil {
 			return err
 		}
-		request.Paths, request.Vars, request.Warnings = args, vars, cmd.ErrOrStderr()
+		request.Paths, request.Vars, request.VarFiles, request.Warnings = args, vars.Texts, vars.Files, cmd.ErrOrStderr()
 		if flags.Changed("fail-on") {
 			request.FailOn = &failOn
 		}

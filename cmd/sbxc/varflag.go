@@ -2,29 +2,34 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
-// variables is the value of --var.
-type variables map[string]string
-
-// varFlag adds --var to a command.
-func varFlag(cmd *cobra.Command) variables {
-	vars := variables{}
-	cmd.Flags().Var(vars, "var", "set a variable of the policy file, as `NAME=VALUE` (repeatable)")
+// varFlag adds --var and --var-file to a command.
+func varFlag(cmd *cobra.Command) *policyref.Variables {
+	vars := &policyref.Variables{Texts: map[string]string{}, Warn: func(message string) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "sbxc: warning:", plain.Line(message))
+	}}
+	cmd.Flags().Func("var", "set a variable of the policy file, as `NAME=VALUE` (repeatable)", func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return errors.New("write NAME=VALUE")
+		}
+		vars.Texts[name] = value
+		return nil
+	})
+	cmd.Flags().Func("var-file", "set variables from `FILE`, which is HCL, or JSON if it ends in .json (repeatable)", func(path string) error {
+		if path == "" {
+			return errors.New("name a file")
+		}
+		vars.Files = append(vars.Files, path)
+		return nil
+	})
 	return vars
-}
-
-func (variables) String() string { return "" }
-func (variables) Type() string   { return "NAME=VALUE" }
-
-func (v variables) Set(text string) error {
-	name, value, ok := strings.Cut(text, "=")
-	if !ok || name == "" {
-		return errors.New("write NAME=VALUE")
-	}
-	v[name] = value
-	return nil
 }

@@ -29,7 +29,7 @@ import (
 type Request struct {
 	// Ref names the policy or the bundle, and Vars sets a policy's variables.
 	Ref  string
-	Vars map[string]string
+	Vars *policyref.Variables
 	// Signers, Boundary and Approver switch their checks on if they are not empty.
 	Signers, Boundary, Approver string
 	// CAFiles hold more root certificates for upstream servers.

@@ -62,8 +62,8 @@ func prepareLearning(r Request, request learn.Request) (*Launcher, *learn.Sessio
 		if request.Base = base.Policy; base.File != nil {
 			request.Extends = "./" + filepath.Base(r.Ref)
 		}
-	} else if len(r.Vars) > 0 {
-		return nil, nil, errors.New("--var sets a variable of a policy, and none is named")
+	} else if r.Vars.Given() {
+		return nil, nil, errors.New("--var and --var-file set the variables of a policy, and none is named")
 	}
 	resolution, err := l.Resolve()
 	if err != nil {

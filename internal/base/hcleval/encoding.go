@@ -3,6 +3,7 @@ package hcleval
 import (
 	"bytes"
 	"errors"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -27,4 +28,18 @@ func ToUTF8(text []byte) ([]byte, error) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	return text, nil
+}
+
+const notUTF8 = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"
+
+// invalidUTF8 returns the offset of the first byte that is not UTF-8, or -1.
+func invalidUTF8(text []byte) int {
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRune(text[i:])
+		if r == utf8.RuneError && size == 1 {
+			return i
+		}
+		i += size
+	}
+	return -1
 }

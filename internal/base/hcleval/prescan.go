@@ -42,20 +42,20 @@ func (ev *Evaluator) prescan(name string, text []byte) bool {
 	if ev.budget.tokens = s.tokens; s.problem == "" {
 		return true
 	}
-	line := text[bytes.LastIndexByte(text[:start], '\n')+1 : start]
-	ev.Errorf(policy.Position{File: name, Line: 1 + bytes.Count(text[:start], []byte("\n")), Column: 1 + utf8.RuneCount(line)}, "%s", s.problem)
+	ev.Errorf(positionAt(name, text, start), "%s", s.problem)
 	return false
+}
+
+func positionAt(name string, text []byte, offset int) policy.Position {
+	line := text[bytes.LastIndexByte(text[:offset], '\n')+1 : offset]
+	return policy.Position{File: name, Line: 1 + bytes.Count(text[:offset], []byte("\n")), Column: 1 + utf8.RuneCount(line)}
 }
 
 // scan returns the offset of the problem, if it finds one.
 func (s *scanner) scan() int {
-	for i := 0; i < len(s.text); {
-		r, size := utf8.DecodeRune(s.text[i:])
-		if r == utf8.RuneError && size == 1 {
-			s.problem = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"
-			return i
-		}
-		i += size
+	if offset := invalidUTF8(s.text); offset >= 0 {
+		s.problem = notUTF8
+		return offset
 	}
 	for s.at < len(s.text) {
 		start := s.at

@@ -5,17 +5,14 @@ package compare
 import (
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/source/policyref"
-	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // Diff compares two policies or bundles. Warnings about bundles go to the writer.
-func Diff(warnings io.Writer, oldRef, newRef string, vars map[string]string) (policy.Comparison, error) {
+func Diff(warnings io.Writer, oldRef, newRef string, vars *policyref.Variables) (policy.Comparison, error) {
 	sources, err := loadPair(oldRef, newRef, vars)
 	if err != nil {
 		return policy.Comparison{}, err
@@ -36,22 +33,24 @@ func Diff(warnings io.Writer, oldRef, newRef string, vars map[string]string) (po
 }
 
 // loadPair applies each variable to the files that declare it. At least one file must.
-func loadPair(oldRef, newRef string, vars map[string]string) (sources [2]*policyref.Source, err error) {
-	unused := maps.Clone(vars)
+func loadPair(oldRef, newRef string, vars *policyref.Variables) (sources [2]*policyref.Source, err error) {
+	options, err := vars.Options()
+	if err != nil {
+		return sources, err
+	}
+	options.IgnoreUndeclared = true
 	for i, ref := range []string{oldRef, newRef} {
 		if policyref.IsDir(ref) {
 			sources[i], err = policyref.LoadBundle(ref, nil)
-		} else if sources[i], err = policyref.LoadFile(ref, lang.Options{Vars: vars, IgnoreUndeclared: true}); err == nil {
-			for _, v := range sources[i].Policy.Variables {
-				delete(unused, v.Name)
-			}
+		} else {
+			sources[i], err = policyref.LoadFile(ref, options)
 		}
 		if err != nil {
 			return sources, err
 		}
 	}
-	if len(unused) > 0 {
-		return sources, fmt.Errorf("--var names %q, which neither file declares", slices.Min(slices.Collect(maps.Keys(unused))))
+	if names := vars.CheckNames(options, sources[0].File, sources[1].File); len(names) > 0 {
+		return sources, fmt.Errorf("--var names %q, which neither file declares", names[0])
 	}
 	return sources, nil
 }

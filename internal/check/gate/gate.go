@@ -11,6 +11,7 @@ import (
 type Request struct {
 	Paths                  []string
 	Vars                   map[string]string
+	VarFiles               []string
 	Base, Boundary, Config string
 	// FailOn is nil if the flag was not given.
 	FailOn *lint.Severity

@@ -37,7 +37,7 @@ func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*Li
 		if !bundle.Is(dir) {
 			continue
 		}
-		b, err := policyref.LoadBundle(dir, bundleVars)
+		b, err := policyref.LoadBundle(dir, &policyref.Variables{Texts: bundleVars})
 		if err != nil {
 			return nil, err
 		}
@@ -51,7 +51,7 @@ func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*Li
 }
 
 func (s *LintSet) addFiles(paths []string, vars map[string]string) error {
-	files, err := policyref.LoadFiles(paths, vars)
+	files, err := policyref.LoadFiles(paths, &policyref.Variables{Texts: vars})
 	for _, file := range files {
 		name := path.Clean(filepath.ToSlash(file.Path))
 		for _, p := range file.Policies {

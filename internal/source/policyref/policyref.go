@@ -5,6 +5,7 @@ package policyref
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/lang"
@@ -18,14 +19,26 @@ type Source struct {
 	// At most one of File and Bundle is set. Neither is for a policy that was made in memory.
 	File   *lang.File
 	Bundle *bundle.Bundle
+	// varFiles are the files of --var-file.
+	varFiles []string
 }
 
-// Load loads a policy. vars are the values of --var.
-func Load(ref string, vars map[string]string) (*Source, error) {
+// Load loads a policy.
+func Load(ref string, vars *Variables) (*Source, error) {
 	if IsDir(ref) {
 		return LoadBundle(ref, vars)
 	}
-	return LoadFile(ref, lang.Options{Vars: vars})
+	options, err := vars.Options()
+	if err != nil {
+		return nil, err
+	}
+	source, err := LoadFile(ref, options)
+	if err == nil && vars != nil {
+		// Loading has refused any undeclared name of --var.
+		vars.CheckNames(options, source.File)
+		source.varFiles = vars.Files
+	}
+	return source, err
 }
 
 // IsDir reports whether a reference names a directory, and so a bundle.
@@ -49,13 +62,13 @@ func LoadFile(ref string, options lang.Options) (*Source, error) {
 }
 
 // LoadBundle loads a bundle, which takes no variables.
-func LoadBundle(dir string, vars map[string]string) (*Source, error) {
+func LoadBundle(dir string, vars *Variables) (*Source, error) {
 	b, err := bundle.Read(dir)
 	if err != nil {
 		return nil, err
 	}
-	if len(vars) > 0 {
-		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var to sbxc compile", dir)
+	if vars.Given() {
+		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var and --var-file to sbxc compile", dir)
 	}
 	return &Source{Ref: dir, Policy: b.Manifest.Policy, Bundle: b}, nil
 }
@@ -69,5 +82,5 @@ func (s *Source) Files() []string {
 	}
 	// The name that was given may be a link to the file that was read.
 	named, _ := lang.SplitRef(s.Ref)
-	return append([]string{named}, s.File.Files...)
+	return slices.Concat([]string{named}, s.File.Files, s.varFiles)
 }
