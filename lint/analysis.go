@@ -12,6 +12,7 @@ import (
 type analysis struct {
 	Subject
 	*policy.Decider
+	listFormatter
 	policy *policy.Policy
 	layout policy.Layout
 	set    *policySet

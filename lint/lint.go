@@ -68,6 +68,7 @@ type Result struct {
 	Findings []Finding `json:"-"`
 
 	redactor redactor
+	folds    map[string]string
 }
 
 // Conceal replaces each credential that is written in the policy with asterisks. The text of the
@@ -102,6 +103,7 @@ func (a *analysis) result() Result {
 	result.Change = a.change()
 	result.Findings = a.findings()
 	result.Radius = a.radius()
+	result.folds = a.folds
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)
 	})

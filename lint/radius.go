@@ -37,8 +37,8 @@ type Statement struct {
 	Witness policy.Access `json:"witness,omitzero"`
 }
 
-// Radius is the blast radius: the worst that a hostile workload can do under a policy. Long lists
-// are truncated and counted, so that it fits on one screen.
+// Radius is the blast radius: the worst that a hostile workload can do under a policy. Its lists
+// are complete. [Result.Folder] shortens them for display.
 type Radius struct {
 	Can []Statement `json:"can"`
 	// Guarded lists what a deny entry forbids reading inside a granted directory. The denial is
@@ -47,7 +47,7 @@ type Radius struct {
 	Guarded []Statement `json:"guarded"`
 	// Cannot is empty if the workload can take over the host.
 	Cannot []Statement `json:"cannot"`
-	// Chains lists what the workload can do by combining several accesses.
+	// Chains lists what the workload can do by combining several accesses, the worst first.
 	Chains []Statement `json:"chains"`
 	// Notes are caveats that apply to the statements.
 	Notes []string `json:"notes"`
@@ -59,7 +59,7 @@ type Radius struct {
 
 // Flow is a source from which data enters a sandbox, or a sink to which it can leave.
 //
-// Deprecated: Flows are truncated labels for the diagram in sbxc's HTML report. Use the statements
+// Deprecated: Flows are labels for the diagram in sbxc's HTML report. Use the statements
 // in [Radius.Can] instead.
 type Flow struct {
 	Area Area   `json:"area"`
@@ -74,6 +74,7 @@ type Flow struct {
 type radiusBuilder struct {
 	*analysis
 	Radius
+	ranked []rankedChain
 }
 
 func (a *analysis) radius() Radius {

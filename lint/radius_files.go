@@ -8,7 +8,7 @@ import (
 )
 
 // pathNames returns the names of grants. Those with findings come first, so that they survive when
-// the list is truncated.
+// the list is folded.
 func (r *radiusBuilder) pathNames(grants []*hostGrant) []string {
 	grants = slices.Clone(grants)
 	slices.SortStableFunc(grants, func(a, b *hostGrant) int { return int(r.worstSeverity[b.Origin]) - int(r.worstSeverity[a.Origin]) })
@@ -44,14 +44,14 @@ func (r *radiusBuilder) files() {
 	readable, writable := r.grantsWith(policy.MayRead), r.grantsWith(policy.MayWrite)
 	deletes := slices.ContainsFunc(writable, func(g *hostGrant) bool { return r.hasRight(g.abs, policy.MayDelete) })
 	if len(writable) > 0 {
-		text := "read, change and delete " + joinAnd(r.pathNames(writable), 4)
+		text := "read, change and delete " + r.joinAnd(r.pathNames(writable), 4)
 		if !deletes {
-			text = "read and change " + joinAnd(r.pathNames(writable), 4) + ", which includes emptying a file"
+			text = "read and change " + r.joinAnd(r.pathNames(writable), 4) + ", which includes emptying a file"
 		}
 		r.can(Files, text, r.witness(policy.Write, writable[0]))
 	}
 	if readOnly := slices.DeleteFunc(slices.Clone(readable), func(g *hostGrant) bool { return r.hasRight(g.abs, policy.MayWrite) }); len(readOnly) > 0 {
-		r.can(Files, "read "+joinAnd(r.pathNames(readOnly), 3), r.witness(policy.Read, readOnly[0]))
+		r.can(Files, "read "+r.joinAnd(r.pathNames(readOnly), 3), r.witness(policy.Read, readOnly[0]))
 	}
 	if !r.policy.NoSystem {
 		r.can(Files, "read the system base: programs, libraries and public parts of /etc", r.fileAccess(policy.Read, "/etc/os-release"))
@@ -77,7 +77,7 @@ func (r *radiusBuilder) privateFiles() {
 		text    string
 	}{{policy.BackedByScratch, "for one run in "}, {policy.BackedByState, "between runs in "}} {
 		if paths := r.privatePaths(kind.backing); len(paths) > 0 {
-			parts = append(parts, kind.text+joinAnd(distinct(paths, func(p policy.Path) string { return string(p) }), 1))
+			parts = append(parts, kind.text+r.joinAnd(distinct(paths, func(p policy.Path) string { return string(p) }), 1))
 			witness = r.fileAccess(policy.Write, r.layout.Resolve(paths[0]+"/"+exampleName))
 		}
 	}

@@ -7,14 +7,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// maxFlows is the most flows of one area that are listed as sources, or as sinks.
-const maxFlows = 4
-
 func (r *radiusBuilder) flows() {
 	stores := r.scan(&credentialStores, policy.Read)
 	var secrets, reads, writes, hosts []Flow
 	for _, e := range stores.exposures {
-		secrets = append(secrets, Flow{Secrets, joinAnd(e.descriptions, 2), "readable", max(High, r.worstSeverity[e.origin])})
+		secrets = append(secrets, Flow{Secrets, r.joinAnd(e.descriptions, 2), "readable", max(High, r.worstSeverity[e.origin])})
 	}
 	for _, pass := range r.policy.Env.Pass {
 		name := pass.Pattern
@@ -48,17 +45,14 @@ func (r *radiusBuilder) flows() {
 	r.Sinks = slices.Concat(worstFlows(hosts), worstFlows(writes), []Flow{{Programs, "standard output", "and the exit status", None}})
 }
 
-// worstFlows keeps the flows with the most severe findings, and replaces the rest with a count.
+// worstFlows sorts flows by the severity of their findings, and removes those that repeat.
 func worstFlows(flows []Flow) []Flow {
 	slices.SortStableFunc(flows, func(a, b Flow) int { return int(b.Severity) - int(a.Severity) })
-	var kept []Flow
-	for i, flow := range flows {
-		if len(kept) == maxFlows-1 && len(flows)-i > 1 {
-			return append(kept, Flow{flow.Area, strconv.Itoa(len(flows)-i) + " more", string(flow.Area), flow.Severity})
-		}
-		if flow.Name = shorten(flow.Name); !slices.ContainsFunc(kept, func(k Flow) bool { return k.Name == flow.Name && k.Detail == flow.Detail }) {
-			kept = append(kept, flow)
-		}
-	}
-	return kept
+	seen := map[Flow]bool{}
+	return slices.DeleteFunc(flows, func(flow Flow) bool {
+		flow.Severity = None
+		repeated := seen[flow]
+		seen[flow] = true
+		return repeated
+	})
 }

@@ -13,17 +13,17 @@ import (
 // guardedFiles adds the statements for the entries that restrict a grant.
 func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 	if guards, witness := r.guardsInside(readable, policy.Read, policy.PathBlank, policy.PathDeny); witness.Verb != "" {
-		r.Guarded = append(r.Guarded, Statement{Files, "read " + guardNames(guards) + r.exceptClause(guards), witness})
+		r.Guarded = append(r.Guarded, Statement{Files, "read " + r.guardNames(guards) + r.exceptClause(guards), witness})
 		if slices.ContainsFunc(guards, hasKind(policy.PathBlank)) {
 			r.note("A blank file can be opened, and reads as empty.")
 		}
 		r.noteGitHistory(guards)
 	}
 	if guards, witness := r.guardsInside(writable, policy.Write, policy.PathProtect, policy.PathBlank, policy.PathDeny); witness.Verb != "" {
-		r.Cannot = append(r.Cannot, Statement{Files, "create or change " + guardNames(guards) + r.exceptClause(guards), witness})
+		r.Cannot = append(r.Cannot, Statement{Files, "create or change " + r.guardNames(guards) + r.exceptClause(guards), witness})
 	}
 	if guards, witness := r.guardsInside(writable, policy.Write, policy.PathApprove); witness.Verb != "" {
-		r.can(Files, "change "+guardNames(guards)+" only if a person approves", witness)
+		r.can(Files, "change "+r.guardNames(guards)+" only if a person approves", witness)
 	}
 	r.gitRules(writable)
 	r.noteGitIncludes()
@@ -55,8 +55,8 @@ func hasKind(kinds ...policy.PathKind) func(policy.Guard) bool {
 	return func(g policy.Guard) bool { return slices.Contains(kinds, g.Kind) }
 }
 
-func guardNames(guards []policy.Guard) string {
-	return joinAnd(distinct(guards, func(g policy.Guard) string { return string(g.Path) }), 3)
+func (r *radiusBuilder) guardNames(guards []policy.Guard) string {
+	return r.joinAnd(distinct(guards, func(g policy.Guard) string { return string(g.Path) }), 3)
 }
 
 // isLiftable reports whether an except entry of the same scope can lift a guard.
@@ -66,16 +66,16 @@ func isLiftable(g policy.Guard) bool {
 
 // exceptClause qualifies a denial by the except entries that may lift its guards in places. A guard
 // without a glob is lifted entirely or not at all, so it needs no qualification.
-func (a *analysis) exceptClause(guards []policy.Guard) string {
+func (r *radiusBuilder) exceptClause(guards []policy.Guard) string {
 	scopes := map[int]bool{}
 	for _, g := range guards {
 		scopes[g.Scope] = scopes[g.Scope] || isLiftable(g) && g.Path.IsGlob()
 	}
-	excepts := slices.DeleteFunc(slices.Clone(a.excepts), func(g policy.Guard) bool { return !scopes[g.Scope] })
+	excepts := slices.DeleteFunc(slices.Clone(r.excepts), func(g policy.Guard) bool { return !scopes[g.Scope] })
 	if len(excepts) == 0 {
 		return ""
 	}
-	return ", except in " + joinAnd(distinct(excepts, func(g policy.Guard) string { return string(g.Path) }), 1)
+	return ", except in " + r.joinAnd(distinct(excepts, func(g policy.Guard) string { return string(g.Path) }), 1)
 }
 
 // guardsInside returns the entries of the given kinds that restrict an access inside a grant, with
@@ -168,7 +168,7 @@ func (r *radiusBuilder) gitRules(writable []*hostGrant) {
 	}
 	if names != nil {
 		names = distinct(names, func(name string) string { return name })
-		r.Cannot = append(r.Cannot, Statement{Files, "add a command to the hooks or settings of a git repository in " + joinAnd(names, 3), witness})
+		r.Cannot = append(r.Cannot, Statement{Files, "add a command to the hooks or settings of a git repository in " + r.joinAnd(names, 3), witness})
 		r.note("The workload can create git repositories and change harmless settings. A hook that already exists may still run the project's code, which the workload can change.")
 	}
 	if !covered {
@@ -230,7 +230,7 @@ func (r *radiusBuilder) noteHardLinks(writable []*hostGrant) {
 		return floats && !r.Tree().At(mountOf(g.abs)).Excepted()
 	})
 	if len(direct) > 0 {
-		r.note("Hard links can lead out of " + joinAnd(r.pathNames(direct), 3) +
+		r.note("Hard links can lead out of " + r.joinAnd(r.pathNames(direct), 3) +
 			": in a write grant that needs no broker, changing a file changes it under all its names.")
 	}
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// maxEgressLines is how many egress rules get their own statement.
-const maxEgressLines = 4
-
 // byRule groups the egress hosts by rule. Groups with the most severe findings come first.
 func (r *radiusBuilder) byRule() [][]egressHost {
 	var groups [][]egressHost
@@ -35,22 +32,17 @@ func (r *radiusBuilder) worstFirst(egressHosts []egressHost) []egressHost {
 }
 
 func (r *radiusBuilder) network() {
-	groups := r.byRule()
-	for _, group := range groups[:min(len(groups), maxEgressLines)] {
-		h := group[0]
-		r.can(Network, r.egressText(h, joinAnd(distinct(group, egressHost.String), 3)), r.request(h, h.connect(h.host).Port))
-	}
-	if len(groups) > maxEgressLines {
-		rest := slices.Concat(groups[maxEgressLines:]...)
-		r.can(Network, "also reach "+joinAnd(distinct(rest, egressHost.String), 2), rest[0].connect(rest[0].host))
-	}
 	sockets, listens := r.grantsWith(policy.MayConnect), r.policy.Network.Listen
 	if len(sockets) > 0 {
-		r.can(Network, "connect to the host's socket "+joinAnd(r.pathNames(sockets), 3), r.witness(policy.ConnectUnix, sockets[0]))
+		r.can(Network, "connect to the host's socket "+r.joinAnd(r.pathNames(sockets), 3), r.witness(policy.ConnectUnix, sockets[0]))
 	}
 	if len(listens) > 0 {
 		ports := distinct(listens, func(l policy.ListenRule) string { return strconv.Itoa(int(l.Port)) })
-		r.can(Network, "serve port "+joinAnd(ports, 4)+" on the host's loopback", policy.Access{Verb: policy.Listen, Port: listens[0].Port})
+		r.can(Network, "serve port "+r.joinAnd(ports, 4)+" on the host's loopback", policy.Access{Verb: policy.Listen, Port: listens[0].Port})
+	}
+	for _, group := range r.byRule() {
+		h := group[0]
+		r.can(Network, r.egressText(h, r.joinAnd(distinct(group, egressHost.String), 3)), r.request(h, h.connect(h.host).Port))
 	}
 	r.networkLimits(len(sockets)+len(listens) > 0)
 }
@@ -73,7 +65,7 @@ func (r *radiusBuilder) networkLimits(local bool) {
 func (r *radiusBuilder) egressText(h egressHost, hosts string) string {
 	rule := h.rule
 	if standard, _ := rule.Protocol.DefaultPort(); len(rule.Ports) != 1 || rule.Ports[0] != (policy.PortRange{First: standard, Last: standard}) {
-		hosts += " on port " + joinAnd(distinct(rule.Ports, policy.PortRange.String), 3)
+		hosts += " on port " + r.joinAnd(distinct(rule.Ports, policy.PortRange.String), 3)
 	}
 	text := "send anything to " + hosts + " over TCP"
 	switch rule.Protocol {
@@ -87,7 +79,7 @@ func (r *radiusBuilder) egressText(h egressHost, hosts string) string {
 		text = "read and change the cache at " + hosts
 	case policy.NATS:
 		if text = "publish to any subject at " + hosts; rule.Subjects != nil {
-			text = "publish to " + joinAnd(rule.Subjects, 2) + " at " + hosts
+			text = "publish to " + r.joinAnd(rule.Subjects, 2) + " at " + hosts
 		}
 	}
 	if rule.Private {
@@ -104,9 +96,9 @@ func (r *radiusBuilder) httpText(h egressHost, hosts string) string {
 	if !r.policy.Inspects(h.rule) && (h.host == "" || !r.Route(h.host, h.connect(h.host).Port).Inspected) {
 		return "open a tunnel to " + hosts + ", and send anything through it"
 	}
-	text := fmt.Sprintf("send %s to %s", methodNames(methods), hosts)
+	text := fmt.Sprintf("send %s to %s", r.methodNames(methods), hosts)
 	if h.rule.Paths != nil {
-		text += " at " + joinAnd(distinct(h.rule.Paths, func(p policy.URLPattern) string { return string(p) }), 2)
+		text += " at " + r.joinAnd(distinct(h.rule.Paths, func(p policy.URLPattern) string { return string(p) }), 2)
 	}
 	if methods != nil && !slices.ContainsFunc(methods, func(m policy.Method) bool { return !m.ReadOnly() }) {
 		text += "; even a " + string(methods[0]) + " can carry data out in its URL"
@@ -117,11 +109,11 @@ func (r *radiusBuilder) httpText(h egressHost, hosts string) string {
 	return text
 }
 
-func methodNames(methods []policy.Method) string {
+func (r *radiusBuilder) methodNames(methods []policy.Method) string {
 	if methods == nil {
 		return "any request"
 	}
-	return joinAnd(distinct(methods, func(m policy.Method) string { return string(m) }), 4)
+	return r.joinAnd(distinct(methods, func(m policy.Method) string { return string(m) }), 4)
 }
 
 // trafficSummary describes in a few words the traffic that a rule allows.
@@ -129,5 +121,5 @@ func (r *radiusBuilder) trafficSummary(rule *policy.Egress) string {
 	if rule.Protocol != policy.HTTP {
 		return strings.ToLower(string(rule.Protocol))
 	}
-	return methodNames(r.policy.Methods(rule))
+	return r.methodNames(r.policy.Methods(rule))
 }

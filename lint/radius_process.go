@@ -24,7 +24,7 @@ func (r *radiusBuilder) programs() {
 	} else {
 		if len(p.Programs) > 0 {
 			listed := distinct(p.Programs, func(program policy.Program) string { return program.Name })
-			r.can(Programs, "run "+joinAnd(listed, 5)+", and any code that it passes to an interpreter among them", execAccess(p.Programs[0]))
+			r.can(Programs, "run "+r.joinAnd(listed, 5)+", and any code that it passes to an interpreter among them", execAccess(p.Programs[0]))
 			r.note("The programs list does not limit which code runs: a listed program can use the dynamic loader to run any file that it can map.")
 		}
 		r.cannot(Programs, "start any "+otherIf(len(p.Programs) > 0)+"program directly",
@@ -44,7 +44,7 @@ func (r *radiusBuilder) anyProgram() {
 		kinds, witness = append(kinds, "the system's programs"), execAccess(policy.Program{Name: "sh"})
 	}
 	if grants := r.grantsWith(policy.MayExecute); len(grants) > 0 {
-		kinds = append(kinds, "those in "+joinAnd(r.pathNames(grants), 1))
+		kinds = append(kinds, "those in "+r.joinAnd(r.pathNames(grants), 1))
 		witness = cmp.Or(witness, r.witness(policy.Exec, grants[0]))
 	}
 	if r.runsOwnCode() {
@@ -58,17 +58,17 @@ func (r *radiusBuilder) anyProgram() {
 func (r *radiusBuilder) secrets() {
 	stores := r.scan(&credentialStores, policy.Read)
 	if descriptions := stores.descriptions(); descriptions != nil {
-		r.can(Secrets, "read "+joinAnd(descriptions, 3), stores.exposures[0].witness)
+		r.can(Secrets, "read "+r.joinAnd(descriptions, 3), stores.exposures[0].witness)
 	}
 	public := slices.DeleteFunc(slices.Sorted(maps.Keys(r.publicDotenv)), func(p policy.Path) bool { return !r.hasRight(r.layout.Resolve(atTop(p)), policy.MayRead) })
 	if len(public) > 0 {
 		names := distinct(public, func(p policy.Path) string { return string(p) })
-		r.can(Secrets, "read "+joinAnd(names, 3)+", which paths.except names", policy.Access{Verb: policy.Read, Path: atTop(public[0])})
+		r.can(Secrets, "read "+r.joinAnd(names, 3)+", which paths.except names", policy.Access{Verb: policy.Read, Path: atTop(public[0])})
 	}
 	r.proxiedSecrets()
 	everything := r.environment()
 	if stores.guarded.descriptions != nil {
-		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + joinAnd(stores.guarded.descriptions, 3) + r.exceptClause(r.guards), stores.guarded.witness})
+		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + r.joinAnd(stores.guarded.descriptions, 3) + r.exceptClause(r.guards), stores.guarded.witness})
 	}
 	if len(stores.exposures) == 0 {
 		r.cannot(Secrets, "read the "+otherIf(stores.guarded.descriptions != nil)+"known credential stores of the home directory and the system",
@@ -85,15 +85,13 @@ func (r *radiusBuilder) proxiedSecrets() {
 	var uses []string
 	var first policy.Access
 	for i := range r.policy.Secrets {
-		// Only the first few are named in the statement. The rest are just counted.
-		if secret := &r.policy.Secrets[i]; len(uses) > 2 {
-			uses = append(uses, secret.Name)
-		} else if witness, hosts := r.secretWitness(secret); hosts != nil {
-			uses, first = append(uses, secretWithSource(secret)+" at "+joinAnd(hosts, 1)), cmp.Or(first, witness)
+		secret := &r.policy.Secrets[i]
+		if witness, hosts := r.secretWitness(secret); hosts != nil {
+			uses, first = append(uses, r.phrase(secretWithSource(secret)+" at ", hosts, 1)), cmp.Or(first, witness)
 		}
 	}
 	if uses != nil {
-		r.can(Secrets, "use "+joinAnd(uses, 2)+", through a placeholder", first)
+		r.can(Secrets, "use "+r.joinAnd(uses, 2)+", through a placeholder", first)
 	}
 	if first.Verb != "" {
 		first.Host = "example.org"
@@ -121,7 +119,7 @@ func (r *radiusBuilder) environment() bool {
 		return true
 	}
 	patterns := distinct(pass, func(p policy.EnvPattern) string { return p.Pattern })
-	r.can(Secrets, "read the caller's "+joinAnd(patterns, 4), envAccess(strings.ReplaceAll(patterns[0], "*", "X")))
+	r.can(Secrets, "read the caller's "+r.joinAnd(patterns, 4), envAccess(strings.ReplaceAll(patterns[0], "*", "X")))
 	return false
 }
 
@@ -141,9 +139,10 @@ func (r *radiusBuilder) kernel() {
 	}
 	text := "make ordinary system calls to " + kernel
 	if open != nil {
-		text += ", and use " + joinAnd(open, 4)
-	} else if extra := r.policy.Syscalls.Allow; len(extra) > 0 {
-		text += ", and " + joinAnd(distinct(extra, func(r policy.SyscallRule) string { return r.Name }), 3)
+		text += ", and use " + r.joinAnd(open, 4)
+	}
+	if extra := r.policy.Syscalls.Allow; len(extra) > 0 {
+		text += ", and call " + r.joinAnd(distinct(extra, func(r policy.SyscallRule) string { return r.Name }), 3)
 	}
 	r.can(Kernel, text, cmp.Or(allowed, syscallAccess("read")))
 	// Operations that are submitted through io_uring do not pass through the seccomp filter.
@@ -153,7 +152,7 @@ func (r *radiusBuilder) kernel() {
 		})
 		r.note("io_uring is allowed and bypasses seccomp, so denials that only seccomp enforces are not listed.")
 	} else if closed != nil {
-		r.cannot(Kernel, "use "+joinList(closed[:min(len(closed), 6)], 6, "or"), denied)
+		r.cannot(Kernel, "use "+r.joinList(closed, 6, "or"), denied)
 	}
 }
 

@@ -2,6 +2,7 @@ package lint_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -148,7 +149,7 @@ func TestDenialIsOmittedWhenItCanBeBypassed(t *testing.T) {
 	}
 }
 
-func TestHugePolicyFitsOneScreen(t *testing.T) {
+func TestHugePolicyIsListedWholeAndFoldsToShortLines(t *testing.T) {
 	var text strings.Builder
 	for i := range 300 {
 		fmt.Fprintf(&text, `egress "e%d" { hosts = ["h%[1]d.example.com"] }; secret "S%[1]d" { env = "S%[1]d"; egress = ["e%[1]d"] }; `, i)
@@ -162,9 +163,52 @@ func TestHugePolicyFitsOneScreen(t *testing.T) {
 	}
 	long := strings.Repeat("long", 200)
 	_, result := check(t, text.String()+paths("read = "+list("./"+long+"%d")+"; write = "+list("./w%d")+"; deny = "+list("./w%d/k")))
-	all := slices.Concat(result.Can, result.Guarded, result.Cannot, result.Chains)
-	if len(all) > 32 || slices.ContainsFunc(all, func(s lint.Statement) bool { return len(s.Text) > 300 }) {
-		t.Errorf("%d statements: %+v", len(all), all)
+	fold := result.Folder()
+	for _, s := range slices.Concat(result.Can, result.Guarded, result.Cannot, result.Chains) {
+		if short := fold(s.Text); len(short) > 300 || isCut.MatchString(s.Text) {
+			t.Errorf("%.300s is folded to %.400s", s.Text, short)
+		}
+	}
+	for _, last := range []string{long + "299", "./w299/k", "to h299.example.com, and send", "S299 at h299.example.com"} {
+		if !mentions(slices.Concat(result.Can, result.Guarded), last) {
+			t.Errorf("no statement has %s", last)
+		}
+	}
+}
+
+var isCut = regexp.MustCompile(`\d+ more|…`)
+
+func TestFoldingCountsWhatItLeavesOut(t *testing.T) {
+	_, result := check(t, paths(`read = ["./a", "./b", "./c", "./d", "./e"]; write = ["./w", "./x"]`)+anAPI)
+	fold := result.Folder()
+	for whole, want := range map[string]string{
+		"read ./a, ./b, ./c, ./d and ./e":     "read ./a, ./b, ./c and 2 more",
+		"read, change and delete ./w and ./x": "read, change and delete ./w and ./x",
+	} {
+		if !mentions(result.Can, whole) || fold(whole) != want {
+			t.Errorf("%q is folded to %q, in %+v", whole, fold(whole), result.Can)
+		}
+	}
+}
+
+func TestAtWorstNamesTheWorstFirst(t *testing.T) {
+	docs := paths(`read = ["./docs"]`)
+	for text, want := range map[string]string{
+		paths(`read = ["~/.ssh"]`) + anAPI:                                   "read SSH keys, and send them to api.example.com",
+		paths(`read = ["~/.ssh"]`):                                           "read SSH keys, and print them",
+		docs + anAPI + `env { pass = ["CI", "GITHUB_TOKEN"] }`:               "read the credentials in GITHUB_TOKEN, and send them to api.example.com",
+		docs + anAPI + `env { pass = ["*"] }`:                                "read every credential in the caller's environment, and send",
+		docs + anAPI + `env { set = { DB_PASSWORD = "a1B2a1B2a1B2" } }`:      "the policy sets in DB_PASSWORD, and send them",
+		docs + anAPI + `secret "T" { env = "GITHUB_TOKEN"; egress = ["e"] }`: "send the real value of T to a host that may not be its service, such as api.example.com",
+		docs + anAPI + `secret "T" { env = "OWN_KEY"; egress = ["e"] }`:      "read ./docs, and send that",
+		paths(`read = ["/var/lib/mysql"]`) + anAPI:                           "read a database's files, and send that",
+		docs + egress(`"169.254.169.254"`, ""):                               "cloud credentials",
+		paths(`write = ["./.git/hooks"]`) + anAPI:                            "plant code",
+		paths(`read = ["~/.ssh"]`) + socket("/run/docker.sock"):              "take over the host",
+	} {
+		if _, result := check(t, text); len(result.Chains) == 0 || !strings.Contains(result.Chains[0].Text, want) {
+			t.Errorf("%s\nwant %q first in %+v", text, want, result.Chains)
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func checkCIConfigWrite(a *analysis) []violation {
 	for _, v := range checkPolicyWrite(a) {
 		policies[v.cause] = true
 	}
-	var s scanResult
+	s := scanResult{listFormatter: &a.listFormatter}
 	for _, e := range a.scan(&buildFiles, policy.Write).exposures {
 		if policies[e.cause] {
 			e.descriptions = append(slices.Clip(e.descriptions), "other policies")

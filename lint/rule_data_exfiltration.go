@@ -95,5 +95,5 @@ func checkDataExfiltration(a *analysis) []violation {
 	violations := slices.DeleteFunc(a.scan(&sensitiveData, policy.Read).violations("lets the workload read"), func(v violation) bool {
 		return slices.ContainsFunc(critical, func(e exposure) bool { return e.cause == v.cause })
 	})
-	return withChannels(violations, channels)
+	return a.withChannels(violations, channels)
 }

@@ -36,7 +36,7 @@ func checkDownloadAndExecute(a *analysis) []violation {
 	}
 	violations := checkWriteAndExecute(a)
 	for i := range violations {
-		violations[i].message = violations[i].entry + " lets the workload save programs from " + joinAnd(sources, 2) + ", and run them"
+		violations[i].message = violations[i].entry + " lets the workload save programs from " + a.joinDestinations(sources) + ", and run them"
 	}
 	return violations
 }

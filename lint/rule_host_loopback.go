@@ -18,6 +18,6 @@ func checkHostLoopback(a *analysis) []violation {
 		if h.host != policy.Localhost {
 			return policy.Access{}, ""
 		}
-		return h.connect(h.host), "reaches services on the host's loopback, on port " + joinAnd(distinct(h.rule.Ports, policy.PortRange.String), 3)
+		return h.connect(h.host), "reaches services on the host's loopback, on port " + a.joinAnd(distinct(h.rule.Ports, policy.PortRange.String), 3)
 	})
 }

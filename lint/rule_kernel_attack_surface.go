@@ -53,7 +53,7 @@ func (a *analysis) allowedCall(feature kernelFeature) (policy.Access, bool) {
 
 // featureViolations returns one violation for each entry that allows any of the features.
 func (a *analysis) featureViolations(features []kernelFeature) []violation {
-	var s scanResult
+	s := scanResult{listFormatter: &a.listFormatter}
 	for _, feature := range features {
 		witness, open := a.allowedCall(feature)
 		if !open {

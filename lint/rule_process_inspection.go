@@ -30,7 +30,7 @@ var hostProcesses = pathTable{
 
 // visibleProcesses scans the host's /proc, and keeps only the exposures of process directories.
 func (a *analysis) visibleProcesses() *scanResult {
-	return &scanResult{exposures: slices.DeleteFunc(slices.Clone(a.scan(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
+	return &scanResult{listFormatter: &a.listFormatter, exposures: slices.DeleteFunc(slices.Clone(a.scan(&hostProcesses, policy.Read).exposures), func(e exposure) bool {
 		name := splitPath(string(e.witness.Path))[1]
 		return strings.Trim(name, "0123456789") != "" && name != a.probeNames()[0]
 	})}

@@ -54,7 +54,7 @@ func checkSecretEnv(a *analysis) []violation {
 				v.severity = High
 			}
 			if channels := a.outboundChannels(); len(channels) > 0 {
-				v.severity, v.message = High, v.message+", which can be sent to "+joinAnd(channels, 2)
+				v.severity, v.message = High, v.message+", which can be sent to "+a.joinDestinations(channels)
 			}
 			violations = append(violations, v)
 		}

@@ -27,13 +27,13 @@ func checkSecretExfiltration(a *analysis) []violation {
 	if len(channels) == 0 {
 		return nil
 	}
-	return withChannels(violations, channels)
+	return a.withChannels(violations, channels)
 }
 
 // withChannels adds to each message where the data can be sent.
-func withChannels(violations []violation, channels []string) []violation {
+func (a *analysis) withChannels(violations []violation, channels []string) []violation {
 	for i := range violations {
-		violations[i].message += ", which can be sent to " + joinAnd(channels, 2)
+		violations[i].message += ", which can be sent to " + a.joinDestinations(channels)
 	}
 	return violations
 }

@@ -21,6 +21,7 @@ type exposure struct {
 
 // scanResult records which paths of a table a policy exposes.
 type scanResult struct {
+	*listFormatter
 	exposures []exposure
 	// guarded collects the paths that are inside a grant but denied by a guard.
 	guarded exposure
@@ -38,7 +39,7 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 		return a.scans[key]
 	}
 	right := rightFor(verb)
-	s, index := &scanResult{}, map[cause]int{}
+	s, index := &scanResult{listFormatter: &a.listFormatter}, map[cause]int{}
 	for i := range a.grants {
 		if !a.grants[i].Rights.Has(right) {
 			continue
@@ -133,7 +134,7 @@ func (e *exposure) add(access policy.Access, o overlap) {
 func (s *scanResult) violations(phrase string) []violation {
 	var violations []violation
 	for _, e := range s.exposures {
-		violations = append(violations, violation{cause: e.cause, witness: e.witness, message: e.entry + " " + phrase + " " + joinAnd(e.descriptions, 3)})
+		violations = append(violations, violation{cause: e.cause, witness: e.witness, message: e.entry + " " + phrase + " " + s.joinAnd(e.descriptions, 3)})
 	}
 	return violations
 }

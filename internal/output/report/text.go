@@ -14,6 +14,7 @@ type textWriter struct {
 	io.Writer
 	*Report
 	Terminal
+	fold func(string) string
 }
 
 // cell is a label in a column of fixed width.
@@ -30,16 +31,17 @@ func (w textWriter) row(s style, text string, labels ...cell) {
 		prefix += w.paint(label.style, label.text) + strings.Repeat(" ", max(label.width-len(label.text), 1))
 		indent += label.width
 	}
-	for _, line := range w.wrap(plain.Line(text), indent) {
+	for _, line := range w.wrap(plain.Line(w.fold(text)), indent) {
 		fmt.Fprintln(w, prefix+w.paint(s, line))
 		prefix = strings.Repeat(" ", indent)
 	}
 }
 
 func (r *Report) writeText(out io.Writer) {
-	w := textWriter{out, r, r.Terminal}
+	w := textWriter{out, r, r.Terminal, strings.Clone}
 	for i := range r.Results {
 		result := &r.Results[i]
+		w.fold = result.Folder()
 		w.radius(result)
 		explained := map[string]bool{}
 		for _, f := range result.Findings {
