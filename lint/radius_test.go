@@ -169,7 +169,7 @@ func TestHugePolicyIsListedWholeAndFoldsToShortLines(t *testing.T) {
 			t.Errorf("%.300s is folded to %.400s", s.Text, short)
 		}
 	}
-	for _, last := range []string{long + "299", "./w299/k", "to h299.example.com, and send", "S299 at h299.example.com"} {
+	for _, last := range []string{long + "299", "./w299/k", "send any request to h299.example.com", "S299 at h299.example.com"} {
 		if !mentions(slices.Concat(result.Can, result.Guarded), last) {
 			t.Errorf("no statement has %s", last)
 		}
