@@ -4,11 +4,16 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/sbxc/sbxc/internal/base/modlock"
 )
 
 // find returns the block that an extends entry names. It returns neither a block nor an
 // error for a file whose errors are already reported.
 func (l *loader) find(from *document, ref string) (*block, error) {
+	if strings.HasPrefix(ref, modlock.Prefix) {
+		return l.findAddressed(from, ref)
+	}
 	path, name := SplitRef(ref)
 	doc := from
 	switch {
@@ -33,6 +38,23 @@ func (l *loader) find(from *document, ref string) (*block, error) {
 		return nil, nil
 	}
 	return doc.pick(name)
+}
+
+// findAddressed is [loader.find] for a parent in another repository.
+func (l *loader) findAddressed(from *document, ref string) (*block, error) {
+	address, err := modlock.ParseAddress(ref)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := l.locateAddress(from, address)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := l.open(resolved)
+	if err != nil || doc.broken {
+		return nil, err
+	}
+	return doc.pickAddressed(address)
 }
 
 // open loads a file that is extended, once.

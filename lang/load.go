@@ -52,6 +52,8 @@ type loader struct {
 	documents    map[string]*document
 	inheritances map[*block]*inheritance
 	budget       budget
+	// modules is keyed by the directory of each copy.
+	modules map[string]*module
 }
 
 func newLoader(path string, source Source) *loader {

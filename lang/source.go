@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/modlock"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -48,6 +49,8 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
 }
 
+func isPipe(abs string) bool { return abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd" }
+
 // readFirst reads the file that the caller named, and returns its real path.
 func (l *loader) readFirst(path string) (resolved string, text []byte, err error) {
 	defer func() {
@@ -59,7 +62,7 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 	if err != nil {
 		return "", nil, err
 	}
-	if l.source == (disk{}) && (abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd") {
+	if l.source == (disk{}) && isPipe(abs) {
 		l.dir = filepath.Dir(abs)
 		text, err = readBounded(abs)
 		return abs, text, errors.Join(err, checkSize(text))
@@ -83,20 +86,30 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 }
 
 // locate returns the real path of a file that a document names. The file must be in the
-// document's repository or, if there is none, in its directory.
+// document's module, or else in its repository or, if there is none, in its directory.
 func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	if !strings.HasSuffix(ref, extension) || filepath.IsAbs(ref) || strings.HasPrefix(ref, "~") {
 		return "", fmt.Errorf("name a %s file relative to this one, as in \"./name%[1]s\"", extension)
 	}
+	if m, name, err := l.moduleAt(from.path); err != nil {
+		return "", err
+	} else if m != nil {
+		return m.locate(filepath.Join(filepath.Dir(name), ref))
+	}
 	dir := filepath.Dir(from.path)
-	root, kind := enclosingRoot(dir)
-	outside := fmt.Errorf("it is outside this file's %s", kind)
+	root, isRepository := modlock.Root(dir)
+	outside := errors.New("it is outside this file's directory")
+	if isRepository {
+		outside = errors.New("it is outside this file's repository")
+	}
 	path := filepath.Join(dir, ref)
 	if !policy.Within(path, root) {
 		return "", outside
 	}
 	resolved, err := l.source.EvalSymlinks(path)
 	switch {
+	case isVendored(path) || isVendored(resolved):
+		return "", fmt.Errorf(`it is in %s, which sbxc get rewrites; name a parent there as "git::URL//FILE%s?ref=REF"`, modlock.ModulesDir, Extension)
 	case err != nil:
 		return "", withoutPath(err)
 	case !policy.Within(resolved, root):
@@ -110,17 +123,32 @@ func (l *loader) locate(from *document, ref, extension string) (string, error) {
 	return resolved, nil
 }
 
-// enclosingRoot returns the root of the git repository that contains start, or else start.
-func enclosingRoot(start string) (root, kind string) {
-	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			return dir, "repository"
-		}
-	}
-	return start, "directory"
+func isVendored(path string) bool {
+	_, _, _, ok := modlock.Split(path)
+	return ok
 }
 
-func (l *loader) read(resolved string) ([]byte, error) {
+// read reads a policy or a schema, and verifies it if it is in a module.
+func (l *loader) read(resolved string) (text []byte, err error) {
+	m, name, err := l.moduleAt(resolved)
+	if err != nil {
+		return nil, err
+	} else if m != nil {
+		text, err = l.readVerified(m, name)
+	} else {
+		text, err = l.readFile(resolved)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if l.budget.read += len(text); l.budget.read > maxTotalSize {
+		return nil, fmt.Errorf("the files of one policy are limited to %d MiB together", maxTotalSize>>20)
+	}
+	return text, checkSize(text)
+}
+
+// readFile reads a file from the source, and records that it was read.
+func (l *loader) readFile(resolved string) ([]byte, error) {
 	text, err := l.source.ReadFile(resolved)
 	if err != nil {
 		return nil, withoutPath(err)
@@ -128,10 +156,7 @@ func (l *loader) read(resolved string) ([]byte, error) {
 	if !slices.Contains(l.file.Files, resolved) {
 		l.file.Files = append(l.file.Files, resolved)
 	}
-	if l.budget.read += len(text); l.budget.read > maxTotalSize {
-		return nil, fmt.Errorf("the files of one policy are limited to %d MiB together", maxTotalSize>>20)
-	}
-	return text, checkSize(text)
+	return text, nil
 }
 
 func withoutPath(err error) error {

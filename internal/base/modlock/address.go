@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 const (
@@ -38,16 +39,26 @@ func (s Source) CheckParent(parent Source) error {
 	return nil
 }
 
+// MissingFileError returns the error for a path that the module does not have.
+func (s Source) MissingFileError(name string) error {
+	return fmt.Errorf("%s has no file %q at the commit in use; symbolic links, submodules and node_modules are not copied", s, name)
+}
+
+// lazyPattern compiles on first use, because every launch pays for package initialisation.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 var (
-	unsafeInName     = regexp.MustCompile(`[^a-z0-9._]+`)
-	directoryPattern = regexp.MustCompile(`^[a-z0-9._]*-[a-z0-9._]*-[0-9a-f]{12}$`)
+	unsafeInName     = lazyPattern(`[^a-z0-9._]+`)
+	directoryPattern = lazyPattern(`^[a-z0-9._]*-[a-z0-9._]*-[0-9a-f]{12}$`)
 )
 
 // DirectoryName returns the name of the module's copy. It does not depend on the commit, so
 // that an update shows as a change of the same files.
 func (s Source) DirectoryName() string {
 	readable := func(text string) string {
-		text = strings.Trim(unsafeInName.ReplaceAllString(strings.ToLower(text), "_"), "._")
+		text = strings.Trim(unsafeInName().ReplaceAllString(strings.ToLower(text), "_"), "._")
 		return text[:min(len(text), 24)]
 	}
 	repository := strings.TrimSuffix(strings.TrimSuffix(s.URL, ".git"), "/")
@@ -56,7 +67,7 @@ func (s Source) DirectoryName() string {
 }
 
 // IsDirectoryName reports whether [Source.DirectoryName] could return a name.
-func IsDirectoryName(name string) bool { return directoryPattern.MatchString(name) }
+func IsDirectoryName(name string) bool { return directoryPattern().MatchString(name) }
 
 // Address is a parsed git::URL//FILE.sbx:NAME?ref=REF.
 type Address struct {
@@ -115,11 +126,11 @@ const (
 )
 
 var (
-	networkURL = regexp.MustCompile(`^(https?|ssh)://` + userPart + hostPart + `(?::\d{1,5})?(?:/` + pathPart + `)?$`)
-	scpURL     = regexp.MustCompile(`^` + userPart + hostPart + `:/?[\w.~]` + pathPart + `$`)
-	fileURL    = regexp.MustCompile(`^file:///` + pathPart + `$`)
-	password   = regexp.MustCompile(`^[^/@]*(:|%3[aA])[^/@]*@`)
-	refPattern = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+@/=,-]*$`)
+	networkURL = lazyPattern(`^(https?|ssh)://` + userPart + hostPart + `(?::\d{1,5})?(?:/` + pathPart + `)?$`)
+	scpURL     = lazyPattern(`^` + userPart + hostPart + `:/?[\w.~]` + pathPart + `$`)
+	fileURL    = lazyPattern(`^file:///` + pathPart + `$`)
+	password   = lazyPattern(`^[^/@]*(:|%3[aA])[^/@]*@`)
+	refPattern = lazyPattern(`^[\pL\pN_][\pL\pM\pN_.+@/=,-]*$`)
 )
 
 func checkURL(url string) error {
@@ -127,13 +138,13 @@ func checkURL(url string) error {
 	if _, rest, ok := strings.Cut(url, "://"); ok {
 		authority = rest
 	}
-	if password.MatchString(authority) {
+	if password().MatchString(authority) {
 		return errors.New("the URL contains a password; remove it, and give it to a git credential helper")
 	}
-	switch match := networkURL.FindStringSubmatch(url); {
+	switch match := networkURL().FindStringSubmatch(url); {
 	case match != nil && match[1] == "http" && !isLoopback(match[2]):
 		return errors.New("anyone on the network could change what an http:// URL returns; use https://")
-	case match != nil || scpURL.MatchString(url) || fileURL.MatchString(url):
+	case match != nil || scpURL().MatchString(url) || fileURL().MatchString(url):
 		return nil
 	}
 	return errors.New("write the URL as https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH or file:///PATH, and percent-encode unusual characters, such as %20 for a space")
@@ -145,7 +156,7 @@ func isLoopback(host string) bool {
 }
 
 func checkRef(ref string) error {
-	if !refPattern.MatchString(ref) || strings.Contains(ref, "..") {
+	if !refPattern().MatchString(ref) || strings.Contains(ref, "..") {
 		return errors.New("the ref must be a tag, a branch or a commit, as in ?ref=v3")
 	}
 	return nil

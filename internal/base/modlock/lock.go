@@ -1,5 +1,5 @@
 // Package modlock defines how parents from other repositories are named and stored: the git::
-// address, the lock file, and the checksums of a vendored copy. It does no I/O.
+// address, the lock file, and the checksums of a vendored copy.
 //
 // A module is one repository at one ref.
 package modlock
@@ -9,7 +9,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -44,15 +45,15 @@ type Entry struct {
 }
 
 var (
-	commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	commitPattern = lazyPattern(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	digestPattern = lazyPattern(`^sha256:[0-9a-f]{64}$`)
 )
 
 // IsCommit reports whether text is the full name of a git object.
-func IsCommit(text string) bool { return commitPattern.MatchString(text) }
+func IsCommit(text string) bool { return commitPattern().MatchString(text) }
 
 // Parse returns the entries of a lock, sorted by URL and ref. Two locks have the same meaning
-// if their entries are equal.
+// if their entries are equal. Every error ends with "run sbxc get", to which a caller may add a path.
 func Parse(text []byte) ([]Entry, error) {
 	const replace = "restore it from version control, or delete it and run sbxc get"
 	if len(text) > maxLockSize {
@@ -98,7 +99,7 @@ func Parse(text []byte) ([]Entry, error) {
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 func parseEntry(fields []string) (Entry, error) {
-	if len(fields) != 5 || fields[0] != "module" || !IsCommit(fields[3]) || !digestPattern.MatchString(fields[4]) {
+	if len(fields) != 5 || fields[0] != "module" || !IsCommit(fields[3]) || !digestPattern().MatchString(fields[4]) {
 		return Entry{}, errors.New(`the line is not of the form "module URL REF COMMIT DIGEST"`)
 	}
 	source := Source{URL: fields[1], Ref: fields[2]}
@@ -121,6 +122,17 @@ func Format(entries []Entry) []byte {
 		text = fmt.Appendf(text, "\nmodule %s %s %s %s\n", e.URL, e.Ref, e.Commit, e.Digest)
 	}
 	return text
+}
+
+// Root returns the directory of the lock for the files in dir, which is a real path: the top of
+// the git repository that contains it, or else dir itself.
+func Root(dir string) (root string, isRepository bool) {
+	for top := dir; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			return top, true
+		}
+	}
+	return dir, false
 }
 
 // Split divides an absolute path in a module's copy into the directory of the lock, the
