@@ -23,7 +23,10 @@ type analysis struct {
 	// excepts are the except entries among the guards.
 	excepts      []policy.Guard
 	publicDotenv map[policy.Path]bool
+	finder       hostFinder
 	egressHosts  []egressHost
+	// secrets has the secrets that are sent to each egress rule, by the rule's name.
+	secrets map[string][]*policy.Secret
 	// privileges is computed only if the set has more than one member.
 	privileges []policy.Access
 	scans      map[scanKey]*scanResult
@@ -34,6 +37,7 @@ type analysis struct {
 
 	// probeNames returns the file names that guards are least likely to cover.
 	probeNames    func() []string
+	receivers     func() map[*policy.Secret][]*egressHost
 	waivers       func() *waivers
 	inlineSecrets func() []inlineCredential
 	change        func() *Change
@@ -64,7 +68,10 @@ func newAnalysis(subject Subject, set *policySet) *analysis {
 	}
 	a.excepts = slices.DeleteFunc(slices.Clone(guards), func(g policy.Guard) bool { return g.Kind != policy.PathExcept })
 	a.publicDotenv = publicDotenv(a.excepts)
-	a.egressHosts = findEgressHosts(a.Decider)
+	a.finder = newHostFinder(a.Decider)
+	a.egressHosts = findEgressHosts(a.finder)
+	a.secrets = secretsByRule(p)
+	a.receivers = sync.OnceValue(a.findReceivers)
 	a.probeNames = sync.OnceValue(a.listProbeNames)
 	a.waivers = sync.OnceValue(a.readWaivers)
 	a.inlineSecrets = sync.OnceValue(func() []inlineCredential { return findInlineSecrets(p) })

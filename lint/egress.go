@@ -20,9 +20,8 @@ type egressHost struct {
 	host policy.Host
 }
 
-func findEgressHosts(d *policy.Decider) []egressHost {
-	p := d.Policy()
-	finder := hostFinder{d, blockedRanges(p)}
+func findEgressHosts(finder hostFinder) []egressHost {
+	p := finder.Policy()
 	var egressHosts []egressHost
 	for i := range p.Egress {
 		rule := &p.Egress[i]
@@ -36,6 +35,19 @@ func findEgressHosts(d *policy.Decider) []egressHost {
 		}
 	}
 	return egressHosts
+}
+
+// secretsByRule is [policy.Policy.SecretsOf] for every rule, by the rule's name.
+func secretsByRule(p *policy.Policy) map[string][]*policy.Secret {
+	secrets := map[string][]*policy.Secret{}
+	for i := range p.Secrets {
+		for _, name := range p.Secrets[i].Egress {
+			if list := secrets[name]; len(list) == 0 || list[len(list)-1] != &p.Secrets[i] {
+				secrets[name] = append(list, &p.Secrets[i])
+			}
+		}
+	}
+	return secrets
 }
 
 func blockedRanges(p *policy.Policy) []netipx.IPRange {
@@ -54,10 +66,22 @@ func blockedRanges(p *policy.Policy) []netipx.IPRange {
 type hostFinder struct {
 	*policy.Decider
 	blocked []netipx.IPRange
+	// order has the index of each rule in the policy.
+	order map[*policy.Egress]int
+}
+
+func newHostFinder(d *policy.Decider) hostFinder {
+	p := d.Policy()
+	finder := hostFinder{d, blockedRanges(p), make(map[*policy.Egress]int, len(p.Egress))}
+	for i := range p.Egress {
+		finder.order[&p.Egress[i]] = i
+	}
+	return finder
 }
 
 func (f hostFinder) ruleAllows(host policy.Host, rule *policy.Egress) bool {
-	return slices.Contains(f.Route(host, rule.Ports[0].First).Rules, rule)
+	_, found := slices.BinarySearchFunc(f.Route(host, rule.Ports[0].First).Rules, rule, func(a, b *policy.Egress) int { return f.order[a] - f.order[b] })
+	return found
 }
 
 // blocker returns the network.deny pattern that blocks a host, or "" if there is none.

@@ -93,7 +93,7 @@ func (r *radiusBuilder) egressText(h egressHost, hosts string) string {
 
 func (r *radiusBuilder) httpText(h egressHost, hosts string) string {
 	methods := r.policy.Methods(h.rule)
-	if !r.policy.Inspects(h.rule) && (h.host == "" || !r.Route(h.host, h.connect(h.host).Port).Inspected) {
+	if h.host == "" && !r.policy.Inspects(h.rule) || h.host != "" && !r.Route(h.host, h.connect(h.host).Port).Inspected {
 		return "open a tunnel to " + hosts + ", and send anything through it"
 	}
 	text := fmt.Sprintf("send %s to %s", r.methodNames(methods), hosts)

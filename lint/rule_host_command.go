@@ -2,7 +2,6 @@ package lint
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sbxc/sbxc/policy"
@@ -21,12 +20,20 @@ var hostCommand = rule{
 
 func secretCause(s *policy.Secret) cause { return cause{fmt.Sprintf("secret %q", s.Name), s.Origin} }
 
+// findReceivers returns the egress hosts that each secret is sent to.
+func (a *analysis) findReceivers() map[*policy.Secret][]*egressHost {
+	receivers := map[*policy.Secret][]*egressHost{}
+	for i, h := range a.egressHosts {
+		for _, secret := range a.secrets[h.rule.Name] {
+			receivers[secret] = append(receivers[secret], &a.egressHosts[i])
+		}
+	}
+	return receivers
+}
+
 // secretWitness returns an access that sends a secret, and the hosts that receive the secret.
 func (a *analysis) secretWitness(s *policy.Secret) (witness policy.Access, hosts []string) {
-	for _, h := range a.egressHosts {
-		if !slices.Contains(s.Egress, h.rule.Name) {
-			continue
-		}
+	for _, h := range a.receivers()[s] {
 		if hosts = append(hosts, string(h.Pattern)); witness.Verb == "" && h.host != "" {
 			witness = policy.Access{Verb: policy.SendSecret, Name: s.Name, Host: h.host}
 		}

@@ -54,9 +54,19 @@ var credentialServices = map[string][]string{
 }
 
 func checkSecretDestination(a *analysis) []violation {
+	type destination struct {
+		secret  *policy.Secret
+		pattern policy.HostPattern
+		host    policy.Host
+	}
 	var violations []violation
+	seen := map[destination]bool{}
 	for _, h := range a.egressHosts {
-		for _, secret := range a.policy.SecretsOf(h.rule) {
+		for _, secret := range a.secrets[h.rule.Name] {
+			if seen[destination{secret, h.Pattern, h.host}] {
+				continue
+			}
+			seen[destination{secret, h.Pattern, h.host}] = true
 			var where string
 			switch domains := credentialServices[cmp.Or(secret.Env, secret.Name)]; {
 			case strings.Contains(string(h.Pattern), "*"):

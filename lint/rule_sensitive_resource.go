@@ -52,7 +52,7 @@ func (a *analysis) commonHost(h egressHost, pattern policy.HostPattern) policy.H
 	if !strings.ContainsAny(string(h.Pattern), "*/") {
 		return ""
 	}
-	if host, open := (hostFinder{a.Decider, blockedRanges(a.policy)}).find(pattern, h.rule); open && h.matches(host) {
+	if host, open := a.finder.find(pattern, h.rule); open && h.matches(host) {
 		return host
 	}
 	return ""

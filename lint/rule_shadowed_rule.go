@@ -79,7 +79,7 @@ func (a *analysis) covers(wide, narrow *policy.Egress) bool {
 	}
 	return !slices.ContainsFunc(narrow.Ports, func(n policy.PortRange) bool {
 		return !slices.ContainsFunc(wide.Ports, func(w policy.PortRange) bool { return w.Contains(n.First) && w.Contains(n.Last) })
-	}) && len(a.policy.SecretsOf(narrow)) == 0
+	}) && len(a.secrets[narrow.Name]) == 0
 }
 
 func (a *analysis) shadowedHosts() []violation {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Area is the part of a policy that a [Change] belongs to.
@@ -184,13 +185,14 @@ func distinct(changes []Change) []Change {
 			cmp.Compare(a.Origin.File, b.Origin.File), a.Origin.Line-b.Origin.Line, a.Origin.Column-b.Origin.Column)
 	})
 	joined := make([]Change, 0, len(changes))
-	for i, c := range changes {
-		switch {
-		case i == 0 || c.Witness != changes[i-1].Witness:
-			joined = append(joined, c)
-		case c.Text != changes[i-1].Text:
-			joined[len(joined)-1].Text += "; " + c.Text
+	for rest := changes; len(rest) > 0; {
+		first := rest[0]
+		var texts []string
+		for ; len(rest) > 0 && rest[0].Witness == first.Witness; rest = rest[1:] {
+			texts = append(texts, rest[0].Text)
 		}
+		first.Text = strings.Join(slices.Compact(texts), "; ")
+		joined = append(joined, first)
 	}
 	sorted := make([]Change, 0, len(joined))
 	for _, area := range areas {

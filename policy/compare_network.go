@@ -171,7 +171,7 @@ func (n *networkSearch) route(before, after Route) {
 
 // secrets compares the traffic that carries each secret of the new route.
 func (n *networkSearch) secrets(before, after Route, kind routeKind, at string) {
-	tried := map[string]bool{}
+	tried, was, now := map[string]bool{}, before.bySecret(), after.bySecret()
 	for _, rule := range after.Rules {
 		for _, secret := range n.new.hosts().secrets[rule.Name] {
 			if tried[secret.Name] {
@@ -182,15 +182,34 @@ func (n *networkSearch) secrets(before, after Route, kind routeKind, at string) 
 				continue
 			}
 			tried[secret.Name] = true
-			n.traffic(before.carrying(earlier...), after.carrying(secret.Name), routeCause{kind: kind, name: secret.Name}, at+"with "+secret.Name)
+			n.traffic(before.carrying(was, earlier...), after.carrying(now, secret.Name), routeCause{kind: kind, name: secret.Name}, at+"with "+secret.Name)
 		}
 	}
 }
 
+// bySecret returns the positions of the route's entries that each secret is sent to.
+func (r Route) bySecret() map[string][]int {
+	positions := map[string][]int{}
+	for i, entry := range r.entries {
+		for _, secret := range r.decider.hosts().secrets[entry.rule.Name] {
+			if !entry.approvalOnly {
+				positions[secret.Name] = append(positions[secret.Name], i)
+			}
+		}
+	}
+	return positions
+}
+
 // carrying narrows a route to the rules that any of some secrets is sent to.
-func (r Route) carrying(secrets ...string) Route {
-	entries := slices.DeleteFunc(slices.Clone(r.entries), func(e egressHost) bool {
-		return e.approvalOnly || !slices.ContainsFunc(r.decider.hosts().secrets[e.rule.Name], func(s *Secret) bool { return slices.Contains(secrets, s.Name) })
-	})
+func (r Route) carrying(bySecret map[string][]int, secrets ...string) Route {
+	var positions []int
+	for _, name := range secrets {
+		positions = append(positions, bySecret[name]...)
+	}
+	slices.Sort(positions)
+	var entries []egressHost
+	for _, i := range slices.Compact(positions) {
+		entries = append(entries, r.entries[i])
+	}
 	return r.decider.routeOver(r.Host, r.Port, entries)
 }

@@ -1,27 +1,35 @@
 package policy
 
 import (
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // requests tries each method on each kind of path that a new rule grants.
 func (t trafficSearch) requests() (gained bool) {
 	methods, other := t.methods()
-	t.was, t.now, t.removedApprovals = t.merged(t.before), t.merged(t.after), t.findRemovedApprovals()
+	t.before, t.after, t.removedApprovals = t.before.indexed(), t.after.indexed(), t.findRemovedApprovals()
 	longest := 1
-	for _, entry := range slices.Concat(t.was.entries, t.now.entries) {
-		if entry.rule.Paths != nil {
-			longest = max(longest, entry.urls().longest+1)
+	for _, route := range []Route{t.before, t.after} {
+		for _, entry := range route.entries {
+			if entry.rule.Paths != nil {
+				longest = max(longest, entry.urls().longest+1)
+			}
+			if route.requests != nil {
+				// The index is built for each route.
+				t.spend(len(entry.rule.Paths))
+			}
 		}
 	}
 	for _, method := range methods {
+		if !t.spend(1) {
+			break
+		}
 		known := t.allowedWithoutApproval(method)
-		for _, entry := range t.after.entries {
-			if !t.spend(1) || entry.approvalOnly || !t.after.grantsMethod(entry, method) {
+		for _, i := range t.after.granting(method) {
+			entry := t.after.entries[i]
+			if !t.spend(1) || entry.approvalOnly {
 				continue
 			}
 			label := string(method)
@@ -39,13 +47,13 @@ func (t trafficSearch) requests() (gained bool) {
 // returns none if the old route requires an approval that the new one does not. The empty
 // pattern represents a rule without paths.
 func (t trafficSearch) allowedWithoutApproval(method Method) map[URLPattern]bool {
-	if slices.ContainsFunc(t.removedApprovals, func(e egressHost) bool { return t.before.grantsMethod(e, method) }) {
+	if t.removedApprovals.lookups(method) > 0 {
 		return nil
 	}
 	known := map[URLPattern]bool{}
-	for _, old := range t.before.entries {
-		switch {
-		case !t.spend(1+len(old.rule.Paths)) || !t.before.grantsMethod(old, method):
+	for _, i := range t.before.granting(method) {
+		switch old := t.before.entries[i]; {
+		case !t.spend(1 + len(old.rule.Paths)):
 		case old.rule.Approve:
 		case old.rule.Paths == nil:
 			known[""] = true
@@ -89,8 +97,8 @@ func (t trafficSearch) paths(entry egressHost, method Method, label string, long
 			continue
 		}
 		try := func(escaped string) bool {
-			t.spend((len(t.was.entries) + len(t.now.entries)) * len(escaped))
-			was, now := t.was.effect(method, escaped), t.now.effect(method, escaped)
+			t.spend((t.before.lookups(method) + t.after.lookups(method)) * len(escaped))
+			was, now := t.before.effect(method, escaped), t.after.effect(method, escaped)
 			if now.rank() <= was.rank() {
 				return false
 			}
@@ -116,7 +124,7 @@ func (t trafficSearch) paths(entry egressHost, method Method, label string, long
 func (t trafficSearch) classesOf(pattern URLPattern, entry egressHost) [][]string {
 	own, _ := interpretations(string(pattern))
 	kinds := own
-	for _, old := range t.removedApprovals {
+	for _, old := range t.removedApprovals.entries {
 		if entry.rule.Approve || !t.spend(1) {
 			break
 		}
@@ -132,39 +140,13 @@ func (t trafficSearch) classesOf(pattern URLPattern, entry egressHost) [][]strin
 	return kinds
 }
 
-func (t trafficSearch) findRemovedApprovals() []egressHost {
+func (t trafficSearch) findRemovedApprovals() Route {
 	kept := map[int]bool{}
 	for _, entry := range t.after.entries {
 		kept[t.kinds[entry.rule]] = true
 	}
-	return slices.DeleteFunc(slices.Clone(t.before.entries), func(e egressHost) bool { return !e.rule.Approve || kept[t.kinds[e.rule]] })
-}
-
-// merged combines the paths of rules that are otherwise the same for a request.
-func (s *search) merged(r Route) Route {
-	groups := map[string]int{}
-	var entries []egressHost
-	for _, entry := range r.entries {
-		key := fmt.Sprint(r.decider.policy.Methods(entry.rule), entry.rule.Approve, entry.approvalOnly, entry.rule.Paths == nil)
-		i, known := groups[key]
-		if !known {
-			groups[key], entries = len(entries), append(entries, entry)
-			continue
-		}
-		if entry.rule.Paths == nil || !s.spend(len(entry.rule.Paths)) {
-			continue
-		}
-		if entries[i].order >= 0 {
-			rule := *entries[i].rule
-			s.spend(len(rule.Paths))
-			rule.Paths = slices.Clone(rule.Paths)
-			entries[i].order, entries[i].rule = -1, &rule
-			entries[i].urls = sync.OnceValue(func() *urlMatcher { return newURLMatcher(rule.Paths) })
-		}
-		entries[i].rule.Paths = append(entries[i].rule.Paths, entry.rule.Paths...)
-	}
-	r.entries = entries
-	return r
+	removed := slices.DeleteFunc(slices.Clone(t.before.entries), func(e egressHost) bool { return !e.rule.Approve || kept[t.kinds[e.rule]] })
+	return Route{decider: t.before.decider, entries: removed}.indexed()
 }
 
 // intersectSegments is intersectStars for URL segments, where two stars must not become

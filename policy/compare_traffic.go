@@ -49,11 +49,9 @@ type trafficSearch struct {
 	before, after Route
 	cause         routeCause
 	qualifier     string
-	// was and now decide requests as before and after do, with fewer rules to try.
-	was, now Route
 	// removedApprovals are the old rules that require approval and have no equivalent on the
 	// new route.
-	removedApprovals []egressHost
+	removedApprovals Route
 }
 
 // opened records each rule of a route that was denied before.

@@ -138,7 +138,7 @@ func (d *Decider) Decide(a Access) Decision {
 	case Connect:
 		return d.Route(a.Host, a.Port).Decision
 	case Request:
-		decision, _ := d.Route(a.Host, a.Port).Request(a.Method, a.URLPath)
+		decision, _ := d.Route(a.Host, a.Port).request(a.Method, a.URLPath, false)
 		return decision
 	case Publish:
 		return d.Route(a.Host, a.Port).Publish(a.Name)

@@ -12,7 +12,8 @@ type Route struct {
 	Port uint16
 	// Decision says whether any connection may be opened.
 	Decision Decision
-	// Rules grant the host and port. There are none if the connection is denied.
+	// Rules grant the host and port, and are in the policy's order. There are none if the connection
+	// is denied. Routes may share the slice, so do not change it.
 	Rules    []*Egress
 	Protocol Protocol
 	// Inspected means that the egress proxy reads every HTTP request.
@@ -20,31 +21,45 @@ type Route struct {
 
 	decider *Decider
 	entries []egressHost
+	// requests is nil unless the route has many entries and may decide many requests.
+	requests func() *requestIndex
 }
 
 var networkLayers = []Layer{LayerNamespace, LayerNftables, LayerGate}
 
 // Route finds the rules for a host and port.
 func (d *Decider) Route(host Host, port uint16) Route {
-	if rule := d.hosts().blocked(host); rule != nil {
+	index := d.hosts()
+	if rule := index.blocked(host); rule != nil {
 		return Route{Host: host, Port: port, Decision: blockedBy(rule), decider: d}
 	}
-	return d.routeOver(host, port, d.hosts().granting(host))
+	route, cached := index.cache.route(host, port)
+	if !cached {
+		entries := index.grantingPort(host, port)
+		if route = d.routeThrough(host, port, entries, len(entries) > 0 || index.grantsSomePort(host)); len(entries) <= fewRules {
+			return route
+		}
+		route = route.indexed()
+		index.cache.keep(route)
+	}
+	route.Rules, route.Decision.Layers = slices.Clip(route.Rules), slices.Clone(route.Decision.Layers)
+	return route
 }
 
 // routeOver returns the route formed by the given subset of a host's rules.
 func (d *Decider) routeOver(host Host, port uint16, rules []egressHost) Route {
-	route, known := Route{Host: host, Port: port, decider: d}, len(rules) > 0
-	var entries []egressHost
-	for _, entry := range rules {
-		if entry.rule.HasPort(port) {
-			entries = append(entries, entry)
-		}
-	}
+	entries := slices.DeleteFunc(slices.Clone(rules), func(e egressHost) bool { return !e.rule.HasPort(port) })
+	return d.routeThrough(host, port, entries, len(rules) > 0)
+}
+
+// routeThrough returns the route formed by the entries that grant the port. knownHost says that the host
+// is granted on some port.
+func (d *Decider) routeThrough(host Host, port uint16, entries []egressHost, knownHost bool) Route {
+	route := Route{Host: host, Port: port, decider: d}
 	switch {
 	case len(entries) > 0:
 		return route.through(entries)
-	case known:
+	case knownHost:
 		route.Decision = ungranted(fmt.Sprintf("no egress rule grants port %d of %s", port, host), networkLayers...)
 	default:
 		route.Decision = ungranted("no egress rule grants "+string(host), networkLayers...)
@@ -60,7 +75,7 @@ func blockedBy(rule *HostRule) Decision {
 // if some request on it would need none.
 func (r Route) through(entries []egressHost) Route {
 	p := r.decider.policy
-	r.entries, r.Rules, r.Protocol = entries, nil, entries[0].rule.Protocol
+	r.entries, r.requests, r.Rules, r.Protocol = entries, nil, nil, entries[0].rule.Protocol
 	for _, entry := range entries {
 		if !entry.approvalOnly {
 			r.Rules = append(r.Rules, entry.rule)
@@ -122,17 +137,22 @@ func (r Route) Resolved(addr netip.Addr) Route {
 // Request decides one HTTP request on the route, and returns the rules that match it.
 // The path is escaped as on the wire, and has no query.
 func (r Route) Request(method Method, escapedPath string) (Decision, []*Egress) {
+	return r.request(method, escapedPath, true)
+}
+
+// request is [Route.Request]. Unless complete is set, it may leave out rules that do not affect the decision.
+func (r Route) request(method Method, escapedPath string, complete bool) (Decision, []*Egress) {
 	switch {
 	case r.Decision.Effect == Deny || r.Protocol == TCP:
 		return r.Decision, r.Rules
 	case r.Protocol != HTTP:
 		return r.wrongProtocol(), nil
 	}
-	chosen, matched := r.match(method, escapedPath)
+	chosen, matched := r.match(method, escapedPath, complete)
 	switch {
 	case chosen != nil:
 		return chosen.decision(), matched
-	case slices.ContainsFunc(r.entries, func(e egressHost) bool { return r.grantsMethod(e, method) }):
+	case r.lookups(method) > 0:
 		return ungranted(fmt.Sprintf("no egress rule for %s grants %s on that path", r.Host, method), LayerGate), nil
 	}
 	return ungranted(fmt.Sprintf("no egress rule for %s grants %s", r.Host, method), LayerGate), nil
@@ -148,7 +168,7 @@ func (r Route) effect(method Method, escapedPath string) Effect {
 	if r.Protocol == TCP {
 		return r.Decision.Effect
 	}
-	switch chosen, _ := r.match(method, escapedPath); {
+	switch chosen, _ := r.match(method, escapedPath, false); {
 	case chosen == nil:
 		return Deny
 	case chosen.rule.Approve:
@@ -166,14 +186,11 @@ func (r Route) grantsMethod(e egressHost, method Method) bool {
 // interpretation of its path. Each interpretation needs some rule, and approval is
 // required if a rule that requires it matches any of them. An ambiguous path, which has no
 // interpretation, could be any path.
-func (r Route) match(method Method, escapedPath string) (chosen *egressHost, matched []*Egress) {
+func (r Route) match(method Method, escapedPath string, complete bool) (chosen *egressHost, matched []*Egress) {
 	all, _ := interpretations(escapedPath)
 	every, granted := 1<<max(1, len(all))-1, 0
-	for i := range r.entries {
+	for _, i := range r.candidates(method, all, complete) {
 		entry, hits := &r.entries[i], every
-		if !r.grantsMethod(*entry, method) {
-			continue
-		}
 		if entry.rule.Paths != nil {
 			hits = 0
 			for bit, interpretation := range all {
@@ -207,10 +224,7 @@ func (d *Decider) decideSecret(name string, host Host) Decision {
 		return blockedBy(rule)
 	}
 	decision := ungranted(fmt.Sprintf("no egress rule of secret %q grants %s", name, host), LayerGate)
-	for _, entry := range d.hosts().granting(host) {
-		if !slices.Contains(secret.Egress, entry.rule.Name) {
-			continue
-		}
+	for _, entry := range d.hosts().grantingSecret(host, name) {
 		if !entry.rule.Approve {
 			return allowedBy(fmt.Sprintf("secret %q", name), secret.Origin, LayerGate)
 		}

@@ -16,6 +16,9 @@ type hostIndex struct {
 	// secret is keyed by the secret's name, and secrets by the name of the egress rule.
 	secret  map[string]*Secret
 	secrets map[string][]*Secret
+	// secretRules has the indexes of the rules that each secret is sent to, in order.
+	secretRules map[string][]int
+	cache       routeCache
 }
 
 type egressHost struct {
@@ -29,9 +32,13 @@ type egressHost struct {
 	approvalOnly bool
 }
 
+// cachedRoutesPerEntry is how many cached routes each host of a rule may be part of, on average.
+const cachedRoutesPerEntry = 8
+
 func indexHosts(p *Policy) *hostIndex {
 	index := &hostIndex{egress: map[HostPattern][]egressHost{}, deny: map[HostPattern]*HostRule{}}
 	index.secret, index.secrets = map[string]*Secret{}, map[string][]*Secret{}
+	index.secretRules = map[string][]int{}
 	for i := range p.Secrets {
 		secret := &p.Secrets[i]
 		index.secret[secret.Name] = secret
@@ -49,6 +56,10 @@ func indexHosts(p *Policy) *hostIndex {
 		if rule.Empty() {
 			continue
 		}
+		for _, secret := range index.secrets[rule.Name] {
+			index.secretRules[secret.Name] = append(index.secretRules[secret.Name], i)
+		}
+		index.cache.limit += cachedRoutesPerEntry * len(rule.Hosts)
 		var urls func() *urlMatcher
 		if rule.Paths != nil {
 			urls = sync.OnceValue(func() *urlMatcher { return newURLMatcher(rule.Paths) })
@@ -130,14 +141,39 @@ func (x *hostIndex) denying(patterns []HostPattern) *HostRule {
 
 // granting lists the rules that grant a host on some port, in the policy's order.
 func (x *hostIndex) granting(host Host) []egressHost {
-	addr, isAddr := host.Addr()
+	return x.grantingAmong(host, func(_ HostPattern, entries []egressHost) []int {
+		return positionsWhere(entries, func(egressHost) bool { return true })
+	})
+}
+
+// grantsSomePort reports whether [hostIndex.granting] lists any rule.
+func (x *hostIndex) grantsSomePort(host Host) bool {
+	return slices.ContainsFunc(x.patterns(host), func(pattern HostPattern) bool {
+		return slices.ContainsFunc(x.egress[pattern], func(e egressHost) bool { return e.grants(host) })
+	})
+}
+
+// grants reports whether an entry that matches a host is explicit enough to grant it.
+func (e egressHost) grants(host Host) bool {
+	if addr, ok := host.Addr(); ok {
+		return e.allowsClassOf(addr)
+	}
+	return host != Localhost || e.host.Pattern == HostPattern(Localhost)
+}
+
+// grantingAmong is like granting, but considers only the entries of each pattern at the positions
+// that choose returns.
+func (x *hostIndex) grantingAmong(host Host, choose func(HostPattern, []egressHost) []int) []egressHost {
 	var found []egressHost
 	for _, pattern := range x.patterns(host) {
-		for _, entry := range x.egress[pattern] {
-			if host == Localhost && pattern != HostPattern(Localhost) || isAddr && !entry.allowsClassOf(addr) {
-				continue
+		entries := x.egress[pattern]
+		positions := choose(pattern, entries)
+		slices.Sort(positions)
+		found = slices.Grow(found, len(positions))
+		for _, i := range positions {
+			if entries[i].grants(host) {
+				found = append(found, entries[i])
 			}
-			found = append(found, entry)
 		}
 	}
 	slices.SortStableFunc(found, func(a, b egressHost) int { return a.order - b.order })

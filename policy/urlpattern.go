@@ -40,25 +40,36 @@ type urlMatcher struct {
 func newURLMatcher(patterns []URLPattern) *urlMatcher {
 	m := &urlMatcher{root: &node{}}
 	for _, pattern := range patterns {
-		all, _ := interpretations(string(pattern))
-		for _, segments := range all {
-			n := m.root
-			for _, segment := range segments {
-				n = n.matching(segment)
-			}
-			n.ends, m.longest = true, max(m.longest, len(segments))
-		}
+		m.add(pattern)
 	}
 	return m
 }
 
-func (m *urlMatcher) matches(interpretation []string) bool {
+// add adds a pattern, and returns the nodes at which its interpretations end.
+func (m *urlMatcher) add(pattern URLPattern) (ends []*node) {
+	all, _ := interpretations(string(pattern))
+	for _, segments := range all {
+		n := m.root
+		for _, segment := range segments {
+			n = n.matching(segment)
+		}
+		n.ends, m.longest, ends = true, max(m.longest, len(segments)), append(ends, n)
+	}
+	return ends
+}
+
+// states returns the nodes that a path leads to.
+func (m *urlMatcher) states(interpretation []string) []*node {
 	c := Cursor{}
 	c.add(m.root)
 	for _, segment := range interpretation {
 		c = c.Child(segment)
 	}
-	return slices.ContainsFunc(c.states, func(n *node) bool { return n.ends })
+	return c.states
+}
+
+func (m *urlMatcher) matches(interpretation []string) bool {
+	return slices.ContainsFunc(m.states(interpretation), func(n *node) bool { return n.ends })
 }
 
 // interpretations returns each way in which a server may split a path into segments: some

@@ -15,7 +15,9 @@ import (
 type group struct {
 	ports []policy.PortRange
 	rules []*policy.Egress
-	has   map[*policy.Egress]bool
+	// granted decides by the group's rules alone, and unblocked by network.deny alone. So the cost of a
+	// decision does not depend on the other groups.
+	granted, unblocked *policy.Decider
 }
 
 func groupByPorts(p *policy.Policy) []*group {
@@ -30,10 +32,18 @@ func groupByPorts(p *policy.Policy) []*group {
 		key := fmt.Sprint(ports)
 		g := byPorts[key]
 		if g == nil {
-			g = &group{ports: ports, has: map[*policy.Egress]bool{}}
+			g = &group{ports: ports}
 			byPorts[key], groups = g, append(groups, g)
 		}
-		g.rules, g.has[rule] = append(g.rules, rule), true
+		g.rules = append(g.rules, rule)
+	}
+	unblocked := (&policy.Policy{Network: policy.Network{Deny: p.Network.Deny}}).Decider(policy.AssumedLayout())
+	for _, g := range groups {
+		own := &policy.Policy{Egress: make([]policy.Egress, len(g.rules))}
+		for i, rule := range g.rules {
+			own.Egress[i] = *rule
+		}
+		g.granted, g.unblocked = own.Decider(policy.AssumedLayout()), unblocked
 	}
 	return groups
 }
@@ -50,8 +60,9 @@ func mergePorts(ports []policy.PortRange) []policy.PortRange {
 	return merged
 }
 
-func (g *group) grants(d *policy.Decider, host policy.Host) bool {
-	return slices.ContainsFunc(d.Route(host, g.ports[0].First).Rules, func(rule *policy.Egress) bool { return g.has[rule] })
+func (g *group) grants(host policy.Host) bool {
+	port := g.ports[0].First
+	return len(g.granted.Route(host, port).Rules) > 0 && g.unblocked.Route(host, port).Decision.Cause != policy.CauseNetworkDeny
 }
 
 func (g *group) hasNames() bool {
@@ -67,7 +78,7 @@ func (g *group) hasNames() bool {
 
 // addresses returns what the group grants by address. The decision is constant between
 // consecutive cut points, so the decider is called once per interval.
-func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle.AddressRange) {
+func (g *group) addresses(cuts []netip.Addr) (v4, v6 []bundle.AddressRange) {
 	var granted netipx.IPSetBuilder
 	for _, covered := range g.covered() {
 		next, _ := slices.BinarySearchFunc(cuts, covered.From(), netip.Addr.Compare)
@@ -79,7 +90,7 @@ func (g *group) addresses(d *policy.Decider, cuts []netip.Addr) (v4, v6 []bundle
 			if next < len(cuts) && cuts[next].Compare(last) <= 0 {
 				last = cuts[next].Prev()
 			}
-			if g.grants(d, policy.HostOf(first)) {
+			if g.grants(policy.HostOf(first)) {
 				granted.AddRange(netipx.IPRangeFrom(first, last))
 			}
 			first = last.Next()

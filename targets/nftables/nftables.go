@@ -68,10 +68,9 @@ func ruleset(p *policy.Policy, groups []*group, names netip.Prefix) *bundle.Rule
 		set.Steer = append(set.Steer, bundle.NetworkRule{Addresses: addresses, Ports: ports, Verdict: bundle.Redirect, To: to, Comment: comment})
 	}
 
-	decider := p.Decider(policy.AssumedLayout())
 	var local []policy.PortRange
 	for _, g := range groups {
-		if g.grants(decider, policy.Localhost) {
+		if g.grants(policy.Localhost) {
 			local = append(local, g.ports...)
 		}
 	}
@@ -90,7 +89,7 @@ func ruleset(p *policy.Policy, groups []*group, names netip.Prefix) *bundle.Rule
 		if g.hasNames() {
 			named = append(named, g.ports...)
 		}
-		v4, v6 := g.addresses(decider, cuts)
+		v4, v6 := g.addresses(cuts)
 		redirect(v4, g.ports, proxyPort, comment(g.rules))
 		redirect(v6, g.ports, proxyPort, comment(g.rules))
 	}
