@@ -8,6 +8,7 @@ package lint
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -54,9 +55,10 @@ type Options struct {
 
 // Result is the report of [Check] on one policy.
 type Result struct {
-	Name        string `json:"name"`
-	File        string `json:"file"`
-	Description string `json:"description,omitempty"`
+	Name        string            `json:"name"`
+	File        string            `json:"file"`
+	Description string            `json:"description,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
 	// Grade is the highest severity among the findings, including waived ones. It is [None] if
 	// there are no findings.
 	Grade Severity `json:"grade"`
@@ -97,6 +99,10 @@ func (a *analysis) result() Result {
 	p := a.policy
 	result := Result{Name: p.Name, File: a.File, redactor: newRedactor(a.inlineSecrets())}
 	result.Description = result.Conceal(p.Description)
+	result.Labels = maps.Clone(p.Labels)
+	for name, value := range result.Labels {
+		result.Labels[name] = result.Conceal(value)
+	}
 	for _, v := range p.Variables {
 		result.Variables = append(result.Variables, policy.Variable{Name: v.Name, Value: result.Conceal(v.Value)})
 	}

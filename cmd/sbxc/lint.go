@@ -17,6 +17,7 @@ func lintCommand() *cobra.Command {
 		Use:   "lint PATH...",
 		Short: "Show the worst that a workload can do, and what to fix",
 		Long: "Prints the blast radius and the findings of the policies in files, directories and bundles.\n" +
+			"For several policies, a table with the worst reach of each replaces the blast radius.\n" +
 			"Exits 1 if a finding that is not waived is at least as severe as --fail-on.",
 		Example: "  sbxc lint sandbox.sbx\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
 			"  sbxc lint policies/ --format html > report.html",
@@ -32,6 +33,8 @@ func lintCommand() *cobra.Command {
 	flags.StringVar(&request.Base, "base", "", "fail on access that the policies did not allow in this `GITREF`")
 	flags.StringVar(&request.Boundary, "boundary", "", "fail on access that this `POLICY` does not allow")
 	flags.StringVar(&request.Config, "config", "", "read the configuration from this `FILE`, instead of the nearest .sbxc.hcl")
+	flags.BoolVar(&r.All, "all", false, "in text, unfold long lists, and show the blast radius of each of several policies")
+	flags.BoolVar(&r.Quiet, "quiet", false, "in text, print only the findings")
 	// Registration fails only if the flag does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("fail-on",

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 
-	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -24,19 +23,51 @@ type wire struct {
 	Path string
 }
 
-func diagramWires(result *gate.Result) (sources, sinks wireGroup) {
-	height := rowHeight * max(len(result.Sources), len(result.Sinks))
-	return wires(result.Sources, height, 0, 100), wires(result.Sinks, height, 100, 0)
+// diagram is the boxes and wires on both sides of the sandbox.
+type diagram struct {
+	Sources, Sinks         []flowBox
+	SourceWires, SinkWires wireGroup
+}
+
+type flowBox struct{ Class, Name, Detail string }
+
+func diagramOf(s *subject) diagram {
+	d := diagram{Sources: flowBoxes(s, s.Sources), Sinks: flowBoxes(s, s.Sinks)}
+	height := rowHeight * max(len(d.Sources), len(d.Sinks))
+	d.SourceWires, d.SinkWires = wires(d.Sources, height, 0, 100), wires(d.Sinks, height, 100, 0)
+	return d
+}
+
+// flowBoxes keeps the first flows of each area, which have the most severe findings, and counts the
+// others. The blast radius below the diagram names them all.
+func flowBoxes(s *subject, flows []lint.Flow) []flowBox {
+	const maxBoxes = 3
+	var boxes []flowBox
+	for len(flows) > 0 {
+		n := 1
+		for n < len(flows) && flows[n].Area == flows[0].Area {
+			n++
+		}
+		shown, rest := firstOf(flows[:n], maxBoxes)
+		for _, flow := range shown {
+			boxes = append(boxes, flowBox{flowClass(flow), s.fold(flow.Name), s.fold(flow.Detail)})
+		}
+		if rest > 0 {
+			boxes = append(boxes, flowBox{flowClass(flows[maxBoxes]), fmt.Sprintf("%d more", rest), "listed under " + string(flows[0].Area)})
+		}
+		flows = flows[n:]
+	}
+	return boxes
 }
 
 // wires draws a curve from each flow's box, at boxX, to the sandbox, at sandboxX.
-func wires(flows []lint.Flow, height, boxX, sandboxX int) wireGroup {
+func wires(flows []flowBox, height, boxX, sandboxX int) wireGroup {
 	group := wireGroup{Height: height}
 	for i, flow := range flows {
 		offset := 2*i + 1 - len(flows)
 		boxY, sandboxY := height/2+offset*rowHeight/2, height/2+offset*3
 		path := fmt.Sprintf("M%d %d C50 %d 50 %d %d %d", boxX, boxY, boxY, sandboxY, sandboxX, sandboxY)
-		group.Wires = append(group.Wires, wire{flowClass(flow), path})
+		group.Wires = append(group.Wires, wire{flow.Class, path})
 	}
 	return group
 }

@@ -15,19 +15,28 @@ import (
 
 const jsonVersion = 1
 
+type jsonReport struct {
+	Version  int              `json:"version"`
+	Failed   bool             `json:"failed"`
+	FailOn   lint.Severity    `json:"fail_on"`
+	Base     string           `json:"base,omitempty"`
+	Boundary string           `json:"boundary,omitempty"`
+	Config   string           `json:"config,omitempty"`
+	Policies []gate.Result    `json:"policies"`
+	Findings []*gate.Finding  `json:"findings"`
+	Errors   []gate.LoadError `json:"errors"`
+	Deleted  []gate.PolicyRef `json:"deleted"`
+}
+
 func (r *Report) writeJSON(w io.Writer) error {
-	return encode(w, struct {
-		Version  int              `json:"version"`
-		Failed   bool             `json:"failed"`
-		FailOn   lint.Severity    `json:"fail_on"`
-		Base     string           `json:"base,omitempty"`
-		Boundary string           `json:"boundary,omitempty"`
-		Policies []gate.Result    `json:"policies"`
-		Findings []gate.Finding   `json:"findings"`
-		Config   string           `json:"config,omitempty"`
-		Errors   []gate.LoadError `json:"errors"`
-		Deleted  []gate.PolicyRef `json:"deleted"`
-	}{jsonVersion, r.Failed(), r.Threshold, r.Base, r.Boundary, orEmpty(r.Results), r.findings(), r.Config, orEmpty(r.Errors), orEmpty(r.Deleted)})
+	document := jsonReport{
+		Version: jsonVersion, Failed: r.Failed(), FailOn: r.Threshold, Base: r.Base, Boundary: r.Boundary, Config: r.Config,
+		Policies: orEmpty(r.Results), Findings: []*gate.Finding{}, Errors: orEmpty(r.Errors), Deleted: orEmpty(r.Deleted),
+	}
+	for _, f := range r.findings {
+		document.Findings = append(document.Findings, f.Finding)
+	}
+	return encode(w, document)
 }
 
 // orEmpty makes a nil list an empty one, so that it is not encoded as null.

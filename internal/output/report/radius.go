@@ -1,7 +1,6 @@
 package report
 
 import (
-	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -20,53 +19,72 @@ var (
 )
 
 // footnote explains the star in "denied*". It is empty if the result has no such statement.
-func footnote(result *gate.Result) string {
-	if len(result.Guarded) == 0 {
+func footnote(s *subject) string {
+	if len(s.Guarded) == 0 {
 		return ""
 	}
 	return "* Files that exist at launch are masked; a file that the host creates during the run is readable until it is masked too."
 }
 
+// maxStatements is how many statements of one kind a folded area shows.
+const maxStatements = 6
+
 // radiusArea is one section of the blast radius.
 type radiusArea struct {
-	Name lint.Area
-	Rows []radiusRow
+	Name   lint.Area
+	Groups []statementGroup
 }
 
-type radiusRow struct {
-	Kind statementKind
-	lint.Statement
+type statementGroup struct {
+	Kind       statementKind
+	Statements []lint.Statement
 }
 
-// radiusAreas groups a result's statements by area, and omits the areas that have none.
-func radiusAreas(result *gate.Result) []radiusArea {
+// radiusAreas groups a subject's statements by area and kind, and omits the groups that have none.
+func radiusAreas(s *subject) []radiusArea {
 	var areas []radiusArea
 	for _, name := range lint.Areas() {
 		area := radiusArea{Name: name}
-		add := func(kind statementKind, statements []lint.Statement) {
-			for _, statement := range statements {
+		for _, all := range []statementGroup{{canKind, s.Can}, {guardedKind, s.Guarded}, {cannotKind, s.Cannot}} {
+			group := statementGroup{Kind: all.Kind}
+			for _, statement := range all.Statements {
 				if statement.Area == name {
-					area.Rows = append(area.Rows, radiusRow{kind, statement})
+					group.Statements = append(group.Statements, statement)
 				}
 			}
+			if group.Statements != nil {
+				area.Groups = append(area.Groups, group)
+			}
 		}
-		add(canKind, result.Can)
-		add(guardedKind, result.Guarded)
-		add(cannotKind, result.Cannot)
-		if len(area.Rows) > 0 {
+		if area.Groups != nil {
 			areas = append(areas, area)
 		}
 	}
 	return areas
 }
 
+func statementTexts(statements []lint.Statement) []string {
+	var texts []string
+	for _, statement := range statements {
+		texts = append(texts, statement.Text)
+	}
+	return texts
+}
+
 // chainSeverity selects the colour of the "at worst" statements. They are warnings even if
 // the policy has no findings.
-func chainSeverity(result *gate.Result) lint.Severity { return max(result.Grade, lint.Medium) }
+func chainSeverity(s *subject) lint.Severity { return max(s.Grade, lint.Medium) }
+
+func gradeName(grade lint.Severity) string {
+	if grade == lint.None {
+		return "no findings"
+	}
+	return grade.String()
+}
 
 func gradeLabel(grade lint.Severity) string {
 	if grade == lint.None {
-		return "no findings"
+		return gradeName(grade)
 	}
 	return "grade " + grade.String()
 }

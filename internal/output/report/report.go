@@ -11,7 +11,6 @@ import (
 
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
-	"github.com/sbxc/sbxc/policy"
 )
 
 // Report is one run of lint.
@@ -24,10 +23,19 @@ type Report struct {
 	// Terminal is set if the text format is written to a terminal.
 	Terminal Terminal
 
+	// All unfolds the text format, and adds each blast radius to a summary. Quiet leaves only the
+	// findings and the errors in it.
+	All, Quiet bool
+
+	subjects []*subject
+	// findings has the shared findings and those of all policies, the most severe first.
+	findings    []finding
+	policyCount int
+
 	root  string
 	lines map[string][]string
-	// withCredentials caches the results whose policies contain a credential.
-	withCredentials []*gate.Result
+	// withheld caches which lines of the sources contain a credential.
+	withheld map[sourceLine]bool
 }
 
 // Format is an output format. It can be used as the value of a flag.
@@ -65,6 +73,7 @@ func (f *Format) UnmarshalText(text []byte) error {
 func (r *Report) Render(w io.Writer, format Format) error {
 	// The buffer keeps the first error, so the formats need not check each write.
 	out := bufio.NewWriter(w)
+	r.prepare()
 	var err error
 	switch format {
 	case JSON:
@@ -88,7 +97,8 @@ func (r *Report) Render(w io.Writer, format Format) error {
 
 // Failed reports whether a file did not load, or a finding that is not waived is at or above the threshold.
 func (r *Report) Failed() bool {
-	return len(r.Errors) > 0 || slices.ContainsFunc(r.findings(), r.fails)
+	return len(r.Errors) > 0 || slices.ContainsFunc(r.Shared, r.fails) ||
+		slices.ContainsFunc(r.Results, func(result gate.Result) bool { return slices.ContainsFunc(result.Findings, r.fails) })
 }
 
 // fails reports whether a finding fails the check. If the threshold is none, no finding does.
@@ -96,23 +106,13 @@ func (r *Report) fails(f gate.Finding) bool {
 	return r.Threshold != lint.None && !f.Waived && f.Severity >= r.Threshold
 }
 
-// findings returns the shared findings and those of all policies, the most severe first.
-func (r *Report) findings() []gate.Finding {
-	all := append([]gate.Finding{}, r.Shared...)
-	for _, result := range r.Results {
-		all = append(all, result.Findings...)
-	}
-	slices.SortStableFunc(all, func(a, b gate.Finding) int { return int(b.Severity) - int(a.Severity) })
-	return all
-}
-
 // verdict returns "passed" or "failed", and a summary such as "2 critical, 1 low in 3 policies;
 // high and above fail".
 func (r *Report) verdict() (word, summary string) {
 	var counts [lint.Critical + 1]int
 	waived, word := 0, "passed"
-	for _, f := range r.findings() {
-		if r.fails(f) {
+	for _, f := range r.findings {
+		if r.fails(*f.Finding) {
 			word = "failed"
 		}
 		if f.Waived {
@@ -122,9 +122,6 @@ func (r *Report) verdict() (word, summary string) {
 		}
 	}
 	var parts []string
-	if len(r.Errors) > 0 {
-		word, parts = "failed", []string{count(len(r.Errors), "error", "errors")}
-	}
 	for severity := lint.Critical; severity > lint.None; severity-- {
 		if counts[severity] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[severity], severity))
@@ -133,49 +130,27 @@ func (r *Report) verdict() (word, summary string) {
 	if waived > 0 {
 		parts = append(parts, fmt.Sprintf("%d waived", waived))
 	}
-	policies := count(len(r.Results), "policy", "policies")
+	policies := count(r.policyCount, "policy", "policies")
 	switch {
 	case parts == nil:
-		return word, "no findings in " + policies
+		summary = "no findings in " + policies
 	case r.Threshold == lint.None:
-		return word, strings.Join(parts, ", ") + " in " + policies + "; no severity fails"
+		summary = strings.Join(parts, ", ") + " in " + policies + "; no severity fails"
+	default:
+		summary = fmt.Sprintf("%s in %s; %s and above fail", strings.Join(parts, ", "), policies, r.Threshold)
 	}
-	return word, fmt.Sprintf("%s in %s; %s and above fail", strings.Join(parts, ", "), policies, r.Threshold)
+	if len(r.Errors) > 0 {
+		return "failed", count(len(r.Errors), "load error", "load errors") + "; " + summary
+	}
+	return word, summary
 }
 
-// rule describes the rule of a finding. It is zero if the outcome does not know the rule.
-func (r *Report) rule(f gate.Finding) lint.Rule {
-	if i := r.ruleIndex(f); i >= 0 {
-		return r.Rules[i]
-	}
-	return lint.Rule{}
-}
-
-func (r *Report) ruleIndex(f gate.Finding) int {
-	return slices.IndexFunc(r.Rules, func(rule lint.Rule) bool { return rule.Name == f.Rule })
-}
-
-// changeHeading completes the sentence "The policy is", by comparing the policy with its base.
-func (r *Report) changeHeading(change *lint.Change) string {
-	switch {
-	case change.New:
-		return "new since " + r.Base
-	case change.Verdict == policy.Same:
-		return "the same as in " + r.Base
-	case change.Verdict == policy.Narrower:
-		return "narrower than in " + r.Base
-	case change.Verdict == policy.Wider:
-		return "wider than in " + r.Base
-	}
-	return "partly wider than in " + r.Base
-}
-
-func variables(result *gate.Result) string {
-	var pairs []string
-	for _, v := range result.Variables {
-		pairs = append(pairs, v.Name+" = "+shorten(v.Value, 60))
-	}
-	return shorten(strings.Join(pairs, ", "), 240)
+// loadErrorRule describes a file that does not load, for the formats in which every problem needs a rule.
+var loadErrorRule = lint.Rule{
+	Name:    "load-error",
+	Summary: "The file does not load.",
+	Why:     "Its policies are not checked, so nothing is known about what they allow.",
+	Fix:     "Correct the error that the message describes.",
 }
 
 func count(n int, singular, plural string) string {

@@ -25,7 +25,7 @@ import (
 )
 
 // load reads a policy as if from a file of the given name.
-func load(t *testing.T, name, text string) (lint.Subject, map[string][]byte) {
+func load(t testing.TB, name, text string) (lint.Subject, map[string][]byte) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "p.sbx")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -48,13 +48,15 @@ func reportOn(subject lint.Subject, sources map[string][]byte) *report.Report {
 	return &report.Report{Outcome: outcome, Version: "devel", Dir: "/repo"}
 }
 
-func careless(t *testing.T) *report.Report {
+func careless(t testing.TB) *report.Report { return fixture(t, "careless.sbx") }
+
+func fixture(t testing.TB, name string) *report.Report {
 	t.Helper()
-	file, err := lang.Load("../../../testdata/policies/careless.sbx", lang.Options{})
+	file, err := lang.Load("../../../testdata/policies/"+name, lang.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return reportOn(lint.Subject{Policy: file.Policies[0], File: "careless.sbx"}, file.Sources)
+	return reportOn(lint.Subject{Policy: file.Policies[0], File: name}, file.Sources)
 }
 
 func render(t *testing.T, r *report.Report, format report.Format) string {
@@ -87,9 +89,12 @@ func hostile(t *testing.T) *report.Report {
 	return r
 }
 
-func TestNoFormatContainsAControlCharacter(t *testing.T) {
+func TestNoFormatContainsAControlCharacter(t *testing.T) { checkNoControlCharacter(t, hostile(t)) }
+
+func checkNoControlCharacter(t *testing.T, r *report.Report) {
+	t.Helper()
 	for _, format := range report.Formats() {
-		text := render(t, hostile(t), report.Format(format))
+		text := render(t, r, report.Format(format))
 		if i := strings.IndexFunc(text, func(c rune) bool { return c != '\n' && !unicode.IsGraphic(c) }); i >= 0 {
 			t.Errorf("%s contains %q", format, text[i:min(len(text), i+20)])
 		}
@@ -98,6 +103,12 @@ func TestNoFormatContainsAControlCharacter(t *testing.T) {
 		}
 	}
 }
+
+const (
+	commentTags    = "h2 h3 p ul li strong code pre details summary table thead tbody tr th td"
+	pageTags       = commentTags + " meta title style header nav a main footer article section div figure figcaption h1 h4 dl dt dd b i small span svg path"
+	pageAttributes = "lang charset name content http-equiv class id href title open aria-label aria-hidden viewBox height preserveAspectRatio d"
+)
 
 // elements fails on any element or attribute outside the lists, and returns the page's text.
 func elements(t *testing.T, page, tags, attributes string) string {
@@ -123,16 +134,14 @@ func elements(t *testing.T, page, tags, attributes string) string {
 }
 
 func TestMarkupStaysTextInHTML(t *testing.T) {
-	// A second policy adds the navigation links.
+	// A second policy adds the summary.
 	r := hostile(t)
 	r.Results = append(r.Results, r.Results[0])
 	page := render(t, r, report.HTML)
 	if strings.ContainsAny(page, "\r\x1b\u009b\u202e") || strings.Contains(page, "ZgotmplZ") {
 		t.Errorf("the page has a control character, or a value that html/template rejected:\n%s", page)
 	}
-	text := elements(t, page,
-		"meta title style header nav a main footer article section div figure figcaption h1 h2 h3 h4 p ul li dl dt dd b i small span code pre svg path",
-		"lang charset name content http-equiv class id href title aria-label aria-hidden viewBox height preserveAspectRatio d")
+	text := elements(t, page, pageTags, pageAttributes)
 	for _, want := range []string{`<img src=x onerror=alert(1)>"'%0A%s\n`, "./<b>`x`_y_", "<script>alert(1)</script>", "a b%,:#?<i>"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the page does not show %s", want)
@@ -152,7 +161,7 @@ func markdownToHTML(t *testing.T, markdown string) string {
 
 func TestMarkupStaysTextInMarkdown(t *testing.T) {
 	page := markdownToHTML(t, render(t, hostile(t), report.Markdown))
-	text := elements(t, page, "h2 h3 p ul li strong code pre details summary table thead tbody tr th td", "class")
+	text := elements(t, page, commentTags, "class")
 	for _, want := range []string{`<img src=x onerror=alert(1)>"'%0A%s\n`, "the workload can now read ./<b>`x`_y_", "@\u200ball"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the comment does not show %s:\n%s", want, text)

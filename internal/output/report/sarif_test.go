@@ -51,7 +51,7 @@ func TestSARIFMatchesTheOfficialSchema(t *testing.T) {
 		}
 		return schema.Validate(document)
 	}
-	for _, r := range []*report.Report{careless(t), hostile(t), reportOn(load(t, "p.sbx", `policy "p" {}`))} {
+	for _, r := range []*report.Report{careless(t), hostile(t), company(t, attack), reportOn(load(t, "p.sbx", `policy "p" {}`))} {
 		if err := validate(render(t, r, report.SARIF)); err != nil {
 			t.Error(err)
 		}

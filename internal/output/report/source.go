@@ -11,7 +11,6 @@ import (
 	"github.com/apparentlymart/go-textseg/v15/textseg"
 
 	"github.com/sbxc/sbxc/internal/base/plain"
-	"github.com/sbxc/sbxc/internal/check/gate"
 )
 
 // line returns line n of a source file, counted from 1. It does not redact credentials.
@@ -42,14 +41,14 @@ func beforeColumn(line string, column int) string {
 	return line[:at]
 }
 
-// column converts a finding's column to another unit. width returns the number of units in a rune.
-func (r *Report) column(f gate.Finding, width func(rune) int) int {
-	line, known := r.line(f.File, f.Line)
+// column converts a column in line n to another unit. width returns the number of units in a rune.
+func (r *Report) column(file string, n, graphemes int, width func(rune) int) int {
+	line, known := r.line(file, n)
 	if !known {
-		return f.Column
+		return graphemes
 	}
 	column := 1
-	for _, c := range beforeColumn(line, f.Column) {
+	for _, c := range beforeColumn(line, graphemes) {
 		column += width(c)
 	}
 	return column
@@ -73,22 +72,27 @@ func (r *Report) quote(file string, n, column int) (string, bool) {
 	return strings.ReplaceAll(shorten(line, 2*halfWidth), "\t", "  "), true
 }
 
+type sourceLine struct {
+	file string
+	n    int
+}
+
+// hasCredential does not rely on the findings alone, because a configuration can turn their rule off.
 func (r *Report) hasCredential(file string, n int, line string) bool {
-	if r.withCredentials == nil {
-		r.withCredentials = []*gate.Result{}
-		for i := range r.Results {
-			if slices.ContainsFunc(r.Results[i].Findings, isInlineSecret) {
-				r.withCredentials = append(r.withCredentials, &r.Results[i])
+	if r.withheld == nil {
+		r.withheld = map[sourceLine]bool{}
+		for _, f := range r.findings {
+			if f.Rule == "inline-secret" {
+				r.withheld[sourceLine{f.File, f.Line}] = true
 			}
 		}
 	}
-	return slices.ContainsFunc(r.withCredentials, func(result *gate.Result) bool {
-		return result.Conceal(line) != line ||
-			slices.ContainsFunc(result.Findings, func(f gate.Finding) bool { return isInlineSecret(f) && f.File == file && f.Line == n })
-	})
+	at := sourceLine{file, n}
+	if _, known := r.withheld[at]; !known {
+		r.withheld[at] = slices.ContainsFunc(r.subjects, func(s *subject) bool { return s.Conceal(line) != line })
+	}
+	return r.withheld[at]
 }
-
-func isInlineSecret(f gate.Finding) bool { return f.Rule == "inline-secret" }
 
 // inRepository returns a file's path relative to the root of the repository, as code hosts expect.
 // For a file outside the repository, it returns the absolute path.
@@ -117,12 +121,25 @@ func repositoryOf(start string) string {
 }
 
 // fullMessage returns the whole text of a finding, for the formats that have only one field for it.
-func fullMessage(f gate.Finding) string {
-	text := "Policy " + strconv.Quote(f.Policy) + ": " + plain.Line(f.Message) + "."
+func fullMessage(f finding, message string, gains []string) string {
+	text := plain.Line(strings.TrimSuffix(message, ".")) + "."
+	if f.Policy != "" {
+		text = "Policy " + strconv.Quote(f.Policy) + ": " + text
+	}
+	if len(f.Environments) > 0 {
+		text += "\nOnly in: " + plain.Line(strings.Join(f.Environments, ", "))
+	}
+	var b strings.Builder
+	for _, gain := range gains {
+		b.WriteString("\n- " + plain.Line(gain))
+	}
+	text += b.String()
 	if f.Witness != "" {
 		text += "\nWitness: " + plain.Line(f.Witness)
 	}
-	text += "\nFix: " + plain.Line(f.Fix)
+	if f.Fix != "" {
+		text += "\nFix: " + plain.Line(f.Fix)
+	}
 	if f.Waiver != "" {
 		text += "\n" + plain.Lines(f.Waiver)
 	}
