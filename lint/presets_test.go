@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -49,6 +50,10 @@ func TestTablesAgreeWithPresets(t *testing.T) {
 		for _, rule := range p.Paths {
 			path := strings.NewReplacer("/**/", "/any/", "**/", "./", "*", "any").Replace(string(rule.Path))
 			abs := policy.AssumedLayout().Resolve(policy.Path(path))
+			// policy-write reports these.
+			if slices.Contains(knownpaths.PolicyInputs, filepath.Base(path)) {
+				continue
+			}
 			if rule.Origin.FromPreset() && len(c.table.overlapsWith(&hostGrant{abs: abs, anchored: anchorPath(abs, policy.AssumedLayout())})) == 0 {
 				t.Errorf("%s guards %s, which the table lacks", c.preset, rule.Path)
 			}

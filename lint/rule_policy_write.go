@@ -4,6 +4,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/knownpaths"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -11,15 +12,16 @@ var policyWrite = rule{
 	Rule: Rule{
 		Name:     "policy-write",
 		Severity: Medium,
-		Summary:  "The workload can change other .sbx files.",
+		Summary:  "The workload can change other .sbx files, vendored parents, their lock, or lint's configuration.",
 		Why:      "Only the running policy's own files are protected, so it can widen another policy for a later run.",
-		Fix:      "Add \"**/*.sbx\" to paths.protect.",
+		Fix:      `Add "**/*.sbx", "**/.sbx", "**/sbxc.lock" and "**/.sbxc.hcl" to paths.protect.`,
 	},
 	family: writeFamily,
 	check:  checkPolicyWrite,
 }
 
-// policyFiles returns paths in a grant that may be policy files, other than the one being checked.
+// policyFiles returns paths in a grant that may be policy files, other than the one being checked,
+// or that decide what policies mean. Stored waivers match the first, so new kinds come last.
 func (a *analysis) policyFiles(g *hostGrant) []string {
 	var files []string
 	own := path.Join(a.layout.Workspace, a.File)
@@ -35,6 +37,13 @@ func (a *analysis) policyFiles(g *hostGrant) []string {
 	}
 	if policy.Within(a.layout.Workspace, g.abs) {
 		files = append(files, a.layout.Workspace+"/other.sbx")
+	}
+	for _, name := range knownpaths.PolicyInputs {
+		if strings.Contains(g.abs+"/", "/"+name+"/") {
+			files = append(files, g.abs)
+		} else if policy.Within(a.layout.Workspace, g.abs) {
+			files = append(files, path.Join(a.layout.Workspace, name))
+		}
 	}
 	return files
 }

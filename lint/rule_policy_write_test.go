@@ -11,6 +11,12 @@ func TestPolicyWrite(t *testing.T) {
 	r.fires("write ./ci/deploy.sbx", paths(`write = ["./ci/deploy.sbx"]`))
 	r.quiet(paths(`write = ["./src"]`))
 	r.quiet(paths(`write = ["./ci/deploy.sbx"]; protect = ["**/*.sbx"]`))
+	for _, grant := range []string{"./sbxc.lock", "./ci/.sbxc.hcl", "./.sbx", "./.sbx/modules"} {
+		r.fires("write "+grant, paths(`write = ["`+grant+`"]`))
+		r.quiet(withRepo + paths(`write = ["`+grant+`"]`))
+		r.quiet(paths(`write = ["` + grant + `"]; protect = ["**/*.sbx", "**/.sbx", "**/sbxc.lock", "**/.sbxc.hcl"]`))
+	}
+	r.quiet(paths(`write = ["./sbxc.lock.txt", "./.sbxc"]`))
 	// A writable checkout is reported once, by ci-config-write.
 	r.quiet(withRepo + paths(`write = ["./"]`))
 

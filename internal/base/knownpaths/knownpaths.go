@@ -19,6 +19,10 @@ type Row struct {
 	Example string
 }
 
+// PolicyInputs names what decides a policy's meaning, or how lint judges it, apart from .sbx files: lint's
+// configuration, the lock and the vendored parents. They are not in [AutoRun], because the host runs none of them.
+var PolicyInputs = []string{".sbxc.hcl", "sbxc.lock", ".sbx"}
+
 // Denied returns the deny entries of std/secrets. A checkout's files are denied in every directory.
 // The **/ rows are left out: they also match test data, so lint reports them only when a grant names them.
 func Denied() (entries []string) {
@@ -34,12 +38,16 @@ func Denied() (entries []string) {
 }
 
 // Protected returns the protect entries of std/repo: the rows in a checkout, apart from git's own
-// files, which paths.git covers.
+// files, which paths.git covers, and [PolicyInputs] in every directory of the workspace.
 func Protected() (entries []string) {
 	for _, row := range AutoRun {
 		if strings.HasPrefix(row.Path, "./") && !strings.HasPrefix(row.Path, "./.git/") {
 			entries = append(entries, strings.TrimSuffix(row.Path, "/"))
 		}
+	}
+	for _, name := range PolicyInputs {
+		// A guard follows a link only at a path that it names in full, so the top is named as well.
+		entries = append(entries, "./"+name, "./**/"+name)
 	}
 	return entries
 }
