@@ -27,11 +27,11 @@ type references struct {
 	// inputs are the parts of the file in which an error stops extends from being evaluated.
 	inputs []hcl.Range
 	// broken means that the file does not parse.
-	broken      bool
-	hasAddress  bool
-	declared    map[string]hcl.Range
-	locals      map[string]hclsyntax.Expression
-	seenLocals  map[string]bool
+	broken     bool
+	hasAddress bool
+	declared   map[string]hcl.Range
+	locals     map[string]hclsyntax.Expression
+	seenLocals map[string]bool
 }
 
 func findReferences(text []byte) *references {

@@ -176,7 +176,7 @@ func (s *survey) Resolve(root string, address modlock.Address) (modlock.Entry, e
 	if s.fetching && st.claim != nil {
 		m, err = st.obtain(s.ctx, address.Source, s.opts.Update)
 	} else if m = s.existing(st, directory); m == nil {
-		err = fmt.Errorf("%s has no intact copy of %s; run sbxc get in that directory", shortPath(root), address.Source)
+		err = fmt.Errorf("%s has no intact copy of %s; run sbxc get %[1]s", shortPath(root), address.Source)
 	}
 	if err == nil && !hasKey(m.files, address.File) {
 		err = address.MissingFileError(address.File)
