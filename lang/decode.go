@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/base/label"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -18,7 +19,7 @@ type block struct {
 	// own contains the entries that extends merges, and those that are not inherited.
 	own      policy.Policy
 	settings settings
-	extends  []hcleval.Entry
+	extends  []parentRef
 	// invalid means that part of the block could not be decoded.
 	invalid bool
 }
@@ -30,7 +31,8 @@ func (s *scope) decodePolicy(b *hcleval.Body) *block {
 		b.Errorf(b.Origin.Position, "a policy's name cannot contain / or :, since it follows the file in file.sbx:NAME")
 	}
 	k.own.Description, _ = hcleval.Scalar(b, "description", hcleval.AsText)
-	k.extends = hcleval.List(b, "extends", hcleval.AsEntry)
+	k.decodeLabels(b)
+	k.decodeExtends(b)
 	k.decodeAttributes(b)
 	b.Single("paths", k.decodePaths)
 	b.Labelled("egress", k.decodeEgress)
@@ -49,6 +51,22 @@ func (s *scope) decodePolicy(b *hcleval.Body) *block {
 	k.invalid = b.ErrorCount() > before || s.failures > 0
 	s.failures = 0
 	return k
+}
+
+func (k *block) decodeLabels(b *hcleval.Body) {
+	pairs := hcleval.Map(b, "labels", `{ owner = "data" }`)
+	if len(pairs) > label.MaxCount {
+		b.Errorf(pairs[0].Origin.Position, "a policy is limited to %d labels", label.MaxCount)
+	}
+	if len(pairs) > 0 {
+		k.own.Labels = map[string]string{}
+	}
+	for _, pair := range pairs {
+		if err := label.Check(pair.Key, pair.Text); err != nil {
+			b.Errorf(pair.Origin.Position, "%v", err)
+		}
+		k.own.Labels[pair.Key] = pair.Text
+	}
 }
 
 func (k *block) decodeAttributes(b *hcleval.Body) {
@@ -190,6 +208,7 @@ func (k *block) decodePool(name string, b *hcleval.Body) {
 
 func (k *block) decodeTest(name string, b *hcleval.Body) {
 	test := policy.Test{Name: name, Claims: []policy.Claim{}, Origin: b.Origin}
+	test.Inherit, _ = hcleval.Scalar(b, "inherit", hcleval.AsBool)
 	for _, want := range [...]policy.Effect{policy.Allow, policy.Deny, policy.Ask} {
 		test.Claims = append(test.Claims, hcleval.List(b, string(want), func(e hcleval.Entry) (policy.Claim, error) {
 			access, err := policy.ParseAccess(e.Text)

@@ -40,8 +40,8 @@ type inheritance struct {
 	ancestors []ancestor
 	settings  settings
 	// height is the length of the longest chain of extends.
-	height             int
-	resolving, invalid bool
+	height  int
+	invalid bool
 }
 
 type ancestor struct {
@@ -51,13 +51,13 @@ type ancestor struct {
 }
 
 // resolveExtends resolves what a block extends. chain lists the policies that led to it.
-func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
+func (l *loader) resolveExtends(b *block, chain []*block) *inheritance {
 	if known := l.inheritances[b]; known != nil {
 		return known
 	}
-	own := &inheritance{settings: maps.Clone(b.settings), resolving: true, invalid: b.invalid}
+	own := &inheritance{settings: maps.Clone(b.settings), invalid: b.invalid}
 	l.inheritances[b] = own
-	chain = append(chain, b.own.Name)
+	chain = append(chain, b)
 	seen := map[*block]bool{}
 	for _, ref := range b.extends {
 		parent := l.resolveParent(b, ref, chain)
@@ -77,27 +77,32 @@ func (l *loader) resolveExtends(b *block, chain []string) *inheritance {
 		}
 		l.inherit(b, own, parent, ref)
 	}
-	own.ancestors, own.resolving = append(own.ancestors, ancestor{block: b}), false
+	own.ancestors = append(own.ancestors, ancestor{block: b})
 	return own
 }
 
-func (l *loader) resolveParent(b *block, ref hcleval.Entry, chain []string) *inheritance {
-	if l.TooManyErrors() {
+func (l *loader) resolveParent(b *block, ref parentRef, chain []*block) *inheritance {
+	if l.TooManyErrors() || l.Exceeded() {
 		return nil
 	}
-	parent, err := l.find(b.doc, ref.Text)
+	parent, err := l.find(b.doc, &ref)
 	if err != nil {
 		l.Errorf(ref.Origin.Position, "cannot extend %q: %v", ref.Text, err)
 	}
 	if parent == nil {
 		return nil
 	}
+	// A policy cannot extend itself with other values either.
+	if slices.ContainsFunc(chain, func(child *block) bool { return child.declaration() == parent.declaration() }) {
+		var names strings.Builder
+		for _, child := range chain {
+			names.WriteString(child.own.Name + " -> ")
+		}
+		l.Errorf(ref.Origin.Position, "extends forms a cycle: %s%s", &names, parent.own.Name)
+		return nil
+	}
 	if len(chain) <= maxChain {
-		resolved := l.resolveExtends(parent, chain)
-		if resolved.resolving {
-			l.Errorf(ref.Origin.Position, "extends forms a cycle: %s -> %s", strings.Join(chain, " -> "), parent.own.Name)
-			return nil
-		} else if resolved.height < maxChain {
+		if resolved := l.resolveExtends(parent, chain); resolved.height < maxChain {
 			return resolved
 		}
 	}
@@ -105,7 +110,7 @@ func (l *loader) resolveParent(b *block, ref hcleval.Entry, chain []string) *inh
 	return nil
 }
 
-func (l *loader) inherit(b *block, own, parent *inheritance, ref hcleval.Entry) {
+func (l *loader) inherit(b *block, own, parent *inheritance, ref parentRef) {
 	for _, name := range slices.Sorted(maps.Keys(parent.settings)) {
 		inherited := *parent.settings[name]
 		if isPreset(inherited.origin.File) && !inherited.origin.FromPreset() {

@@ -1,6 +1,7 @@
 package lang
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -10,9 +11,10 @@ import (
 
 // find returns the block that an extends entry names. It returns neither a block nor an
 // error for a file whose errors are already reported.
-func (l *loader) find(from *document, ref string) (*block, error) {
+func (l *loader) find(from *document, entry *parentRef) (*block, error) {
+	ref := entry.Text
 	if strings.HasPrefix(ref, modlock.Prefix) {
-		return l.findAddressed(from, ref)
+		return l.findAddressed(from, entry)
 	}
 	path, name := SplitRef(ref)
 	doc := from
@@ -25,6 +27,8 @@ func (l *loader) find(from *document, ref string) (*block, error) {
 		if doc, err = l.open(resolved); err != nil {
 			return nil, err
 		}
+	case isPreset(ref) && entry.vars.Len() > 0:
+		return nil, errors.New("a preset has no variables; leave vars out")
 	case strings.HasPrefix(ref, presetPrefix):
 		return findPreset(ref)
 	case ref == "" || strings.Contains(ref, "/"):
@@ -34,15 +38,15 @@ func (l *loader) find(from *document, ref string) (*block, error) {
 	default:
 		name = ref
 	}
-	if doc.broken {
+	if doc = l.instance(from, doc, entry); doc == nil {
 		return nil, nil
 	}
 	return doc.pick(name)
 }
 
 // findAddressed is [loader.find] for a parent in another repository.
-func (l *loader) findAddressed(from *document, ref string) (*block, error) {
-	address, err := modlock.ParseAddress(ref)
+func (l *loader) findAddressed(from *document, entry *parentRef) (*block, error) {
+	address, err := modlock.ParseAddress(entry.Text)
 	if err != nil {
 		return nil, err
 	}
@@ -51,13 +55,16 @@ func (l *loader) findAddressed(from *document, ref string) (*block, error) {
 		return nil, err
 	}
 	doc, err := l.open(resolved)
-	if err != nil || doc.broken {
+	if err != nil {
 		return nil, err
+	}
+	if doc = l.instance(from, doc, entry); doc == nil {
+		return nil, nil
 	}
 	return doc.pickAddressed(address)
 }
 
-// open loads a file that is extended, once.
+// open parses a file that is extended, once.
 func (l *loader) open(resolved string) (*document, error) {
 	if doc := l.documents[resolved]; doc != nil {
 		return doc, nil
@@ -70,6 +77,6 @@ func (l *loader) open(resolved string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.documents[resolved] = l.decode(filepath.ToSlash(name), resolved, text, Values{})
+	l.documents[resolved] = l.parse(filepath.ToSlash(name), resolved, text)
 	return l.documents[resolved], nil
 }

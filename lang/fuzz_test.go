@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -18,6 +19,10 @@ func seed(f *testing.F) {
 		}
 		f.Add(string(source))
 	}
+	f.Add(strings.Replace(toolTemplate, "type = string", `default = "a.example.com"`, 1) +
+		`policy "p" { extends = [for h in ["b", "c"] : { policy = "tool", vars = { host = "${h}.example.com" } }] }`)
+	f.Add("dynamic \"policy\" {\nfor_each = { a = {} }\niterator = p\nlabels = [p.key]\ncontent {\nlabels = { owner = try(p.value.owner, can(1)) }\n" +
+		"dynamic \"undo\" {\nfor_each = p.value\ncontent {}\n}\n}\n}")
 	f.Add("locals { a = [for k, v in { x = 1 } : format(\"%s=%d\", k, v * 2)] }\npolicy \"p\" { programs = local.a[*] }")
 	f.Add("policy \"p\" {\n/* ( */ description = <<-A\n $${ [ ${\"\\\"%{if true}(%{endif}\"}\n A\nprograms = [(\"a\")]\n}")
 }
@@ -47,6 +52,20 @@ func FuzzLoad(f *testing.F) {
 		}
 		if diff := cmp.Diff(file.Policies, after.Policies, ignoreOrigins); diff != "" {
 			t.Fatal(diff)
+		}
+	})
+}
+
+// FuzzParseValues checks that a variable file either parses or gets diagnostics.
+func FuzzParseValues(f *testing.F) {
+	f.Add("a = [\"x\", { b = 1.5 }]\nc = null")
+	f.Add(`{"//": "", "a": ["${x}", {"b": 1.5}], "c": null}`)
+	f.Fuzz(func(t *testing.T, source string) {
+		for _, path := range []string{"v", "v.json"} {
+			_, err := ParseValues(path, []byte(source))
+			if diagnostics, _ := errors.AsType[Diagnostics](err); err != nil && len(diagnostics) == 0 {
+				t.Fatalf("an error without a position: %v", err)
+			}
 		}
 	})
 }

@@ -121,6 +121,16 @@ func TestHostileTextIsRefused(t *testing.T) {
 		"chain upwards":   {"policy \"p0\" {}\n" + lines(33, `policy "p%[2]d" { extends = ["p%[1]d"] }`), "chain is limited to 32"},
 		"inheritance": {"policy \"base\" {\npaths { deny = [\n" + lines(2e4, `"./%[1]d",`) + "] }\n}\n" +
 			lines(1e3, `policy "p%[1]d" { extends = ["base"] }`), "counting what each inherits"},
+		"try":        {local("try([for a in local.k : [for b in local.k : [for c in local.k : 1]]], 1)"), steps},
+		"can":        {local("[for a in local.k : [for b in local.k : can(a.b)]]"), steps},
+		"validation": {"variable \"v\" {\ndefault = 1\nvalidation {\ncondition = can(format(\"%9999999999s\", \"\"))\nerror_message = \"\"\n}\n}", steps},
+		"nested dynamic": {"dynamic \"policy\" {\nfor_each = range(1000)\nlabels = [policy.key]\ncontent {\n" +
+			"dynamic \"test\" {\nfor_each = range(1000)\nlabels = [test.key]\ncontent {}\n}\n}\n}", steps},
+		"dynamic literal": {"dynamic \"policy\" {\nfor_each = range(1000)\nlabels = [policy.key]\ncontent { description = \"" + repeat("a", 1e6) + "\" }\n}", steps},
+		"doubled parents": {"variable \"v\" { default = \"\" }\npolicy \"p30\" {}\n" +
+			lines(30, `policy "p%[1]d" { extends = [for c in ["a", "b"] : { policy = "p%[2]d", vars = { v = "${var.v}${c}" } }] }`), "limited"},
+		"repeated errors": {lines(1000, `variable "`+repeat("v", 50)+`%[1]d" { default = 1 }`) + "policy \"t\" {\n" + "description = var." + repeat("w", 50) + "\n}\n" +
+			`policy "p" { extends = [for n in range(1000) : { policy = "t", vars = { ` + repeat("v", 50) + `0 = n } }] }`, "is not declared"},
 		"errors": {lines(1e4, "a%[1]d = 1"), "only the first 100 errors"},
 	} {
 		t.Run(name, func(t *testing.T) { wantError(t, loadUnderCap(t, text(c[0])), c[1]) })
@@ -134,6 +144,9 @@ func TestTextAtTheLimitsLoads(t *testing.T) {
 		"entries": "policy \"p\" {\npaths { deny = [\n" + lines(hcleval.MaxEntries, `"./data/%[1]d",`) + "] }\n}",
 		"brackets that are text": "# " + strings.Repeat("(", 100) + "\npolicy \"p\" {\ndescription = <<A\n" + strings.Repeat("[", 100) +
 			"\nA\nprograms = [\"" + strings.Repeat("{", 100) + "\"]\n}",
+		"a ladder of diamonds": "variable \"v\" { default = 0 }\npolicy \"p20\" {}\n" +
+			lines(20, `policy "p%[1]d" { extends = [{ policy = "p%[2]d", vars = { v = 1 } }, { policy = "p%[2]d", vars = { v = 2 } }] }`),
+		"dynamic": "policy \"p\" {\ncapabilities = [\"network_read\"]\n" + dynamicEgress("for_each = range(1000)\nlabels = [egress.key]", `hosts = ["h${egress.value}.example.com"]`) + "\n}",
 		"generated": "variable \"v\" {\ntype = list(string)\ndefault = [\n" + lines(1e4, `"h%[1]d",`) + "]\n}\n" +
 			"policy \"p\" {\nnetwork { deny = concat([for h in var.v : \"${h}.example.com\"], formatlist(\"%s.example.org\", var.v)) }\n}",
 	} {

@@ -24,7 +24,7 @@ func (l *loader) merge(b *block) *policy.Policy {
 	}
 	p := &policy.Policy{
 		Name: b.own.Name, Description: b.own.Description, Origin: b.own.Origin, Isolation: policy.Process,
-		Tests: b.own.Tests, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
+		Labels: b.own.Labels, Waivers: b.own.Waivers, Variables: b.doc.variables, Unused: b.doc.unused,
 	}
 	p.Paths = slices.Grow(p.Paths, paths)
 	scopes := scopesOf(inherited.ancestors)
@@ -32,12 +32,14 @@ func (l *loader) merge(b *block) *policy.Policy {
 		a.mergePaths(p, scopes[a.block])
 		a.mergeInto(p)
 		p.HasParents = p.HasParents || a.block != b && a.doc.path != ""
-		if a.block != b {
-			p.Parents = append(p.Parents, a.asParent())
-		}
+		a.mergeTests(p, a.block != b)
 		if a.doc.path == "" {
 			l.file.Sources[a.doc.name] = a.doc.text
 		}
+	}
+	var repeated bool
+	if p.Parents, repeated = parentsOf(inherited.ancestors); repeated {
+		l.dropRepeats(p)
 	}
 	for _, name := range slices.Sorted(maps.Keys(inherited.settings)) {
 		inherited.settings[name].apply(p, inherited.settings[name].origin)
@@ -51,12 +53,16 @@ func (l *loader) merge(b *block) *policy.Policy {
 	return p
 }
 
-func (a ancestor) asParent() policy.Parent {
-	parent := policy.Parent{Name: a.own.Name, Declared: a.own.Origin.Position, Via: a.via, Waivers: a.own.Waivers}
-	if a.doc.path == "" {
-		parent.Name = a.doc.name
+// mergeTests adds the block's tests: all of the policy's own, and those of a parent that are marked inherit.
+func (a ancestor) mergeTests(p *policy.Policy, isParent bool) {
+	for _, test := range a.own.Tests {
+		if isParent {
+			test.From = a.own.Name
+		}
+		if !isParent || test.Inherit {
+			p.Tests = append(p.Tests, test)
+		}
 	}
-	return parent
 }
 
 func (l *loader) chargeMerged(entries int, at policy.Origin) bool {
@@ -70,12 +76,17 @@ func (l *loader) chargeMerged(entries int, at policy.Origin) bool {
 func (k *block) size() int {
 	own := &k.own
 	n := len(own.Paths) + len(own.Network.Deny) + len(own.Network.Listen) + len(own.Network.Sockets) +
-		len(own.Env.Pass) + len(own.Syscalls.Allow) + len(own.Syscalls.Deny) + len(own.Pools)
+		len(own.Env.Pass) + len(own.Syscalls.Allow) + len(own.Syscalls.Deny) + len(own.Pools) + len(own.Waivers)
 	for _, rule := range own.Egress {
 		n += 1 + len(rule.Hosts) + len(rule.Ports) + len(rule.Methods) + len(rule.Paths) + len(rule.Subjects)
 	}
 	for _, secret := range own.Secrets {
 		n += 1 + len(secret.Egress)
+	}
+	for _, test := range own.Tests {
+		if n++; test.Inherit {
+			n += len(test.Claims)
+		}
 	}
 	if own.Input != nil {
 		// Each policy's validation parses the patterns and the schema again.

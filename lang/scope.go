@@ -7,12 +7,10 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
-	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -21,8 +19,13 @@ type scope struct {
 	*loader
 	doc *document
 	// symbols is keyed by var.NAME and local.NAME.
-	symbols map[string]*symbol
-	order   []*symbol
+	symbols   map[string]*symbol
+	order     []*symbol
+	variables []*variable
+	// caller is the extends entry that the file is evaluated for, or nil.
+	caller *parentRef
+	// validating is the variable whose validation is being evaluated.
+	validating *symbol
 	// depth counts the locals that are being evaluated.
 	depth int
 	// failures counts the references to a symbol that has no value.
@@ -59,49 +62,6 @@ func (s *scope) declareLocals(b *hcleval.Body) {
 	}
 }
 
-func (s *scope) declareVariable(name string, b *hcleval.Body, values varset.Set) {
-	if !hclsyntax.ValidIdentifier(name) {
-		s.Errorf(b.Origin.Position, "a variable's name is a letter followed by letters, digits, _ and -, which %q is not", name)
-	}
-	sym := s.declare("var."+name, b.Origin)
-	constants := (&scope{loader: s.loader}).expressions()
-	hcleval.Scalar(b, "description", hcleval.AsText)
-	kind, fallback := b.Attribute("type"), b.Attribute("default")
-	want := cty.DynamicPseudoType
-	if kind != nil {
-		var diags hcl.Diagnostics
-		if want, diags = typeexpr.TypeConstraint(kind.Expr); !s.Report(diags, kind.SrcRange) {
-			return
-		}
-	}
-	if fallback != nil {
-		if value, ok := constants.Eval(fallback.Expr); ok {
-			sym.value, sym.valid = constants.Convert(value, want, hcleval.Position(fallback.Expr.Range()), "the default of "+sym.Name)
-		}
-	}
-	given, isGiven := varset.Get(values, name)
-	if !isGiven {
-		if fallback == nil {
-			s.Errorf(b.Origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", sym.Name, name)
-		}
-		return
-	}
-	if !given.IsText() {
-		sym.value, sym.valid = s.Convert(given.Typed, want, b.Origin.Position, fmt.Sprintf("the value given for %s at %s", sym.Name, given.At))
-		return
-	}
-	value, ok := cty.StringVal(given.Text), true
-	untyped := want == cty.DynamicPseudoType
-	if !want.IsPrimitiveType() && (!untyped || sym.valid && !sym.value.IsNull() && sym.value.Type() != cty.String) {
-		value, ok = s.EvalText(given.Text)
-	}
-	if sym.valid = false; ok {
-		sym.value, sym.valid = constants.Convert(value, want, b.Origin.Position, "the value given for "+sym.Name)
-	} else {
-		s.Errorf(b.Origin.Position, `the value given for var.%s is not valid HCL; write a list as '%[1]s=["a", "b"]'`, name)
-	}
-}
-
 func (s *scope) resolveAll() {
 	for _, sym := range s.order {
 		s.resolve(sym)
@@ -133,7 +93,7 @@ func (s *scope) lookup(name string, at hcl.Range) (cty.Value, bool) {
 	case sym == nil:
 		s.Errorf(hcleval.Position(at), "%s is not declared in this file%s", name, hcleval.Hint(name, slices.Sorted(maps.Keys(s.symbols))))
 	default:
-		sym.used = true
+		sym.used = sym.used || sym != s.validating || s.depth > 0
 		if s.resolve(sym); !sym.valid {
 			s.failures++
 		}
@@ -156,21 +116,4 @@ func (s *scope) record() {
 			s.doc.unused = append(s.doc.unused, sym.Declaration)
 		}
 	}
-}
-
-// checkVars rejects a value for a variable that the file does not declare.
-func (d *document) checkVars(opts Options) error {
-	if opts.IgnoreUndeclared || d.broken {
-		return nil
-	}
-	var names []string
-	for _, variable := range d.variables {
-		names = append(names, variable.Name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(opts.Vars)) {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("a value is given for the variable %q, which the file does not declare%s", name, hcleval.Hint(name, names))
-		}
-	}
-	return nil
 }

@@ -17,7 +17,8 @@ type Policy struct {
 	// Labels describe the policy, for example with its owner. They have no effect on what it allows.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Parents lists all that the policy extends, directly or not, with each parent before its children.
-	Parents []Parent `json:"-"`
+	// A bundle keeps only their names.
+	Parents []Parent `json:"parents,omitempty"`
 
 	// Capabilities limits what the policy may grant. Shorthands are expanded.
 	Capabilities []CapabilityRule `json:"capabilities,omitempty"`
@@ -165,6 +166,10 @@ type Test struct {
 	Name   string  `json:"name"`
 	Claims []Claim `json:"claims"`
 	Origin Origin  `json:"origin"`
+	// Inherit means that the test must also hold in every policy that extends its own.
+	Inherit bool `json:"inherit,omitempty"`
+	// From names the parent that the test is inherited from. It is empty for the policy's own.
+	From string `json:"from,omitempty"`
 }
 
 // Claim states the effect that an access must have.

@@ -47,7 +47,9 @@ func (p *Policy) Validate() []Problem {
 	v.checkUndo()
 	v.checkInput()
 	unique(v, "pool", p.Pools, func(x Pool) (string, Origin) { return x.Name, x.Origin })
-	unique(v, "test", p.Tests, func(x Test) (string, Origin) { return x.Name, x.Origin })
+	// An inherited test may share a name with another, and both must hold.
+	ownTests := slices.DeleteFunc(slices.Clone(p.Tests), func(x Test) bool { return x.From != "" })
+	unique(v, "test", ownTests, func(x Test) (string, Origin) { return x.Name, x.Origin })
 	v.checkClaims()
 	for _, waiver := range p.Waivers {
 		if strings.TrimSpace(waiver.Reason) == "" {

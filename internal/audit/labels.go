@@ -6,30 +6,26 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/sbxc/sbxc/internal/base/label"
 )
 
-// Labels are in every record of a run, so they are kept small.
-const maxLabels, maxLabelKey, maxLabelValue = 32, 64, 256
-
-// Labels are the caller's own keys and values, such as the id of a CI job.
+// Labels are the caller's own keys and values, such as the id of a CI job, and those of the policy.
 type Labels map[string]string
 
 // Add parses KEY=VALUE, and adds the label.
 func (l *Labels) Add(pair string) error {
 	key, value, ok := strings.Cut(pair, "=")
 	_, repeated := (*l)[key]
-	switch {
+	switch invalid := label.Check(key, value); {
 	case !ok || key == "":
 		return errors.New("write KEY=VALUE, as in job=1234")
-	case len(key) > maxLabelKey || strings.TrimLeft(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/") != "":
-		return fmt.Errorf("a label's key has at most %d letters, digits, dots, slashes, hyphens and underscores", maxLabelKey)
-	case len(value) > maxLabelValue || !utf8.ValidString(value):
-		return fmt.Errorf("a label's value is at most %d bytes of UTF-8", maxLabelValue)
+	case invalid != nil:
+		return invalid
 	case repeated:
 		return fmt.Errorf("the label %s is given twice; keep one", key)
-	case len(*l) == maxLabels:
-		return fmt.Errorf("give at most %d labels", maxLabels)
+	case len(*l) == label.MaxCount:
+		return fmt.Errorf("give at most %d labels", label.MaxCount)
 	case *l == nil:
 		*l = Labels{}
 	}

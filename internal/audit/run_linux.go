@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/base/label"
 	"github.com/sbxc/sbxc/runner"
 )
 
@@ -44,6 +46,7 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 	if c.File == os.DevNull {
 		return launch(ctx, b, options)
 	}
+	c.Labels = c.Labels.withPolicy(b.Manifest.Policy.Labels)
 	r, err := c.open(b.Manifest.Policy.Name, &options)
 	if err != nil {
 		return nil, err
@@ -77,6 +80,19 @@ func (c Config) Run(ctx context.Context, b *bundle.Bundle, options runner.Option
 		return nil, errors.Join(err, r.finish(digest(), nil, r.refusal(err)))
 	}
 	return result, errors.Join(err, r.finish(digest(), result.Denials, r.outcome(result)))
+}
+
+// withPolicy adds a policy's labels, except where the caller has the same key. A bundle may
+// have been edited, so the limits apply again.
+func (l Labels) withPolicy(labels map[string]string) Labels {
+	all := Labels{}
+	for _, key := range Labels(labels).keys() {
+		if label.Check(key, labels[key]) == nil && len(all) < label.MaxCount {
+			all[key] = labels[key]
+		}
+	}
+	maps.Copy(all, l)
+	return all
 }
 
 // Refuse records a run that was refused before it had a bundle. It returns the

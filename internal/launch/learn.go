@@ -60,7 +60,7 @@ func prepareLearning(r Request, request learn.Request) (*Launcher, *learn.Sessio
 		}
 		l.protect(base.Files()...)
 		if request.Base = base.Policy; base.File != nil {
-			request.Extends = "./" + filepath.Base(r.Ref)
+			request.Extends, request.Given = "./"+filepath.Base(r.Ref), base.Given()
 		}
 	} else if r.Vars.Given() {
 		return nil, nil, errors.New("--var and --var-file set the variables of a policy, and none is named")

@@ -7,5 +7,6 @@ FUZZTIME ?= 1m
 
 fuzz-lang:
 	go test -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME) -fuzzminimizetime 100x ./lang
+	go test -run '^$$' -fuzz FuzzParseValues -fuzztime $(FUZZTIME) -fuzzminimizetime 100x ./lang
 	go test -run '^$$' -fuzz FuzzPrescan -fuzztime $(FUZZTIME) -fuzzminimizetime 100x ./internal/base/hcleval
 	go test -run '^$$' -fuzz FuzzParseAccess -fuzztime $(FUZZTIME) -fuzzminimizetime 100x ./policy

@@ -28,6 +28,8 @@ type draft struct {
 	egress            []policy.Egress
 	sockets           []policy.Path
 	pass              []string
+	// vars are passed to the first entry of extends.
+	vars []policy.Variable
 	// quotas holds lines of the quota block.
 	quotas []string
 }
@@ -65,7 +67,7 @@ func (d draft) render() []byte {
 	if d.description != "" {
 		fmt.Fprintf(&b, "description = %s\n", hclquote.Quote(d.description))
 	}
-	b.WriteString(attribute("extends", d.extends) + attribute("capabilities", shorten(d.capabilities)) + attribute("programs", d.programs))
+	b.WriteString(d.renderExtends() + attribute("capabilities", shorten(d.capabilities)) + attribute("programs", d.programs))
 	block := func(head, body string) {
 		if body != "" {
 			fmt.Fprintf(&b, "\n%s {\n%s}\n", head, body)
@@ -97,6 +99,22 @@ func (d draft) render() []byte {
 	}
 	b.WriteString("}\n")
 	return b.Bytes()
+}
+
+func (d draft) renderExtends() string {
+	if len(d.vars) == 0 {
+		return attribute("extends", d.extends)
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "extends = [\n{\npolicy = %s\nvars = {\n", hclquote.Quote(d.extends[0]))
+	for _, variable := range d.vars {
+		fmt.Fprintf(&b, "%s = %s\n", hclquote.Quote(variable.Name), variable.Value)
+	}
+	b.WriteString("}\n},\n")
+	for _, parent := range d.extends[1:] {
+		b.WriteString(hclquote.Quote(parent) + ",\n")
+	}
+	return b.String() + "]\n"
 }
 
 func attribute[S ~string](name string, list []S) string {

@@ -22,8 +22,10 @@ type Request struct {
 	// the same directory extends it, and is empty for a bundle.
 	Base    *policy.Policy
 	Extends string
-	Layout  policy.Layout
-	Args    []string
+	// Given lists the base's variables that the command line sets, which such a file must set too.
+	Given  []policy.Variable
+	Layout policy.Layout
+	Args   []string
 	// Pass names the caller's variables that the command gets.
 	Pass []string
 	// WebPorts carry HTTP, in addition to the usual ones.

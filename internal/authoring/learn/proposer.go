@@ -164,7 +164,7 @@ func (p *proposer) finish(result *runner.Result) (*Proposal, error) {
 		if p.Extends == "" {
 			head = "# Additions, learned from one run. Move them into the bundle's source, and compile it again.\n"
 		} else {
-			d.extends = append([]string{p.Extends}, d.extends...)
+			d.extends, d.vars = append([]string{p.Extends}, d.extends...), p.Given
 		}
 		// These two lists replace the inherited ones.
 		for _, c := range base.Capabilities {

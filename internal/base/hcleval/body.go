@@ -20,8 +20,8 @@ type Body struct {
 	Title, Label string
 	Origin       policy.Origin
 
-	attributeNames, blockNames []string
-	anyAttribute               bool
+	attributeNames, blockNames, dynamicNames []string
+	anyAttribute, dynamic                    bool
 }
 
 // Body returns a decoder for the top level of a file.
@@ -57,35 +57,22 @@ func (b *Body) name() string {
 
 // Labelled decodes each block of a kind that takes a name.
 func (b *Body) Labelled(kind string, read func(label string, inner *Body)) {
-	b.each(kind, func(block *hclsyntax.Block, inner *Body) {
-		if len(block.Labels) != 1 || block.Labels[0] == "" {
-			b.Errorf(inner.Origin.Position, `%s takes one name, as in %[1]s "NAME" { ... }`, kind)
-			return
-		}
-		inner.Label = block.Labels[0]
-		read(inner.Label, inner)
-		inner.Finish()
-	})
+	b.each(kind, true, func(inner *Body) { read(inner.Label, inner) })
 }
 
 // Blocks decodes each block of a kind that takes no name.
-func (b *Body) Blocks(kind string, read func(inner *Body)) {
-	b.each(kind, func(block *hclsyntax.Block, inner *Body) {
-		if len(block.Labels) > 0 {
-			b.Errorf(Position(block.LabelRanges[0]), "%s takes no name; write %[1]s { ... }", kind)
-		}
-		read(inner)
-		inner.Finish()
-	})
-}
+func (b *Body) Blocks(kind string, read func(inner *Body)) { b.each(kind, false, read) }
 
 // Single decodes a block that may appear only once.
 func (b *Body) Single(kind string, read func(inner *Body)) {
 	var first *Body
 	b.Blocks(kind, func(inner *Body) {
-		if first == nil {
+		switch {
+		case first == nil:
 			first = inner
-		} else {
+		case first.Origin == inner.Origin:
+			b.Errorf(inner.Origin.Position, "a %s has one %s block, and for_each has several elements; use a for expression inside one block", b.noun(), kind)
+		default:
 			b.Errorf(inner.Origin.Position, "this %s already has a %s block, at %s; merge the two", b.noun(), kind, first.Origin)
 		}
 		read(inner)
@@ -95,15 +82,38 @@ func (b *Body) Single(kind string, read func(inner *Body)) {
 // noun returns the title without an article.
 func (b *Body) noun() string { return strings.TrimPrefix(strings.TrimPrefix(b.Title, "a "), "the ") }
 
-func (b *Body) each(kind string, read func(*hclsyntax.Block, *Body)) {
-	b.blockNames = append(b.blockNames, kind)
+func (b *Body) each(kind string, labelled bool, read func(*Body)) {
+	if b.blockNames = append(b.blockNames, kind); b.dynamic {
+		b.dynamicNames = append(b.dynamicNames, kind)
+	}
 	for _, block := range b.Syntax.Blocks {
-		if block.Type == kind && !b.TooManyErrors() {
-			inner := b.Body(block.Body, kind)
-			inner.Origin = Origin(block.TypeRange)
-			read(block, inner)
+		switch {
+		case b.TooManyErrors():
+		case block.Type == kind:
+			b.decodeBlock(block, labelled, read)
+		case b.dynamic && dynamicKind(block) == kind:
+			b.expand(block, labelled, read)
 		}
 	}
+}
+
+func (b *Body) decodeBlock(block *hclsyntax.Block, labelled bool, read func(*Body)) {
+	inner := b.inner(b.Scope, block.Body, block.Type, block)
+	switch {
+	case labelled && (len(block.Labels) != 1 || block.Labels[0] == ""):
+		b.Errorf(inner.Origin.Position, `%s takes one name, as in %[1]s "NAME" { ... }`, block.Type)
+		return
+	case labelled:
+		inner.Label = block.Labels[0]
+	case len(block.Labels) > 0:
+		b.Errorf(Position(block.LabelRanges[0]), "%s takes no name; write %[1]s { ... }", block.Type)
+	}
+	read(inner)
+	inner.Finish()
+}
+
+func (b *Body) inner(s *Scope, syntax *hclsyntax.Body, title string, block *hclsyntax.Block) *Body {
+	return &Body{Scope: s, Syntax: syntax, Title: title, Origin: Origin(block.TypeRange), dynamic: b.dynamic}
 }
 
 // Attributes lists the attributes of a block that accepts any name, in source order.
@@ -131,12 +141,25 @@ func (b *Body) Finish() {
 		}
 	}
 	for _, block := range b.Syntax.Blocks {
-		switch at := Position(block.TypeRange); {
-		case b.TooManyErrors() || slices.Contains(b.blockNames, block.Type):
-		case slices.Contains(b.attributeNames, block.Type):
-			b.Errorf(at, "%s is an attribute; write %[1]s = ...", block.Type)
-		default:
-			b.Errorf(at, "%s has no block %q%s", b.Title, block.Type, Hint(block.Type, known()))
+		if !b.TooManyErrors() && !slices.Contains(b.blockNames, block.Type) && !slices.Contains(b.dynamicNames, dynamicKind(block)) {
+			b.reportBlock(block, known())
 		}
+	}
+}
+
+func (b *Body) reportBlock(block *hclsyntax.Block, known []string) {
+	kind, at := block.Type, Position(block.TypeRange)
+	if b.dynamic && dynamicKind(block) != "" {
+		kind, at = dynamicKind(block), Position(block.LabelRanges[0])
+	}
+	switch {
+	case kind == "dynamic" && len(b.dynamicNames) > 0:
+		b.Errorf(at, `dynamic takes the kind of block that it generates, as in dynamic %q { ... }`, b.dynamicNames[0])
+	case slices.Contains(b.blockNames, kind):
+		b.Errorf(at, "a %s block cannot be dynamic", kind)
+	case slices.Contains(b.attributeNames, kind):
+		b.Errorf(at, "%s is an attribute; write %[1]s = ...", kind)
+	default:
+		b.Errorf(at, "%s has no block %q%s", b.Title, kind, Hint(kind, known))
 	}
 }

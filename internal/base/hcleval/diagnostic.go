@@ -24,7 +24,7 @@ type Diagnostic = struct {
 
 // Errorf reports an error.
 func (ev *Evaluator) Errorf(at policy.Position, format string, args ...any) {
-	if len(ev.diagnostics) > maxDiagnostics {
+	if ev.reported++; len(ev.diagnostics) > maxDiagnostics {
 		return
 	}
 	d := Diagnostic{Position: at, Message: fmt.Sprintf(format, args...)}
@@ -36,11 +36,13 @@ func (ev *Evaluator) Errorf(at policy.Position, format string, args ...any) {
 	}
 }
 
-// ErrorCount returns the number of errors so far.
-func (ev *Evaluator) ErrorCount() int { return len(ev.diagnostics) }
+// ErrorCount returns the number of errors so far, including repeats.
+func (ev *Evaluator) ErrorCount() int { return ev.reported }
 
-// TooManyErrors reports whether further errors would be dropped.
-func (ev *Evaluator) TooManyErrors() bool { return len(ev.diagnostics) > maxDiagnostics }
+// TooManyErrors reports whether it is no use looking for further errors.
+func (ev *Evaluator) TooManyErrors() bool {
+	return len(ev.diagnostics) > maxDiagnostics || ev.reported > 3*maxDiagnostics
+}
 
 // Report records HCL's diagnostics, and returns true if there are none.
 func (ev *Evaluator) Report(diags hcl.Diagnostics, fallback hcl.Range) bool {

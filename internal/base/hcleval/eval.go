@@ -1,6 +1,9 @@
 package hcleval
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -15,6 +18,8 @@ type Scope struct {
 	// Lookup returns the value of var.NAME or local.NAME, and reports why if there is none. If
 	// it is nil, the file has no variables or locals.
 	Lookup func(name string, at hcl.Range) (cty.Value, bool)
+	// iterators has the current element of each enclosing dynamic block.
+	iterators map[string]cty.Value
 }
 
 // Eval evaluates an expression and reports its errors. It modifies the syntax tree, which can
@@ -28,16 +33,37 @@ func (s *Scope) Eval(expr hclsyntax.Expression) (cty.Value, bool) {
 			return value, true
 		}
 	}
-	symbols := map[string]map[string]cty.Value{}
-	e := &preparation{Evaluator: s.Evaluator, refer: func(x *hclsyntax.ScopeTraversalExpr) bool { return s.resolve(x, symbols) }}
-	if e.meter(&expr); e.failed {
+	expr, calls, variables := s.prepare(expr)
+	if expr == nil {
 		return cty.NilVal, false
 	}
-	variables := map[string]cty.Value{}
+	return s.run(expr, calls, variables)
+}
+
+// prepare returns an expression that counts its cost, with its calls and the variables that
+// it needs. The expression is nil if there are errors.
+func (s *Scope) prepare(expr hclsyntax.Expression) (hclsyntax.Expression, map[string]policy.Position, map[string]cty.Value) {
+	symbols, variables := map[string]map[string]cty.Value{}, map[string]cty.Value{}
+	e := &preparation{Evaluator: s.Evaluator, refer: func(x *hclsyntax.ScopeTraversalExpr) bool {
+		root := x.Traversal.RootName()
+		element, ok := s.iterators[root]
+		if !ok {
+			return s.resolve(x, symbols)
+		}
+		variables[root] = element
+		if name := firstAttribute(x); name != "" && name != "key" && name != "value" {
+			s.Errorf(Position(x.SrcRange), "%s has only key and value; write %[1]s.value.%s", root, name)
+			return false
+		}
+		return true
+	}}
+	if e.meter(&expr); e.failed {
+		return nil, nil, nil
+	}
 	for root, values := range symbols {
 		variables[root] = cty.ObjectVal(values)
 	}
-	return s.run(expr, e.calls, variables)
+	return expr, e.calls, variables
 }
 
 // resolve adds the value of a reference to symbols, under its root and its name.
@@ -50,6 +76,8 @@ func (s *Scope) resolve(x *hclsyntax.ScopeTraversalExpr, symbols map[string]map[
 		s.Errorf(at, "PWD is not a value, since no expression reads the environment; start the path with ./")
 	case s.Lookup == nil:
 		s.Errorf(at, "%s is not a value, since this file has no variables; write a string in double quotes, and a literal ${ as $${", s.text(x.SrcRange))
+	case len(s.iterators) > 0 && (name == "key" || name == "value") && root != "var" && root != "local":
+		s.Errorf(at, "%s is not the iterator of a dynamic block%s", root, Hint(root, slices.Sorted(maps.Keys(s.iterators))))
 	case root != "var" && root != "local" || name == "":
 		s.Errorf(at, "%s is not a value; write a string in double quotes, a variable as var.NAME, a local as local.NAME, and a literal ${ as $${", s.text(x.SrcRange))
 	default:

@@ -23,6 +23,8 @@ type Evaluator struct {
 	Sources     map[string][]byte
 	budget      budget
 	diagnostics []Diagnostic
+	// reported counts the errors, including those that repeat an earlier one.
+	reported int
 }
 
 // New returns an evaluator with a full budget.
@@ -71,7 +73,7 @@ func (ev *Evaluator) Exceeded() bool { return ev.budget.exceeded }
 // EvalText evaluates a constant that is not part of a file, such as the value of a flag. It
 // reports no errors, because they have no position.
 func (ev *Evaluator) EvalText(text string) (cty.Value, bool) {
-	defer func(kept []Diagnostic) { ev.diagnostics = kept }(ev.diagnostics)
+	defer func(kept []Diagnostic, count int) { ev.diagnostics, ev.reported = kept, count }(ev.diagnostics, ev.reported)
 	if !ev.prescan("", []byte(text)) {
 		return cty.NilVal, false
 	}

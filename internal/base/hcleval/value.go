@@ -80,42 +80,51 @@ func Scalar[T any](b *Body, name string, parse func(Entry) (T, error)) (result T
 // List reads an attribute whose value is a list. It returns nil only if the attribute is
 // unset.
 func List[T any](b *Body, name string, parse func(Entry) (T, error)) []T {
-	attr := b.Attribute(name)
-	if attr == nil {
-		return nil
-	}
 	results := []T{}
-	add := func(value cty.Value, at policy.Origin) {
-		if e, ok := b.Entry(value, at, "an entry of "+name); !ok {
+	isSet := b.Elements(name, func(value cty.Value, expr hclsyntax.Expression) {
+		if e, ok := b.Entry(value, Origin(expr.Range()), "an entry of "+name); !ok {
 			return
 		} else if result, err := parse(e); err != nil {
-			b.Errorf(at.Position, "%v", err)
+			b.Errorf(e.Origin.Position, "%v", err)
 		} else {
 			results = append(results, result)
 		}
+	})
+	if !isSet {
+		return nil
+	}
+	return results
+}
+
+// Elements calls add for each element of an attribute whose value is a list, with the
+// expression that it came from. It reports whether the attribute is set.
+func (b *Body) Elements(name string, add func(cty.Value, hclsyntax.Expression)) bool {
+	attr := b.Attribute(name)
+	if attr == nil {
+		return false
 	}
 	// In a list literal, each entry has its own position.
 	if tuple, ok := attr.Expr.(*hclsyntax.TupleConsExpr); ok {
 		for _, expr := range tuple.Exprs {
 			if value, ok := b.Eval(expr); ok {
-				add(value, Origin(expr.Range()))
+				add(value, expr)
 			}
 		}
-		return results
+		return true
 	}
 	value, ok := b.Evaluated(attr)
-	switch at := Origin(attr.Expr.Range()); {
+	switch at := Position(attr.Expr.Range()); {
 	case !ok:
 	case IsSequence(value.Type()):
 		for _, element := range value.Elements() {
-			add(element, at)
+			add(element, attr.Expr)
 		}
 	case value.Type().IsPrimitiveType():
-		b.Errorf(at.Position, "%s must be a list; write %[1]s = [%s]", name, Literal(value))
+		b.Errorf(at, "%s must be a list; write %[1]s = [%s]", name, b.text(attr.Expr.Range()))
 	default:
-		b.Errorf(at.Position, "%s must be a list, not an object", name)
+		b.Errorf(at, "%s must be a list, not an object", name)
 	}
-	return results
+	return true
 }
 
 // IsSequence reports whether a type is a tuple, a list or a set.

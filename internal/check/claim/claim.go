@@ -56,7 +56,11 @@ func Report(w io.Writer, results []Result) bool {
 		if len(r.Failures) > 0 {
 			verdict = "FAIL"
 		}
-		line("%s  %s:%s  %s (%s)", verdict, r.File.Path, r.Policy.Name, r.Test.Name, count(len(r.Test.Claims), "claim"))
+		detail := count(len(r.Test.Claims), "claim")
+		if r.Test.From != "" {
+			detail += ", inherited from " + r.Test.From
+		}
+		line("%s  %s:%s  %s (%s)", verdict, r.File.Path, r.Policy.Name, r.Test.Name, detail)
 		for _, f := range r.Failures {
 			because := f.Got.Reason
 			if f.Got.Origin.File != "" {

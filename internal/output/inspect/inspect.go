@@ -82,6 +82,12 @@ func (p printer) summary(b *bundle.Bundle) {
 	if disk, stated := source.Quotas[policy.QuotaDisk]; stated {
 		p.row("quota.disk", disk.Text)
 	}
+	for _, parent := range source.Parents {
+		p.row("parent", parent.Name)
+	}
+	for _, key := range slices.Sorted(maps.Keys(source.Labels)) {
+		p.row("labels."+key, source.Labels[key])
+	}
 	for _, variable := range source.Variables {
 		p.row("var."+variable.Name, variable.Value)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -19,8 +20,8 @@ type Source struct {
 	// At most one of File and Bundle is set. Neither is for a policy that was made in memory.
 	File   *lang.File
 	Bundle *bundle.Bundle
-	// varFiles are the files of --var-file.
-	varFiles []string
+	// varFiles are the files of --var-file, and given names the variables that they and --var set.
+	varFiles, given []string
 }
 
 // Load loads a policy.
@@ -36,7 +37,7 @@ func Load(ref string, vars *Variables) (*Source, error) {
 	if err == nil && vars != nil {
 		// Loading has refused any undeclared name of --var.
 		vars.CheckNames(options, source.File)
-		source.varFiles = vars.Files
+		source.varFiles, source.given = vars.Files, options.Values.With(varset.Texts(options.Vars)).Names()
 	}
 	return source, err
 }
@@ -71,6 +72,11 @@ func LoadBundle(dir string, vars *Variables) (*Source, error) {
 		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var and --var-file to sbxc compile", dir)
 	}
 	return &Source{Ref: dir, Policy: b.Manifest.Policy, Bundle: b}, nil
+}
+
+// Given lists the policy's variables that --var or --var-file set.
+func (s *Source) Given() []policy.Variable {
+	return slices.DeleteFunc(slices.Clone(s.Policy.Variables), func(v policy.Variable) bool { return !slices.Contains(s.given, v.Name) })
 }
 
 // Files lists the paths whose content decided the policy.
