@@ -15,6 +15,9 @@ func Line(text string) string { return escape(text, "") }
 func Lines(text string) string { return escape(text, "\n\t") }
 
 func escape(text, keep string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var b strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)

@@ -3,12 +3,14 @@ package report
 import (
 	"cmp"
 	_ "embed"
+	"errors"
 	"html/template"
 	"io"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/sbxc/sbxc/internal/base/parallel"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/lint"
@@ -39,6 +41,8 @@ type pageView struct {
 	Rules                     []ruleView
 	// Policies is sorted by grade, the worst first.
 	Policies []policyView
+	// Articles holds the rendered policies.
+	Articles []template.HTML
 }
 
 // foldedText is a text that opens to show its lists in full. Whole is empty if Short is all of it.
@@ -123,6 +127,17 @@ func (r *Report) writeHTML(w io.Writer) error {
 	page.Verdict, page.Summary = r.verdict()
 	for _, s := range r.worstFirst() {
 		page.Policies = append(page.Policies, r.policyView(s))
+	}
+	// The templates take most of the time, and the policies do not depend on each other.
+	page.Articles = make([]template.HTML, len(page.Policies))
+	errs := make([]error, len(page.Policies))
+	parallel.For(len(page.Policies), func(i int) {
+		var b strings.Builder
+		errs[i] = pageTemplate().ExecuteTemplate(&b, "policy", &page.Policies[i])
+		page.Articles[i] = template.HTML(b.String())
+	})
+	if err := errors.Join(errs...); err != nil {
+		return err
 	}
 	return pageTemplate().Execute(w, page)
 }
