@@ -8,16 +8,28 @@ import (
 	"github.com/sbxc/sbxc/lint"
 )
 
+// A line of the corpus that starts with "! " is one that lint is known to misjudge.
 func TestTheCorpusIsJudgedAsItIsLabelled(t *testing.T) {
-	for name, dangerous := range map[string]bool{"dangerous": true, "harmless": false} {
+	for name, asLabelled := range map[string]func(*lint.Result) bool{
+		"dangerous": func(r *lint.Result) bool { return r.Fails(lint.High) },
+		"doubtful":  func(r *lint.Result) bool { return r.Grade == lint.Medium },
+		"harmless":  func(r *lint.Result) bool { return !r.Fails(lint.High) },
+	} {
 		text, err := os.ReadFile("testdata/" + name + ".txt")
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, line := range strings.Split(strings.TrimSpace(string(text)), "\n")[1:] {
-			if _, result := check(t, strings.ReplaceAll(line, "OUT", anAPI)); result.Fails(lint.High) != dangerous {
+		lines, right := strings.Split(strings.TrimSpace(string(text)), "\n")[1:], 0
+		for _, line := range lines {
+			body, misjudged := strings.CutPrefix(line, "! ")
+			if _, result := check(t, strings.ReplaceAll(body, "OUT", anAPI)); asLabelled(&result) == misjudged {
 				t.Errorf("%s is %s, and gets %+v", line, name, result.Findings)
+			} else if !misjudged {
+				right++
 			}
+		}
+		if t.Logf("%s: %d of %d", name, right, len(lines)); right*100 < len(lines)*95 {
+			t.Errorf("fewer than 95%% of the %s policies are judged as they are labelled", name)
 		}
 	}
 }

@@ -55,6 +55,28 @@ var credentialVariables = []string{
 	"MYSQL_PWD", "DATABASE_URL",
 }
 
+// otherCredentialVariables are more variables that hold a credential, or an address with one in it. They count
+// when a policy passes them. Stored waivers match the witnesses of credentialVariables, so those are tried first.
+var otherCredentialVariables = []string{
+	"DOCKER_AUTH_CONFIG", "REDISCLI_AUTH", "SNOWSQL_PWD", "SNOWFLAKE_PASSWORD", "GOOGLE_CREDENTIALS",
+	"GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN", "AZURE_STORAGE_KEY", "AZURE_DEVOPS_EXT_PAT", "ARM_ACCESS_KEY",
+	"SYSTEM_ACCESSTOKEN", "CI_JOB_JWT", "CI_JOB_JWT_V2", "CI_REPOSITORY_URL", "OP_SERVICE_ACCOUNT_TOKEN", "OP_CONNECT_TOKEN",
+	"BW_SESSION", "SOPS_AGE_KEY", "CONSUL_HTTP_TOKEN", "NOMAD_TOKEN", "TFE_TOKEN", "ARGOCD_AUTH_TOKEN", "SENTRY_AUTH_TOKEN",
+	"SONAR_TOKEN", "OKTA_CLIENT_TOKEN", "INFLUX_TOKEN", "CACHIX_AUTH_TOKEN", "EXPO_TOKEN", "JIRA_API_TOKEN", "GITEA_TOKEN",
+	"TS_AUTHKEY", "NGROK_AUTHTOKEN", "COMPOSER_AUTH", "RESTIC_PASSWORD", "BORG_PASSPHRASE", "COSIGN_PASSWORD", "SSHPASS",
+	"SECRET_KEY_BASE", "MONGODB_URI", "MONGO_URL", "REDIS_URL", "POSTGRES_URL", "CLOUDAMQP_URL", "CLOUDINARY_URL",
+	"SLACK_WEBHOOK", "DISCORD_WEBHOOK",
+}
+
+// otherCredentialNames are patterns for more names of that kind.
+var otherCredentialNames = []string{
+	"OP_SESSION_*", "TF_TOKEN_*", "NPM_CONFIG__AUTH*", "POETRY_PYPI_TOKEN_*", "*_PAT", "*DB_PASS", "*SMTP_PASS", "*DB_PWD",
+	"*MASTER_KEY", "*ENCRYPTION_KEY", "*DEPLOY_KEY", "*SSH_KEY", "*ACCOUNT_KEY", "*ADMIN_KEY", "*AUTH_KEY", "*SERVICE_ROLE_KEY",
+	"VAULT_SECRET_ID", "*PRIVATE_KEY_B64", "*PRIVATE_KEY_BASE64", "*CREDENTIALS_JSON", "*SERVICE_ACCOUNT_JSON",
+	"*KUBECONFIG_DATA", "*KUBE_CONFIG_DATA", "*CONNECTION_STRING", "*_DATABASE_URL", "*DATABASE_URI", "SLACK_*WEBHOOK_URL",
+	"DISCORD_*WEBHOOK_URL", "TEAMS_*WEBHOOK_URL",
+}
+
 // credentialWords are the suffixes that mark a variable as a credential.
 var credentialWords = []string{
 	"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY", "API_KEY",

@@ -1,8 +1,10 @@
 package lint
 
 import (
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sbxc/sbxc/internal/base/wildcard"
 	"github.com/sbxc/sbxc/policy"
@@ -41,11 +43,25 @@ func (a *analysis) passedCredential(pattern string) string {
 	if name := strings.ReplaceAll(pattern, "*", "MY"); isCredentialName(name) && a.allows(envAccess(name)) {
 		return name
 	}
+	for _, name := range otherCredentials() {
+		if wildcard.Match(pattern, name) && a.allows(envAccess(name)) {
+			return name
+		}
+	}
+	if name := strings.ReplaceAll(pattern, "*", "MY"); matchesAny(otherCredentialNames, strings.ToUpper(name)) && a.allows(envAccess(name)) {
+		return name
+	}
 	return a.passedSensitive(pattern)
 }
 
+var otherCredentials = sync.OnceValue(func() []string {
+	return slices.Concat(otherCredentialVariables, slices.Sorted(maps.Keys(serviceDomains())))
+})
+
 func checkSecretEnv(a *analysis) []violation {
 	var violations []violation
+	channels := a.outboundChannels()
+	destinations := sync.OnceValue(func() string { return a.joinDestinations(channels) })
 	for _, pass := range a.policy.Env.Pass {
 		if name := a.passedCredential(pass.Pattern); name != "" {
 			c := passCause(pass)
@@ -53,8 +69,8 @@ func checkSecretEnv(a *analysis) []violation {
 			if a.passedSensitive(pass.Pattern) != "" {
 				v.severity = High
 			}
-			if channels := a.outboundChannels(); len(channels) > 0 {
-				v.severity, v.message = High, v.message+", which can be sent to "+a.joinDestinations(channels)
+			if len(channels) > 0 {
+				v.severity, v.message = High, v.message+", which can be sent to "+destinations()
 			}
 			violations = append(violations, v)
 		}

@@ -17,11 +17,23 @@ var unboundedQuota = rule{
 	check: checkUnboundedQuota,
 }
 
-// meaninglessQuotas are the values from which a quota no longer protects any usual machine.
-var meaninglessQuotas = map[policy.QuotaName]int64{
-	policy.QuotaMemory: 1 << 40, policy.QuotaScratch: 1 << 40, policy.QuotaFileSize: 100 << 40, policy.QuotaCPU: 1000 * 1000,
-	policy.QuotaTimeout: int64(365 * 24 * time.Hour), policy.QuotaProcesses: 1_000_000, policy.QuotaOpenFiles: 100_000_000,
-	policy.QuotaConnections: 1_000_000,
+// meaninglessFrom returns the value from which a quota no longer protects any usual machine.
+func meaninglessFrom(name policy.QuotaName) (int64, bool) {
+	switch name {
+	case policy.QuotaMemory, policy.QuotaScratch:
+		return 1 << 40, true
+	case policy.QuotaFileSize:
+		return 100 << 40, true
+	case policy.QuotaCPU:
+		return 1000 * 1000, true
+	case policy.QuotaTimeout:
+		return int64(365 * 24 * time.Hour), true
+	case policy.QuotaProcesses, policy.QuotaConnections:
+		return 1_000_000, true
+	case policy.QuotaOpenFiles:
+		return 100_000_000, true
+	}
+	return 0, false
 }
 
 func quotaCause(name policy.QuotaName, limit policy.Limit) cause {
@@ -35,7 +47,7 @@ func checkUnboundedQuota(a *analysis) []violation {
 		if limit := a.policy.Quota(name); limit.Unlimited && !defaults.Quota(name).Unlimited {
 			c := quotaCause(name, limit)
 			violations = append(violations, violation{cause: c, message: c.entry + " is unlimited"})
-		} else if least, known := meaninglessQuotas[name]; known && limit.Value >= least {
+		} else if least, known := meaninglessFrom(name); known && limit.Value >= least {
 			c := quotaCause(name, limit)
 			violations = append(violations, violation{cause: c, message: c.entry + " is " + limit.Text + ", which is as good as unlimited"})
 		}
