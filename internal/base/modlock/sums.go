@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // SumsName is the file at the top of a copy that lists the checksum of every other file. The lock
@@ -33,18 +35,26 @@ func ReadSums(text []byte, digest string) (sums Sums, ok bool) {
 // Digest returns the digest that the lock records.
 func (s Sums) Digest() string { return fmt.Sprintf("sha256:%x", sha256.Sum256(s)) }
 
-// Names returns the paths of the module's files.
-func (s Sums) Names() (names []string) {
-	for line := range bytes.Lines(s) {
-		if name := bytes.TrimSuffix(line[min(len(line), 2*sha256.Size+2):], []byte("\n")); line[0] != '#' {
-			names = append(names, string(name))
+// Names yields the paths of the module's files.
+func (s Sums) Names() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for line := range strings.Lines(string(s)) {
+			if _, name, ok := strings.Cut(line, "  "); ok && !yield(strings.TrimSuffix(name, "\n")) {
+				return
+			}
 		}
 	}
-	return names
 }
 
 // Has reports whether the module has a file.
-func (s Sums) Has(name string) bool { return slices.Contains(s.Names(), name) }
+func (s Sums) Has(name string) bool {
+	for each := range s.Names() {
+		if each == name {
+			return true
+		}
+	}
+	return false
+}
 
 // Matches reports whether the module has a file with this content.
 func (s Sums) Matches(name string, content []byte) bool {

@@ -172,7 +172,7 @@ func (s *store) readCopy(directory string) *vendored {
 		return nil
 	}
 	m, total := &vendored{Entry: entry, files: map[string][]byte{modlock.SumsName: sums}}, 0
-	for _, name := range sums.Names() {
+	for name := range sums.Names() {
 		if !isCopied(name) || !present[s.path(directory, name)] {
 			return nil
 		}
