@@ -37,7 +37,8 @@ type File struct {
 	// Sources maps each [policy.Position.File], including those of presets, to its text. The
 	// text is UTF-8 with no byte order mark.
 	Sources map[string][]byte
-	// Files lists the absolute paths that were read.
+	// Files lists the absolute paths that were read. With a parent from another repository it also
+	// lists each place where a lock file would count, although most do not exist.
 	Files []string
 }
 

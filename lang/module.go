@@ -40,6 +40,7 @@ func (l *loader) locateAddress(from *document, address modlock.Address) (string,
 		return "", fmt.Errorf("a policy from a pipe has no %s; save it to a file, and run sbxc get on that", modlock.LockName)
 	default:
 		root, _ = modlock.Root(filepath.Dir(from.path))
+		l.recordPossibleLocks(filepath.Dir(from.path))
 	}
 	var entry modlock.Entry
 	if resolver, ok := l.source.(modlock.Resolver); ok {
@@ -55,6 +56,16 @@ func (l *loader) locateAddress(from *document, address modlock.Address) (string,
 		return "", err
 	}
 	return m.locate(address.File)
+}
+
+// recordPossibleLocks adds every place where a directory's lock could be to the files that a run protects.
+// A workload that creates or deletes a .git moves the top of the repository, and must not put a lock of its own there.
+func (l *loader) recordPossibleLocks(dir string) {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if lock := filepath.Join(dir, modlock.LockName); !slices.Contains(l.file.Files, lock) {
+			l.file.Files = append(l.file.Files, lock)
+		}
+	}
 }
 
 // pickAddressed finds the policy that an address names. Its advice is an address too, since a
@@ -196,6 +207,11 @@ func (l *loader) withGetPath(err error, root string) error {
 	}
 	if strings.ContainsAny(arg, " \t\n\"'`$&|;<>()[]{}*?!#~\\") {
 		arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+	}
+	for _, doc := range l.documents {
+		if len(doc.variables) > 0 {
+			return fmt.Errorf("%w %s, with the same variables if they change the address", err, arg)
+		}
 	}
 	return fmt.Errorf("%w %s", err, arg)
 }
