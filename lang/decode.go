@@ -132,11 +132,13 @@ func asProgram(e hcleval.Entry) (policy.Program, error) {
 }
 
 // parsePath improves the error for a Windows path whose backslashes HCL parsed as escapes.
-func parsePath(text string) (policy.Path, error) {
-	path, err := policy.ParsePath(text)
+func parsePath(text string) (policy.Path, error) { return parsePathWith(policy.ParsePath, text) }
+
+func parsePathWith(parse func(string) (policy.Path, error), text string) (policy.Path, error) {
+	path, err := parse(text)
 	if err != nil {
 		written := strings.NewReplacer("\t", `\t`, "\n", `\n`, "\r", `\r`).Replace(text)
-		if _, better := policy.ParsePath(written); better != nil {
+		if _, better := parse(written); better != nil {
 			err = better
 		}
 	}
@@ -149,7 +151,7 @@ func (k *block) decodePaths(b *hcleval.Body) {
 		policy.PathBlank, policy.PathExcept, policy.PathApprove, policy.PathGit,
 	} {
 		k.own.Paths = append(k.own.Paths, hcleval.List(b, string(kind), func(e hcleval.Entry) (policy.PathRule, error) {
-			path, err := parsePath(e.Text)
+			path, err := parsePathWith(kind.ParsePath, e.Text)
 			return policy.PathRule{Kind: kind, Path: path, Origin: e.Origin}, err
 		})...)
 	}

@@ -20,7 +20,7 @@ func TestErrorsInAPolicy(t *testing.T) {
 		`paths "x" {}`:                           `paths takes no name`,
 		`egress {}`:                              `egress takes one name`,
 		"paths {}\npaths {}":                     `already has a paths block`,
-		`paths { read = ["./src/*.go"] }`:        `write "./src"`,
+		`paths { read = ["./src/*.go"] }`:        `name each file`,
 		`paths { read = ["./../x"] }`:            `leaves "./"`,
 		`paths { deny = ["./**.key"] }`:          `** matches whole directories`,
 		`paths { deny = ["./*.{pem,key}"] }`:     `the only globs are * and **`,

@@ -88,7 +88,7 @@ func TestCaseAndQuotingAreIgnored(t *testing.T) {
 func TestErrorsSuggestTheFix(t *testing.T) {
 	for body, want := range map[string]string{
 		`egress "e" { hosts = ["https://api.example.com/"] }`: `write "api.example.com"`,
-		`egress "e" { hosts = ["host:443"] }`:                 `write "host" and ports = [443]`,
+		`egress "e" { hosts = ["host:443"] }`:                 `write "host", and in an egress rule ports = [443]`,
 		`paths { read = ["$HOME/x"] }`:                        `write "~/x"`,
 		`paths { read = ["src"] }`:                            `write "./src"`,
 		`paths { read = [".\\src"] }`:                         `write "./src"`,

@@ -26,7 +26,9 @@ func checkHostExecutedWrite(a *analysis) []violation {
 	violations := s.violations("lets the workload change")
 	for i, e := range s.exposures {
 		violations[i].message += ", which the host runs automatically"
-		if e.insideWiderGrant && e.witness.Path.InWorkspace() {
+		if a.isExcepted(e.witness.Path) {
+			violations[i].fix = exceptFix
+		} else if e.insideWiderGrant && e.witness.Path.InWorkspace() {
 			violations[i].fix = `Add "std/repo" to extends, or grant a narrower path.`
 		}
 	}

@@ -12,7 +12,7 @@ var kernelAttackSurface = rule{
 		Severity: High,
 		Summary:  "The policy allows system calls that kernel exploits commonly use.",
 		Why:      "One kernel bug defeats every other limit. Operations submitted through io_uring also bypass seccomp.",
-		Fix:      "Remove the entry from syscalls.allow, or put a second kernel in between with isolation = \"gvisor\".",
+		Fix:      "Remove the entry from syscalls.allow, or put a second kernel in between with isolation = \"gvisor\" and waive this finding.",
 	},
 	check: checkKernelAttackSurface,
 }

@@ -8,7 +8,7 @@ var plaintextEgress = rule{
 		Severity: Low,
 		Summary:  "The workload can use HTTP without TLS.",
 		Why:      "Anyone on the network path can read the requests and modify the responses.",
-		Fix:      "Remove port 80 from the rule.",
+		Fix:      "Replace port 80 with 443, and use HTTPS.",
 	},
 	check: checkPlaintextEgress,
 }

@@ -14,11 +14,18 @@ var secretRead = rule{
 	check:  checkSecretRead,
 }
 
+// exceptFix is the fix for a path under an except entry, which would also lift a preset or a guard that is added.
+const exceptFix = "Remove or narrow the paths.except entry that covers the path, or grant a narrower path."
+
+func (a *analysis) isExcepted(p policy.Path) bool { return a.Tree().At(a.layout.Resolve(p)).Excepted() }
+
 func checkSecretRead(a *analysis) []violation {
 	s := a.scan(&credentialStores, policy.Read)
 	violations := s.violations("lets the workload read")
 	for i, e := range s.exposures {
-		if e.insideWiderGrant {
+		if a.isExcepted(e.witness.Path) {
+			violations[i].fix = exceptFix
+		} else if e.insideWiderGrant {
 			violations[i].fix = `Add "std/secrets" to extends, or grant a narrower path.`
 		}
 	}

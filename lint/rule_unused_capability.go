@@ -62,7 +62,11 @@ func checkUnusedCapability(a *analysis) []violation {
 	for _, c := range a.policy.Capabilities {
 		if !skip[word(c)] {
 			skip[word(c)] = true
-			violations = append(violations, violation{cause: cause{word(c), c.Origin}, message: "no grant uses the capability " + word(c)})
+			v := violation{cause: cause{word(c), c.Origin}, message: "no grant uses the capability " + word(c)}
+			if c.Name == policy.NetworkWrite && a.uses(policy.NetworkRead) && !a.policy.Has(policy.NetworkRead) {
+				v.fix = `Replace "network_write" with "network_read".`
+			}
+			violations = append(violations, v)
 		}
 	}
 	return violations

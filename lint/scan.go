@@ -57,7 +57,7 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 				c := a.grantOf(access, decision)
 				if _, known := index[c]; !known {
 					index[c] = len(s.exposures)
-					presetCovers := n < builtIn && (o.base == a.layout.Home || o.base == a.layout.Workspace)
+					presetCovers := o.anchor != "**" && n < builtIn && (o.base == a.layout.Home || o.base == a.layout.Workspace)
 					s.exposures = append(s.exposures, exposure{cause: c, insideWiderGrant: presetCovers && len(o.rest) < len(o.names)})
 				}
 				s.exposures[index[c]].add(access, o)

@@ -122,6 +122,8 @@ func prefixPattern(text string, prefix netip.Prefix) (HostPattern, error) {
 		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
 	}
 	switch {
+	case prefix != prefix.Masked() && prefix.Addr().IsLoopback():
+		return "", fmt.Errorf("%q has bits set past its length; write %q for the host's loopback", text, Localhost)
 	case prefix != prefix.Masked():
 		return "", fmt.Errorf("%q has bits set past its length; write %q for the network or %q for the one address", text, prefix.Masked(), prefix.Addr())
 	case prefix.IsSingleIP():
@@ -130,40 +132,6 @@ func prefixPattern(text string, prefix netip.Prefix) (HostPattern, error) {
 		return AnyHost, nil
 	}
 	return HostPattern(prefix.String()), nil
-}
-
-func malformedHostError(text string, cause error) error {
-	rest := text
-	if _, after, ok := strings.Cut(rest, "://"); ok {
-		rest = after
-	}
-	rest, urlPath, _ := strings.Cut(rest, "/")
-	if _, err := netip.ParseAddr(rest); err == nil && urlPath != "" && isDigit(urlPath[0]) && !strings.Contains(text, "://") {
-		return fmt.Errorf("%q is not a CIDR: its length is out of range", text)
-	}
-	port := ""
-	if i := strings.LastIndexByte(rest, ':'); i >= 0 && !strings.HasSuffix(rest, "]") {
-		rest, port = rest[:i], rest[i+1:]
-	}
-	if strings.HasPrefix(rest, ".") {
-		rest = "*" + rest
-	}
-	if _, err := ParseHost(strings.TrimPrefix(rest, "*.")); err != nil || rest == text {
-		if strings.Contains(text, "*") {
-			return fmt.Errorf("%q: a * must be the whole pattern or the whole first label, as in \"*.example.com\"", text)
-		}
-		return cause
-	}
-	advice := fmt.Sprintf("%q", strings.Trim(rest, "[]"))
-	if port != "" {
-		advice += fmt.Sprintf(" and ports = [%s]", port)
-	} else if strings.HasPrefix(text, "http://") {
-		advice += " and ports = [80]"
-	}
-	if urlPath != "" {
-		advice += fmt.Sprintf(" and paths = [%q]", "/"+urlPath)
-	}
-	return fmt.Errorf("%q is not a bare host; write %s", text, advice)
 }
 
 // Prefix returns the addresses that the pattern matches, if it is an address or a CIDR.

@@ -30,7 +30,7 @@ func TestParseHostPattern(t *testing.T) {
 		"": "!not a host", "a..b": "!not a host", "a b": "!not a host", "fe80::1%eth0": "!zone", "b\xfccher.example": "!not UTF-8",
 		"10.0.0.1/8": `!write "10.0.0.0/8"`, "10.0.0.0/33": "!out of range",
 		"a*.example.com": "!whole first label", "*.*.com": "!whole first label", ".example.com": `!write "*.example.com"`,
-		"example.com:8443": `!"example.com" and ports = [8443]`, "https://example.com/v1": `!"example.com" and paths = ["/v1"]`,
+		"example.com:8443": `!"example.com", and in an egress rule ports = [8443]`, "https://example.com/v1": `!paths = ["/v1/**"]`,
 		strings.Repeat("a", 64) + ".com": "!not a host",
 	})
 }

@@ -62,7 +62,9 @@ func (r PathRule) String() string { return fmt.Sprintf("paths.%s %q", r.Kind, r.
 
 // ParsePath parses a path, with or without globs, and cleans it. If a malformed path has
 // one likely meaning, the error shows the correct form.
-func ParsePath(text string) (Path, error) {
+func ParsePath(text string) (Path, error) { return parsePath(text, "") }
+
+func parsePath(text string, kind PathKind) (Path, error) {
 	switch {
 	case text == "":
 		return "", errors.New(`a path cannot be empty; the workspace is "./"`)
@@ -75,15 +77,17 @@ func ParsePath(text string) (Path, error) {
 	}
 	anchor, rest := Path(text).split()
 	if anchor == "" {
-		return "", malformedPathError(text)
+		return "", malformedPathError(text, kind)
 	}
 	var kept []string
 	for name := range strings.SplitSeq(rest, "/") {
 		switch name {
 		case "", ".":
 		case "..":
-			if len(kept) == 0 || strings.Contains(kept[len(kept)-1], "*") {
+			if len(kept) == 0 && anchor == workspaceAnchor {
 				return "", fmt.Errorf("path %q leaves %q through \"..\"; start it with ~/ or / instead", text, anchor)
+			} else if len(kept) == 0 || strings.Contains(kept[len(kept)-1], "*") {
+				return "", fmt.Errorf("path %q leaves %q through \"..\"; write the whole path without \"..\"", text, anchor+strings.Join(kept, "/"))
 			}
 			kept = kept[:len(kept)-1]
 		default:
@@ -98,23 +102,6 @@ func ParsePath(text string) (Path, error) {
 		clean += "/"
 	}
 	return Path(clean), nil
-}
-
-func malformedPathError(text string) error {
-	fixed := strings.ReplaceAll(text, `\`, "/")
-	for _, v := range [][2]string{{"$HOME", "~"}, {"${HOME}", "~"}, {"%USERPROFILE%", "~"}, {"$PWD", "."}, {"${PWD}", "."}} {
-		if rest, ok := strings.CutPrefix(fixed, v[0]); ok && (rest == "" || rest[0] == '/') {
-			fixed = v[1] + "/" + strings.TrimPrefix(rest, "/")
-		}
-	}
-	if anchor, _ := Path(fixed).split(); anchor == "" {
-		drive := len(fixed) > 1 && fixed[1] == ':'
-		if drive || fixed == ".." || strings.HasPrefix(fixed, "../") || strings.ContainsAny(fixed[:1], "~$%") {
-			return fmt.Errorf("path %q must start with ./ (the workspace), ~/ (the home directory) or /", text)
-		}
-		fixed = workspaceAnchor + fixed
-	}
-	return fmt.Errorf("path %q must start with ./, ~/ or /; write %q", text, fixed)
 }
 
 // split returns the anchor, which is empty if there is none, and the rest.

@@ -48,7 +48,11 @@ func checkSyscallDeny(name string) error {
 				"deny other calls by name, or limit what starts with programs", name, essential)
 		}
 	}
-	return checkSyscallRule(name)
+	err := checkSyscallRule(name)
+	if err != nil && slices.ContainsFunc(essentialSyscalls[:], SyscallRule{Name: closestSyscall(name, knownSyscalls().names)}.Covers) {
+		return fmt.Errorf("%q is not a system call, and no program can run without the one that it resembles", name)
+	}
+	return err
 }
 
 func unknownSyscall(kind, name string, known []string) error {

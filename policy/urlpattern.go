@@ -13,20 +13,22 @@ type URLPattern string
 
 // ParseURLPattern parses an entry of an egress rule's paths.
 func ParseURLPattern(text string) (URLPattern, error) {
-	if before, _, ok := strings.Cut(strings.Replace(text, "#", "?", 1), "?"); ok {
-		return "", fmt.Errorf("URL path %q contains a query, which rules ignore; write %q", text, before)
-	}
-	if _, rest, ok := strings.Cut(text, "://"); ok {
-		_, urlPath, _ := strings.Cut(rest, "/")
-		return "", fmt.Errorf("URL path %q contains a host; write %q", text, "/"+urlPath)
-	}
-	if !strings.HasPrefix(text, "/") {
-		return "", fmt.Errorf("URL path %q must start with a slash; write %q", text, "/"+text)
-	}
-	if _, ok := interpretations(text); !ok || strings.Contains(strings.ToLower(text), "%2a") {
+	switch {
+	case strings.ContainsAny(text, "?#"):
+		return "", fmt.Errorf("URL path %q contains a query, which rules ignore%s", text, urlPathAdvice(text))
+	case strings.Contains(text, "://") && !strings.HasPrefix(text, "/"):
+		return "", fmt.Errorf("URL path %q contains a host%s", text, urlPathAdvice(text))
+	case !strings.HasPrefix(text, "/"):
+		return "", fmt.Errorf("URL path %q must start with a slash%s", text, urlPathAdvice(text))
+	case !canMatch(text):
 		return "", fmt.Errorf("URL path %q cannot match any request: it contains \".\", \"..\", \"//\", a control character or a bad %% escape", text)
 	}
 	return URLPattern(text), nil
+}
+
+func canMatch(pattern string) bool {
+	_, ok := interpretations(pattern)
+	return ok && !strings.Contains(strings.ToLower(pattern), "%2a")
 }
 
 // urlMatcher matches the interpretations of a request's path against the paths of one

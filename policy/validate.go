@@ -116,9 +116,10 @@ func (v *validation) checkClaims() {
 func (v *validation) checkEnv() {
 	for _, pass := range v.Env.Pass {
 		v.need(pass.Origin, named("env.pass"), EnvironmentAccess)
-		if bare := strings.TrimLeft(pass.Pattern, "$"); !isVariableName(pass.Pattern) {
+		bare := strings.Trim(pass.Pattern, "${}")
+		if !isVariableName(pass.Pattern) || pass.Pattern[0] == '$' && bare == "" {
 			v.invalid(pass.Origin, "%q is not a variable's name; env.pass takes names, and env.set values", pass.Pattern)
-		} else if bare != pass.Pattern {
+		} else if pass.Pattern[0] == '$' {
 			v.invalid(pass.Origin, "%q is not a variable's name; write %q", pass.Pattern, bare)
 		}
 	}

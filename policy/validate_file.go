@@ -25,9 +25,9 @@ func (v *validation) checkPaths() {
 			continue
 		case PathGit:
 			if rule.Path.IsGlob() {
-				v.invalid(rule.Origin, "%s contains a glob; name the directory, such as \"./\", which covers every repository beneath it", rule)
+				v.invalid(rule.Origin, "%s contains a glob; %s", rule, withoutGlob(rule.Path, PathGit))
 			} else if _, rest := rule.Path.split(); slices.Contains(segments(rest), ".git") {
-				v.invalid(rule.Origin, "%s is in a git directory; name the directory that contains .git, such as \"./\"", rule)
+				v.invalid(rule.Origin, "%s is in a git directory; write %q, the directory that contains .git", rule, aboveGitDirectory(rule.Path))
 			}
 			continue
 		case PathRead, PathExecute:
@@ -38,10 +38,8 @@ func (v *validation) checkPaths() {
 		default:
 			v.invalid(rule.Origin, "paths has no list %q", rule.Kind)
 		}
-		if fixed, _ := rule.Path.Fixed(); rule.Path.IsGlob() && fixed != "" {
-			v.invalid(rule.Origin, "%s contains a glob, which a grant does not accept; it covers everything beneath it, so write %q or name each path", rule, fixed)
-		} else if rule.Path.IsGlob() {
-			v.invalid(rule.Origin, "%s contains a glob, which a grant does not accept; name each path", rule)
+		if rule.Path.IsGlob() {
+			v.invalid(rule.Origin, "%s contains a glob, which a grant does not accept; %s", rule, withoutGlob(rule.Path, rule.Kind))
 		}
 	}
 }
@@ -67,18 +65,15 @@ func (v *validation) checkLiteral(what string, p Path, at Origin) {
 func (v *validation) checkGuard(rule PathRule) {
 	anchor, rest := rule.Path.split()
 	names := segments(rest)
-	for _, name := range names {
-		if name != "**" && strings.Contains(name, "**") {
-			v.invalid(rule.Origin, "%s: ** matches whole directories, so it needs a / on each side; within a name write one *, as in \"./**/*.key\"", rule)
-			return
-		}
-		if isUnsupportedGlob(name) {
-			v.invalid(rule.Origin, "%s: the only globs are * and **, not ?, [ab] or {a,b}; write a *, or an entry for each choice", rule)
-			return
-		}
-	}
-	if strings.Contains(rest, `\`) {
-		v.invalid(rule.Origin, "%s contains a backslash, which is not a path separator; write %q", rule, strings.ReplaceAll(string(rule.Path), `\`, "/"))
+	switch meant := wholeStars(withSlashes(string(rule.Path))); {
+	case slices.ContainsFunc(names, isUnsupportedGlob):
+		v.invalid(rule.Origin, "%s: %s", rule, onlyStars)
+		return
+	case strings.Contains(rest, `\`):
+		v.invalid(rule.Origin, "%s contains a backslash, which is neither a path separator nor an escape; write %q", rule, meant)
+	case meant != string(rule.Path):
+		v.invalid(rule.Origin, "%s: ** matches whole directories, so it needs a / on each side; write %q", rule, meant)
+		return
 	}
 	if bare := strings.TrimRightFunc(string(rule.Path), func(r rune) bool { return unicode.In(r, unicode.Zs, unicode.Cf) }); bare != string(rule.Path) {
 		v.invalid(rule.Origin, "%s ends in an invisible character; write %q, or end it with a *", rule, bare)

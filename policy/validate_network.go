@@ -51,14 +51,14 @@ func (v *validation) checkEgress(e *Egress) {
 	}
 	for _, pattern := range e.Paths {
 		if slices.ContainsFunc(segments(string(pattern)), func(s string) bool { return s != "**" && strings.Contains(s, "**") }) {
-			v.invalid(e.Origin, "URL path %q: ** matches whole segments, as in \"/v1/**\"; within a segment write one *", pattern)
+			v.invalid(e.Origin, "URL path %q: ** matches whole segments, so it needs a / on each side; write %q", pattern, wholeStars(string(pattern)))
 		}
 	}
 	for _, subject := range e.Subjects {
 		if !isSubjectPattern(subject) {
 			v.invalid(e.Origin, "%q is not a NATS subject: tokens joined by dots, where * matches one token and a final > matches the rest", subject)
 		} else if isReservedSubject(subject) {
-			v.invalid(e.Origin, "%q belongs to the NATS server's own API, and protocol \"nats\" only publishes; protocol \"tcp\" allows anything", subject)
+			v.invalid(e.Origin, "%q belongs to the NATS server's own API, and protocol \"nats\" only publishes; a rule with protocol \"tcp\", its ports and no subjects allows anything", subject)
 		}
 	}
 	if !e.Empty() {
