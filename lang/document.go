@@ -94,7 +94,10 @@ func (s *scope) addPolicy(name string, b *hcleval.Body) {
 }
 
 // pick finds a policy by name, or the only one.
-func (d *document) pick(name string) (*block, error) {
+func (d *document) pick(name string) (*block, error) { return d.pickAs(d.name, name) }
+
+// pickAs is like pick. Its advice names the file as path.
+func (d *document) pickAs(path, name string) (*block, error) {
 	if b := d.named[name]; b != nil {
 		return b, nil
 	}
@@ -102,7 +105,7 @@ func (d *document) pick(name string) (*block, error) {
 	for i, b := range d.blocks {
 		names[i] = b.own.Name
 	}
-	i, err := choose(d.name, names, name)
+	i, err := choose(path, names, name)
 	if err != nil {
 		return nil, err
 	}

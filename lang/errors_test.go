@@ -15,7 +15,7 @@ func TestErrorsInAPolicy(t *testing.T) {
 		`description = file("/etc/passwd")`:      `no expression reads the environment, the clock or a file`,
 		`description = lowr("A")`:                `did you mean "lower"?`,
 		`description = log(-1, 2)`:               `the result is undefined for these arguments`,
-		`paths = {}`:                             `paths is a block; leave out the =`,
+		`paths = {}`:                             `paths is a block; write paths { ... }`,
 		`programs {}`:                            `programs is an attribute`,
 		`paths "x" {}`:                           `paths takes no name`,
 		`egress {}`:                              `egress takes one name`,

@@ -117,16 +117,24 @@ func (l *loader) inherit(b *block, own, parent *inheritance, ref parentRef) {
 			inherited.origin.Via = ref.Origin.Position
 		}
 		switch mine, other := b.settings[name], own.settings[name]; {
-		case mine != nil && name == "isolation" && !policy.Isolation(mine.canonical).Meets(policy.Isolation(inherited.canonical)):
+		case mine != nil && name == "isolation" && !meets(mine, &inherited):
 			l.Errorf(mine.origin.Position, "isolation %q does not satisfy the %q that %s requires; a policy cannot weaken what it extends",
 				mine.canonical, inherited.canonical, inherited.origin)
 		case mine != nil:
 		case other == nil:
 			own.settings[name] = &inherited
+		case name == "isolation" && !meets(other, &inherited) && !meets(&inherited, other):
+			l.Errorf(ref.Origin.Position, "no isolation satisfies both %q (%s) and %q (%s); extend only one of these parents",
+				other.canonical, other.origin, inherited.canonical, inherited.origin)
+			own.invalid = true
 		case other.canonical != inherited.canonical:
 			l.Errorf(ref.Origin.Position, "the parents of policy %q disagree on %s (%s and %s); set it in this policy",
 				b.own.Name, name, other.origin, inherited.origin)
 			own.invalid = true
 		}
 	}
+}
+
+func meets(isolation, required *setting) bool {
+	return policy.Isolation(isolation.canonical).Meets(policy.Isolation(required.canonical))
 }

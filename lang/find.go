@@ -36,12 +36,12 @@ func (l *loader) find(from *document, entry *parentRef) (*block, error) {
 	case from.named[ref] == nil && presets()[presetPrefix+ref] != nil:
 		return nil, fmt.Errorf("this file has no such policy; did you mean %q?", presetPrefix+ref) //nolint:staticcheck // It is a question.
 	default:
-		name = ref
+		path, name = from.name, ref
 	}
 	if doc = l.instance(from, doc, entry); doc == nil {
 		return nil, nil
 	}
-	return doc.pick(name)
+	return doc.pickAs(path, name)
 }
 
 // findAddressed is [loader.find] for a parent in another repository.

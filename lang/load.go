@@ -53,6 +53,8 @@ type loader struct {
 	documents    map[string]*document
 	inheritances map[*block]*inheritance
 	budget       budget
+	// takesVars is false if the caller has no variables to give, as for a boundary.
+	takesVars bool
 	// modules is keyed by the directory of each copy.
 	modules map[string]*module
 }
@@ -75,6 +77,7 @@ func newLoader(path string, source Source) *loader {
 // [Diagnostics] that lists every problem.
 func Load(path string, opts Options) (*File, error) {
 	l := newLoader(path, opts.Source)
+	l.takesVars = opts.Vars != nil
 	resolved, text, err := l.readFirst(path)
 	if err != nil {
 		return nil, err

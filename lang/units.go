@@ -95,15 +95,32 @@ func parseSize(text, per string) (int64, error) {
 	factor := sizeFactor(unit)
 	switch {
 	case digits != "" && unit == "":
-		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]sMiB%s\"", digits, per)
+		return 0, fmt.Errorf("%s needs a unit, as in %q", digits, withUnit(digits)+per)
 	case digits != "" && len(unit) <= 2 && strings.Contains("k m g t ki mi gi ti ", unit+" ") && unit != "i":
-		return 0, fmt.Errorf("%q has no known unit; write \"%s%siB%s\" or \"%[2]s%[3]sB%[4]s\"", text, digits, strings.ToUpper(unit[:1]), per)
+		return 0, fmt.Errorf("%q has no known unit; write \"%s%siB%s\" or \"%[2]s%[3]sB%[4]s\"", text, usable(digits, sizeFactor(unit[:1]+"ib"), "512"), strings.ToUpper(unit[:1]), per)
 	case digits == "" || factor == 0:
 		return 0, fmt.Errorf("%q is not a size such as \"512MiB%s\"; the units are B, KB, KiB, MB, MiB, GB, GiB, TB and TiB", text, per)
 	case !hasPer:
-		return 0, fmt.Errorf("%q is not a rate; write %q", text, text+per)
+		return 0, fmt.Errorf("%q is not a rate; write %q", text, usable(digits, factor, "10")+strings.TrimPrefix(strings.TrimSpace(text), digits)+per)
 	}
 	return scaled(digits, factor)
+}
+
+// usable returns digits if they are a positive number of a unit, and otherwise an example, so
+// that advice does not repeat a second mistake.
+func usable(digits string, unit int64, example string) string {
+	if n, err := scaled(digits, unit); err != nil || n == 0 {
+		return example
+	}
+	return digits
+}
+
+// withUnit suggests a size for a bare number. A very large one is probably in bytes.
+func withUnit(digits string) string {
+	if n, _ := scaled(digits, 1); n >= 1<<20 {
+		return digits + "B"
+	}
+	return usable(digits, 1<<20, "512") + "MiB"
 }
 
 // sizeFactor returns the bytes in a lower-case unit, or 0 for an unknown one.
@@ -150,11 +167,12 @@ func durationFactor(unit string) time.Duration {
 func parseDuration(text string) (time.Duration, error) {
 	digits, unit := splitUnit(text)
 	if digits != "" && unit == "" {
-		return 0, fmt.Errorf("%s needs a unit, as in \"%[1]ss\"", digits)
+		return 0, fmt.Errorf("%s needs a unit, as in \"%ss\"", digits, usable(digits, int64(time.Second), "30"))
 	}
 	if factor := durationFactor(unit); digits != "" && factor != 0 {
-		n, err := scaled(digits, int64(factor))
-		return time.Duration(n), err
+		if n, err := scaled(digits, int64(factor)); err == nil {
+			return time.Duration(n), nil
+		}
 	}
 	d, err := time.ParseDuration(digits + unit)
 	if err != nil || d < 0 {

@@ -92,12 +92,17 @@ func (s *scope) assign(v *variable, given varset.Value) {
 }
 
 func (s *scope) reportUnset(v *variable) {
-	if s.caller == nil {
+	switch {
+	case s.caller != nil:
+		s.Errorf(s.caller.Origin.Position, "%s (%s) has no value; give it a default, or pass one as in { policy = %s, vars = { %s = %s } }",
+			v.Name, v.Origin, hcleval.Literal(cty.StringVal(s.caller.Text)), v.name, example(v.kind))
+	case !s.takesVars:
+		s.Errorf(v.Origin.Position, "%s has no value; give it a default", v.Name)
+	case v.kind == cty.String || v.kind == cty.DynamicPseudoType:
 		s.Errorf(v.Origin.Position, "%s has no value; give it a default, or set the variable as %s=VALUE", v.Name, v.name)
-		return
+	default:
+		s.Errorf(v.Origin.Position, "%s has no value; give it a default, or set the variable as in '%s=%s'", v.Name, v.name, example(v.kind))
 	}
-	s.Errorf(s.caller.Origin.Position, "%s (%s) has no value; give it a default, or pass one as in { policy = %s, vars = { %s = %s } }",
-		v.Name, v.Origin, hcleval.Literal(cty.StringVal(s.caller.Text)), v.name, example(v.kind))
 }
 
 // example returns a value of a type, in HCL.

@@ -20,8 +20,8 @@ type Body struct {
 	Title, Label string
 	Origin       policy.Origin
 
-	attributeNames, blockNames, dynamicNames []string
-	anyAttribute, dynamic                    bool
+	attributeNames, blockNames, labelledNames, dynamicNames []string
+	anyAttribute, dynamic                                   bool
 }
 
 // Body returns a decoder for the top level of a file.
@@ -86,6 +86,9 @@ func (b *Body) each(kind string, labelled bool, read func(*Body)) {
 	if b.blockNames = append(b.blockNames, kind); b.dynamic {
 		b.dynamicNames = append(b.dynamicNames, kind)
 	}
+	if labelled {
+		b.labelledNames = append(b.labelledNames, kind)
+	}
 	for _, block := range b.Syntax.Blocks {
 		switch {
 		case b.TooManyErrors():
@@ -135,7 +138,9 @@ func (b *Body) Finish() {
 		switch at := Position(attr.NameRange); {
 		case b.anyAttribute || b.TooManyErrors() || slices.Contains(b.attributeNames, attr.Name):
 		case slices.Contains(b.blockNames, attr.Name):
-			b.Errorf(at, "%s is a block; leave out the =", attr.Name)
+			b.Errorf(at, "%s is a block; %s", attr.Name, b.blockAdvice(attr.Name))
+		case slices.Contains(b.blockNames, closest(attr.Name, known())):
+			b.Errorf(at, "%s has no attribute %q; if you mean the block, %s", b.Title, attr.Name, b.blockAdvice(closest(attr.Name, known())))
 		default:
 			b.Errorf(at, "%s has no attribute %q%s", b.Title, attr.Name, Hint(attr.Name, known()))
 		}
@@ -145,6 +150,13 @@ func (b *Body) Finish() {
 			b.reportBlock(block, known())
 		}
 	}
+}
+
+func (b *Body) blockAdvice(kind string) string {
+	if slices.Contains(b.labelledNames, kind) {
+		kind += ` "NAME"`
+	}
+	return "write " + kind + " { ... }, with no = and with each attribute on its own line"
 }
 
 func (b *Body) reportBlock(block *hclsyntax.Block, known []string) {
@@ -159,6 +171,8 @@ func (b *Body) reportBlock(block *hclsyntax.Block, known []string) {
 		b.Errorf(at, "a %s block cannot be dynamic", kind)
 	case slices.Contains(b.attributeNames, kind):
 		b.Errorf(at, "%s is an attribute; write %[1]s = ...", kind)
+	case slices.Contains(b.attributeNames, closest(kind, known)):
+		b.Errorf(at, "%s has no block %q; if you mean the attribute, write %s = ...", b.Title, kind, closest(kind, known))
 	default:
 		b.Errorf(at, "%s has no block %q%s", b.Title, kind, Hint(kind, known))
 	}

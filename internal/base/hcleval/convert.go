@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
@@ -29,3 +30,11 @@ func (ev *Evaluator) Convert(value cty.Value, want cty.Type, at policy.Position,
 
 // Literal returns a value as HCL.
 func Literal(value cty.Value) string { return string(hclwrite.TokensForValue(value).Bytes()) }
+
+// inline returns an expression as it is written if that is one line, and otherwise its value.
+func (ev *Evaluator) inline(expr hclsyntax.Expression, value cty.Value) string {
+	if at := expr.Range(); at.Start.Line == at.End.Line {
+		return ev.text(at)
+	}
+	return Literal(value)
+}

@@ -59,8 +59,7 @@ func (ev *Evaluator) Report(diags hcl.Diagnostics, fallback hcl.Range) bool {
 	return len(diags) == 0
 }
 
-// backslashHint suggests two corrections of the string around an offset: one for a path,
-// and one for a literal backslash.
+// backslashHint corrects the string around an offset, as a path if it starts like one.
 func backslashHint(text []byte, at int) string {
 	at = min(at, len(text))
 	start, length := bytes.LastIndexByte(text[:at], '"')+1, bytes.IndexAny(text[at:], "\"\n")
@@ -68,7 +67,12 @@ func backslashHint(text []byte, at int) string {
 		return ""
 	}
 	written := string(text[start : at+length])
-	return fmt.Sprintf(` For a path write "%s"; for a backslash itself, "%s".`, strings.ReplaceAll(written, `\`, "/"), strings.ReplaceAll(written, `\`, `\\`))
+	slashed := strings.NewReplacer(`\\`, "/", `\`, "/").Replace(written)
+	if _, err := policy.ParsePath(slashed); err == nil && !strings.HasPrefix(written, `\`) {
+		return fmt.Sprintf(` For a path, write "%s".`, slashed)
+	}
+	doubled := strings.NewReplacer(`\\`, `\\`, `\`, `\\`).Replace(written)
+	return fmt.Sprintf(` A path has forward slashes, and starts with ./, ~/ or /. In other text, write "%s".`, doubled)
 }
 
 // Position returns the start of a range.
@@ -131,6 +135,17 @@ func (ev *Evaluator) sorted(path string) []Diagnostic {
 // Hint returns the end of a message about an unknown word: the closest known word, or else
 // the list of choices.
 func Hint[S ~string](word string, known []S) string {
+	switch best := closest(word, known); {
+	case best != "":
+		return fmt.Sprintf("; did you mean %q?", best)
+	case len(known) > 0:
+		return "; the choices are " + ShortList(known)
+	}
+	return ""
+}
+
+// closest returns the known word that another is probably a misspelling of, or "".
+func closest[S ~string](word string, known []S) S {
 	best, least := S(""), 2+len(word)/4
 	for _, candidate := range known[:min(len(known), 1000)] {
 		if len(word) > 64 || len(candidate) > 64 {
@@ -141,13 +156,7 @@ func Hint[S ~string](word string, known []S) string {
 			best, least = candidate, distance
 		}
 	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("; did you mean %q?", best)
-	case len(known) > 0:
-		return "; the choices are " + ShortList(known)
-	}
-	return ""
+	return best
 }
 
 // ShortList joins the first twenty words.

@@ -89,7 +89,7 @@ func (b *Body) readDynamic(block *hclsyntax.Block, labelled bool) (content *hcls
 		b.Errorf(b.Origin.Position, "%s needs a content { ... } block around the attributes of each %s", b.name(), b.Label)
 		return nil, cty.NilVal
 	}
-	b.Require("for_each", `["a", "b"]`)
+	b.Require("for_each", `["a"]`)
 	switch name := iteratorName(block); {
 	case iterator != nil && (name == "" || name == "var" || name == "local"):
 		b.Errorf(Position(iterator.Expr.Range()), "iterator must be a name without quotes, other than var and local, as in iterator = item")
@@ -104,7 +104,7 @@ func (b *Body) readDynamic(block *hclsyntax.Block, labelled bool) (content *hcls
 		return nil, cty.NilVal
 	}
 	if !collection.CanIterateElements() {
-		b.Errorf(Position(forEach.Expr.Range()), "for_each must be a list, a set or an object; write for_each = [%s]", b.text(forEach.Expr.Range()))
+		b.Errorf(Position(forEach.Expr.Range()), "for_each must be a list, a set or an object; write for_each = [%s]", b.inline(forEach.Expr, collection))
 	}
 	return content, collection
 }

@@ -3,6 +3,7 @@ package hcleval
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,8 +18,8 @@ func ToUTF8(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("the file contains NUL bytes, so it is binary, UTF-32, or UTF-16 without a byte order mark; save it as UTF-8")
+	if err := checkIsText(text); err != nil {
+		return nil, err
 	}
 	// Some tools add a mark to a file that already has one.
 	text = bytes.TrimLeft(text, "\ufeff")
@@ -28,6 +29,20 @@ func ToUTF8(text []byte) ([]byte, error) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	return text, nil
+}
+
+// checkIsText chooses the advice for a file that cannot be UTF-8 text.
+func checkIsText(text []byte) error {
+	zeros := bytes.Count(text, []byte{0})
+	isControl := func(c byte) bool { return c < '\t' || '\r' < c && c < ' ' }
+	switch {
+	case zeros == 0 && (utf8.Valid(text) || !slices.ContainsFunc(text, isControl)):
+		return nil
+	// In those encodings every ASCII character has a zero byte, but no more than three.
+	case zeros > 0 && zeros >= len(text)/4 && !bytes.Contains(text, make([]byte, 4)):
+		return errors.New("the file is UTF-32, or UTF-16 without a byte order mark; save it as UTF-8")
+	}
+	return errors.New("the file is not text, since it has NUL or control bytes; if it is an archive, extract it and name what it contains")
 }
 
 const notUTF8 = "the file is not UTF-8, but perhaps Windows-1252 or Latin-1; save it as UTF-8"

@@ -143,8 +143,10 @@ func (s *scanner) code() {
 	case c >= utf8.RuneSelf:
 		// HCL's own message for these does not say what is wrong.
 		r, size := utf8.DecodeRune(s.text[s.at:])
-		if s.at += size; unicode.IsSpace(r) || !unicode.IsGraphic(r) {
+		if s.at += size; unicode.IsSpace(r) {
 			s.problem = fmt.Sprintf("invisible character %U; replace it with a space", r)
+		} else if !unicode.IsGraphic(r) {
+			s.problem = fmt.Sprintf("invisible character %U; remove it", r)
 		}
 	default:
 		s.punctuation(c)

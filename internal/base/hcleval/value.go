@@ -120,7 +120,7 @@ func (b *Body) Elements(name string, add func(cty.Value, hclsyntax.Expression)) 
 			add(element, attr.Expr)
 		}
 	case value.Type().IsPrimitiveType():
-		b.Errorf(at, "%s must be a list; write %[1]s = [%s]", name, b.text(attr.Expr.Range()))
+		b.Errorf(at, "%s must be a list; write %[1]s = [%s]", name, b.inline(attr.Expr, value))
 	default:
 		b.Errorf(at, "%s must be a list, not an object", name)
 	}

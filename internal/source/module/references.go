@@ -56,6 +56,12 @@ func findReferences(text []byte) *references {
 			for name, attribute := range attributes {
 				r.locals[name] = attribute.Expr
 			}
+		case block.Type == "dynamic":
+			for _, content := range block.Body.Blocks {
+				if attribute := content.Body.Attributes["extends"]; attribute != nil {
+					extends = append(extends, attribute.Expr)
+				}
+			}
 		case block.Type == "policy" && attributes["extends"] != nil:
 			extends = append(extends, attributes["extends"].Expr)
 		}
