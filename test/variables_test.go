@@ -9,6 +9,7 @@ import (
 const policyWithVariables = `variable "dirs" {}
 policy "tool" {
   labels       = { owner = "data", tier = "1" }
+  extends      = ["std/secrets"]
   capabilities = ["full_file", "spawn_process"]
   paths { write = var.dirs }
 }

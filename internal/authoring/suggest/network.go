@@ -49,6 +49,9 @@ func (d *draft) grantSubject(a policy.Access) {
 	if !onlyThisServer(rule) {
 		d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("that also allows the subject on every other host and port of %s", rule))
 	}
+	if slices.ContainsFunc(d.Egress, func(e policy.Egress) bool { return e.Origin == rule.Origin && e.Name != rule.Name }) {
+		d.edit.Caveats = append(d.edit.Caveats, fmt.Sprintf("the dynamic block at %s generates other rules too; add the subject only for this one", rule.Origin))
+	}
 	d.Egress = slices.Clone(d.Egress)
 	for i := range d.Egress {
 		if e := &d.Egress[i]; e.Name == rule.Name && e.Origin == rule.Origin {
