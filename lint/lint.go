@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sbxc/sbxc/internal/base/parallel"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -91,7 +92,7 @@ func Check(subjects []Subject, options Options) []Result {
 	}
 	set := newPolicySet(subjects, options.Today, cmp.Or(options.Config, &Config{}))
 	results := make([]Result, len(subjects))
-	inParallel(len(results), func(i int) { results[i] = set.members[i].result() })
+	parallel.For(len(results), func(i int) { results[i] = set.members[i].result() })
 	return results
 }
 

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/sbxc/sbxc/internal/base/parallel"
 	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -40,7 +39,7 @@ func newPolicySet(subjects []Subject, today time.Time, config *Config) *policySe
 		sensitivePaths: sensitivePathTable(config.SensitivePaths),
 	}
 	s.members = make([]*analysis, len(subjects))
-	inParallel(len(subjects), func(i int) {
+	parallel.For(len(subjects), func(i int) {
 		if s.members[i] = newAnalysis(subjects[i], s); len(subjects) > 1 {
 			s.members[i].privileges = s.members[i].findPrivileges()
 		}
@@ -60,20 +59,6 @@ func newPolicySet(subjects []Subject, today time.Time, config *Config) *policySe
 	})
 	s.executed = s.indexExecuted()
 	return s
-}
-
-// inParallel calls work for each number from 0 to n-1, on as many goroutines as there are CPUs.
-func inParallel(n int, work func(int)) {
-	var next atomic.Int64
-	var group sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
-		group.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				work(i)
-			}
-		})
-	}
-	group.Wait()
 }
 
 // beneath returns the items that are strictly inside a directory. The list must be sorted by path.

@@ -2,8 +2,11 @@
 package waiving
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/base/hclquote"
@@ -52,4 +55,22 @@ func Block(rule, match string) string { return BlockWith(rule, hclquote.Quote(ma
 // BlockWith is like [Block], for a match that is written as an HCL expression.
 func BlockWith(rule, expression string) string {
 	return fmt.Sprintf("waive %q {\n  match  = %s\n  reason = %q\n}", rule, expression, placeholder)
+}
+
+// ParseDay parses a waiver's expires attribute.
+func ParseDay(text string) (string, error) {
+	day := strings.TrimSpace(text)
+	if _, err := time.Parse(time.DateOnly, day); err != nil {
+		return "", fmt.Errorf("%q is not a date; write it in quotes as \"YYYY-MM-DD\"", text)
+	}
+	return day, nil
+}
+
+// Digest returns a short name for a list of texts, which binds a waiver to exactly that list.
+func Digest(texts ...string) string {
+	hash := sha256.New()
+	for _, text := range texts {
+		fmt.Fprintf(hash, "%d:%s", len(text), text)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:10])
 }

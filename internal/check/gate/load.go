@@ -1,7 +1,9 @@
 package gate
 
 import (
-	"io"
+	"errors"
+	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -9,102 +11,139 @@ import (
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/check/boundary"
 	"github.com/sbxc/sbxc/internal/check/compare"
-	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/internal/source/sbxfile"
+	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/lint"
-	"github.com/sbxc/sbxc/policy"
 )
 
-// LintSet is the policies that lint's arguments name.
-type LintSet struct {
-	Subjects []lint.Subject
-	// Sources holds each file's text, keyed by the name that findings use for the file.
-	Sources map[string][]byte
-	// bundles holds the bundle of each subject that has one, by the subject's index.
-	bundles map[int]*bundle.Bundle
+// member is one policy under one environment.
+type member struct {
+	lint.Subject
+	env *environment
+	// file is nil for a bundle.
+	file *lang.File
+
+	// The other fields are set only with a base.
+	self        block
+	ancestors   []block
+	renamedFrom *PolicyRef
 }
 
-// LoadLintSet loads files, directories and bundles. Warnings about bundles go to the writer.
-func LoadLintSet(warnings io.Writer, args []string, vars map[string]string) (*LintSet, error) {
-	set := &LintSet{Sources: map[string][]byte{}, bundles: map[int]*bundle.Bundle{}}
-	var bundleVars map[string]string
-	if paths := slices.DeleteFunc(slices.Clone(args), bundle.Is); len(paths) == 0 {
-		bundleVars = vars
-	} else if err := set.addFiles(paths, vars); err != nil {
-		return nil, err
+// path returns the policy file or the bundle's directory.
+func (m *member) path() string {
+	if m.Compiled {
+		return path.Dir(m.File)
 	}
-	for _, dir := range args {
-		if !bundle.Is(dir) {
+	return m.File
+}
+
+func displayPath(name string) string { return path.Clean(filepath.ToSlash(name)) }
+
+// findPolicies searches the directories, and loads the bundles.
+func (r *run) findPolicies() error {
+	var named []string
+	for _, arg := range r.Paths {
+		if bundle.Is(arg) {
+			r.addBundle(arg)
 			continue
 		}
-		b, err := policyref.LoadBundle(dir, &policyref.Variables{Texts: bundleVars})
-		if err != nil {
-			return nil, err
-		}
-		set.bundles[len(set.Subjects)] = b.Bundle
-		set.Subjects = append(set.Subjects, lint.Subject{
-			Policy: b.Policy, File: path.Join(filepath.ToSlash(dir), "manifest.json"),
-			Compiled: true, Drifted: compare.WarnOfDrift(warnings, dir, b.Bundle),
-		})
-	}
-	return set, nil
-}
-
-func (s *LintSet) addFiles(paths []string, vars map[string]string) error {
-	files, err := policyref.LoadFiles(paths, &policyref.Variables{Texts: vars})
-	for _, file := range files {
-		name := path.Clean(filepath.ToSlash(file.Path))
-		for _, p := range file.Policies {
-			s.Subjects = append(s.Subjects, lint.Subject{Policy: p, File: name})
-		}
-		for source, text := range file.Sources {
-			s.Sources[path.Join(path.Dir(name), source)] = text
+		found, err := sbxfile.Find([]string{arg})
+		switch {
+		case r.wasDeleted(arg, err):
+		case err != nil:
+			return err
+		case len(found) > 1:
+			// A boundary is broad on purpose. A change to the configuration's is reported as a change of that.
+			named = append(named, slices.DeleteFunc(found, r.isConfiguredBoundary)...)
+		default:
+			named = append(named, found...)
 		}
 	}
+	if len(named) == 0 && len(r.bundles) > 0 && len(r.Vars)+len(r.VarFiles) > 0 {
+		_, err := policyref.LoadBundle(r.bundles[0].path(), &policyref.Variables{Texts: r.Vars, Files: r.VarFiles})
+		return err
+	}
+	var err error
+	r.refs, err = sbxfile.Find(named)
 	return err
 }
 
-// CompareWith sets each subject's base, from the git revision base, and its boundary. An empty name
-// skips that comparison.
-func (s *LintSet) CompareWith(base, boundaryRef string, vars map[string]string) (err error) {
-	var revision *gitrev.Revision
-	if base != "" {
-		if revision, err = gitrev.OpenFor(s.Subjects[0].File, base); err != nil {
-			return err
-		}
-		defer revision.Close()
-		if err := s.readBase(revision, vars); err != nil {
-			return err
-		}
+// wasDeleted reports whether an argument names no policy only because the change has deleted them all.
+func (r *run) wasDeleted(arg string, searchErr error) bool {
+	if _, err := os.Lstat(arg); r.revision == nil || !errors.Is(err, fs.ErrNotExist) && !errors.Is(searchErr, sbxfile.ErrNoPolicy) {
+		return false
 	}
-	if boundaryRef == "" {
-		return nil
-	}
-	limit, err := gitrev.Boundary(revision, boundaryRef)
-	if err != nil {
-		return err
-	}
-	for i := range s.Subjects {
-		subject := &s.Subjects[i]
-		subject.Boundary = limit
-		subject.DriftWithinBoundary = len(subject.Drifted) > 0 && boundary.CheckArtifacts(s.bundles[i], limit) == nil
-	}
-	return nil
+	dir, inside := r.revision.Relative(arg)
+	files, _ := r.revision.List(sbxfile.Skips)
+	return inside && slices.ContainsFunc(files, func(file string) bool { return isBeneath(file, dir) })
 }
 
-func (s *LintSet) readBase(revision *gitrev.Revision, vars map[string]string) (err error) {
-	var earlier map[string]*policy.Policy
-	for i := range s.Subjects {
-		subject := &s.Subjects[i]
-		if subject.Compiled {
-			earlier, err = revision.Policies(path.Dir(subject.File), nil)
-		} else if i == 0 || subject.File != s.Subjects[i-1].File {
-			earlier, err = revision.Policies(subject.File, vars)
-		}
-		if err != nil {
-			return err
-		}
-		subject.Base = &lint.Base{Policy: earlier[subject.Policy.Name]}
+func (r *run) isConfiguredBoundary(file string) bool {
+	boundaryFile, _ := lang.SplitRef(r.config.Boundary)
+	if boundaryFile == "" || !samePath(file, boundaryFile) {
+		return false
 	}
-	return nil
+	outline := sbxfile.ReadOutline(file)
+	return outline != nil && len(outline.Policies) == 1
+}
+
+func (r *run) addBundle(dir string) {
+	manifest := path.Join(filepath.ToSlash(dir), "manifest.json")
+	source, err := policyref.LoadBundle(dir, nil)
+	if err != nil {
+		r.fail(manifest, err)
+		return
+	}
+	subject := lint.Subject{
+		Policy: source.Policy, File: manifest, Boundary: r.boundary,
+		Compiled: true, Drifted: compare.WarnOfDrift(r.Warnings, dir, source.Bundle),
+	}
+	subject.DriftWithinBoundary = r.boundary != nil && len(subject.Drifted) > 0 && boundary.CheckArtifacts(source.Bundle, r.boundary) == nil
+	r.bundles = append(r.bundles, member{Subject: subject})
+}
+
+// load loads the policy files under an environment. The bundles follow them.
+func (r *run) load(env *environment) (members []*member) {
+	files, failures := sbxfile.LoadAll(r.refs, env.now)
+	for _, failure := range failures {
+		if !env.defaults {
+			r.fail(failure.Path, failure.Err)
+		}
+	}
+	for _, file := range files {
+		name := displayPath(file.Path)
+		for _, p := range file.Policies {
+			members = append(members, &member{Subject: lint.Subject{Policy: p, File: name, Boundary: r.boundary}, env: env, file: file})
+		}
+		for source, text := range file.Sources {
+			r.out.Sources[path.Join(path.Dir(name), source)] = text
+		}
+		for _, variable := range policyref.Declared(file) {
+			r.declared[variable] = true
+		}
+	}
+	for _, m := range r.bundles {
+		m.env = env
+		members = append(members, &m)
+	}
+	return members
+}
+
+// fail records why a file did not load, unless that is already recorded.
+func (r *run) fail(file string, err error) {
+	problems := []LoadError{{File: displayPath(file), Line: 1, Column: 1, Message: err.Error()}}
+	if diagnostics, ok := errors.AsType[lang.Diagnostics](err); ok {
+		problems = nil
+		for _, d := range diagnostics {
+			problems = append(problems, LoadError{File: displayPath(d.Path), Line: max(d.Line, 1), Column: max(d.Column, 1), Message: d.Message})
+		}
+	}
+	for _, problem := range problems {
+		if !r.reported[problem] {
+			r.reported[problem] = true
+			problem.Err, err = err, nil
+			r.out.Errors = append(r.out.Errors, problem)
+		}
+	}
 }

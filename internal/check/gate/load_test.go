@@ -1,17 +1,16 @@
 package gate
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
-	"github.com/sbxc/sbxc/lint"
 )
 
 func TestLintJudgesAChangedFilterByWhatItAllows(t *testing.T) {
@@ -29,12 +28,12 @@ func TestLintJudgesAChangedFilterByWhatItAllows(t *testing.T) {
 		b, out := build("boundary.sbx", ""), filepath.Join(t.TempDir(), "bundle")
 		b.Seccomp = build("other.sbx", filterOf).Seccomp
 		lab.Check(t, b.Write(out))
-		set, err := LoadLintSet(io.Discard, []string{out}, nil)
+		var warnings strings.Builder
+		outcome, err := Run(Request{Paths: []string{out}, Boundary: filepath.Join(dir, "boundary.sbx"), Warnings: &warnings})
 		lab.Check(t, err)
-		lab.Check(t, set.CompareWith("", filepath.Join(dir, "boundary.sbx"), nil))
-		findings := lint.Check(set.Subjects, lint.Options{})[0].Findings
-		if len(set.Subjects[0].Drifted) == 0 || slices.ContainsFunc(findings, func(f lint.Finding) bool { return f.Rule == "boundary-exceeded" }) != exceeds {
-			t.Errorf("with the filter of %s: drifted %v, findings %v", filterOf, set.Subjects[0].Drifted, findings)
+		findings := outcome.Results[0].Findings
+		if warnings.Len() == 0 || slices.ContainsFunc(findings, func(f Finding) bool { return f.Rule == "boundary-exceeded" }) != exceeds {
+			t.Errorf("with the filter of %s: warnings %q, findings %v", filterOf, &warnings, findings)
 		}
 	}
 }

@@ -44,13 +44,17 @@ type objects struct {
 	cmd     *exec.Cmd
 	request io.WriteCloser
 	reply   *bufio.Reader
+	// small keeps the objects that many policies may read again, such as a shared parent.
+	small map[string][]byte
 }
 
 // maxObjectBytes is above the size limits on a policy and on a bundle's files.
 const maxObjectBytes = 256 << 20
 
-func openObjects(root string) (*objects, error) {
-	cmd := git(root, "cat-file", "--batch")
+const maxKeptBytes = 64 << 10
+
+func openObjects(root string, options ...string) (*objects, error) {
+	cmd := git(root, append(options, "cat-file", "--batch")...)
 	request, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -59,12 +63,15 @@ func openObjects(root string) (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objects{cmd, request, bufio.NewReader(reply)}, cmd.Start()
+	return &objects{cmd, request, bufio.NewReader(reply), map[string][]byte{}}, cmd.Start()
 }
 
 var errNoObject = errors.New("this clone lacks its content; fetch it, or clone without --filter")
 
 func (o *objects) read(id string) ([]byte, error) {
+	if data, ok := o.small[id]; ok {
+		return slices.Clone(data), nil
+	}
 	if _, err := fmt.Fprintln(o.request, id); err != nil {
 		return nil, errNoObject
 	}
@@ -81,6 +88,9 @@ func (o *objects) read(id string) ([]byte, error) {
 	data := make([]byte, size+1)
 	if _, err := io.ReadFull(o.reply, data); err != nil {
 		return nil, errNoObject
+	}
+	if size <= maxKeptBytes {
+		o.small[id] = slices.Clone(data[:size])
 	}
 	return data[:size], nil
 }

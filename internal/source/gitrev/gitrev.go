@@ -19,10 +19,12 @@ type Revision struct {
 	ref string
 	// root is the top of the working tree, without links.
 	root string
-	tree string
+	top  entry
 
-	mu          sync.Mutex
-	objects     *objects
+	mu     sync.Mutex
+	stores []*objects
+	// submodules maps the commit of each submodule that has been entered to its top directory.
+	submodules  map[string]entry
 	directories map[string]map[string]entry
 }
 
@@ -46,20 +48,26 @@ func Open(dir, ref string) (*Revision, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the repository at %s has no commit %q; check the name, or run git fetch", root, ref)
 	}
-	objects, err := openObjects(root)
+	store, err := openObjects(root)
 	if err != nil {
 		return nil, err
 	}
-	return &Revision{ref: ref, root: root, tree: tree, objects: objects, directories: map[string]map[string]entry{}}, nil
+	return &Revision{
+		ref: ref, root: root, top: entry{dirMode, tree, store}, stores: []*objects{store},
+		submodules: map[string]entry{}, directories: map[string]map[string]entry{},
+	}, nil
 }
 
-// OpenFor finds ref in the repository of a file. If the path enters the current directory's
+// OpenFor finds ref in the repository of a file or directory. If the path enters the current directory's
 // repository, that one is used, even if a change has put a link or submodule in the path.
 func OpenFor(path, ref string) (*Revision, error) {
 	if root, err := workTreeRoot("."); err == nil {
 		if _, inside, _ := (&Revision{root: root}).locate(path); inside {
 			return Open(root, ref)
 		}
+	}
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return Open(path, ref)
 	}
 	return Open(filepath.Dir(path), ref)
 }
@@ -84,8 +92,13 @@ func workTreeRoot(dir string) (string, error) {
 	}
 }
 
-// Close ends the git process that reads the revision.
-func (r *Revision) Close() error { return r.objects.close() }
+// Close ends the git processes that read the revision.
+func (r *Revision) Close() (err error) {
+	for _, store := range r.stores {
+		err = errors.Join(err, store.close())
+	}
+	return err
+}
 
 // locate follows a path on the disk until it enters the repository, and returns the
 // rest. No link of the working tree is followed, since the change under review
@@ -151,7 +164,7 @@ func (r *Revision) ReadFile(path string) ([]byte, error) {
 	} else if found.mode == dirMode {
 		return nil, errors.New("it is a directory")
 	}
-	return r.objects.read(found.id)
+	return found.store.read(found.id)
 }
 
 func readOutside(path string) ([]byte, error) {

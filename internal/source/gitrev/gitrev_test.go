@@ -1,14 +1,17 @@
 package gitrev_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/source/gitrev"
+	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -84,8 +87,11 @@ func (r repo) wantRead(path policy.Path) func(*policy.Policy, error) {
 }
 
 func (r repo) load(rev *gitrev.Revision, name string) (*policy.Policy, error) {
-	policies, err := rev.Policies(r.at(name), map[string]string{"declared_later": "1"})
-	return policies["p"], err
+	file, err := rev.Load(r.at(name), lang.Options{Vars: map[string]string{"declared_later": "1"}})
+	if err != nil {
+		return nil, err
+	}
+	return file.Policy("p")
 }
 
 func wantError(t *testing.T, err error, part string) {
@@ -116,13 +122,13 @@ func TestReadsTheRevisionAndNotTheDisk(t *testing.T) {
 	}
 }
 
-func TestNewAndRenamedFilesHaveNoPolicies(t *testing.T) {
+func TestNewAndRenamedFilesAreAbsent(t *testing.T) {
 	r := newRepo(t)
 	r.put("a.sbx", reading("./a"))
 	r.commit()
 	r.git("mv", "a.sbx", "b.sbx")
 	for _, name := range []string{"b.sbx", "new/c.sbx", "a.sbx/d.sbx"} {
-		if p, err := r.load(r.open(".", "main"), name); p != nil || err != nil {
+		if p, err := r.load(r.open(".", "main"), name); !errors.Is(err, gitrev.ErrAbsent) {
 			t.Errorf("%s: %v, %v", name, p, err)
 		}
 	}
@@ -212,8 +218,9 @@ func TestLinkToAnotherRepositoryIsNotTheBase(t *testing.T) {
 	for path, want := range map[string]policy.Path{"sub/p.sbx": "./old", other.at("p.sbx"): "./new"} {
 		rev, err := gitrev.OpenFor(path, "main")
 		r.check(err)
-		policies, err := rev.Policies(path, nil)
-		r.wantRead(want)(policies["p"], err)
+		file, err := rev.Load(path, lang.Options{})
+		r.check(err)
+		r.wantRead(want)(file.Policy("p"))
 		r.check(rev.Close())
 	}
 }
@@ -235,4 +242,30 @@ func TestChangeCannotWidenItsBoundary(t *testing.T) {
 	r.wantRead("./new")(gitrev.Boundary(rev, r.at("../wide/b.sbx")))
 	_, err := gitrev.Boundary(rev, r.at("added.sbx"))
 	wantError(t, err, "merge it first")
+}
+
+func TestReadsASubmoduleAtThePinnedCommit(t *testing.T) {
+	shared, r := newRepo(t), newRepo(t)
+	shared.put("base.sbx", reading("./old"))
+	shared.commit()
+	r.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", shared.dir, "vendor")
+	r.put("tool.sbx", extending("./vendor/base.sbx"))
+	r.commit()
+	r.put("vendor/base.sbx", reading("./new"))
+	repo{t, r.at("vendor")}.commit()
+	r.wantRead("./old")(r.load(r.open(".", "main"), "tool.sbx"))
+	r.git("rm", "-qf", "vendor")
+	r.wantRead("./old")(r.load(r.open(".", "main"), "tool.sbx"))
+}
+
+func TestListsPoliciesAndBundles(t *testing.T) {
+	r := newRepo(t)
+	for _, name := range []string{"a.sbx", "d/b c.sbx", "d/notes.txt", "skipped/x/c.sbx", "out/SHA256SUMS", "out/manifest.json", "web/manifest.json"} {
+		r.put(name, "")
+	}
+	r.commit()
+	got, err := r.open("d", "main").List(func(name string) bool { return name == "skipped" })
+	if want := []string{"a.sbx", "d/b c.sbx", "out"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
 }

@@ -17,33 +17,23 @@ var ErrAbsent = errors.New("is not in")
 
 var errOutside = errors.New("is outside the repository")
 
-// Policies returns, by name, the policies in a file or a bundle directory at the revision.
-// For a path that the revision lacks it returns none. Such a file counts as new even if it was
-// renamed, because its name determines what runs under its policies.
-func (r *Revision) Policies(path string, vars map[string]string) (map[string]*policy.Policy, error) {
+// Load loads a policy file or a bundle directory at the revision. For a path that the revision lacks, the
+// error wraps [ErrAbsent].
+func (r *Revision) Load(path string, opts lang.Options) (*lang.File, error) {
 	found, err := r.stat(path)
-	if errors.Is(err, ErrAbsent) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	file, err := r.load(path, found, vars)
 	if err != nil {
 		return nil, err
 	}
-	byName := map[string]*policy.Policy{}
-	for _, p := range file.Policies {
-		byName[p.Name] = p
-	}
-	return byName, nil
+	return r.load(path, found, opts)
 }
 
-func (r *Revision) load(path string, found entry, vars map[string]string) (file *lang.File, err error) {
+func (r *Revision) load(path string, found entry, opts lang.Options) (file *lang.File, err error) {
 	if found.mode == dirMode {
 		file, err = r.loadBundle(path, found)
 	} else {
 		// The change under review may be the one that declares a variable.
-		file, err = lang.Load(path, lang.Options{Vars: vars, IgnoreUndeclared: true, Source: r})
+		opts.IgnoreUndeclared, opts.Source = true, r
+		file, err = lang.Load(path, opts)
 	}
 	if err != nil {
 		// The error is not wrapped, because its line numbers do not refer to the files on the disk.
@@ -60,7 +50,7 @@ func (r *Revision) loadBundle(path string, found entry) (*lang.File, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	r.mu.Lock()
-	entries, err := r.directory(found.id)
+	entries, err := r.directory(found)
 	r.mu.Unlock()
 	if err != nil {
 		return nil, err
@@ -103,7 +93,7 @@ func boundaryFile(base *Revision, ref string) (file *lang.File, name string, err
 	if base != nil {
 		switch found, err := base.stat(path); {
 		case err == nil:
-			file, err = base.load(path, found, nil)
+			file, err = base.load(path, found, opts)
 			return file, name, err
 		case errors.Is(err, ErrAbsent):
 			return nil, "", fmt.Errorf("%w, from which a boundary inside the repository is read; merge it first, or keep it outside the repository", err)

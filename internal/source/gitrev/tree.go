@@ -12,7 +12,11 @@ import (
 )
 
 // entry is a name in a git tree.
-type entry struct{ mode, id string }
+type entry struct {
+	mode, id string
+	// store holds the object. A submodule has its own.
+	store *objects
+}
 
 const (
 	dirMode       = "40000"
@@ -24,11 +28,12 @@ const (
 
 var errLinkLoop = errors.New("its symbolic links form a loop")
 
-func (r *Revision) directory(id string) (map[string]entry, error) {
+func (r *Revision) directory(dir entry) (map[string]entry, error) {
+	id := dir.id
 	if entries, ok := r.directories[id]; ok {
 		return entries, nil
 	}
-	data, err := r.objects.read(id)
+	data, err := dir.store.read(id)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +44,7 @@ func (r *Revision) directory(id string) (map[string]entry, error) {
 			return nil, fmt.Errorf("tree %s is damaged", id)
 		}
 		mode, name, _ := strings.Cut(string(head), " ")
-		entries[name], data = entry{strings.TrimLeft(mode, "0"), hex.EncodeToString(rest[:size])}, rest[size:]
+		entries[name], data = entry{strings.TrimLeft(mode, "0"), hex.EncodeToString(rest[:size]), dir.store}, rest[size:]
 	}
 	r.directories[id] = entries
 	return entries, nil
@@ -49,7 +54,7 @@ func (r *Revision) directory(id string) (map[string]entry, error) {
 // links. It returns the path without links, and the entry at that path.
 func (r *Revision) find(rel string) (string, entry, error) {
 	var names []string
-	trail, todo, links := []entry{{dirMode, r.tree}}, strings.Split(filepath.ToSlash(rel), "/"), 0
+	trail, todo, links := []entry{r.top}, strings.Split(filepath.ToSlash(rel), "/"), 0
 	for len(todo) > 0 {
 		name, here := todo[0], trail[len(trail)-1]
 		switch todo = todo[1:]; {
@@ -63,7 +68,7 @@ func (r *Revision) find(rel string) (string, entry, error) {
 			names, trail = names[:len(names)-1], trail[:len(trail)-1]
 			continue
 		}
-		entries, err := r.directory(here.id)
+		entries, err := r.directory(here)
 		if err != nil {
 			return "", entry{}, err
 		}
@@ -71,9 +76,13 @@ func (r *Revision) find(rel string) (string, entry, error) {
 		case !ok:
 			return "", entry{}, fs.ErrNotExist
 		case next.mode == submoduleMode:
-			return "", entry{}, fmt.Errorf("it is in the submodule %s, whose files are not in this repository's history", path.Join(append(names, name)...))
+			names = append(names, name)
+			if next, err = r.enterSubmodule(path.Join(names...), next); err != nil {
+				return "", entry{}, err
+			}
+			trail = append(trail, next)
 		case next.mode == linkMode:
-			target, err := r.objects.read(next.id)
+			target, err := next.store.read(next.id)
 			if links++; err != nil {
 				return "", entry{}, err
 			} else if links > maxLinks {

@@ -1,6 +1,7 @@
 package policyref
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
@@ -20,8 +21,12 @@ func LoadFiles(args []string, vars *Variables) ([]*lang.File, error) {
 		return nil, err
 	}
 	options.IgnoreUndeclared = len(refs) > 1
-	files, err := sbxfile.LoadAll(refs, options)
-	if err != nil {
+	files, failures := sbxfile.LoadAll(refs, options)
+	var errs []error
+	for _, failure := range failures {
+		errs = append(errs, failure.Err)
+	}
+	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	if names := vars.CheckNames(options, files...); len(names) > 0 {

@@ -1,15 +1,11 @@
 package policyref
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/sbxc/sbxc/internal/base/varset"
+	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/lang"
 )
 
@@ -71,35 +67,9 @@ func Declared(files ...*lang.File) []string {
 
 // ReadVarFile reads a variable file from the disk, or from a pipe such as a shell's <(...).
 func ReadVarFile(path string) (lang.Values, error) {
-	text, err := readVarFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
+	text, err := sbxfile.ReadSettings(path)
 	if err != nil {
 		return lang.Values{}, fmt.Errorf("cannot read the variable file %s: %w", path, err)
 	}
 	return lang.ParseValues(path, text)
-}
-
-func readVarFile(path string) ([]byte, error) {
-	if path != "/dev/stdin" && filepath.Dir(path) != "/dev/fd" {
-		// Opening a FIFO would block until it has a writer.
-		if info, err := os.Stat(path); err != nil {
-			return nil, err
-		} else if !info.Mode().IsRegular() {
-			return nil, errors.New("it is not a regular file")
-		}
-		// Errors quote the source line, so a link to a private key must not be read.
-		if target, err := filepath.EvalSymlinks(path); err != nil {
-			return nil, err
-		} else if filepath.Base(target) != filepath.Base(path) && (filepath.Ext(path) == "" || filepath.Ext(target) != filepath.Ext(path)) {
-			return nil, errors.New("it is a symbolic link to a file with another extension; name that file itself")
-		}
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, lang.MaxFileSize+1))
 }

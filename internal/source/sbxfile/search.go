@@ -1,6 +1,7 @@
 package sbxfile
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,6 +17,14 @@ import (
 
 // maxLinks bounds a search, since links to directories of links multiply.
 const maxLinks = 1000
+
+// ErrNoPolicy is wrapped by the error for a directory without policy files.
+var ErrNoPolicy = errors.New("contains no " + lang.Extension + " file; sbxc init writes one")
+
+// Skips reports whether a search leaves out a directory of this name.
+func Skips(name string) bool {
+	return name == ".git" || name == "node_modules" || name == modlock.DataDir
+}
 
 // searcher finds every name beneath a directory under which a policy could be run. A
 // change that replaces a policy with a link or a bundle must not hide it from the search.
@@ -40,7 +49,7 @@ func search(directory string) ([]string, error) {
 		}
 	}
 	if err = s.walk(directory, nil); err == nil && len(s.found) == 0 {
-		err = fmt.Errorf("%s contains no %s file; sbxc init writes one", directory, lang.Extension)
+		err = fmt.Errorf("%s %w", directory, ErrNoPolicy)
 	}
 	return s.found, err
 }
@@ -62,8 +71,7 @@ func (s *searcher) walk(directory string, followed []string) error {
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(directory, entry.Name())
 		switch file, _ := lang.SplitRef(name); {
-		case name == ".git" || name == "node_modules":
-		case name == modlock.DataDir && isDirectory(path):
+		case Skips(name) && isDirectory(path):
 		case strings.HasSuffix(file, lang.Extension) && bundle.Is(path):
 			err = fmt.Errorf("%s is a bundle that is named like a policy file; rename it", path)
 		case entry.IsDir():

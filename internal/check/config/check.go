@@ -1,0 +1,144 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/check/inventory"
+	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/policy"
+)
+
+var checkName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+func (c *Config) decodeCheck(name string, b *hcleval.Body) {
+	switch {
+	case len(c.Lint.Rules) == maxChecks:
+		b.Exhaust(b.Origin.Position, fmt.Sprintf("a configuration is limited to %d checks", maxChecks))
+	case !checkName.MatchString(name):
+		b.Errorf(b.Origin.Position, "a check's name is up to 64 letters, digits, dots, dashes and underscores, as in \"no-billing\"")
+	case slices.ContainsFunc(Default().Rules(), func(rule lint.Rule) bool { return rule.Name == name }):
+		b.Errorf(b.Origin.Position, "%s is one of lint's own rules; give the check another name", name)
+	}
+	severity, _ := hcleval.Scalar(b, "severity", asSeverity(""))
+	message, _ := hcleval.Scalar(b, "message", hcleval.AsText)
+	check := lint.CustomRule{
+		Rule: lint.Rule{
+			Name: name, Severity: cmp.Or(severity, lint.High), Summary: cmp.Or(strings.TrimSpace(message), "The policy fails the check "+name+"."),
+			Why: "Your organisation requires this of every policy.", Fix: "Change the policy, or waive the check with a reason.",
+		},
+		Deny: hcleval.List(b, "deny", hcleval.Via(policy.ParseAccess)),
+	}
+	if attr := b.Syntax.Attributes["condition"]; attr != nil {
+		c.conditions[name] = tokensOf(attr.Expr.Range().SliceBytes(c.Text))
+	} else if len(check.Deny) == 0 {
+		b.Errorf(b.Origin.Position, `check %q checks nothing; give it deny = ["read /srv/payroll"], or a condition`, name)
+	}
+	if condition := b.Compile("condition", "policy"); condition != nil {
+		for _, use := range condition.Uses {
+			if known := describedKeys(); !slices.Contains(known, use.Text) {
+				b.Errorf(use.Origin.Position, "policy has no attribute %q%s", use.Text, hcleval.Hint(use.Text, known))
+			}
+			c.descriptions.used[use.Text] = true
+		}
+		c.descriptions.whole = c.descriptions.whole || condition.UsesWhole
+		check.Condition = func(subject lint.Subject) (bool, error) {
+			value, err := c.descriptions.of(subject)
+			if err != nil {
+				return false, err
+			}
+			return condition.Holds(value)
+		}
+	}
+	c.Lint.Rules = append(c.Lint.Rules, check)
+}
+
+// tokensOf returns an expression without its layout and comments.
+func tokensOf(expression []byte) string {
+	tokens, _ := hclsyntax.LexExpression(expression, "", hcl.InitialPos)
+	var text strings.Builder
+	for _, token := range tokens {
+		if token.Type != hclsyntax.TokenNewline && token.Type != hclsyntax.TokenComment {
+			text.Write(token.Bytes)
+			text.WriteByte(0)
+		}
+	}
+	return text.String()
+}
+
+// describedKeys returns the JSON key of each field of [inventory.Policy].
+func describedKeys() (keys []string) {
+	for field := range reflect.TypeFor[inventory.Policy]().Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// descriptions converts each policy to an HCL value once, and only the attributes that some condition uses.
+type descriptions struct {
+	used   map[string]bool
+	whole  bool
+	values sync.Map
+}
+
+func (d *descriptions) of(subject lint.Subject) (cty.Value, error) {
+	if value, ok := d.values.Load(subject.Policy); ok {
+		return value.(cty.Value), nil
+	}
+	described, attributes := reflect.ValueOf(inventory.Describe(subject)), map[string]cty.Value{}
+	for i, key := range describedKeys() {
+		if !d.whole && !d.used[key] {
+			continue
+		}
+		text, err := json.Marshal(described.Field(i).Interface())
+		if err != nil {
+			return cty.NilVal, err
+		}
+		var decoded any
+		if err := json.Unmarshal(text, &decoded); err != nil {
+			return cty.NilVal, err
+		}
+		attributes[key] = valueOf(decoded)
+	}
+	value := cty.ObjectVal(attributes)
+	d.values.Store(subject.Policy, value)
+	return value, nil
+}
+
+// valueOf converts decoded JSON. Package cty/json would parse the text again at each level of nesting.
+func valueOf(decoded any) cty.Value {
+	switch v := decoded.(type) {
+	case string:
+		return cty.StringVal(v)
+	case float64:
+		return cty.MustParseNumberVal(strconv.FormatFloat(v, 'f', -1, 64))
+	case bool:
+		return cty.BoolVal(v)
+	case []any:
+		elements := make([]cty.Value, len(v))
+		for i, element := range v {
+			elements[i] = valueOf(element)
+		}
+		return cty.TupleVal(elements)
+	case map[string]any:
+		attributes := make(map[string]cty.Value, len(v))
+		for key, attribute := range v {
+			attributes[key] = valueOf(attribute)
+		}
+		return cty.ObjectVal(attributes)
+	}
+	return cty.NullVal(cty.DynamicPseudoType)
+}

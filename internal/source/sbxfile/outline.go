@@ -1,0 +1,74 @@
+package sbxfile
+
+import (
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/sbxc/sbxc/internal/base/hcleval"
+)
+
+// Outline is what a policy file declares, as far as that is known without evaluating it.
+type Outline struct {
+	// Text is the file as UTF-8. The ranges refer to it.
+	Text     []byte
+	Policies []Block
+	// Declarations is the text of the other blocks, which declare variables and locals.
+	Declarations string
+	// Required names the variables that have no default.
+	Required []string
+}
+
+// Block locates a policy block.
+type Block struct {
+	Name string
+	// Body is the text from one brace to the other. Extends is empty if the block lacks that attribute.
+	Body, Extends hcl.Range
+}
+
+// OutlineOf returns nil if the text does not parse.
+func OutlineOf(text []byte) *Outline {
+	if hcleval.CheckSize(text) != nil {
+		return nil
+	}
+	ev := hcleval.New()
+	syntax := ev.Parse("file", text)
+	if syntax == nil {
+		return nil
+	}
+	o := &Outline{Text: ev.Sources["file"]}
+	var declarations strings.Builder
+	for _, block := range syntax.Blocks {
+		if block.Type != "policy" {
+			declarations.WriteString(o.Slice(block.Range()))
+		}
+		switch {
+		case len(block.Labels) != 1:
+		case block.Type == "variable" && block.Body.Attributes["default"] == nil:
+			o.Required = append(o.Required, block.Labels[0])
+		case block.Type == "policy":
+			found := Block{Name: block.Labels[0], Body: hcl.RangeBetween(block.OpenBraceRange, block.CloseBraceRange)}
+			if extends := block.Body.Attributes["extends"]; extends != nil {
+				found.Extends = extends.SrcRange
+			}
+			o.Policies = append(o.Policies, found)
+		}
+	}
+	o.Declarations = declarations.String()
+	return o
+}
+
+// Policy finds a block by name. The outline may be nil.
+func (o *Outline) Policy(name string) (Block, bool) {
+	if o != nil {
+		for _, block := range o.Policies {
+			if block.Name == name {
+				return block, true
+			}
+		}
+	}
+	return Block{}, false
+}
+
+// Slice returns the text of a range.
+func (o *Outline) Slice(r hcl.Range) string { return string(r.SliceBytes(o.Text)) }
