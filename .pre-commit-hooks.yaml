@@ -5,7 +5,7 @@
   description: Fails on sandbox policies with a high or critical finding.
   entry: sbxc lint
   language: system
-  files: \.sbx$
+  files: (\.sbx|\.sbxc\.hcl|sbxc\.lock)$
   pass_filenames: false
   args: [.]
 - id: sbxc-test

@@ -9,11 +9,20 @@ inputs:
     description: The git revision that access may not widen from. Empty skips the comparison.
     default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
   boundary:
-    description: A policy that no other may exceed.
+    description: A policy that no other may exceed. The default is that of the configuration.
     default: ""
   fail-on:
-    description: The lowest severity that fails the check. One of critical, high, medium and low.
-    default: high
+    description: The lowest severity that fails the check. One of critical, high, medium and low. The default is that of the configuration, or high.
+    default: ""
+  config:
+    description: The configuration file. The default is .sbxc.hcl.
+    default: ""
+  vars:
+    description: Values for the policies' variables, one NAME=VALUE on each line.
+    default: ""
+  var-files:
+    description: Variable files, one on each line.
+    default: ""
   sarif-file:
     description: Where to write a SARIF report as well.
     default: ""
@@ -41,5 +50,8 @@ runs:
         SBXC_BASE: ${{ inputs.base }}
         SBXC_BOUNDARY: ${{ inputs.boundary }}
         SBXC_FAIL_ON: ${{ inputs.fail-on }}
+        SBXC_CONFIG: ${{ inputs.config }}
+        SBXC_VARS: ${{ inputs.vars }}
+        SBXC_VAR_FILES: ${{ inputs.var-files }}
         SBXC_SARIF_FILE: ${{ inputs.sarif-file }}
       run: bash "$GITHUB_ACTION_PATH/scripts/github-action"

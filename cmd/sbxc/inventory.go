@@ -1,25 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/compile/bundle"
-	"github.com/sbxc/sbxc/internal/base/parallel"
-	"github.com/sbxc/sbxc/internal/check/compare"
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
-	"github.com/sbxc/sbxc/internal/source/policyref"
-	"github.com/sbxc/sbxc/internal/source/sbxfile"
-	"github.com/sbxc/sbxc/lang"
-	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -35,11 +24,12 @@ func inventoryCommand() *cobra.Command {
 	vars, flags, formats := varFlag(cmd), cmd.Flags(), report.InventoryFormats()
 	access := flags.String("access", "", "list only the policies that allow this `ACCESS`, such as 'read ~/.ssh/id_ed25519'")
 	format := flags.String("format", string(report.Text), "write the list as `FORMAT`: "+strings.Join(formats, ", "))
+	configFile := flags.String("config", "", "take the environments from this `FILE`, instead of the nearest .sbxc.hcl")
 	// Registration fails only if the flag does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := refuseEmpty(cmd, "access"); err != nil {
+		if err := refuseEmpty(cmd, "access", "config"); err != nil {
 			return err
 		}
 		name := strings.ToLower(*format)
@@ -54,9 +44,14 @@ func inventoryCommand() *cobra.Command {
 			}
 			list.Access = &parsed
 		}
-		if err := loadInventory(list, cmd.ErrOrStderr(), args, vars); err != nil {
+		policies, problems, err := gate.List(gate.Request{Paths: args, Vars: vars.Texts, VarFiles: vars.Files, Config: *configFile, Warnings: cmd.ErrOrStderr()})
+		if err != nil {
 			return err
 		}
+		for _, p := range policies {
+			list.Add(p.Subject, p.Environments...)
+		}
+		list.Errors = problems
 		printLoadErrors(cmd, list.Errors)
 		if err := list.Render(cmd.OutOrStdout(), report.Format(name)); err != nil || len(list.Errors) == 0 {
 			return err
@@ -64,61 +59,4 @@ func inventoryCommand() *cobra.Command {
 		return exitError
 	}
 	return cmd
-}
-
-// loadInventory adds the policies that the arguments name, and the errors of the files that do not load.
-func loadInventory(list *report.Inventory, warnings io.Writer, args []string, vars *policyref.Variables) error {
-	refs, err := sbxfile.Find(slices.DeleteFunc(slices.Clone(args), bundle.Is))
-	if err != nil {
-		return err
-	}
-	options, err := vars.Options()
-	if err != nil {
-		return err
-	}
-	options.IgnoreUndeclared = true
-	files, errs := make([]*lang.File, len(refs)), make([]error, len(refs))
-	parallel.For(len(refs), func(i int) {
-		file, name := lang.SplitRef(refs[i])
-		if files[i], errs[i] = lang.Load(file, options); errs[i] == nil && name != "" {
-			files[i].Policies[0], errs[i] = files[i].Policy(name)
-			files[i].Policies = files[i].Policies[:1]
-		}
-	})
-	for i, file := range files {
-		if errs[i] != nil {
-			list.Errors = append(list.Errors, loadErrors(refs[i], errs[i])...)
-			continue
-		}
-		for _, p := range file.Policies {
-			list.Add(lint.Subject{Policy: p, File: path.Clean(filepath.ToSlash(file.Path))})
-		}
-	}
-	for _, dir := range slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return !bundle.Is(arg) }) {
-		manifest := path.Join(filepath.ToSlash(dir), "manifest.json")
-		if source, err := policyref.LoadBundle(dir, nil); err != nil {
-			list.Errors = append(list.Errors, loadErrors(manifest, err)...)
-		} else {
-			list.Add(lint.Subject{Policy: source.Policy, File: manifest, Compiled: true, Drifted: compare.WarnOfDrift(warnings, dir, source.Bundle)})
-		}
-	}
-	// A file that does not load may be the one that declares a variable.
-	if len(list.Errors) == 0 {
-		if names := vars.CheckNames(options, files...); len(names) > 0 {
-			return fmt.Errorf("--var names %q, which none of the files declares", names[0])
-		}
-	}
-	return nil
-}
-
-func loadErrors(file string, err error) (problems []gate.LoadError) {
-	diagnostics, located := errors.AsType[lang.Diagnostics](err)
-	if !located {
-		diagnostics = lang.Diagnostics{{Path: file, Message: err.Error()}}
-	}
-	for _, d := range diagnostics {
-		problems = append(problems, gate.LoadError{File: filepath.ToSlash(d.Path), Line: max(d.Line, 1), Column: max(d.Column, 1), Message: d.Message, Err: err})
-		err = nil
-	}
-	return problems
 }

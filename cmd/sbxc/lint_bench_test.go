@@ -54,6 +54,64 @@ func BenchmarkLint(b *testing.B) {
 	}
 }
 
+// BenchmarkGate compares 1,000 policies with their base, under a boundary and ten checks. The limit is wall time.
+func BenchmarkGate(b *testing.B) {
+	agent, err := os.ReadFile("../../testdata/policies/coding-agent.sbx")
+	if err != nil {
+		b.Fatal(err)
+	}
+	config := `boundary = "./boundary.sbx"` + "\n" + repeat(5, "check \"deny%d\" { deny = [\"connect h%[1]d.example.org:443\", \"read /srv/d%[1]d\"] }\n") +
+		repeat(3, "check \"label%d\" { condition = can(policy.labels.owner) && contains(policy.parents, \"baseline\") }\n") +
+		repeat(2, "check \"grants%d\" { condition = alltrue([for g in policy.grants : g.target != \"/srv/%[1]d\"]) }\n")
+	tool := func(i int, more string) string {
+		return strings.NewReplacer(`policy "coding-agent" {`, fmt.Sprintf("policy \"agent%d\" {\nlabels = { owner = \"team\" }\n%s", i, more),
+			`"std/secrets"`, `"./baseline.sbx", "std/secrets"`).Replace(string(agent))
+	}
+	baseline := func(hosts string) string { return `policy "baseline" {` + "\nnetwork { deny = [" + hosts + "] }\n}\n" }
+	for _, change := range []struct {
+		name           string
+		parent, edited bool
+		prefix         string
+	}{{name: "unchanged"}, {name: "parent", parent: true}, {name: "renamed", prefix: "moved-"}, {name: "everything", parent: true, edited: true}} {
+		b.Run(change.name, func(b *testing.B) {
+			b.Chdir(b.TempDir())
+			write := func(name, text string) {
+				if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+					b.Fatal(err)
+				}
+			}
+			write(".sbxc.hcl", config)
+			write("boundary.sbx", string(agent))
+			write("baseline.sbx", baseline(`"packages.example.com"`))
+			for i := range 1000 {
+				write(fmt.Sprintf("p%d.sbx", i), tool(i, ""))
+			}
+			if out, err := exec.Command("sh", "-c", "git init -qb main && git add -A && git -c user.name=b -c user.email=b@example.com commit -qm base && rm p*.sbx").CombinedOutput(); err != nil {
+				b.Fatalf("%v: %s", err, out)
+			}
+			if change.parent {
+				write("baseline.sbx", baseline(""))
+			}
+			for i := range 1000 {
+				more := ""
+				if change.edited {
+					more = fmt.Sprintf(`egress "own" { hosts = ["own%d.example.com"] }`, i)
+				}
+				write(fmt.Sprintf("%sp%d.sbx", change.prefix, i), tool(i, more))
+			}
+			var cpu time.Duration
+			for b.Loop() {
+				used, _ := costOf(b, ".", []string{"lint", ".", "--base", "main"})
+				cpu += used
+			}
+			b.ReportMetric(float64(cpu.Milliseconds())/float64(b.N), "cpu-ms")
+			if wall := b.Elapsed() / time.Duration(b.N); wall > 5*time.Second {
+				b.Errorf("%v; the limit is 5s", wall)
+			}
+		})
+	}
+}
+
 // BenchmarkDiff removes a tenth of the entries. Finding a loss takes the same search as finding a
 // gain.
 func BenchmarkDiff(b *testing.B) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sbxc/sbxc/internal/base/modlock"
 	"github.com/sbxc/sbxc/lang"
 )
 
@@ -144,6 +145,9 @@ func (r *Revision) EvalSymlinks(path string) (string, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.isUncommittedCopy(rest) {
+		return filepath.EvalSymlinks(filepath.Join(r.root, rest))
+	}
 	rest, _, err = r.find(rest)
 	return filepath.Join(r.root, rest), err
 }
@@ -158,6 +162,9 @@ func (r *Revision) ReadFile(path string) ([]byte, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.isUncommittedCopy(rest) {
+		return readOutside(filepath.Join(r.root, rest))
+	}
 	_, found, err := r.find(rest)
 	if err != nil {
 		return nil, err
@@ -165,6 +172,16 @@ func (r *Revision) ReadFile(path string) ([]byte, error) {
 		return nil, errors.New("it is a directory")
 	}
 	return found.store.read(found.id)
+}
+
+// isUncommittedCopy reports whether a path lies among the vendored parents of a revision that has committed only
+// their lock. The copies on the disk can stand in, because the loader checks them against that lock.
+func (r *Revision) isUncommittedCopy(rest string) bool {
+	if first, _, _ := strings.Cut(rest, "/"); first != modlock.DataDir {
+		return false
+	}
+	_, _, err := r.find(modlock.DataDir)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func readOutside(path string) ([]byte, error) {

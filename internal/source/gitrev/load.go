@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sbxc/sbxc/compile/bundle"
+	"github.com/sbxc/sbxc/internal/base/modlock"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -37,9 +38,19 @@ func (r *Revision) load(path string, found entry, opts lang.Options) (file *lang
 	}
 	if err != nil {
 		// The error is not wrapped, because its line numbers do not refer to the files on the disk.
-		return nil, fmt.Errorf("%s does not load at revision %s:\n%s", path, r.ref, err.Error())
+		return nil, fmt.Errorf("%s does not load at revision %s:\n%s", path, r.ref, err.Error()+r.copiesAdvice())
 	}
 	return file, nil
+}
+
+// copiesAdvice explains why sbxc get does not help if the revision has a lock, and not the copies.
+func (r *Revision) copiesAdvice() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, _, err := r.find(modlock.LockName); err != nil || !r.isUncommittedCopy(modlock.DataDir) {
+		return ""
+	}
+	return fmt.Sprintf("\n%s has %s without the copies that it locks; commit %s there first", r.ref, modlock.LockName, modlock.DataDir)
 }
 
 // loadBundle copies a bundle out of the revision, so that it gets every check of [bundle.Read].

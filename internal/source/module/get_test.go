@@ -347,8 +347,9 @@ func BenchmarkLoadThousand(b *testing.B) {
 		must(b, err)
 		b.Run(kind[0], func(b *testing.B) {
 			for b.Loop() {
-				_, err := sbxfile.LoadAll(refs, lang.Options{})
-				must(b, err)
+				if _, failures := sbxfile.LoadAll(refs, lang.Options{}); len(failures) > 0 {
+					b.Fatal(failures[0].Err)
+				}
 			}
 		})
 	}
