@@ -109,7 +109,7 @@ func (a *analysis) result() Result {
 	}
 	result.Change = a.change()
 	result.Findings = a.findings()
-	result.Radius = a.radius()
+	result.Radius = a.radius(result.Findings)
 	result.folds = a.folds
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)

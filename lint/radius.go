@@ -77,7 +77,7 @@ type radiusBuilder struct {
 	ranked []rankedChain
 }
 
-func (a *analysis) radius() Radius {
+func (a *analysis) radius(findings []Finding) Radius {
 	r := radiusBuilder{analysis: a, Radius: Radius{Can: []Statement{}, Guarded: []Statement{}, Cannot: []Statement{}, Chains: []Statement{}}}
 	r.files()
 	r.network()
@@ -85,7 +85,7 @@ func (a *analysis) radius() Radius {
 	r.secrets()
 	r.kernel()
 	r.resources()
-	r.chains()
+	r.chains(findings)
 	if len(a.Drifted) > 0 {
 		r.clearDenials(a.driftReason())
 	}

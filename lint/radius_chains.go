@@ -22,7 +22,7 @@ func (r *radiusBuilder) hostTakeovers() []violation {
 }
 
 // chains adds the "at worst" statements. Among those of one severity, the one that is added first is the worst.
-func (r *radiusBuilder) chains() {
+func (r *radiusBuilder) chains(findings []Finding) {
 	if takeovers := r.hostTakeovers(); len(takeovers) > 0 {
 		r.chain(Critical, Kernel, "take over the host through "+takeovers[0].entry+", and then do anything", takeovers[0].witness)
 		r.clearDenials("a workload that controls the host can bypass them all")
@@ -30,6 +30,7 @@ func (r *radiusBuilder) chains() {
 	r.leakChains()
 	r.misuseChains()
 	r.codeChains()
+	r.findingChains(findings)
 	slices.SortStableFunc(r.ranked, func(a, b rankedChain) int { return int(b.severity) - int(a.severity) })
 	for _, chain := range r.ranked {
 		r.Chains = append(r.Chains, chain.Statement)
@@ -62,9 +63,12 @@ func (r *radiusBuilder) leakChains() {
 	}
 	if sent := secretDestination.check(r.analysis); len(sent) > 0 {
 		names := distinct(sent, func(v violation) string { return v.witness.Name })
-		hosts := distinct(sent, func(v violation) string { return string(v.witness.Host) })
-		r.chain(High, Secrets, "make the egress proxy send the real value of "+r.joinAnd(names, 2)+
-			" to a host that may not be its service, such as "+r.joinList(hosts, 1, "or"), sent[0].witness)
+		patterns := map[policy.Host]string{}
+		for _, h := range r.egressHosts {
+			patterns[h.host] = h.String()
+		}
+		hosts := distinct(sent, func(v violation) string { return patterns[v.witness.Host] })
+		r.chain(High, Secrets, "make the egress proxy send the real value of "+r.joinAnd(names, 2)+" to "+r.joinAnd(hosts, 2), sent[0].witness)
 	}
 	if len(channels) == 0 {
 		return
@@ -102,6 +106,28 @@ func (r *radiusBuilder) misuseChains() {
 	}
 	if daemons := r.scan(&daemonSockets, policy.ConnectUnix); len(daemons.exposures) > 0 {
 		r.chain(High, Network, "control "+r.joinAnd(daemons.descriptions(), 2)+" on the host", daemons.exposures[0].witness)
+	}
+}
+
+// findingChains describes the harms that only a rule's findings show.
+func (r *radiusBuilder) findingChains(findings []Finding) {
+	for _, harm := range []struct {
+		rule *rule
+		area Area
+		text string
+	}{
+		{&sensitiveResource, Files, "reach a host or change a path that the configuration calls sensitive"},
+		{&crossSandboxFlow, Files, "change code that a more privileged policy runs"},
+		{&kernelAttackSurface, Kernel, "attack the kernel through interfaces that sandboxes usually close"},
+	} {
+		if i := slices.IndexFunc(findings, func(f Finding) bool { return f.Rule == harm.rule.Name }); i >= 0 {
+			// A finding without a witness leaves the statement without one.
+			witness, _ := policy.ParseAccess(findings[i].Witness)
+			if witness.Host != "" {
+				harm.area = Network
+			}
+			r.chain(findings[i].Severity, harm.area, harm.text, witness)
+		}
 	}
 }
 

@@ -76,6 +76,7 @@ func TestPageInBrowser(t *testing.T) {
 		{careless(t), 1200, "dark", `read  = ["~/"]`},
 		{careless(t), 360, "light", `read  = ["~/"]`},
 		{hostile(t), 360, "dark", `policy "p" { # <script>alert(1)</script>\x1b[2J`},
+		{company(t, strings.Repeat("long", 30)), 360, "light", `read  = ["~/"]`},
 	}
 	frames := `<!doctype html><meta charset="utf-8">` + measure
 	for _, c := range cases {

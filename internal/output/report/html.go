@@ -164,7 +164,7 @@ func (r *Report) ruleViews() []ruleView {
 
 func (r *Report) policyView(s *subject) policyView {
 	view := policyView{
-		subject: s, Owner: s.Labels[ownerLabel], GradeName: gradeName(s.Grade), GradeLabel: gradeLabel(s.Grade), WorstReach: s.fold(s.worstReach()),
+		subject: s, Owner: s.Labels[ownerLabel], GradeName: s.summaryGrade(), GradeLabel: gradeLabel(s.Grade), WorstReach: s.fold(s.worstReach()),
 		EnvironmentList: strings.Join(s.Environments, ", "), ChangeHeading: r.changeHeading(s), InSummary: r.isSummary(),
 		ChainSeverity: chainSeverity(s), Diagram: diagramOf(s), Footnote: footnote(s), Notes: s.folded(strings.Join(s.Notes, " ")),
 		LabelList: strings.Join(s.labels(), ", "), VariableList: strings.Join(s.variables(), ", "), Findings: r.findingViews(s.findings()),

@@ -79,7 +79,7 @@ func addList[T any](c *comment, heading string, items []T, format func(T) string
 
 func markdownSummaryRow(s *subject) string {
 	return fmt.Sprintf("| %s | %s | **%s** | %s |\n",
-		escapeMarkdown(s.Title), escapeMarkdown(cmp.Or(s.Labels[ownerLabel], "-")), gradeName(s.Grade), escapeMarkdown(s.fold(s.worstReach())))
+		escapeMarkdown(s.Title), escapeMarkdown(cmp.Or(s.Labels[ownerLabel], "-")), s.summaryGrade(), escapeMarkdown(s.fold(s.worstReach())))
 }
 
 func isGain(f finding) bool { return f.Rule == "access-widened" }

@@ -114,6 +114,15 @@ func (s *subject) worstReach() string {
 	return s.Can[max(slices.IndexFunc(s.Can, func(can lint.Statement) bool { return can.Area == lint.Network }), 0)].Text
 }
 
+// summaryGrade names the grade, and says so if only waived findings are that severe.
+func (s *subject) summaryGrade() string {
+	atGrade := slices.DeleteFunc(s.findings(), func(f finding) bool { return f.Severity != s.Grade })
+	if len(atGrade) > 0 && !slices.ContainsFunc(atGrade, func(f finding) bool { return !f.Waived }) {
+		return gradeName(s.Grade) + ", waived"
+	}
+	return gradeName(s.Grade)
+}
+
 func (s *subject) variables() []string {
 	var pairs []string
 	for _, v := range s.Variables {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"reflect"
 	"regexp"
 	"strings"
@@ -19,7 +20,9 @@ import (
 func company(t testing.TB, suffix string) *report.Report {
 	t.Helper()
 	r := reportOn(load(t, "a.sbx", `policy "alpha" {}`))
-	r.Results = append(r.Results, careless(t).Results...)
+	other := careless(t)
+	r.Results = append(r.Results, other.Results...)
+	maps.Copy(r.Sources, other.Sources)
 	r.Base, r.Config = "main", ".sbxc.hcl"+suffix
 	r.Rules = append(r.Rules, lint.Rule{Name: "owned" + suffix, Severity: lint.Medium, Summary: "Name an owner." + suffix, Why: "Someone must answer for it." + suffix})
 	alpha := &r.Results[0]

@@ -107,7 +107,7 @@ func (w *textWriter) summary() {
 	subjects := w.worstFirst()
 	for _, s := range subjects {
 		rows = append(rows, [3]cell{
-			{text: plain.Line(s.Title)}, {text: plain.Line(cmp.Or(s.Labels[ownerLabel], "-"))}, {text: gradeName(s.Grade), style: severityStyles[s.Grade]},
+			{text: plain.Line(s.Title)}, {text: plain.Line(cmp.Or(s.Labels[ownerLabel], "-"))}, {text: s.summaryGrade(), style: severityStyles[s.Grade]},
 		})
 	}
 	var widths [3]int
