@@ -21,6 +21,8 @@ import (
 type Options struct {
 	// Load has the variables, for addresses that depend on them.
 	Load lang.Options
+	// Environments are sets of values, under each of which a policy is loaded too. Load wins over them.
+	Environments []lang.Values
 	// Update moves each module of the named policies to the commit that its ref names now.
 	Update bool
 }

@@ -61,8 +61,22 @@ func (s *survey) add(path, real string) {
 	if !slices.ContainsFunc(reached, func(each string) bool { return len(s.files[each].computed) > 0 }) {
 		return
 	}
+	s.load(path, real, s.opts.Load)
+	if len(s.opts.Environments) > 0 {
+		// A run uses the defaults, if there are any. A variable that every environment sets needs none.
+		delete(s.undecided, real)
+	}
+	for _, values := range s.opts.Environments {
+		opts := s.opts.Load
+		opts.Values = values.With(opts.Values)
+		s.load(path, real, opts)
+	}
+}
+
+// load finds the computed parents of a policy file, for one set of values.
+func (s *survey) load(path, real string, opts lang.Options) {
 	s.loaded = nil
-	_, err := lang.Load(path, s.opts.Load)
+	_, err := lang.Load(path, opts)
 	loaded := s.loaded
 	diagnostics, _ := errors.AsType[lang.Diagnostics](err)
 	dir, _ := realPath(filepath.Dir(path))
