@@ -345,7 +345,7 @@ var AutoRun = []Row{
 	{"~/.config/plasma-workspace/", "desktop launchers", ""},
 	{"~/.local/share/gnome-shell/", "desktop launchers", ""},
 	{"~/.local/share/dbus-1/", "desktop launchers", ""},
-	{"~/.local/share/thumbnailers/", "desktop launchers", ""},
+	{"~/.local/share/thumbnailers/", "desktop launchers", ""}, //nolint:misspell // The directory has this name.
 	{"~/.config/mimeapps.list", "desktop launchers", ""},
 	{"~/.mailcap", "desktop launchers", ""},
 	{"~/.ssh/config.d/", "SSH's settings", ""},
