@@ -70,7 +70,7 @@ func parentsOf(files []*lang.File) map[declaration]bool {
 func isTemplate(path string, opts lang.Options, extended map[declaration]bool) bool {
 	outline := ReadOutline(path)
 	resolved, err := realPath(path)
-	return outline != nil && err == nil && outline.LacksValue(opts) && len(outline.Policies) > 0 &&
+	return outline != nil && err == nil && outline.LacksValue(opts) && len(outline.Policies) > 0 && !outline.Generates &&
 		!slices.ContainsFunc(outline.Policies, func(b Block) bool { return !extended[declaration{resolved, b.Name}] })
 }
 

@@ -17,6 +17,8 @@ type Outline struct {
 	Declarations string
 	// Required names the variables that have no default.
 	Required []string
+	// Generates means that a dynamic block generates policies, which Policies does not list.
+	Generates bool
 }
 
 // Block locates a policy block.
@@ -46,6 +48,8 @@ func OutlineOf(text []byte) *Outline {
 		case len(block.Labels) != 1:
 		case block.Type == "variable" && block.Body.Attributes["default"] == nil:
 			o.Required = append(o.Required, block.Labels[0])
+		case block.Type == "dynamic":
+			o.Generates = true
 		case block.Type == "policy":
 			found := Block{Name: block.Labels[0], Body: hcl.RangeBetween(block.OpenBraceRange, block.CloseBraceRange)}
 			if extends := block.Body.Attributes["extends"]; extends != nil {
