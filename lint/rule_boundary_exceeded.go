@@ -2,8 +2,6 @@ package lint
 
 import (
 	"fmt"
-
-	"github.com/sbxc/sbxc/policy"
 )
 
 const boundaryExceededName = "boundary-exceeded"
@@ -23,7 +21,7 @@ func checkBoundaryExceeded(a *analysis) []violation {
 	if a.Boundary == nil {
 		return nil
 	}
-	excess := policy.Exceeds(a.policy, a.Boundary, a.layout)
+	excess := a.Exceeds(a.set.boundaries[a.Boundary])
 	if !a.DriftWithinBoundary {
 		excess = a.undecidedIfDrifted(excess)
 	}

@@ -19,6 +19,8 @@ import (
 type policySet struct {
 	members []*analysis
 	layout  policy.Layout
+	// boundaries has one decider for each boundary, which the members share.
+	boundaries map[*policy.Policy]*policy.Decider
 	// firstOf maps each file to the first member that was loaded from it.
 	firstOf map[string]*analysis
 	config  *Config
@@ -44,7 +46,11 @@ func newPolicySet(subjects []Subject, today time.Time, config *Config) *policySe
 			s.members[i].privileges = s.members[i].findPrivileges()
 		}
 	})
+	s.boundaries = map[*policy.Policy]*policy.Decider{}
 	for _, member := range s.members {
+		if member.Boundary != nil && s.boundaries[member.Boundary] == nil {
+			s.boundaries[member.Boundary] = member.Boundary.Decider(s.layout)
+		}
 		s.firstOf[member.File] = cmp.Or(s.firstOf[member.File], member)
 	}
 	s.sources = sync.OnceValue(func() []string {

@@ -63,11 +63,17 @@ func anchored(text string) (Path, bool) {
 
 // withSlashes replaces the backslashes that separate names, and removes those that escape a character for a shell.
 func withSlashes(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
 	return strings.NewReplacer(`\ `, " ", `\[`, "[", `\]`, "]", `\(`, "(", `\)`, ")", `\`, "/").Replace(text)
 }
 
 // wholeStars rewrites each ** that is part of a name. At the start of a name it means any depth, and elsewhere one *.
 func wholeStars(pattern string) string {
+	if !strings.Contains(pattern, "**") {
+		return pattern
+	}
 	names := strings.Split(pattern, "/")
 	for i, name := range names {
 		if name == "**" {

@@ -89,7 +89,15 @@ func Compare(older, newer *Policy, layout Layout) Comparison {
 // the quotas that it sets. It does not limit env.set, or a secret from a variable that it
 // does not name. It judges a secret by its source, under any name.
 func Exceeds(p, boundary *Policy, layout Layout) Comparison {
-	gained, undecided := (&search{old: sideOf(boundary, layout), new: sideOf(p, layout), boundary: true}).run()
+	return exceeds(sideOf(p, layout), sideOf(boundary, layout))
+}
+
+// Exceeds is like the function [Exceeds], on the layout of d. It is faster for many policies and one boundary,
+// whose decider must have that layout too.
+func (d *Decider) Exceeds(boundary *Decider) Comparison { return exceeds(d.side(), boundary.side()) }
+
+func exceeds(p, boundary side) Comparison {
+	gained, undecided := (&search{old: boundary, new: p, boundary: true}).run()
 	return Comparison{Gained: gained, Lost: []Change{}, Undecided: undecided}
 }
 
@@ -103,8 +111,13 @@ type side struct {
 }
 
 func sideOf(p *Policy, layout Layout) side {
-	relocated := Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}
-	return side{p.Decider(layout), layout, p.Decider(relocated)}
+	return side{p.Decider(layout), layout, p.Decider(relocate(layout))}
+}
+
+func (d *Decider) side() side { return side{d, d.tree().layout, d.relocated()} }
+
+func relocate(layout Layout) Layout {
+	return Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}
 }
 
 // search looks for what new allows and old does not.

@@ -14,7 +14,7 @@ import (
 type Cursor struct {
 	// exact is the node for this exact path, if the tree has one.
 	exact *node
-	// states are the nodes that the path has reached through globs.
+	// states are the nodes that the path has reached through globs. Other cursors may share the array.
 	states []*node
 	region *Region
 	guard  *Guard
@@ -46,7 +46,7 @@ func (t *Tree) At(abs string) Cursor {
 // Child returns the cursor of a name in the directory.
 func (c Cursor) Child(name string) Cursor {
 	next := Cursor{
-		region: c.region, guard: c.guard, covers: c.covers, sealed: c.guard.Denies(),
+		states: c.states[:0], region: c.region, guard: c.guard, covers: c.covers, sealed: c.guard.Denies(),
 		approval: c.approval, except: c.except.child(name), git: c.git.child(name),
 	}
 	for _, state := range c.states {
@@ -83,7 +83,12 @@ func (c *Cursor) add(n *node) {
 	if n == nil || slices.Contains(c.states, n) {
 		return
 	}
-	c.states = append(c.states, n)
+	// Most names leave the states as they are, so a cursor shares its parent's for as long as they agree.
+	if count := len(c.states); count < cap(c.states) && c.states[:count+1][count] == n {
+		c.states = c.states[:count+1]
+	} else {
+		c.states = append(slices.Clip(c.states), n)
+	}
 	c.match(n)
 	c.add(n.deep)
 }

@@ -90,6 +90,8 @@ type Decider struct {
 	// programs depends on the layout, and entries does not.
 	programs func() *programIndex
 	entries  func() *entryIndex
+	// relocated decides on the second layout of a comparison.
+	relocated func() *Decider
 }
 
 // Decider prepares the policy for many decisions.
@@ -107,9 +109,10 @@ func (p *Policy) DeciderOn(tree *Tree) *Decider {
 func (p *Policy) decider(tree func() *Tree) *Decider {
 	return &Decider{
 		policy: p, tree: tree,
-		hosts:    sync.OnceValue(func() *hostIndex { return indexHosts(p) }),
-		programs: sync.OnceValue(func() *programIndex { return indexPrograms(p, tree().layout) }),
-		entries:  sync.OnceValue(func() *entryIndex { return indexEntries(p) }),
+		relocated: sync.OnceValue(func() *Decider { return p.Decider(relocate(tree().layout)) }),
+		hosts:     sync.OnceValue(func() *hostIndex { return indexHosts(p) }),
+		programs:  sync.OnceValue(func() *programIndex { return indexPrograms(p, tree().layout) }),
+		entries:   sync.OnceValue(func() *entryIndex { return indexEntries(p) }),
 	}
 }
 

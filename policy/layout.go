@@ -43,7 +43,7 @@ func (l Layout) Expand(p Path) string {
 // Resolve returns the absolute path of p, after following the known links.
 func (l Layout) Resolve(p Path) string {
 	abs := l.Expand(p)
-	for end := 1; end <= len(abs); end++ {
+	for end := 1; end <= len(abs) && len(l.Links) > 0; end++ {
 		if end < len(abs) && abs[end] != '/' {
 			continue
 		}

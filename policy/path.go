@@ -79,6 +79,9 @@ func parsePath(text string, kind PathKind) (Path, error) {
 	if anchor == "" {
 		return "", malformedPathError(text, kind)
 	}
+	if isClean(rest) {
+		return Path(text), nil
+	}
 	var kept []string
 	for name := range strings.SplitSeq(rest, "/") {
 		switch name {
@@ -127,6 +130,9 @@ func (p Path) InWorkspace() bool { return strings.HasPrefix(string(p), workspace
 // there is no fixed part.
 func (p Path) Fixed() (fixed Path, globs []string) {
 	anchor, rest := p.split()
+	if anchor != floatingAnchor && anchor != "" && !p.IsGlob() && isClean(rest) {
+		return p, []string{}
+	}
 	names := segments(rest)
 	if anchor == floatingAnchor {
 		return "", append([]string{"**"}, names...)
@@ -136,6 +142,16 @@ func (p Path) Fixed() (fixed Path, globs []string) {
 		n++
 	}
 	return Path(anchor + path.Join(names[:n]...)), names[n:]
+}
+
+// isClean reports whether a path after its anchor is one or more names that [path.Clean] would leave alone.
+func isClean(rest string) bool {
+	for name := range strings.SplitSeq(rest, "/") {
+		if name == "" || name == "." || name == ".." {
+			return false
+		}
+	}
+	return true
 }
 
 func segments(p string) []string { return strings.FieldsFunc(p, isSlash) }

@@ -156,13 +156,15 @@ func (n *node) at(abs string) *node {
 }
 
 func (n *node) child(name string) *node {
-	if n.named[name] == nil {
+	child := n.named[name]
+	if child == nil {
 		if n.named == nil {
 			n.named = map[string]*node{}
 		}
-		n.named[name] = &node{label: name, floating: n.floating}
+		child = &node{label: name, floating: n.floating}
+		n.named[name] = child
 	}
-	return n.named[name]
+	return child
 }
 
 // matching is like child, for a name that may be a glob.
@@ -211,8 +213,9 @@ func (t *Tree) addGuard(guard *Guard, floating *node) {
 	n, pinned := floating, &pin{guard: guard}
 	if fixed != "" {
 		// Links in the path are pinned too, so that they cannot be pointed elsewhere.
-		t.pinPath(t.layout.Expand(fixed), pinned, neverLifted)
-		n = t.pinPath(t.layout.Resolve(fixed), pinned, neverLifted)
+		if n = t.pinPath(t.layout.Expand(fixed), pinned, neverLifted); len(t.layout.Links) > 0 {
+			n = t.pinPath(t.layout.Resolve(fixed), pinned, neverLifted)
+		}
 	}
 	for _, pattern := range globs {
 		n.guards |= scope
@@ -353,6 +356,9 @@ func (above *inherited) enter(n *node, abs string) *Region {
 		case private == nil || grant.Backing == BackedByState:
 			private = grant
 		}
+	}
+	if n.grants == nil && !n.anchor && above.region != nil {
+		return nil
 	}
 	region := &Region{Path: abs, Backing: BackedByHost, Parent: above.region}
 	switch {

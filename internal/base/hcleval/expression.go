@@ -37,7 +37,7 @@ func (b *Body) Compile(name, root string) *Expression {
 	}
 	at := attr.Expr.Range()
 	x := &Expression{Origin: Origin(at), root: root, syntax: attr.Expr, sources: map[string][]byte{at.Filename: b.Sources[at.Filename]}}
-	e := &preparation{Evaluator: b.Evaluator, refer: func(ref *hclsyntax.ScopeTraversalExpr) bool {
+	e := &preparation{Evaluator: b.Evaluator, input: root, refer: func(ref *hclsyntax.ScopeTraversalExpr) bool {
 		switch attribute := firstAttribute(ref); {
 		case ref.Traversal.RootName() != root:
 			b.Errorf(Position(ref.SrcRange), "%s is not a value; write a string in double quotes, and an attribute as %s.NAME", b.text(ref.SrcRange), root)

@@ -21,6 +21,8 @@ type preparation struct {
 	*Evaluator
 	// refer checks a reference to anything but the variable of a for expression.
 	refer func(*hclsyntax.ScopeTraversalExpr) bool
+	// input names a variable whose value the caller supplies, and which contains no set. It may be empty.
+	input string
 	// calls has a position for each function that is called.
 	calls map[string]policy.Position
 	// bound lists the variables of the enclosing for expressions.
@@ -65,7 +67,12 @@ func (e *preparation) descend(expr hclsyntax.Expression) {
 	case *hclsyntax.FunctionCallExpr:
 		e.call(x)
 	case *hclsyntax.ForExpr:
-		e.meter(&x.CollExpr)
+		// Each round is charged, so a large input need not be charged for its size too.
+		if ref, ok := x.CollExpr.(*hclsyntax.ScopeTraversalExpr); ok && ref.Traversal.RootName() == e.input && !slices.Contains(e.bound, e.input) {
+			e.descend(ref)
+		} else {
+			e.meter(&x.CollExpr)
+		}
 		e.bound = append(e.bound, x.KeyVar, x.ValVar)
 		e.meter(&x.KeyExpr, &x.ValExpr, &x.CondExpr)
 		e.bound = e.bound[:len(e.bound)-2]

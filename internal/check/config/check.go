@@ -2,21 +2,15 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
-	"github.com/sbxc/sbxc/internal/check/inventory"
 	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -55,11 +49,7 @@ func (c *Config) decodeCheck(name string, b *hcleval.Body) {
 		}
 		c.descriptions.whole = c.descriptions.whole || condition.UsesWhole
 		check.Condition = func(subject lint.Subject) (bool, error) {
-			value, err := c.descriptions.of(subject)
-			if err != nil {
-				return false, err
-			}
-			return condition.Holds(value)
+			return condition.Holds(c.descriptions.of(subject))
 		}
 	}
 	c.Lint.Rules = append(c.Lint.Rules, check)
@@ -76,69 +66,4 @@ func tokensOf(expression []byte) string {
 		}
 	}
 	return text.String()
-}
-
-// describedKeys returns the JSON key of each field of [inventory.Policy].
-func describedKeys() (keys []string) {
-	for field := range reflect.TypeFor[inventory.Policy]().Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		keys = append(keys, key)
-	}
-	return keys
-}
-
-// descriptions converts each policy to an HCL value once, and only the attributes that some condition uses.
-type descriptions struct {
-	used   map[string]bool
-	whole  bool
-	values sync.Map
-}
-
-func (d *descriptions) of(subject lint.Subject) (cty.Value, error) {
-	if value, ok := d.values.Load(subject.Policy); ok {
-		return value.(cty.Value), nil
-	}
-	described, attributes := reflect.ValueOf(inventory.Describe(subject)), map[string]cty.Value{}
-	for i, key := range describedKeys() {
-		if !d.whole && !d.used[key] {
-			continue
-		}
-		text, err := json.Marshal(described.Field(i).Interface())
-		if err != nil {
-			return cty.NilVal, err
-		}
-		var decoded any
-		if err := json.Unmarshal(text, &decoded); err != nil {
-			return cty.NilVal, err
-		}
-		attributes[key] = valueOf(decoded)
-	}
-	value := cty.ObjectVal(attributes)
-	d.values.Store(subject.Policy, value)
-	return value, nil
-}
-
-// valueOf converts decoded JSON. Package cty/json would parse the text again at each level of nesting.
-func valueOf(decoded any) cty.Value {
-	switch v := decoded.(type) {
-	case string:
-		return cty.StringVal(v)
-	case float64:
-		return cty.MustParseNumberVal(strconv.FormatFloat(v, 'f', -1, 64))
-	case bool:
-		return cty.BoolVal(v)
-	case []any:
-		elements := make([]cty.Value, len(v))
-		for i, element := range v {
-			elements[i] = valueOf(element)
-		}
-		return cty.TupleVal(elements)
-	case map[string]any:
-		attributes := make(map[string]cty.Value, len(v))
-		for key, attribute := range v {
-			attributes[key] = valueOf(attribute)
-		}
-		return cty.ObjectVal(attributes)
-	}
-	return cty.NullVal(cty.DynamicPseudoType)
 }

@@ -1,13 +1,19 @@
 package config
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/sbxc/sbxc/internal/check/inventory"
+	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lint"
@@ -121,5 +127,20 @@ func TestSearchStopsAtTheRepositoryAndAtSharedDirectories(t *testing.T) {
 	lab.Check(t, os.Symlink("gone", FileName))
 	if _, err := Find(sbxfile.ReadSettings); err == nil {
 		t.Error("a link that leads nowhere counts as no configuration")
+	}
+}
+
+func TestConditionsSeeWhatTheJSONHas(t *testing.T) {
+	files, err := policyref.LoadFiles([]string{"../../../examples", "../../../testdata/policies"}, nil)
+	lab.Check(t, err)
+	for _, file := range files {
+		subject := lint.Subject{Policy: file.Policies[0], File: file.Path}
+		text, err := json.Marshal(inventory.Describe(subject))
+		lab.Check(t, err)
+		want, err := stdlib.JSONDecode(cty.StringVal(string(text)))
+		lab.Check(t, err)
+		if got := (&descriptions{whole: true}).of(subject); !got.RawEquals(want) {
+			t.Errorf("%s:\n%#v\nwant\n%#v", file.Path, got, want)
+		}
 	}
 }

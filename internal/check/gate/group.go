@@ -61,8 +61,13 @@ func (r *run) group(all *ledger) {
 	}
 	book := r.newWaiverBook(all)
 	for _, g := range groups {
+		// A policy that waives each of its effects by name keeps a finding, and a reason, for each.
+		if g.shares = slices.DeleteFunc(g.shares, (*share).waivedOneByOne); len(g.shares) == 0 {
+			continue
+		}
 		if first := g.shares[0]; g.kind == ownEdit || g.kind == newParents && len(first.records) == 1 {
 			book.applyToOwn(all.byRef[first.member().ref()])
+			first.nameWaiversPlace()
 			continue
 		}
 		finding := r.findingOf(g, book)

@@ -103,7 +103,7 @@ func (book *waiverBook) byItem(waivers []placedWaiver) map[string]*placedWaiver 
 	return index
 }
 
-// apply waives a group's finding if each affected policy is covered: by an item, or by its own waivers for the single effects.
+// apply waives a group's finding if the waivers have the item of each affected policy.
 func (book *waiverBook) apply(f *Finding, g *group, homes []home, foreign bool) {
 	var waivers []placedWaiver
 	seen := map[policyID]bool{}
@@ -124,8 +124,6 @@ func (book *waiverBook) apply(f *Finding, g *group, homes []home, foreign bool) 
 		switch w := index[item]; {
 		case w != nil && book.terms.Problem(&w.Waiver) == "":
 			reason = cmp.Or(reason, w.Reason)
-		case !slices.ContainsFunc(s.records, func(rec *record) bool { return !rec.Waived }):
-			reason = cmp.Or(reason, s.records[0].Reason)
 		case w != nil:
 			covered, note = false, fmt.Sprintf("The waiver at %s %s. ", w.at, book.terms.Problem(&w.Waiver))
 		default:
