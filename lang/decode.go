@@ -10,6 +10,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/internal/base/label"
+	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -224,13 +225,7 @@ func (k *block) decodeWaiver(rule string, b *hcleval.Body) {
 	waiver := policy.Waiver{Rule: rule, Origin: b.Origin}
 	waiver.Reason, _ = hcleval.Scalar(b, "reason", hcleval.AsText)
 	waiver.Match, _ = hcleval.Scalar(b, "match", hcleval.AsText)
-	waiver.Expires, _ = hcleval.Scalar(b, "expires", func(e hcleval.Entry) (string, error) {
-		day := strings.TrimSpace(e.Text)
-		if _, err := time.Parse(time.DateOnly, day); err != nil {
-			return "", fmt.Errorf("%q is not a date; write it in quotes as \"YYYY-MM-DD\"", e.Text)
-		}
-		return day, nil
-	})
+	waiver.Expires, _ = hcleval.Scalar(b, "expires", hcleval.Via(waiving.ParseDay))
 	b.Require("reason", `"Why this is acceptable."`)
 	k.own.Waivers = append(k.own.Waivers, waiver)
 }

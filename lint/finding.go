@@ -83,10 +83,13 @@ func (a *analysis) finding(rule *rule, v violation) Finding {
 		finding.Preset = v.origin.File
 	}
 	if at := cmp.Or(v.origin.Editable(), a.policy.Origin.Position); at.File != "" && !a.Compiled {
-		finding.File, finding.Line, finding.Column = path.Join(path.Dir(a.File), at.File), max(at.Line, 1), max(at.Column, 1)
+		finding.File, finding.Line, finding.Column = a.fileOf(at), max(at.Line, 1), max(at.Column, 1)
 	}
 	return finding
 }
+
+// fileOf returns the file of a position, as findings name it.
+func (a *analysis) fileOf(at policy.Position) string { return path.Join(path.Dir(a.File), at.File) }
 
 // findings runs every rule. If several rules of one family report the same entry, only the first
 // finding is kept, unless the configuration has made a later one more severe than it.

@@ -56,18 +56,29 @@ func checkUnusedCapability(a *analysis) []violation {
 	skip := map[string]bool{}
 	word := func(c policy.CapabilityRule) string { return cmp.Or(c.Shorthand, string(c.Name)) }
 	for _, c := range a.policy.Capabilities {
-		skip[word(c)] = skip[word(c)] || a.uses(c.Name)
+		skip[word(c)] = skip[word(c)] || a.uses(c.Name) || a.childUses(c)
 	}
 	var violations []violation
 	for _, c := range a.policy.Capabilities {
 		if !skip[word(c)] {
 			skip[word(c)] = true
 			v := violation{cause: cause{word(c), c.Origin}, message: "no grant uses the capability " + word(c)}
-			if c.Name == policy.NetworkWrite && a.uses(policy.NetworkRead) && !a.policy.Has(policy.NetworkRead) {
+			if c.Origin.File != a.policy.Origin.File {
+				v.fix = "Set capabilities in this policy, without it. The parent's other children may need it."
+			} else if c.Name == policy.NetworkWrite && a.uses(policy.NetworkRead) && !a.policy.Has(policy.NetworkRead) {
 				v.fix = `Replace "network_write" with "network_read".`
 			}
 			violations = append(violations, v)
 		}
 	}
 	return violations
+}
+
+// childUses reports whether a policy of the set inherits a capability from this one, and uses it.
+func (a *analysis) childUses(c policy.CapabilityRule) bool {
+	return slices.ContainsFunc(a.set.children()[declaration{a.File, a.policy.Name}], func(child *analysis) bool {
+		return child.uses(c.Name) && slices.ContainsFunc(child.policy.Capabilities, func(inherited policy.CapabilityRule) bool {
+			return inherited.Origin.Line == c.Origin.Line && child.fileOf(inherited.Origin.Position) == a.fileOf(c.Origin.Position)
+		})
+	})
 }

@@ -9,3 +9,10 @@ func TestUnusedCapability(t *testing.T) {
 	r.fires("network_write", `capabilities = ["network_read", "network_write"]; `+egress(`"api.example.com"`, `methods = ["GET"]`))
 	r.quiet(`capabilities = ["read_only", "spawn_process"]; ` + paths(`read = ["./docs"]`))
 }
+
+func TestCapabilityThatOnlyAChildUses(t *testing.T) {
+	const parent = `policy "base" { capabilities = ["file_read"] }; `
+	r := ruleTest{t, "unused-capability"}
+	r.quiet(parent + `policy "child" { extends = ["base"]; paths { read = ["./a"] } }`)
+	r.fires("file_read", parent+`policy "child" { extends = ["base"]; capabilities = ["file_read"]; paths { read = ["./a"] } }`)
+}

@@ -30,6 +30,8 @@ type policySet struct {
 	sensitivePaths *pathTable
 	// sources returns the members' files as absolute paths in the assumed workspace, sorted.
 	sources func() []string
+	// children returns the members that extend each policy.
+	children func() map[declaration][]*analysis
 	// executed maps each scope (see scopeOf) to the paths that members execute there, sorted.
 	executed map[string][]executedPath
 }
@@ -63,8 +65,23 @@ func newPolicySet(subjects []Subject, today time.Time, config *Config) *policySe
 		slices.Sort(files)
 		return slices.Compact(files)
 	})
+	s.children = sync.OnceValue(s.indexChildren)
 	s.executed = s.indexExecuted()
 	return s
+}
+
+// declaration names a policy block.
+type declaration struct{ file, name string }
+
+func (s *policySet) indexChildren() map[declaration][]*analysis {
+	children := map[declaration][]*analysis{}
+	for _, member := range s.members {
+		for _, parent := range member.policy.Parents {
+			key := declaration{member.fileOf(parent.Declared), parent.Name}
+			children[key] = append(children[key], member)
+		}
+	}
+	return children
 }
 
 // beneath returns the items that are strictly inside a directory. The list must be sorted by path.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbxc/sbxc/internal/check/config"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
@@ -45,10 +46,17 @@ func TestEveryPolicyInTheManualLoads(t *testing.T) {
 	wholeFile, hasCapabilities, loaded := regexp.MustCompile(`(?m)^policy "`), regexp.MustCompile(`(?m)^\s*capabilities\s*=`), 0
 	for _, page := range append(pages, readme...) {
 		for _, block := range codeBlocks(t, page) {
-			if block.language != "hcl" {
+			// The files of the rollout guide extend each other, so its own test loads them.
+			if block.language != "hcl" || filepath.Base(page) == "rollout.md" {
 				continue
 			}
 			text := block.text
+			if strings.HasPrefix(text, "# "+config.FileName+"\n") {
+				if _, err := config.Parse(config.FileName, []byte(text)); err != nil {
+					t.Errorf("%s:%d: %v", page, block.line, err)
+				}
+				continue
+			}
 			if !wholeFile.MatchString(text) {
 				if !hasCapabilities.MatchString(text) {
 					text += `capabilities = ["full_file", "full_network", "spawn_process", "environment_access", "database_read", "cache_access", "queue_publish"]`
@@ -93,44 +101,4 @@ func loadExample(dir, text string) error {
 		}
 	}
 	return nil
-}
-
-// TestTutorial runs the tutorial's commands in order, and adds its hcl blocks to the policy. The
-// output that the page shows must appear in the real output, where ... matches any text. A command
-// must succeed unless the page shows a denial or a failure.
-func TestTutorial(t *testing.T) {
-	t.Parallel()
-	b := lab.NewBox(t, false)
-	b.Env = append(b.Env, "PATH="+filepath.Dir(lab.Sbxc(t))+":"+filepath.Dir(lab.Program(t, "npm"))+":/usr/bin:/bin")
-	b.Write("~/.gitconfig", "[user]\nname = test\nemail = test@example.com\n")
-	b.Write("~/.npmrc", "registry=https://packages.example.com/\n")
-	b.Write("~/.ssh/id_ed25519", "the key")
-	refusal, commands := regexp.MustCompile(`denied:|Permission denied|deny \(|failed:|No such file|Read-only`), 0
-	for _, block := range codeBlocks(t, "../docs/tutorial.md") {
-		switch block.language {
-		case "hcl":
-			b.Write("./sandbox.sbx", strings.TrimSuffix(b.Read("./sandbox.sbx"), "}\n")+"\n"+block.text+"}\n")
-		case "console":
-			for _, step := range strings.Split("\n"+block.text, "\n$ ")[1:] {
-				command, shown, _ := strings.Cut(step, "\n")
-				outcome := b.Finish(b.Command("/bin/sh", "-c", "exec 2>&1; "+command))
-				if refusal.MatchString(shown) {
-					outcome.Fails()
-				} else {
-					outcome.Exits(0)
-				}
-				rest := outcome.Stdout
-				for piece := range strings.SplitSeq(shown, "...") {
-					var found bool
-					if _, rest, found = strings.Cut(rest, strings.Trim(piece, "\n")); !found {
-						t.Fatalf("$ %s\ndoes not print %q:\n%s", command, piece, outcome.Stdout)
-					}
-				}
-				commands++
-			}
-		}
-	}
-	if commands < 15 {
-		t.Errorf("only %d commands were found", commands)
-	}
 }

@@ -85,6 +85,7 @@ func Run(request Request) (*Outcome, error) {
 		r.check(env, all)
 	}
 	all.narrowEnvironments()
+	r.groupExcess(all)
 	if err := r.checkVariableNames(); err != nil {
 		return nil, err
 	}
@@ -117,7 +118,7 @@ func (r *run) prepare() (err error) {
 	if err := r.findPolicies(); err != nil || r.revision == nil {
 		return err
 	}
-	r.history, err = readHistory(r.revision, r.refs, r.out.Boundary)
+	r.history, err = readHistory(r.revision, r.refs, r.out.Boundary, r.environments[0])
 	return err
 }
 

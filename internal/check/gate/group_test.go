@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -174,5 +175,32 @@ func TestFilesThatDoNotLoadStandBesideTheOthers(t *testing.T) {
 	outcome := r.run(Request{Base: "main"})
 	if e := outcome.Errors; len(e) != 2 || e[0].File != "base.sbx" || e[0].Line != 2 || !strings.Contains(e[1].Message, "at revision main") || len(outcome.Results) != 2 {
 		t.Errorf("errors %+v, and %d results", e, len(outcome.Results))
+	}
+}
+
+func TestGeneratedPolicies(t *testing.T) {
+	generator := func(names string) string {
+		return "dynamic \"policy\" {\nfor_each = [" + names + "]\nlabels = [policy.value]\ncontent {\n" +
+			"capabilities = [\"file_read\"]\npaths { read = [\"./${policy.value}\"] }\n}\n}\n"
+	}
+	r := newRepo(t, "all.sbx", generator(`"a", "b", "c"`))
+	r.put("all.sbx", "", "moved.sbx", generator(`"a", "b"`))
+	if outcome := r.lint(); len(r.want(outcome)) > 0 || !slices.Equal(outcome.Deleted, []PolicyRef{{"all.sbx", "c"}}) {
+		t.Errorf("deleted %v", outcome.Deleted)
+	}
+	r.put("moved.sbx", generator(`"a", "b", "c", "d"`))
+	r.want(r.lint(), "moved.sbx:d")
+}
+
+func TestEntryBeyondTheBoundaryIsOneFinding(t *testing.T) {
+	r := newRepo(t, "boundary.sbx", named("company", `extends = ["std/secrets"]; `+reading(`"./"`)+`; quota {; cpu = 0.5; memory = "1MiB"; }`),
+		"p/base.sbx", named("base", `capabilities = ["file_read"]; quota {; cpu = 0.5; memory = "1MiB"; }; paths { read = ["/srv"] }`),
+		"p/a.sbx", named("a", extendsBase), "p/b.sbx", named("b", extendsBase+`paths { read = ["./"] }`), "p/c.sbx", named("c", ""))
+	var got []string
+	for _, f := range open(r.run(Request{Paths: []string{"p"}, Boundary: "boundary.sbx"}), boundaryExceeded) {
+		got = append(got, fmt.Sprint(f.File, " ", f.Policy, " ", min(len(f.Gains), 3)))
+	}
+	if want := []string{"p/base.sbx base 3", "p/b.sbx b 3", "p/c.sbx c 0", "p/c.sbx c 0"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -33,7 +33,7 @@ type history struct {
 }
 
 // readHistory looks at the whole repository, so that the answer does not depend on which policies are checked.
-func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string) (*history, error) {
+func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string, env *environment) (*history, error) {
 	before, err := revision.List(sbxfile.Skips)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string) (
 	h := &history{Revision: revision}
 	files := slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, now))))
 	vanished, appeared := make([][]declaration, len(files)), make([][]declaration, len(files))
-	parallel.For(len(files), func(i int) { vanished[i], appeared[i] = h.compareFile(files[i]) })
+	parallel.For(len(files), func(i int) { vanished[i], appeared[i] = h.compareFile(files[i], env) })
 
 	// The boundary was never checked as a policy, so no policy inherits its access.
 	boundaryFile, _ := lang.SplitRef(boundaryRef)
@@ -62,7 +62,7 @@ func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string) (
 }
 
 // compareFile returns the policies that only one version of a file has. If either cannot be read, it returns none.
-func (h *history) compareFile(file string) (vanished, appeared []declaration) {
+func (h *history) compareFile(file string, env *environment) (vanished, appeared []declaration) {
 	name := filepath.Join(h.Root(), file)
 	if !strings.HasSuffix(file, lang.Extension) {
 		name = filepath.Join(name, "manifest.json")
@@ -72,15 +72,16 @@ func (h *history) compareFile(file string) (vanished, appeared []declaration) {
 	if oldErr == nil && newErr == nil && bytes.Equal(oldText, newText) {
 		return nil, nil
 	}
-	older, oldOK := declarationsIn(file, oldText, oldErr)
-	newer, newOK := declarationsIn(file, newText, newErr)
+	older, oldOK := declarationsIn(file, oldText, oldErr, func() (*lang.File, error) { return h.Load(name, env.before) })
+	newer, newOK := declarationsIn(file, newText, newErr, func() (*lang.File, error) { return lang.Load(name, env.now) })
 	if !oldOK || !newOK {
 		return nil, nil
 	}
 	return onlyIn(older, newer), onlyIn(newer, older)
 }
 
-func declarationsIn(file string, text []byte, readErr error) (found []declaration, ok bool) {
+// declarationsIn calls load only for a file that computes the names of policies.
+func declarationsIn(file string, text []byte, readErr error, load func() (*lang.File, error)) (found []declaration, ok bool) {
 	if readErr != nil {
 		return nil, errors.Is(readErr, fs.ErrNotExist) || errors.Is(readErr, syscall.ENOTDIR)
 	}
@@ -95,6 +96,18 @@ func declarationsIn(file string, text []byte, readErr error) (found []declaratio
 	}
 	for _, b := range outline.Policies {
 		found = append(found, declaration{policyID{file, b.Name}, normalised(outline.Slice(b.Body))})
+	}
+	if !outline.Generates {
+		return found, true
+	}
+	loaded, err := load()
+	if err != nil {
+		return nil, false
+	}
+	for _, p := range loaded.Policies {
+		if _, written := outline.Policy(p.Name); !written {
+			found = append(found, declaration{policyID{file, p.Name}, normalised(outline.Declarations)})
+		}
 	}
 	return found, true
 }
