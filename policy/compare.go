@@ -94,7 +94,11 @@ func Exceeds(p, boundary *Policy, layout Layout) Comparison {
 
 // Exceeds is like the function [Exceeds], on the layout of d. It is faster for many policies and one boundary,
 // whose decider must have that layout too.
-func (d *Decider) Exceeds(boundary *Decider) Comparison { return exceeds(d.side(), boundary.side()) }
+func (d *Decider) Exceeds(boundary *Decider) Comparison {
+	// Only the boundary keeps its second tree, since only it is compared again.
+	layout := d.tree().layout
+	return exceeds(side{d, layout, d.policy.Decider(relocate(layout))}, side{boundary, boundary.tree().layout, boundary.relocated()})
+}
 
 func exceeds(p, boundary side) Comparison {
 	gained, undecided := (&search{old: boundary, new: p, boundary: true}).run()
@@ -113,8 +117,6 @@ type side struct {
 func sideOf(p *Policy, layout Layout) side {
 	return side{p.Decider(layout), layout, p.Decider(relocate(layout))}
 }
-
-func (d *Decider) side() side { return side{d, d.tree().layout, d.relocated()} }
 
 func relocate(layout Layout) Layout {
 	return Layout{Home: "/(home)", Workspace: "/(workspace)", Links: layout.Links}

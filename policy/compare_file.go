@@ -55,10 +55,20 @@ func (s *search) files() {
 
 // sameFiles lets the search be skipped for the many changes that affect no path.
 func sameFiles(a, b *Policy) bool {
-	return (a.Programs == nil) == (b.Programs == nil) &&
-		slices.EqualFunc(a.Programs, b.Programs, func(x, y Program) bool { return x.Name == y.Name }) &&
+	if (a.Programs == nil) != (b.Programs == nil) || !slices.EqualFunc(a.Programs, b.Programs, func(x, y Program) bool { return x.Name == y.Name }) {
+		return false
+	}
+	return sameFileEntries(a, b) ||
 		slices.EqualFunc(a.Grants(), b.Grants(), func(x, y Grant) bool { y.Origin = x.Origin; return x == y }) &&
-		slices.EqualFunc(a.Guards(), b.Guards(), func(x, y Guard) bool { y.Origin = x.Origin; return x == y })
+			slices.EqualFunc(a.Guards(), b.Guards(), func(x, y Guard) bool { y.Origin = x.Origin; return x == y })
+}
+
+// sameFileEntries compares all else that [Policy.Grants] and [Policy.Guards] read, which is cheaper than calling them.
+func sameFileEntries(a, b *Policy) bool {
+	return a.NoSystem == b.NoSystem && a.Has(FileDelete) == b.Has(FileDelete) &&
+		slices.EqualFunc(a.Paths, b.Paths, func(x, y PathRule) bool { return x.Kind == y.Kind && x.Path == y.Path && x.Scope == y.Scope }) &&
+		slices.EqualFunc(a.Network.Sockets, b.Network.Sockets, func(x, y SocketRule) bool { return x.Path == y.Path }) &&
+		slices.EqualFunc(a.Secrets, b.Secrets, func(x, y Secret) bool { return x.Name == y.Name && x.File == y.File })
 }
 
 func (s *search) socket(socket SocketRule) {
@@ -144,12 +154,22 @@ func (f *fileSearch) unusedName(at pathPair, pattern string) string {
 }
 
 func (f *fileSearch) namesAt(at pathPair) []string {
+	// Where the new policy grants nothing, only a name that leads to one of its regions can lead to a gain.
+	if n := at.new.exact; at.new.region.Rights == 0 {
+		if n == nil {
+			return nil
+		} else if !slices.ContainsFunc(n.starred, func(s starredNode) bool { return s.region != nil }) {
+			return n.placedNames()
+		}
+	}
 	var names []string
 	for _, n := range at.nodes() {
 		if n == nil {
 			continue
 		}
-		names = slices.AppendSeq(names, maps.Keys(n.named))
+		if len(n.named) > 0 {
+			names = slices.AppendSeq(slices.Grow(names, len(n.named)), maps.Keys(n.named))
+		}
 		for _, s := range n.starred {
 			if s.region != nil {
 				names = append(names, f.namesWithin(at, s.pattern)...)

@@ -93,6 +93,10 @@ func (f *fileSearch) follow(at pathPair, oldState *node) {
 	if strength(at.new.guard) == denying || !f.spend(1+len(at.new.states)) {
 		return
 	}
+	// Usually the new policy has all the same globs.
+	if len(f.uncovered(oldState, counterpartOf(oldState, at.new))) == 0 {
+		return
+	}
 	state := globState{
 		oldState, f.globs.statesOf(at.new), string(f.globs.appendExcepts(nil, at.old.except)), at.old.git.place,
 		f.before.classOf(at.old.region), f.after.classOf(at.new.region), at.old.restriction(), at.new.restriction(),
@@ -158,13 +162,7 @@ func (d *Decider) classOf(r *Region) regionClass {
 // transitionsOf lists the transitions from a state, except those that lead only to guards
 // which the new policy has in identical form.
 func (f *fileSearch) transitionsOf(oldState *node, c Cursor, hides bool) []transition {
-	var counterpart *node
-	for _, state := range c.states {
-		if state.loops == oldState.loops && state.floating == oldState.floating && state.label == oldState.label {
-			counterpart = state
-		}
-	}
-	transitions := f.uncovered(oldState, counterpart)
+	transitions := f.uncovered(oldState, counterpartOf(oldState, c))
 	if hides {
 		// A bin directory shows only the listed programs, so a pattern matters only for their
 		// names.
@@ -180,6 +178,16 @@ func (f *fileSearch) transitionsOf(oldState *node, c Cursor, hides bool) []trans
 		transitions = append(slices.Clip(transitions), transition{anyName, oldState})
 	}
 	return f.specialise(c, transitions)
+}
+
+// counterpartOf returns the state of a cursor that resembles one of the old policy, or nil.
+func counterpartOf(oldState *node, c Cursor) (counterpart *node) {
+	for _, state := range c.states {
+		if state.loops == oldState.loops && state.floating == oldState.floating && state.label == oldState.label {
+			counterpart = state
+		}
+	}
+	return counterpart
 }
 
 // uncovered lists the transitions from n that lead to a guard which counterpart lacks.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"go4.org/netipx"
 )
@@ -35,8 +36,14 @@ func (s *search) hostClasses() (names []Host, addresses []netip.Addr) {
 			names = append(names, nameFor(pattern, patterns))
 		}
 	}
+	if prefixes == nil {
+		return names, plainAddressClasses()
+	}
 	return names, addressClasses(prefixes, denied)
 }
+
+// plainAddressClasses is for two policies that name no address.
+var plainAddressClasses = sync.OnceValue(func() []netip.Addr { return addressClasses(nil, nil) })
 
 // nameFor returns a name that the pattern matches, and that no narrower pattern matches.
 func nameFor(pattern HostPattern, patterns map[HostPattern]bool) Host {

@@ -60,11 +60,10 @@ func (s *search) network() {
 	n.number(s.new.Decider)
 	hosts, addresses := s.hostClasses()
 	for _, addr := range addresses {
-		host, class := HostOf(addr), Classify(addr)
-		if host != Localhost {
-			hosts = append(hosts, host)
+		if s.new.hosts().grantsAddresses && HostOf(addr) != Localhost {
+			hosts = append(hosts, HostOf(addr))
 		}
-		switch {
+		switch class := Classify(addr); {
 		case s.new.hosts().blockedAddress(addr) != nil:
 		case s.old.hosts().blockedAddress(addr) != nil:
 			n.unblocked[class] = append(n.unblocked[class], addr)

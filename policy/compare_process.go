@@ -61,7 +61,9 @@ func (s *search) passedVariables() {
 		pass(rule.Pattern)
 	}
 	for _, set := range s.old.policy.Env.Set {
-		pass(set.Name)
+		if s.new.entries().set[set.Name] == nil {
+			pass(set.Name)
+		}
 	}
 	for _, secret := range s.old.policy.Secrets {
 		if pass(secret.Name); secret.Env != "" {

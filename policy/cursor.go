@@ -36,11 +36,21 @@ func (t *Tree) start() Cursor {
 
 // At returns the cursor of an absolute path. It does not follow links.
 func (t *Tree) At(abs string) Cursor {
-	c := t.start()
-	for name := range namesOf(abs) {
+	c, rest := t.nearestAnchor(abs)
+	for name := range namesOf(rest) {
 		c = c.Child(name)
 	}
 	return c
+}
+
+// nearestAnchor returns the cursor of a directory at or above a path, and the rest of the path.
+func (t *Tree) nearestAnchor(abs string) (Cursor, string) {
+	for i := range t.anchors {
+		if a := &t.anchors[i]; Within(abs, a.abs) {
+			return a.Cursor, abs[len(a.abs):]
+		}
+	}
+	return t.start(), abs
 }
 
 // Child returns the cursor of a name in the directory.
@@ -83,14 +93,18 @@ func (c *Cursor) add(n *node) {
 	if n == nil || slices.Contains(c.states, n) {
 		return
 	}
-	// Most names leave the states as they are, so a cursor shares its parent's for as long as they agree.
-	if count := len(c.states); count < cap(c.states) && c.states[:count+1][count] == n {
-		c.states = c.states[:count+1]
-	} else {
-		c.states = append(slices.Clip(c.states), n)
-	}
+	c.states = appendShared(c.states, n)
 	c.match(n)
 	c.add(n.deep)
+}
+
+// appendShared appends a state without writing to the array. Most names leave the states as they are, so a
+// cursor shares its parent's for as long as they agree.
+func appendShared(states []*node, n *node) []*node {
+	if count := len(states); count < cap(states) && states[:count+1][count] == n {
+		return states[:count+1]
+	}
+	return append(slices.Clip(states), n)
 }
 
 // match applies the entries that end at a node.

@@ -29,10 +29,11 @@ type exceptions struct {
 
 func newExceptions(layout Layout, guards []Guard) exceptions {
 	var e exceptions
-	for _, except := range guards {
-		if except.Kind != PathExcept {
+	for i := range guards {
+		if guards[i].Kind != PathExcept {
 			continue
 		}
+		except := guards[i]
 		if e.root == nil {
 			e = exceptions{&node{}, map[int]scopeSet{}}
 			e.addAnchor(layout.written(homeAnchor))
@@ -90,21 +91,24 @@ func (g Guard) liftable() bool {
 // written returns the absolute path of p, following no link beneath its anchor.
 func (l Layout) written(p Path) string {
 	anchor, rest := p.split()
-	return path.Join(l.Resolve(Path(anchor)), rest)
+	return join(l.Resolve(Path(anchor)), rest)
 }
 
 // scopeOf returns the scope whose except entries may lift a guard at some of its paths, or neverLifted.
-// It returns zero for a guard that is lifted everywhere.
-func (e exceptions) scopeOf(layout Layout, guard *Guard) scopeSet {
+// It returns zero for a guard that is lifted everywhere. fixed is the part of its path before any glob.
+func (e exceptions) scopeOf(layout Layout, guard *Guard, fixed Path, hasGlobs bool) scopeSet {
 	scope := e.scopes[guard.Scope]
 	if scope == 0 || guard.Why != "" {
 		return neverLifted
 	}
-	switch fixed, globs := guard.Fixed(); {
-	case fixed == "":
-	case len(globs) == 0 && e.at(layout.written(fixed)).lifted&scope != 0, e.at(layout.written(fixed)).liftedBeneath()&scope != 0:
+	if fixed == "" {
+		return scope
+	}
+	written := layout.written(fixed)
+	switch c := e.at(written); {
+	case !hasGlobs && c.lifted&scope != 0, c.liftedBeneath()&scope != 0:
 		return 0
-	case len(globs) == 0, layout.Resolve(fixed) != layout.written(fixed) && e.at(layout.Resolve(fixed)).lifted&scope != 0:
+	case !hasGlobs, layout.Resolve(fixed) != written && e.at(layout.Resolve(fixed)).lifted&scope != 0:
 		// The target of a guarded link stays guarded in an excepted tree.
 		return neverLifted
 	}
@@ -134,7 +138,7 @@ func (e exceptions) at(abs string) exceptCursor {
 }
 
 func (c exceptCursor) child(name string) exceptCursor {
-	next := exceptCursor{lifted: c.lifted, by: c.by}
+	next := exceptCursor{states: c.states[:0], lifted: c.lifted, by: c.by}
 	for _, state := range c.states {
 		if state.loops {
 			next.add(state)
@@ -164,7 +168,7 @@ func (c *exceptCursor) addStarred(n *node, name string) {
 
 func (c *exceptCursor) add(n *node) {
 	for ; n != nil && !slices.Contains(c.states, n); n = n.deep {
-		c.states = append(c.states, n)
+		c.states = appendShared(c.states, n)
 		c.match(n)
 	}
 }

@@ -83,7 +83,7 @@ func (g Grant) Rule() string {
 	kind := PathRead
 	switch {
 	case g.System:
-		return fmt.Sprintf("the system base (%s)", g.Path)
+		return "the system base (" + string(g.Path) + ")"
 	case g.Rights.Has(MayConnect):
 		return fmt.Sprintf("network.sockets %q", g.Path)
 	case g.Backing == BackedByScratch:
@@ -150,7 +150,13 @@ func (p *Policy) Grants() []Grant {
 	if p.Has(FileDelete) {
 		write |= MayDelete
 	}
-	grants := make([]Grant, 0, len(p.Paths)+len(systemBase))
+	count := len(systemBase) + len(p.Network.Sockets)
+	for i := range p.Paths {
+		if !p.Paths[i].Kind.isGuard() {
+			count++
+		}
+	}
+	grants := make([]Grant, 0, count)
 	if !p.NoSystem {
 		grants = appendSystemBase(grants, private)
 	}

@@ -13,6 +13,8 @@ type hostIndex struct {
 	deny   map[HostPattern]*HostRule
 	// lengths lists the prefix lengths of the CIDRs in either map.
 	lengths []int
+	// grantsAddresses and deniesAddresses are false if no pattern in that map can match an address.
+	grantsAddresses, deniesAddresses bool
 	// secret is keyed by the secret's name, and secrets by the name of the egress rule.
 	secret  map[string]*Secret
 	secrets map[string][]*Secret
@@ -68,13 +70,20 @@ func indexHosts(p *Policy) *hostIndex {
 			host := &rule.Hosts[j]
 			index.egress[host.Pattern] = append(index.egress[host.Pattern], egressHost{order: i, rule: rule, host: host, urls: urls})
 			addLength(host.Pattern)
+			index.grantsAddresses = index.grantsAddresses || host.Pattern.mayMatchAddress()
 		}
 	}
 	for i := range p.Network.Deny {
 		index.deny[p.Network.Deny[i].Pattern] = &p.Network.Deny[i]
 		addLength(p.Network.Deny[i].Pattern)
+		index.deniesAddresses = index.deniesAddresses || p.Network.Deny[i].Pattern.mayMatchAddress()
 	}
 	return index
+}
+
+func (p HostPattern) mayMatchAddress() bool {
+	_, isPrefix := p.Prefix()
+	return isPrefix || p == AnyHost || p == HostPattern(Localhost)
 }
 
 // patterns lists every pattern that matches a host.
@@ -116,7 +125,7 @@ func (x *hostIndex) blocked(host Host) *HostRule {
 // blockedAddress is like blocked, for an address. An IPv4 address is also blocked when it
 // is embedded in an IPv6 one, and localhost covers every loopback address.
 func (x *hostIndex) blockedAddress(addr netip.Addr) *HostRule {
-	if len(x.deny) == 0 {
+	if !x.deniesAddresses {
 		return nil
 	}
 	addr = addr.Unmap().WithZone("")

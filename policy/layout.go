@@ -32,17 +32,31 @@ func AssumedLayout() Layout {
 func (l Layout) Expand(p Path) string {
 	switch anchor, rest := p.split(); anchor {
 	case workspaceAnchor:
-		return path.Join(l.Workspace, rest)
+		return join(l.Workspace, rest)
 	case homeAnchor:
-		return path.Join(l.Home, rest)
+		return join(l.Home, rest)
 	default:
-		return path.Join("/", rest)
+		return join("/", rest)
 	}
 }
 
+// join is [path.Join], but faster for the usual arguments, which need no cleaning.
+func join(dir, rest string) string {
+	switch names, absolute := strings.TrimSuffix(rest, "/"), strings.HasPrefix(dir, "/"); {
+	case dir == "/" && isClean(names):
+		return dir + names
+	case absolute && rest == "" && isClean(dir[1:]):
+		return dir
+	case absolute && isClean(dir[1:]) && isClean(names):
+		return dir + "/" + names
+	}
+	return path.Join(dir, rest)
+}
+
 // Resolve returns the absolute path of p, after following the known links.
-func (l Layout) Resolve(p Path) string {
-	abs := l.Expand(p)
+func (l Layout) Resolve(p Path) string { return l.followLinks(l.Expand(p)) }
+
+func (l Layout) followLinks(abs string) string {
 	for end := 1; end <= len(abs) && len(l.Links) > 0; end++ {
 		if end < len(abs) && abs[end] != '/' {
 			continue

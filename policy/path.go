@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -58,7 +60,9 @@ type PathRule struct {
 }
 
 // String names the rule as decisions do: paths.read "./docs".
-func (r PathRule) String() string { return fmt.Sprintf("paths.%s %q", r.Kind, r.Path) }
+func (r PathRule) String() string {
+	return "paths." + string(r.Kind) + " " + strconv.Quote(string(r.Path))
+}
 
 // ParsePath parses a path, with or without globs, and cleans it. If a malformed path has
 // one likely meaning, the error shows the correct form.
@@ -79,7 +83,7 @@ func parsePath(text string, kind PathKind) (Path, error) {
 	if anchor == "" {
 		return "", malformedPathError(text, kind)
 	}
-	if isClean(rest) {
+	if isClean(strings.TrimSuffix(rest, "/")) {
 		return Path(text), nil
 	}
 	var kept []string
@@ -130,13 +134,13 @@ func (p Path) InWorkspace() bool { return strings.HasPrefix(string(p), workspace
 // there is no fixed part.
 func (p Path) Fixed() (fixed Path, globs []string) {
 	anchor, rest := p.split()
-	if anchor != floatingAnchor && anchor != "" && !p.IsGlob() && isClean(rest) {
-		return p, []string{}
+	if anchor == floatingAnchor {
+		return "", segments(string(p))
+	}
+	if dir := strings.TrimSuffix(rest, "/"); anchor != "" && !p.IsGlob() && isClean(dir) {
+		return p[:len(anchor)+len(dir)], []string{}
 	}
 	names := segments(rest)
-	if anchor == floatingAnchor {
-		return "", append([]string{"**"}, names...)
-	}
 	n := 0
 	for n < len(names) && !strings.Contains(names[n], "*") {
 		n++
@@ -146,20 +150,36 @@ func (p Path) Fixed() (fixed Path, globs []string) {
 
 // isClean reports whether a path after its anchor is one or more names that [path.Clean] would leave alone.
 func isClean(rest string) bool {
-	for name := range strings.SplitSeq(rest, "/") {
-		if name == "" || name == "." || name == ".." {
-			return false
+	start := 0
+	for end := 0; end <= len(rest); end++ {
+		if end == len(rest) || rest[end] == '/' {
+			if name := rest[start:end]; name == "" || name == "." || name == ".." {
+				return false
+			}
+			start = end + 1
 		}
 	}
 	return true
 }
 
-func segments(p string) []string { return strings.FieldsFunc(p, isSlash) }
+func segments(p string) []string {
+	return slices.AppendSeq(make([]string, 0, 1+strings.Count(p, "/")), namesOf(p))
+}
 
 // namesOf is like segments, but does not allocate. Every launch calls it on many paths.
-func namesOf(p string) iter.Seq[string] { return strings.FieldsFuncSeq(p, isSlash) }
-
-func isSlash(r rune) bool { return r == '/' }
+func namesOf(p string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for end := 0; end <= len(p); end++ {
+			if end == len(p) || p[end] == '/' {
+				if end > start && !yield(p[start:end]) {
+					return
+				}
+				start = end + 1
+			}
+		}
+	}
+}
 
 // Within reports whether the clean absolute path abs is dir or is beneath it.
 func Within(abs, dir string) bool {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -16,7 +17,11 @@ type starIndex struct {
 type affixes struct {
 	numbers map[string][]int
 	lengths []int
+	// edges has a bit for the outermost byte of each affix, which rules out most texts at once.
+	edges uint64
 }
+
+func edgeBit(b byte) uint64 { return 1 << (b % 64) }
 
 // add returns a pattern's number. A new pattern gets the next one.
 func (x *starIndex) add(pattern string) (number int, added bool) {
@@ -36,6 +41,14 @@ func (x *starIndex) add(pattern string) (number int, added bool) {
 	if side.numbers == nil {
 		side.numbers = map[string][]int{}
 	}
+	switch {
+	case affix == "":
+		side.edges = math.MaxUint64
+	case side == &x.heads:
+		side.edges |= edgeBit(affix[0])
+	default:
+		side.edges |= edgeBit(affix[len(affix)-1])
+	}
 	side.numbers[affix] = append(side.numbers[affix], number)
 	if !slices.Contains(side.lengths, len(affix)) {
 		side.lengths = append(side.lengths, len(affix))
@@ -45,14 +58,18 @@ func (x *starIndex) add(pattern string) (number int, added bool) {
 
 // candidates appends the numbers of the patterns that may match, in order.
 func (x *starIndex) candidates(numbers []int, text string) []int {
-	for _, n := range x.heads.lengths {
-		if n <= len(text) {
-			numbers = append(numbers, x.heads.numbers[text[:n]]...)
+	if text == "" || x.heads.edges&edgeBit(text[0]) != 0 {
+		for _, n := range x.heads.lengths {
+			if n <= len(text) {
+				numbers = append(numbers, x.heads.numbers[text[:n]]...)
+			}
 		}
 	}
-	for _, n := range x.tails.lengths {
-		if n <= len(text) {
-			numbers = append(numbers, x.tails.numbers[text[len(text)-n:]]...)
+	if text != "" && x.tails.edges&edgeBit(text[len(text)-1]) != 0 {
+		for _, n := range x.tails.lengths {
+			if n <= len(text) {
+				numbers = append(numbers, x.tails.numbers[text[len(text)-n:]]...)
+			}
 		}
 	}
 	slices.Sort(numbers)

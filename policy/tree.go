@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -54,6 +53,13 @@ type Tree struct {
 	// floating is the first state of the guards that start with **/.
 	floating *node
 	excepts  exceptions
+	// anchors are where most paths begin: the workspace and the home directory.
+	anchors []anchorCursor
+}
+
+type anchorCursor struct {
+	abs string
+	Cursor
 }
 
 // node is one name in the tree of all paths that grants and guards mention. Below a glob
@@ -69,6 +75,8 @@ type node struct {
 	loops bool
 	// floating marks the states of guards that start with **/.
 	floating bool
+	// placed marks the nodes at and above a grant, an anchor or an approve entry. The others have only guards.
+	placed bool
 
 	grants []*Grant
 	// enter lists the floating states that apply from a grant downwards.
@@ -132,11 +140,12 @@ func Arrange(layout Layout, grants []Grant, guards []Guard) *Tree {
 		t.addGrant(&grants[i], floating)
 	}
 	t.floating = floating.deep
-	t.at(layout.Home).anchor = true
-	t.at(layout.Workspace).anchor = true
+	t.place(layout.Home).anchor = true
+	t.place(layout.Workspace).anchor = true
 	t.divide(t.root, "/", t.start(), inherited{})
 	t.withholdDelete()
 	t.dropRedundant()
+	t.anchors = []anchorCursor{{layout.Workspace, t.At(layout.Workspace)}, {layout.Home, t.At(layout.Home)}}
 	return t
 }
 
@@ -147,6 +156,27 @@ func (t *Tree) Regions() []*Region { return t.regions }
 func (t *Tree) Layout() Layout { return t.layout }
 
 func (t *Tree) at(abs string) *node { return t.root.at(abs) }
+
+// place is like at, and marks the nodes of the path as placed.
+func (t *Tree) place(abs string) *node {
+	n := t.root
+	for name := range namesOf(abs) {
+		n = n.child(name)
+		n.placed = true
+	}
+	return n
+}
+
+// placedNames returns the names that lead to placed nodes, sorted.
+func (n *node) placedNames() (names []string) {
+	for name, child := range n.named {
+		if child.placed {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
 
 func (n *node) at(abs string) *node {
 	for name := range namesOf(abs) {
@@ -205,16 +235,18 @@ func (n *node) starredBy(pattern string) *node {
 }
 
 func (t *Tree) addGuard(guard *Guard, floating *node) {
-	scope := t.excepts.scopeOf(t.layout, guard)
+	fixed, globs := guard.Fixed()
+	scope := t.excepts.scopeOf(t.layout, guard, fixed, len(globs) > 0)
 	if scope == 0 {
 		return
 	}
-	fixed, globs := guard.Fixed()
-	n, pinned := floating, &pin{guard: guard}
+	n := floating
 	if fixed != "" {
 		// Links in the path are pinned too, so that they cannot be pointed elsewhere.
-		if n = t.pinPath(t.layout.Expand(fixed), pinned, neverLifted); len(t.layout.Links) > 0 {
-			n = t.pinPath(t.layout.Resolve(fixed), pinned, neverLifted)
+		pinned, abs := &pin{guard: guard}, t.layout.Expand(fixed)
+		n = t.pinPath(abs, pinned, neverLifted)
+		if resolved := t.layout.followLinks(abs); resolved != abs {
+			n = t.pinPath(resolved, pinned, neverLifted)
 		}
 	}
 	for _, pattern := range globs {
@@ -232,7 +264,7 @@ func (t *Tree) addApproval(guard *Guard, floating *node) {
 	fixed, globs := guard.Fixed()
 	n := floating
 	if fixed != "" {
-		n = t.at(t.layout.Resolve(fixed))
+		n = t.place(t.layout.Resolve(fixed))
 	}
 	for _, pattern := range globs {
 		n.approves = true
@@ -271,9 +303,9 @@ func (t *Tree) addGrant(grant *Grant, floating *node) {
 	abs := t.layout.Resolve(grant.Path)
 	var n *node
 	if grant.System && grant.Path.IsGlob() {
-		n = t.at(path.Dir(abs)).matching(path.Base(abs))
+		n = t.place(path.Dir(abs)).matching(path.Base(abs))
 	} else {
-		n = t.at(abs)
+		n = t.place(abs)
 	}
 	n.grants = append(n.grants, grant)
 	if grant.System || grant.Backing != BackedByHost || floating.deep == nil {
@@ -323,9 +355,9 @@ func (t *Tree) divide(n *node, abs string, c Cursor, above inherited) {
 	for _, state := range n.enter {
 		n.inherit(state)
 	}
-	for _, name := range slices.Sorted(maps.Keys(n.named)) {
+	for _, name := range n.placedNames() {
 		child := n.named[name]
-		t.divide(child, path.Join(abs, name), c.Child(name), above)
+		t.divide(child, join(abs, name), c.Child(name), above)
 		// A directory walk must reach every grant in which a **/ guard applies.
 		n.inherit(child)
 	}

@@ -64,6 +64,9 @@ func (v *validation) checkLiteral(what string, p Path, at Origin) {
 
 func (v *validation) checkGuard(rule PathRule) {
 	anchor, rest := rule.Path.split()
+	if anchor != rootAnchor && isPlain(rest) {
+		return
+	}
 	names := segments(rest)
 	switch meant := wholeStars(withSlashes(string(rule.Path))); {
 	case slices.ContainsFunc(names, isUnsupportedGlob):
@@ -84,6 +87,12 @@ func (v *validation) checkGuard(rule PathRule) {
 		strings.Trim(names[1], "0123456789") == "" || slices.Contains([]string{"self", "thread-self", "net", "mounts"}, names[1])) {
 		v.invalid(rule.Origin, "%s cannot be enforced: in /proc only a top-level name can be guarded, such as \"/proc/cpuinfo\", and none that belongs to a process", rule)
 	}
+}
+
+// isPlain reports whether a path has none of the characters that checkGuard looks for, as most do.
+func isPlain(path string) bool {
+	return !strings.Contains(path, "**") &&
+		!strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '{' || r == '[' || r == '\\' })
 }
 
 func (v *validation) checkPrograms() {
