@@ -66,7 +66,11 @@ func newAnalysis(subject Subject, set *policySet) *analysis {
 			a.grants = append(a.grants, hostGrant{grant, abs, anchorPath(abs, layout)})
 		}
 	}
-	a.excepts = slices.DeleteFunc(slices.Clone(guards), func(g policy.Guard) bool { return g.Kind != policy.PathExcept })
+	for i := range guards {
+		if guards[i].Kind == policy.PathExcept {
+			a.excepts = append(a.excepts, guards[i])
+		}
+	}
 	a.publicDotenv = publicDotenv(a.excepts)
 	a.finder = newHostFinder(a.Decider)
 	a.egressHosts = findEgressHosts(a.finder)

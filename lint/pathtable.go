@@ -25,7 +25,11 @@ type pathTable struct {
 
 	once     sync.Once
 	byAnchor map[string][]pathPattern
+	// byFirstName has the patterns by their first name. Those that may match any are under "*".
+	byFirstName map[tableKey][]pathPattern
 }
+
+type tableKey struct{ anchor, name string }
 
 // pathPattern is a row with its path split into names, without the anchor.
 type pathPattern struct {
@@ -35,15 +39,29 @@ type pathPattern struct {
 	order int
 }
 
-func (t *pathTable) patterns(anchor string) []pathPattern {
-	t.once.Do(func() {
-		t.byAnchor = map[string][]pathPattern{}
-		for i := range t.rows {
-			anchor, rest, _ := strings.Cut(t.rows[i].Path, "/")
-			t.byAnchor[anchor] = append(t.byAnchor[anchor], pathPattern{&t.rows[i], splitPath(rest), i})
+func (t *pathTable) index() {
+	t.byAnchor, t.byFirstName = map[string][]pathPattern{}, map[tableKey][]pathPattern{}
+	for i := range t.rows {
+		anchor, rest, _ := strings.Cut(t.rows[i].Path, "/")
+		p, key := pathPattern{&t.rows[i], splitPath(rest), i}, tableKey{anchor, "*"}
+		if len(p.names) > 0 && !strings.Contains(p.names[0], "*") {
+			key.name = p.names[0]
 		}
-	})
+		t.byAnchor[anchor], t.byFirstName[key] = append(t.byAnchor[anchor], p), append(t.byFirstName[key], p)
+	}
+}
+
+func (t *pathTable) patterns(anchor string) []pathPattern {
+	t.once.Do(t.index)
 	return t.byAnchor[anchor]
+}
+
+// candidates returns the patterns that may overlap a granted path, in two lists.
+func (t *pathTable) candidates(v *anchoredPath) [2][]pathPattern {
+	if all := t.patterns(v.anchor); len(v.rest) == 0 || v.rest[0] == "*" {
+		return [2][]pathPattern{all}
+	}
+	return [2][]pathPattern{t.byFirstName[tableKey{v.anchor, v.rest[0]}], t.byFirstName[tableKey{v.anchor, "*"}]}
 }
 
 func splitPath(p string) []string {
@@ -94,7 +112,7 @@ func anchorPath(abs string, layout policy.Layout) []anchoredPath {
 }
 
 // overlaps reports whether the grant is above, at or below the row's path.
-func (p pathPattern) overlaps(v anchoredPath) bool {
+func (p *pathPattern) overlaps(v *anchoredPath) bool {
 	for i := range min(len(p.names), len(v.rest)) {
 		if !wildcard.Match(p.names[i], v.rest[i]) {
 			return false
@@ -109,8 +127,8 @@ func matchesAny(patterns []string, name string) bool {
 
 // examplePath returns a path that is inside both the grant and the row's path. It uses name
 // wherever any name would do.
-func (p pathPattern) examplePath(v anchoredPath, name string) string {
-	parts := append([]string{v.base}, v.rest...)
+func (p *pathPattern) examplePath(v *anchoredPath, name string) string {
+	parts := append(append(make([]string, 0, 16), v.base), v.rest...)
 	for _, pattern := range p.names[min(len(v.rest), len(p.names)):] {
 		parts = append(parts, strings.Replace(pattern, "*", name, 1))
 	}
@@ -118,6 +136,12 @@ func (p pathPattern) examplePath(v anchoredPath, name string) string {
 		parts = append(parts, name)
 	}
 	return path.Join(parts...)
+}
+
+// hasFreeName reports whether examplePath depends on its name.
+func (p *pathPattern) hasFreeName(v *anchoredPath) bool {
+	return len(v.rest) <= len(p.names) && (strings.HasSuffix(p.Path, "/") ||
+		slices.ContainsFunc(p.names[len(v.rest):], func(pattern string) bool { return strings.Contains(pattern, "*") }))
 }
 
 func (t *pathTable) isHarmless(abs string) bool {

@@ -14,7 +14,7 @@ import (
 func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 	if guards, witness := r.guardsInside(readable, policy.Read, policy.PathBlank, policy.PathDeny); witness.Verb != "" {
 		r.Guarded = append(r.Guarded, Statement{Files, "read " + r.guardNames(guards) + r.exceptClause(guards), witness})
-		if slices.ContainsFunc(guards, hasKind(policy.PathBlank)) {
+		if slices.ContainsFunc(guards, func(g *policy.Guard) bool { return g.Kind == policy.PathBlank }) {
 			r.note("A blank file can be opened, and reads as empty.")
 		}
 		r.noteGitHistory(guards)
@@ -33,9 +33,9 @@ func (r *radiusBuilder) guardedFiles(readable, writable []*hostGrant) {
 }
 
 // noteGitHistory keeps the denial of a file in the workspace from reading as a promise about its commits.
-func (r *radiusBuilder) noteGitHistory(guards []policy.Guard) {
-	inWorkspace := func(g policy.Guard) bool {
-		return g.Why == "" && policy.Within(r.guardExample(g, r.layout.Workspace), r.layout.Workspace)
+func (r *radiusBuilder) noteGitHistory(guards []*policy.Guard) {
+	inWorkspace := func(g *policy.Guard) bool {
+		return g.Why == "" && policy.Within(r.guardExample(*g, r.layout.Workspace), r.layout.Workspace)
 	}
 	objects := policy.Access{Verb: policy.Read, Path: "./.git/objects/" + exampleName}
 	if slices.ContainsFunc(guards, inWorkspace) && r.Decide(objects).ReachesHost() {
@@ -55,8 +55,16 @@ func hasKind(kinds ...policy.PathKind) func(policy.Guard) bool {
 	return func(g policy.Guard) bool { return slices.Contains(kinds, g.Kind) }
 }
 
-func (r *radiusBuilder) guardNames(guards []policy.Guard) string {
-	return r.joinAnd(distinct(guards, func(g policy.Guard) string { return string(g.Path) }), 3)
+func (r *radiusBuilder) guardNames(guards []*policy.Guard) string {
+	return r.joinAnd(distinct(guards, func(g *policy.Guard) string { return string(g.Path) }), 3)
+}
+
+func pointersTo(guards []policy.Guard) []*policy.Guard {
+	pointers := make([]*policy.Guard, len(guards))
+	for i := range guards {
+		pointers[i] = &guards[i]
+	}
+	return pointers
 }
 
 // isLiftable reports whether an except entry of the same scope can lift a guard.
@@ -66,10 +74,12 @@ func isLiftable(g policy.Guard) bool {
 
 // exceptClause qualifies a denial by the except entries that may lift its guards in places. A guard
 // without a glob is lifted entirely or not at all, so it needs no qualification.
-func (r *radiusBuilder) exceptClause(guards []policy.Guard) string {
+func (r *radiusBuilder) exceptClause(guards []*policy.Guard) string {
 	scopes := map[int]bool{}
 	for _, g := range guards {
-		scopes[g.Scope] = scopes[g.Scope] || isLiftable(g) && g.Path.IsGlob()
+		if isLiftable(*g) && g.Path.IsGlob() {
+			scopes[g.Scope] = true
+		}
 	}
 	excepts := slices.DeleteFunc(slices.Clone(r.excepts), func(g policy.Guard) bool { return !scopes[g.Scope] })
 	if len(excepts) == 0 {
@@ -80,27 +90,23 @@ func (r *radiusBuilder) exceptClause(guards []policy.Guard) string {
 
 // guardsInside returns the entries of the given kinds that restrict an access inside a grant, with
 // the policy's own before those of presets, and one such access.
-func (r *radiusBuilder) guardsInside(grants []*hostGrant, verb policy.Verb, kinds ...policy.PathKind) (guards []policy.Guard, witness policy.Access) {
+func (r *radiusBuilder) guardsInside(grants []*hostGrant, verb policy.Verb, kinds ...policy.PathKind) (guards []*policy.Guard, witness policy.Access) {
 	if len(grants) == 0 {
 		return nil, witness
 	}
-	var own, presets []policy.Guard
-	cursors := map[string]policy.Cursor{}
-	for _, guard := range r.guards {
+	var own, presets []*policy.Guard
+	for i := range r.guards {
+		guard := &r.guards[i]
 		if !slices.Contains(kinds, guard.Kind) {
 			continue
 		}
-		abs := r.guardExample(guard, grants[0].abs)
-		dir, name := path.Split(abs)
-		if _, known := cursors[dir]; !known {
-			cursors[dir] = r.Tree().At(dir)
-		}
-		at := cursors[dir].Child(name)
-		if at.Region().Backing != policy.BackedByHost || !at.Region().Rights.Has(rightFor(verb)) || !inForce(guard, at, verb) {
+		abs := r.guardExample(*guard, grants[0].abs)
+		at := r.Tree().At(abs)
+		if at.Region().Backing != policy.BackedByHost || !at.Region().Rights.Has(rightFor(verb)) || !inForce(*guard, at, verb) {
 			continue
 		}
 		if witness.Verb == "" {
-			if access, decision := r.decidePath(verb, abs); restricts(guard, decision) {
+			if access, decision := r.decidePath(verb, abs); restricts(*guard, decision) {
 				witness = access
 			}
 		}
@@ -137,7 +143,7 @@ func (a *analysis) guardExample(guard policy.Guard, dir string) string {
 	if !guard.Exact && strings.Contains(example, "*") {
 		example = strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(example, "**/", ""), "**", "*"), "*", exampleName)
 	}
-	if fixed, _ := guard.Fixed(); fixed == "" {
+	if !guard.Exact && strings.HasPrefix(string(guard.Path), "**/") {
 		return path.Join(dir, example)
 	}
 	return a.layout.Resolve(policy.Path(example))

@@ -68,7 +68,7 @@ func (r *radiusBuilder) secrets() {
 	r.proxiedSecrets()
 	everything := r.environment()
 	if stores.guarded.descriptions != nil {
-		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + r.joinAnd(stores.guarded.descriptions, 3) + r.exceptClause(r.guards), stores.guarded.witness})
+		r.Guarded = append(r.Guarded, Statement{Secrets, "read " + r.joinAnd(stores.guarded.descriptions, 3) + r.exceptClause(pointersTo(r.guards)), stores.guarded.witness})
 	}
 	if len(stores.exposures) == 0 {
 		r.cannot(Secrets, "read the "+otherIf(stores.guarded.descriptions != nil)+"known credential stores of the home directory and the system",

@@ -32,6 +32,18 @@ type Change struct {
 	policy.Comparison
 }
 
+// CheckChange returns the access-widened findings of a subject, without applying waivers. It is much faster than [Check].
+func CheckChange(subject Subject) []Finding {
+	a := &analysis{Subject: subject, policy: subject.Policy, layout: policy.AssumedLayout(), set: &policySet{config: &Config{}}}
+	a.inlineSecrets = func() []inlineCredential { return findInlineSecrets(a.policy) }
+	a.change = a.compareWithBase
+	var findings []Finding
+	for _, v := range checkAccessWidened(a) {
+		findings = append(findings, a.finding(&accessWidened, v))
+	}
+	return findings
+}
+
 func (a *analysis) compareWithBase() *Change {
 	if a.Base == nil {
 		return nil

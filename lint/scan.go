@@ -70,17 +70,21 @@ func (a *analysis) scan(table *pathTable, verb policy.Verb) *scanResult {
 
 // overlap is a row of a table together with a granted path that overlaps it.
 type overlap struct {
-	pathPattern
-	anchoredPath
+	*pathPattern
+	*anchoredPath
 }
 
 func (t *pathTable) overlapsWith(g *hostGrant) []overlap {
 	var found []overlap
-	for _, v := range g.anchored {
-		for _, p := range t.patterns(v.anchor) {
-			part := len(v.rest) > len(p.names)
-			if p.overlaps(v) && (!part || !t.wholeOnly) && (len(v.rest) < len(p.names) || !t.isHarmless(g.abs)) {
-				found = append(found, overlap{p, v})
+	for i := range g.anchored {
+		v := &g.anchored[i]
+		for _, patterns := range t.candidates(v) {
+			for j := range patterns {
+				p := &patterns[j]
+				part := len(v.rest) > len(p.names)
+				if p.overlaps(v) && (!part || !t.wholeOnly) && (len(v.rest) < len(p.names) || !t.isHarmless(g.abs)) {
+					found = append(found, overlap{p, v})
+				}
 			}
 		}
 	}
@@ -92,8 +96,11 @@ func (t *pathTable) overlapsWith(g *hostGrant) []overlap {
 // is denied, probe also tries a name that no guard mentions, and the names of except entries.
 func (a *analysis) probe(verb policy.Verb, o overlap) (policy.Access, policy.Decision) {
 	likely := o.examplePath(o.anchoredPath, cmp.Or(o.Example, exampleName))
-	access, decision := a.decidePath(verb, likely)
+	access, decision := a.decideProbe(verb, likely)
 	if decision.ReachesHost() {
+		return access, decision
+	}
+	if !o.hasFreeName(o.anchoredPath) {
 		return access, decision
 	}
 	tried := map[string]bool{likely: true}
@@ -103,11 +110,19 @@ func (a *analysis) probe(verb policy.Verb, o overlap) (policy.Access, policy.Dec
 			continue
 		}
 		tried[abs] = true
-		if other, second := a.decidePath(verb, abs); second.ReachesHost() {
+		if other, second := a.decideProbe(verb, abs); second.ReachesHost() {
 			return other, second
 		}
 	}
 	return access, decision
+}
+
+// decideProbe is like decidePath, but gives no reason for a write that a guard denies, as most probes are.
+func (a *analysis) decideProbe(verb policy.Verb, abs string) (policy.Access, policy.Decision) {
+	if verb == policy.Write && a.Tree().At(a.layout.Resolve(policy.Path(abs))).Guard() != nil {
+		return policy.Access{}, policy.Decision{Effect: policy.Deny}
+	}
+	return a.decidePath(verb, abs)
 }
 
 // maxProbedExcepts keeps the time of a scan linear in the size of a policy.

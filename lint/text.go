@@ -105,9 +105,9 @@ func shorten(name string) string {
 // distinct returns the distinct, non-empty texts of the items, in order.
 func distinct[T any](items []T, text func(T) string) []string {
 	var texts []string
-	seen := map[string]bool{"": true}
+	seen := make(map[string]bool, len(items))
 	for _, item := range items {
-		if t := text(item); !seen[t] {
+		if t := text(item); t != "" && !seen[t] {
 			seen[t] = true
 			texts = append(texts, t)
 		}

@@ -38,8 +38,8 @@ const (
 // isEffect leaves out an undecided comparison, which cannot be waived.
 func isEffect(f lint.Finding) bool { return f.Rule == waiving.AccessWidened && f.Waiver != "" }
 
-func effectsIn(result *lint.Result) (matches []string) {
-	for _, f := range result.Findings {
+func effectsIn(findings []lint.Finding) (matches []string) {
+	for _, f := range findings {
 		if isEffect(f) {
 			matches = append(matches, f.Match)
 		}
@@ -49,7 +49,7 @@ func effectsIn(result *lint.Result) (matches []string) {
 
 // causes maps the match of each of a member's effects to its cause. Without a base, h is nil and there are none.
 func (h *history) causes(m *member, result *lint.Result) map[string]cause {
-	open := effectsIn(result)
+	open := effectsIn(result.Findings)
 	if len(open) == 0 {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (h *history) undoneBy(m *member, b *block, text []byte) func(match string) 
 		return never
 	}
 	remaining := map[string]bool{}
-	for _, match := range effectsIn(&lint.Check([]lint.Subject{{Policy: p, File: m.File, Base: m.Base}}, lint.Options{})[0]) {
+	for _, match := range effectsIn(lint.CheckChange(lint.Subject{Policy: p, File: m.File, Base: m.Base})) {
 		remaining[match] = true
 	}
 	return func(match string) bool { return !remaining[match] }
