@@ -2,6 +2,7 @@ package hcleval
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -21,6 +22,9 @@ type Expression struct {
 	Uses []Entry
 	// UsesWhole means that the variable is also used in some other way, so any attribute may be needed.
 	UsesWhole bool
+	// ElementUses has those of Uses that only loop over a list and read attributes of its elements, with
+	// these attributes. For [for g in policy.grants : g.target] that is target.
+	ElementUses map[Entry][]string
 
 	root    string
 	syntax  hclsyntax.Expression
@@ -37,6 +41,7 @@ func (b *Body) Compile(name, root string) *Expression {
 	}
 	at := attr.Expr.Range()
 	x := &Expression{Origin: Origin(at), root: root, syntax: attr.Expr, sources: map[string][]byte{at.Filename: b.Sources[at.Filename]}}
+	x.ElementUses = map[Entry][]string{}
 	e := &preparation{Evaluator: b.Evaluator, input: root, refer: func(ref *hclsyntax.ScopeTraversalExpr) bool {
 		switch attribute := firstAttribute(ref); {
 		case ref.Traversal.RootName() != root:
@@ -49,11 +54,24 @@ func (b *Body) Compile(name, root string) *Expression {
 		}
 		return true
 	}}
+	e.loop = x.addElementUses
 	if e.meter(&x.syntax); e.failed {
 		return nil
 	}
 	x.calls = e.calls
 	return x
+}
+
+func (x *Expression) addElementUses(collection *hclsyntax.ScopeTraversalExpr, element string, body []*hclsyntax.ScopeTraversalExpr) {
+	var attributes []string
+	for _, ref := range body {
+		if ref.Traversal.RootName() == element {
+			attributes = append(attributes, firstAttribute(ref))
+		}
+	}
+	if len(collection.Traversal) == 2 && !slices.Contains(attributes, "") {
+		x.ElementUses[Entry{firstAttribute(collection), Origin(collection.SrcRange)}] = attributes
+	}
 }
 
 // Holds evaluates the expression as a condition, with a full budget. The error is the first

@@ -18,8 +18,13 @@ const callCost = 20
 // meterFunction charges each call against the evaluation limit before it runs, because the
 // result of some functions is far larger than their arguments.
 func (ev *Evaluator) meterFunction(name string, f function.Function, at policy.Position) function.Function {
+	// No value has marks, and allowing them saves cty a deep copy of each argument.
+	params := f.Params()
+	for i := range params {
+		params[i].AllowMarked = true
+	}
 	return function.New(&function.Spec{
-		Params:   f.Params(),
+		Params:   params,
 		VarParam: f.VarParam(),
 		Type:     function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {

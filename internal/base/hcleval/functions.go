@@ -76,7 +76,7 @@ func stringTest(test func(text, part string) bool) function.Function {
 // quantifier returns a function of a list of bools, whose result is decisive if any element is. Null counts as false.
 func quantifier(decisive bool) function.Function {
 	return function.New(&function.Spec{
-		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}},
+		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool), AllowMarked: true}},
 		Type:   function.StaticReturnType(cty.Bool),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			for _, element := range args[0].Elements() {

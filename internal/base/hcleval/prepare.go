@@ -26,7 +26,12 @@ type preparation struct {
 	// calls has a position for each function that is called.
 	calls map[string]policy.Position
 	// bound lists the variables of the enclosing for expressions.
-	bound  []string
+	bound []string
+	// boundUses lists the references to those variables.
+	boundUses []*hclsyntax.ScopeTraversalExpr
+	// loop is told of each for expression over a part of the input, with the references in its body.
+	loop func(collection *hclsyntax.ScopeTraversalExpr, element string, body []*hclsyntax.ScopeTraversalExpr)
+
 	depth  int
 	failed bool
 }
@@ -60,22 +65,16 @@ func (e *preparation) descend(expr hclsyntax.Expression) {
 	}
 	switch x := expr.(type) {
 	case *hclsyntax.ScopeTraversalExpr:
-		if !slices.Contains(e.bound, x.Traversal.RootName()) && !e.refer(x) {
+		if slices.Contains(e.bound, x.Traversal.RootName()) {
+			e.boundUses = append(e.boundUses, x)
+		} else if !e.refer(x) {
 			e.failed = true
 		}
 		e.traverse(x.Traversal)
 	case *hclsyntax.FunctionCallExpr:
 		e.call(x)
 	case *hclsyntax.ForExpr:
-		// Each round is charged, so a large input need not be charged for its size too.
-		if ref, ok := x.CollExpr.(*hclsyntax.ScopeTraversalExpr); ok && ref.Traversal.RootName() == e.input && !slices.Contains(e.bound, e.input) {
-			e.descend(ref)
-		} else {
-			e.meter(&x.CollExpr)
-		}
-		e.bound = append(e.bound, x.KeyVar, x.ValVar)
-		e.meter(&x.KeyExpr, &x.ValExpr, &x.CondExpr)
-		e.bound = e.bound[:len(e.bound)-2]
+		e.forLoop(x)
 	case *hclsyntax.ObjectConsExpr:
 		for i := range x.Items {
 			e.meter(&x.Items[i].KeyExpr, &x.Items[i].ValueExpr)
@@ -114,6 +113,24 @@ func (e *preparation) descend(expr hclsyntax.Expression) {
 		e.meter(&x.Tuple)
 	case *hclsyntax.TemplateWrapExpr:
 		e.meter(&x.Wrapped)
+	}
+}
+
+func (e *preparation) forLoop(x *hclsyntax.ForExpr) {
+	ref, ok := x.CollExpr.(*hclsyntax.ScopeTraversalExpr)
+	overInput := ok && ref.Traversal.RootName() == e.input && !slices.Contains(e.bound, e.input)
+	// Each round is charged, so a large input need not be charged for its size too.
+	if overInput {
+		e.descend(ref)
+	} else {
+		e.meter(&x.CollExpr)
+	}
+	earlier := len(e.boundUses)
+	e.bound = append(e.bound, x.KeyVar, x.ValVar)
+	e.meter(&x.KeyExpr, &x.ValExpr, &x.CondExpr)
+	e.bound = e.bound[:len(e.bound)-2]
+	if overInput {
+		e.loop(ref, x.ValVar, e.boundUses[earlier:])
 	}
 }
 

@@ -45,7 +45,8 @@ func (c *Config) decodeCheck(name string, b *hcleval.Body) {
 			if known := describedKeys(); !slices.Contains(known, use.Text) {
 				b.Errorf(use.Origin.Position, "policy has no attribute %q%s", use.Text, hcleval.Hint(use.Text, known))
 			}
-			c.descriptions.used[use.Text] = true
+			attributes, only := condition.ElementUses[use]
+			c.descriptions.use(use.Text, attributes, !only)
 		}
 		c.descriptions.whole = c.descriptions.whole || condition.UsesWhole
 		check.Condition = func(subject lint.Subject) (bool, error) {

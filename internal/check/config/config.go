@@ -62,7 +62,7 @@ type Environment struct {
 func Default() *Config {
 	return &Config{
 		FailOn: lint.High, Lint: lint.Config{Severities: map[string]lint.Severity{}},
-		conditions: map[string]string{}, positions: map[string]policy.Position{}, descriptions: descriptions{used: map[string]bool{}},
+		conditions: map[string]string{}, positions: map[string]policy.Position{}, descriptions: descriptions{used: map[string]*usage{}},
 	}
 }
 

@@ -89,8 +89,13 @@ func TestConditionSeesTheInventory(t *testing.T) {
 		`policy.labels.team == "a"`:                 "error",
 		`policy.name`:                               "error",
 		`policy.quotas.memory == 512 * 1024 * 1024`: "holds",
-		`length([for g in policy.grants : g if g.target == "/srv"]) == 0`: "fails",
-		`contains(keys(policy), "isolation")`:                             "holds",
+		`length([for g in policy.grants : g if g.target == "/srv"]) == 0`:                                                "fails",
+		`anytrue([for g in policy.grants : g.target == "/srv"]) && anytrue([for g in policy.grants : g.kind == "read"])`: "holds",
+		`anytrue([for g in policy.grants : g.kind == "read"]) && policy.grants[1].target == "/srv"`:                      "holds",
+		`anytrue([for g in policy.grants : anytrue([for h in [1] : g.kind == "read" && g["target"] == "/srv"])])`:        "holds",
+		`anytrue([for g in policy.grants : g.tagret == "/srv"])`:                                                         "error",
+		`length([for g in policy.guards : g.target]) == 0`:                                                               "holds",
+		`contains(keys(policy), "isolation")`:                                                                            "holds",
 	} {
 		c, err := Parse(FileName, []byte(`check "c" { condition = `+condition+" }"))
 		lab.Check(t, err)

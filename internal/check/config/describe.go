@@ -2,6 +2,7 @@ package config
 
 import (
 	"reflect"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -13,19 +14,59 @@ import (
 
 // descriptions converts each policy to an HCL value once, and only the attributes that some condition uses.
 type descriptions struct {
-	used   map[string]bool
+	used   map[string]*usage
 	whole  bool
 	values sync.Map
+}
+
+// usage is what the conditions need of one attribute of a policy.
+type usage struct {
+	whole bool
+	// ofElements has the attributes that they read of its elements.
+	ofElements map[string]bool
+}
+
+func (d *descriptions) use(key string, ofElements []string, whole bool) {
+	if d.used[key] == nil {
+		d.used[key] = &usage{ofElements: map[string]bool{}}
+	}
+	d.used[key].whole = d.used[key].whole || whole
+	for _, attribute := range ofElements {
+		d.used[key].ofElements[attribute] = true
+	}
+}
+
+// valueOf converts as much of a value as is used.
+func (u *usage) valueOf(v reflect.Value) cty.Value {
+	if u.whole || v.Kind() != reflect.Slice || v.Type().Elem().Kind() != reflect.Struct {
+		return valueOf(v)
+	}
+	fields := slices.DeleteFunc(slices.Clone(fieldsOf(v.Type().Elem())), func(f field) bool { return !u.ofElements[f.key] })
+	// The error for a misspelt attribute may name the others.
+	if len(fields) < len(u.ofElements) {
+		return valueOf(v)
+	}
+	elements := make([]cty.Value, v.Len())
+	for i := range elements {
+		elements[i] = objectOf(v.Index(i), fields)
+	}
+	return cty.TupleVal(elements)
 }
 
 func (d *descriptions) of(subject lint.Subject) cty.Value {
 	if value, ok := d.values.Load(subject.Policy); ok {
 		return value.(cty.Value)
 	}
-	described, attributes := reflect.ValueOf(inventory.Describe(subject)), map[string]cty.Value{}
+	describe := inventory.DescribeWithoutGuards
+	if d.whole || d.used["guards"] != nil {
+		describe = inventory.Describe
+	}
+	described, attributes := reflect.ValueOf(describe(subject)), map[string]cty.Value{}
 	for _, f := range fieldsOf(described.Type()) {
-		if d.whole || d.used[f.key] {
+		if d.whole {
 			attributes[f.key] = valueOf(described.FieldByIndex(f.index))
+		} else if u := d.used[f.key]; u != nil {
+			attributes[f.key] = u.valueOf(described.FieldByIndex(f.index))
 		}
 	}
 	value := cty.ObjectVal(attributes)
@@ -89,7 +130,10 @@ func valueOf(v reflect.Value) cty.Value {
 		}
 		return cty.ObjectVal(attributes)
 	}
-	fields := fieldsOf(v.Type())
+	return objectOf(v, fieldsOf(v.Type()))
+}
+
+func objectOf(v reflect.Value, fields []field) cty.Value {
 	attributes := make(map[string]cty.Value, len(fields))
 	for _, f := range fields {
 		attributes[f.key] = valueOf(v.FieldByIndex(f.index))

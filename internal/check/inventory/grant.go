@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -73,7 +74,8 @@ func isGrant(rule policy.PathRule) bool {
 }
 
 func (d describer) grants() []Grant {
-	p, grants := d.Policy, []Grant{}
+	p := d.Policy
+	var grants []Grant
 	if !p.NoSystem {
 		grants = append(grants, d.grant(System, "", "the system base", policy.Origin{}))
 	}
@@ -82,9 +84,10 @@ func (d describer) grants() []Grant {
 			grants = append(grants, d.grant(Kind(rule.Kind), string(rule.Path), rule.String(), rule.Origin))
 		}
 	}
-	grants = append(grants, d.networkGrants()...)
-	grants = append(grants, d.environmentGrants()...)
-	return append(grants, d.processGrants()...)
+	if grants = slices.Concat(grants, d.networkGrants(), d.environmentGrants(), d.processGrants()); grants == nil {
+		return []Grant{}
+	}
+	return grants
 }
 
 func (d describer) networkGrants() []Grant {
@@ -137,7 +140,7 @@ func orAny[T ~string](d describer, items []T, everything string) []string {
 
 func (d describer) environmentGrants() []Grant {
 	p := d.Policy
-	var grants []Grant
+	grants := make([]Grant, 0, len(p.Env.Pass)+len(p.Env.Set)+len(p.Secrets))
 	for _, pass := range p.Env.Pass {
 		grants = append(grants, d.listed(EnvPass, "env.pass", pass.Pattern, pass.Origin))
 	}

@@ -69,15 +69,25 @@ func newDescriber(subject lint.Subject) describer {
 // Describe returns the description of a subject's policy. It uses only the subject's Policy, File
 // and Compiled. A credential that is written in the policy is replaced with asterisks.
 func Describe(subject lint.Subject) Policy {
-	d, p := newDescriber(subject), subject.Policy
+	d := newDescriber(subject)
+	described := d.describe()
+	described.Guards = d.guards()
+	return described
+}
+
+// DescribeWithoutGuards is like [Describe], but leaves out the guards, of which the presets have hundreds.
+func DescribeWithoutGuards(subject lint.Subject) Policy { return newDescriber(subject).describe() }
+
+func (d describer) describe() Policy {
+	p := d.Policy
 	described := Policy{
-		Name: p.Name, File: subject.File, Line: d.source("", p.Origin).Line, Description: d.conceal(p.Description),
+		Name: p.Name, File: d.File, Line: d.source("", p.Origin).Line, Description: d.conceal(p.Description),
 		Labels:       map[string]string{},
 		Parents:      texts(d, p.Parents, func(parent policy.Parent) string { return parent.Name }),
 		Capabilities: texts(d, p.Capabilities, func(c policy.CapabilityRule) string { return string(c.Name) }),
 		Programs:     texts(d, p.Programs, func(program policy.Program) string { return program.Name }),
 		Isolation:    cmp.Or(p.Isolation, policy.Process),
-		Quotas:       quotas(p), Grants: d.grants(), Guards: d.guards(),
+		Quotas:       quotas(p), Grants: d.grants(),
 	}
 	if p.Programs == nil {
 		described.Programs = []string{wildcard}
