@@ -63,9 +63,16 @@ func BenchmarkGate(b *testing.B) {
 	config := `boundary = "./boundary.sbx"` + "\n" + repeat(5, "check \"deny%d\" { deny = [\"connect h%[1]d.example.org:443\", \"read /srv/d%[1]d\"] }\n") +
 		repeat(3, "check \"label%d\" { condition = can(policy.labels.owner) && contains(policy.parents, \"baseline\") }\n") +
 		repeat(2, "check \"grants%d\" { condition = alltrue([for g in policy.grants : g.target != \"/srv/%[1]d\"]) }\n")
+	// Half of the policies have a path of their own and a quarter a host, so a cache of equal policies would not help.
 	tool := func(i int, more string) string {
+		paths, hosts := `"./"`, `"packages.example.com"`
+		if i%2 == 1 {
+			paths += fmt.Sprintf(`, "~/out%d"`, i)
+		} else if i%4 == 2 {
+			hosts += fmt.Sprintf(`, "mirror%d.example.com"`, i)
+		}
 		return strings.NewReplacer(`policy "coding-agent" {`, fmt.Sprintf("policy \"agent%d\" {\nlabels = { owner = \"team\" }\n%s", i, more),
-			`"std/secrets"`, `"./baseline.sbx", "std/secrets"`).Replace(string(agent))
+			`"std/secrets"`, `"./baseline.sbx", "std/secrets"`, `["./"]`, "["+paths+"]", `["packages.example.com"]`, "["+hosts+"]").Replace(string(agent))
 	}
 	baseline := func(hosts string) string { return `policy "baseline" {` + "\nnetwork { deny = [" + hosts + "] }\n}\n" }
 	for _, change := range []struct {

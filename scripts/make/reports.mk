@@ -12,6 +12,7 @@ $(ACTIONLINT):
 
 bench-lint: build-packages
 	go test ./cmd/sbxc -run '^$$' -bench '^BenchmarkLint$$' -benchtime 5x
+	go test ./cmd/sbxc -run '^$$' -bench '^BenchmarkGate$$' -benchtime 3x
 	go test ./cmd/sbxc -run '^$$' -bench '^BenchmarkLintOneHost$$' -benchtime 3x
 
 report-picture:
