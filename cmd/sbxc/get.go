@@ -54,7 +54,7 @@ func getCommand() *cobra.Command {
 func environmentValues(path string) (all []lang.Values, err error) {
 	var settings *config.Config
 	if path == "" {
-		settings, err = config.Find(sbxfile.ReadSettings)
+		settings, err = config.Find(sbxfile.ReadSettings, ".")
 	} else {
 		settings, err = config.Load(sbxfile.ReadSettings, path)
 	}

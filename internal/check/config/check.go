@@ -26,6 +26,7 @@ func (c *Config) decodeCheck(name string, b *hcleval.Body) {
 	case slices.ContainsFunc(Default().Rules(), func(rule lint.Rule) bool { return rule.Name == name }):
 		b.Errorf(b.Origin.Position, "%s is one of lint's own rules; give the check another name", name)
 	}
+	before := b.ErrorCount()
 	severity, _ := hcleval.Scalar(b, "severity", asSeverity(""))
 	message, _ := hcleval.Scalar(b, "message", hcleval.AsText)
 	check := lint.CustomRule{
@@ -33,11 +34,11 @@ func (c *Config) decodeCheck(name string, b *hcleval.Body) {
 			Name: name, Severity: cmp.Or(severity, lint.High), Summary: cmp.Or(strings.TrimSpace(message), "The policy fails the check "+name+"."),
 			Why: "Your organisation requires this of every policy.", Fix: "Change the policy, or waive the check with a reason.",
 		},
-		Deny: hcleval.List(b, "deny", hcleval.Via(policy.ParseAccess)),
+		Deny: hcleval.List(b, "deny", hcleval.Via(parseOneAccess)),
 	}
 	if attr := b.Syntax.Attributes["condition"]; attr != nil {
 		c.conditions[name] = tokensOf(attr.Expr.Range().SliceBytes(c.Text))
-	} else if len(check.Deny) == 0 {
+	} else if len(check.Deny) == 0 && b.ErrorCount() == before {
 		b.Errorf(b.Origin.Position, `check %q checks nothing; give it deny = ["read /srv/payroll"], or a condition`, name)
 	}
 	if condition := b.Compile("condition", "policy"); condition != nil {
@@ -54,6 +55,14 @@ func (c *Config) decodeCheck(name string, b *hcleval.Body) {
 		}
 	}
 	c.Lint.Rules = append(c.Lint.Rules, check)
+}
+
+// parseOneAccess refuses a wildcard, which would be taken as one file's name and so let every other pass.
+func parseOneAccess(text string) (policy.Access, error) {
+	if strings.Contains(text, "*") {
+		return policy.Access{}, fmt.Errorf("%q has a wildcard, but a check denies single accesses; for a directory or a domain, use the sensitive block", text)
+	}
+	return policy.ParseAccess(text)
 }
 
 // tokensOf returns an expression without its layout and comments.

@@ -58,6 +58,19 @@ type Environment struct {
 	literal string
 }
 
+// Defaults names the check without any environment's values.
+const Defaults = "defaults"
+
+// Lacks returns the environments of another configuration, which may be nil, whose values none of c's has.
+func (c *Config) Lacks(other *Config) []Environment {
+	if other == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(other.Environments), func(e Environment) bool {
+		return slices.ContainsFunc(c.Environments, func(own Environment) bool { return own.literal == e.literal })
+	})
+}
+
 // Default returns the configuration that applies without a file.
 func Default() *Config {
 	return &Config{
@@ -182,6 +195,9 @@ func (c *Config) decodeRule(name string, b *hcleval.Body) {
 }
 
 func (c *Config) decodeEnvironment(name string, b *hcleval.Body) {
+	if name == Defaults {
+		b.Errorf(b.Origin.Position, "reports use %q for the check without any environment; choose another name", name)
+	}
 	fields, values := hcleval.Object(b, "vars", `{ env = "prod" }`), map[string]cty.Value{}
 	for _, field := range fields {
 		values[field.Key] = field.Value

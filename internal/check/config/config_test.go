@@ -22,29 +22,32 @@ import (
 
 func TestErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		`version = 2`:                                     "use a later release",
-		`failon = "high"`:                                 `did you mean "fail_on"`,
-		`fail_on = "hihg"`:                                `did you mean "high"`,
-		`boundary = ""`:                                   "is not a file",
-		`boundary = var.b`:                                "var.b",
-		`rule "secret-red" { severity = "low" }`:          `did you mean "secret-read"`,
-		`rule "secret-read" {}`:                           "needs severity",
-		`rule "boundary-exceeded" { severity = "high" }`:  "cannot be lowered",
-		`rule "config-relaxed" { severity = "off" }`:      "cannot be lowered",
-		"environment \"a\" {}\nenvironment \"a\" {}":      "already declared",
-		`environment "a" { vars = ["x"] }`:                "must be an object",
-		`waivers { max_days = 0 }`:                        "from 1 to",
-		`waivers { reason = "(" }`:                        "missing closing )",
-		`sensitive { paths = ["./**/keys"] }`:             "name the directory",
-		`sensitive { env = ["A B"] }`:                     "not the name of a variable",
-		`check "a" { severity = "low" }`:                  "checks nothing",
-		`check "a b" { condition = true }`:                "a check's name",
-		`check "secret-read" { condition = true }`:        "another name",
-		`check "a" { deny = ["fly home"] }`:               "fly",
-		`check "a" { condition = can(policy.lables.x) }`:  `did you mean "labels"`,
-		`check "a" { condition = file("x") == "" }`:       `no function "file"`,
-		`waive "secret-read" { reason = "All of them." }`: "belongs in the policy",
-		strings.Repeat("[", 100):                          "nesting is limited",
+		`version = 2`:                                        "use a later release",
+		`failon = "high"`:                                    `did you mean "fail_on"`,
+		`fail_on = "hihg"`:                                   `did you mean "high"`,
+		`boundary = ""`:                                      "is not a file",
+		`boundary = var.b`:                                   "var.b",
+		`rule "secret-red" { severity = "low" }`:             `did you mean "secret-read"`,
+		`rule "secret-read" {}`:                              "needs severity",
+		`rule "boundary-exceeded" { severity = "high" }`:     "cannot be lowered",
+		`rule "config-relaxed" { severity = "off" }`:         "cannot be lowered",
+		"environment \"a\" {}\nenvironment \"a\" {}":         "already declared",
+		`environment "a" { vars = ["x"] }`:                   "must be an object",
+		`waivers { max_days = 0 }`:                           "from 1 to",
+		`waivers { reason = "(" }`:                           "missing closing )",
+		`sensitive { paths = ["./**/keys"] }`:                "name the directory",
+		`sensitive { env = ["A B"] }`:                        "not the name of a variable",
+		`check "a" { severity = "low" }`:                     "checks nothing",
+		`check "a b" { condition = true }`:                   "a check's name",
+		`check "secret-read" { condition = true }`:           "another name",
+		`check "a" { deny = ["read /srv/**"] }`:              "use the sensitive block",
+		`check "a" { deny = ["connect *.example.com:443"] }`: "use the sensitive block",
+		`environment "defaults" {}`:                          "another name",
+		`check "a" { deny = ["fly home"] }`:                  "fly",
+		`check "a" { condition = can(policy.lables.x) }`:     `did you mean "labels"`,
+		`check "a" { condition = file("x") == "" }`:          `no function "file"`,
+		`waive "secret-read" { reason = "All of them." }`:    "belongs in the policy",
+		strings.Repeat("[", 100):                             "nesting is limited",
 	} {
 		if _, err := Parse(FileName, []byte(text)); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), FileName+":") {
 			t.Errorf("%s: got %v, want %q", text, err, want)
@@ -118,7 +121,7 @@ func TestSearchStopsAtTheRepositoryAndAtSharedDirectories(t *testing.T) {
 	t.Chdir(filepath.Join(top, "a/b"))
 	want := func(boundary string) {
 		t.Helper()
-		if c, err := Find(sbxfile.ReadSettings); err != nil || c.Boundary != boundary {
+		if c, err := Find(sbxfile.ReadSettings, "."); err != nil || c.Boundary != boundary {
 			t.Errorf("found %+v, %v; want the boundary %q", c, err, boundary)
 		}
 	}
@@ -130,7 +133,7 @@ func TestSearchStopsAtTheRepositoryAndAtSharedDirectories(t *testing.T) {
 	lab.Check(t, os.Mkdir(filepath.Join(top, "a/.git"), 0o755))
 	want("")
 	lab.Check(t, os.Symlink("gone", FileName))
-	if _, err := Find(sbxfile.ReadSettings); err == nil {
+	if _, err := Find(sbxfile.ReadSettings, "."); err == nil {
 		t.Error("a link that leads nowhere counts as no configuration")
 	}
 }

@@ -15,9 +15,9 @@ const FileName = ".sbxc.hcl"
 // Reader reads a file by its path from the working directory.
 type Reader func(path string) ([]byte, error)
 
-// Find returns the nearest configuration that the reader has, from the working directory upwards, or the defaults.
-func Find(read Reader) (*Config, error) {
-	paths, err := candidates()
+// Find returns the nearest configuration that the reader has, from a directory upwards, or the defaults.
+func Find(read Reader, start string) (*Config, error) {
+	paths, err := candidates(start)
 	if err != nil {
 		return nil, err
 	}
@@ -31,12 +31,16 @@ func Find(read Reader) (*Config, error) {
 
 // candidates returns where a configuration may lie, the nearest first. The search ends at the top of the
 // repository. Outside a repository it ends before a directory that anyone can write, such as /tmp.
-func candidates() (paths []string, err error) {
+func candidates(start string) (paths []string, err error) {
 	shared := 0
 	var previous fs.FileInfo
-	for dir := "."; ; dir = filepath.Join(dir, "..") {
+	for dir := start; ; dir = filepath.Join(dir, "..") {
 		info, err := os.Stat(dir)
-		if err != nil && dir == "." {
+		if errors.Is(err, fs.ErrNotExist) && filepath.IsLocal(dir) && dir != "." {
+			// A change may have removed the directory.
+			paths = append(paths, filepath.Join(dir, FileName))
+			continue
+		} else if err != nil && dir == start {
 			return nil, err
 		} else if err != nil || os.SameFile(info, previous) {
 			return paths[:cmp.Or(shared, len(paths))], nil

@@ -104,11 +104,8 @@ func (r *relaxations) checks(older, newer *Config) {
 }
 
 func (r *relaxations) environments(older, newer *Config) {
-	for _, was := range older.Environments {
-		// An environment that is only renamed still gets checked.
-		if slices.ContainsFunc(newer.Environments, func(e Environment) bool { return e.literal == was.literal }) {
-			continue
-		}
+	// An environment that is only renamed still gets checked.
+	for _, was := range newer.Lacks(older) {
 		setting := settingName("environment", was.Name)
 		if i := slices.IndexFunc(newer.Environments, func(e Environment) bool { return e.Name == was.Name }); i < 0 {
 			r.add(setting, "removes the environment %s", was.Name)

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -49,11 +50,7 @@ func (h *history) loadBase(m *member, files *sync.Map) error {
 	name := m.path()
 	file, _ := h.Relative(name)
 	m.self, m.ancestors = h.blocksOf(m.Policy, m.file, file, sbxfile.Disk{})
-	if m.self.foreign = h.isForeign(file); m.self.foreign {
-		stripped := *m.Policy
-		stripped.Waivers = slices.DeleteFunc(slices.Clone(stripped.Waivers), func(w policy.Waiver) bool { return w.Rule == waiving.AccessWidened })
-		m.Policy = &stripped
-	}
+	m.self.foreign = h.isForeign(file)
 	for i := range m.ancestors {
 		m.ancestors[i].foreign = h.isForeign(m.ancestors[i].id.file)
 	}
@@ -73,7 +70,32 @@ func (h *history) loadBase(m *member, files *sync.Map) error {
 		m.self.earlier = &self
 		h.matchAncestors(m.ancestors, ancestors)
 	}
+	for i := range m.ancestors {
+		h.dropSpentWaivers(&m.ancestors[i])
+	}
+	if h.dropSpentWaivers(&m.self); len(m.self.Waivers) != len(m.Policy.Waivers) {
+		stripped := *m.Policy
+		stripped.Waivers, m.Policy = m.self.Waivers, &stripped
+	}
 	return nil
+}
+
+// dropSpentWaivers removes the waivers of gains that are not this change's word: those in a foreign block, those that
+// a copy has brought along, and those whose text the base has, although a variable may give them another match now.
+func (h *history) dropSpentWaivers(b *block) {
+	isGain := func(w policy.Waiver) bool { return w.Rule == waiving.AccessWidened }
+	if !slices.ContainsFunc(b.Waivers, isGain) {
+		return
+	}
+	spent := func(text string) bool { _, merged := h.merged.Load(text); return merged }
+	if b.earlier != nil {
+		earlier := h.outline(b.earlier.text).WaiversIn(b.earlier.Name)
+		spent = func(text string) bool { return slices.Contains(earlier, text) }
+	}
+	outline := h.outline(b.text)
+	b.Waivers = slices.DeleteFunc(slices.Clone(b.Waivers), func(w policy.Waiver) bool {
+		return isGain(w) && (b.foreign || spent(outline.WaiverAt(w.Origin.Line)))
+	})
 }
 
 // loadEarlier returns a file without policies if the base lacks it, or could not load it for want of a variable's value.
@@ -85,6 +107,8 @@ func (h *history) loadEarlier(name string, opts lang.Options) (*lang.File, error
 	text, _ := h.ReadFile(name)
 	if outline := sbxfile.OutlineOf(text); errors.Is(err, gitrev.ErrAbsent) || outline != nil && outline.LacksValue(opts) {
 		return &lang.File{}, nil
+	} else if text != nil {
+		err = fmt.Errorf("%w; %s", err, repairAdvice)
 	}
 	return nil, err
 }
@@ -161,10 +185,7 @@ func (m *member) blockAt(at policy.Position, earlier bool) (found *block) {
 
 // newWaivers returns the waivers that the change adds to a block. A merged waiver has no effect.
 func (b *block) newWaivers() []policy.Waiver {
-	switch {
-	case b.foreign:
-		return nil
-	case b.earlier == nil:
+	if b.earlier == nil {
 		return b.Waivers
 	}
 	return added(b.earlier.Waivers, b.Waivers)

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
@@ -68,7 +69,7 @@ func (h *history) causes(m *member, result *lint.Result) map[string]cause {
 		return causes
 	}
 	edited := h.editedAncestors(m)
-	ownEdited := !bytes.Equal(withoutRefs(m.self.text), withoutRefs(m.self.earlier.text))
+	ownEdited := h.fileEdited(&m.self)
 	if ownEdited || len(edited) > 1 {
 		for _, parent := range edited {
 			if len(open) > 0 {
@@ -77,9 +78,10 @@ func (h *history) causes(m *member, result *lint.Result) map[string]cause {
 		}
 	}
 	// Undoing one edit shows nothing if two suffice, or if the result does not load. The entries themselves are then the evidence.
-	if !ownEdited || !h.bodyEdited(&m.self) {
-		entries := entriesOf(m, result)
-		for _, parent := range edited {
+	for _, parent := range edited {
+		// A vendored file does not load once it differs from the lock.
+		if len(open) > 0 && (!ownEdited || !h.bodyEdited(&m.self) || isVendored(parent.id.file)) {
+			entries := entriesOf(m, result)
 			blame(cause{parentEdit, parent.id}, func(match string) bool { return slices.Contains(entries[match], parent) })
 		}
 	}
@@ -95,8 +97,17 @@ func (h *history) causes(m *member, result *lint.Result) map[string]cause {
 
 var refArgument = regexp.MustCompile(`\?ref=[^"\s]*`)
 
-// withoutRefs hides the versions of vendored parents. Taking another version is an edit of the parent.
-func withoutRefs(text []byte) []byte { return refArgument.ReplaceAll(text, nil) }
+// fileEdited ignores layout, the waivers of gains, and the versions of vendored parents. Taking another version is an edit of the parent.
+func (h *history) fileEdited(b *block) bool {
+	essence := func(text []byte) []string {
+		outline := h.outline(text)
+		if outline == nil {
+			return nil
+		}
+		return strings.Fields(refArgument.ReplaceAllString(outline.WithoutWaivers(hcl.Range{End: hcl.Pos{Byte: len(outline.Text)}}), ""))
+	}
+	return !bytes.Equal(b.text, b.earlier.text) && !slices.Equal(essence(b.text), essence(b.earlier.text))
+}
 
 func sameParents(a, b *policy.Policy) bool {
 	return slices.EqualFunc(a.Parents, b.Parents, func(x, y policy.Parent) bool { return x.Name == y.Name })
@@ -106,7 +117,7 @@ func sameParents(a, b *policy.Policy) bool {
 func (h *history) editedAncestors(m *member) (edited []*block) {
 	for i := range m.ancestors {
 		b := &m.ancestors[i]
-		if b.earlier != nil && !bytes.Equal(withoutRefs(b.text), withoutRefs(b.earlier.text)) && (h.bodyEdited(b) || h.declarationsEdited(b)) &&
+		if b.earlier != nil && h.fileEdited(b) && (h.bodyEdited(b) || h.declarationsEdited(b)) &&
 			!slices.ContainsFunc(edited, func(other *block) bool { return other.id == b.id }) {
 			edited = append(edited, b)
 		}

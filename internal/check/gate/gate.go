@@ -50,6 +50,8 @@ type run struct {
 	bundles []member
 	// declared has the variables of the files that have loaded.
 	declared map[string]bool
+	// templates is true for the files that are templates under every environment so far.
+	templates map[string]bool
 	// reported has the load errors so far, since environments and children repeat them.
 	reported map[LoadError]bool
 }
@@ -57,7 +59,7 @@ type run struct {
 func newRun(request Request) *run {
 	return &run{
 		Request: request, out: &Outcome{Sources: map[string][]byte{}, Base: request.Base, Threshold: lint.High},
-		today: time.Now().UTC(), declared: map[string]bool{}, reported: map[LoadError]bool{},
+		today: time.Now().UTC(), declared: map[string]bool{}, templates: map[string]bool{}, reported: map[LoadError]bool{},
 	}
 }
 
@@ -91,12 +93,12 @@ func Run(request Request) (*Outcome, error) {
 	}
 	if r.revision != nil {
 		r.group(all)
-		r.out.Deleted = r.history.deleted(r.Paths)
+		r.out.Deleted = r.history.deleted()
 		if err := r.reportRelaxations(); err != nil {
 			return r.stopped(err)
 		}
 	}
-	r.out.Results = all.results()
+	r.out.Results, r.out.Templates = all.results(), r.templateFiles()
 	return r.out, nil
 }
 
@@ -118,7 +120,7 @@ func (r *run) prepare() (err error) {
 	if err := r.findPolicies(); err != nil || r.revision == nil {
 		return err
 	}
-	r.history, err = readHistory(r.revision, r.refs, r.out.Boundary, r.environments[0])
+	r.history, err = r.readHistory()
 	return err
 }
 
@@ -138,7 +140,7 @@ func (r *run) check(env *environment, all *ledger) {
 		r.loadBases(members)
 	}
 	if env.defaults {
-		members = slices.DeleteFunc(members, func(m *member) bool { return m.Base == nil || all.covers(m) })
+		members = slices.DeleteFunc(members, func(m *member) bool { return all.covers(m) })
 	}
 	subjects := make([]lint.Subject, len(members))
 	for i, m := range members {

@@ -60,14 +60,14 @@ func (r *run) group(all *ledger) {
 		return
 	}
 	book := r.newWaiverBook(all)
+	ungrouped := map[*checked]bool{}
 	for _, g := range groups {
 		// A policy that waives each of its effects by name keeps a finding, and a reason, for each.
 		if g.shares = slices.DeleteFunc(g.shares, (*share).waivedOneByOne); len(g.shares) == 0 {
 			continue
 		}
 		if first := g.shares[0]; g.kind == ownEdit || g.kind == newParents && len(first.records) == 1 {
-			book.applyToOwn(all.byRef[first.member().ref()])
-			first.nameWaiversPlace()
+			ungrouped[all.byRef[first.member().ref()]] = true
 			continue
 		}
 		finding := r.findingOf(g, book)
@@ -78,13 +78,16 @@ func (r *run) group(all *ledger) {
 			owner.Findings = append(owner.Findings, finding)
 		}
 	}
+	for c := range ungrouped {
+		book.applyToOwn(c)
+	}
 	book.dropStaleFindings(all)
 }
 
 func (r *run) findingOf(g *group, book *waiverBook) Finding {
 	first := g.shares[0].records[0]
 	homes, foreign := book.homesOf(g)
-	f := Finding{Finding: lint.Finding{Rule: first.Rule, Severity: first.Severity, Policy: g.at.name, Witness: first.Witness}}
+	f := Finding{Finding: lint.Finding{Rule: first.Rule, Severity: first.Severity, Policy: g.at.name}}
 	var items []string
 	for _, s := range g.shares {
 		items = append(items, s.item())
@@ -95,7 +98,10 @@ func (r *run) findingOf(g *group, book *waiverBook) Finding {
 			})
 		}
 	}
-	f.Message, f.Match, f.Waiver = g.message(f.Gains), strings.Join(items, itemSeparator), waiverFor(items)
+	// Moving a guarded directory is the least telling of the accesses that a guard prevents.
+	example := f.Gains[max(0, slices.IndexFunc(f.Gains, func(gain Gain) bool { return !strings.HasPrefix(gain.Witness, "delete ") }))]
+	f.Witness = example.Witness
+	f.Message, f.Match, f.Waiver = g.message(example, len(f.Gains)), strings.Join(items, itemSeparator), waiverFor(items)
 
 	where := "this policy"
 	switch {
@@ -117,12 +123,12 @@ func phraseOf(rec *record) string {
 	return strings.TrimPrefix(strings.TrimPrefix(rec.Message, "the workload "), "the policy ")
 }
 
-func (g *group) message(gains []Gain) string {
+func (g *group) message(gain Gain, gains int) string {
 	lead := ""
-	if len(gains) > 1 {
+	if gains > 1 {
 		lead = "for example, "
 	}
-	example := lead + "it " + gains[0].Text
+	example := lead + "it " + gain.Text
 	switch m := g.shares[0].member(); {
 	case g.kind == newPolicy && m.env.defaults:
 		return "the policy now loads without an environment's values; " + example
@@ -135,7 +141,7 @@ func (g *group) message(gains []Gain) string {
 	if len(g.shares) > 1 {
 		affected = fmt.Sprintf("%d policies", len(g.shares))
 	}
-	return fmt.Sprintf("the change to %q widens %s; %s%q %s", g.at.name, affected, lead, gains[0].Name, gains[0].Text)
+	return fmt.Sprintf("the change to %q widens %s; %s%q %s", g.at.name, affected, lead, gain.Name, gain.Text)
 }
 
 // position returns the first entry in a home's block that allows one of the effects, or else the start of the block.

@@ -204,3 +204,54 @@ func TestEntryBeyondTheBoundaryIsOneFinding(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestMoveAcrossTheCheckedDirectory(t *testing.T) {
+	r := newRepo(t, "x/a.sbx", named("a", reading(`"./a"`)), "x/keep.sbx", named("keep", ""), "drafts/b.sbx", named("b", reading(`"/srv"`)))
+	r.git("mv", "x/a.sbx", "drafts")
+	r.git("mv", "drafts/b.sbx", "x")
+	if outcome := r.lint("x"); len(r.want(outcome, "x/b.sbx:b")) != 1 || !slices.Equal(outcome.Deleted, []PolicyRef{{"x/a.sbx", "a"}}) {
+		t.Errorf("deleted %v", outcome.Deleted)
+	}
+	r.want(r.lint("x", "drafts"))
+}
+
+func TestAlikePoliciesAreToldApartByTheirLocals(t *testing.T) {
+	file := func(dir string) string {
+		return `locals { dir = "./` + dir + "\" }\n" + named("p", reading("local.dir"))
+	}
+	r := newRepo(t, "a/p.sbx", file("a"), "b/p.sbx", file("b"), "old.sbx", named("old", reading(`"/srv"`)))
+	r.git("mv", "a", "z")
+	r.git("mv", "b", "c")
+	r.put("old.sbx", "", "fresh.sbx", named("fresh", reading(`"/srv/hr"`)))
+	r.want(r.lint(), "fresh.sbx:fresh")
+}
+
+func TestMergedWaiversAcceptNothing(t *testing.T) {
+	r := newRepo(t, "a.sbx", varying+named("a", reading("var.dir")+`; waive "access-widened" {; match = "read ${var.dir}"; reason = "Once."; }`))
+	r.put("copy.sbx", r.read("a.sbx"))
+	r.replace("a.sbx", "./default", "/srv")
+	r.want(r.lint(), "a.sbx:a", "copy.sbx:a")
+}
+
+func TestPrintedWaiverKnowsWhatIsDenied(t *testing.T) {
+	r := newRepo(t, "a.sbx", named("a", `capabilities = ["read_only"]`))
+	for denial, body := range map[string]string{
+		`"/srv/hr"`:        `paths {; read = ["/srv"]; deny = ["/srv/hr"]; }`,
+		`"hr.example.com"`: `egress "e" { hosts = ["*.example.com"] }; network { deny = ["hr.example.com"] }`,
+	} {
+		r.put("a.sbx", named("a", `capabilities = ["read_only"]; `+body))
+		r.waive(r.want(r.lint(), "a.sbx:a")[0])
+		if got := open(r.lint(), "access-widened", "stale-waiver"); len(got) > 0 {
+			t.Errorf("with its waiver: %+v", got)
+		}
+		r.replace("a.sbx", denial, "")
+		r.want(r.lint(), "a.sbx:a")
+	}
+}
+
+func TestWaiverKeepsARename(t *testing.T) {
+	r := newRepo(t, "old.sbx", named("old", reading(`"./a"`)+`; description = "Reads."`))
+	r.put("old.sbx", "", "n.sbx", named("n", reading(`"./a", "./b"`)+`; description = "Reads."`))
+	r.waive(r.want(r.lint(), "n.sbx:n")[0])
+	r.want(r.lint())
+}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/sbxc/sbxc/internal/base/parallel"
+	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/lang"
@@ -28,12 +30,17 @@ type history struct {
 	// earlier maps a renamed or moved policy to what it was.
 	earlier map[policyID]policyID
 	gone    []policyID
+	// checked has the arguments, as paths from the top.
+	checked []string
+	// merged has the text of every waiver of a change that the base has.
+	merged sync.Map
 	// outlines caches the outline of each text, since many policies share a parent.
 	outlines sync.Map
 }
 
 // readHistory looks at the whole repository, so that the answer does not depend on which policies are checked.
-func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string, env *environment) (*history, error) {
+func (r *run) readHistory() (*history, error) {
+	revision := r.revision
 	before, err := revision.List(sbxfile.Skips)
 	if err != nil {
 		return nil, err
@@ -42,7 +49,7 @@ func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string, e
 	if err != nil {
 		return nil, err
 	}
-	for _, ref := range refs {
+	for _, ref := range r.refs {
 		file, _ := lang.SplitRef(ref)
 		if name, inside := revision.Relative(file); inside {
 			now = append(now, name)
@@ -51,14 +58,42 @@ func readHistory(revision *gitrev.Revision, refs []string, boundaryRef string, e
 	h := &history{Revision: revision}
 	files := slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, now))))
 	vanished, appeared := make([][]declaration, len(files)), make([][]declaration, len(files))
-	parallel.For(len(files), func(i int) { vanished[i], appeared[i] = h.compareFile(files[i], env) })
+	parallel.For(len(files), func(i int) { vanished[i], appeared[i] = h.compareFile(files[i], r.environments[0]) })
 
 	// The boundary was never checked as a policy, so no policy inherits its access.
-	boundaryFile, _ := lang.SplitRef(boundaryRef)
+	boundaryFile, _ := lang.SplitRef(r.out.Boundary)
 	boundaryFile, _ = revision.Relative(boundaryFile)
 	candidates := slices.DeleteFunc(slices.Concat(vanished...), func(d declaration) bool { return d.file == boundaryFile })
 	h.earlier, h.gone = pairRenames(candidates, slices.Concat(appeared...))
+	h.separateArrivals(r.Paths, before)
 	return h, nil
+}
+
+// separateArrivals makes a move across the edge of the checked directories a deletion or a new policy. What lay outside
+// them may have changed unchecked. A directory that had no policy in the base may itself have been moved, so it has no edge.
+func (h *history) separateArrivals(args, before []string) {
+	var established []string
+	for _, arg := range args {
+		if name, inside := h.Relative(arg); inside {
+			if h.checked = append(h.checked, name); slices.ContainsFunc(before, func(file string) bool { return isBeneath(file, name) }) {
+				established = append(established, name)
+			}
+		}
+	}
+	// Where the arguments are files, a renamed one is named only by its new name.
+	directories := slices.DeleteFunc(established, func(name string) bool { return strings.HasSuffix(name, lang.Extension) })
+	for is, was := range h.earlier {
+		if isBeneathAny(is.file, directories) && !isBeneathAny(was.file, h.checked) {
+			delete(h.earlier, is)
+		} else if isBeneathAny(was.file, directories) && !isBeneathAny(is.file, h.checked) {
+			h.gone = append(h.gone, was)
+		}
+	}
+	slices.SortStableFunc(h.gone, func(a, b policyID) int { return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.name, b.name)) })
+}
+
+func isBeneathAny(file string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return isBeneath(file, dir) })
 }
 
 // compareFile returns the policies that only one version of a file has. If either cannot be read, it returns none.
@@ -69,6 +104,11 @@ func (h *history) compareFile(file string, env *environment) (vanished, appeared
 	}
 	oldText, oldErr := h.ReadFile(name)
 	newText, newErr := sbxfile.Disk{}.ReadFile(name)
+	if bytes.Contains(oldText, []byte(waiving.AccessWidened)) {
+		for _, text := range h.outline(oldText).WaiversIn("") {
+			h.merged.Store(text, true)
+		}
+	}
 	if oldErr == nil && newErr == nil && bytes.Equal(oldText, newText) {
 		return nil, nil
 	}
@@ -88,14 +128,14 @@ func declarationsIn(file string, text []byte, readErr error, load func() (*lang.
 	if !strings.HasSuffix(file, lang.Extension) {
 		var manifest struct{ Policy struct{ Name string } }
 		err := json.Unmarshal(text, &manifest)
-		return []declaration{{policyID{file, manifest.Policy.Name}, string(text)}}, err == nil
+		return []declaration{{policyID{file, manifest.Policy.Name}, string(text), ""}}, err == nil
 	}
 	outline := sbxfile.OutlineOf(text)
 	if outline == nil {
 		return nil, false
 	}
 	for _, b := range outline.Policies {
-		found = append(found, declaration{policyID{file, b.Name}, normalised(outline.Slice(b.Body))})
+		found = append(found, declaration{policyID{file, b.Name}, normalised(outline.WithoutWaivers(b.Body)), normalised(outline.Declarations)})
 	}
 	if !outline.Generates {
 		return found, true
@@ -106,7 +146,7 @@ func declarationsIn(file string, text []byte, readErr error, load func() (*lang.
 	}
 	for _, p := range loaded.Policies {
 		if _, written := outline.Policy(p.Name); !written {
-			found = append(found, declaration{policyID{file, p.Name}, normalised(outline.Declarations)})
+			found = append(found, declaration{policyID{file, p.Name}, normalised(outline.Declarations), ""})
 		}
 	}
 	return found, true
@@ -129,15 +169,9 @@ func (h *history) before(id policyID) policyID {
 }
 
 // deleted returns the deleted policies that the arguments would have named.
-func (h *history) deleted(args []string) (refs []PolicyRef) {
-	var dirs []string
-	for _, arg := range args {
-		if dir, inside := h.Relative(arg); inside {
-			dirs = append(dirs, dir)
-		}
-	}
+func (h *history) deleted() (refs []PolicyRef) {
 	for _, id := range h.gone {
-		if slices.ContainsFunc(dirs, func(dir string) bool { return isBeneath(id.file, dir) }) {
+		if isBeneathAny(id.file, h.checked) {
 			refs = append(refs, h.ref(id))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sbxc/sbxc/internal/base/waiving"
 	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -46,6 +45,8 @@ type record struct {
 	// members is the policy under each environment that has the finding, and member the first of them.
 	members []*member
 	member  *member
+	// shownMatch replaces Match in the outcome, if it is set.
+	shownMatch string
 	// grouped means that another finding lists this one, and dropped that it is no finding after all.
 	grouped, dropped bool
 }
@@ -75,27 +76,19 @@ func (c *checked) variantOf(m *member) *variant {
 	return nil
 }
 
-// covers reports whether a policy has been checked with a member's values, or has not loaded under any environment.
+// covers reports whether a policy has been checked with a member's values.
 func (l *ledger) covers(m *member) bool {
 	c := l.byRef[m.ref()]
-	return c == nil || c.variantOf(m) != nil
+	return c != nil && c.variantOf(m) != nil
 }
 
 func (l *ledger) add(m *member, result *lint.Result, causes map[string]cause) {
-	findings := result.Findings
-	if m.env.defaults {
-		if findings = slices.DeleteFunc(findings, func(f lint.Finding) bool { return f.Rule != waiving.AccessWidened }); len(findings) == 0 {
-			return
-		}
-	}
 	c := l.byRef[m.ref()]
 	if c == nil {
 		c = &checked{member: m, byFinding: map[recordKey]*record{}}
 		l.policies, l.byRef[m.ref()] = append(l.policies, c), c
 	}
-	if !m.env.defaults {
-		c.environments++
-	}
+	c.environments++
 	v := c.variantOf(m)
 	if v == nil {
 		v = &variant{Result: Result{Result: *result, RenamedFrom: m.renamedFrom}, values: m.values(), defaults: m.env.defaults}
@@ -108,7 +101,7 @@ func (l *ledger) add(m *member, result *lint.Result, causes map[string]cause) {
 			areas[gain.Text] = gain.Area
 		}
 	}
-	for _, f := range findings {
+	for _, f := range result.Findings {
 		key := recordKey{Finding: f}
 		if isEffect(f) {
 			key.cause = causes[f.Match]
@@ -134,11 +127,7 @@ func withName(names []string, name string) []string {
 func (l *ledger) narrowEnvironments() {
 	for _, c := range l.policies {
 		for _, rec := range c.records {
-			named := len(rec.Environments)
-			if slices.Contains(rec.Environments, defaultsName) {
-				named--
-			}
-			if named == c.environments {
+			if len(rec.Environments) == c.environments {
 				rec.Environments = nil
 			}
 			rec.dropped = rec.Rule == staleWaiver && rec.Environments != nil
@@ -153,6 +142,7 @@ func (l *ledger) results() []Result {
 	for _, c := range l.policies {
 		for _, rec := range c.records {
 			if !rec.grouped && !rec.dropped {
+				rec.Match = cmp.Or(rec.shownMatch, rec.Match)
 				rec.owner.Findings = append(rec.owner.Findings, rec.Finding)
 			}
 		}

@@ -29,7 +29,9 @@ func List(request Request) ([]Listed, []LoadError, error) {
 				order = append(order, m.ref())
 			}
 			i := slices.IndexFunc(known, func(l Listed) bool { return slices.Equal(l.Policy.Variables, m.Policy.Variables) })
-			if i < 0 {
+			if i >= 0 && env.defaults {
+				continue
+			} else if i < 0 {
 				i, known = len(known), append(known, Listed{Subject: m.Subject})
 			}
 			known[i].Environments, variants[m.ref()] = withName(known[i].Environments, env.name), known

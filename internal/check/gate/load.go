@@ -3,14 +3,17 @@ package gate
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/check/boundary"
 	"github.com/sbxc/sbxc/internal/check/compare"
+	"github.com/sbxc/sbxc/internal/check/config"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/lang"
@@ -79,10 +82,18 @@ func (r *run) wasDeleted(arg string, searchErr error) bool {
 	return inside && slices.ContainsFunc(files, func(file string) bool { return isBeneath(file, dir) })
 }
 
+// isConfiguredBoundary also accepts the boundary that a change names, unless that file was a policy in the base.
 func (r *run) isConfiguredBoundary(file string) bool {
-	boundaryFile, _ := lang.SplitRef(r.config.Boundary)
-	if boundaryFile == "" || !samePath(file, boundaryFile) {
-		return false
+	names := func(c *config.Config) bool {
+		boundaryFile, _ := lang.SplitRef(c.Boundary)
+		return boundaryFile != "" && samePath(file, boundaryFile)
+	}
+	if !names(r.config) {
+		if r.proposed == nil || !names(r.proposed) {
+			return false
+		} else if _, err := r.revision.ReadFile(file); !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
 	}
 	outline := sbxfile.ReadOutline(file)
 	return outline != nil && len(outline.Policies) == 1
@@ -107,12 +118,18 @@ func (r *run) addBundle(dir string) {
 func (r *run) load(env *environment) (members []*member) {
 	files, failures := sbxfile.LoadAll(r.refs, env.now)
 	for _, failure := range failures {
-		if !env.defaults {
+		switch _, seen := r.templates[displayPath(failure.Path)]; {
+		case failure.Template:
+			if !seen {
+				r.templates[displayPath(failure.Path)] = true
+			}
+		case !env.defaults && (!env.superseded || !lacksValue(failure.Path, env)):
 			r.fail(failure.Path, failure.Err)
 		}
 	}
 	for _, file := range files {
 		name := displayPath(file.Path)
+		r.templates[name] = false
 		for _, p := range file.Policies {
 			members = append(members, &member{Subject: lint.Subject{Policy: p, File: name, Boundary: r.boundary}, env: env, file: file})
 		}
@@ -130,6 +147,15 @@ func (r *run) load(env *environment) (members []*member) {
 	return members
 }
 
+func lacksValue(file string, env *environment) bool {
+	outline := sbxfile.ReadOutline(file)
+	return outline != nil && outline.LacksValue(env.now)
+}
+
+func (r *run) templateFiles() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.templates)), func(file string) bool { return !r.templates[file] })
+}
+
 // fail records why a file did not load, unless that is already recorded.
 func (r *run) fail(file string, err error) {
 	problems := []LoadError{{File: displayPath(file), Line: 1, Column: 1, Message: err.Error()}}
@@ -140,8 +166,10 @@ func (r *run) fail(file string, err error) {
 		}
 	}
 	for _, problem := range problems {
-		if !r.reported[problem] {
-			r.reported[problem] = true
+		// The advice after the cause may name the child through which a parent was loaded.
+		key := problem
+		if key.Message, _, _ = strings.Cut(key.Message, "; "); !r.reported[key] {
+			r.reported[key] = true
 			problem.Err, err = err, nil
 			r.out.Errors = append(r.out.Errors, problem)
 		}

@@ -15,8 +15,10 @@ type Outcome struct {
 	Shared []Finding
 	// Errors lists the problems of the files that did not load. They make the exit status 2.
 	Errors []LoadError
-	// Deleted lists the policies of the base revision that are gone.
+	// Deleted lists the policies of the base revision that are gone, or have left the directories that are checked.
 	Deleted []PolicyRef
+	// Templates lists the files that lack a variable's value, and are checked through the policies that extend them.
+	Templates []string
 	// Rules describes every rule that a finding can name, including the configuration's checks.
 	Rules []lint.Rule
 	// Sources holds the text of each file that a finding or an error names.

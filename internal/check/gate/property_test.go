@@ -247,14 +247,6 @@ func TestRandomChanges(t *testing.T) {
 			g.edit(wider, wider[g.IntN(len(wider))])
 			more := wider.gains(base)
 			if maps.DeleteFunc(more, func(gain string, _ bool) bool { return gains[gain] }); len(more) > 0 {
-				// The waiver of a single gain names the whole grant, and so covers the parts that a deny entry cut out.
-				maps.DeleteFunc(more, func(gain string, _ bool) bool {
-					whole, private := strings.CutSuffix(gain, "/private")
-					name, path, _ := strings.Cut(whole[strings.Index(whole, ":")+1:], " read ")
-					return private && slices.ContainsFunc(wider, func(p *modelPolicy) bool {
-						return p.name == name && strings.Contains(p.waivers, `"read ./`+path+`"`)
-					})
-				})
 				enlarged++
 				wider.write(r)
 				if got := affected(r.lint("policies")); slices.ContainsFunc(policiesOf(more), func(p string) bool { return !slices.Contains(got, p) }) {

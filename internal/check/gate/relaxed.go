@@ -24,16 +24,44 @@ import (
 // reportRelaxations reports what the change does to the files that judge the policies.
 func (r *run) reportRelaxations() error {
 	if r.proposed != nil && r.proposed != r.config {
-		file := displayPath(cmp.Or(r.proposed.Path, r.config.Path))
-		if r.proposed.Path != "" {
-			r.out.Sources[file] = r.proposed.Text
+		r.compareConfigs(r.config, r.proposed)
+	}
+	if r.Config == "" {
+		r.compareNestedConfigs()
+	}
+	if r.Boundary != "" && r.inRepository(r.Boundary) {
+		if newer, err := gitrev.Boundary(nil, r.Boundary); err == nil && len(boundaryGains(r.boundary, newer)) > 0 {
+			r.warn("the change widens the boundary " + r.Boundary + "; name it in " + config.FileName + " to make that a finding")
 		}
-		for _, relaxation := range config.Relaxations(r.config, r.proposed) {
-			r.relaxed(file, r.proposed.Position(relaxation.Setting), relaxation.Text)
-		}
-		r.compareBoundaries(file)
 	}
 	return r.compareLocks()
+}
+
+func (r *run) compareConfigs(older, newer *config.Config) {
+	file := displayPath(cmp.Or(newer.Path, older.Path))
+	if newer.Path != "" {
+		r.out.Sources[file] = newer.Text
+	}
+	for _, relaxation := range config.Relaxations(older, newer) {
+		r.relaxed(file, newer.Position(relaxation.Setting), relaxation.Text)
+	}
+	r.compareBoundaries(file, older, newer)
+}
+
+// compareNestedConfigs covers the configurations in the checked directories, which judge a check that starts there.
+func (r *run) compareNestedConfigs() {
+	for _, name := range r.revision.Changed(func(name string) bool { return filepath.Base(name) == config.FileName }) {
+		file := r.history.display(name)
+		if !isBeneathAny(name, r.history.checked) || slices.ContainsFunc(strings.Split(name, "/"), sbxfile.Skips) || filepath.Dir(file) == "." {
+			continue
+		}
+		newer, err := config.Find(sbxfile.ReadSettings, filepath.Dir(file))
+		if err != nil {
+			r.fail(file, err)
+		} else if older, err := config.Find(r.revision.ReadFile, filepath.Dir(file)); err == nil && (older.Path != r.config.Path || r.proposed == nil || newer.Path != r.proposed.Path) {
+			r.compareConfigs(older, newer)
+		}
+	}
 }
 
 // relaxed adds a finding. what is a phrase that follows "the change".
@@ -56,23 +84,23 @@ func (r *run) relaxed(file string, at policy.Position, what string, gains ...Gai
 }
 
 // compareBoundaries compares the boundary that the base's configuration names with the one that would follow it.
-func (r *run) compareBoundaries(file string) {
-	at := r.proposed.Position("boundary")
-	if r.proposed.Boundary == "" {
-		if r.config.Boundary != "" {
+func (r *run) compareBoundaries(file string, before, after *config.Config) {
+	at := after.Position("boundary")
+	if after.Boundary == "" {
+		if before.Boundary != "" {
 			r.relaxed(file, at, "removes the boundary")
 		}
 		return
 	}
-	path, _ := lang.SplitRef(r.proposed.Boundary)
-	newer, err := gitrev.Boundary(nil, r.proposed.Boundary)
+	path, _ := lang.SplitRef(after.Boundary)
+	newer, err := gitrev.Boundary(nil, after.Boundary)
 	if err != nil {
 		r.fail(path, err)
 		return
-	} else if r.config.Boundary == "" {
+	} else if before.Boundary == "" {
 		return
 	}
-	older, err := gitrev.Boundary(r.revision, r.config.Boundary)
+	older, err := gitrev.Boundary(r.revision, before.Boundary)
 	if err != nil {
 		r.fail(path, err)
 		return
@@ -83,6 +111,9 @@ func (r *run) compareBoundaries(file string) {
 		gains, texts = append(gains, Gain{PolicyRef: PolicyRef{displayPath(path), newer.Name}, Text: text}), append(texts, text)
 	}
 	if len(gains) > 0 {
+		for _, area := range []policy.Area{policy.AreaFiles, policy.AreaNetwork, policy.AreaEnvironment} {
+			texts = append(texts, slices.Sorted(slices.Values(restrictions(newer, area)))...)
+		}
 		r.relaxed(file, at, fmt.Sprintf("widens the boundary (digest %s)", waiving.Digest(texts...)), gains...)
 	}
 }

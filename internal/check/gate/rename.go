@@ -11,6 +11,8 @@ import (
 type declaration struct {
 	policyID
 	text string
+	// context is the text of its file's variables and locals.
+	context string
 }
 
 var parentDirectory = regexp.MustCompile(`"[^"\n]*/([^/"\n]*\.sbx)`)
@@ -39,13 +41,14 @@ func pairRenames(vanished, appeared []declaration) (earlier map[policyID]policyI
 	}
 	// The strongest evidence comes first.
 	for _, same := range []likeness{
-		{name: true, fileName: true, text: true}, {name: true, text: true}, {name: true, fileName: true},
+		{name: true, fileName: true, text: true, context: true}, {name: true, text: true, context: true}, {text: true, context: true, file: true},
+		{name: true, fileName: true, text: true}, {name: true, text: true}, {name: true, fileName: true}, {text: true, context: true},
 		{file: true, text: true}, {text: true}, {name: true}, {file: true},
 	} {
 		olds, news := same.group(vanished), same.group(appeared)
 		for key, was := range olds {
 			// Among policies with the same text, it does not matter which becomes which.
-			if is := news[key]; len(is) == len(was) && (len(was) == 1 || same.text) {
+			if is := news[key]; len(is) == len(was) && (len(was) == 1 || same.context) {
 				for i := range was {
 					pair(was[i], is[i])
 				}
@@ -62,7 +65,7 @@ func pairRenames(vanished, appeared []declaration) (earlier map[policyID]policyI
 }
 
 // likeness says what two policies must have in common.
-type likeness struct{ name, file, fileName, text bool }
+type likeness struct{ name, file, fileName, text, context bool }
 
 func (l likeness) group(all []declaration) map[declaration][]declaration {
 	groups := map[declaration][]declaration{}
@@ -73,6 +76,9 @@ func (l likeness) group(all []declaration) map[declaration][]declaration {
 		}
 		if l.text {
 			key.text = d.text
+		}
+		if l.context {
+			key.context = d.context
 		}
 		if l.file {
 			key.file = d.file
@@ -94,7 +100,7 @@ func pairSimilar(vanished, appeared []declaration, pair func(was, is declaration
 	}
 	sortedLines := func(all []declaration) (lines [][]string) {
 		for _, d := range all {
-			lines = append(lines, slices.Sorted(strings.SplitSeq(d.text, "\n")))
+			lines = append(lines, slices.DeleteFunc(slices.Sorted(strings.SplitSeq(d.text, "\n")), isBoilerplate))
 		}
 		return lines
 	}
@@ -102,7 +108,7 @@ func pairSimilar(vanished, appeared []declaration, pair func(was, is declaration
 	matches, matchedBy := make([][]int, len(vanished)), make([]int, len(appeared))
 	for i, x := range oldLines {
 		for j, y := range newLines {
-			if 4*countCommon(x, y) >= len(x)+len(y) {
+			if common := countCommon(x, y); common > 0 && 4*common >= len(x)+len(y) {
 				matches[i] = append(matches[i], j)
 				matchedBy[j]++
 			}
@@ -113,6 +119,11 @@ func pairSimilar(vanished, appeared []declaration, pair func(was, is declaration
 			pair(vanished[i], appeared[found[0]])
 		}
 	}
+}
+
+// isBoilerplate reports whether unrelated policies are likely to share a normalised line.
+func isBoilerplate(line string) bool {
+	return strings.HasSuffix(line, "{") || strings.HasPrefix(line, "capabilities=") || strings.HasPrefix(line, "extends=")
 }
 
 func countCommon(x, y []string) (n int) {

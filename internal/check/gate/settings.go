@@ -23,12 +23,12 @@ type environment struct {
 	name string
 	// now and before are the options for the working tree and for the base. They differ if a variable file has changed.
 	now, before lang.Options
-	// defaults marks the extra pass without any of the configuration's values. A run reads no configuration, so a
-	// change of a default must be noticed even if every environment overrides it. The pass reports nothing else.
+	// defaults marks the extra pass without any of the configuration's values. A run reads no configuration, so
+	// the defaults matter even if every environment overrides them. The pass leaves out the files that need a value.
 	defaults bool
+	// superseded means that the change gives the environment other values, which have a pass of their own.
+	superseded bool
 }
-
-const defaultsName = "(defaults)"
 
 func (r *run) readConfig() (err error) {
 	r.proposed, err = r.loadConfig(sbxfile.ReadSettings)
@@ -43,7 +43,7 @@ func (r *run) readConfig() (err error) {
 		r.config = config.Default()
 	case err != nil:
 		// The error is not wrapped, because its line numbers do not refer to the file on the disk.
-		return fmt.Errorf("the configuration does not load at revision %s:\n%s", r.Base, err.Error())
+		return fmt.Errorf("the configuration does not load at revision %s: %s; %s", r.Base, err.Error(), repairAdvice)
 	}
 	if errors.Is(proposedErr, fs.ErrNotExist) {
 		r.proposed = config.Default()
@@ -53,11 +53,13 @@ func (r *run) readConfig() (err error) {
 	return nil
 }
 
+const repairAdvice = "a change that repairs it cannot be compared, so check that one without --base"
+
 func (r *run) loadConfig(read config.Reader) (*config.Config, error) {
 	if r.Config != "" {
 		return config.Load(read, r.Config)
 	}
-	return config.Find(read)
+	return config.Find(read, ".")
 }
 
 func (r *run) inRepository(path string) bool {
@@ -93,13 +95,25 @@ func (r *run) listEnvironments() error {
 	}
 	if len(r.environments) == 0 {
 		add("", lang.Values{})
-	} else if r.revision != nil {
-		add(defaultsName, lang.Values{}).defaults = true
+	} else {
+		add(config.Defaults, lang.Values{}).defaults = true
+	}
+	// More environments can only find more, so those of the change apply at once.
+	for _, env := range r.config.Lacks(r.proposed) {
+		name := env.Name
+		for _, earlier := range r.environments {
+			if earlier.name == "" {
+				earlier.name, earlier.superseded = config.Defaults, true
+			} else if earlier.name == env.Name {
+				name, earlier.superseded = env.Name+" as changed", true
+			}
+		}
+		add(name, env.Vars)
 	}
 	return nil
 }
 
-// earlierValues returns a variable file's values in the base. A file that the base lacks, such as
+// earlierValues returns a variable file's values in the base. A file that git does not track, such as
 // one that the CI job writes, counts as a flag does: it is the same on both sides.
 func (r *run) earlierValues(path string, current lang.Values) (lang.Values, error) {
 	if r.revision == nil || !r.inRepository(path) {
@@ -107,8 +121,17 @@ func (r *run) earlierValues(path string, current lang.Values) (lang.Values, erro
 	}
 	text, err := r.revision.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return current, nil
-	} else if err == nil {
+		name, _ := r.revision.Relative(path)
+		if !r.revision.Tracks(name) {
+			return current, nil
+		}
+		moved := r.revision.Vanished(func(other string) bool { return filepath.Base(other) == filepath.Base(name) })
+		if len(moved) != 1 {
+			return lang.Values{}, nil
+		}
+		text, err = r.revision.ReadFile(filepath.Join(r.revision.Root(), moved[0]))
+	}
+	if err == nil {
 		current, err = lang.ParseValues(path, text)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sbxc/sbxc/internal/check/config"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lint"
 )
@@ -146,8 +147,13 @@ environment "prod" { vars = { dir = "~/.ssh" } }`
 	}
 
 	// No environment uses the default, but a run does.
+	r.replace("a.sbx", "./default", "~/.aws")
+	if got := open(r.run(Request{}), "stale-waiver"); len(got) > 0 || len(r.run(Request{}).Results) != 4 {
+		t.Errorf("the defaults have no result of their own: %+v", got)
+	}
+	r.replace("a.sbx", "~/.aws", "./default")
 	r.replace("a.sbx", "./default", "/srv")
-	if f := r.want(r.lint(), "a.sbx:a")[0]; !slices.Equal(f.Environments, []string{defaultsName}) {
+	if f := r.want(r.lint(), "a.sbx:a")[0]; !slices.Equal(f.Environments, []string{config.Defaults}) {
 		t.Errorf("%+v", f)
 	}
 }
@@ -178,4 +184,50 @@ func TestCheckingRunsNothingFromTheChange(t *testing.T) {
 	if _, err := os.Stat("ran"); err != nil {
 		t.Error("git itself runs none of the commands, so the test shows nothing")
 	}
+}
+
+func TestMovedVariableFile(t *testing.T) {
+	r := newRepo(t, "x/a.sbx", varying+named("a", reading("var.dir")), "x/prod.hcl", `dir = "./a"`)
+	r.git("mv", "x", "y")
+	request := Request{Paths: []string{"y"}, Base: "main", VarFiles: []string{"y/prod.hcl"}}
+	r.want(r.run(request))
+	r.put("y/prod.hcl", `dir = "./"`)
+	r.want(r.run(request), "y/a.sbx:a")
+}
+
+func TestEnvironmentsOfTheChangeApplyAtOnce(t *testing.T) {
+	r := newRepo(t, "a.sbx", varying+named("a", reading("var.dir")))
+	r.put(".sbxc.hcl", `environment "eu" { vars = { dir = "~/.ssh" } }`)
+	if got := open(r.lint(), "secret-read"); len(r.want(r.lint()))+len(got) != 1 || !slices.Equal(got[0].Environments, []string{"eu"}) {
+		t.Errorf("%+v", got)
+	}
+	r.commit()
+	r.put(".sbxc.hcl", `environment "eu" { vars = { dir = "~/.ssh", more = "./b" } }`, "b.sbx", "variable \"more\" {}\n"+named("b", reading("var.more")))
+	r.want(r.lint(), ".sbxc.hcl:", "b.sbx:b")
+}
+
+func TestNestedConfiguration(t *testing.T) {
+	r := newRepo(t, ".sbxc.hcl", `fail_on = "low"`, "x/a.sbx", named("a", ""))
+	r.put("x/.sbxc.hcl", `fail_on = "low"`)
+	r.want(r.lint())
+	r.put("x/.sbxc.hcl", `fail_on = "none"`)
+	r.want(r.lint(), "x/.sbxc.hcl:")
+}
+
+func TestChangesToTheBoundary(t *testing.T) {
+	r := newRepo(t, "a.sbx", named("a", ""), "tool.sbx", named("tool", reading(`"./a"`)))
+	r.put(".sbxc.hcl", `boundary = "./tool.sbx"`, "tool.sbx", named("tool", reading(`"./"`)))
+	r.want(r.lint(), "tool.sbx:tool")
+	r.reset()
+	r.put(".sbxc.hcl", `boundary = "./b.sbx"`, "b.sbx", named("b", reading(`"./"`)))
+	r.want(r.lint())
+	r.commit()
+	r.put(".sbxc.hcl", `boundary = "./x/b.sbx"`+"\n", "b.sbx", "", "x/b.sbx", named("b", reading(`"./"`)))
+	r.want(r.lint())
+
+	r.put("x/b.sbx", named("b", `capabilities = ["file_read"]; paths {; read = ["./", "/srv"]; deny = ["/srv/hr"]; }`))
+	r.put(".sbxc.hcl", r.read(".sbxc.hcl")+filledIn(r.want(r.lint(), ".sbxc.hcl:")[0]))
+	r.want(r.lint())
+	r.replace("x/b.sbx", `"/srv/hr"`, "")
+	r.want(r.lint(), ".sbxc.hcl:")
 }

@@ -24,15 +24,6 @@ func (s *share) waivedOneByOne() bool {
 	return !slices.ContainsFunc(s.records, func(rec *record) bool { return !rec.Waived })
 }
 
-// nameWaiversPlace says where the waiver belongs, for a policy's own effect that an entry of a parent allows.
-func (s *share) nameWaiversPlace() {
-	for _, rec := range s.records {
-		if rec.File != rec.member.File {
-			rec.Fix = fmt.Sprintf("Undo the change, or add this waiver to policy %q in %s and fill in the reason.", rec.Policy, rec.member.File)
-		}
-	}
-}
-
 // itemSeparator joins the items in the match of a group's waiver, which has one for each affected policy.
 const itemSeparator = ", "
 

@@ -38,6 +38,7 @@ func TestNewVersionOfAVendoredParent(t *testing.T) {
 	r := vendoringRepo(t)
 	r.replace("a.sbx", "ref=v1", "ref=v2")
 	r.replace("b.sbx", "ref=v1", "ref=v2")
+	r.replace("b.sbx", "capabilities", "description = \"Edited too.\"\ncapabilities")
 	r.get()
 	findings := r.want(r.lint(), "a.sbx:a", "sbxc.lock:")
 	if len(findings[0].Gains) != 2 {
@@ -59,7 +60,10 @@ func TestEditedCopyDoesNotLoad(t *testing.T) {
 }
 
 func TestCopiesThatAreNotCommitted(t *testing.T) {
-	r := vendoringRepo(t, ".gitignore", ".sbx/\n")
+	r := vendoringRepo(t, ".gitignore", "[._]s[a-w][a-z]\n")
+	if lines, _ := module.Get(r.Context(), []string{"."}, module.Options{}); len(lines) != 1 || !strings.Contains(lines[0], "add the line !.sbx") {
+		t.Errorf("get prints %q", lines)
+	}
 	r.replace("a.sbx", "ref=v1", "ref=v2")
 	r.replace("b.sbx", "ref=v1", "ref=v2")
 	r.get()

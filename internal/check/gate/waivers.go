@@ -135,26 +135,11 @@ func (book *waiverBook) apply(f *Finding, g *group, homes []home, foreign bool) 
 			book.used[w.at] = true
 		}
 	}
+	if len(homes) > 0 {
+		note = cmp.Or(note, homes[0].mergedNote(f.Match))
+	}
 	if f.Fix = note + f.Fix; covered {
 		f.Waived, f.Reason = true, reason
-	}
-}
-
-// applyToOwn accepts a policy's own effects if it has the waiver that a check together with its children prints.
-func (book *waiverBook) applyToOwn(c *checked) {
-	own := &share{id: c.member.self.id}
-	for _, rec := range c.records {
-		if rec.cause.at == own.id && rec.cause.kind != newPolicy {
-			own.records = append(own.records, rec)
-		}
-	}
-	w := book.byItem(home{member: c.member, block: &c.member.self}.newWaivers())[own.item()]
-	if w == nil || book.terms.Problem(&w.Waiver) != "" {
-		return
-	}
-	book.used[w.at] = true
-	for _, rec := range own.records {
-		rec.Waived, rec.Reason = true, w.Reason
 	}
 }
 

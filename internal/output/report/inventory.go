@@ -32,8 +32,8 @@ type Inventory struct {
 	Errors []gate.LoadError
 
 	policies []listedPolicy
-	// searched counts the policies that were added, including those that deny Access.
-	searched int
+	// searched has the policies that were added, including those that deny Access.
+	searched map[gate.PolicyRef]bool
 }
 
 type listedPolicy struct {
@@ -44,7 +44,10 @@ type listedPolicy struct {
 
 // Add lists a policy, as it is in the named environments. Set Access first.
 func (v *Inventory) Add(subject lint.Subject, environments ...string) {
-	v.searched++
+	if v.searched == nil {
+		v.searched = map[gate.PolicyRef]bool{}
+	}
+	v.searched[gate.PolicyRef{File: subject.File, Name: subject.Policy.Name}] = true
 	listed := listedPolicy{Environments: orEmpty(environments)}
 	if v.Access != nil {
 		decision := inventory.Decide(subject, *v.Access)
@@ -110,10 +113,14 @@ func (v *Inventory) writeText(out io.Writer) error {
 		row()
 		grants += len(p.Grants)
 	}
-	searched := count(v.searched, "policy", "policies")
+	searched := count(len(v.searched), "policy", "policies")
 	summary := count(grants, "grant", "grants") + " in " + searched
 	if v.Access != nil {
-		summary = fmt.Sprintf("%s: allowed in %d of %s", v.Access, len(v.policies), searched)
+		allowing := map[gate.PolicyRef]bool{}
+		for _, p := range v.policies {
+			allowing[gate.PolicyRef{File: p.File, Name: p.Name}] = true
+		}
+		summary = fmt.Sprintf("%s: allowed in %d of %s", v.Access, len(allowing), searched)
 	}
 	if len(v.Errors) > 0 {
 		summary += "; incomplete, because of " + count(len(v.Errors), "load error", "load errors")

@@ -16,22 +16,23 @@ import (
 const jsonVersion = 1
 
 type jsonReport struct {
-	Version  int              `json:"version"`
-	Failed   bool             `json:"failed"`
-	FailOn   lint.Severity    `json:"fail_on"`
-	Base     string           `json:"base,omitempty"`
-	Boundary string           `json:"boundary,omitempty"`
-	Config   string           `json:"config,omitempty"`
-	Policies []gate.Result    `json:"policies"`
-	Findings []*gate.Finding  `json:"findings"`
-	Errors   []gate.LoadError `json:"errors"`
-	Deleted  []gate.PolicyRef `json:"deleted"`
+	Version   int              `json:"version"`
+	Failed    bool             `json:"failed"`
+	FailOn    lint.Severity    `json:"fail_on"`
+	Base      string           `json:"base,omitempty"`
+	Boundary  string           `json:"boundary,omitempty"`
+	Config    string           `json:"config,omitempty"`
+	Policies  []gate.Result    `json:"policies"`
+	Findings  []*gate.Finding  `json:"findings"`
+	Errors    []gate.LoadError `json:"errors"`
+	Deleted   []gate.PolicyRef `json:"deleted"`
+	Templates []string         `json:"templates,omitempty"`
 }
 
 func (r *Report) writeJSON(w io.Writer) error {
 	document := jsonReport{
 		Version: jsonVersion, Failed: r.Failed(), FailOn: r.Threshold, Base: r.Base, Boundary: r.Boundary, Config: r.Config,
-		Policies: orEmpty(r.Results), Findings: []*gate.Finding{}, Errors: orEmpty(r.Errors), Deleted: orEmpty(r.Deleted),
+		Policies: orEmpty(r.Results), Findings: []*gate.Finding{}, Errors: orEmpty(r.Errors), Deleted: orEmpty(r.Deleted), Templates: r.Templates,
 	}
 	for _, f := range r.findings {
 		document.Findings = append(document.Findings, f.Finding)

@@ -185,10 +185,25 @@ func (r *Report) changeHeading(s *subject) string {
 // which says more about that policy's change, it has only the deleted ones.
 func (r *Report) changes() []string {
 	var sentences []string
+	var headings []string
+	titles := map[string][]string{}
 	for _, s := range r.subjects {
 		if r.isSummary() && (s.RenamedFrom != nil || s.Change != nil && (s.Change.New || s.Change.Verdict != policy.Same)) {
-			sentences = append(sentences, s.Title+" is "+r.changeHeading(s)+".")
+			heading := r.changeHeading(s)
+			if titles[heading] = append(titles[heading], s.Title); len(titles[heading]) == 1 {
+				headings = append(headings, heading)
+			}
 		}
+	}
+	for _, heading := range headings {
+		if names := titles[heading]; len(names) == 1 {
+			sentences = append(sentences, names[0]+" is "+heading+".")
+		} else {
+			sentences = append(sentences, fmt.Sprintf("%d policies are %s: %s.", len(names), heading, strings.Join(names, ", ")))
+		}
+	}
+	for _, file := range r.Templates {
+		sentences = append(sentences, file+" lacks a variable's value, and is checked only through the policies that extend it.")
 	}
 	for _, deleted := range r.Deleted {
 		sentences = append(sentences, fmt.Sprintf("%s (%s) is deleted.", deleted.Name, deleted.File))

@@ -1,7 +1,9 @@
 package gitrev
 
 import (
+	"bytes"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -52,4 +54,38 @@ func (r *Revision) list(skip func(name string) bool, args ...string) ([]string, 
 	found = slices.DeleteFunc(found, func(name string) bool { return slices.ContainsFunc(strings.Split(name, "/"), skip) })
 	slices.Sort(found)
 	return slices.Compact(found), nil
+}
+
+// names returns the paths that a git command lists and that a test accepts, or none if it fails.
+func (r *Revision) names(accept func(name string) bool, args ...string) []string {
+	listing, _ := git(r.root, args...).Output()
+	return slices.DeleteFunc(strings.Split(string(listing), "\x00"), func(name string) bool { return name == "" || !accept(name) })
+}
+
+// Tracks reports whether the working tree's index has a path from the top.
+func (r *Revision) Tracks(name string) bool {
+	return len(r.names(func(other string) bool { return other == name }, "ls-files", "-z", "--cached")) > 0
+}
+
+// Vanished returns the revision's accepted paths that the working tree lacks.
+func (r *Revision) Vanished(accept func(name string) bool) []string {
+	return slices.DeleteFunc(r.names(accept, "ls-tree", "-r", "-z", "--name-only", r.top.id), func(name string) bool {
+		_, err := os.Lstat(filepath.Join(r.root, name))
+		return err == nil
+	})
+}
+
+// Changed returns the accepted paths whose content differs between the revision and the working tree, in order.
+func (r *Revision) Changed(accept func(name string) bool) []string {
+	all := slices.Concat(r.names(accept, "ls-tree", "-r", "-z", "--name-only", r.top.id), r.names(accept, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(all))), func(name string) bool {
+		before, beforeErr := r.ReadFile(filepath.Join(r.root, name))
+		now, nowErr := readOutside(filepath.Join(r.root, name))
+		return (beforeErr == nil) == (nowErr == nil) && bytes.Equal(before, now)
+	})
+}
+
+// Ignores reports whether the repository at root ignores a path. It is false if there is no repository, or no git.
+func Ignores(root, name string) bool {
+	return git(root, "check-ignore", "--quiet", "--", name).Run() == nil
 }

@@ -38,7 +38,7 @@ func (r *Revision) load(path string, found entry, opts lang.Options) (file *lang
 	}
 	if err != nil {
 		// The error is not wrapped, because its line numbers do not refer to the files on the disk.
-		return nil, fmt.Errorf("%s does not load at revision %s:\n%s", path, r.ref, err.Error()+r.copiesAdvice())
+		return nil, fmt.Errorf("%s does not load at revision %s: %s", path, r.ref, err.Error()+r.copiesAdvice())
 	}
 	return file, nil
 }
@@ -50,7 +50,7 @@ func (r *Revision) copiesAdvice() string {
 	if _, _, err := r.find(modlock.LockName); err != nil || !r.isUncommittedCopy(modlock.DataDir) {
 		return ""
 	}
-	return fmt.Sprintf("\n%s has %s without the copies that it locks; commit %s there first", r.ref, modlock.LockName, modlock.DataDir)
+	return fmt.Sprintf("; %s has %s without the copies that it locks; commit %s there first", r.ref, modlock.LockName, modlock.DataDir)
 }
 
 // loadBundle copies a bundle out of the revision, so that it gets every check of [bundle.Read].

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sbxc/sbxc/internal/base/modlock"
+	"github.com/sbxc/sbxc/internal/source/gitrev"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 	"github.com/sbxc/sbxc/lang"
 )
@@ -68,6 +70,11 @@ func Get(ctx context.Context, args []string, opts Options) ([]string, error) {
 		return nil, err
 	} else if err := install(writable); err != nil {
 		return nil, err
+	}
+	for _, st := range writable {
+		if _, err := os.Stat(filepath.Join(st.root, modlock.ModulesDir)); err == nil && gitrev.Ignores(st.root, modlock.ModulesDir+"/") {
+			report = append(report, fmt.Sprintf("git ignores %s, so other clones will lack the copies; add the line !%[1]s to .gitignore", modlock.DataDir))
+		}
 	}
 	return report, nil
 }

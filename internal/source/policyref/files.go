@@ -24,7 +24,9 @@ func LoadFiles(args []string, vars *Variables) ([]*lang.File, error) {
 	files, failures := sbxfile.LoadAll(refs, options)
 	var errs []error
 	for _, failure := range failures {
-		errs = append(errs, failure.Err)
+		if !failure.Template {
+			errs = append(errs, failure.Err)
+		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

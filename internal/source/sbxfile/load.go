@@ -14,11 +14,12 @@ import (
 type Failure struct {
 	Path string
 	Err  error
+	// Template means that the file only lacks a value for a variable, and that the other files extend its policies.
+	Template bool
 }
 
 // LoadAll loads files on every core, and returns them and the failures in the order given. For file.sbx:NAME
-// the file contains only that policy. It leaves out a template: a file that lacks a value for a variable, and whose
-// policies the other files extend.
+// the file contains only that policy.
 func LoadAll(refs []string, opts lang.Options) (files []*lang.File, failures []Failure) {
 	files, errs := make([]*lang.File, len(refs)), make([]error, len(refs))
 	parallel.For(len(refs), func(i int) { files[i], errs[i] = load(refs[i], opts) })
@@ -30,9 +31,8 @@ func LoadAll(refs []string, opts lang.Options) (files []*lang.File, failures []F
 		} else if extended == nil {
 			extended = parentsOf(files)
 		}
-		if path, _ := lang.SplitRef(refs[i]); !isTemplate(path, opts, extended) {
-			failures = append(failures, Failure{path, err})
-		}
+		path, _ := lang.SplitRef(refs[i])
+		failures = append(failures, Failure{path, err, isTemplate(path, opts, extended)})
 	}
 	return files, failures
 }
