@@ -34,7 +34,7 @@ type history struct {
 	checked []string
 	// merged has the text of every waiver of a change that the base has.
 	merged sync.Map
-	// outlines caches the outline of each text, since many policies share a parent.
+	// outlines caches the outline of each text, since many policies share a parent, and a renamed file often keeps its text.
 	outlines sync.Map
 }
 
@@ -112,8 +112,8 @@ func (h *history) compareFile(file string, env *environment) (vanished, appeared
 	if oldErr == nil && newErr == nil && bytes.Equal(oldText, newText) {
 		return nil, nil
 	}
-	older, oldOK := declarationsIn(file, oldText, oldErr, func() (*lang.File, error) { return h.Load(name, env.before) })
-	newer, newOK := declarationsIn(file, newText, newErr, func() (*lang.File, error) { return lang.Load(name, env.now) })
+	older, oldOK := h.declarationsIn(file, oldText, oldErr, func() (*lang.File, error) { return h.Load(name, env.before) })
+	newer, newOK := h.declarationsIn(file, newText, newErr, func() (*lang.File, error) { return lang.Load(name, env.now) })
 	if !oldOK || !newOK {
 		return nil, nil
 	}
@@ -121,7 +121,7 @@ func (h *history) compareFile(file string, env *environment) (vanished, appeared
 }
 
 // declarationsIn calls load only for a file that computes the names of policies.
-func declarationsIn(file string, text []byte, readErr error, load func() (*lang.File, error)) (found []declaration, ok bool) {
+func (h *history) declarationsIn(file string, text []byte, readErr error, load func() (*lang.File, error)) (found []declaration, ok bool) {
 	if readErr != nil {
 		return nil, errors.Is(readErr, fs.ErrNotExist) || errors.Is(readErr, syscall.ENOTDIR)
 	}
@@ -130,7 +130,7 @@ func declarationsIn(file string, text []byte, readErr error, load func() (*lang.
 		err := json.Unmarshal(text, &manifest)
 		return []declaration{{policyID{file, manifest.Policy.Name}, string(text), ""}}, err == nil
 	}
-	outline := sbxfile.OutlineOf(text)
+	outline := h.outline(text)
 	if outline == nil {
 		return nil, false
 	}
