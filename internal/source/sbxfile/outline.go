@@ -129,7 +129,7 @@ func (o *Outline) WithoutWaivers(whole hcl.Range) string {
 	var text strings.Builder
 	at := whole.Start.Byte
 	for _, r := range o.waivers {
-		if whole.Overlaps(r) {
+		if whole.Start.Byte <= r.Start.Byte && r.End.Byte <= whole.End.Byte {
 			text.Write(o.Text[at:r.Start.Byte])
 			at = r.End.Byte
 		}
