@@ -80,7 +80,7 @@ func Run(request Request) (*Outcome, error) {
 	}
 	// Most of what a large set allocates stays live, so frequent collections would free little.
 	if len(r.refs) > 100 {
-		debug.SetGCPercent(150)
+		debug.SetGCPercent(400)
 	}
 	all := newLedger()
 	for _, env := range r.environments {
