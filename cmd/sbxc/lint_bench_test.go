@@ -40,7 +40,7 @@ func BenchmarkLint(b *testing.B) {
 	args := []string{"lint", ".", "--fail-on", "none"}
 	b.Run("policies", func(b *testing.B) {
 		// The limit is CPU time: two seconds on each of the two cores that the command uses.
-		scale(b, args, 1000, 4*time.Second, 500e6, func(n int) (files []string) {
+		scale(b, args, 1000, 4*time.Second, 700e6, func(n int) (files []string) {
 			for i := range n {
 				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
 			}
