@@ -11,7 +11,7 @@ import (
 type approvals struct {
 	// approve is nil if there is no approver.
 	approve func(context.Context, policy.Access) bool
-	events  *eventLog
+	events  *router
 
 	// ctx is that of the questions which init asks. It ends with the workload.
 	ctx    context.Context
@@ -19,7 +19,7 @@ type approvals struct {
 	open   sync.WaitGroup
 }
 
-func newApprovals(ctx context.Context, c *config, events *eventLog) *approvals {
+func newApprovals(ctx context.Context, c *config, events *router) *approvals {
 	a := &approvals{approve: c.Approve, events: events}
 	a.ctx, a.cancel = context.WithCancel(ctx)
 	return a
@@ -30,7 +30,7 @@ func (a *approvals) ask(ctx context.Context, access policy.Access) bool {
 	if a.approve(ctx, access) {
 		kind = Approved
 	}
-	a.events.announce(Event{Kind: kind, Access: access, Message: access.String()})
+	a.events.of(0).announce(Event{Kind: kind, Access: access, Message: access.String()})
 	return kind == Approved
 }
 

@@ -100,4 +100,12 @@ func (c *config) getenv(name string) string {
 	return ""
 }
 
+// program returns the command's first argument. A session has none.
+func (c *config) program() string {
+	if len(c.Args) == 0 {
+		return ""
+	}
+	return c.Args[0]
+}
+
 func (c *config) traced() bool { return c.Trace || c.Observe != nil }

@@ -18,6 +18,17 @@ const (
 	Runsc Runtime = "runsc"
 )
 
+// PortMode says where the ports of network.listen appear on the host.
+type PortMode uint8
+
+// The modes.
+const (
+	// SamePorts publishes each port under its own number, on the host's loopback.
+	SamePorts PortMode = iota
+	// FreePorts publishes each on a free port, so that sessions can run side by side. [Session.Port] returns it.
+	FreePorts
+)
+
 // Options says what to run, and where.
 type Options struct {
 	// Args is the command and its arguments.
@@ -72,6 +83,8 @@ type Options struct {
 	// then. The runner reaps init in the background; if the program exits first, process 1 must.
 	ReapLater bool
 
+	// Ports says where the ports of network.listen appear on the host.
+	Ports PortMode
 	// Resolve replaces the lookup of these host names. The addresses are checked like
 	// any others.
 	Resolve map[string][]netip.Addr

@@ -58,19 +58,7 @@ func (p *process) close() {
 // ending the run, if it had one.
 func (p *process) conclude(result *Result, ended *protocol.Ended, stopped stopReason, plan *resolve.Plan) {
 	ended = p.withOutputError(ended)
-	reason := stopped
-	switch {
-	case stopped.cause != "":
-	case ended.Fault != "":
-		reason = stopReason{cause: Fault, message: ended.Fault}
-	case ended.Quota != "":
-		reason = quotaReached(p.policy, ended.Quota)
-	case ended.Status.Signaled():
-		reason.cause = Signalled
-	default:
-		reason.cause = Exited
-	}
-	result.Cause, result.Quota, result.Message, result.Exit = reason.cause, reason.quota, reason.message, exitStatus(reason.cause, ended.Status)
+	conclude(result, p.policy, ended, stopped)
 	if result.Exit == 0 {
 		return
 	}
@@ -82,6 +70,27 @@ func (p *process) conclude(result *Result, ended *protocol.Ended, stopped stopRe
 			p.events.warn(hint)
 		}
 	}
+}
+
+func conclude(result *Result, p *policy.Policy, ended *protocol.Ended, stopped stopReason) {
+	reason := stopped
+	if reason.cause == "" {
+		reason = endReason(p, ended)
+	}
+	result.Cause, result.Quota, result.Message, result.Exit = reason.cause, reason.quota, reason.message, exitStatus(reason.cause, ended.Status)
+}
+
+// endReason returns why a command or a session has ended, by init's account.
+func endReason(p *policy.Policy, ended *protocol.Ended) stopReason {
+	switch {
+	case ended.Fault != "":
+		return stopReason{cause: Fault, message: ended.Fault}
+	case ended.Quota != "":
+		return quotaReached(p, ended.Quota)
+	case ended.Status.Signaled():
+		return stopReason{cause: Signalled}
+	}
+	return stopReason{cause: Exited}
 }
 
 // withOutputError accounts for output that the supervisor could not write to its file. The

@@ -29,10 +29,11 @@ import (
 )
 
 // session is a sandbox without its commands. It owns the namespaces, the mounts, the egress
-// proxy and the budgets. It runs one process.
+// proxy and the budgets. A [Sandbox] runs one process in it, and a [Session] any number.
 type session struct {
 	config      *config
 	events      *eventLog
+	router      *router
 	startTime   time.Time
 	enforcement Enforcement
 	mode        workspace.Mode
@@ -63,7 +64,8 @@ type session struct {
 
 // openSession creates everything that the supervisor holds. Init then waits for its launch.
 func openSession(ctx context.Context, c *config, events *eventLog) (*session, error) {
-	s := &session{config: c, events: events, mode: writeMode(c), approvals: newApprovals(ctx, c, events), enforcement: Enforcement{LandlockABI: c.landlockABI}}
+	s := &session{config: c, events: events, router: newRouter(events), mode: writeMode(c), enforcement: Enforcement{LandlockABI: c.landlockABI}}
+	s.approvals = newApprovals(ctx, c, s.router)
 	if err := s.open(ctx); err != nil {
 		s.teardown()
 		s.close()
@@ -114,7 +116,7 @@ func (s *session) open(ctx context.Context) (err error) {
 	if staged := s.workspace.Staged; staged != nil {
 		staged.Watch(func(err error) { s.stopper.kill(stopReason{cause: Fault, message: err.Error()}) })
 	}
-	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Warn: s.events.warn, Proxy: proxyConfig(c, s.events, s.approvals, s.stopper)})
+	s.network, err = network.New(ctx, network.Request{Bundle: c.bundle, Plan: s.plan, Image: c.RootFS, Hosts: c.Resolve, Warn: s.events.warn, Proxy: proxyConfig(c, s.router, s.approvals, s.stopper)})
 	return err
 }
 
@@ -183,39 +185,52 @@ func (s *session) admit() (err error) {
 		s.events.warn(warning)
 	}
 	s.backend.Name = c.backend.Traits().Name
-	s.backend.Config, err = checkBackend(c, s.plan, c.Args[0], s.events.warn)
+	s.backend.Config, err = checkBackend(c, s.plan, c.program(), s.events.warn)
 	return err
 }
 
-// start sends init the session and a process, and waits until the command is running.
+// start sends init the session and a process, and waits until the command is running. Without a process, it waits
+// until init takes orders.
 func (s *session) start(ctx context.Context, p *process) error {
 	launch, err := s.describe(p)
 	if err != nil {
 		return err
 	}
-	s.enforce(p)
-	if err := s.init.Launch(launch, slices.Concat(p.streams.Descriptors(), s.quotas.Descriptors(), s.brokerLock.Descriptors(), s.gitSurvey.Descriptors(), s.undoLog.Descriptors())); err != nil {
+	descriptors := slices.Concat(s.quotas.Descriptors(), s.brokerLock.Descriptors(), s.gitSurvey.Descriptors(), s.undoLog.Descriptors())
+	var stdio []int
+	if p != nil {
+		descriptors, stdio = append(descriptors, p.streams.Descriptors()...), p.streams.FDs()
+	}
+	s.enforce(stdio)
+	if err := s.init.Launch(launch, descriptors); err != nil {
 		return err
 	}
-	p.streams.Start(streams.Limits{
-		OutputQuota:  func() { s.stopper.stop(quotaReached(s.config.policy, policy.QuotaOutput)) },
-		InputTooLong: func(message string) { s.stopper.stop(stopReason{cause: OverQuota, message: message}) },
-	})
+	if p != nil {
+		p.streams.Start(streams.Limits{
+			OutputQuota:  func() { s.stopper.stop(quotaReached(s.config.policy, policy.QuotaOutput)) },
+			InputTooLong: func(message string) { s.stopper.stop(stopReason{cause: OverQuota, message: message}) },
+		})
+	}
 	// While init builds the sandbox, the supervisor removes the cgroups that dead runs left.
 	s.quotas.Cgroups.RemoveStale()
 	return s.awaitStart(ctx, p)
 }
 
-// describe completes a process, and returns the message that launches it.
+// describe completes a process, which may be nil, and returns the message that launches it.
 func (s *session) describe(p *process) (*protocol.Launch, error) {
 	c, plan := s.config, s.plan
-	p.spec.ID, p.spec.Dir, p.spec.Env = 1, plan.Layout.Workspace, environment(c, plan, s.network, workspace.CopyGitIncludes(plan, c.getenv("XDG_CONFIG_HOME")))
-	s.events.warn(plan.AddCommand(p.command()))
+	var spec protocol.Process
+	if p != nil {
+		p.spec.ID, p.spec.Dir = 1, plan.Layout.Workspace
+		p.spec.Env = newSessionEnv(c, plan, s.network, workspace.CopyGitIncludes(plan, c.getenv("XDG_CONFIG_HOME"))).list
+		s.events.warn(plan.AddCommand(p.command()))
+		spec = p.spec
+	}
 	plan.AddCgroups(s.quotas.Cgroups.Mounts())
-	if p.streams.TerminalPath != "" {
+	if p != nil && p.streams.TerminalPath != "" {
 		plan.AddConsole(p.streams.TerminalPath)
 	}
-	launch := &protocol.Launch{Process: p.spec, Session: protocol.Session{
+	launch := &protocol.Launch{Process: spec, Session: protocol.Session{
 		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
 		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog, Approver: c.Approve != nil,
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
@@ -234,7 +249,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 }
 
 // enforce attaches the eBPF programs, and records which mechanisms enforce the policy.
-func (s *session) enforce(p *process) {
+func (s *session) enforce(stdio []int) {
 	s.enforcement.Quotas, s.enforcement.CgroupProblem = map[policy.QuotaName]Enforcer{}, s.quotas.CgroupProblem
 	for name, enforcer := range s.quotas.Enforcers {
 		s.enforcement.Quotas[name] = Enforcer(enforcer)
@@ -243,8 +258,9 @@ func (s *session) enforce(p *process) {
 		s.enforcement.Runtime = traits.Name
 	}
 	if unified := s.quotas.Cgroups.Unified; unified != nil {
+		denied := func(access policy.Access, reason string) { s.router.of(0).deny(access, reason) }
 		var err error
-		if s.enforcement.EBPF, err = s.backstop.Attach(unified.Path, s.plan, p.streams.FDs(), s.events.deny); err != nil {
+		if s.enforcement.EBPF, err = s.backstop.Attach(unified.Path, s.plan, stdio, denied); err != nil {
 			s.events.warn(fmt.Sprintf("cannot attach the eBPF programs, which only repeat other layers, so the run continues: %v", err))
 		}
 	}
@@ -288,10 +304,20 @@ func (s *session) signal(p *process, signal syscall.Signal, group bool) {
 // wait waits until a process has ended, and stops it if the context ends or a cgroup has had to
 // enforce a quota.
 func (s *session) wait(ctx context.Context, p *process) *protocol.Ended {
+	ended := s.waitWith(ctx, func() *protocol.Ended { return s.awaitEnd(p) })
+	// Init holds the terminal and the overlays of staged writes until it has exited.
+	if s.config.ReapLater && ended.Reaped && !p.spec.Terminal && s.workspace.Staged == nil {
+		s.init.CloseInBackground()
+	}
+	return ended
+}
+
+// waitWith watches the context and the cgroups while a function reads init's reports.
+func (s *session) waitWith(ctx context.Context, read func() *protocol.Ended) *protocol.Ended {
 	cancel := func() { s.stopper.stop(stopReason{cause: Cancelled, message: context.Cause(ctx).Error()}) }
 	forgetContext := context.AfterFunc(ctx, cancel)
 	stopWatching := s.quotas.Watch(func(name policy.QuotaName) { s.stopper.stop(quotaReached(s.config.policy, name)) })
-	ended := s.awaitEnd(p)
+	ended := read()
 	// A context that ends just as the command starts kills init, which is then no fault.
 	if !forgetContext() {
 		cancel()
@@ -300,10 +326,6 @@ func (s *session) wait(ctx context.Context, p *process) *protocol.Ended {
 	ended.Quota = cmp.Or(s.quotas.Cgroups.Exceeded(), ended.Quota)
 	if ended.Quota != policy.QuotaMemory && s.quotas.Cgroups.OOMKills() > 0 {
 		s.events.warn("the kernel killed a process because the machine, or a cgroup above the sandbox's, ran out of memory; the sandbox was within quota.memory")
-	}
-	// Init holds the terminal and the overlays of staged writes until it has exited.
-	if s.config.ReapLater && ended.Reaped && !p.spec.Terminal && s.workspace.Staged == nil {
-		s.init.CloseInBackground()
 	}
 	return ended
 }
@@ -330,7 +352,7 @@ func (s *session) awaitEnd(p *process) *protocol.Ended {
 func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	switch {
 	case report.Refused != nil:
-		if s.refused(report.Refused); p.trace != nil {
+		if s.refusedIn(s.router.of(report.Process), report.Refused); p != nil && p.trace != nil {
 			p.trace.Reported(report.Refused.Path)
 		}
 	case report.Question != nil:
@@ -339,7 +361,7 @@ func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	case len(report.Tracked) > 0:
 		s.events.warn(workspace.TrackedBlankWarning(s.plan, report.Tracked))
 	case report.Tries != nil:
-		s.events.denyTries(report.Tries)
+		s.router.of(report.Process).denyTries(report.Tries)
 	case report.Warning != "":
 		s.events.warn(report.Warning)
 	default:
@@ -348,9 +370,11 @@ func (s *session) handleReport(p *process, report *protocol.Report) bool {
 	return true
 }
 
-func (s *session) refused(r *protocol.Refused) {
+func (s *session) refused(r *protocol.Refused) { s.refusedIn(s.events, r) }
+
+func (s *session) refusedIn(events *eventLog, r *protocol.Refused) {
 	access := policy.Access{Verb: r.Verb, Path: s.plan.Layout.Abbreviate(r.Path)}
-	s.events.denyWithFix(access, r.Reason, func() string {
+	events.denyWithFix(access, r.Reason, func() string {
 		switch {
 		case s.config.Suggest == nil || r.NoEdit:
 			return ""

@@ -65,6 +65,13 @@ func (s *stopper) setReason(reason stopReason, killAfter time.Duration) (first b
 	return true
 }
 
+// current returns the reason so far.
+func (s *stopper) current() stopReason {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reason
+}
+
 // finish returns the reason, and ignores any later one.
 func (s *stopper) finish() stopReason {
 	s.mu.Lock()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -40,7 +41,7 @@ func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
 		return nil, nil //nolint:nilnil // most runs cannot be undone
 	}
 	// The arguments may contain secrets, and so may a whole command line that is given as the first.
-	program := c.Args[0]
+	program := cmp.Or(c.program(), "session")
 	if end := strings.IndexAny(program, "= \t\n"); end >= 0 {
 		program = program[:end]
 	}

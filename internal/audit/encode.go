@@ -17,7 +17,7 @@ const maxStringSize = 1024
 func (r *Record) appendMembers(out []byte) []byte {
 	m := members(append(r.Time.UTC().AppendFormat(append(out, `"time":"`...), time.RFC3339Nano), '"'))
 	m = m.text("event", string(r.Event)).text("run", r.Run).text("policy", r.Policy).text("user", r.User).text("tenant", r.Tenant)
-	m = m.text("hostname", r.Hostname).text("sbxc_version", r.Release).text("boundary", r.Boundary).text("mode", string(r.Mode))
+	m = m.text("hostname", r.Hostname).text("sbxc_version", r.Release).text("boundary", r.Boundary).text("mode", string(r.Mode)).text("session", r.Session)
 	if len(r.Labels) > 0 {
 		m = m.open("labels")
 		for _, key := range r.Labels.keys() {

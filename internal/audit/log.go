@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,13 +16,15 @@ import (
 // lockTimeout is how long to wait for the lock, whose holder may be suspended.
 const lockTimeout = 30 * time.Second
 
-// log is a file that any number of processes append to. It is not safe for concurrent use.
+// log is a file that any number of processes append to.
 type log struct {
+	// mu does for this process's goroutines what the file's lock does for other processes.
+	mu   sync.Mutex
 	file *os.File
 	sync bool
 }
 
-func openLog(name string, sync bool) (*log, error) {
+func openLog(name string, synced bool) (*log, error) {
 	// With O_NONBLOCK a FIFO cannot block the open.
 	const flags = os.O_RDWR | os.O_APPEND | os.O_CREATE | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err := unix.Open(name, flags, 0o600)
@@ -35,7 +38,7 @@ func openLog(name string, sync bool) (*log, error) {
 	}
 	// A blocking file stays out of the runtime's poller.
 	_ = unix.SetNonblock(fd, false)
-	return &log{file: os.NewFile(uintptr(fd), name), sync: sync}, nil
+	return &log{file: os.NewFile(uintptr(fd), name), sync: synced}, nil
 }
 
 // lock takes the file's lock, which the kernel releases when its holder exits.
@@ -56,6 +59,8 @@ func lock(file *os.File, how int) (unlock func(), err error) {
 
 // append adds records in one write.
 func (l *log) append(records ...Record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	unlock, err := lock(l.file, unix.LOCK_EX)
 	if err != nil {
 		return err

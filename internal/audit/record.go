@@ -78,6 +78,8 @@ type Circumstances struct {
 	Boundary string `json:"boundary,omitempty"`
 	Mode     Mode   `json:"mode,omitempty"`
 	Labels   Labels `json:"labels,omitempty"`
+	// Session is the id of the session that the run is, or is a command of.
+	Session string `json:"session,omitempty"`
 }
 
 // Mode is how a run differs from an ordinary one, which has none.
@@ -88,6 +90,9 @@ const (
 	DryRun Mode = "dry-run"
 	Review Mode = "review"
 	Learn  Mode = "learn"
+	// SessionMode is a session itself, and FileMode one of its file calls.
+	SessionMode Mode = "session"
+	FileMode    Mode = "file"
 )
 
 // Launch describes the requested command. Arguments may contain secrets, so only their hash is kept.

@@ -163,6 +163,8 @@ func (r *recorder) write(records ...Record) error {
 func (r *recorder) redact(text string) string {
 	if text == "" {
 		return ""
+	} else if r.program != "" {
+		text = strings.ReplaceAll(text, r.program, programName(r.program))
 	}
-	return runner.Redact(strings.ReplaceAll(text, r.program, programName(r.program)))
+	return runner.Redact(text)
 }

@@ -109,25 +109,31 @@ func asksForApproval(p *policy.Policy) bool {
 		slices.ContainsFunc(p.Paths, func(r policy.PathRule) bool { return r.Kind == policy.PathApprove })
 }
 
-// summarise adds to each denial the edit that would allow it, and prints what the flags ask for.
-func (job Job) summarise(o outcome, approved bool) {
-	if len(o.Denials) > 0 {
-		advice := suggest.NewAdvice(o.resolution.Decider)
-		for i := range o.Denials {
-			switch d := &o.Denials[i]; {
-			// A lookup has no port, so the edit grants the default one.
-			case d.Lookup != "":
-				d.Fix = advice.Add(policy.Access{Verb: policy.Connect, Host: d.Lookup, Port: 443})
-			// A refused change has had its fix printed, and the reason that git's rules give includes theirs.
-			case d.Access.Verb != "" && d.Fix == "":
-				if cause := o.resolution.Decider.Decide(d.Access).Cause; cause != policy.CausePathGit && cause != policy.CausePathGitContent {
-					d.Fix = advice.Add(d.Access)
-				}
+// addFixes adds to each denial the edit that would allow it. It returns nil if there is none.
+func addFixes(decider *policy.Decider, denials []runner.Denial) *suggest.Advice {
+	if len(denials) == 0 {
+		return nil
+	}
+	advice := suggest.NewAdvice(decider)
+	for i := range denials {
+		switch d := &denials[i]; {
+		// A lookup has no port, so the edit grants the default one.
+		case d.Lookup != "":
+			d.Fix = advice.Add(policy.Access{Verb: policy.Connect, Host: d.Lookup, Port: 443})
+		// A refused change has had its fix printed, and the reason that git's rules give includes theirs.
+		case d.Access.Verb != "" && d.Fix == "":
+			if cause := decider.Decide(d.Access).Cause; cause != policy.CausePathGit && cause != policy.CausePathGitContent {
+				d.Fix = advice.Add(d.Access)
 			}
 		}
-		if job.Trace {
-			advice.Print(foreground.Stderr)
-		}
+	}
+	return advice
+}
+
+// summarise completes the denials, and prints what the flags ask for.
+func (job Job) summarise(o outcome, approved bool) {
+	if advice := addFixes(o.resolution.Decider, o.Denials); advice != nil && job.Trace {
+		advice.Print(foreground.Stderr)
 	}
 	switch {
 	case job.DryRun:

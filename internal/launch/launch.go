@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -45,6 +46,8 @@ type Launcher struct {
 	options  runner.Options
 	audit    audit.Config
 	approver string
+	// digest returns the bundle's, which takes a while for one that was compiled in memory.
+	digest func() string
 	// boundary is nil without one.
 	boundary *boundaryCheck
 }
@@ -80,6 +83,7 @@ func prepare(r Request) (*Launcher, error) {
 // so that no run can change the rules of the next.
 func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.auditConfig(), approver: r.Approver}
+	l.digest = sync.OnceValue(func() string { return l.bundle.Digest() })
 	l.options.ReapLater = orphansAreReaped()
 	if log := r.Audit.File; log != "" && log != os.DevNull {
 		l.options.Deny = append(slices.Clip(l.options.Deny), log)

@@ -69,6 +69,7 @@ func TestWhatEachLayerMayImport(t *testing.T) {
 		{"lint", "policy"},
 		{"runner", model + "~ internal/undo"},
 		{"~/hostpath", ""},
+		{"~/filecalls", "~/host/spawn"},
 		{"~/protocol", model + "~/host/initstart internal/undo"},
 		{"~/resolve", model + "~/protocol ~/hostpath"},
 		{"~/proxy", model + "~/hostpath ~/initproc/netns"},

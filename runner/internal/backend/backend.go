@@ -32,6 +32,9 @@ type Backend interface {
 
 	// Start starts the command. It is called in init, inside the built sandbox.
 	Start(*Sandbox) (Started, error)
+	// Open takes the place of Start for a session whose commands come as orders. The Sandbox has no
+	// streams, and its Workload no command. Open is called on the thread that then calls [Commands.Serve].
+	Open(*Sandbox, Reporter) (Commands, error)
 	// RunGuest is the main function of the back end's guest, if it has one, and returns its
 	// exit status. See package guest.
 	RunGuest(args []string) int
@@ -91,4 +94,17 @@ type Started struct {
 	Outcome func() *protocol.Ended
 	// Tries is set by a back end with a network stack of its own. It is called after the child's exit, and may return nil.
 	Tries func() *protocol.NetworkTries
+}
+
+// Reporter sends a report to the supervisor, with copies of the descriptors.
+type Reporter = func(*protocol.Report, ...protocol.Descriptor)
+
+// Commands runs the commands of a session. See package commands.
+type Commands interface {
+	// Serve does the work that needs the thread of [Backend.Open], and never returns.
+	Serve()
+	// Order carries out an order about a command, and takes over its descriptors. It does not block.
+	Order(*protocol.Order, protocol.Descriptors)
+	// Stop ends the reports, before init kills every process.
+	Stop()
 }

@@ -27,7 +27,7 @@ func (s *session) meterDisk(channel *protocol.Channel, observers []broker.Observ
 
 // watchDisk has the command killed when it exceeds quota.disk. The function that it returns takes a
 // last sample, because a command can exceed the quota and exit between two samples.
-func watchDisk(meter *diskquota.Meter, p *process) (finish func()) {
+func watchDisk(meter *diskquota.Meter, kill func(endCause)) (finish func()) {
 	if meter == nil {
 		return func() {}
 	}
@@ -35,9 +35,9 @@ func watchDisk(meter *diskquota.Meter, p *process) (finish func()) {
 	go func() {
 		defer close(done)
 		if err := meter.Watch(); errors.Is(err, diskquota.ErrExceeded) {
-			p.kill(endCause{quota: policy.QuotaDisk})
+			kill(endCause{quota: policy.QuotaDisk})
 		} else if err != nil {
-			p.kill(endCause{fault: err.Error()})
+			kill(endCause{fault: err.Error()})
 		}
 	}()
 	return func() { meter.Finish(); <-done }

@@ -50,7 +50,9 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 		FileSize: s.launch.FileSize, ServerRoot: registry.Named(s.launch.Backend.Name).Traits().FileServerRoot, CatchUp: s.guard.CatchUp,
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
-		Refused:   func(r *protocol.Refused) { _ = protocol.Send(channel, &protocol.Report{Refused: r}) },
+		Refused: func(tid int, r *protocol.Refused) {
+			_ = protocol.Send(channel, &protocol.Report{Process: s.ownerOf(tid), Refused: r})
+		},
 		Observers: s.meterDisk(channel, s.recordUndo(channel, observers)),
 	}, func(err error) { s.failed <- err })
 	return err

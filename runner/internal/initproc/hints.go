@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
@@ -22,8 +23,7 @@ func addHints(ended *protocol.Ended, s *session, since time.Time) {
 		return
 	}
 	switch {
-	// A shell reports the signal that killed its child as an exit status.
-	case s.launch.FileSize > 0 && (status.Signal() == unix.SIGXFSZ || status.ExitStatus() == 128+int(unix.SIGXFSZ)):
+	case s.launch.FileSize > 0 && confine.ExceededFileSize(status):
 		ended.Quota = policy.QuotaFileSize
 	// Python and Node ignore the signal, and fail with an error of their own.
 	case fileReachedLimit(s, since):

@@ -19,6 +19,9 @@ func Main() int {
 	if err != nil {
 		return 1
 	}
+	if !launch.HasProcess() {
+		return serveSession(channel, launch, descriptors)
+	}
 	p := newProcess(channel, launch, descriptors)
 	s, err := buildSession(channel, launch, descriptors, &p.handles.Stdio)
 	if err == nil {

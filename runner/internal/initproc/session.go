@@ -6,12 +6,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/backend/registry"
+	"github.com/sbxc/sbxc/runner/internal/initproc/commands"
 	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/initproc/diskquota"
 	"github.com/sbxc/sbxc/runner/internal/initproc/landlock"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
 	"github.com/sbxc/sbxc/runner/internal/initproc/stdiomount"
+	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/workspace/approve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/broker"
@@ -43,11 +47,15 @@ type session struct {
 	watched chan error
 	// ioCounters is open on /proc/self/io, which includes the I/O of reaped children.
 	ioCounters int
-	streams    *stdiomount.Streams
+	// A run has streams, and a session that takes orders has commands.
+	streams  *stdiomount.Streams
+	commands backend.Commands
+	tags     commands.Tags
 }
 
 // buildSession builds the namespaces' contents, and makes the file tree init's root. It needs
-// the command's streams because they are files of the host's, and it may replace some.
+// the command's streams because they are files of the host's, and it may replace some. stdio is nil
+// if the commands come later.
 func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (s *session, err error) {
 	s = &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 2), watched: make(chan error, 1)}
 	s.gitSurvey = descriptors.One(protocol.SurveySocket)
@@ -67,6 +75,9 @@ func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 		return nil, err
 	}
 	if s.root, err = rootfs.Build(&launch.Files, s.rules); err != nil {
+		return nil, err
+	}
+	if s.tags, err = commands.NewTags(watchdog.Proc(s.root.Proc)); err != nil {
 		return nil, err
 	}
 	if err := s.applyGuards(channel); err != nil {
@@ -116,6 +127,9 @@ func writeIDMaps(s *protocol.Session) error {
 
 // allowStreams lets the workload open its streams again, as /dev/stdout does.
 func (s *session) allowStreams(stdio *[3]int) error {
+	if stdio == nil {
+		return nil
+	}
 	var err error
 	if s.streams, err = stdiomount.Reopen(stdio); err != nil {
 		return err
@@ -126,4 +140,12 @@ func (s *session) allowStreams(stdio *[3]int) error {
 		}
 	}
 	return nil
+}
+
+// ownerOf returns the command that a thread belongs to. It is zero if that is unknown, and in a run.
+func (s *session) ownerOf(tid int) protocol.ProcessID {
+	if s.launch.HasProcess() || tid == 0 || registry.Named(s.launch.Backend.Name).Traits().FileServerRoot != "" {
+		return 0
+	}
+	return s.tags.Of(tid)
 }

@@ -28,7 +28,7 @@ func supervise(s *session, p *process) *protocol.Ended {
 		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
 	}
 	go func() { p.kill(endCause{fault: (<-s.failed).Error()}) }()
-	finishDisk := watchDisk(s.disk, p)
+	finishDisk := watchDisk(s.disk, p.kill)
 
 	status := p.wait(s)
 	finishDisk()

@@ -5,7 +5,7 @@ import "golang.org/x/sys/unix"
 // DescriptorName says what a passed descriptor is for.
 type DescriptorName uint8
 
-// The names. All but ProxySocket go with a [Launch].
+// The names. All but the last two go with a [Launch]. The streams may also go with an [Order].
 const (
 	Stdin DescriptorName = iota
 	Stdout
@@ -23,6 +23,8 @@ const (
 	SurveySocket
 	// ProxySocket is a socket that init opened for the egress proxy.
 	ProxySocket
+	// TerminalMaster is the other end of a command's terminal. It goes with Started.
+	TerminalMaster
 )
 
 // Descriptor is a file descriptor and its purpose.

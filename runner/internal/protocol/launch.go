@@ -17,11 +17,14 @@ import (
 const Hostname = "sandbox"
 
 // Launch is the first message to init: the session to build, and the process to start
-// in it.
+// in it. Without a process, the commands come as orders, and the session lasts until it is ended.
 type Launch struct {
 	Session
 	Process Process
 }
+
+// HasProcess reports whether the launch is that of a run.
+func (l *Launch) HasProcess() bool { return l.Process.ID != 0 }
 
 // Session describes what all the processes of a sandbox share.
 type Session struct {
@@ -63,13 +66,23 @@ type Watchdog struct{ Memory, Processes, Millicores int64 }
 // is unrelated to the kernel's process ids.
 type ProcessID uint32
 
+// MaxProcessID is the last [ProcessID].
+const MaxProcessID = 1<<32 - 1
+
+// Size is the size of a terminal.
+type Size struct{ Rows, Columns uint16 }
+
 // Process describes one command.
 type Process struct {
 	ID        ProcessID
 	Dir       string
 	Args, Env []string
-	// Terminal makes standard input the process's controlling terminal.
+	// Terminal makes standard input the process's controlling terminal. A command that comes as an order
+	// has no streams then, and gets a new terminal of the given Size.
 	Terminal bool
+	Size     Size
+	// Delegate starts no program, but a process that makes the system calls which its standard input asks for.
+	Delegate bool
 }
 
 // Order is a later message to init.
@@ -78,6 +91,11 @@ type Order struct {
 	Process ProcessID
 	Signal  syscall.Signal
 	Group   bool
+	// Start starts a command, whose streams come with the order.
+	Start *Process
+	// Kill kills all that Process has started, and Resize changes the size of its terminal.
+	Kill   bool
+	Resize *Size
 	// End kills every process of the session.
 	End bool
 	// Answers says that Approved is the answer to the open [Question].

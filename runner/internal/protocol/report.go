@@ -10,8 +10,8 @@ import (
 
 // Report is a message from init. One field other than Process is set.
 type Report struct {
-	// Process is the process that the report is about. It is zero for the next group
-	// of fields, which are about the session.
+	// Process is the process that the report is about. It is zero for one about the session, and may be
+	// for the next group of fields if the command that caused it is unknown.
 	Process ProcessID
 
 	// Network comes before Started, and carries the egress proxy's sockets.
@@ -29,6 +29,8 @@ type Report struct {
 	Suspended bool
 	Traced    *Traced
 	Ended     *Ended
+	// Gone says that no process of a session's command is left. It comes with Ended, or later.
+	Gone bool
 }
 
 // Started says that the command is running.
@@ -54,6 +56,7 @@ const (
 	StageNamespaces Stage = "namespaces"
 	StageProc       Stage = "proc"
 	StageCgroup     Stage = "cgroup"
+	StageDirectory  Stage = "directory"
 	StageLookup     Stage = "lookup"
 	StageExec       Stage = "exec"
 )

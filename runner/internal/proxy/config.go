@@ -31,6 +31,8 @@ type Config struct {
 	// OPTIONS, tcp connections, NATS messages, Redis commands that write, and PostgreSQL roles
 	// that can write.
 	DryRun bool
+	// FreePorts publishes the sandbox's ports on free ones, and not under their own numbers.
+	FreePorts bool
 
 	// Lookup resolves the names that Resolve does not list. The default is the host's resolver.
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)

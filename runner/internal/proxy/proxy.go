@@ -48,7 +48,7 @@ type Proxy struct {
 	upload, download *budget
 
 	sockets   *netns.Sockets
-	published []*net.TCPListener
+	published []publishedPort
 	listeners []*net.TCPListener
 
 	ctx             context.Context
@@ -85,7 +85,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 		err = p.prepareSecrets(ctx)
 	}
 	if err == nil {
-		p.published, err = publish(config.Plan.Listen)
+		p.published, err = publish(config.Plan.Listen, config.FreePorts)
 	}
 	if err != nil {
 		return nil, err
@@ -153,7 +153,7 @@ func (p *Proxy) Serve(files []*os.File) (err error) {
 		p.accept(listener, p.refuse)
 	}
 	for _, listener := range p.published {
-		p.accept(listener, p.servePublished)
+		p.accept(listener.TCPListener, func(client *net.TCPConn) { p.servePublished(client, listener.inside) })
 	}
 	return nil
 }

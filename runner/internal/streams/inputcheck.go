@@ -48,6 +48,11 @@ func (s *Streams) checkInput(ctx context.Context) error {
 		}
 		return nil
 	}
+	return s.checkWhole(ctx, in)
+}
+
+// checkWhole checks the arguments, and reads and checks all of standard input.
+func (s *Streams) checkWhole(ctx context.Context, in *policy.Input) error {
 	var rejected []*regexp.Regexp
 	for _, text := range in.Reject {
 		pattern, err := regexp.Compile(text)

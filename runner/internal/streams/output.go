@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 
 // outputPause is how long redaction holds back an unfinished line while no more arrives.
 const outputPause = 15 * time.Millisecond
+
+// buffers spares a session two allocations for each command.
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // output says how to copy one of the process's outputs.
 type output struct {
@@ -123,10 +127,18 @@ func (s *Streams) forwardOutput(pipe *os.File, beforeWrite func()) (*os.File, er
 	return s.childEnd(forwarder.Input, nil)
 }
 
+// source is an output whose reads can time out.
+type source interface {
+	io.Reader
+	SetReadDeadline(time.Time) error
+}
+
 // copyOutput copies an output until the workload is gone or the writer fails.
-func (s *Streams) copyOutput(from *os.File, o output) {
+func (s *Streams) copyOutput(from source, o output) {
 	var masker redact.Stream
-	buffer := make([]byte, 32<<10)
+	pooled := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(pooled)
+	buffer := pooled[:]
 	for truncated := false; ; {
 		n, err := from.Read(buffer)
 		paused, show := errors.Is(err, os.ErrDeadlineExceeded), buffer[:s.charge(n)]

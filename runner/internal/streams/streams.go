@@ -57,7 +57,7 @@ type Streams struct {
 	// inputChecked says that standard input was read whole before the launch.
 	inputChecked bool
 	// written counts the output that passes through the supervisor.
-	written     atomic.Int64
+	written     *atomic.Int64
 	outputError atomic.Pointer[error]
 
 	// childEnds were opened for the process, and are closed once init has its copies.
@@ -75,7 +75,7 @@ type Streams struct {
 
 // Open makes the policy's input checks, and opens the streams. Nothing is copied until Start.
 func Open(ctx context.Context, r Request) (*Streams, error) {
-	s := &Streams{request: r, abandoned: make(chan struct{})}
+	s := &Streams{request: r, written: new(atomic.Int64), abandoned: make(chan struct{})}
 	if err := s.checkInput(ctx); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package gvisor
 
 import (
+	"errors"
 	"path"
 	"time"
 
@@ -101,4 +102,9 @@ func containerSpec(launch *protocol.Launch, command []string) *specs.Spec {
 		spec.Mounts = append(spec.Mounts, oci.Bind(rootfs.RuntimeTree+m.Path, m.Path, options...))
 	}
 	return spec
+}
+
+// Open implements [backend.Backend].
+func (Backend) Open(*backend.Sandbox, backend.Reporter) (backend.Commands, error) {
+	return nil, errors.New("a session cannot run under gVisor; use sbxc run for each command")
 }

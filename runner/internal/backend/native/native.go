@@ -4,6 +4,8 @@ package native
 import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/initproc/commands"
+	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
@@ -28,6 +30,11 @@ func (Backend) Prepare(*protocol.Launch) error { return nil }
 func (Backend) Start(s *backend.Sandbox) (backend.Started, error) {
 	pid, err := s.Workload.Start(s.Handles)
 	return backend.Started{PID: pid}, err
+}
+
+// Open prepares the calling thread to fork the commands.
+func (Backend) Open(s *backend.Sandbox, report backend.Reporter) (backend.Commands, error) {
+	return commands.OnThisThread(s.Workload, s.Handles, watchdog.Proc(s.Root.Proc), report)
 }
 
 // RunGuest fails, since this back end starts no guest.

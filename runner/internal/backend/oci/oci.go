@@ -4,6 +4,7 @@
 package oci
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 
@@ -113,4 +114,9 @@ func (b Backend) containerSpec(command []string) *specs.Spec {
 		spec.Linux.RootfsPropagation = ""
 	}
 	return spec
+}
+
+// Open implements [backend.Backend].
+func (Backend) Open(*backend.Sandbox, backend.Reporter) (backend.Commands, error) {
+	return nil, errors.New("a session cannot run under an OCI runtime; use sbxc run for each command")
 }

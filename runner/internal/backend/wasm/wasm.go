@@ -3,6 +3,7 @@
 package wasm
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -119,4 +120,9 @@ func (Backend) RunGuest([]string) int {
 func exitOverQuota() {
 	guest.WriteReport(guest.ReportsFD, protocol.Report{Ended: &protocol.Ended{Quota: policy.QuotaMemory}})
 	os.Exit(1)
+}
+
+// Open implements [backend.Backend].
+func (Backend) Open(*backend.Sandbox, backend.Reporter) (backend.Commands, error) {
+	return nil, errors.New("a session cannot run under WebAssembly; use sbxc run for each command")
 }

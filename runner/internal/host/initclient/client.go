@@ -52,6 +52,13 @@ func (c *Client) Launch(launch *protocol.Launch, descriptors protocol.Descriptor
 // Order sends an order. It ignores errors: if init is gone, Receive says so.
 func (c *Client) Order(order protocol.Order) { _ = protocol.Send(c.channel, &order) }
 
+// Start orders a command to be started with its streams. If the order cannot be sent, init is killed, so that Receive says so.
+func (c *Client) Start(p *protocol.Process, streams protocol.Descriptors) {
+	if protocol.Send(c.channel, &protocol.Order{Process: p.ID, Start: p}, streams...) != nil {
+		c.Kill()
+	}
+}
+
 // Receive waits for the next report. It fails once init is gone.
 func (c *Client) Receive() (*protocol.Report, protocol.Descriptors, error) {
 	report, descriptors, err := protocol.Receive[protocol.Report](c.channel)

@@ -137,6 +137,14 @@ func (n *Network) Serve(descriptors protocol.Descriptors) error {
 	return n.proxy.Serve(sockets)
 }
 
+// Published returns the host's address for a port of network.listen.
+func (n *Network) Published(port uint16) (netip.AddrPort, bool) {
+	if n == nil {
+		return netip.AddrPort{}, false
+	}
+	return n.proxy.Published(port)
+}
+
 // Drain waits until all that an ended workload sent has been delivered, or ctx ends.
 func (n *Network) Drain(ctx context.Context) {
 	if n != nil {

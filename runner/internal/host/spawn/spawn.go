@@ -4,6 +4,7 @@
 package spawn
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"syscall"
@@ -135,14 +136,21 @@ func (s *Script) Start(namespaces uint64, cgroup int) (pid int, err error) {
 	return pid, nil
 }
 
-// Become runs the script on the calling thread, which must be locked. It returns
-// only if a call fails.
-func (s *Script) Become() *Error {
+// Run runs the script on the calling thread, which must be locked.
+func (s *Script) Run() error {
 	defer runtime.KeepAlive(s)
 	for i, c := range s.calls {
 		if _, _, errno := unix.RawSyscall6(c.number, c.args[0], c.args[1], c.args[2], c.args[3], c.args[4], c.args[5]); errno != 0 {
 			return &Error{s.names[i], errno}
 		}
+	}
+	return nil
+}
+
+// Become is [Script.Run] for a script that ends with an exec. It returns only if a call fails.
+func (s *Script) Become() *Error {
+	if failed, ok := errors.AsType[*Error](s.Run()); ok {
+		return failed
 	}
 	return &Error{StepExec, unix.EINVAL}
 }
@@ -173,15 +181,37 @@ func (s *Script) Inherit(fds ...int) (release func()) {
 func (s *Script) clone(args *cloneArgs) int {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	defer blockSignals()()
+	pid := cloneAndWait(args, &s.calls[0], uintptr(len(s.calls)))
+	runtime.KeepAlive(s)
+	return pid
+}
+
+// blockSignals blocks all signals on the calling thread, which must be locked.
+func blockSignals() (restore func()) {
 	var all, previous unix.Sigset_t
 	all.Val[0] = ^all.Val[0]
 	// Neither call can fail: their arguments are valid.
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &previous)
-	pid := cloneAndRun(args, unsafe.Sizeof(*args), &s.calls[0], uintptr(len(s.calls)))
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil)
-	runtime.KeepAlive(s)
+	return func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil) }
+}
+
+// cloneAndWait tells Go's scheduler that the thread may block. Another command of a session can stop the child before
+// its exec, and the next garbage collection would then stop the whole process.
+//
+//go:nosplit
+func cloneAndWait(args *cloneArgs, calls *call, count uintptr) int {
+	entersyscall()
+	pid := cloneAndRun(args, unsafe.Sizeof(*args), calls, count)
+	exitsyscall()
 	return pid
 }
+
+//go:linkname entersyscall runtime.entersyscall
+func entersyscall()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()
 
 // Reap waits for a child to end, and returns its status.
 func Reap(pid int) unix.WaitStatus {

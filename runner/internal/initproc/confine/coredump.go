@@ -45,10 +45,10 @@ func coreDumpsArePiped() bool {
 	return err != nil || first[0] == '|'
 }
 
-// coreLimitFilter returns a seccomp filter that keeps RLIMIT_CORE as it is, since lowering it to 0 would
+// pinLimitFilter returns a seccomp filter that keeps a resource limit as it is. Lowering RLIMIT_CORE to 0 would
 // start the piped handler again. Programs such as gpg lower it and exit if that fails, so the call succeeds
-// without effect. The bundle's filter refuses every foreign architecture.
-func coreLimitFilter() []unix.SockFilter {
+// without effect. The bundle's filter refuses every foreign architecture, and a change that names a process.
+func pinLimitFilter(resource uint32) []unix.SockFilter {
 	// load reads a word of struct seccomp_data. Both supported architectures are little-endian.
 	load := func(offset uint32) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
@@ -65,10 +65,11 @@ func coreLimitFilter() []unix.SockFilter {
 	return []unix.SockFilter{
 		load(0),
 		// setrlimit(resource, new)
-		equals(unix.SYS_SETRLIMIT, 0, 4), low(0), equals(unix.RLIMIT_CORE, 0, 1), pretend, allow,
+		equals(unix.SYS_SETRLIMIT, 0, 4), low(0), equals(resource, 0, 1), pretend, allow,
 		// prlimit64(pid, resource, new, old)
 		equals(unix.SYS_PRLIMIT64, 1, 0), allow,
-		low(1), equals(unix.RLIMIT_CORE, 1, 0), allow,
+		low(0), equals(0, 1, 0), allow,
+		low(1), equals(resource, 1, 0), allow,
 		low(2), equals(0, 0, 3), high(2), equals(0, 0, 1), allow,
 		// A filter cannot fill in the old limit, so a call that asks for it must fail.
 		low(3), equals(0, 0, 3), high(3), equals(0, 0, 1), pretend, refuse,

@@ -15,7 +15,7 @@ func TestCoreLimitFilter(t *testing.T) {
 	runtime.LockOSThread()
 	script := new(spawn.Script)
 	SetNoNewPrivs(script)
-	AddFilter(script, coreLimitFilter())
+	AddFilter(script, pinLimitFilter(unix.RLIMIT_CORE))
 	if err := script.Become(); err.Step != spawn.StepExec {
 		t.Fatal(err)
 	}

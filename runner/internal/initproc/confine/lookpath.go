@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"path"
 	"strings"
 
@@ -31,10 +32,28 @@ func (w *Workload) LookPath() (string, error) {
 		if !path.IsAbs(abs) {
 			abs = w.Dir + "/" + program
 		}
-		var stat unix.Stat_t
-		if unix.Stat(abs, &stat) == nil && (isPath || stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0) {
+		if stat, ok := w.stat(abs); ok && (isPath || stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0) {
 			return program, nil
 		}
 	}
 	return "", &protocol.Failure{Stage: protocol.StageLookup, Message: name + " was not found"}
+}
+
+// stat follows no link of /proc for a session's command, whose caller must not learn what init's descriptors lead to.
+func (w *Workload) stat(name string) (stat unix.Stat_t, ok bool) {
+	if !w.InSession {
+		return stat, unix.Stat(name, &stat) == nil
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	if err != nil {
+		// gVisor has no openat2.
+		return stat, errors.Is(err, unix.ENOSYS) && unix.Stat(name, &stat) == nil
+	}
+	defer unix.Close(fd)
+	return stat, unix.Fstat(fd, &stat) == nil
+}
+
+func (w *Workload) hasDirectory() bool {
+	stat, ok := w.stat(w.Dir)
+	return ok && stat.Mode&unix.S_IFMT == unix.S_IFDIR
 }

@@ -2,6 +2,7 @@ package confine
 
 import (
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +38,16 @@ func JoinCgroups(script *spawn.Script, files []int) {
 
 func (w *Workload) setDirAndLimits(script *spawn.Script) {
 	script.Call("enter the workspace", unix.SYS_CHDIR, script.Text(w.Dir))
+	w.setLimits(script)
+}
+
+// ExceededFileSize reports whether a status is that of a process which RLIMIT_FSIZE has ended. A shell reports the
+// signal that killed its child as an exit status.
+func ExceededFileSize(status syscall.WaitStatus) bool {
+	return status.Signal() == unix.SIGXFSZ || status.ExitStatus() == 128+int(unix.SIGXFSZ)
+}
+
+func (w *Workload) setLimits(script *spawn.Script) {
 	set := func(resource int, value uint64) {
 		// A limit cannot be raised above the caller's hard limit.
 		var own unix.Rlimit
@@ -75,16 +86,24 @@ func DropBoundingSet(script *spawn.Script, last uintptr) {
 
 // restrict adds the last steps before exec.
 func (w *Workload) restrict(script *spawn.Script, landlock int) {
-	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	script.Call(stepDropCapabilities, unix.SYS_CAPSET, spawn.Ref(script, header), spawn.Ref(script, new([2]unix.CapUserData)))
+	clearCapabilities(script)
 	SetNoNewPrivs(script)
 	if landlock >= 0 {
 		script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(landlock), 0)
 	}
 	script.Unblock()
+	w.addFilters(script)
+}
+
+func clearCapabilities(script *spawn.Script) {
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	script.Call(stepDropCapabilities, unix.SYS_CAPSET, spawn.Ref(script, header), spawn.Ref(script, new([2]unix.CapUserData)))
+}
+
+func (w *Workload) addFilters(script *spawn.Script) {
 	// Where both filters return an error number, that of the later one applies.
 	if w.PinCoreLimit {
-		AddFilter(script, coreLimitFilter())
+		AddFilter(script, pinLimitFilter(unix.RLIMIT_CORE))
 	}
 	AddFilter(script, unsafe.Slice((*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(w.Seccomp))), len(w.Seccomp)/unix.SizeofSockFilter))
 }

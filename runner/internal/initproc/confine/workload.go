@@ -26,13 +26,15 @@ type Workload struct {
 	Traced bool
 	// PinCoreLimit keeps the command from changing RLIMIT_CORE.
 	PinCoreLimit bool
+	// InSession says that the command comes as an order, from a caller that may be less trusted than a run's.
+	InSession bool
 }
 
 // WorkloadOf returns the workload that a launch describes. It needs the host's /proc.
 func WorkloadOf(l *protocol.Launch) *Workload {
 	return &Workload{
 		Process: l.Process, Seccomp: l.Seccomp, OpenFiles: l.OpenFiles, FileSize: l.FileSize, Processes: uint64(l.Watchdog.Processes),
-		ListedOnly: l.Files.Programs != nil, Traced: l.Trace != nil, PinCoreLimit: coreDumpsArePiped(),
+		ListedOnly: l.Files.Programs != nil, Traced: l.Trace != nil, PinCoreLimit: coreDumpsArePiped(), InSession: !l.HasProcess(),
 	}
 }
 
@@ -110,6 +112,8 @@ func (w *Workload) execvp(clonesIntoCgroup bool, execute func(program string, ar
 	switch {
 	case failed.Step == spawn.StepExec:
 		failure.Stage = protocol.StageExec
+	case failed.Step == stepEnterDirectory:
+		failure.Stage = protocol.StageDirectory
 	case failed.Step == stepJoinCgroup, failed.Step == spawn.StepClone && clonesIntoCgroup:
 		failure.Stage = protocol.StageCgroup
 	}

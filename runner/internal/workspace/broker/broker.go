@@ -47,7 +47,8 @@ type Config struct {
 	ServerRoot string
 	// CatchUp waits until the watcher has at most so many bytes of events left.
 	CatchUp func(backlog int)
-	Refused func(*protocol.Refused)
+	// Refused gets the thread that asked for the change, or zero if that is unknown.
+	Refused func(tid int, refused *protocol.Refused)
 	// Observers are told of each change in this order.
 	Observers []Observer
 }
@@ -194,7 +195,7 @@ func (b *Broker) serveCall(c *call) error {
 	}
 	// The report can block on a suspended supervisor, so it is sent without the lock that other sandboxes need.
 	if c.refused != nil {
-		b.Refused(c.refused)
+		b.Refused(int(c.tid), c.refused)
 	}
 	b.deliver(c)
 	return nil

@@ -154,7 +154,7 @@ func (b *Broker) publishDrafts(last bool) error {
 			continue
 		}
 		if refused, ok := errors.AsType[*protocol.Refused](d.problem); ok {
-			if b.Refused(refused); d.created {
+			if b.Refused(0, refused); d.created {
 				if err := b.locked(unix.LOCK_EX, func() { b.discard(d.path()) }); err != nil {
 					return err
 				}
