@@ -75,7 +75,7 @@ func TestFileCallsAreConfined(t *testing.T) {
 func TestInputAndOutputRulesHoldForFileCalls(t *testing.T) {
 	eachUser(t, func() {
 		s, ctx := open(t, editing+"input { max_size = \"1KiB\" }\noutput { redact = [\"stdout\"] }", runner.Options{}), t.Context()
-		token := "ghp_" + strings.Repeat("a1B2c3", 6)
+		token := "ghp_" + "x7Kq2LmP9vTz4RbN8cWd1FgH6jYs3AeU5oZi"
 		lab.Check(t, s.Files().Write(ctx, "note", strings.NewReader("token "+token+"\n"), 0o644))
 		err := s.Files().Write(ctx, "note", io.LimitReader(zeros{}, 2000), 0o644)
 		equal(t, "that a large file is refused", errors.Is(err, runner.ErrInput), true)
