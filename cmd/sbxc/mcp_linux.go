@@ -15,12 +15,14 @@ func init() { commands = append(commands, mcpCommand) }
 
 func mcpCommand() *cobra.Command {
 	var request launch.Request
+	var session bool
 	cmd := &cobra.Command{
 		Use:   "mcp POLICY",
 		Short: "Serve a sandbox to an agent, as an MCP server on standard input and output",
 		Long: "The tool run starts a command in a new sandbox, and explain says what the policy allows.\n" +
-			"The policy is read once, when the server starts. Every call of run is in the audit log.",
-		Example: "  sbxc mcp sandbox.sbx --workspace ~/project",
+			"The policy is read once, when the server starts. Every call of run is in the audit log.\n" +
+			"With --session all commands share one sandbox, and there are tools to read, write and list its files.",
+		Example: "  sbxc mcp sandbox.sbx --workspace ~/project\n  sbxc mcp sandbox.sbx --session",
 		Args:    cobra.MatchAll(needArgs(1), cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Ref = args[0]
@@ -33,10 +35,14 @@ func mcpCommand() *cobra.Command {
 			defer stop()
 			// With SIGPIPE caught, a client that is gone causes a failed write, which does the same.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			if session {
+				return server.ServeSession(ctx, os.Stdin, os.Stdout)
+			}
 			return server.Serve(ctx, os.Stdin, os.Stdout)
 		},
 	}
 	addCommonFlags(cmd, &request)
 	addSandboxFlags(cmd, &request)
+	cmd.Flags().BoolVar(&session, "session", false, "keep one sandbox for the life of the server, and add tools for its files")
 	return cmd
 }

@@ -2,11 +2,11 @@
 //
 // The MCP Go SDK decodes, dispatches and cancels requests. This file configures it,
 // transport_linux.go frames its messages, and tools_linux.go defines the tools.
+// session_linux.go and files_linux.go define those of a server that keeps one session.
 package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -27,7 +27,7 @@ var (
 // tool is a tool's definition together with the function that handles its calls.
 type tool struct {
 	sdk.Tool
-	call func(ctx context.Context, arguments json.RawMessage) *sdk.CallToolResult
+	call func(context.Context, *sdk.CallToolRequest) *sdk.CallToolResult
 }
 
 // textResult returns a result with text for the model and, unless structured is nil, the same facts as JSON.
@@ -66,7 +66,7 @@ func (t tool) handler(server context.Context) sdk.ToolHandler {
 		defer cancel(nil)
 		stop := context.AfterFunc(requestCtx, func() { cancel(errCancelled) })
 		defer stop()
-		return t.call(ctx, request.Params.Arguments), nil
+		return t.call(ctx, request), nil
 	}
 }
 

@@ -15,7 +15,7 @@ const callWait = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": 
 
 // waitTool returns a tool that signals when it starts, blocks until it is stopped, and sends the cause.
 func waitTool(started chan<- struct{}, stopped chan<- error) []tool {
-	return []tool{{sdk.Tool{Name: "wait", InputSchema: json.RawMessage(`{"type": "object"}`)}, func(ctx context.Context, _ json.RawMessage) *sdk.CallToolResult {
+	return []tool{{sdk.Tool{Name: "wait", InputSchema: json.RawMessage(`{"type": "object"}`)}, func(ctx context.Context, _ *sdk.CallToolRequest) *sdk.CallToolResult {
 		started <- struct{}{}
 		<-ctx.Done()
 		stopped <- context.Cause(ctx)

@@ -19,14 +19,14 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-// maxRuns bounds the sandboxes that one server runs at once. Further calls wait.
+// maxRuns bounds the commands that one server runs at once. Further calls wait.
 const maxRuns = 16
 
-// Server runs each call in a new sandbox of one policy.
+// Server runs commands under one policy.
 type Server struct {
 	launcher           *launch.Launcher
 	workspace, version string
-	slots              chan struct{}
+	slots              slots
 }
 
 // NewServer loads and checks the policy.
@@ -39,10 +39,10 @@ func NewServer(request launch.Request, version string) (*Server, error) {
 	if info, statErr := os.Stat(workspace); err != nil || statErr != nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workspace %s is not a directory", workspace)
 	}
-	return &Server{launcher: launcher, workspace: workspace, version: version, slots: make(chan struct{}, maxRuns)}, nil
+	return &Server{launcher: launcher, workspace: workspace, version: version, slots: make(slots, maxRuns)}, nil
 }
 
-// Serve answers one client until its input or the context ends.
+// Serve answers one client until its input or the context ends. Each call gets a new sandbox.
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	p := s.launcher.Policy()
 	run := sdk.Tool{
@@ -53,13 +53,21 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			s.workspace, p.Quota(policy.QuotaTimeout).Text, p.Name, p.Description)),
 		InputSchema: json.RawMessage(runInput), OutputSchema: json.RawMessage(runOutput),
 	}
-	explain := sdk.Tool{
-		Name:        "explain",
-		Description: "Say whether the sandbox allows an access, and which rule decides. It runs nothing.",
-		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput),
-		Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
+	return serve(ctx, in, out, s.version, []tool{{run, s.run}, explainTool(s.launcher.Resolve)})
+}
+
+// slots bounds how many calls run at once.
+type slots chan struct{}
+
+// acquire waits for a slot or the end of the context. With a cancelled context the runner refuses to
+// start, and the audit log records that.
+func (s slots) acquire(ctx context.Context) (release func()) {
+	select {
+	case s <- struct{}{}:
+		return func() { <-s }
+	case <-ctx.Done():
+		return func() {}
 	}
-	return serve(ctx, in, out, s.version, []tool{{run, s.run}, {explain, s.explain}})
 }
 
 // decodeStrictly decodes a tool's arguments, and rejects unknown keys.
@@ -103,19 +111,19 @@ type runResult struct {
 	Unlisted  runner.Unlisted  `json:"unlisted,omitzero"`
 }
 
-func (s *Server) run(ctx context.Context, raw json.RawMessage) *sdk.CallToolResult {
-	arguments, ok := decodeStrictly[runArguments](raw)
+func (s *Server) run(ctx context.Context, request *sdk.CallToolRequest) *sdk.CallToolResult {
+	arguments, ok := decodeStrictly[runArguments](request.Params.Arguments)
 	if !ok || len(arguments.Command) == 0 {
 		return textResult(`run takes "command", a list such as ["sh", "-c", "make test"], and may take "stdin", a string`, nil, true)
 	}
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-	// With a cancelled context the runner refuses to start, and the audit log records that.
-	case <-ctx.Done():
-	}
+	defer s.slots.acquire(ctx)()
 	var stdout, stderr excerpt
 	result, err := s.launcher.Run(ctx, launch.Command{Args: arguments.Command, Stdin: strings.NewReader(arguments.Stdin), Stdout: &stdout, Stderr: &stderr})
+	return commandResult(result, err, &stdout, &stderr)
+}
+
+// commandResult returns the answer to a call of run. The error is the launcher's.
+func commandResult(result launch.Result, err error, stdout, stderr *excerpt) *sdk.CallToolResult {
 	// The message of a command that did not start is the error already.
 	if err != nil && result.Message != err.Error() {
 		result.Warnings = append(result.Warnings, err.Error())
@@ -167,7 +175,22 @@ type explainResult struct {
 	Fix     string        `json:"fix,omitempty"`
 }
 
-func (s *Server) explain(_ context.Context, raw json.RawMessage) *sdk.CallToolResult {
+func explainTool(resolve func() (*runner.Resolution, error)) tool {
+	return tool{sdk.Tool{
+		Name:        "explain",
+		Description: "Say whether the sandbox allows an access, and which rule decides. It runs nothing.",
+		InputSchema: json.RawMessage(explainInput), OutputSchema: json.RawMessage(explainOutput),
+		Annotations: readOnly(),
+	}, func(_ context.Context, request *sdk.CallToolRequest) *sdk.CallToolResult {
+		return explain(request.Params.Arguments, resolve)
+	}}
+}
+
+func readOnly() *sdk.ToolAnnotations {
+	return &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+}
+
+func explain(raw json.RawMessage, resolve func() (*runner.Resolution, error)) *sdk.CallToolResult {
 	arguments, ok := decodeStrictly[struct{ Access string }](raw)
 	if !ok {
 		return textResult(`explain takes "access", a string such as "read ./notes.txt"`, nil, true)
@@ -176,7 +199,7 @@ func (s *Server) explain(_ context.Context, raw json.RawMessage) *sdk.CallToolRe
 	if err != nil {
 		return textResult(err.Error(), nil, true)
 	}
-	resolution, err := s.launcher.Resolve()
+	resolution, err := resolve()
 	if err != nil {
 		return textResult("every run is refused: "+err.Error(), nil, true)
 	}
