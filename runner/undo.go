@@ -52,6 +52,6 @@ func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
 	}
 	return &undo.Header{
 		ID: id, Policy: c.policy.Name, Program: filepath.Base(program), Workspace: plan.Layout.Workspace, Home: plan.Layout.Home,
-		Started: time.Now(), Keep: c.policy.Undo.Keep, Size: c.policy.Undo.Size, Guards: guards,
+		Started: time.Now(), Keep: c.policy.Undo.Keep, Size: c.policy.Undo.Size, Guards: guards, Tenant: c.Tenant,
 	}, nil
 }

@@ -11,13 +11,13 @@ func init() { commands = append(commands, stateCommand) }
 func stateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "state",
-		Short:   "List and assign what policies keep between runs",
+		Short:   "Show and clear what sbxc keeps between runs",
 		Long:    "The directories behind paths.state are private to a policy's file and name, a workspace and a tenant.",
-		Example: "  sbxc state list\n  sbxc state assign 8be5997d sandbox.sbx --tenant acme",
+		Example: "  sbxc state ls\n  sbxc state prune --older-than 30d\n  sbxc state assign 8be5997d sandbox.sbx --tenant acme",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(stateListCommand(), stateAssignCommand())
+	cmd.AddCommand(stateLsCommand(), statePruneCommand(), stateListCommand(), stateAssignCommand())
 	return cmd
 }
 

@@ -38,6 +38,8 @@ type Header struct {
 	Workspace string    `json:"workspace"`
 	Home      string    `json:"home"`
 	Started   time.Time `json:"started"`
+	// Tenant is empty for a run without one.
+	Tenant string `json:"tenant,omitempty"`
 	// Keep and Size are those of the policy's undo block.
 	Keep time.Duration `json:"keep_ns"`
 	Size int64         `json:"size"`

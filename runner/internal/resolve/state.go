@@ -25,20 +25,25 @@ func (p *planner) fromState(m *protocol.Mount) {
 }
 
 // ClaimState must be called before the plan's directories are created. It warns of state that the run cannot adopt.
-func (p *Plan) ClaimState(warn func(string)) error {
+// The state cannot be pruned until the file is closed, which is nil if the policy keeps none.
+func (p *Plan) ClaimState(warn func(string)) (*os.File, error) {
 	if !p.keepsState {
-		return nil
+		return nil, nil
 	}
 	store, owner := stateOwner(p)
 	earlier := statestore.Version1ID(p.request.Manifest.Policy, p.Layout.Workspace)
-	left, err := store.Claim(owner, earlier)
+	held, left, err := store.Hold(owner, earlier)
 	if err != nil {
-		return fmt.Errorf("cannot keep the state of this policy: %w; %s", err, stateFix)
+		return nil, fmt.Errorf("cannot keep the state of this policy: %w; %s", err, stateFix)
 	} else if left {
 		warn(fmt.Sprintf("this run starts with empty state, because what an earlier sbxc kept for this policy was shared by all tenants; "+
 			"to give that to one of them, run sbxc state assign %s POLICY --tenant NAME in the workspace", earlier))
 	}
-	return checkStateMountPoints(p.Files.Mounts)
+	if err := checkStateMountPoints(p.Files.Mounts); err != nil {
+		held.Close()
+		return nil, err
+	}
+	return held, nil
 }
 
 // checkStateMountPoints refuses state in which an earlier run has left something else where a mount belongs.

@@ -4,6 +4,7 @@ package workspace
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -36,16 +37,24 @@ type Workspace struct {
 	Staged *staging.Area
 	// mountPoints are the directories that a staged run had to create on the host.
 	mountPoints []string
-	warn        func(string)
+	// state is the lock that keeps paths.state from being pruned. It is nil if the policy has none.
+	state *os.File
+	warn  func(string)
 }
 
 // New creates the directories that the plan counts on. If the mode has a staging area, it opens that
 // and changes the plan's mounts.
 func New(plan *resolve.Plan, stateDir string, mode Mode, warn func(string)) (_ *Workspace, err error) {
 	w := &Workspace{warn: warn}
-	if err := plan.ClaimState(warn); err != nil {
+	if w.state, err = plan.ClaimState(warn); err != nil {
 		return nil, err
-	} else if mode == Direct {
+	}
+	defer func() {
+		if err != nil {
+			w.state.Close()
+		}
+	}()
+	if mode == Direct {
 		return w, plan.CreateDirs()
 	}
 	if err := checkUnstageable(plan, mode, warn); err != nil {
@@ -88,7 +97,11 @@ func checkUnstageable(plan *resolve.Plan, mode Mode, warn func(string)) error {
 
 // Close discards the staged writes that were not applied.
 func (w *Workspace) Close() {
-	if w == nil || w.Staged == nil {
+	if w == nil {
+		return
+	}
+	defer w.state.Close()
+	if w.Staged == nil {
 		return
 	}
 	for _, dir := range slices.Backward(w.mountPoints) {

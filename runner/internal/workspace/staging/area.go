@@ -6,13 +6,13 @@ package staging
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/internal/undo"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/hostpath"
@@ -98,7 +98,7 @@ func Open(dataDir, workspace string, decider *policy.Decider, reviewed bool) (*A
 	for _, entry := range entries {
 		if dead, err := lock(filepath.Join(parent, entry.Name()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
 			// If this fails, the next run tries again.
-			_ = removeAll(dead.Name())
+			_ = fileat.RemoveAll(dead.Name())
 			dead.Close()
 		}
 	}
@@ -176,32 +176,5 @@ func (a *Area) Close() error {
 	if a.dir == "" {
 		return nil
 	}
-	return removeAll(a.dir)
-}
-
-// removeAll is [os.RemoveAll] for a tree whose directories may deny access to their owner.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	if root, err := os.OpenRoot(dir); err == nil {
-		makeDirsWritable(root)
-	}
-	return os.RemoveAll(dir)
-}
-
-// makeDirsWritable gives the owner full access to every directory beneath root, and closes
-// root. It ignores errors, because the removal that follows reports them.
-func makeDirsWritable(root *os.Root) {
-	defer root.Close()
-	entries, _ := fs.ReadDir(root.FS(), ".")
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			continue
-		}
-		_ = root.Chmod(entry.Name(), 0o700)
-		if inner, err := root.OpenRoot(entry.Name()); err == nil {
-			makeDirsWritable(inner)
-		}
-	}
+	return fileat.RemoveAll(a.dir)
 }
