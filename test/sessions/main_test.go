@@ -3,6 +3,7 @@ package sessions
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -61,6 +62,7 @@ func open(t testing.TB, body string, options runner.Options) session {
 	lab.Check(t, os.WriteFile(file, []byte("policy \"test\" {\n"+body+"\n}\n"), 0o644))
 	source, err := lang.Load(file, lang.Options{})
 	lab.Check(t, err)
+	options.Runtime = cmp.Or(options.Runtime, runner.Runtime(os.Getenv(underRuntime)))
 	b, err := compile.ForLaunch(source.Policies[0])
 	lab.Check(t, err)
 	s, err := runner.Open(t.Context(), b, options)

@@ -22,12 +22,18 @@ const (
 )
 
 // RunGuest applies the layers that a runtime knows nothing of, and executes the command.
-// The runtime has dropped the capabilities. The argument is the number of cgroup files.
+// The runtime has dropped the capabilities. The argument is the number of cgroup files, or [roleHolder].
 func (b Backend) RunGuest(args []string) int {
-	return guest.Fail(guest.ReportsFD, b.execCommand(args[0]))
+	if err := checkPropagation(); err != nil {
+		return guest.Fail(guest.ReportsFD, fmt.Errorf("this version of %s %w; use another runtime", b.name, err))
+	}
+	if args[0] == roleHolder {
+		holdContainer()
+	}
+	return guest.Fail(guest.ReportsFD, execCommand(args[0]))
 }
 
-func (b Backend) execCommand(cgroupCount string) error {
+func execCommand(cgroupCount string) error {
 	spec, err := guest.ReadSpec[config]()
 	if err != nil {
 		return err
@@ -35,9 +41,6 @@ func (b Backend) execCommand(cgroupCount string) error {
 	count, err := strconv.Atoi(cgroupCount)
 	if err != nil {
 		return err
-	}
-	if err := checkPropagation(); err != nil {
-		return fmt.Errorf("this version of %s %w; use another runtime", b.name, err)
 	}
 	if spec.Workload.Terminal {
 		if err := confine.SetControllingTerminal(0); err != nil {

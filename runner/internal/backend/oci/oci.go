@@ -4,7 +4,6 @@
 package oci
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 
@@ -65,28 +64,34 @@ func (b Backend) Prepare(launch *protocol.Launch) error {
 
 // Start has the runtime start the guest, and waits until that has executed the command.
 func (b Backend) Start(s *backend.Sandbox) (backend.Started, error) {
-	spec, err := guest.SpecOf[config](s.Launch)
-	if err != nil {
-		return backend.Started{}, err
-	}
 	cgroupFiles, err := openCgroupFiles(s)
 	if err != nil {
 		return backend.Started{}, err
 	}
+	pid, err := b.startGuest(s, strconv.Itoa(len(cgroupFiles)), append([]int{s.Handles.Landlock}, cgroupFiles...))
+	return backend.Started{PID: pid}, err
+}
+
+// startGuest returns the container's process once that has reported. It inherits the descriptors after its reports pipe.
+func (b Backend) startGuest(s *backend.Sandbox, argument string, inherited []int) (int, error) {
+	spec, err := guest.SpecOf[config](s.Launch)
+	if err != nil {
+		return 0, err
+	}
 	reports, err := guest.NewPipe()
 	if err != nil {
-		return backend.Started{}, err
+		return 0, err
 	}
-	extra := append([]int{reports.WriteEnd, s.Handles.Landlock}, cgroupFiles...)
+	extra := append([]int{reports.WriteEnd}, inherited...)
 	pid, err := Invocation{
 		Program: spec.Config.Program, GlobalFlags: []string{b.noCgroupsFlag},
 		RunFlags: []string{"--no-new-keyring", "--preserve-fds", strconv.Itoa(len(extra))},
-		Spec:     b.containerSpec(spec.CommandWith(strconv.Itoa(len(cgroupFiles)))), Extra: extra,
+		Spec:     b.containerSpec(spec.CommandWith(argument)), Extra: extra,
 	}.Run(s)
 	if err != nil {
-		return backend.Started{}, err
+		return 0, err
 	}
-	return backend.Started{PID: pid}, guest.StartError(reports.Collect(), b.name)
+	return pid, guest.StartError(reports.Collect(), b.name)
 }
 
 // openCgroupFiles returns the files through which the guest joins the cgroups.
@@ -114,9 +119,4 @@ func (b Backend) containerSpec(command []string) *specs.Spec {
 		spec.Linux.RootfsPropagation = ""
 	}
 	return spec
-}
-
-// Open implements [backend.Backend].
-func (Backend) Open(*backend.Sandbox, backend.Reporter) (backend.Commands, error) {
-	return nil, errors.New("a session cannot run under an OCI runtime; use sbxc run for each command")
 }
