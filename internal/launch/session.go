@@ -33,6 +33,8 @@ type SessionOptions struct {
 type Session struct {
 	// ID is the session's id in the audit log.
 	ID string
+	// Policy is the policy as it was compiled.
+	Policy *policy.Policy
 	// Resolution is the policy as the session enforces it.
 	Resolution *runner.Resolution
 	Started    time.Time
@@ -55,7 +57,7 @@ func (l *Launcher) Open(ctx context.Context, o SessionOptions) (*Session, error)
 	if err := o.Labels.Check(); err != nil {
 		return nil, err
 	}
-	s := &Session{ID: audit.NewRunID(), Started: time.Now(), done: make(chan struct{})}
+	s := &Session{ID: audit.NewRunID(), Policy: l.Policy(), Started: time.Now(), done: make(chan struct{})}
 	options, config, approver := l.options, l.audit, l.newApprover(nil)
 	options.ID, options.Args, options.Ports, options.Notify = s.ID, nil, o.Ports, o.Notify
 	options.Workspace, options.Tenant = cmp.Or(o.Workspace, options.Workspace), cmp.Or(o.Tenant, options.Tenant)
