@@ -25,12 +25,17 @@ func newApprovals(ctx context.Context, c *config, events *router) *approvals {
 	return a
 }
 
+// ask is for a question whose command is unknown.
 func (a *approvals) ask(ctx context.Context, access policy.Access) bool {
+	return a.askFor(ctx, func() *eventLog { return a.events.of(0) }, access)
+}
+
+func (a *approvals) askFor(ctx context.Context, log func() *eventLog, access policy.Access) bool {
 	kind := Declined
 	if a.approve(ctx, access) {
 		kind = Approved
 	}
-	a.events.of(0).announce(Event{Kind: kind, Access: access, Message: access.String()})
+	log().announce(Event{Kind: kind, Access: access, Message: access.String()})
 	return kind == Approved
 }
 

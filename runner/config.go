@@ -21,6 +21,8 @@ import (
 
 // config is a bundle and options that have been checked, with the defaults filled in.
 type config struct {
+	// takesOrders is set for a session.
+	takesOrders bool
 	Options
 	bundle      *bundle.Bundle
 	policy      *policy.Policy

@@ -26,9 +26,15 @@ type dispatcher struct {
 	over context.Context
 	// explaining guards the plan's view of the host's files.
 	explaining sync.Mutex
+	// finding is held while init looks for a port's command, which then comes through found.
+	finding sync.Mutex
+	found   chan protocol.ProcessID
+	// sealing counts the undo logs that are being sealed.
+	sealing sync.WaitGroup
 
-	mu      sync.Mutex
-	last    protocol.ProcessID
+	mu   sync.Mutex
+	last protocol.ProcessID
+	// pending has the commands of which some process may be left.
 	pending map[protocol.ProcessID]*handle
 	// ended is set, once, when init has ended the session.
 	ended *stopReason
@@ -45,10 +51,37 @@ type handle struct {
 	ended      *protocol.Ended
 	sessionEnd stopReason
 	running    bool
+	// undo names the command's own undo log, if it has one. sealed is done when that is complete, or if it is still being written.
+	undo   protocol.UndoName
+	sealed sync.WaitGroup
+}
+
+func newDispatcher(s *session) *dispatcher {
+	d := &dispatcher{session: s, pending: map[protocol.ProcessID]*handle{}, found: make(chan protocol.ProcessID, 1)}
+	s.router.findPort = d.findPort
+	return d
+}
+
+func (d *dispatcher) findPort(port uint16) protocol.ProcessID {
+	d.finding.Lock()
+	defer d.finding.Unlock()
+	d.init.Order(protocol.Order{FindPort: port})
+	select {
+	case id := <-d.found:
+		return id
+	case <-d.over.Done():
+		return 0
+	}
 }
 
 // register gives a command its id. Its events go to the log from now on.
-func (d *dispatcher) register(events *eventLog) (*handle, error) {
+func (d *dispatcher) register(events *eventLog, runID, program string) (*handle, error) {
+	name, err := nameForUndo(runID, program)
+	if err != nil {
+		return nil, err
+	} else if d.undoLog == nil {
+		name = protocol.UndoName{}
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.config.policy
@@ -62,7 +95,7 @@ func (d *dispatcher) register(events *eventLog) (*handle, error) {
 		return nil, errors.New("the session has run as many commands as it can count; open another")
 	}
 	d.last++
-	h := &handle{id: d.last, started: make(chan error, 1), master: -1, done: make(chan struct{})}
+	h := &handle{id: d.last, undo: name, started: make(chan error, 1), master: -1, done: make(chan struct{})}
 	d.pending[h.id] = h
 	d.router.add(h.id, events)
 	return h, nil
@@ -84,7 +117,13 @@ func (d *dispatcher) readReports() *protocol.Ended {
 		case err != nil:
 			return &protocol.Ended{Fault: "the sandbox's init was killed"}
 		case d.handleReport(nil, report):
+		case report.FoundPort:
+			select {
+			case d.found <- report.Process:
+			default:
+			}
 		case report.Process != 0:
+			d.checkMemoryKill(report)
 			d.deliver(report, descriptors.One(protocol.TerminalMaster))
 		case report.Ended != nil:
 			return report.Ended
@@ -92,30 +131,51 @@ func (d *dispatcher) readReports() *protocol.Ended {
 	}
 }
 
+// checkMemoryKill does not blame quota.memory for a kill that the sandbox's own cgroup has not caused.
+func (d *dispatcher) checkMemoryKill(report *protocol.Report) {
+	ended, budgets := report.Ended, d.quotas.PerCommand
+	if ended != nil && ended.Quota == policy.QuotaMemory && budgets != nil && budgets.Memory > 0 && d.quotas.Cgroups.Exceeded() != policy.QuotaMemory {
+		ended.Quota = ""
+		d.router.of(report.Process).warn(killedFromOutside)
+	}
+}
+
 // deliver does not trust the order of the reports, since a guest shares a kernel with the workload.
 func (d *dispatcher) deliver(report *protocol.Report, master int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	h := d.pending[report.Process]
-	switch {
-	case h != nil && !h.running && report.Started != nil:
+	switch h := d.pending[report.Process]; {
+	case h == nil:
+	case !h.running && report.Started != nil:
 		h.master, h.running = master, true
 		h.started <- nil
 		return
-	case h != nil && !h.running && report.Failed != nil:
-		delete(d.pending, h.id)
-		d.router.retire(h.id, true)
+	case !h.running && report.Failed != nil:
+		d.forget(h, &d.sealing)
 		h.started <- report.Failed
-	case h != nil && h.running && report.Ended != nil:
-		delete(d.pending, h.id)
-		d.router.retire(h.id, report.Gone)
+	case h.running && h.ended == nil && report.Ended != nil:
+		if d.router.retire(h.id, false); report.Gone {
+			d.forget(h, &h.sealed)
+		}
 		h.ended = report.Ended
 		close(h.done)
-	case h == nil && report.Gone:
-		d.router.retire(report.Process, true)
+	case h.ended != nil && report.Gone:
+		d.forget(h, &d.sealing)
 	}
 	if master >= 0 {
 		unix.Close(master)
+	}
+}
+
+// forget drops a command of which nothing is left, and seals its undo log in the background. The caller holds the lock.
+func (d *dispatcher) forget(h *handle, sealed *sync.WaitGroup) {
+	delete(d.pending, h.id)
+	if d.router.retire(h.id, true); h.undo.ID != "" {
+		sealed.Add(1)
+		d.sealing.Go(func() {
+			defer sealed.Done()
+			d.undoLog.Seal(h.undo.ID, d.events.warn)
+		})
 	}
 }
 
@@ -125,12 +185,14 @@ func (d *dispatcher) endAll(reason stopReason) {
 	defer d.mu.Unlock()
 	d.ended = &reason
 	for _, h := range d.pending {
-		d.router.retire(h.id, true)
-		if !h.running {
+		if h.ended != nil {
+			d.forget(h, &d.sealing)
+			continue
+		}
+		if d.forget(h, &h.sealed); !h.running {
 			h.started <- endedError(reason)
 		}
 		h.ended, h.sessionEnd = &protocol.Ended{}, reason
 		close(h.done)
 	}
-	clear(d.pending)
 }

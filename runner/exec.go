@@ -43,6 +43,9 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 	spec := &protocol.Process{Args: c.Args, Dir: inWorkspace(d.plan.Layout, c.Dir), Env: env.with(c.Env, p.events.warn), Terminal: c.Terminal != nil}
 	if spec.Terminal {
 		spec.Size = protocol.Size(*c.Terminal)
+		if d.quotas.PerCommand != nil && d.quotas.Watchdog.Millicores > 0 {
+			p.events.warn("quota.cpu is not enforced for a command with a terminal, because the sandbox has no CPU cgroup")
+		}
 	}
 	var err error
 	p.pipes, err = streams.OpenPipes(ctx, streams.Request{
@@ -54,12 +57,12 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 	if err != nil {
 		return nil, err
 	}
-	if p.handle, err = d.register(p.events); err != nil {
+	if p.handle, err = d.register(p.events, c.ID, c.Args[0]); err != nil {
 		p.pipes.Close()
 		return nil, err
 	}
 	startTime, stopWatching := time.Now(), p.watch(ctx, c.Timeout)
-	spec.ID = p.handle.id
+	spec.ID, spec.Undo = p.handle.id, p.handle.undo
 	d.init.Start(spec, p.pipes.Descriptors())
 	// A kill that was ordered before the start found nothing.
 	if p.reason().cause != "" {
@@ -179,6 +182,7 @@ func (p *Process) supervise(startTime time.Time, stopWatching func()) {
 	}
 	forget()
 	stopWatching()
+	h.sealed.Wait()
 	// Copying the last output can still reach the output quota.
 	if reason := d.stopper.current(); reason.quota == policy.QuotaOutput {
 		stopped = cmp.Or(stopped, reason)

@@ -54,7 +54,7 @@ func (f Files) run(ctx context.Context, call fileCall, use func(*filecalls.Clien
 		_, err = streams.CheckUpload(ctx, f.commands.config.policy, []string{call.name}, nil)
 	}
 	if err == nil {
-		err = f.delegate(ctx, events, use)
+		err = f.delegate(ctx, call.op, events, use)
 	}
 	if err == nil {
 		return nil
@@ -62,7 +62,7 @@ func (f Files) run(ctx context.Context, call fileCall, use func(*filecalls.Clien
 	return &fs.PathError{Op: call.op, Path: call.name, Err: f.explain(call, events, err)}
 }
 
-func (f Files) delegate(ctx context.Context, events *eventLog, use func(*filecalls.Client) error) error {
+func (f Files) delegate(ctx context.Context, op string, events *eventLog, use func(*filecalls.Client) error) error {
 	d := f.commands
 	requests, childIn, err := streams.Pipe(1)
 	if err != nil {
@@ -75,10 +75,10 @@ func (f Files) delegate(ctx context.Context, events *eventLog, use func(*filecal
 		return err
 	}
 	defer replies.Close()
-	h, err := d.register(events)
+	h, err := d.register(events, f.ID, op)
 	if err == nil {
 		in, out := int(childIn.Fd()), int(childOut.Fd())
-		d.init.Start(&protocol.Process{ID: h.id, Dir: d.plan.Layout.Workspace, Delegate: true},
+		d.init.Start(&protocol.Process{ID: h.id, Dir: d.plan.Layout.Workspace, Delegate: true, Undo: h.undo},
 			protocol.Descriptors{{Name: protocol.Stdin, FD: in}, {Name: protocol.Stdout, FD: out}, {Name: protocol.Stderr, FD: in}})
 	}
 	if childIn.Close(); childOut.Close() != nil || err != nil {
@@ -91,6 +91,7 @@ func (f Files) delegate(ctx context.Context, events *eventLog, use func(*filecal
 	err = use(filecalls.New(requests, replies))
 	d.kill(h)
 	<-h.done
+	h.sealed.Wait()
 	switch {
 	case !errors.Is(err, filecalls.ErrLost):
 		return err

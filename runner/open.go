@@ -51,19 +51,21 @@ func open(ctx context.Context, b *bundle.Bundle, options Options) (*Session, err
 	if err != nil {
 		return nil, err
 	}
+	c.takesOrders = true
 	core, err := openSession(ctx, c, newEventLog(options.Notify))
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{commands: &dispatcher{session: core, pending: map[protocol.ProcessID]*handle{}}, done: make(chan struct{})}
+	s := &Session{commands: newDispatcher(core), done: make(chan struct{})}
 	s.env = newSessionEnv(c, core.plan, core.network, workspace.CopyGitIncludes(core.plan, c.getenv("XDG_CONFIG_HOME")))
+	var over context.CancelFunc
+	s.commands.over, over = context.WithCancel(context.Background())
 	if err := core.start(ctx, nil); err != nil {
+		over()
 		core.teardown()
 		core.close()
 		return nil, err
 	}
-	var over context.CancelFunc
-	s.commands.over, over = context.WithCancel(context.Background())
 	go s.supervise(ctx, over)
 	return s, nil
 }
@@ -87,6 +89,7 @@ func (s *Session) supervise(ctx context.Context, over func()) {
 		reason = stopReason{cause: Exited}
 	}
 	result.Usage = core.usage(ended)
+	s.commands.sealing.Wait()
 	core.teardown()
 	core.stopper.finish()
 	conclude(result, core.config.policy, &protocol.Ended{}, reason)

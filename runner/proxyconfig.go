@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/sbxc/sbxc/policy"
@@ -8,31 +9,42 @@ import (
 )
 
 // proxyConfig returns the caller's settings for the egress proxy, and the callbacks that turn
-// its work into events.of(0).
+// its work into events.
 func proxyConfig(c *config, events *router, approvals *approvals, stopper *stopper) proxy.Config {
-	config := proxy.Config{
+	return proxy.Config{
 		Getenv: c.getenv, Environ: c.Env, Roots: c.Roots, DryRun: c.DryRun, FreePorts: c.Ports == FreePorts,
+		Events:       proxyEvents(func() *eventLog { return events.session }, approvals),
+		QuotaReached: func(name policy.QuotaName) { stopper.stop(quotaReached(c.policy, name)) },
+		EventsOf: func(port uint16) proxy.Events {
+			id := events.ownerOfPort(port)
+			return proxyEvents(func() *eventLog { return events.of(id) }, approvals)
+		},
+	}
+}
+
+// proxyEvents asks for the log each time, since a connection can outlast its command.
+func proxyEvents(log func() *eventLog, approvals *approvals) proxy.Events {
+	events := proxy.Events{
 		Decided: func(access policy.Access, decision policy.Decision) {
 			if decision.Effect == policy.Deny {
-				events.of(0).deny(access, decision.Reason)
+				log().deny(access, decision.Reason)
 			} else {
-				events.of(0).announce(Event{Kind: Allowed, Access: access, Message: fmt.Sprintf("%s (%s)", access, decision.Reason)})
+				log().announce(Event{Kind: Allowed, Access: access, Message: fmt.Sprintf("%s (%s)", access, decision.Reason)})
 			}
 		},
 		// A client often retries, so each failure is reported once.
 		Failed: func(access policy.Access, err error) {
-			events.of(0).warnOnce(fmt.Sprintf("%s failed (%v)", access, err))
+			log().warnOnce(fmt.Sprintf("%s failed (%v)", access, err))
 		},
 		SecretUsed: func(name string, access policy.Access) {
-			events.of(0).announce(Event{
+			log().announce(Event{
 				Kind: SecretUsed, Access: policy.Access{Verb: policy.SendSecret, Name: name, Host: access.Host},
 				Message: fmt.Sprintf("secret %s went with %s", name, access),
 			})
 		},
-		QuotaReached: func(name policy.QuotaName) { stopper.stop(quotaReached(c.policy, name)) },
 	}
-	if c.Approve != nil {
-		config.Approve = approvals.ask
+	if approvals.approve != nil {
+		events.Approve = func(ctx context.Context, access policy.Access) bool { return approvals.askFor(ctx, log, access) }
 	}
-	return config
+	return events
 }

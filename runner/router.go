@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -9,6 +10,8 @@ import (
 // router chooses the log of each event: that of the command which caused it, or else the session's.
 type router struct {
 	session *eventLog
+	// findPort asks init which command has a TCP port. It is set before the first command starts, and is nil in a run.
+	findPort func(port uint16) protocol.ProcessID
 
 	mu sync.Mutex
 	// logs has each command of which some process is left. The log is nil once the command has its result.
@@ -47,13 +50,26 @@ func (r *router) count() int {
 func (r *router) of(id protocol.ProcessID) *eventLog {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if id == 0 && len(r.logs) == 1 {
-		for id = range r.logs {
-			break
+	return cmp.Or(r.logs[cmp.Or(id, r.only())], r.session)
+}
+
+// only returns the one command that has processes, or zero. The caller holds the lock.
+func (r *router) only() protocol.ProcessID {
+	if len(r.logs) == 1 {
+		for id := range r.logs {
+			return id
 		}
 	}
-	if log := r.logs[id]; log != nil {
-		return log
+	return 0
+}
+
+// ownerOfPort returns the command that has made a connection from a port, or zero.
+func (r *router) ownerOfPort(port uint16) protocol.ProcessID {
+	r.mu.Lock()
+	only, several := r.only(), len(r.logs) > 1
+	r.mu.Unlock()
+	if several {
+		return r.findPort(port)
 	}
-	return r.session
+	return only
 }

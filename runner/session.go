@@ -90,7 +90,8 @@ func (s *session) open(ctx context.Context) (err error) {
 		s.stopper = &stopper{init: s.init}
 		s.quotas, err = quota.New(quota.Request{
 			Policy: c.policy, Budget: c.backend.Budget, Strict: c.Strict, Terminal: c.Terminal,
-			Cgroup: cgroup.Request{Settings: c.bundle.Cgroup.Files, Parent: c.CgroupParent, Init: s.init.PID(), Unified: s.backstop != nil},
+			PerCommand: c.takesOrders && c.backend.Traits().FileServerRoot == "",
+			Cgroup:     cgroup.Request{Settings: c.bundle.Cgroup.Files, Parent: c.CgroupParent, Init: s.init.PID(), Unified: s.backstop != nil},
 		})
 	}
 	if err := errors.Join(<-resolved, err); err != nil {
@@ -232,12 +233,13 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 	}
 	launch := &protocol.Launch{Process: spec, Session: protocol.Session{
 		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
-		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog, Approver: c.Approve != nil,
+		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog, PerCommand: s.quotas.PerCommand, Approver: c.Approve != nil,
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
 		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
 		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
 		Disk:      quota.Limit(c.policy, policy.QuotaDisk),
 	}}
+	launch.Files.WritableProc = launch.PerCommand != nil && launch.PerCommand.Memory > 0
 	if c.traced() {
 		launch.Trace = &protocol.Trace{Successes: c.Observe != nil}
 		p.trace = tracelog.New(tracelog.Config{Decider: plan.Decider, Search: refusal.Search{Inside: plan.Path, Host: filepath.SplitList(c.getenv("PATH"))}, HasProxy: s.network != nil, Denied: s.events.deny})
@@ -323,12 +325,17 @@ func (s *session) waitWith(ctx context.Context, read func() *protocol.Ended) *pr
 		cancel()
 	}
 	stopWatching()
+	if s.quotas.PerCommand != nil {
+		return ended
+	}
 	ended.Quota = cmp.Or(s.quotas.Cgroups.Exceeded(), ended.Quota)
 	if ended.Quota != policy.QuotaMemory && s.quotas.Cgroups.OOMKills() > 0 {
-		s.events.warn("the kernel killed a process because the machine, or a cgroup above the sandbox's, ran out of memory; the sandbox was within quota.memory")
+		s.events.warn(killedFromOutside)
 	}
 	return ended
 }
+
+const killedFromOutside = "the kernel killed a process because the machine, or a cgroup above the sandbox's, ran out of memory; the sandbox was within quota.memory"
 
 // awaitEnd reads init's reports until the process has ended.
 func (s *session) awaitEnd(p *process) *protocol.Ended {
@@ -362,6 +369,8 @@ func (s *session) handleReport(p *process, report *protocol.Report) bool {
 		s.events.warn(workspace.TrackedBlankWarning(s.plan, report.Tracked))
 	case report.Tries != nil:
 		s.router.of(report.Process).denyTries(report.Tries)
+	case report.Warning != "" && report.Process != 0:
+		s.router.of(report.Process).warn(report.Warning)
 	case report.Warning != "":
 		s.events.warn(report.Warning)
 	default:

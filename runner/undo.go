@@ -13,6 +13,7 @@ import (
 	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/internal/undo"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
 	"github.com/sbxc/sbxc/runner/internal/resolve"
 	"github.com/sbxc/sbxc/runner/internal/workspace/staging"
 )
@@ -27,23 +28,27 @@ func Recover(getenv func(string) string, say func(string)) error {
 	return err
 }
 
-// describeForUndo returns the header of a run that can be undone, or nil.
-func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
-	id := c.ID
+// nameForUndo checks a run's id, or chooses one.
+func nameForUndo(id, program string) (protocol.UndoName, error) {
 	if id == "" {
 		var random [8]byte
 		_, _ = rand.Read(random[:]) // it never fails
 		id = hex.EncodeToString(random[:])
 	} else if !undo.ValidID(id) {
-		return nil, fmt.Errorf("the run's id is %q; use 4 to 64 lower-case hexadecimal digits", id)
-	}
-	if c.policy.Undo == nil || c.DryRun || !plan.HasGuardedWrites() {
-		return nil, nil //nolint:nilnil // most runs cannot be undone
+		return protocol.UndoName{}, fmt.Errorf("the run's id is %q; use 4 to 64 lower-case hexadecimal digits", id)
 	}
 	// The arguments may contain secrets, and so may a whole command line that is given as the first.
-	program := cmp.Or(c.program(), "session")
 	if end := strings.IndexAny(program, "= \t\n"); end >= 0 {
 		program = program[:end]
+	}
+	return protocol.UndoName{ID: id, Program: filepath.Base(program)}, nil
+}
+
+// describeForUndo returns the header of a run that can be undone, or nil.
+func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
+	name, err := nameForUndo(c.ID, cmp.Or(c.program(), "session"))
+	if err != nil || c.policy.Undo == nil || c.DryRun || !plan.HasGuardedWrites() {
+		return nil, err
 	}
 	var guards *undo.Guards
 	if len(plan.Guards.Guards) > 0 {
@@ -51,7 +56,7 @@ func describeForUndo(c *config, plan *resolve.Plan) (*undo.Header, error) {
 		guards = &undo.Guards{Layout: plan.Layout, Grants: writable, Entries: plan.Guards.Guards}
 	}
 	return &undo.Header{
-		ID: id, Policy: c.policy.Name, Program: filepath.Base(program), Workspace: plan.Layout.Workspace, Home: plan.Layout.Home,
+		ID: name.ID, Policy: c.policy.Name, Program: name.Program, Workspace: plan.Layout.Workspace, Home: plan.Layout.Home,
 		Started: time.Now(), Keep: c.policy.Undo.Keep, Size: c.policy.Undo.Size, Guards: guards, Tenant: c.Tenant,
 	}, nil
 }

@@ -15,7 +15,7 @@ import (
 func (s *session) meterDisk(channel *protocol.Channel, observers []broker.Observer) []broker.Observer {
 	var writers diskquota.Listener
 	if s.undo != nil {
-		writers = s.undo.recorder
+		writers = s.undo
 	} else if s.launch.Disk == 0 {
 		return observers
 	}

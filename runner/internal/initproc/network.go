@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
@@ -20,9 +22,9 @@ func (s *session) buildNetwork(channel *protocol.Channel) (err error) {
 	}
 	// A workload that publishes the DNS port needs it for itself.
 	if !hasEgress(plan) && (plan == nil || !slices.Contains(plan.Listen, 53)) {
-		s.resolver, err = netns.StartNullResolver(func(name policy.Host) {
+		s.resolver, err = netns.StartNullResolver(func(name policy.Host, fromPort uint16) {
 			// If the supervisor is gone, the reader of orders notices.
-			_ = protocol.Send(channel, &protocol.Report{Tries: &protocol.NetworkTries{Lookups: []policy.Host{name}}})
+			_ = protocol.Send(channel, &protocol.Report{Process: s.ownerOfPort(unix.SOCK_DGRAM, fromPort), Tries: &protocol.NetworkTries{Lookups: []policy.Host{name}}})
 		})
 	}
 	if err != nil || plan == nil {

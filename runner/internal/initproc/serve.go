@@ -12,6 +12,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
+	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
 	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -30,7 +31,7 @@ func serveSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 		if err == nil {
 			handles := confine.Handles{Landlock: s.rules.FD, CgroupDir: descriptors.One(protocol.CgroupDir), CgroupTasks: descriptors.All(protocol.CgroupTasks)}
 			sandbox := &backend.Sandbox{Launch: launch, Root: s.root, Workload: workload, Handles: handles}
-			s.commands, err = registry.Named(launch.Backend.Name).Open(sandbox, report)
+			s.commands, err = registry.Named(launch.Backend.Name).Open(sandbox, s.completing(report))
 		}
 		if err != nil {
 			report(&protocol.Report{Failed: protocol.FailureOf(err)})
@@ -38,8 +39,9 @@ func serveSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 			return
 		}
 		report(&protocol.Report{Started: s.describeGuards()})
+		watchBudgets := prepareBudgets(s, descriptors)
 		go func() {
-			ended := superviseSession(s, channel)
+			ended := superviseSession(s, channel, watchBudgets)
 			os.Stderr.Close()
 			report(&protocol.Report{Ended: ended})
 			status <- 0
@@ -47,6 +49,33 @@ func serveSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 		s.commands.Serve()
 	})
 	return <-status
+}
+
+// completing returns a reporter that adds to a command's end what only init knows. It gets one report at a time.
+func (s *session) completing(report backend.Reporter) backend.Reporter {
+	var addressTries uint64
+	return func(r *protocol.Report, descriptors ...protocol.Descriptor) {
+		if r.Gone || r.Failed != nil {
+			s.undo.end(r.Process)
+		}
+		if r.Ended == nil {
+			report(r, descriptors...)
+			return
+		}
+		failed := r.Ended.Status != 0
+		if failed && r.Ended.Quota == "" && scratchIsFull(s) {
+			r.Ended.Reached = policy.QuotaScratch
+		}
+		if before := addressTries; !hasEgress(s.launch.Network) {
+			// The kernel counts the tries of all commands together, so only a failure points at this one.
+			if addressTries = netns.AddressTries(s.root.Proc); addressTries > before && failed {
+				report(&protocol.Report{Process: r.Process, Tries: &protocol.NetworkTries{Address: true}})
+			} else if addressTries > before {
+				report(&protocol.Report{Tries: &protocol.NetworkTries{Address: true}})
+			}
+		}
+		report(r, descriptors...)
+	}
 }
 
 // onOtherThread runs a function in the background, locked to a thread that is not the main one.
@@ -62,7 +91,7 @@ func onOtherThread(run func()) {
 }
 
 // superviseSession enforces the session's limits until it is ended, kills every command, and returns the outcome.
-func superviseSession(s *session, channel *protocol.Channel) *protocol.Ended {
+func superviseSession(s *session, channel *protocol.Channel, watchBudgets func() policy.QuotaName) *protocol.Ended {
 	causes := make(chan endCause, 1)
 	end := func(cause endCause) {
 		select {
@@ -70,13 +99,12 @@ func superviseSession(s *session, channel *protocol.Channel) *protocol.Ended {
 		default:
 		}
 	}
-	proc, limits := watchdog.Proc(s.root.Proc), s.launch.Watchdog
 	go func() { followSessionOrders(s, channel); end(endCause{}) }()
 	if s.launch.Timeout > 0 {
 		time.AfterFunc(s.launch.Timeout, func() { end(endCause{quota: policy.QuotaTimeout}) })
 	}
-	if limits != (protocol.Watchdog{}) {
-		go func() { end(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
+	if watchBudgets != nil {
+		go func() { end(endCause{quota: watchBudgets()}) }()
 	}
 	go func() { end(endCause{fault: (<-s.failed).Error()}) }()
 	finishDisk := watchDisk(s.disk, end)
@@ -84,11 +112,12 @@ func superviseSession(s *session, channel *protocol.Channel) *protocol.Ended {
 	cause := <-causes
 	s.commands.Stop()
 	ended := &protocol.Ended{Quota: cause.quota, Fault: cause.fault}
-	if ended.Reaped = killRemaining(proc); !ended.Reaped {
+	if ended.Reaped = killRemaining(watchdog.Proc(s.root.Proc)); !ended.Reaped {
 		ended.Status = syscall.WaitStatus(unix.SIGKILL)
 		return ended
 	}
 	finishDisk()
+	s.resolver.Flush()
 	if err := s.finishGuards(); err != nil {
 		ended.Fault = err.Error()
 	}
@@ -104,7 +133,14 @@ func followSessionOrders(s *session, channel *protocol.Channel) {
 			return
 		case order.Answers:
 			s.approvals.Answer(order.Approved)
+		case order.FindPort != 0:
+			go func() {
+				_ = protocol.Send(channel, &protocol.Report{Process: s.ownerOfPort(unix.SOCK_STREAM, order.FindPort), FoundPort: true})
+			}()
 		default:
+			if order.Start != nil {
+				s.undo.begin(order.Start)
+			}
 			s.commands.Order(order, descriptors)
 		}
 	}

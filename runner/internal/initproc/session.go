@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/backend"
-	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/initproc/commands"
 	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/initproc/diskquota"
@@ -144,8 +143,16 @@ func (s *session) allowStreams(stdio *[3]int) error {
 
 // ownerOf returns the command that a thread belongs to. It is zero if that is unknown, and in a run.
 func (s *session) ownerOf(tid int) protocol.ProcessID {
-	if s.launch.HasProcess() || tid == 0 || registry.Named(s.launch.Backend.Name).Traits().FileServerRoot != "" {
+	if s.launch.PerCommand == nil || tid == 0 {
 		return 0
 	}
 	return s.tags.Of(tid)
+}
+
+// ownerOfPort is ownerOf for the socket of a type that has a local port.
+func (s *session) ownerOfPort(socketType int, port uint16) protocol.ProcessID {
+	if s.launch.PerCommand == nil {
+		return 0
+	}
+	return s.ownerOf(watchdog.Proc(s.root.Proc).FindSocket(socketType, port))
 }

@@ -14,6 +14,9 @@ const (
 	CgroupDir
 	// CgroupTasks is the tasks file of a cgroup v1 directory. There is one for each hierarchy.
 	CgroupTasks
+	// MemoryEvents and PidsEvents are the files in which the workload's cgroups count OOM kills and refused forks.
+	MemoryEvents
+	PidsEvents
 	// BrokerLock is the file that all of a user's write brokers lock.
 	BrokerLock
 	// UndoStore and UndoRoot are the directories of an [undo.RecorderConfig].

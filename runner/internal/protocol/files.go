@@ -29,6 +29,8 @@ type Files struct {
 	// tree, so that init can start a program of the host's. HideCgroups covers the host's
 	// /sys/fs/cgroup there.
 	KeepHost, HideCgroups bool
+	// WritableProc gives init a /proc through which it can set OOM scores.
+	WritableProc bool
 	// Scratch is the size limit of all scratch together. Zero means no limit.
 	Scratch int64
 	// Programs lists the only files that may be executed. Nil means no such limit.

@@ -50,6 +50,8 @@ type Session struct {
 	FileSize  uint64
 	Disk      int64
 	Watchdog  Watchdog
+	// PerCommand is set for a session whose commands are processes that init can see.
+	PerCommand *CgroupBudgets
 }
 
 // Backend names the back end that starts the session's processes.
@@ -61,6 +63,9 @@ type Backend struct {
 
 // Watchdog holds the quotas that no cgroup enforces. Zero leaves one unwatched.
 type Watchdog struct{ Memory, Processes, Millicores int64 }
+
+// CgroupBudgets are the limits that cgroups enforce, or zero.
+type CgroupBudgets struct{ Memory, Processes int64 }
 
 // ProcessID identifies a process within its session. The supervisor chooses it, and it
 // is unrelated to the kernel's process ids.
@@ -83,7 +88,12 @@ type Process struct {
 	Size     Size
 	// Delegate starts no program, but a process that makes the system calls which its standard input asks for.
 	Delegate bool
+	// Undo is set for a command that has an undo log of its own.
+	Undo UndoName
 }
+
+// UndoName is what differs between the undo logs of a session.
+type UndoName struct{ ID, Program string }
 
 // Order is a later message to init.
 type Order struct {
@@ -96,6 +106,8 @@ type Order struct {
 	// Kill kills all that Process has started, and Resize changes the size of its terminal.
 	Kill   bool
 	Resize *Size
+	// FindPort asks which command has the TCP socket with this local port. The answer is a report with FoundPort.
+	FindPort uint16
 	// End kills every process of the session.
 	End bool
 	// Answers says that Approved is the answer to the open [Question].

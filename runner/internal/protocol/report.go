@@ -21,6 +21,8 @@ type Report struct {
 	Tries   *NetworkTries
 	// Tracked lists blank files that are denied outright, because git tracks them.
 	Tracked []string
+	// FoundPort answers an [Order] with FindPort.
+	FoundPort bool
 	// Question is answered with an [Order]. Only one is open at a time.
 	Question *Question
 

@@ -83,7 +83,7 @@ func (p *Proxy) refuse(client *net.TCPConn) {
 	if route.Decision.Effect != policy.Deny {
 		route.Decision = handler.Denial("the bundle's ruleset does not grant it, though its policy does; compile the bundle again")
 	}
-	p.config.Decided(connectAccess(route), route.Decision)
+	p.config.eventsOf(client).Decided(connectAccess(route), route.Decision)
 }
 
 // admit serves a connection that the ruleset granted, if the policy does too.
@@ -106,10 +106,10 @@ func (p *Proxy) ServeConn(client *net.TCPConn, route policy.Route, to netip.Addr
 	case p.config.DryRun && route.Protocol == policy.TCP:
 		decision = handler.Denial(fmt.Sprintf("a dry run cannot tell what %s would change", route.Protocol))
 	default:
-		p.start(&handler.Conn{Client: client, Route: route, To: to, Access: connectAccess(route)}, func(c *connection) { serve(c.Conn) })
+		p.start(&handler.Conn{Client: client, Route: route, To: to, Access: connectAccess(route)}, p.config.eventsOf(client), func(c *connection) { serve(c.Conn) })
 		return
 	}
-	p.config.Decided(connectAccess(route), decision)
+	p.config.eventsOf(client).Decided(connectAccess(route), decision)
 	netio.Reset(client)
 }
 

@@ -43,6 +43,16 @@ type Config struct {
 	// The callbacks may be nil. They are called from many goroutines, and never
 	// once [Proxy.Close] has returned.
 
+	Events
+	// EventsOf replaces Events for the workload's connection from a local port. It is called before anything is sent there.
+	EventsOf func(port uint16) Events
+	// QuotaReached is called once when quota.upload or quota.download is used up. From then on
+	// the proxy forwards nothing in that direction.
+	QuotaReached func(policy.QuotaName)
+}
+
+// Events are the callbacks that concern one connection.
+type Events struct {
 	// Decided is called for each connection and request, allowed or denied, and for each
 	// denied NATS message. The effect is never [policy.Ask], because the approver has already
 	// answered.
@@ -52,12 +62,17 @@ type Config struct {
 	// Approve decides an access whose rule requires approval. If it is nil, the access is
 	// denied.
 	Approve func(context.Context, policy.Access) bool
-	// QuotaReached is called once when quota.upload or quota.download is used up. From then on
-	// the proxy forwards nothing in that direction.
-	QuotaReached func(policy.QuotaName)
 	// Failed is called for each granted access whose server was unreachable or broke the
 	// protocol.
 	Failed func(policy.Access, error)
+}
+
+// eventsOf returns the callbacks for a connection that the workload has made.
+func (c *Config) eventsOf(client *net.TCPConn) Events {
+	if from, known := client.RemoteAddr().(*net.TCPAddr); known && c.EventsOf != nil {
+		return c.EventsOf(uint16(from.Port))
+	}
+	return c.Events
 }
 
 func (c *Config) setDefaults() {

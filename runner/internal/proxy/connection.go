@@ -19,6 +19,7 @@ import (
 type connection struct {
 	*handler.Conn
 	proxy       *Proxy
+	events      Events
 	cancel      context.CancelFunc
 	doneSending func()
 	abandoned   sync.Once
@@ -39,21 +40,22 @@ type connection struct {
 }
 
 // start serves a connection in the background, unless quota.connections is reached.
-func (p *Proxy) start(conn *handler.Conn, serve func(*connection)) {
+func (p *Proxy) start(conn *handler.Conn, events Events, serve func(*connection)) {
 	if !p.slots.take(p.reclaimSlot) {
 		decision := handler.Denial("open connections reached " + p.shared.Policy.DescribeQuota(policy.QuotaConnections))
 		decision.Origin = p.shared.Policy.Quota(policy.QuotaConnections).Origin
-		p.config.Decided(conn.Access, decision)
+		events.Decided(conn.Access, decision)
 		netio.Reset(conn.Client)
 		return
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	p.sending.Add(1)
 	c := &connection{
-		Conn: conn, proxy: p, cancel: cancel, inside: conn.Client, sockets: map[net.Conn]struct{}{conn.Client: {}},
+		Conn: conn, proxy: p, events: events, cancel: cancel, inside: conn.Client, sockets: map[net.Conn]struct{}{conn.Client: {}},
 		doneSending: sync.OnceFunc(func() { p.slots.expectFree(); p.sending.Done() }),
 	}
 	conn.Shared, conn.Network, conn.Ctx = &p.shared, c, ctx
+	conn.Decided, conn.SecretUsed = events.Decided, events.SecretUsed
 	p.open.Store(c, nil)
 	p.running.Go(func() {
 		defer p.slots.free()
@@ -136,6 +138,6 @@ func (c *connection) DoneSending() {
 
 func (c *connection) Fail(access policy.Access, err error) {
 	if c.Ctx.Err() == nil && !netio.IsQuotaError(err) {
-		c.proxy.config.Failed(access, err)
+		c.events.Failed(access, err)
 	}
 }

@@ -72,7 +72,7 @@ func (c *connection) delivering() bool {
 }
 
 func (c *connection) AbandonUpload(cause error) {
-	c.abandoned.Do(func() { c.proxy.config.Failed(c.Access, cause) })
+	c.abandoned.Do(func() { c.events.Failed(c.Access, cause) })
 	c.resetOutside()
 }
 

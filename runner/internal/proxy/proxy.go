@@ -70,7 +70,6 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 		Env: map[string]string{}, config: config, upstreamProxy: upstreamProxyFunc(config.Getenv),
 		shared: handler.Shared{
 			Decider: config.Decider, Policy: pol, DryRun: config.DryRun, Timeout: netio.ConnectTimeout{Policy: pol},
-			Decided: config.Decided, SecretUsed: config.SecretUsed,
 		},
 		http:     proxyhttp.Handler{HoldTime: config.HoldTime},
 		slots:    newSlots(pol.Quota(policy.QuotaConnections)),

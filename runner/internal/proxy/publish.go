@@ -60,7 +60,7 @@ func closeListeners(listeners []publishedPort) {
 // servePublished forwards a connection from the host to the server in the sandbox.
 func (p *Proxy) servePublished(client *net.TCPConn, port uint16) {
 	access := policy.Access{Verb: policy.Listen, Port: port}
-	p.start(&handler.Conn{Client: client, Access: access}, func(c *connection) {
+	p.start(&handler.Conn{Client: client, Access: access}, p.config.Events, func(c *connection) {
 		decision := p.config.Decider.Decide(access)
 		if p.config.Decided(access, decision); decision.Effect == policy.Allow {
 			// The server may not have started yet, so a failure is not reported.

@@ -45,7 +45,7 @@ func (c *connection) askIfNeeded(ctx context.Context, access policy.Access, deci
 	if decision.Effect != policy.Ask {
 		return decision
 	}
-	switch approve := c.proxy.config.Approve; {
+	switch approve := c.events.Approve; {
 	case approve == nil:
 		decision.Effect, decision.Reason = policy.Deny, decision.Reason+", and there is no approver"
 	case approve(ctx, access):

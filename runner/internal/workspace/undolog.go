@@ -61,7 +61,12 @@ func (l *UndoLog) Close(warn func(string)) {
 	for _, descriptor := range l.descriptors {
 		unix.Close(descriptor.FD)
 	}
-	if err := l.store.Seal(l.header.ID); err != nil {
+	l.Seal(l.header.ID, warn)
+}
+
+// Seal seals the log of a run, or of a session's command, of which no process is left.
+func (l *UndoLog) Seal(id string, warn func(string)) {
+	if err := l.store.Seal(id); err != nil {
 		warn(fmt.Sprintf("cannot finish this run's undo log: %v; sbxc undo tries again", err))
 	}
 }

@@ -18,7 +18,7 @@ const lookupBudget = 12 << 10
 func watchNetstack(reports, proc int) (finish func(), err error) {
 	var unlisted atomic.Int64
 	written := 0
-	resolver, err := netns.StartNullResolver(func(name policy.Host) {
+	resolver, err := netns.StartNullResolver(func(name policy.Host, _ uint16) {
 		report := protocol.Report{Tries: &protocol.NetworkTries{Lookups: []policy.Host{name}}}
 		if written += len(protocol.Frame(&report)); written > lookupBudget {
 			unlisted.Add(1)

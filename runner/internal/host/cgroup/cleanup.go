@@ -55,6 +55,9 @@ func (g *Group) RemoveStale() {
 // Remove removes the cgroups, once their processes have ended.
 func (g *Group) Remove() error {
 	g.oomEvent.close()
+	for _, fd := range g.events {
+		unix.Close(fd)
+	}
 	var errs []error
 	for _, dir := range g.dirs() {
 		if dir.FD >= 0 {
@@ -71,6 +74,6 @@ func (g *Group) Remove() error {
 			errs = append(errs, &fs.PathError{Op: "remove cgroup", Path: dir.Path, Err: err})
 		}
 	}
-	g.Unified, g.V1, g.oomEvent = nil, nil, nil
+	g.Unified, g.V1, g.oomEvent, g.events = nil, nil, nil, nil
 	return errors.Join(errs...)
 }

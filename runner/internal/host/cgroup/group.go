@@ -26,6 +26,7 @@ type Group struct {
 	Unavailable map[Controller]string
 	// oomEvent is set only if the memory controller is on cgroup v1.
 	oomEvent *oomEvent
+	events   []int
 }
 
 // Dir is one cgroup.
@@ -246,6 +247,20 @@ func (g *Group) Exceeded() policy.QuotaName {
 		return policy.QuotaProcesses
 	}
 	return ""
+}
+
+// OpenEvents opens the file that counts the memory controller's OOM kills, or the pids controller's refused forks.
+// The controller must be in use. The descriptor is closed with the group.
+func (g *Group) OpenEvents(controller Controller) (int, error) {
+	name := string(controller) + ".events"
+	if controller == Memory && g.Version(Memory) == 1 {
+		name = "memory.oom_control"
+	}
+	fd, err := open(g.dirOf(controller).Path, name, unix.O_RDONLY)
+	if err == nil {
+		g.events = append(g.events, fd)
+	}
+	return fd, err
 }
 
 // PeakMemory returns the sandbox's peak memory use in bytes, or zero if it is unknown.

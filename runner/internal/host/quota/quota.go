@@ -59,6 +59,8 @@ type Request struct {
 	Strict bool
 	// Terminal says that the command has a controlling terminal.
 	Terminal bool
+	// PerCommand says that init kills one command at a budget, and not the whole workload.
+	PerCommand bool
 }
 
 func (r *Request) budget(name policy.QuotaName) int64 {
@@ -73,6 +75,9 @@ type Quotas struct {
 	Cgroups   *cgroup.Group
 	Watchdog  protocol.Watchdog
 	Enforcers map[policy.QuotaName]Enforcer
+	// PerCommand is nil unless the request asked for it.
+	PerCommand *protocol.CgroupBudgets
+	counters   protocol.Descriptors
 	// Warning names the quotas that the policy states and the kernel does not enforce.
 	// CgroupProblem is its last part, which says why and what to do.
 	Warning, CgroupProblem string
@@ -86,6 +91,9 @@ func New(r Request) (*Quotas, error) {
 			r.Cgroup.Settings[quota.file] = strconv.FormatInt(budget, 10)
 		}
 	}
+	if r.PerCommand {
+		delete(r.Cgroup.Settings, "memory.oom.group")
+	}
 	group, err := cgroup.Create(r.Cgroup)
 	if err != nil && r.Cgroup.Parent != "" {
 		return nil, optionerr.Wrap(err, optionerr.CgroupParent)
@@ -97,7 +105,36 @@ func New(r Request) (*Quotas, error) {
 		err := fmt.Errorf("a strict run needs the kernel to enforce every quota, but %s", q.Warning)
 		return nil, errors.Join(optionerr.Wrap(err, optionerr.Strict, optionerr.CgroupParent), q.Close())
 	}
+	if r.PerCommand {
+		if err := q.shareCounters(&r); err != nil {
+			return nil, errors.Join(err, q.Close())
+		}
+	}
 	return q, nil
+}
+
+// shareCounters lets init see what the cgroups have killed and refused.
+func (q *Quotas) shareCounters(r *Request) error {
+	q.PerCommand = &protocol.CgroupBudgets{}
+	for _, each := range []struct {
+		quota      policy.QuotaName
+		controller cgroup.Controller
+		counter    protocol.DescriptorName
+		budget     *int64
+	}{
+		{policy.QuotaMemory, cgroup.Memory, protocol.MemoryEvents, &q.PerCommand.Memory},
+		{policy.QuotaProcesses, cgroup.Pids, protocol.PidsEvents, &q.PerCommand.Processes},
+	} {
+		if q.Cgroups.Version(each.controller) == 0 {
+			continue
+		}
+		fd, err := q.Cgroups.OpenEvents(each.controller)
+		if err != nil {
+			return err
+		}
+		*each.budget, q.counters = r.budget(each.quota), append(q.counters, protocol.Descriptor{Name: each.counter, FD: fd})
+	}
+	return nil
 }
 
 // assign chooses each quota's enforcer, and describes the shortfalls in q.Warning.
@@ -151,7 +188,7 @@ func (q *Quotas) choose(name policy.QuotaName, cgroupVersion int, budget int64, 
 	return byWatchdog, "left to the watchdog"
 }
 
-// Descriptors returns the descriptors through which a process joins the cgroups.
+// Descriptors returns the descriptors through which a process joins the cgroups, and init watches them.
 func (q *Quotas) Descriptors() (list protocol.Descriptors) {
 	if unified := q.Cgroups.Unified; unified != nil {
 		list = append(list, protocol.Descriptor{Name: protocol.CgroupDir, FD: unified.FD})
@@ -159,7 +196,7 @@ func (q *Quotas) Descriptors() (list protocol.Descriptors) {
 	for _, dir := range q.Cgroups.V1 {
 		list = append(list, protocol.Descriptor{Name: protocol.CgroupTasks, FD: dir.FD})
 	}
-	return list
+	return append(list, q.counters...)
 }
 
 // Close removes the cgroups. The workload must be gone. The receiver may be nil.

@@ -12,9 +12,9 @@ import (
 const pollInterval = 50 * time.Millisecond
 
 // Watch calls exceeded once if a cgroup kills or refuses a process. It does not call it after
-// the returned function has returned.
+// the returned function has returned, nor where init watches for that.
 func (q *Quotas) Watch(exceeded func(policy.QuotaName)) (stop func()) {
-	if q.Cgroups.Version(cgroup.Memory) == 0 && q.Cgroups.Version(cgroup.Pids) == 0 {
+	if q.PerCommand != nil || q.Cgroups.Version(cgroup.Memory) == 0 && q.Cgroups.Version(cgroup.Pids) == 0 {
 		return func() {}
 	}
 	stopping, stopped := make(chan struct{}), make(chan struct{})

@@ -24,13 +24,15 @@ type Config struct {
 	Report func(*protocol.Report, ...protocol.Descriptor)
 	// FileSize says that quota.file_size has a limit.
 	FileSize bool
+	// Blame, if set, returns the quota that has ended a command whose first process has exited.
+	Blame func(id protocol.ProcessID, failed bool) policy.QuotaName
 }
 
 // Table holds the commands that are running, and those that have left processes behind.
 type Table struct {
 	Config
-	// wake tells Serve of new entries in queue, and born tells the reaper that there may be a child again.
-	wake, born chan struct{}
+	// wake tells Serve of new entries in queue. born tells the reaper, and busy [Table.Await], that there may be a child again.
+	wake, born, busy chan struct{}
 
 	mu       sync.Mutex
 	queue    []*command
@@ -64,7 +66,7 @@ type exit struct {
 // New returns an empty table.
 func New(config Config) *Table {
 	return &Table{
-		Config: config, wake: make(chan struct{}, 1), born: make(chan struct{}, 1),
+		Config: config, wake: make(chan struct{}, 1), born: make(chan struct{}, 1), busy: make(chan struct{}, 1),
 		commands: map[protocol.ProcessID]*command{}, leaders: map[int]*command{}, early: map[int]exit{},
 	}
 }
@@ -164,6 +166,20 @@ func (t *Table) started(c *command, pid int, err error) {
 		t.leaders[pid] = c
 	}
 	notify(t.born)
+	notify(t.busy)
+}
+
+// Await returns once a command has started since its last call.
+func (t *Table) Await() { <-t.busy }
+
+// Members is [Tags.Members].
+func (t *Table) Members() map[protocol.ProcessID][]int { return t.Tags.Members() }
+
+// HasTerminal reports whether a command was started on a terminal.
+func (t *Table) HasTerminal(id protocol.ProcessID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.commands[id] != nil && t.commands[id].Terminal
 }
 
 func (c *command) closeTerminal() {
@@ -218,6 +234,13 @@ func (t *Table) reaped(pid int, e exit) {
 // settle reports on a command whose leader has exited. One that is being killed has ended only when nothing of it is left.
 func (t *Table) settle(c *command, members map[protocol.ProcessID][]int) {
 	gone := len(members[c.ID]) == 0
+	if !c.killing && !c.reported && c.quota == "" && t.Blame != nil {
+		if quota := t.Blame(c.ID, c.exit.status != 0); gone {
+			c.quota = quota
+		} else if quota != "" {
+			t.kill(c, quota)
+		}
+	}
 	switch {
 	case c.killing:
 		return
@@ -257,10 +280,17 @@ func (t *Table) Kill(id protocol.ProcessID, quota policy.QuotaName) <-chan struc
 		return done
 	}
 	if !c.killing {
-		c.killing, c.quota, c.killed = true, quota, make(chan struct{})
-		go t.killAll(c)
+		t.kill(c, quota)
 	}
 	return c.killed
+}
+
+func (t *Table) kill(c *command, quota policy.QuotaName) {
+	if c.reported && quota != "" {
+		t.report(c, protocol.Report{Warning: "quota." + string(quota) + " was reached, so what an earlier command had left running was killed"})
+	}
+	c.killing, c.quota, c.killed = true, quota, make(chan struct{})
+	go t.killAll(c)
 }
 
 // killAll repeats its search, since a process may fork between a search and its signal.

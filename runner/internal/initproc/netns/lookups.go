@@ -19,7 +19,7 @@ import (
 // NullResolver takes the stub resolver's place in a namespace without egress. It answers that no name
 // exists, and reports the names.
 type NullResolver struct {
-	report func(policy.Host)
+	report func(name policy.Host, fromPort uint16)
 	// mu is held while a socket's queue is read.
 	mu      sync.Mutex
 	sockets []syscall.RawConn
@@ -27,7 +27,7 @@ type NullResolver struct {
 
 // StartNullResolver serves until the process exits. report gets one call at a time, with "" for a name
 // that no policy could grant.
-func StartNullResolver(report func(policy.Host)) (*NullResolver, error) {
+func StartNullResolver(report func(name policy.Host, fromPort uint16)) (*NullResolver, error) {
 	r := &NullResolver{report: report}
 	for _, at := range []netip.AddrPort{resolverAddress(), defaultResolverAddress()} {
 		socket, err := pollableSocket(at)
@@ -78,7 +78,11 @@ func (r *NullResolver) answerQueued(fd uintptr) {
 		} else if err != nil {
 			return
 		}
-		if reply := r.answer(query[:n]); reply != nil && from != nil {
+		client, ok := from.(*unix.SockaddrInet4)
+		if !ok {
+			continue
+		}
+		if reply := r.answer(query[:n], uint16(client.Port)); reply != nil {
 			// A client that has gone needs no answer.
 			_ = unix.Sendto(int(fd), reply, 0, from)
 		}
@@ -86,7 +90,7 @@ func (r *NullResolver) answerQueued(fd uintptr) {
 }
 
 // answer replies with NXDOMAIN, the only failure after which musl does not wait for another server.
-func (r *NullResolver) answer(query []byte) []byte {
+func (r *NullResolver) answer(query []byte, fromPort uint16) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil || header.Response {
@@ -97,7 +101,7 @@ func (r *NullResolver) answer(query []byte) []byte {
 		return nil
 	}
 	if host, _ := policy.ParseHost(question.Name.String()); !isOwnName(string(host)) {
-		r.report(host)
+		r.report(host, fromPort)
 	}
 	reply, _ := (&dnsmessage.Message{Questions: []dnsmessage.Question{question}, Header: dnsmessage.Header{
 		ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true, RCode: dnsmessage.RCodeNameError,

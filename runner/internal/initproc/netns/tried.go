@@ -10,9 +10,12 @@ import (
 
 // AddressTried reports whether a process in a namespace without egress tried to reach an address outside.
 // Such an address has no route, which the kernel counts. proc is a descriptor of /proc.
-func AddressTried(proc int) bool {
-	return counter(readTable(proc, "self/net/snmp"), "Ip:", "OutNoRoutes") > 0 ||
-		numberAfter(strings.Fields(readTable(proc, "self/net/snmp6")), "Ip6OutNoRoutes", 1) > 0
+func AddressTried(proc int) bool { return AddressTries(proc) > 0 }
+
+// AddressTries counts the tries that [AddressTried] reports.
+func AddressTries(proc int) uint64 {
+	return counter(readTable(proc, "self/net/snmp"), "Ip:", "OutNoRoutes") +
+		numberAfter(strings.Fields(readTable(proc, "self/net/snmp6")), "Ip6OutNoRoutes", 1)
 }
 
 // AddressTriedInNetstack is [AddressTried] for gVisor's network stack, which leaves OutNoRoutes at zero.

@@ -24,6 +24,8 @@ import (
 type Root struct {
 	// Proc is open on the sandbox's /proc, whether or not the workload sees it.
 	Proc int
+	// WritableProc is open on another one if the files ask for it and the host allows it, or is negative.
+	WritableProc int
 	// Scratch is open on the file system behind all scratch, or negative.
 	Scratch int
 
@@ -53,7 +55,7 @@ type builder struct {
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{Scratch: -1, Host: -1, generated: map[string]string{}}, files: files, rules: rules, dirs: map[string]directory{}}
+	b := &builder{Root: &Root{WritableProc: -1, Scratch: -1, Host: -1, generated: map[string]string{}}, files: files, rules: rules, dirs: map[string]directory{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
@@ -65,6 +67,11 @@ func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	// The kernel makes a new /proc only while the host's is fully visible.
 	if b.Proc, err = create("proc", restrictedAttr); err != nil {
 		return nil, failure(protocol.StageProc, err)
+	}
+	if files.WritableProc {
+		if proc, err := create("proc", restrictedAttr&^unix.MOUNT_ATTR_RDONLY, "subset", "pid"); err == nil {
+			b.WritableProc = proc
+		}
 	}
 	switchRoot := b.leaveHost
 	if files.KeepHost {

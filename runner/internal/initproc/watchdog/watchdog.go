@@ -22,7 +22,7 @@ const (
 // Watch blocks until the workload exceeds a quota, and returns that quota. scratch is a
 // descriptor of the scratch file system, whose contents count as memory, or is negative.
 func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
-	cpu := throttle{proc: proc, millicores: limits.Millicores, at: time.Now()}
+	cpu := throttle{signal: proc.SignalAll, millicores: limits.Millicores, at: time.Now()}
 	memory := memoryMeter{proc: proc, scratch: scratch, limit: limits.Memory}
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
@@ -59,7 +59,7 @@ func (p Proc) total(pids []int) sample {
 
 // throttle pauses a workload that has used more CPU time than its quota allows.
 type throttle struct {
-	proc       Proc
+	signal     func(unix.Signal)
 	millicores int64
 	at         time.Time
 	used, debt time.Duration
@@ -71,8 +71,8 @@ func (t *throttle) account(used time.Duration) {
 	t.debt = max(0, t.debt+max(0, used-t.used)-allowed)
 	t.at, t.used = now, used
 	if t.millicores > 0 && t.debt > burst {
-		t.proc.SignalAll(unix.SIGSTOP)
+		t.signal(unix.SIGSTOP)
 		time.Sleep(min(t.debt*1000/time.Duration(t.millicores), time.Second))
-		t.proc.SignalAll(unix.SIGCONT)
+		t.signal(unix.SIGCONT)
 	}
 }

@@ -28,10 +28,6 @@ type Shared struct {
 	TLS     *proxytls.Client
 	// Authority is nil if no rule needs the workload's TLS to be terminated.
 	Authority *trust.Authority
-
-	// Decided and SecretUsed record events. See the fields of proxy.Config.
-	Decided    func(policy.Access, policy.Decision)
-	SecretUsed func(name string, access policy.Access)
 }
 
 // Conn is one connection of the workload.
@@ -48,6 +44,10 @@ type Conn struct {
 	Route policy.Route
 	// Access is the access that the connection itself is reported as.
 	Access policy.Access
+
+	// Decided and SecretUsed record events. See the fields of proxy.Events.
+	Decided    func(policy.Access, policy.Decision)
+	SecretUsed func(name string, access policy.Access)
 }
 
 // Network is the part of a connection that package proxy implements: routing, dialing and

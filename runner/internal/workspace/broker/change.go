@@ -51,6 +51,8 @@ func (e *Entry) Type() uint32 { return e.Stat.Mode & unix.S_IFMT }
 // Change is a change that the rules allow. The kernel may still fail it.
 type Change struct {
 	Kind ChangeKind
+	// Caller is the thread that asks for the change.
+	Caller int
 	*Entry
 	From *Entry
 	// NewType is the file type that a Create makes.
@@ -102,7 +104,7 @@ func (c *call) apply(change Change, perform func() reply) reply {
 
 // applyChange makes a change between the calls to the observers.
 func (c *call) applyChange(change *Change, perform func() reply) (r reply) {
-	change.Exclusive = c.exclusive
+	change.Caller, change.Exclusive = int(c.tid), c.exclusive
 	if change.Kind != Allocate {
 		change.Opened = -1
 	}

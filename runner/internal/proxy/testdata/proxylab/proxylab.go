@@ -86,10 +86,12 @@ func Start(t testing.TB, port uint16, body string, adjust ...func(*proxy.Config)
 		Decider: netlab.Policy(t, strings.ReplaceAll(body, "PORT", fmt.Sprint(port))).Decider(policy.AssumedLayout()),
 		Roots:   netlab.ServerIdentity().RootPEM, Trust: trust.Location{Dir: "/trust"},
 		Getenv:       Env("TOKEN", Token),
-		Decided:      func(a policy.Access, d policy.Decision) { f.Record("%s %s (%s)", d.Effect, a, d.Reason) },
-		SecretUsed:   func(name string, a policy.Access) { f.Record("used %s in %s", name, a) },
 		QuotaReached: func(name policy.QuotaName) { f.Record("reached %s", name) },
-		Failed:       func(a policy.Access, err error) { f.Record("failed %s (%v)", a, err) },
+		Events: proxy.Events{
+			Decided:    func(a policy.Access, d policy.Decision) { f.Record("%s %s (%s)", d.Effect, a, d.Reason) },
+			SecretUsed: func(name string, a policy.Access) { f.Record("used %s in %s", name, a) },
+			Failed:     func(a policy.Access, err error) { f.Record("failed %s (%v)", a, err) },
+		},
 	}
 	for _, change := range adjust {
 		change(&config)

@@ -1,0 +1,189 @@
+package watchdog
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// Commands are the commands of a session.
+type Commands interface {
+	// Await returns once some command has a process.
+	Await()
+	Members() map[protocol.ProcessID][]int
+	HasTerminal(protocol.ProcessID) bool
+	// Kill kills all that a command has started, and closes the channel when nothing is left.
+	Kill(protocol.ProcessID, policy.QuotaName) <-chan struct{}
+}
+
+// Arbiter keeps a session within its budgets of memory and processes, by killing the command that holds most.
+type Arbiter struct {
+	Proc     Proc
+	Commands Commands
+	// Scratch and Limits are as for [Watch].
+	Scratch int
+	Limits  protocol.Watchdog
+	Kernel  Kernel
+
+	mu sync.Mutex
+	// last is the latest survey, and nextSurvey the time before which another would cost too much.
+	last       survey
+	nextSurvey time.Time
+	// condemned is the command that is being killed.
+	condemned verdict
+}
+
+type verdict struct {
+	command protocol.ProcessID
+	quota   policy.QuotaName
+}
+
+// survey has what each command holds.
+type survey map[protocol.ProcessID]holding
+
+type holding struct {
+	memory, threads int64
+	// resident has the resident set size of each process.
+	resident map[int]int64
+}
+
+func memoryOf(h holding) int64  { return h.memory }
+func threadsOf(h holding) int64 { return h.threads }
+
+// ranked lists the commands, starting with the one that holds most. Of two equals, the later one is first.
+func (s survey) ranked(amount func(holding) int64) []protocol.ProcessID {
+	return slices.SortedFunc(maps.Keys(s), func(a, b protocol.ProcessID) int {
+		return cmp.Or(cmp.Compare(amount(s[b]), amount(s[a])), cmp.Compare(b, a))
+	})
+}
+
+// largest returns zero if there is no command.
+func (s survey) largest(amount func(holding) int64) protocol.ProcessID {
+	return cmp.Or(s.ranked(amount)...)
+}
+
+func (s survey) sum(amount func(holding) int64) (total int64) {
+	for _, h := range s {
+		total += amount(h)
+	}
+	return total
+}
+
+// survey reads page tables only if exact is set. Otherwise it counts a page once for each process that maps it.
+func (a *Arbiter) survey(exact bool) survey {
+	s := survey{}
+	for id, pids := range a.Commands.Members() {
+		h := holding{resident: map[int]int64{}}
+		for _, pid := range pids {
+			process := a.Proc.sample(pid)
+			h.resident[pid] = process.resident
+			h.memory, h.threads = h.memory+process.resident, h.threads+process.threads
+		}
+		if exact {
+			var mapped int64
+			h.memory = 0
+			for _, space := range a.Proc.addressSpaces(pids) {
+				h.memory, mapped = h.memory+space.anonymous, mapped+space.shared
+			}
+			h.memory += max(mapped, a.Proc.findMemfds(pids).size())
+		}
+		s[id] = h
+	}
+	return s
+}
+
+// Watch blocks until killing a command has freed too little, and returns the quota that is still reached.
+func (a *Arbiter) Watch() policy.QuotaName {
+	cpu := throttle{signal: a.signalBatch, millicores: a.Limits.Millicores, at: time.Now()}
+	memory := memoryMeter{proc: a.Proc, scratch: a.Scratch, limit: a.Limits.Memory}
+	for interval := busyInterval; ; {
+		time.Sleep(interval)
+		pids := a.Proc.Workload()
+		total := a.Proc.total(pids)
+		var v verdict
+		switch {
+		case a.Limits.Processes > 0 && total.threads > a.Limits.Processes:
+			v = verdict{a.survey(false).largest(threadsOf), policy.QuotaProcesses}
+		case a.Limits.Memory > 0 && memory.exceeded(pids, total.resident):
+			v = verdict{a.survey(true).largest(memoryOf), policy.QuotaMemory}
+		}
+		if v = a.judge(v, total.resident); v.quota != "" && !a.execute(v) {
+			return v.quota
+		}
+		if interval = idleInterval; total.own+total.reaped != cpu.used {
+			interval = busyInterval
+		}
+		if cpu.account(total.own + total.reaped); len(pids) == 0 {
+			a.Commands.Await()
+			interval = busyInterval
+		}
+	}
+}
+
+// judge returns the verdict to carry out: an earlier one, the watchdog's, or one for what the kernel has refused.
+func (a *Arbiter) judge(watchdog verdict, resident int64) verdict {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.condemned = cmp.Or(a.condemned, watchdog); a.condemned.quota == "" {
+		a.condemned = a.blameRefusal(0)
+	}
+	if start := time.Now(); a.condemned.quota == "" && a.Kernel.enforces() && !start.Before(a.nextSurvey) {
+		a.last = a.survey(a.Kernel.Memory > 0 && resident > a.Kernel.Memory/2)
+		a.steer(scratchUsed(a.Scratch))
+		a.nextSurvey = time.Now().Add(min(scanPause/4*time.Since(start), maxScanPause))
+	}
+	return a.condemned
+}
+
+// execute kills a command, and reports whether that has freed enough. Scratch files outlive the command that wrote them.
+func (a *Arbiter) execute(v verdict) bool {
+	<-a.Commands.Kill(v.command, v.quota)
+	a.mu.Lock()
+	a.condemned, a.last, a.nextSurvey = verdict{}, nil, time.Time{}
+	// What the kernel has refused meanwhile had the same cause.
+	a.Kernel.OOMKills.grew()
+	a.Kernel.RefusedForks.grew()
+	a.mu.Unlock()
+	if v.quota != policy.QuotaMemory {
+		return true
+	}
+	limit, pids := cmp.Or(a.Limits.Memory, a.Kernel.Memory), a.Proc.Workload()
+	left := memoryMeter{proc: a.Proc, scratch: a.Scratch, limit: limit - limit/16}
+	return !left.exceeded(pids, a.Proc.total(pids).resident)
+}
+
+// Blame returns the quota that has ended a command whose first process has just exited, if one has. The exit can come
+// before the next poll.
+func (a *Arbiter) Blame(id protocol.ProcessID, failed bool) policy.QuotaName {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	suspect := id
+	if !failed {
+		suspect = 0
+	}
+	if a.condemned.quota == "" {
+		a.condemned = a.blameRefusal(suspect)
+	}
+	if a.condemned.command == id {
+		return a.condemned.quota
+	}
+	return ""
+}
+
+// signalBatch signals the commands that have no terminal, since an interactive shell would mistake a pause for Ctrl-Z.
+func (a *Arbiter) signalBatch(signal unix.Signal) {
+	for id, pids := range a.Commands.Members() {
+		if !a.Commands.HasTerminal(id) {
+			for _, pid := range slices.Backward(pids) {
+				_ = unix.Kill(pid, signal) // It may have just exited.
+			}
+		}
+	}
+}
