@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/plain"
@@ -17,10 +18,19 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
+// Workload is a command that has started. Its methods are those of a [runner.Sandbox].
+type Workload interface {
+	Wait() *runner.Result
+	Ended() <-chan struct{}
+	Signal(syscall.Signal)
+	SignalGroup(syscall.Signal)
+	AbandonOutput()
+}
+
 // job is one sandbox in the foreground.
 type job struct {
 	// sandbox is set once started is closed.
-	sandbox *runner.Sandbox
+	sandbox Workload
 	started chan struct{}
 	// relay is nil unless the workload has the terminal.
 	relay     *relay
@@ -64,8 +74,7 @@ func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Opti
 	if err := s.check(); err != nil {
 		return nil, &runner.StartError{Cause: runner.Refused, Err: err}
 	}
-	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: s, suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
-	j.prompts, j.interrupt = context.WithCancel(context.Background())
+	j := newJob(s)
 	stdout, given := options.Stdout.(*os.File)
 	if !given {
 		stdout = os.Stdout
@@ -82,17 +91,28 @@ func (s *Signals) run(ctx context.Context, b *bundle.Bundle, options runner.Opti
 		j.pauseOutputDuringPrompts(&options, stdout)
 	}
 	j.intercept(&options)
+	return j.run(ctx, func(ctx context.Context) (Workload, error) { return runner.Start(ctx, b, options) })
+}
+
+func newJob(s *Signals) *job {
+	j := &job{fixes: map[string]bool{}, started: make(chan struct{}), signals: s, suspended: make(chan struct{}, 1), promptLock: make(chan struct{}, 1)}
+	j.prompts, j.interrupt = context.WithCancel(context.Background())
+	return j
+}
+
+// run starts the workload, and passes signals and the terminal on to it until it has ended.
+func (j *job) run(ctx context.Context, start func(context.Context) (Workload, error)) (_ *runner.Result, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	j.catchSignals()
 	launched, early := make(chan struct{}), make(chan []os.Signal)
 	go func() { early <- j.collectLaunchSignals(launched, cancel) }()
-	j.sandbox, err = runner.Start(ctx, b, options)
+	j.sandbox, err = start(ctx)
 	close(launched)
 	pending := <-early
 	if err != nil {
 		if i := slices.IndexFunc(pending, terminates); i >= 0 {
-			s.requestExit(pending[i])
+			j.signals.requestExit(pending[i])
 		}
 		close(j.started)
 		j.finish()

@@ -3,6 +3,7 @@ package foreground
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -23,7 +24,10 @@ const backgroundInterval = 50 * time.Millisecond
 // terminal. The workload never gets the caller's terminal, so it cannot inject input into it,
 // or read from it while the job is in the background. A nil relay does nothing.
 type relay struct {
-	master, slave *os.File
+	master, slave io.ReadWriteCloser
+	// copySize gives the workload's terminal the size of the caller's. inLineMode reports whether it is in canonical mode.
+	copySize   func()
+	inLineMode func() bool
 	// display is the caller's stream that receives the workload's terminal output.
 	display *os.File
 	drained chan struct{}
@@ -43,8 +47,13 @@ type relay struct {
 // terminal. A foreground job whose output is redirected gets none unless it may prompt,
 // because a relay would take the keystrokes that are meant for a pager in the same pipeline.
 func wantsRelay(stdout *os.File, interactive bool) bool {
+	return isControllingTerminal() && (interactive || !inForeground() || term.IsTerminal(int(stdout.Fd())))
+}
+
+// isControllingTerminal reports whether standard input is this process's controlling terminal.
+func isControllingTerminal() bool {
 	_, err := unix.IoctlGetInt(0, unix.TIOCGPGRP)
-	return err == nil && (interactive || !inForeground() || term.IsTerminal(int(stdout.Fd())))
+	return err == nil
 }
 
 // newRelay opens a pseudo-terminal, and points the streams in options at it.
@@ -54,6 +63,12 @@ func newRelay(options *runner.Options, stdout *os.File, outputMu *sync.Mutex) (*
 		return nil, fmt.Errorf("cannot open a terminal for the command: %w", err)
 	}
 	r := &relay{master: master, slave: slave, display: os.Stdin, outputMu: outputMu}
+	// A terminal without a size has none to pass on.
+	r.copySize = func() { _ = pty.InheritSize(os.Stdin, master) }
+	r.inLineMode = func() bool {
+		modes, err := unix.IoctlGetTermios(int(slave.Fd()), unix.TCGETS)
+		return err == nil && modes.Lflag&unix.ICANON != 0
+	}
 	// Copy the modes only in the foreground. In the background they are those of the shell's
 	// line editor.
 	if modes, err := unix.IoctlGetTermios(0, unix.TCGETS); err == nil && inForeground() {
@@ -82,10 +97,9 @@ func (r *relay) resize() {
 	r.inheritSize()
 }
 
-// inheritSize ignores errors: a terminal without a size has none to pass on.
 func (r *relay) inheritSize() {
 	if !r.closed {
-		_ = pty.InheritSize(os.Stdin, r.master)
+		r.copySize()
 	}
 }
 
@@ -124,8 +138,7 @@ func (r *relay) interject(lines []string) bool {
 	defer r.mu.Unlock()
 	end := "\n"
 	if term.IsTerminal(2) {
-		modes, err := unix.IoctlGetTermios(int(r.slave.Fd()), unix.TCGETS)
-		if err != nil || modes.Lflag&unix.ICANON == 0 || r.cooked == nil {
+		if !r.inLineMode() || r.cooked == nil {
 			return false
 		}
 		end = "\r\n"

@@ -183,6 +183,8 @@ type Input struct {
 type Ack struct {
 	Call  ID  `json:"call"`
 	Bytes int `json:"bytes"`
+	// Close names a stream that has lost its reader. The command's later writes to it get a broken pipe.
+	Close Stream `json:"close,omitempty"`
 }
 
 // Signal sends a signal, by its Linux number, to a command or to its process group.

@@ -33,6 +33,8 @@ type call struct {
 	eof     bool
 	// unacked counts the output that the client has not yet consumed.
 	unacked int
+	// closed has the streams that the client no longer reads.
+	closed map[Stream]bool
 
 	// writing orders the last output before the response. over is guarded by it.
 	writing sync.Mutex
@@ -48,7 +50,7 @@ type pendingInput struct {
 var errCallOver = errors.New("the call is over")
 
 func newCall(ctx context.Context, client *sender, id ID, method Method) *call {
-	c := &call{id: id, method: method, client: client, started: make(chan struct{}), finished: make(chan struct{})}
+	c := &call{id: id, method: method, client: client, started: make(chan struct{}), finished: make(chan struct{}), closed: map[Stream]bool{}}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.changed.L = &c.mu
 	return c
@@ -177,7 +179,11 @@ func (s outputStream) Write(data []byte) (written int, _ error) {
 	<-c.started
 	for written < len(data) {
 		c.mu.Lock()
-		err := c.await(func() bool { return c.unacked < Window })
+		err := c.await(func() bool { return c.unacked < Window || c.closed[s.name] })
+		if c.closed[s.name] {
+			c.mu.Unlock()
+			return written, io.ErrClosedPipe
+		}
 		n := min(len(data)-written, MaxChunk, Window-c.unacked)
 		c.unacked += n
 		c.mu.Unlock()
@@ -203,6 +209,9 @@ func (c *connection) ack(a Ack) (any, *Error) {
 	defer target.mu.Unlock()
 	if a.Bytes < 0 || a.Bytes > target.unacked {
 		return nil, errorf(CodeInvalidParams, "%d bytes are acknowledged, of %d that were sent", a.Bytes, target.unacked)
+	}
+	if a.Close == Stdout || a.Close == Stderr {
+		target.closed[a.Close] = true
 	}
 	target.unacked -= a.Bytes
 	target.changed.Broadcast()
