@@ -3,7 +3,14 @@ package policy
 import "path"
 
 // markGitFiles adds the paths that a paths.git entry of the old policy denies only in its own directory.
+// It also adds each .git that the new policy's entries deny, since an except entry can open what is beneath one
+// without opening the directory itself.
 func (f *fileSearch) markGitFiles(marks *Tree) {
+	for _, rule := range f.after.policy.Paths {
+		if tree := f.after.Tree(); rule.Kind == PathGit && tree.excepts.root != nil {
+			marks.at(path.Join(tree.layout.Resolve(rule.Path), ".git"))
+		}
+	}
 	for _, rule := range f.before.policy.Paths {
 		if rule.Kind != PathGit {
 			continue

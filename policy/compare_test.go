@@ -220,6 +220,7 @@ func TestGainsThroughExceptApproveGitAndUndo(t *testing.T) {
 		{"write ./ | git ./", "write ./ | protect **/.git", "git ./ :: change what the host's git runs in ./"},
 		{"write ./ | git ./", "write ./a", "write ./a/.git/config :: change what the host's git runs in ./"},
 		{"write ./ | git ./", "read ./"},
+		{"write ./ | git ./ | protect ./*", "write ./ | git ./ | protect ./* | except ./**/.git", `write ./.git/* :: write what is guarded in paths.except "./**/.git"`},
 		{"write ./ | git ./a", "write ./ | git ./", `write ./a/.git :: write what paths.git "./a" covers`},
 		{"write ./ | protect ./.git/hooks/*.sample | " + release, "write ./ | git ./"},
 		{"write ./ | protect ./.git/modules/*/config", "write ./ | git ./", `write ./.git/modules/logs/config :: write what paths.protect "./.git/modules/*/config" covers`},
