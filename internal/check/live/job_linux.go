@@ -18,7 +18,7 @@ var requiredHostFiles = sync.OnceValue(testbed.RequiredHostFiles)
 // baseJob compiles the policy, and returns the part of a job that all batches share.
 func (r *replay) baseJob() (testbed.Job, error) {
 	p := r.adapted()
-	job := testbed.Job{Layout: r.Layout, HostFiles: map[string]string{}, Contents: map[string]string{}, Resolve: map[string][]netip.Addr{}}
+	job := testbed.Job{Way: r.way, Layout: r.Layout, HostFiles: map[string]string{}, Contents: map[string]string{}, Resolve: map[string][]netip.Addr{}}
 	var err error
 	if job.Bundle, err = compile.ForLaunch(p); err != nil {
 		return job, err

@@ -28,6 +28,8 @@ type Trial struct {
 
 	// tamper simulates a faulty generator, for the tests that such a fault is detected.
 	tamper func(*bundle.Bundle)
+	// way is set by the tests of sessions.
+	way testbed.Way
 }
 
 // Verdict is the result of comparing the kernel with the policy for one access.

@@ -1,6 +1,7 @@
 package prober
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -34,11 +35,12 @@ type Prober struct {
 	Stream *os.File
 	// Forbids reports whether a call should fail with [Forbidden].
 	Forbids func(call string) bool
+	// PID is the prober's process. Unless the caller sets it, it is the sender of the first message.
+	PID int
 
 	numbers map[string]uint32
 	// channel, process and notifier are descriptors. They are negative until opened.
 	channel, process, notifier int
-	pid                        int32
 }
 
 // New prepares for a prober that the caller is about to start.
@@ -68,7 +70,7 @@ func (p *Prober) WaitReady() (err error) {
 	if _, err := p.receive(); err != nil {
 		return err
 	}
-	p.process, err = unix.PidfdOpen(int(p.pid), 0)
+	p.process, err = unix.PidfdOpen(p.PID, 0)
 	return os.NewSyscallError("pidfd_open", err)
 }
 
@@ -170,7 +172,7 @@ func (p *Prober) receive() (int, error) {
 	if n, _, _, _, err := unix.Recvmsg(p.channel, reply, control, 0); err != nil || n != len(reply) {
 		return 0, ErrGone
 	}
-	p.pid = int32(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):]))
+	p.PID = cmp.Or(p.PID, int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])))
 	result := int(binary.LittleEndian.Uint64(reply))
 	if result < 0 {
 		return 0, unix.Errno(-result)
@@ -191,6 +193,6 @@ func (p *Prober) Take(fd int) (int, error) {
 
 // Environment returns the variables that the prober was started with.
 func (p *Prober) Environment() ([]string, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
 	return strings.Split(string(text), "\x00"), err
 }

@@ -152,6 +152,11 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	case policy.Exec:
 		operations = []operation{{"execve", func() error { return s.execute(name) }}}
 	}
+	if s.Way == ByFileCalls {
+		if calls := s.fileCalls(p, isDir); calls != nil {
+			operations = calls
+		}
+	}
 	result, err := tryOperations(operations...)
 	result.ReachedHost = result.Effect == policy.Allow && stat.Dev == s.rootFS.device
 	abs := s.Layout.Resolve(p.Access.Path)

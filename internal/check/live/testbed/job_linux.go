@@ -66,6 +66,7 @@ type Job struct {
 	// Forbidden lists the system calls that probes must not use.
 	Forbidden []string
 	Probes    []Probe
+	Way       Way
 
 	// ParentNamespaces identifies the namespaces that the testbed must not be in.
 	ParentNamespaces [2]string

@@ -34,6 +34,8 @@ type testbed struct {
 	rootFS  *rootFS
 	servers *servers
 	prober  *prober.Prober
+	// session is nil for [ByRun].
+	session *runner.Session
 	// environment is the prober's environment in the sandbox.
 	environment []string
 	// asked is set when the egress proxy requests approval, which is always given.
@@ -74,10 +76,7 @@ func (s *testbed) runProbes() (results []Result, err error) {
 	s.prober.Forbids = func(call string) bool { return slices.Contains(s.Forbidden, call) }
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	sandbox, err := runner.Start(ctx, s.Bundle, runner.Options{
-		Args: []string{ProberPath}, Workspace: s.Layout.Workspace, Env: s.Env, Stdin: s.prober.Stream, Stdout: s.prober.Stream,
-		Resolve: s.Resolve, Roots: s.servers.root, Approve: s.approve,
-	})
+	wait, err := s.start(ctx, runner.Options{Workspace: s.Layout.Workspace, Env: s.Env, Resolve: s.Resolve, Roots: s.servers.root, Approve: s.approve})
 	if err != nil {
 		return nil, err
 	}
@@ -89,10 +88,20 @@ func (s *testbed) runProbes() (results []Result, err error) {
 	}
 	s.prober.Close()
 	cancel()
-	if result := sandbox.Wait(); result.Cause == runner.Fault {
+	if result := wait(); result.Cause == runner.Fault {
 		err = errors.New("the sandbox stopped: " + result.Message)
 	}
 	return results, err
+}
+
+// start starts the prober, and returns the function that waits for the sandbox's end.
+func (s *testbed) start(ctx context.Context, options runner.Options) (wait func() *runner.Result, err error) {
+	if s.Way != ByRun {
+		return s.startInSession(ctx, options)
+	}
+	options.Args, options.Stdin, options.Stdout = []string{ProberPath}, s.prober.Stream, s.prober.Stream
+	sandbox, err := runner.Start(ctx, s.Bundle, options)
+	return sandbox.Wait, err
 }
 
 func (s *testbed) approve(_ context.Context, access policy.Access) bool {
