@@ -6,7 +6,7 @@ CONDA_TOOLS := .tools/toolchains
 # Tests the policies that sbxc init writes with real package managers, and with the caller's own Cargo and pyenv.
 test-toolchains: test-packages $(NODE_TOOLS)/project/node_modules $(CONDA_TOOLS)/bin/gradle
 	@scripts/install-packages scripts/packages/heavy/toolchains.txt
-	SBXC_TEST_TOOLS=$(abspath .tools) go test -tags toolchains ./test -count 1 -run '^TestInit'
+	SBXC_TEST_TOOLS=$(abspath .tools) go test -tags toolchains ./test ./test/sessions -count 1 -run '^Test(Init|Vite)'
 
 $(NODE_TOOLS)/project/node_modules: | test-packages
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(NODE_TOOLS) pnpm@10.34.10 yarn@1.22.22 berry@npm:@yarnpkg/cli-dist@4.19.0
