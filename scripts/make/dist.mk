@@ -23,6 +23,7 @@ dist: static
 	go run -tags manpage -ldflags '$(RELEASE_LDFLAGS)' ./cmd/sbxc manpage $$(git log -1 --format=%cs) >dist/sbxc.1
 	packaging/deb/build $(VERSION) $(STATIC) dist/sbxc.1 dist/NOTICES dist
 	git archive --prefix sbxc-$(VERSION)/ -o dist/sbxc-$(VERSION)-source.tar.gz HEAD
+	$(MAKE) sdk-packages
 	cp LICENSE dist/
 	cd dist && sums=$$(sha256sum *) && echo "$$sums" >SHA256SUMS
 

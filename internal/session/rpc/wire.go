@@ -68,7 +68,8 @@ type request struct {
 }
 
 func parseRequest(line []byte) (r request, _ *Error) {
-	err := jsonv2.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r)
+	// Invalid text is refused with the parameters, when the error can have the request's id.
+	err := jsonv2.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r, jsontext.AllowInvalidUTF8(true))
 	if _, syntax := errors.AsType[*jsontext.SyntacticError](err); syntax {
 		return request{}, errorf(CodeParse, "a line is not JSON: %.200v", err)
 	} else if err != nil {
