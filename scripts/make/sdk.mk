@@ -33,7 +33,7 @@ sdk-packages: sdk-tools
 	@scripts/install-packages scripts/packages/sdk.txt
 	set -e; mkdir -p $(SDK_DIST); copy=$$(mktemp -d); trap 'rm -rf "$$copy"' EXIT; \
 	cp -a sdk/python sdk/typescript "$$copy"; cp LICENSE "$$copy/python"; cp LICENSE "$$copy/typescript"; \
-	cd "$$copy/python"; $(SYSTEM_PYTHON) -m flit_core.wheel --outdir $(abspath $(SDK_DIST)) >/dev/null; \
+	cd "$$copy/python"; $(SYSTEM_PYTHON) -m flit_core.wheel --outdir $(abspath $(SDK_DIST)) >/dev/null; chmod 644 $(abspath $(SDK_DIST))/*.whl; \
 	cd "$$copy/typescript"; rm -rf build; node_modules/.bin/tsc --noCheck; npm pack --silent --pack-destination $(abspath $(SDK_DIST)); \
 	$(if $(SDK_TESTS),cp build/test/*.js $(SDK_TESTS))
 
