@@ -1,10 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/sbxc/sbxc/compile/bundle"
@@ -123,7 +126,22 @@ func (s *Session) Port(port uint16) (netip.AddrPort, error) {
 	if address, published := s.commands.network.Published(port); published {
 		return address, nil
 	}
-	return netip.AddrPort{}, fmt.Errorf("the policy does not publish port %d; add it to network.listen", port)
+	return netip.AddrPort{}, cmp.Or(s.checkListen(port), fmt.Errorf("port %d has no address on the host, because the session binds none; use Dial", port))
+}
+
+// Dial connects to a port of network.listen, in any [PortMode]. The connection counts against the network's quotas.
+func (s *Session) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	if err := s.checkListen(port); err != nil {
+		return nil, err
+	}
+	return s.commands.network.Dial(ctx, port)
+}
+
+func (s *Session) checkListen(port uint16) error {
+	if !slices.Contains(s.commands.config.bundle.Network.Listen, port) {
+		return fmt.Errorf("the policy does not publish port %d; add it to network.listen", port)
+	}
+	return nil
 }
 
 // Close ends every command, and returns the session's result once nothing of the sandbox is left. The cause is [Exited]

@@ -27,6 +27,8 @@ const (
 	SamePorts PortMode = iota
 	// FreePorts publishes each on a free port, so that sessions can run side by side. [Session.Port] returns it.
 	FreePorts
+	// NoPorts binds nothing on the host. Only [Session.Dial] reaches the ports.
+	NoPorts
 )
 
 // Options says what to run, and where.

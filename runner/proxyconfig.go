@@ -12,7 +12,7 @@ import (
 // its work into events.
 func proxyConfig(c *config, events *router, approvals *approvals, stopper *stopper) proxy.Config {
 	return proxy.Config{
-		Getenv: c.getenv, Environ: c.Env, Roots: c.Roots, DryRun: c.DryRun, FreePorts: c.Ports == FreePorts,
+		Getenv: c.getenv, Environ: c.Env, Roots: c.Roots, DryRun: c.DryRun, FreePorts: c.Ports == FreePorts, NoPorts: c.Ports == NoPorts,
 		Events:       proxyEvents(func() *eventLog { return events.session }, approvals),
 		QuotaReached: func(name policy.QuotaName) { stopper.stop(quotaReached(c.policy, name)) },
 		EventsOf: func(port uint16) proxy.Events {

@@ -13,7 +13,7 @@ func becomeInit() {}
 
 // These stand in for the commands that need the Linux kernel, and say so.
 func init() {
-	for name, status := range map[string]string{"run": "125", "start": "125", "exec": "125", "ps": "2", "stop": "2", "learn": "125", "mcp": "2", "session": "125", "changes": "2", "undo": "2", "state": "2", "doctor": "1"} {
+	for name, status := range map[string]string{"run": "125", "start": "125", "exec": "125", "ps": "2", "stop": "2", "learn": "125", "mcp": "2", "serve": "2", "session": "125", "changes": "2", "undo": "2", "state": "2", "doctor": "1"} {
 		commands = append(commands, func() *cobra.Command {
 			return &cobra.Command{
 				Use:                name,

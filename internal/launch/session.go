@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -187,6 +188,11 @@ func (s *Session) Workspace() string { return s.sandbox.Workspace() }
 
 // Port returns the host's address for a port of network.listen.
 func (s *Session) Port(port uint16) (netip.AddrPort, error) { return s.sandbox.Port(port) }
+
+// Dial connects to a port of network.listen.
+func (s *Session) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	return s.sandbox.Dial(ctx, port)
+}
 
 // Close ends the session, and then waits as [Session.Wait] does.
 func (s *Session) Close() (Result, error) {

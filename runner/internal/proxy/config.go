@@ -33,6 +33,8 @@ type Config struct {
 	DryRun bool
 	// FreePorts publishes the sandbox's ports on free ones, and not under their own numbers.
 	FreePorts bool
+	// NoPorts binds none on the host, which leaves only [Proxy.DialPublished].
+	NoPorts bool
 
 	// Lookup resolves the names that Resolve does not list. The default is the host's resolver.
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)

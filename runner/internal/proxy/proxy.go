@@ -83,7 +83,7 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	if err == nil {
 		err = p.prepareSecrets(ctx)
 	}
-	if err == nil {
+	if err == nil && !config.NoPorts {
 		p.published, err = publish(config.Plan.Listen, config.FreePorts)
 	}
 	if err != nil {

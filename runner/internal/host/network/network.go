@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -143,6 +144,11 @@ func (n *Network) Published(port uint16) (netip.AddrPort, bool) {
 		return netip.AddrPort{}, false
 	}
 	return n.proxy.Published(port)
+}
+
+// Dial connects to a port of network.listen. The policy must have that port.
+func (n *Network) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	return n.proxy.DialPublished(ctx, port)
 }
 
 // Drain waits until all that an ended workload sent has been delivered, or ctx ends.
