@@ -87,6 +87,8 @@ func endReason(p *policy.Policy, ended *protocol.Ended) stopReason {
 		return stopReason{cause: Fault, message: ended.Fault}
 	case ended.Quota != "":
 		return quotaReached(p, ended.Quota)
+	case ended.Lost != "":
+		return stopReason{cause: Fault, message: ended.Lost}
 	case ended.Status.Signaled():
 		return stopReason{cause: Signalled}
 	}

@@ -2,14 +2,18 @@ package sessions
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
 
@@ -22,14 +26,24 @@ var everywhere = []string{
 	"TestARefusedStartLeavesTheSessionOpen",
 	"TestAStoppedCommandEndsWithAllThatItStarted",
 	"TestCommandsRunAtOnceAndSignalEachOther",
-	"TestACommandHasItsOwnTerminal",
 	"TestAReaderThatStopsCostsOnlyItsCommand",
-	"TestADenialBelongsToItsCommand",
 	"TestFileCallsSeeWhatCommandsSee",
 	"TestFileCallsAreConfined",
 	"TestInputAndOutputRulesHoldForFileCalls",
 	"TestACommandIsConfinedAsARunIs",
 	"TestALaterDeniedFileIsMasked",
+	"TestABudgetCostsOneCommand",
+	"TestASessionEndsIfKillingFreesTooLittle",
+	"TestATerminalTakesKeysAndSizes",
+	"TestStreamsArriveWholeAndInOrder",
+	"TestALoneCommandGetsItsDenials",
+}
+
+// withTheHostsKernel lists those that gVisor cannot pass: it may have no /dev/tty, and does not say who changes a file.
+var withTheHostsKernel = []string{
+	"TestACommandHasItsOwnTerminal",
+	"TestADenialBelongsToItsCommand",
+	"TestEachCommandCanBeUndone",
 }
 
 func TestSessionsUnderEachRuntime(t *testing.T) {
@@ -38,14 +52,18 @@ func TestSessionsUnderEachRuntime(t *testing.T) {
 	lab.Check(t, err)
 	program := filepath.Join(lab.NewBox(t, false).Dir("/var/tmp"), "sessions.test")
 	lab.Check(t, os.WriteFile(program, content, 0o755))
-	for _, runtime := range []string{"runc", "crun"} {
+	for _, runtime := range []string{"runc", "crun", "runsc"} {
 		t.Run(runtime, func(t *testing.T) {
 			lab.Program(t, runtime)
-			for _, name := range everywhere {
+			names := everywhere
+			if runtime != "runsc" {
+				names = slices.Concat(names, withTheHostsKernel)
+			}
+			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
 					lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-						cmd := b.Command(program, "-test.v", "-test.timeout=2m", "-test.run=^"+name+"$")
-						cmd.Env = append(cmd.Env, inBox+"=1", underRuntime+"="+runtime)
+						cmd := b.Command(program, "-test.v", "-test.timeout=40s", "-test.run=^"+name+"$")
+						cmd.Env = append(cmd.Env, inBox+"=1", underRuntime+"="+runtime, "SBXC="+lab.Sbxc(t))
 						if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS: "+name)) {
 							t.Fatalf("%v\n%s", err, out)
 						}
@@ -95,5 +113,100 @@ func TestALaterDeniedFileIsMasked(t *testing.T) {
 			_, out := s.run(shell("cat plain .env 2>/dev/null"))
 			return out == "public"
 		})
+	})
+}
+
+func TestATerminalTakesKeysAndSizes(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing, runner.Options{})
+		keys, typing := io.Pipe()
+		var screen strings.Builder
+		c := shell(`stty size; : >first; read line; stty size; echo got $line; trap 'exit 9' INT; : >second; while :; do sleep 0.05; done`)
+		c.Terminal, c.Stdin, c.Stdout = &runner.TerminalSize{Rows: 24, Columns: 80}, keys, &screen
+		p := s.start(c)
+		reach := func(file string) { lab.Await(t, file, func() bool { _, err := os.Stat(file); return err == nil }) }
+		reach("first")
+		p.Resize(runner.TerminalSize{Rows: 30, Columns: 100})
+		s.output("true")
+		_, err := io.WriteString(typing, "hello\n")
+		lab.Check(t, err)
+		reach("second")
+		// The terminals of an old gVisor make no signal of Ctrl-C.
+		if os.Getenv(underRuntime) == "runsc" {
+			p.SignalGroup(syscall.SIGINT)
+		} else {
+			_, err = io.WriteString(typing, "\x03")
+			lab.Check(t, err)
+		}
+		equal(t, "the status", p.Wait().Exit, 9)
+		equal(t, "the screen", strings.TrimSuffix(screen.String(), "^C"), "24 80\r\nhello\r\n30 100\r\ngot hello\r\n")
+	})
+}
+
+func TestStreamsArriveWholeAndInOrder(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing, runner.Options{})
+		input := strings.Repeat("0123456789abcde\n", 200_000)
+		_, out := s.run(runner.Command{Args: []string{"cat"}, Stdin: strings.NewReader(input)})
+		equal(t, "that a large input comes back", out == input, true)
+		_, out = s.run(runner.Command{Args: []string{"head", "-n1"}, Stdin: strings.NewReader(input)})
+		equal(t, "the output of a command that leaves its input", out, input[:16])
+
+		var both strings.Builder
+		c := shell("echo 1; echo 2 >&2; echo 3 >/dev/stdout; kill -TERM 1 2>/dev/null; sleep 300 &")
+		c.Stdout, c.Stderr = &both, &both
+		s.start(c).Wait()
+		equal(t, "both streams", both.String(), "1\n2\n3\n")
+
+		unread, stalled := io.Pipe()
+		defer unread.Close()
+		flood := s.start(runner.Command{Args: []string{"head", "-c", "10000000", "/dev/zero"}, Stdout: stalled})
+		equal(t, "the next command's output", s.output("echo alive"), "alive\n")
+		unread.Close()
+		equal(t, "the status once the reader has gone", flood.Wait().Exit, 128+int(syscall.SIGPIPE))
+	})
+}
+
+func TestALoneCommandGetsItsDenials(t *testing.T) {
+	eachUser(t, func() {
+		lab.Program(t, "python3")
+		s := open(t, editing, runner.Options{})
+		// The policy has no egress, so no packet leaves the sandbox's namespace.
+		for _, probe := range [][2]string{
+			{"echo a >plain && echo b >.env", ".env"},
+			{"getent hosts other.example.com", "other.example.com"},
+			{`python3 -c 'import socket; socket.socket().connect(("203.0.113.7", 443))'`, "egress"},
+		} {
+			if result, out := s.run(shell(probe[0])); result.Exit == 0 || len(result.Denials) != 1 || !strings.Contains(result.Denials[0].String(), probe[1]) {
+				t.Errorf("%s: status %d, denials %v\n%s", probe[0], result.Exit, result.Denials, out)
+			}
+		}
+		result, _ := s.run(shell("true"))
+		equal(t, "the next command's denials", len(result.Denials), 0)
+		s.Close()
+
+		// The proxy refuses this name without looking it up.
+		s = open(t, `capabilities = ["full_network"]`+"\n"+`egress "api" { hosts = ["api.example.com"] }`, runner.Options{})
+		result, _ = s.run(runner.Command{Args: []string{"python3", "-S", "-c", `import socket; socket.create_connection(("other.example.com", 443)).recv(1)`}})
+		if len(result.Denials) != 1 || !strings.Contains(result.Denials[0].String(), "other.example.com") {
+			t.Errorf("with egress, the denials are %v", result.Denials)
+		}
+	})
+}
+
+func TestABudgetCostsOneCommand(t *testing.T) {
+	eachUser(t, func() {
+		lab.Program(t, "python3")
+		s := open(t, editing+"quota {\nmemory = \"128MiB\"\nprocesses = 12\n}", runner.Options{})
+		server := s.start(runner.Command{Args: []string{"sleep", "300"}})
+		for quota, script := range map[policy.QuotaName]string{
+			policy.QuotaMemory:    "sleep 303 & " + holding(400),
+			policy.QuotaProcesses: "for i in $(seq 36); do sleep 303 & done; wait",
+		} {
+			result, _ := s.run(shell(script))
+			equal(t, "the quota of "+script, result.Quota, quota)
+			equal(t, "what is left of "+script, s.sleepers("303"), 0)
+			s.survives(server)
+		}
 	})
 }

@@ -104,7 +104,7 @@ func TestWhoMayImportEachPackage(t *testing.T) {
 	all := ourImports(t)
 	for dirs, importers := range map[string]string{
 		// A new back end touches its own package and the registry's table.
-		"~/backend/native ~/backend/oci ~/backend/gvisor ~/backend/wasm ~/backend/guest": "~/backend",
+		"~/backend/native ~/backend/oci ~/backend/gvisor ~/backend/wasm ~/backend/guest ~/backend/relay": "~/backend",
 		// The checks before a run are made in one place.
 		"internal/launch/review internal/launch/foreground": "internal/launch",
 		"internal/check/boundary":                           "internal/launch internal/check",

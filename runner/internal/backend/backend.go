@@ -108,3 +108,9 @@ type Commands interface {
 	// Stop ends the reports, before init kills every process.
 	Stop()
 }
+
+// Remote is implemented by [Commands] that run in a guest.
+type Remote interface {
+	// AwaitEnd blocks until the guest can run no more commands, and returns the Quota, Fault or Lost that says why.
+	AwaitEnd() protocol.Ended
+}

@@ -35,6 +35,8 @@ type process struct {
 type endCause struct {
 	quota policy.QuotaName
 	fault string
+	// lost is as in [protocol.Ended].
+	lost string
 }
 
 func newProcess(channel *protocol.Channel, launch *protocol.Launch, d protocol.Descriptors) *process {

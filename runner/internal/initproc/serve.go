@@ -107,11 +107,17 @@ func superviseSession(s *session, channel *protocol.Channel, watchBudgets func()
 		go func() { end(endCause{quota: watchBudgets()}) }()
 	}
 	go func() { end(endCause{fault: (<-s.failed).Error()}) }()
+	if remote, ok := s.commands.(backend.Remote); ok {
+		go func() {
+			guest := remote.AwaitEnd()
+			end(endCause{quota: guest.Quota, fault: guest.Fault, lost: guest.Lost})
+		}()
+	}
 	finishDisk := watchDisk(s.disk, end)
 
 	cause := <-causes
 	s.commands.Stop()
-	ended := &protocol.Ended{Quota: cause.quota, Fault: cause.fault}
+	ended := &protocol.Ended{Quota: cause.quota, Fault: cause.fault, Lost: cause.lost}
 	if ended.Reaped = killRemaining(watchdog.Proc(s.root.Proc)); !ended.Reaped {
 		ended.Status = syscall.WaitStatus(unix.SIGKILL)
 		return ended

@@ -131,6 +131,8 @@ type Ended struct {
 	Quota policy.QuotaName
 	// Fault says why init could no longer enforce the policy, and so stopped the workload.
 	Fault string
+	// Lost says that a session's guest is gone. A quota that a cgroup has enforced is the better explanation.
+	Lost string
 	// Reached is a quota that a failed command reached without being stopped.
 	Reached policy.QuotaName
 	// Reaped says that init has reaped every other process, and has only its own exit left.

@@ -15,10 +15,12 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// The guest runs twice under gVisor: as process 1, and as its child that becomes the command.
+// The guest runs twice under gVisor: as process 1, and as its child that becomes the command. In a session it
+// runs only once, as process 1.
 const (
-	roleInit  = "init"
-	roleChild = "child"
+	roleSession = "session"
+	roleInit    = "init"
+	roleChild   = "child"
 )
 
 // RunGuest implements [backend.Backend].
@@ -29,6 +31,8 @@ func (Backend) RunGuest(args []string) int {
 		return 1
 	case args[0] == roleInit:
 		return runInit(spec)
+	case args[0] == roleSession:
+		return runSession(spec)
 	}
 	return guest.Fail(guest.ReportsFD, execCommand(spec))
 }
@@ -117,6 +121,13 @@ func startChild(spec *guest.Spec[config]) (int, error) {
 
 func execCommand(spec *guest.Spec[config]) error {
 	unix.CloseOnExec(guest.ReportsFD)
+	script := confinement(spec)
+	guest.WriteStarted(guest.ReportsFD)
+	return spec.Workload.Exec(script, -1)
+}
+
+// confinement returns the calls that only gVisor needs, and takes from the workload the limits that do not apply.
+func confinement(spec *guest.Spec[config]) *spawn.Script {
 	script := new(spawn.Script)
 	script.Call("hide the guest", unix.SYS_UMOUNT2, script.Text(protocol.GuestDir), unix.MNT_DETACH)
 	confine.DropBoundingSet(script, unix.CAP_SYS_ADMIN)
@@ -128,8 +139,7 @@ func execCommand(spec *guest.Spec[config]) error {
 	spec.Workload.Processes = 0
 	// gVisor writes no core dumps for its processes.
 	spec.Workload.PinCoreLimit = false
-	guest.WriteStarted(guest.ReportsFD)
-	return spec.Workload.Exec(script, -1)
+	return script
 }
 
 // denyFilter returns a seccomp filter that fails some system calls with EACCES. It does not

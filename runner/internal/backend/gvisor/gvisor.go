@@ -34,6 +34,8 @@ type config struct {
 	// Watchdog holds the quotas that the guest enforces, because from outside gVisor's
 	// threads cannot be told from the workload's.
 	Watchdog protocol.Watchdog
+	// Memory is where a session's guest kills a command, before the limit outside ends all of gVisor.
+	Memory int64
 	// KeepFiles refuses every removal and rename, since only Landlock can refuse some.
 	KeepFiles bool
 	// HostNetwork lets gVisor reach the egress proxy, and HostSockets the granted sockets.
@@ -74,6 +76,7 @@ func (Backend) Check(r backend.Request) ([]byte, error) {
 	}
 	c := config{
 		Program: program, Watchdog: protocol.Watchdog{Processes: quota.Limit(p, policy.QuotaProcesses)},
+		Memory:      quota.Limit(p, policy.QuotaMemory),
 		KeepFiles:   slices.ContainsFunc(r.Plan.Tree.Regions(), writableWithoutDelete),
 		HostNetwork: len(p.Egress)+len(p.Network.Listen) > 0, HostSockets: len(p.Network.Sockets) > 0,
 	}

@@ -1,7 +1,6 @@
 package gvisor
 
 import (
-	"errors"
 	"path"
 	"time"
 
@@ -26,15 +25,10 @@ const (
 // Start starts gVisor inside the cgroups, and waits until the command is running.
 func (Backend) Start(s *backend.Sandbox) (backend.Started, error) {
 	spec, err := guest.SpecOf[config](s.Launch)
-	if err == nil {
-		err = s.Root.MakeRuntimeDir(reportsDir)
-	}
 	if err != nil {
 		return backend.Started{}, err
 	}
-	pid, err := oci.Invocation{
-		Program: spec.Config.Program, GlobalFlags: flags(spec.Config), Spec: containerSpec(s.Launch, spec.CommandWith(roleInit)), InCgroups: true,
-	}.Run(s)
+	pid, err := startGuest(s, spec, roleInit)
 	if err != nil {
 		return backend.Started{}, err
 	}
@@ -49,6 +43,16 @@ func (Backend) Start(s *backend.Sandbox) (backend.Started, error) {
 			}, guest.StartError(got, name)
 		}
 	}
+}
+
+// startGuest returns gVisor's process.
+func startGuest(s *backend.Sandbox, spec *guest.Spec[config], role string) (int, error) {
+	if err := s.Root.MakeRuntimeDir(reportsDir); err != nil {
+		return 0, err
+	}
+	return oci.Invocation{
+		Program: spec.Config.Program, GlobalFlags: flags(spec.Config), Spec: containerSpec(s.Launch, spec.CommandWith(role)), InCgroups: true,
+	}.Run(s)
 }
 
 // hasExited does not reap the child.
@@ -102,9 +106,4 @@ func containerSpec(launch *protocol.Launch, command []string) *specs.Spec {
 		spec.Mounts = append(spec.Mounts, oci.Bind(rootfs.RuntimeTree+m.Path, m.Path, options...))
 	}
 	return spec
-}
-
-// Open implements [backend.Backend].
-func (Backend) Open(*backend.Sandbox, backend.Reporter) (backend.Commands, error) {
-	return nil, errors.New("a session cannot run under gVisor; use sbxc run for each command")
 }

@@ -1,22 +1,21 @@
 #include "textflag.h"
 
-#define SYS_clone3 435
 #define SYS_exit_group 231
 
-// func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
+// func cloneAndRun(number, first, second uintptr, calls *call, count uintptr) int
 //
 // The child runs on the parent's stack while the parent sleeps, so it keeps to
 // registers and never returns.
-TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-40
-	MOVQ args+0(FP), DI
-	MOVQ size+8(FP), SI
-	MOVQ calls+16(FP), R12
-	MOVQ count+24(FP), R13
-	MOVQ $SYS_clone3, AX
+TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-48
+	MOVQ first+8(FP), DI
+	MOVQ second+16(FP), SI
+	MOVQ calls+24(FP), R12
+	MOVQ count+32(FP), R13
+	MOVQ number+0(FP), AX
 	SYSCALL
 	TESTQ AX, AX
 	JEQ   next
-	MOVQ  AX, ret+32(FP)
+	MOVQ  AX, ret+40(FP)
 	RET
 
 next:

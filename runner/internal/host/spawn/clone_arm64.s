@@ -1,21 +1,20 @@
 #include "textflag.h"
 
-#define SYS_clone3 435
 #define SYS_exit_group 94
 
-// func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
+// func cloneAndRun(number, first, second uintptr, calls *call, count uintptr) int
 //
 // The child runs on the parent's stack while the parent sleeps, so it keeps to
 // registers and never returns.
-TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-40
-	MOVD args+0(FP), R0
-	MOVD size+8(FP), R1
-	MOVD calls+16(FP), R19
-	MOVD count+24(FP), R20
-	MOVD $SYS_clone3, R8
+TEXT ·cloneAndRun(SB), NOSPLIT|NOFRAME, $0-48
+	MOVD first+8(FP), R0
+	MOVD second+16(FP), R1
+	MOVD calls+24(FP), R19
+	MOVD count+32(FP), R20
+	MOVD number+0(FP), R8
 	SVC
 	CBZ  R0, next
-	MOVD R0, ret+32(FP)
+	MOVD R0, ret+40(FP)
 	RET
 
 next:

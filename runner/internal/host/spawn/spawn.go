@@ -6,6 +6,7 @@ package spawn
 import (
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"syscall"
 	"unsafe"
@@ -22,6 +23,9 @@ type call struct {
 
 // Script is what the child does. The first call that fails ends it.
 type Script struct {
+	// OldKernel lets [Script.Start] work without clone3. The script must then ask for no namespace, cgroup or foreground.
+	OldKernel bool
+
 	calls []call
 	names []string
 	// held keeps everything that the calls point to alive, and off the stack.
@@ -102,9 +106,9 @@ type cloneArgs struct {
 	cgroup     uint64
 }
 
-// cloneAndRun calls clone3. The child makes the calls, stores each result, and
+// cloneAndRun calls clone3 or clone, with two arguments. The child makes the calls, stores each result, and
 // exits at the first that fails. It returns the child's id or a negated error number.
-func cloneAndRun(args *cloneArgs, size uintptr, calls *call, count uintptr) int
+func cloneAndRun(number, first, second uintptr, calls *call, count uintptr) int
 
 // Start runs the script in a new process, and returns once that has called exec.
 // Namespaces are CLONE_NEW* flags. The process starts in the cgroup v2 directory that
@@ -170,7 +174,7 @@ func (s *Script) Inherit(fds ...int) (release func()) {
 		}
 		s.Call("pass on a descriptor", unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
 	}
-	s.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), uintptr(^uint32(0)), unix.CLOSE_RANGE_CLOEXEC)
+	s.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)
 	return func() {
 		for _, fd := range copies {
 			unix.Close(fd)
@@ -182,9 +186,26 @@ func (s *Script) clone(args *cloneArgs) int {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer blockSignals()()
-	pid := cloneAndWait(args, &s.calls[0], uintptr(len(s.calls)))
+	pid := cloneAndWait(unix.SYS_CLONE3, Ref(s, args), unsafe.Sizeof(*args), &s.calls[0], uintptr(len(s.calls)))
+	if pid == -int(unix.ENOSYS) && s.OldKernel {
+		s.resetHandlers()
+		pid = cloneAndWait(unix.SYS_CLONE, unix.CLONE_VM|unix.CLONE_VFORK|uintptr(unix.SIGCHLD), 0, &s.calls[0], uintptr(len(s.calls)))
+	}
 	runtime.KeepAlive(s)
 	return pid
+}
+
+// resetHandlers starts the script with calls that take the place of CLONE_CLEAR_SIGHAND.
+func (s *Script) resetHandlers() {
+	const lastSignal = 64
+	calls, names, defaultAction := s.calls, s.names, Ref(s, new([4]uint64))
+	s.calls, s.names = nil, nil
+	for signal := unix.Signal(1); signal <= lastSignal; signal++ {
+		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
+			s.Call("reset a signal's handler", unix.SYS_RT_SIGACTION, uintptr(signal), defaultAction, 0, 8)
+		}
+	}
+	s.calls, s.names = append(s.calls, calls...), append(s.names, names...)
 }
 
 // blockSignals blocks all signals on the calling thread, which must be locked.
@@ -200,9 +221,9 @@ func blockSignals() (restore func()) {
 // its exec, and the next garbage collection would then stop the whole process.
 //
 //go:nosplit
-func cloneAndWait(args *cloneArgs, calls *call, count uintptr) int {
+func cloneAndWait(number, first, second uintptr, calls *call, count uintptr) int {
 	entersyscall()
-	pid := cloneAndRun(args, unsafe.Sizeof(*args), calls, count)
+	pid := cloneAndRun(number, first, second, calls, count)
 	exitsyscall()
 	return pid
 }

@@ -3,6 +3,7 @@ package confine
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -29,9 +30,12 @@ func RestrictThread(ruleset int) error {
 	if ruleset >= 0 {
 		script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset), 0)
 	}
-	AddFilter(script, pinLimitFilter(TagLimit))
+	PinTag(script)
 	return script.Run()
 }
+
+// PinTag keeps the thread's descendants from changing their [TagLimit].
+func PinTag(script *spawn.Script) { AddFilter(script, pinLimitFilter(TagLimit)) }
 
 // StartInSession starts the command from a thread that [RestrictThread] has prepared.
 func (w *Workload) StartInSession(h Handles) (pid int, err error) {
@@ -58,12 +62,14 @@ func (w *Workload) StartInSession(h Handles) (pid int, err error) {
 }
 
 func (w *Workload) sessionScript(h Handles) (script *spawn.Script, release func()) {
-	script = new(spawn.Script)
-	JoinCgroups(script, h.CgroupTasks)
-	script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	script = &spawn.Script{OldKernel: w.Emulated}
+	if !w.Emulated {
+		JoinCgroups(script, h.CgroupTasks)
+		script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	}
 	release = script.Inherit(h.Stdio[:]...)
 	// A path could otherwise lead through /proc/self/fd to one of init's directories.
-	script.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(h.Stdio)), uintptr(^uint32(0)), 0)
+	script.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(h.Stdio)), math.MaxInt32, 0)
 	script.Call("start a session", unix.SYS_SETSID)
 	if w.Terminal {
 		script.Call("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)

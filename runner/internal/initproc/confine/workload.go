@@ -28,6 +28,8 @@ type Workload struct {
 	PinCoreLimit bool
 	// InSession says that the command comes as an order, from a caller that may be less trusted than a run's.
 	InSession bool
+	// Emulated says that the kernel of a session's commands is gVisor's, which may have neither cgroups nor clone3.
+	Emulated bool
 }
 
 // WorkloadOf returns the workload that a launch describes. It needs the host's /proc.

@@ -21,9 +21,12 @@ func AddressTries(proc int) uint64 {
 // AddressTriedInNetstack is [AddressTried] for gVisor's network stack, which leaves OutNoRoutes at zero.
 // It counts a TCP connection without a route as a failed attempt. Some versions count a connection to a
 // closed port of the loopback too, and that one causes a reset.
-func AddressTriedInNetstack(proc int) bool {
+func AddressTriedInNetstack(proc int) bool { return AddressTriesInNetstack(proc) > 0 }
+
+// AddressTriesInNetstack estimates the number of those tries. Other resets lower it.
+func AddressTriesInNetstack(proc int) int64 {
 	table := readTable(proc, "net/snmp")
-	return counter(table, "Tcp:", "AttemptFails") > counter(table, "Tcp:", "OutRsts")
+	return int64(counter(table, "Tcp:", "AttemptFails")) - int64(counter(table, "Tcp:", "OutRsts"))
 }
 
 // readTable returns "" for a table that cannot be read, as when IPv6 is disabled.

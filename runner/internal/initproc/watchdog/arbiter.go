@@ -31,6 +31,8 @@ type Arbiter struct {
 	Scratch int
 	Limits  protocol.Watchdog
 	Kernel  Kernel
+	// EmulatedMemory takes the place of Limits.Memory under gVisor, whose /proc does not say which pages are shared.
+	EmulatedMemory int64
 
 	mu sync.Mutex
 	// last is the latest survey, and nextSurvey the time before which another would cost too much.
@@ -113,6 +115,9 @@ func (a *Arbiter) Watch() policy.QuotaName {
 			v = verdict{a.survey(false).largest(threadsOf), policy.QuotaProcesses}
 		case a.Limits.Memory > 0 && memory.exceeded(pids, total.resident):
 			v = verdict{a.survey(true).largest(memoryOf), policy.QuotaMemory}
+		// The kernel's own count has each page once, but is slow to read and to fall.
+		case a.EmulatedMemory > 0 && total.resident > a.EmulatedMemory && kilobytes(a.Proc.read(".", "meminfo"), "AnonPages:") > a.EmulatedMemory:
+			v = verdict{a.survey(false).largest(memoryOf), policy.QuotaMemory}
 		}
 		if v = a.judge(v, total.resident); v.quota != "" && !a.execute(v) {
 			return v.quota
@@ -151,7 +156,7 @@ func (a *Arbiter) execute(v verdict) bool {
 	a.Kernel.OOMKills.grew()
 	a.Kernel.RefusedForks.grew()
 	a.mu.Unlock()
-	if v.quota != policy.QuotaMemory {
+	if v.quota != policy.QuotaMemory || a.EmulatedMemory > 0 {
 		return true
 	}
 	limit, pids := cmp.Or(a.Limits.Memory, a.Kernel.Memory), a.Proc.Workload()

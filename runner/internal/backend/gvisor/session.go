@@ -1,0 +1,110 @@
+package gvisor
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/backend/guest"
+	"github.com/sbxc/sbxc/runner/internal/backend/relay"
+	"github.com/sbxc/sbxc/runner/internal/initproc/commands"
+	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
+	"github.com/sbxc/sbxc/runner/internal/initproc/netns"
+	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// Open starts gVisor with a guest that runs the commands. The guest's standard input and output carry the relay.
+func (Backend) Open(s *backend.Sandbox, report backend.Reporter) (backend.Commands, error) {
+	spec, err := guest.SpecOf[config](s.Launch)
+	if err != nil {
+		return nil, err
+	}
+	fromGuest, toGuest, err := startWithPipes(*s, spec)
+	if err != nil {
+		return nil, err
+	}
+	return relay.Connect(fromGuest, toGuest, report)
+}
+
+// startWithPipes leaves init's descriptors open if it fails, since init then exits.
+func startWithPipes(s backend.Sandbox, spec *guest.Spec[config]) (fromGuest, toGuest *os.File, err error) {
+	var in, out [2]int
+	null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err = errors.Join(err, unix.Pipe2(in[:], unix.O_CLOEXEC), unix.Pipe2(out[:], unix.O_CLOEXEC)); err != nil {
+		return nil, nil, os.NewSyscallError("opening gVisor's streams", err)
+	}
+	s.Handles.Stdio = [3]int{in[0], out[1], null}
+	for _, fd := range s.Handles.Stdio {
+		defer unix.Close(fd)
+	}
+	_, err = startGuest(&s, spec, roleSession)
+	return os.NewFile(uintptr(out[0]), "from the guest"), os.NewFile(uintptr(in[1]), "to the guest"), err
+}
+
+// runSession does under gVisor what init does for a native session. It forks the commands from the calling thread.
+func runSession(spec *guest.Spec[config]) int {
+	// No command's signal is to end the session. A signal that was ignored would stay so in the commands.
+	signal.Notify(make(chan os.Signal, 1))
+	g := relay.NewGuest(os.Stdin, os.Stdout)
+	table, err := prepareSession(spec, g)
+	if err != nil {
+		g.Fail(err)
+		return 1
+	}
+	go func() {
+		g.Serve(table)
+		os.Exit(0)
+	}()
+	table.Serve()
+	return 0
+}
+
+func prepareSession(spec *guest.Spec[config], g *relay.Guest) (*commands.Table, error) {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, os.NewSyscallError("prctl", err)
+	}
+	proc, err := unix.Open("/proc", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("opening gVisor's /proc", err)
+	}
+	if !spec.Config.HostNetwork {
+		if err := relayTries(g, proc); err != nil {
+			return nil, err
+		}
+	}
+	script := confinement(spec)
+	confine.SetNoNewPrivs(script)
+	confine.PinTag(script)
+	if err := script.Run(); err != nil {
+		return nil, err
+	}
+	spec.Workload.Emulated = true
+	table, err := commands.OnConfinedThread(&spec.Workload, confine.Handles{Landlock: -1, CgroupDir: -1}, watchdog.Proc(proc), g.Report)
+	if err != nil {
+		return nil, err
+	}
+	if c := spec.Config; c.Watchdog != (protocol.Watchdog{}) || c.Memory > 0 {
+		arbiter := &watchdog.Arbiter{Proc: watchdog.Proc(proc), Commands: table, Scratch: -1, Limits: c.Watchdog, EmulatedMemory: c.Memory}
+		table.Blame = arbiter.Blame
+		go func() { g.End(arbiter.Watch()) }()
+	}
+	return table, nil
+}
+
+// relayTries is [watchNetstack] for a session.
+func relayTries(g *relay.Guest, proc int) error {
+	resolver, err := netns.StartNullResolver(func(name policy.Host, _ uint16) { g.Lookup(name) })
+	var tries int64
+	g.BeforeEnd = func() bool {
+		resolver.Flush()
+		before := tries
+		tries = netns.AddressTriesInNetstack(proc)
+		return tries > before
+	}
+	return err
+}
