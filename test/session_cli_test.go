@@ -247,3 +247,14 @@ func TestNoGrantOpensTheControlSocket(t *testing.T) {
 		}
 	})
 }
+
+func TestAnInterruptedStartLeavesNoSession(t *testing.T) {
+	t.Parallel()
+	b := lab.NewBox(t, false)
+	const body = sessionPolicy + fiveMinutes + POOL
+	startSession(b, body, "--name", "first")
+	waiting := startLive(b, b.Command(lab.Sbxc(t), "start", b.Policy(body), "--name", "second"))
+	lab.Await(t, "the supervisor waits for the pool", func() bool { return b.Exists(sessionsDir + "/second/socket") })
+	lab.Check(t, waiting.cmd.Process.Kill())
+	lab.Await(t, "the supervisor gives up", func() bool { return !b.Exists(sessionsDir + "/second") })
+}

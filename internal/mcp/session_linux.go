@@ -21,16 +21,46 @@ import (
 type sessionTools struct {
 	session             *launch.Session
 	commands, fileCalls slots
+	// warnings wait for the next result of run. They are about the session, or about a background process.
+	warnings chan string
+}
+
+// maxWarnings is how many may wait. Any more are only in the audit log.
+const maxWarnings = 64
+
+func (t *sessionTools) notify(e runner.Event) {
+	if e.Kind == runner.Denied {
+		e.Message = "denied, outside any running command: " + e.Message
+	} else if e.Kind != runner.Warning {
+		return
+	}
+	select {
+	case t.warnings <- e.Message:
+	default:
+	}
+}
+
+func (t *sessionTools) takeWarnings() (warnings []string) {
+	for {
+		select {
+		case warning := <-t.warnings:
+			warnings = append(warnings, warning)
+		default:
+			return warnings
+		}
+	}
 }
 
 // ServeSession is like [Server.Serve], but all calls share one session. If that ends first, as at a
 // quota, each later call is answered with the reason.
 func (s *Server) ServeSession(ctx context.Context, in io.Reader, out io.Writer) error {
-	session, err := s.launcher.Open(ctx, launch.SessionOptions{})
+	t := &sessionTools{commands: s.slots, fileCalls: make(slots, maxRuns), warnings: make(chan string, maxWarnings)}
+	session, err := s.launcher.Open(ctx, launch.SessionOptions{Notify: t.notify})
 	if err != nil {
 		return err
 	}
-	t, p := &sessionTools{session, s.slots, make(slots, maxRuns)}, s.launcher.Policy()
+	t.session = session
+	p := s.launcher.Policy()
 	run := sdk.Tool{
 		Name: "run",
 		Description: strings.TrimSpace(fmt.Sprintf("Run a program in the sandbox, starting in %s, and get its exit status and output. "+
@@ -85,5 +115,6 @@ func (t *sessionTools) run(ctx context.Context, request *sdk.CallToolRequest) *s
 		return commandResult(launch.Result{Result: audit.NotStarted(err)}, err, &stdout, &stderr)
 	}
 	result, err := process.Wait()
+	result.Warnings = append(result.Warnings, t.takeWarnings()...)
 	return commandResult(result, err, &stdout, &stderr)
 }

@@ -88,8 +88,11 @@ func sweep(registry string, then func(names []string) error) error {
 	}
 	return then(slices.DeleteFunc(names, func(name string) bool {
 		stale, err := openLocked(filepath.Join(registry, name), unix.LOCK_EX|unix.LOCK_NB)
+		if err != nil {
+			return false
+		}
 		defer stale.Close()
-		return err == nil && os.RemoveAll(stale.Name()) == nil
+		return os.RemoveAll(stale.Name()) == nil
 	}))
 }
 
