@@ -251,7 +251,7 @@ func TestNoGrantOpensTheControlSocket(t *testing.T) {
 func TestAnInterruptedStartLeavesNoSession(t *testing.T) {
 	t.Parallel()
 	b := lab.NewBox(t, false)
-	const body = sessionPolicy + fiveMinutes + POOL
+	const body = sessionPolicy + fiveMinutes + "pool \"one\" {\nsandboxes = 1\nwait = \"5m\"\n}\n"
 	startSession(b, body, "--name", "first")
 	waiting := startLive(b, b.Command(lab.Sbxc(t), "start", b.Policy(body), "--name", "second"))
 	lab.Await(t, "the supervisor waits for the pool", func() bool { return b.Exists(sessionsDir + "/second/socket") })
