@@ -2,6 +2,7 @@ package sessions
 
 import (
 	"bytes"
+	"flag"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ import (
 
 // underRuntime names the runtime of every session that a box's copy of this program opens.
 const underRuntime = "SBXC_TEST_RUNTIME"
+
+var thorough = flag.Bool("thorough", false, "run the sessions under every runtime as root too")
 
 // everywhere lists the tests that also run under each runtime.
 var everywhere = []string{
@@ -62,7 +65,10 @@ func TestSessionsUnderEachRuntime(t *testing.T) {
 			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
 					lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-						cmd := b.Command(program, "-test.v", "-test.timeout=40s", "-test.run=^"+name+"$")
+						if b.UID == 0 && runtime != "runc" && !*thorough {
+							t.Skip("make test-runtime-sessions runs this")
+						}
+						cmd := b.Command(program, "-test.v", "-test.timeout=3m", "-test.run=^"+name+"$")
 						cmd.Env = append(cmd.Env, inBox+"=1", underRuntime+"="+runtime, "SBXC="+lab.Sbxc(t))
 						if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS: "+name)) {
 							t.Fatalf("%v\n%s", err, out)
@@ -153,7 +159,7 @@ func TestStreamsArriveWholeAndInOrder(t *testing.T) {
 		equal(t, "the output of a command that leaves its input", out, input[:16])
 
 		var both strings.Builder
-		c := shell("echo 1; echo 2 >&2; echo 3 >/dev/stdout; kill -TERM 1 2>/dev/null; sleep 300 &")
+		c := shell("echo 1; echo 2 >&2; echo 3 >/dev/stdout; kill -TERM 1 2>/dev/null; for fd in 0 1; do (echo junk >/proc/1/fd/$fd) 2>/dev/null; done; sleep 300 &")
 		c.Stdout, c.Stderr = &both, &both
 		s.start(c).Wait()
 		equal(t, "both streams", both.String(), "1\n2\n3\n")

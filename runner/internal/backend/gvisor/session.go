@@ -1,7 +1,6 @@
 package gvisor
 
 import (
-	"errors"
 	"os"
 	"os/signal"
 
@@ -18,39 +17,41 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// Open starts gVisor with a guest that runs the commands. The guest's standard input and output carry the relay.
+// Open starts gVisor with a guest that runs the commands. The guest's standard input carries the relay.
 func (Backend) Open(s *backend.Sandbox, report backend.Reporter) (backend.Commands, error) {
 	spec, err := guest.SpecOf[config](s.Launch)
 	if err != nil {
 		return nil, err
 	}
-	fromGuest, toGuest, err := startWithPipes(*s, spec)
+	socket, err := startWithSocket(*s, spec)
 	if err != nil {
 		return nil, err
 	}
-	return relay.Connect(fromGuest, toGuest, report)
+	return relay.Connect(socket, socket, report)
 }
 
-// startWithPipes leaves init's descriptors open if it fails, since init then exits.
-func startWithPipes(s backend.Sandbox, spec *guest.Spec[config]) (fromGuest, toGuest *os.File, err error) {
-	var in, out [2]int
+// startWithSocket uses a socket because gVisor would let a command open a pipe again through /proc/1/fd.
+func startWithSocket(s backend.Sandbox, spec *guest.Spec[config]) (*os.File, error) {
 	null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err = errors.Join(err, unix.Pipe2(in[:], unix.O_CLOEXEC), unix.Pipe2(out[:], unix.O_CLOEXEC)); err != nil {
-		return nil, nil, os.NewSyscallError("opening gVisor's streams", err)
+	if err != nil {
+		return nil, os.NewSyscallError("opening /dev/null", err)
 	}
-	s.Handles.Stdio = [3]int{in[0], out[1], null}
-	for _, fd := range s.Handles.Stdio {
-		defer unix.Close(fd)
+	defer unix.Close(null)
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
 	}
+	defer unix.Close(ends[1])
+	s.Handles.Stdio = [3]int{ends[1], null, null}
 	_, err = startGuest(&s, spec, roleSession)
-	return os.NewFile(uintptr(out[0]), "from the guest"), os.NewFile(uintptr(in[1]), "to the guest"), err
+	return os.NewFile(uintptr(ends[0]), "relay"), err
 }
 
 // runSession does under gVisor what init does for a native session. It forks the commands from the calling thread.
 func runSession(spec *guest.Spec[config]) int {
 	// No command's signal is to end the session. A signal that was ignored would stay so in the commands.
 	signal.Notify(make(chan os.Signal, 1))
-	g := relay.NewGuest(os.Stdin, os.Stdout)
+	g := relay.NewGuest(os.Stdin, os.Stdin)
 	table, err := prepareSession(spec, g)
 	if err != nil {
 		g.Fail(err)
