@@ -59,17 +59,24 @@ func TestKillingASessionOrItsOwnerAtAnyMomentLeavesNothing(t *testing.T) {
 
 		random, lifetime := rand.New(rand.NewPCG(3, 4)), run(undisturbed)
 		var commandsRun [4]int
-		for n := range *sessionKills {
-			logged, killOwner := strings.Count(b.Read("./log"), "\n"), n%2 == 0
+		for n := 0; n < *sessionKills; {
+			logged, killOwner, late := strings.Count(b.Read("./log"), "\n"), n%2 == 0, false
 			run(func(owner, supervisor *os.Process) {
 				time.Sleep(time.Duration(random.Int64N(int64(lifetime))))
-				// Either may have exited by now.
-				if killOwner {
+				if late = supervisor.Signal(syscall.Signal(0)) != nil; late {
+					return
+				} else if killOwner {
 					_ = owner.Kill()
 				} else {
 					_ = supervisor.Kill()
 				}
 			})
+			// A session that was already over does not count. The range of delays follows the machine's speed.
+			if late {
+				lifetime = lifetime * 3 / 4
+				continue
+			}
+			n, lifetime = n+1, lifetime*21/20
 			lab.Await(t, "no process of the session is left", func() bool { return processesOfBox(b) == nil })
 			// The supervisor outlives its owner, and cleans up. After its own death, the next session does that.
 			if all := supervisors(); killOwner {

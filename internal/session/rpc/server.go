@@ -154,11 +154,11 @@ func begin[T any](ctx context.Context, c *connection, r request, method func(*ca
 		result, failure := method(this, params)
 		this.finish()
 		// The call keeps its place until it can be answered, which bounds what a client that never reads can hold.
-		c.sender.mu.Lock()
+		c.mu.Lock()
 		c.callsMu.Lock()
 		delete(c.calls, this.id)
 		c.callsMu.Unlock()
-		c.sender.mu.Unlock()
+		c.mu.Unlock()
 		c.reply(r.ID, result, failure)
 	})
 	return nil
