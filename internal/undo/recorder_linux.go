@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -61,7 +63,12 @@ type RecorderConfig struct {
 	Privileged func(func() error) error
 	// Warn is called at most once, if the run cannot be fully undone.
 	Warn func(string)
+	// Usage is shared by the recorders of a session, so that the limits bound their sum. It may be nil.
+	Usage *Usage
 }
+
+// Usage counts the bytes of the files that have been kept, and of the logs.
+type Usage struct{ kept, logged atomic.Int64 }
 
 // Recorder writes the log of one run. Each method that announces a change must be followed by [Recorder.Done].
 // A change that cannot be recorded goes ahead all the same. A run that changes nothing leaves nothing.
@@ -73,7 +80,6 @@ type Recorder struct {
 	// dir, log and saved are open from the first change on. dir holds the run's lock.
 	dir, log, saved *os.File
 	buffer          []byte
-	logSize, used   int64
 	stopped, warned bool
 	stopBeating     func()
 
@@ -100,6 +106,7 @@ func NewRecorder(config RecorderConfig) *Recorder {
 	if config.Privileged == nil {
 		config.Privileged = func(work func() error) error { return work() }
 	}
+	config.Usage = cmp.Or(config.Usage, new(Usage))
 	return &Recorder{config: config, tree: newTree(), shared: map[fileat.Inode]*sharedFile{}}
 }
 
@@ -208,7 +215,7 @@ func (r *Recorder) Done(made bool) {
 				r.add(record{op: opKept, id: link.id, number: int64(notKept)})
 			}
 			r.flush()
-			r.used -= stat.Size
+			r.config.Usage.kept.Add(-stat.Size)
 			_ = unix.Unlinkat(int(r.saved.Fd()), savedName(link), 0) // sealing removes it otherwise
 		}
 	}
@@ -346,7 +353,7 @@ func (r *Recorder) flush() {
 	if len(r.buffer) == 0 || r.stopped {
 		return
 	}
-	if r.logSize += int64(len(r.buffer)); r.logSize > maxLogSize {
+	if r.config.Usage.logged.Add(int64(len(r.buffer))) > maxLogSize {
 		r.check(errors.New("there are too many"))
 		return
 	}

@@ -52,13 +52,14 @@ func hostID(id, inside, outside int) int {
 
 // keepContent puts a file in the run's directory, and returns how.
 func (r *Recorder) keepContent(n *node, f *File, how keeping) keeping {
-	if f.Stat.Size > r.config.Size-r.used {
+	if f.Stat.Size > r.config.Size-r.config.Usage.kept.Load() {
 		r.warn(fmt.Sprintf("what it overwrites and deletes exceeds undo.size at %s; raise undo.size", f.Path))
 		return lost
 	}
 	from, to := entry{f.Dir, f.Name}, entry{int(r.saved.Fd()), savedName(n)}
 	if how == linked && r.link(f, to) {
-		r.used, r.lastLink, r.linkedAt, r.linkedInode = r.used+f.Stat.Size, n, from, f.Stat.Ino
+		r.config.Usage.kept.Add(f.Stat.Size)
+		r.lastLink, r.linkedAt, r.linkedInode = n, from, f.Stat.Ino
 		return linked
 	}
 	err := duplicate(from, to)
@@ -70,7 +71,7 @@ func (r *Recorder) keepContent(n *node, f *File, how keeping) keeping {
 		r.warn(fmt.Sprintf("%s could not be kept: %v", f.Path, reason(err)))
 		return lost
 	}
-	r.used += f.Stat.Size
+	r.config.Usage.kept.Add(f.Stat.Size)
 	return copied
 }
 

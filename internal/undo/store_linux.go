@@ -40,6 +40,8 @@ type Header struct {
 	Started   time.Time `json:"started"`
 	// Tenant is empty for a run without one.
 	Tenant string `json:"tenant,omitempty"`
+	// Command is set for a command of a session.
+	Command bool `json:"command,omitempty"`
 	// Keep and Size are those of the policy's undo block.
 	Keep time.Duration `json:"keep_ns"`
 	Size int64         `json:"size"`
@@ -192,6 +194,10 @@ func (s Store) Runs(warn func(error)) (headers []Header) {
 		if header, err := readHeader(filepath.Join(s.Dir, r.name, logName)); err == nil {
 			if header.ID, ended[r.id] = r.id, r.expires.Add(-header.Keep); r.expires.IsZero() {
 				ended[r.id] = time.Now()
+			}
+			// A session's server is not to hide the commands that come after it.
+			if header.Command && r.expires.IsZero() {
+				ended[r.id] = header.Started
 			}
 			headers = append(headers, header)
 		} else if !errors.Is(err, errNoHeader) && !errors.Is(err, fs.ErrNotExist) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
@@ -27,14 +28,24 @@ func TestEachCommandCanBeUndone(t *testing.T) {
 		lab.Check(t, files.Remove(t.Context(), "notes", false))
 
 		const tree = "cat notes server.log; ls -d made made/* 2>/dev/null; true"
-		for _, step := range [][2]string{{"cccc", "one\ntwo\nup\nmade\nmade/file\n"}, {"bbb1", "one\nup\nmade\n"}, {"bbb0", "old\nup\n"}} {
-			sbxc(t, "undo", step[0])
+		for _, step := range [][2]string{{"", "one\ntwo\nup\nmade\nmade/file\n"}, {"bbb1", "one\nup\nmade\n"}, {"bbb0", "old\nup\n"}} {
+			sbxc(t, strings.Fields("undo "+step[0])...)
 			equal(t, "the tree without "+step[0], s.output(tree), step[1])
 		}
 		s.Close()
 		sbxc(t, "undo", "aaaa")
 		_, err := os.Stat("server.log")
 		equal(t, "that the server's log is gone", os.IsNotExist(err), true)
+	})
+}
+
+func TestUndoSizeBoundsAllCommandsTogether(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing+`undo { size = "1MiB" }`, runner.Options{})
+		for i, warnings := range []int{0, 0, 0, 1} {
+			result, _ := s.run(shell("head -c 400K /dev/urandom >file"))
+			equal(t, fmt.Sprint("the number of warnings of command ", i), len(result.Warnings), warnings)
+		}
 	})
 }
 

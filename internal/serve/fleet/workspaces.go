@@ -13,6 +13,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/internal/base/statestore"
+	"github.com/sbxc/sbxc/internal/undo"
 )
 
 // lockPatience allows for the children of a killed server, which hold its lock between fork and exec.
@@ -23,6 +24,7 @@ type Workspaces struct {
 	dir   string
 	lock  *os.File
 	state statestore.Store
+	undo  undo.Store
 }
 
 // OpenWorkspaces takes a directory over, and removes the workspaces that a killed server has left. The default lies beside sbxc's state
@@ -34,7 +36,7 @@ func OpenWorkspaces(dir string) (*Workspaces, error) {
 	} else if dir == "" {
 		dir = stateDir + "-workspaces"
 	}
-	w := &Workspaces{state: statestore.Store(stateDir)}
+	w := &Workspaces{state: statestore.Store(stateDir), undo: undo.StoreIn(stateDir)}
 	if w.dir, w.lock, err = lockDir(dir); err != nil {
 		return nil, fmt.Errorf("cannot keep workspaces in %s: %w; choose another directory with --workspaces", dir, err)
 	}
@@ -81,11 +83,16 @@ func (w *Workspaces) Create() (id, workspace string, err error) {
 	return id, workspace, os.Mkdir(workspace, 0o700)
 }
 
-// Remove removes a workspace, and what paths.state kept for it, which no other sandbox could use.
+// Remove removes a workspace, and what paths.state and undo kept for it, which no other sandbox could use.
 func (w *Workspaces) Remove(workspace string) error {
 	entries, err := w.state.List()
 	for _, entry := range entries {
 		if entry.Owner != nil && entry.Owner.Workspace == workspace {
+			err = errors.Join(err, removeTree(entry.Dir))
+		}
+	}
+	for _, entry := range w.undo.Entries() {
+		if entry.Workspace == workspace {
 			err = errors.Join(err, removeTree(entry.Dir))
 		}
 	}

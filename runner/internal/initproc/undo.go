@@ -41,7 +41,7 @@ func (s *session) recordUndo(channel *protocol.Channel, observers []broker.Obser
 	o := &undoObserver{ownerOf: s.ownerOf, recordings: map[protocol.ProcessID]*recording{}, config: undo.RecorderConfig{
 		// The broker's working directory is /proc.
 		Header: *s.launch.Undo, Store: s.undoStore, Root: s.undoRoot, Proc: ".",
-		Namespaced: true, UID: s.launch.UID, GID: s.launch.GID, Privileged: broker.OverridingModes,
+		Namespaced: true, UID: s.launch.UID, GID: s.launch.GID, Privileged: broker.OverridingModes, Usage: new(undo.Usage),
 	}}
 	// The report can block on a suspended supervisor, and the broker holds a lock that other sandboxes need.
 	o.warn = func(id protocol.ProcessID, message string) {
@@ -64,7 +64,7 @@ func (o *undoObserver) add(id protocol.ProcessID, header undo.Header) {
 func (o *undoObserver) begin(p *protocol.Process) {
 	if o != nil && p.Undo.ID != "" {
 		header := o.config.Header
-		header.ID, header.Program, header.Started = p.Undo.ID, p.Undo.Program, time.Now()
+		header.ID, header.Program, header.Started, header.Command = p.Undo.ID, p.Undo.Program, time.Now(), true
 		o.add(p.ID, header)
 	}
 }
