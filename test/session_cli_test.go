@@ -79,6 +79,10 @@ func TestExecRunsCommandsInOneSandbox(t *testing.T) {
 			t.Errorf("merged streams and a closed pipe give %q", got)
 		}
 
+		for script, problem := range map[string]string{"echo lost >/dev/full": "cannot write", "yes >/dev/full": "cannot write", "cat </": "cannot read"} {
+			b.Finish(b.Command("sh", "-c", exec+script)).Exits(125).Says(problem)
+		}
+
 		b.Sbxc("stop", "dev").Prints("")
 		s.shell("true").Exits(125).Says("no session named dev")
 		b.Sbxc("stop", "dev").Exits(2)

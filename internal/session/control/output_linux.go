@@ -1,8 +1,11 @@
 package control
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/session/rpc"
@@ -24,6 +27,8 @@ type outputQueue struct {
 	pending []rpc.Output
 	closed  bool
 	writer  sync.WaitGroup
+	// err is the first error other than a reader that has gone or stalled. It can be read after wait.
+	err error
 }
 
 func newOutputQueue(writers map[rpc.Stream]io.Writer, ack func(rpc.Ack)) *outputQueue {
@@ -75,16 +80,19 @@ func (q *outputQueue) run() {
 }
 
 func (q *outputQueue) write(to io.Writer, data []byte) bool {
-	written := make(chan bool, 1)
+	written := make(chan error, 1)
 	go func() {
 		_, err := to.Write(data)
-		written <- err == nil
+		written <- err
 	}()
 	var expired <-chan time.Time
 	for abandoned := q.abandoned; ; {
 		select {
-		case ok := <-written:
-			return ok
+		case err := <-written:
+			if !errors.Is(err, syscall.EPIPE) {
+				q.err = cmp.Or(q.err, err)
+			}
+			return err == nil
 		case <-abandoned:
 			abandoned, expired = nil, time.After(abandonGrace)
 		case <-expired:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,6 +24,8 @@ type Process struct {
 	output *outputQueue
 	// inputTaken gets the answer to each input: whether the command read it.
 	inputTaken chan bool
+	// inputErr is set if standard input could not be read, so that the command has seen a false end.
+	inputErr atomic.Pointer[error]
 
 	// ended is closed once result and err are set.
 	started, ended chan struct{}
@@ -124,6 +127,9 @@ func decodeEvent(text json.RawMessage) runner.Event {
 func (p *Process) copyInput(from io.Reader) {
 	for buffer := make([]byte, rpc.MaxChunk); ; {
 		n, err := from.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			p.inputErr.Store(&err)
+		}
 		p.client.send(new(inputID), rpc.MethodInput, rpc.Input{Call: callID, Data: buffer[:n], EOF: err != nil})
 		select {
 		case taken := <-p.inputTaken:
@@ -141,7 +147,22 @@ func (p *Process) Wait() *runner.Result {
 	<-p.ended
 	p.output.wait()
 	p.client.close()
+	if err := p.inputErr.Load(); err != nil {
+		p.streamFailed("cannot read the command's input: " + (*err).Error())
+	}
+	if err := p.output.err; err != nil {
+		p.streamFailed("cannot write the command's output: " + err.Error())
+	}
 	return &p.result
+}
+
+// streamFailed accounts for an error of which the command saw only an end of file or a broken pipe.
+func (p *Process) streamFailed(message string) {
+	if p.result.Exit == 0 || p.result.Exit == 128+int(syscall.SIGPIPE) {
+		p.result = runner.Result{Exit: runner.ExitRefused, Cause: runner.Fault, Message: message}
+	} else {
+		p.notify(runner.Event{Kind: runner.Warning, Message: message})
+	}
 }
 
 // Ended is closed once the command has ended.
