@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -49,8 +48,7 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 	}
 	var err error
 	p.pipes, err = streams.OpenPipes(ctx, streams.Request{
-		// A variable's value is the caller's input as much as an argument is.
-		Policy: d.config.policy, Args: slices.Concat(c.Args, slices.Sorted(maps.Values(c.Env))),
+		Policy: d.config.policy, Args: c.Args, Env: c.Env,
 		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: spec.Terminal,
 		InputHashed: func(digest string) { p.events.announce(Event{Kind: InputHashed, Message: digest}) },
 	}, &d.outputBytes)

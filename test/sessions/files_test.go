@@ -87,6 +87,18 @@ func TestInputAndOutputRulesHoldForFileCalls(t *testing.T) {
 	})
 }
 
+func TestInputRejectHoldsForVariables(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing+`input { reject = ["^FORBID"] }`, runner.Options{})
+		for _, env := range []map[string]string{{"FORBID": "1"}, {"N": "FORBID"}} {
+			if _, err := s.Exec(t.Context(), runner.Command{Args: []string{"true"}, Env: env}); !errors.Is(err, runner.ErrInput) || !strings.Contains(err.Error(), "variable") {
+				t.Errorf("%v gave %v", env, err)
+			}
+		}
+		equal(t, "the status", s.start(runner.Command{Args: []string{"true"}, Env: map[string]string{"N": "fine"}}).Wait().Exit, 0)
+	})
+}
+
 type zeros struct{}
 
 func (zeros) Read(p []byte) (int, error) { clear(p); return len(p), nil }

@@ -2,14 +2,17 @@ package streams
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
@@ -71,6 +74,12 @@ func (s *Streams) checkWhole(ctx context.Context, in *policy.Input) error {
 	}
 	for i, arg := range s.request.Args {
 		if err := checkRejected(fmt.Sprint("argument ", i), []byte(arg)); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.request.Env)) {
+		value := s.request.Env[name]
+		if err := cmp.Or(checkRejected("a variable's name", []byte(name)), checkRejected("the variable "+name, []byte(value))); err != nil {
 			return err
 		}
 	}

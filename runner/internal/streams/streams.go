@@ -26,8 +26,9 @@ import (
 // Request describes the caller's streams. A nil stream is /dev/null.
 type Request struct {
 	Policy *policy.Policy
-	// Args are checked against input.reject.
+	// Args and Env, a session's extra variables, are checked against input.reject.
 	Args           []string
+	Env            map[string]string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Terminal says that Stdin becomes the controlling terminal.
