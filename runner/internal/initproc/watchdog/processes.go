@@ -16,7 +16,8 @@ type Proc int
 // Workload lists the pids of every process except init, in ascending order.
 func (p Proc) Workload() []int {
 	pids, _ := p.numbers(".")
-	return slices.DeleteFunc(pids, func(pid int) bool { return pid == 1 })
+	// gVisor lists a process that is reaped meanwhile as 0, which to kill(2) means the caller's own group.
+	return slices.DeleteFunc(pids, func(pid int) bool { return pid <= 1 })
 }
 
 // numbers lists the entries of a directory whose names are numbers.
