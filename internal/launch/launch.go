@@ -13,6 +13,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -129,6 +130,20 @@ func (l *Launcher) protect(paths ...string) {
 
 // Policy returns the policy that the commands run under.
 func (l *Launcher) Policy() *policy.Policy { return l.bundle.Manifest.Policy }
+
+// DefaultQuota sets a quota that the policy does not state, and that the runner reads from the policy itself. It must be
+// called before the first run. The audit log still names the bundle as it was loaded.
+func (l *Launcher) DefaultQuota(name policy.QuotaName, limit policy.Limit) {
+	if _, stated := l.Policy().Quotas[name]; stated {
+		return
+	}
+	l.digest()
+	bounded, p := *l.bundle, *l.Policy()
+	p.Quotas = map[policy.QuotaName]policy.Limit{name: limit}
+	maps.Copy(p.Quotas, l.Policy().Quotas)
+	bounded.Manifest.Policy = &p
+	l.bundle = &bounded
+}
 
 // Resolve returns the policy as a run would enforce it now.
 func (l *Launcher) Resolve() (*runner.Resolution, error) { return runner.Resolve(l.bundle, l.options) }

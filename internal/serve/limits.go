@@ -14,6 +14,7 @@ const (
 	maxHeader     = 64 << 10
 	maxUpload     = 1 << 30
 	maxListed     = 100_000
+	maxIdle       = 1024
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
 	// stallTimeout is how long one read of a body or one write of a response may wait for the client.

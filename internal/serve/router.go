@@ -32,10 +32,11 @@ const (
 const sandboxAPIPort = 49983
 
 type server struct {
-	tokens    tokens.Table
-	templates []templates.Template
-	fleet     *fleet.Fleet
-	meter     *meter
+	tokens      tokens.Table
+	templates   []templates.Template
+	fleet       *fleet.Fleet
+	meter       *meter
+	connections *connections
 	// key makes the sandboxes' tokens.
 	key                     []byte
 	platformAPI, sandboxAPI *http.ServeMux
@@ -149,6 +150,7 @@ func (s *server) route(c *call) error {
 		return fmt.Errorf("%w: a tenant may have %d requests and streams open at once; close one first", fleet.ErrFull, s.meter.limit)
 	}
 	defer s.meter.leave(c.tenant)
+	defer s.connections.hold(c.Context(), c.tenant)()
 	if c.sandbox != nil {
 		defer c.sandbox.AtEnd(func() { c.endWithin(endedTimeout) })()
 	}

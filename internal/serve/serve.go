@@ -65,7 +65,7 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 		return err
 	}
 	s := &server{
-		tokens: table, templates: all, key: []byte(rand.Text()), meter: newMeter(c.TenantRequests),
+		tokens: table, templates: all, key: []byte(rand.Text()), meter: newMeter(c.TenantRequests), connections: newConnections(),
 		fleet: &fleet.Fleet{Workspaces: workspaces, Rules: c.Rules, PerTenant: c.TenantSandboxes, Log: c.Log},
 	}
 	s.addRoutes()
@@ -74,6 +74,7 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 	web := &http.Server{
 		Handler: s, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
 		ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn), Protocols: new(http.Protocols),
+		ConnContext: s.connections.accept, ConnState: s.connections.changed,
 	}
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)

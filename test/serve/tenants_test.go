@@ -2,12 +2,15 @@ package serve
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sbxc/sbxc/internal/serve/connect"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
@@ -201,5 +204,43 @@ h.HTTPServer(("127.0.0.1", 3000), Echo).serve_forever()'`)
 			}
 		}
 		equal(t, "the server's listeners on the host", listeners, 1)
+	})
+}
+
+func TestIdleConnectionsCrowdOutOnlyEachOther(t *testing.T) {
+	s := start(lab.NewBox(t, false))
+	box := s.create(acme)
+	stream := box.spawn("until [ -e done ]; do sleep 0.05; done; echo survived")
+	flood := make([]net.Conn, 1100)
+	for i := range flood {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		lab.Check(t, err)
+		defer conn.Close()
+		// An answered request leaves the connection open for two minutes.
+		_, err = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		lab.Check(t, err)
+		flood[i] = conn
+	}
+	lab.Check(t, flood[0].SetReadDeadline(time.Now().Add(30*time.Second)))
+	if _, err := io.ReadAll(flood[0]); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the oldest connection of the flood is still open")
+	}
+	box.run("touch done")
+	contains(t, finish(t, stream).output, "survived")
+	s.create(globex).works()
+}
+
+func TestATemplateWithoutADiskQuotaGetsOne(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		addTemplate(b, "plain", `capabilities = ["full_file", "spawn_process"]
+			paths { write = ["./"] }
+			quota { file_size = "unlimited" }`)
+		s := start(b)
+		box := s.createWith(acme, object{"templateID": "plain"})
+		contains(t, s.expect(http.StatusOK, "GET /sandboxes/"+box.SandboxID, nil, key(acme)...), `"diskSizeMB":2048`)
+		equal(t, "the status of a small allocation", box.run("fallocate -l 1M small").exit, 0)
+		if box.run("fallocate -l 3G big && sleep 20").exit == 0 {
+			t.Error("the sandbox has kept 3 GiB")
+		}
 	})
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
+// defaultDisk bounds the sandboxes of a template that does not state quota.disk, since all tenants share one disk.
+var defaultDisk = policy.Limit{Value: 2 << 30, Text: "2GiB"}
+
 // Template is a policy or a bundle of the directory.
 type Template struct {
 	Name string
@@ -75,5 +78,6 @@ func prepare(request launch.Request, rules Rules) (*launch.Launcher, error) {
 	} else if err := rules.Check(launcher.Policy(), resolution); err != nil {
 		return nil, err
 	}
+	launcher.DefaultQuota(policy.QuotaDisk, defaultDisk)
 	return launcher, nil
 }
