@@ -64,16 +64,19 @@ func TestSessionsUnderEachRuntime(t *testing.T) {
 			}
 			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
-					lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-						if b.UID == 0 && runtime != "runc" && !*thorough {
-							t.Skip("make test-runtime-sessions runs this")
-						}
+					test := func(t *testing.T, b *lab.Box) {
 						cmd := b.Command(program, "-test.v", "-test.timeout=3m", "-test.run=^"+name+"$")
 						cmd.Env = append(cmd.Env, inBox+"=1", underRuntime+"="+runtime, "SBXC="+lab.Sbxc(t))
 						if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS: "+name)) {
 							t.Fatalf("%v\n%s", err, out)
 						}
-					})
+					}
+					if runtime == "runc" || *thorough {
+						lab.EachUser(t, test)
+						return
+					}
+					t.Parallel()
+					test(t, lab.NewBox(t, false))
 				})
 			}
 		})

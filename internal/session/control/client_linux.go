@@ -48,7 +48,7 @@ func dial(name string) (_ *client, err error) {
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED) {
-		return nil, fmt.Errorf("no session named %s is running; it may have reached quota.timeout. sbxc ps lists the sessions, and sbxc start POLICY --name %[1]s starts one", name)
+		return nil, fmt.Errorf("no session named %s is running: it was never started, was stopped, or has reached a quota. sbxc ps lists the sessions, and sbxc start POLICY --name %[1]s starts one", name)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach the session %s: %w", name, err)
 	}
