@@ -270,7 +270,17 @@ func (s *session) enforce(stdio []int) {
 
 // awaitStart reads init's reports until the command is running.
 func (s *session) awaitStart(ctx context.Context, p *process) error {
-	defer context.AfterFunc(ctx, s.init.Kill)()
+	// The command may be running before init says so, and an error would claim that it never ran.
+	const reportDelay = 250 * time.Millisecond
+	returned := make(chan struct{})
+	defer close(returned)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-returned:
+		case <-time.After(reportDelay):
+			s.init.Kill()
+		}
+	})()
 	for {
 		switch report, descriptors, err := s.init.Receive(); {
 		case err != nil && ctx.Err() != nil:

@@ -208,8 +208,10 @@ func TestABudgetCostsOneCommand(t *testing.T) {
 		lab.Program(t, "python3")
 		s := open(t, editing+"quota {\nmemory = \"128MiB\"\nprocesses = 12\n}", runner.Options{})
 		server := s.start(runner.Command{Args: []string{"sleep", "300"}})
+		// Under gVisor a sudden allocation can end the session, so this one takes 100 MiB a second.
+		const growing = `python3 -c 'import time; held = [time.sleep(0.01) or b"x" * (1 << 20) for _ in range(400)]; time.sleep(40)'`
 		for quota, script := range map[policy.QuotaName]string{
-			policy.QuotaMemory:    "sleep 303 & " + holding(400),
+			policy.QuotaMemory:    "sleep 303 & " + growing,
 			policy.QuotaProcesses: "for i in $(seq 36); do sleep 303 & done; wait",
 		} {
 			result, _ := s.run(shell(script))

@@ -105,6 +105,7 @@ func (a *Arbiter) survey(exact bool) survey {
 func (a *Arbiter) Watch() policy.QuotaName {
 	cpu := throttle{signal: a.signalBatch, millicores: a.Limits.Millicores, at: time.Now()}
 	memory := memoryMeter{proc: a.Proc, scratch: a.Scratch, limit: a.Limits.Memory}
+	var resident int64
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
 		pids := a.Proc.Workload()
@@ -125,6 +126,11 @@ func (a *Arbiter) Watch() policy.QuotaName {
 		if interval = idleInterval; total.own+total.reaped != cpu.used {
 			interval = busyInterval
 		}
+		// Only gVisor's margin lies between this limit and the one that ends the session.
+		if a.EmulatedMemory > 0 && total.resident > max(a.EmulatedMemory/2, resident) {
+			interval = growingInterval
+		}
+		resident = total.resident
 		if cpu.account(total.own + total.reaped); len(pids) == 0 {
 			a.Commands.Await()
 			interval = busyInterval
@@ -175,6 +181,10 @@ func (a *Arbiter) Blame(id protocol.ProcessID, failed bool) policy.QuotaName {
 	}
 	if a.condemned.quota == "" {
 		a.condemned = a.blameRefusal(suspect)
+	}
+	// A command that gives up at its first failed fork leaves the processes that show why.
+	if a.condemned.quota == "" && failed && ExceedsProcesses(a.Proc, a.Limits) {
+		a.condemned = verdict{a.survey(false).largest(threadsOf), policy.QuotaProcesses}
 	}
 	if a.condemned.command == id {
 		return a.condemned.quota

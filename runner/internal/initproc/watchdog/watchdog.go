@@ -15,6 +15,8 @@ const (
 	busyInterval = 10 * time.Millisecond
 	// idleInterval applies while the workload uses no CPU time.
 	idleInterval = 40 * time.Millisecond
+	// growingInterval applies under gVisor, while memory grows towards its limit.
+	growingInterval = time.Millisecond
 	// burst is the CPU time by which a workload may exceed its quota before it is paused.
 	burst = 100 * time.Millisecond
 )
