@@ -28,6 +28,6 @@ func prepareBudgets(s *session, descriptors protocol.Descriptors) (watch func() 
 		Memory: cgroups.Memory, Processes: cgroups.Processes, WritableProc: s.root.WritableProc,
 		OOMKills: counter(protocol.MemoryEvents, "oom_kill"), RefusedForks: counter(protocol.PidsEvents, "max"),
 	}}
-	table.Blame = arbiter.Blame
+	table.Blame, table.Release = arbiter.Blame, arbiter.Release
 	return arbiter.Watch
 }

@@ -91,7 +91,7 @@ func prepareSession(spec *guest.Spec[config], g *relay.Guest) (*commands.Table, 
 	}
 	if c := spec.Config; c.Watchdog != (protocol.Watchdog{}) || c.Memory > 0 {
 		arbiter := &watchdog.Arbiter{Proc: watchdog.Proc(proc), Commands: table, Scratch: -1, Limits: c.Watchdog, EmulatedMemory: c.Memory}
-		table.Blame = arbiter.Blame
+		table.Blame, table.Release = arbiter.Blame, arbiter.Release
 		go func() { g.End(arbiter.Watch()) }()
 	}
 	return table, nil

@@ -26,6 +26,8 @@ type Config struct {
 	FileSize bool
 	// Blame, if set, returns the quota that has ended a command whose first process has exited.
 	Blame func(id protocol.ProcessID, failed bool) policy.QuotaName
+	// Release, if set, learns that nothing is left of a command that a quota has ended.
+	Release func(id protocol.ProcessID)
 }
 
 // Table holds the commands that are running, and those that have left processes behind.
@@ -241,9 +243,12 @@ func (t *Table) settle(c *command, members map[protocol.ProcessID][]int) {
 			t.kill(c, quota)
 		}
 	}
-	switch {
-	case c.killing:
+	if c.killing {
 		return
+	} else if c.quota != "" && gone && t.Release != nil {
+		t.Release(c.ID)
+	}
+	switch {
 	case !c.reported:
 		c.reported = true
 		c.closeTerminal()

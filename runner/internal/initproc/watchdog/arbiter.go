@@ -40,6 +40,8 @@ type Arbiter struct {
 	nextSurvey time.Time
 	// condemned is the command that is being killed.
 	condemned verdict
+	// vacated means that a command has been killed for memory, and that what it has freed is yet to be checked.
+	vacated bool
 }
 
 type verdict struct {
@@ -120,8 +122,12 @@ func (a *Arbiter) Watch() policy.QuotaName {
 		case a.EmulatedMemory > 0 && total.resident > a.EmulatedMemory && kilobytes(a.Proc.read(".", "meminfo"), "AnonPages:") > a.EmulatedMemory:
 			v = verdict{a.survey(false).largest(memoryOf), policy.QuotaMemory}
 		}
-		if v = a.judge(v, total.resident); v.quota != "" && !a.execute(v) {
-			return v.quota
+		if v = a.judge(v, total.resident); v.quota != "" {
+			<-a.Commands.Kill(v.command, v.quota)
+			a.Release(v.command)
+		}
+		if !a.freedEnough() {
+			return policy.QuotaMemory
 		}
 		if interval = idleInterval; total.own+total.reaped != cpu.used {
 			interval = busyInterval
@@ -153,16 +159,28 @@ func (a *Arbiter) judge(watchdog verdict, resident int64) verdict {
 	return a.condemned
 }
 
-// execute kills a command, and reports whether that has freed enough. Scratch files outlive the command that wrote them.
-func (a *Arbiter) execute(v verdict) bool {
-	<-a.Commands.Kill(v.command, v.quota)
+// Release closes the verdict on a command of which nothing is left. Call it before the command's end is reported, or the
+// verdict would hide what the next command does.
+func (a *Arbiter) Release(id protocol.ProcessID) {
 	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.condemned.quota == "" || a.condemned.command != id {
+		return
+	}
+	a.vacated = a.vacated || a.condemned.quota == policy.QuotaMemory
 	a.condemned, a.last, a.nextSurvey = verdict{}, nil, time.Time{}
 	// What the kernel has refused meanwhile had the same cause.
 	a.Kernel.OOMKills.grew()
 	a.Kernel.RefusedForks.grew()
+}
+
+// freedEnough is false if a command was killed for memory in vain. Scratch files outlive the command that wrote them.
+func (a *Arbiter) freedEnough() bool {
+	a.mu.Lock()
+	vacated := a.vacated
+	a.vacated = false
 	a.mu.Unlock()
-	if v.quota != policy.QuotaMemory || a.EmulatedMemory > 0 {
+	if !vacated || a.EmulatedMemory > 0 {
 		return true
 	}
 	limit, pids := cmp.Or(a.Limits.Memory, a.Kernel.Memory), a.Proc.Workload()
