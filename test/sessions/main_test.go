@@ -40,7 +40,8 @@ func eachUser(t *testing.T, test func()) {
 	name := t.Name()
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		cmd := b.Command("/proc/self/exe", "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(name)+"$")
-		cmd.Env = append(cmd.Env, inBox+"=1", "CI="+os.Getenv("CI"), "SBXC="+lab.Sbxc(t), "SBXC_TEST_TOOLS="+os.Getenv("SBXC_TEST_TOOLS"))
+		cmd.Env = append(cmd.Env, inBox+"=1", "CI="+os.Getenv("CI"), "SBXC="+lab.Sbxc(t), "SBXC_TEST_TOOLS="+os.Getenv("SBXC_TEST_TOOLS"),
+			"SBXC_TEST_BINARIES="+os.Getenv("SBXC_TEST_BINARIES"))
 		out, err := cmd.CombinedOutput()
 		if err != nil || !bytes.Contains(out, []byte("--- PASS: "+name)) {
 			t.Fatalf("%v\n%s", err, out)

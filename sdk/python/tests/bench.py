@@ -17,9 +17,11 @@ POLICY = """policy "bench" {
   quota { timeout = "2h" }
 }
 """
+# The least that a user would run: all namespaces, /usr, /etc, /proc, /dev, /tmp and the workspace.
 BUBBLEWRAP = [
-    *("bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr"),
-    *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "/usr/bin/true"),
+    *("bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"),
+    *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
 ]
 
 
@@ -54,7 +56,7 @@ def main() -> None:
                 return box.exec(["true"]).exit
 
             def bare() -> int:
-                return subprocess.call(BUBBLEWRAP)
+                return subprocess.call([*BUBBLEWRAP, "--bind", base / "workspace", "/workspace", "/usr/bin/true"])
 
             rounds = [(milliseconds(true), milliseconds(bare)) for _ in range(options.rounds)]
             ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sbxc/sbxc/internal/base/fileat"
+	"golang.org/x/sys/unix"
 )
 
 // AddressTried reports whether a process in a namespace without egress tried to reach an address outside.
@@ -14,8 +14,10 @@ func AddressTried(proc int) bool { return AddressTries(proc) > 0 }
 
 // AddressTries counts the tries that [AddressTried] reports.
 func AddressTries(proc int) uint64 {
-	return counter(readTable(proc, "self/net/snmp"), "Ip:", "OutNoRoutes") +
-		numberAfter(strings.Fields(readTable(proc, "self/net/snmp6")), "Ip6OutNoRoutes", 1)
+	_, rest, _ := strings.Cut(readTable(proc, "self/net/snmp6"), "Ip6OutNoRoutes")
+	line, _, _ := strings.Cut(rest, "\n")
+	version6, _ := strconv.ParseUint(strings.TrimSpace(line), 10, 64)
+	return counter(readTable(proc, "self/net/snmp"), "Ip:", "OutNoRoutes") + version6
 }
 
 // AddressTriedInNetstack is [AddressTried] for gVisor's network stack, which leaves OutNoRoutes at zero.
@@ -29,10 +31,17 @@ func AddressTriesInNetstack(proc int) int64 {
 	return int64(counter(table, "Tcp:", "AttemptFails")) - int64(counter(table, "Tcp:", "OutRsts"))
 }
 
-// readTable returns "" for a table that cannot be read, as when IPv6 is disabled.
+// readTable returns the start of a table, or "" if it cannot be read, as when IPv6 is disabled. A session reads two after
+// every command, so this takes a single read.
 func readTable(proc int, name string) string {
-	text, _ := fileat.ReadFile(proc, name)
-	return string(text)
+	fd, err := unix.Openat(proc, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	var text [4096]byte
+	n, _ := unix.Read(fd, text[:])
+	return string(text[:max(n, 0)])
 }
 
 // counter looks up a counter in a table in which a row of names precedes each row of values.
