@@ -35,19 +35,19 @@ func (s *scope) decodePolicy(b *hcleval.Body) *block {
 	k.decodeLabels(b)
 	k.decodeExtends(b)
 	k.decodeAttributes(b)
-	b.Single("paths", k.decodePaths)
-	b.Labelled("egress", k.decodeEgress)
-	b.Single("network", k.decodeNetwork)
-	b.Single("quota", k.decodeQuota)
-	b.Single("undo", k.decodeUndo)
-	b.Single("env", k.decodeEnv)
-	b.Labelled("secret", k.decodeSecret)
-	b.Single("syscalls", k.decodeSyscalls)
-	b.Single("input", func(b *hcleval.Body) { k.decodeInput(b, s.readSchema) })
-	b.Single("output", k.decodeOutput)
-	b.Labelled("pool", k.decodePool)
-	b.Labelled("test", k.decodeTest)
-	b.Labelled("waive", k.decodeWaiver)
+	b.Block("paths", k.decodePaths)
+	b.Block("egress", k.decodeEgress)
+	b.Block("network", k.decodeNetwork)
+	b.Block("quota", k.decodeQuota)
+	b.Block("undo", k.decodeUndo)
+	b.Block("env", k.decodeEnv)
+	b.Block("secret", k.decodeSecret)
+	b.Block("syscalls", k.decodeSyscalls)
+	b.Block("input", func(b *hcleval.Body) { k.decodeInput(b, s.readSchema) })
+	b.Block("output", k.decodeOutput)
+	b.Block("pool", k.decodePool)
+	b.Block("test", k.decodeTest)
+	b.Block("waive", k.decodeWaiver)
 	b.Finish()
 	k.invalid = b.ErrorCount() > before || s.failures > 0
 	s.failures = 0
@@ -71,7 +71,11 @@ func (k *block) decodeLabels(b *hcleval.Body) {
 }
 
 func (k *block) decodeAttributes(b *hcleval.Body) {
-	if words := hcleval.List(b, "capabilities", asCapabilities); words != nil {
+	asCapability := hcleval.Keyword[policy.Capability](b, "capabilities")
+	if words := hcleval.List(b, "capabilities", func(e hcleval.Entry) ([]policy.CapabilityRule, error) {
+		word, err := asCapability(e)
+		return expandCapability(word, e.Origin), err
+	}); words != nil {
 		var rules []policy.CapabilityRule
 		var names []string
 		for _, rule := range slices.Concat(words...) {
@@ -88,7 +92,7 @@ func (k *block) decodeAttributes(b *hcleval.Body) {
 		}
 		k.set(b, "programs", setOf(names), func(p *policy.Policy) { p.Programs = slices.Clone(programs) }).size = len(programs)
 	}
-	if isolation, ok := hcleval.Scalar(b, "isolation", hcleval.OneOf("isolation", policy.Process, policy.GVisor, policy.MicroVM, policy.Wasm)); ok {
+	if isolation, ok := hcleval.Scalar(b, "isolation", hcleval.Keyword[policy.Isolation](b, "isolation")); ok {
 		k.set(b, "isolation", string(isolation), func(p *policy.Policy) { p.Isolation = isolation })
 	}
 	if system, ok := hcleval.Scalar(b, "system", hcleval.AsBool); ok {
@@ -101,11 +105,8 @@ func setOf(names []string) string {
 	return strings.Join(slices.Compact(names), "\x00")
 }
 
-// asCapabilities parses one entry of capabilities, which may be a shorthand for several.
-func asCapabilities(e hcleval.Entry) ([]policy.CapabilityRule, error) {
-	word, err := hcleval.OneOf("capability", policy.FileRead, policy.FileWrite, policy.FileDelete, policy.SpawnProcess,
-		policy.EnvironmentAccess, policy.NetworkRead, policy.NetworkWrite, policy.DatabaseRead, policy.DatabaseWrite,
-		policy.CacheAccess, policy.QueuePublish, "full_file", "full_network", "read_only")(e)
+// expandCapability returns the rules for one entry of capabilities, which may be a shorthand for several.
+func expandCapability(word policy.Capability, origin policy.Origin) []policy.CapabilityRule {
 	var names []policy.Capability
 	switch word {
 	case "full_file":
@@ -115,13 +116,13 @@ func asCapabilities(e hcleval.Entry) ([]policy.CapabilityRule, error) {
 	case "read_only":
 		names = []policy.Capability{policy.FileRead, policy.NetworkRead, policy.DatabaseRead}
 	default:
-		return []policy.CapabilityRule{{Name: word, Origin: e.Origin}}, err
+		return []policy.CapabilityRule{{Name: word, Origin: origin}}
 	}
 	rules := make([]policy.CapabilityRule, len(names))
 	for i, name := range names {
-		rules[i] = policy.CapabilityRule{Name: name, Shorthand: string(word), Origin: e.Origin}
+		rules[i] = policy.CapabilityRule{Name: name, Shorthand: string(word), Origin: origin}
 	}
-	return rules, nil
+	return rules
 }
 
 func asProgram(e hcleval.Entry) (policy.Program, error) {
@@ -147,10 +148,8 @@ func parsePathWith(parse func(string) (policy.Path, error), text string) (policy
 }
 
 func (k *block) decodePaths(b *hcleval.Body) {
-	for _, kind := range [...]policy.PathKind{
-		policy.PathRead, policy.PathWrite, policy.PathExecute, policy.PathScratch, policy.PathState, policy.PathProtect, policy.PathDeny,
-		policy.PathBlank, policy.PathExcept, policy.PathApprove, policy.PathGit,
-	} {
+	for _, list := range b.Schema.Attributes {
+		kind := policy.PathKind(list.Name)
 		k.own.Paths = append(k.own.Paths, hcleval.List(b, string(kind), func(e hcleval.Entry) (policy.PathRule, error) {
 			path, err := parsePathWith(kind.ParsePath, e.Text)
 			return policy.PathRule{Kind: kind, Path: path, Origin: e.Origin}, err
@@ -195,7 +194,7 @@ func (k *block) decodeSyscalls(b *hcleval.Body) {
 	k.own.Syscalls = policy.Syscalls{Allow: hcleval.List(b, "allow", asRule), Deny: hcleval.List(b, "deny", asRule)}
 }
 
-func (k *block) decodePool(name string, b *hcleval.Body) {
+func (k *block) decodePool(b *hcleval.Body) {
 	// In the model zero means no limit, so a zero in the source must not be stored.
 	bound := func(attribute string, unit policy.Unit) int64 {
 		limit, ok := hcleval.Scalar(b, attribute, asLimit(unit))
@@ -204,13 +203,13 @@ func (k *block) decodePool(name string, b *hcleval.Body) {
 		}
 		return limit.Value
 	}
-	pool := policy.Pool{Name: name, Sandboxes: int(bound("sandboxes", policy.Count)), Memory: bound("memory", policy.Bytes), Origin: b.Origin}
+	pool := policy.Pool{Name: b.Label, Sandboxes: int(bound("sandboxes", policy.Count)), Memory: bound("memory", policy.Bytes), Origin: b.Origin}
 	pool.Wait, _ = hcleval.Scalar(b, "wait", hcleval.Via(parseDuration))
 	k.own.Pools = append(k.own.Pools, pool)
 }
 
-func (k *block) decodeTest(name string, b *hcleval.Body) {
-	test := policy.Test{Name: name, Claims: []policy.Claim{}, Origin: b.Origin}
+func (k *block) decodeTest(b *hcleval.Body) {
+	test := policy.Test{Name: b.Label, Claims: []policy.Claim{}, Origin: b.Origin}
 	test.Inherit, _ = hcleval.Scalar(b, "inherit", hcleval.AsBool)
 	for _, want := range [...]policy.Effect{policy.Allow, policy.Deny, policy.Ask} {
 		test.Claims = append(test.Claims, hcleval.List(b, string(want), func(e hcleval.Entry) (policy.Claim, error) {
@@ -221,11 +220,10 @@ func (k *block) decodeTest(name string, b *hcleval.Body) {
 	k.own.Tests = append(k.own.Tests, test)
 }
 
-func (k *block) decodeWaiver(rule string, b *hcleval.Body) {
-	waiver := policy.Waiver{Rule: rule, Origin: b.Origin}
+func (k *block) decodeWaiver(b *hcleval.Body) {
+	waiver := policy.Waiver{Rule: b.Label, Origin: b.Origin}
 	waiver.Reason, _ = hcleval.Scalar(b, "reason", hcleval.AsText)
 	waiver.Match, _ = hcleval.Scalar(b, "match", hcleval.AsText)
 	waiver.Expires, _ = hcleval.Scalar(b, "expires", hcleval.Via(waiving.ParseDay))
-	b.Require("reason", `"Why this is acceptable."`)
 	k.own.Waivers = append(k.own.Waivers, waiver)
 }

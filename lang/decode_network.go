@@ -12,10 +12,10 @@ func asHost(e hcleval.Entry) (policy.HostRule, error) {
 	return policy.HostRule{Pattern: pattern, Origin: e.Origin}, err
 }
 
-func (k *block) decodeEgress(name string, b *hcleval.Body) {
-	protocol, _ := hcleval.Scalar(b, "protocol", hcleval.OneOf("protocol", policy.HTTP, policy.TCP, policy.Postgres, policy.Redis, policy.NATS))
+func (k *block) decodeEgress(b *hcleval.Body) {
+	protocol, _ := hcleval.Scalar(b, "protocol", hcleval.Keyword[policy.Protocol](b, "protocol"))
 	rule := policy.Egress{
-		Name:     name,
+		Name:     b.Label,
 		Hosts:    hcleval.List(b, "hosts", asHost),
 		Ports:    hcleval.List(b, "ports", hcleval.Via(policy.ParsePortRange)),
 		Protocol: cmp.Or(protocol, policy.HTTP),
@@ -26,7 +26,6 @@ func (k *block) decodeEgress(name string, b *hcleval.Body) {
 	}
 	rule.Private, _ = hcleval.Scalar(b, "private", hcleval.AsBool)
 	rule.Approve, _ = hcleval.Scalar(b, "approve", hcleval.AsBool)
-	b.Require("hosts", `["api.example.com"]`)
 	if port, ok := rule.Protocol.DefaultPort(); !ok {
 		b.Require("ports", "[22]")
 	} else if rule.Ports == nil {
@@ -49,13 +48,12 @@ func (k *block) decodeNetwork(b *hcleval.Body) {
 	}
 }
 
-func (k *block) decodeSecret(name string, b *hcleval.Body) {
-	secret := policy.Secret{Name: name, Origin: b.Origin}
+func (k *block) decodeSecret(b *hcleval.Body) {
+	secret := policy.Secret{Name: b.Label, Origin: b.Origin}
 	secret.Env, _ = hcleval.Scalar(b, "env", hcleval.AsText)
 	secret.File, _ = hcleval.Scalar(b, "file", hcleval.Via(parsePath))
 	secret.Command = hcleval.List(b, "command", hcleval.AsText)
 	secret.Egress = hcleval.List(b, "egress", hcleval.AsText)
 	secret.TTL, _ = hcleval.Scalar(b, "ttl", hcleval.Via(parseDuration))
-	b.Require("egress", `["RULE"]`)
 	k.own.Secrets = append(k.own.Secrets, secret)
 }

@@ -29,7 +29,7 @@ func (k *block) decodeInput(b *hcleval.Body, readSchema func(ref string) (string
 }
 
 func (k *block) decodeOutput(b *hcleval.Body) {
-	k.own.Output = &policy.Output{Redact: hcleval.List(b, "redact", hcleval.OneOf("stream", policy.Stdout, policy.Stderr)), Origin: b.Origin}
+	k.own.Output = &policy.Output{Redact: hcleval.List(b, "redact", hcleval.Keyword[policy.Stream](b, "redact")), Origin: b.Origin}
 }
 
 func (s *scope) readSchema(ref string) (schema string, err error) {

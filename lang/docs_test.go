@@ -26,12 +26,4 @@ func TestTheManualMatchesTheLanguage(t *testing.T) {
 			}
 		}
 	}
-	mentions := func(word string) {
-		if !strings.Contains(string(page), "`"+word+"`") {
-			t.Errorf("the manual lacks %s", word)
-		}
-	}
-	for name := range presets() {
-		mentions(name)
-	}
 }

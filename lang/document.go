@@ -4,6 +4,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
+	"github.com/sbxc/sbxc/internal/base/langschema"
 	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -56,7 +57,8 @@ func (l *loader) evaluate(file *document, given varset.Set, caller *parentRef) *
 	before := l.ErrorCount()
 	s := &scope{loader: l, doc: &doc, symbols: map[string]*symbol{}, caller: caller}
 	top := s.expressions().Body(doc.syntax, "a policy file")
-	top.Labelled("variable", s.declareVariable)
+	top.Schema = &langschema.File
+	top.Block("variable", s.declareVariable)
 	if caller != nil {
 		s.checkPassed(caller)
 	}
@@ -65,7 +67,7 @@ func (l *loader) evaluate(file *document, given varset.Set, caller *parentRef) *
 		return known
 	}
 	s.declareKnownPaths()
-	top.Blocks("locals", s.declareLocals)
+	top.Block("locals", s.declareLocals)
 	for _, v := range s.variables {
 		s.validate(v)
 	}
@@ -75,7 +77,7 @@ func (l *loader) evaluate(file *document, given varset.Set, caller *parentRef) *
 	doc.instances[key] = &doc
 	s.resolveAll()
 	top.AllowDynamic()
-	top.Labelled("policy", s.addPolicy)
+	top.Block("policy", s.addPolicy)
 	top.Finish()
 	s.record()
 	if len(doc.blocks) == 0 && l.ErrorCount() == before && !l.Exceeded() {
@@ -84,7 +86,8 @@ func (l *loader) evaluate(file *document, given varset.Set, caller *parentRef) *
 	return &doc
 }
 
-func (s *scope) addPolicy(name string, b *hcleval.Body) {
+func (s *scope) addPolicy(b *hcleval.Body) {
+	name := b.Label
 	decoded := s.decodePolicy(b)
 	if first := s.doc.named[name]; first != nil {
 		s.Errorf(b.Origin.Position, "policy %q is already declared at %s", name, first.own.Origin)

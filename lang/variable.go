@@ -29,7 +29,8 @@ type variable struct {
 
 type validation struct{ condition, message *hclsyntax.Attribute }
 
-func (s *scope) declareVariable(name string, b *hcleval.Body) {
+func (s *scope) declareVariable(b *hcleval.Body) {
+	name := b.Label
 	if !hclsyntax.ValidIdentifier(name) {
 		s.Errorf(b.Origin.Position, "a variable's name is a letter followed by letters, digits, _ and -, which %q is not", name)
 	}
@@ -37,7 +38,7 @@ func (s *scope) declareVariable(name string, b *hcleval.Body) {
 	s.variables = append(s.variables, v)
 	hcleval.Scalar(b, "description", hcleval.AsText)
 	kind, fallback := b.Attribute("type"), b.Attribute("default")
-	b.Blocks("validation", v.readValidation)
+	b.Block("validation", v.readValidation)
 	if kind != nil {
 		var diags hcl.Diagnostics
 		if v.kind, diags = typeexpr.TypeConstraint(kind.Expr); !s.Report(diags, kind.SrcRange) {
@@ -60,7 +61,6 @@ func (s *scope) declareVariable(name string, b *hcleval.Body) {
 func (v *variable) readValidation(b *hcleval.Body) {
 	rule := validation{b.Attribute("condition"), b.Attribute("error_message")}
 	b.Require("condition", v.Name+` != ""`)
-	b.Require("error_message", `"What the value must be."`)
 	if rule.condition != nil && rule.message != nil {
 		v.validations = append(v.validations, rule)
 	}

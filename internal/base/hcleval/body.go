@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/sbxc/sbxc/internal/base/langschema"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -19,9 +20,11 @@ type Body struct {
 	// Title names the kind of block in messages.
 	Title, Label string
 	Origin       policy.Origin
+	// Schema, if it is set, limits what can be looked up, and says what is required.
+	Schema *langschema.Block
 
-	attributeNames, blockNames, labelledNames, dynamicNames []string
-	anyAttribute, dynamic                                   bool
+	attributeNames, blockNames, labelledNames, dynamicNames, requiredNames []string
+	anyAttribute, dynamic                                                  bool
 }
 
 // Body returns a decoder for the top level of a file.
@@ -31,15 +34,19 @@ func (s *Scope) Body(syntax *hclsyntax.Body, title string) *Body {
 
 // Attribute returns nil if the block does not set the name.
 func (b *Body) Attribute(name string) *hclsyntax.Attribute {
+	if b.Schema != nil && b.Schema.Attribute(name) == nil {
+		return nil
+	}
 	b.attributeNames = append(b.attributeNames, name)
 	return b.Syntax.Attributes[name]
 }
 
 // Require reports an attribute that is missing, unless a misspelling explains it.
 func (b *Body) Require(name, example string) {
-	if b.Syntax.Attributes[name] != nil {
+	if b.Syntax.Attributes[name] != nil || slices.Contains(b.requiredNames, name) {
 		return
 	}
+	b.requiredNames = append(b.requiredNames, name)
 	for other := range b.Syntax.Attributes {
 		if !slices.Contains(b.attributeNames, other) {
 			return
@@ -116,7 +123,7 @@ func (b *Body) decodeBlock(block *hclsyntax.Block, labelled bool, read func(*Bod
 }
 
 func (b *Body) inner(s *Scope, syntax *hclsyntax.Body, title string, block *hclsyntax.Block) *Body {
-	return &Body{Scope: s, Syntax: syntax, Title: title, Origin: Origin(block.TypeRange), dynamic: b.dynamic}
+	return &Body{Scope: s, Syntax: syntax, Title: title, Origin: Origin(block.TypeRange), Schema: b.Schema.Block(title), dynamic: b.dynamic}
 }
 
 // Attributes lists the attributes of a block that accepts any name, in source order.
@@ -133,14 +140,17 @@ func (b *Body) inOrder() []*hclsyntax.Attribute {
 
 // Finish reports the attributes and blocks that were not looked up.
 func (b *Body) Finish() {
+	if b.Schema != nil {
+		b.requireDeclared(b.Schema)
+	}
 	known := func() []string { return slices.Concat(b.attributeNames, b.blockNames) }
 	for _, attr := range b.inOrder() {
 		switch at := Position(attr.NameRange); {
 		case b.anyAttribute || b.TooManyErrors() || slices.Contains(b.attributeNames, attr.Name):
 		case slices.Contains(b.blockNames, attr.Name):
 			b.Errorf(at, "%s is a block; %s", attr.Name, b.blockAdvice(attr.Name))
-		case slices.Contains(b.blockNames, closest(attr.Name, known())):
-			b.Errorf(at, "%s has no attribute %q; if you mean the block, %s", b.Title, attr.Name, b.blockAdvice(closest(attr.Name, known())))
+		case slices.Contains(b.blockNames, Closest(attr.Name, known())):
+			b.Errorf(at, "%s has no attribute %q; if you mean the block, %s", b.Title, attr.Name, b.blockAdvice(Closest(attr.Name, known())))
 		default:
 			b.Errorf(at, "%s has no attribute %q%s", b.Title, attr.Name, Hint(attr.Name, known()))
 		}
@@ -171,8 +181,8 @@ func (b *Body) reportBlock(block *hclsyntax.Block, known []string) {
 		b.Errorf(at, "a %s block cannot be dynamic", kind)
 	case slices.Contains(b.attributeNames, kind):
 		b.Errorf(at, "%s is an attribute; write %[1]s = ...", kind)
-	case slices.Contains(b.attributeNames, closest(kind, known)):
-		b.Errorf(at, "%s has no block %q; if you mean the attribute, write %s = ...", b.Title, kind, closest(kind, known))
+	case slices.Contains(b.attributeNames, Closest(kind, known)):
+		b.Errorf(at, "%s has no block %q; if you mean the attribute, write %s = ...", b.Title, kind, Closest(kind, known))
 	default:
 		b.Errorf(at, "%s has no block %q%s", b.Title, kind, Hint(kind, known))
 	}

@@ -135,7 +135,7 @@ func (ev *Evaluator) sorted(path string) []Diagnostic {
 // Hint returns the end of a message about an unknown word: the closest known word, or else
 // the list of choices.
 func Hint[S ~string](word string, known []S) string {
-	switch best := closest(word, known); {
+	switch best := Closest(word, known); {
 	case best != "":
 		return fmt.Sprintf("; did you mean %q?", best)
 	case len(known) > 0:
@@ -144,8 +144,8 @@ func Hint[S ~string](word string, known []S) string {
 	return ""
 }
 
-// closest returns the known word that another is probably a misspelling of, or "".
-func closest[S ~string](word string, known []S) S {
+// Closest returns the known word that another is probably a misspelling of, or "".
+func Closest[S ~string](word string, known []S) S {
 	best, least := S(""), 2+len(word)/4
 	for _, candidate := range known[:min(len(known), 1000)] {
 		if len(word) > 64 || len(candidate) > 64 {

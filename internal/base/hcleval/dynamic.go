@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/sbxc/sbxc/internal/base/langschema"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -56,7 +57,7 @@ func (s *Scope) withIterator(name string, key, value cty.Value) *Scope {
 func (b *Body) expand(block *hclsyntax.Block, labelled bool, read func(*Body)) {
 	before := b.ErrorCount()
 	header := b.inner(b.Scope, block.Body, "dynamic", block)
-	header.Label, header.dynamic = dynamicKind(block), false
+	header.Label, header.dynamic, header.Schema = dynamicKind(block), false, &langschema.Dynamic
 	content, collection := header.readDynamic(block, labelled)
 	if b.ErrorCount() > before || collection.IsNull() {
 		return
@@ -82,14 +83,13 @@ func (b *Body) expand(block *hclsyntax.Block, labelled bool, read func(*Body)) {
 // readDynamic checks the form of a dynamic block, and returns its content and the value of for_each.
 func (b *Body) readDynamic(block *hclsyntax.Block, labelled bool) (content *hclsyntax.Body, collection cty.Value) {
 	forEach, labels, iterator := b.Attribute("for_each"), b.Attribute("labels"), b.Attribute("iterator")
-	b.Single("content", func(inner *Body) {
+	b.Block("content", func(inner *Body) {
 		content, inner.Syntax = inner.Syntax, &hclsyntax.Body{}
 	})
 	if content == nil {
 		b.Errorf(b.Origin.Position, "%s needs a content { ... } block around the attributes of each %s", b.name(), b.Label)
 		return nil, cty.NilVal
 	}
-	b.Require("for_each", `["a"]`)
 	switch name := iteratorName(block); {
 	case iterator != nil && (name == "" || name == "var" || name == "local"):
 		b.Errorf(Position(iterator.Expr.Range()), "iterator must be a name without quotes, other than var and local, as in iterator = item")

@@ -98,3 +98,19 @@ func conversion(to cty.Type) function.Function {
 		Impl:   func(args []cty.Value, _ cty.Type) (cty.Value, error) { return convert.Convert(args[0], to) },
 	})
 }
+
+// Signatures returns each function's name with its parameters, as in join(separator, lists...).
+func Signatures() map[string]string {
+	all := map[string]string{}
+	for name, f := range functions() {
+		var parameters []string
+		for _, parameter := range f.Params() {
+			parameters = append(parameters, parameter.Name)
+		}
+		if rest := f.VarParam(); rest != nil {
+			parameters = append(parameters, rest.Name+"...")
+		}
+		all[name] = name + "(" + strings.Join(parameters, ", ") + ")"
+	}
+	return all
+}
