@@ -61,13 +61,25 @@ func (p *Policy) SyscallFilter() ([]SyscallVerdict, error) {
 	verdicts := make([]SyscallVerdict, len(names))
 	for i, name := range names {
 		verdicts[i] = SyscallVerdict{Name: name, Action: SyscallRefused}
-		if hidesArguments(name) {
+		if hidesArguments(name) || p.deniesOnlyExactly(name) {
 			verdicts[i].Action = SyscallAbsent
 		} else if p.passesFilter(name) {
 			verdicts[i].Action, verdicts[i].Check = SyscallAllowed, p.argumentCheck(name)
 		}
 	}
 	return verdicts, nil
+}
+
+// deniesOnlyExactly reports whether the call is denied and its variants are not, so that a program should try one of them.
+func (p *Policy) deniesOnlyExactly(name string) (denied bool) {
+	for _, rule := range p.Syscalls.Deny {
+		if rule.Covers(name) {
+			if denied = rule.isExact(); !denied {
+				break
+			}
+		}
+	}
+	return denied
 }
 
 // hidesArguments reports whether a call passes its flags in memory, which a seccomp filter
@@ -143,8 +155,8 @@ func (p *Policy) decideSpawn() Decision {
 	if !ok {
 		return ungranted("capabilities lacks spawn_process", LayerSeccomp)
 	}
-	for _, name := range []string{"fork", "clone"} {
-		if rule, denied := ruleCovering(p.Syscalls.Deny, name); denied {
+	for _, rule := range p.Syscalls.Deny {
+		if rule.Covers("clone") || rule.Covers("fork") && !rule.isExact() {
 			return syscallDeniedBy(rule)
 		}
 	}

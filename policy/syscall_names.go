@@ -10,7 +10,7 @@ import (
 
 // essentialSyscalls are the calls that every program needs to start and exit. The filter
 // is installed before the workload's own execve.
-var essentialSyscalls = [...]string{"execve", "exit", "mmap", "arch_prctl", "rt_sigreturn"}
+var essentialSyscalls = [...]string{"execve", "exit", "exit_group", "mmap", "arch_prctl", "rt_sigreturn"}
 
 // checkSyscallName accepts the name of one call.
 func checkSyscallName(name string) error {
@@ -32,6 +32,8 @@ func checkSyscallRule(name string) error {
 	switch {
 	case SyscallGroup(name) != "" || slices.Contains(groups, name):
 		return nil
+	case strings.HasPrefix(name, "="):
+		return fmt.Errorf("only syscalls.deny takes =NAME; write %q", name[1:])
 	case !strings.HasPrefix(name, "@"):
 		return unknownSyscall("system call", name, slices.Concat(knownSyscalls().names, groups))
 	case closestSyscall(name, groups) == "":
@@ -47,6 +49,9 @@ func checkSyscallDeny(name string) error {
 			return fmt.Errorf("denying %q denies %s, without which no program can run; "+
 				"deny other calls by name, or limit what starts with programs", name, essential)
 		}
+	}
+	if call, exact := strings.CutPrefix(name, "="); exact {
+		return checkSyscallName(call)
 	}
 	err := checkSyscallRule(name)
 	if err != nil && slices.ContainsFunc(essentialSyscalls[:], SyscallRule{Name: closestSyscall(name, knownSyscalls().names)}.Covers) {

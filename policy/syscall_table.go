@@ -110,8 +110,14 @@ func SyscallGroup(name string) string {
 	return ""
 }
 
+// isExact reports whether the rule is =NAME, which names a call without its variants.
+func (r SyscallRule) isExact() bool { return strings.HasPrefix(r.Name, "=") }
+
 // Covers reports whether the rule names the call, a variant of it, or its group.
 func (r SyscallRule) Covers(call string) bool {
+	if r.isExact() {
+		return r.Name[1:] == call
+	}
 	entries := knownSyscalls().entries
 	entry, ok := entries[call]
 	return ok && (r.Name == entry.group.name || entries[r.Name].family == entry.family)

@@ -138,7 +138,9 @@ func (s *session) prepareBroker() {
 		s.events.warn(fmt.Sprintf("the write broker cannot run here (%v), so the writes are staged, and applied without the protected paths when the command ends", err))
 		s.mode = workspace.Unbrokered
 	case err == nil:
-		deniesChmod := slices.ContainsFunc(c.policy.Syscalls.Deny, func(rule policy.SyscallRule) bool { return rule.Covers("chmod") })
+		deniesChmod := slices.ContainsFunc(c.policy.Syscalls.Deny, func(rule policy.SyscallRule) bool {
+			return slices.ContainsFunc([]string{"chmod", "fchmod", "fchmodat", "fchmodat2"}, rule.Covers)
+		})
 		if s.plan.Guards.Setgid = s.plan.Guards.BrokerWrites && !deniesChmod; s.plan.Guards.Setgid {
 			c.seccomp = broker.AdmitSetgid(c.seccomp)
 		}

@@ -57,7 +57,7 @@ func newReleasedFilter(s *syscallset.Space, p *policy.Policy) releasedFilter {
 func (f releasedFilter) covered(name string, rules []policy.SyscallRule) bool {
 	call := f.calls[name]
 	return slices.ContainsFunc(rules, func(r policy.SyscallRule) bool {
-		return r.Name == call.group || f.calls[r.Name].family == call.family
+		return r.Name == call.group || r.Name == "="+name || f.calls[r.Name].family == call.family
 	})
 }
 

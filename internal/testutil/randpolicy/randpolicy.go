@@ -191,7 +191,11 @@ func (u Universe) add(t *rapid.T, p *policy.Policy) {
 		}
 	case "syscall":
 		list := pick(t, []*[]policy.SyscallRule{&p.Syscalls.Allow, &p.Syscalls.Deny})
-		*list = append(*list, policy.SyscallRule{Name: pick(t, u.Syscalls)})
+		name := pick(t, u.Syscalls)
+		if list == &p.Syscalls.Deny && name[0] != '@' {
+			name = pick(t, []string{"", "", "="}) + name
+		}
+		*list = append(*list, policy.SyscallRule{Name: name})
 	case "system":
 		p.NoSystem = !p.NoSystem
 	}
