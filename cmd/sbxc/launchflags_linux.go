@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -31,22 +30,14 @@ func addCommonFlags(cmd *cobra.Command, r *launch.Request) {
 func addSandboxFlags(cmd *cobra.Command, r *launch.Request) {
 	flags := cmd.Flags()
 	flags.Func("signers", "run only a bundle signed by a key in `FILE`, of ssh-keygen's allowed_signers format", setNonEmpty(&r.Signers, "a file"))
+	addDigestFlag(cmd, &r.Trust)
+	addRequireFlag(cmd, &r.Trust)
 	flags.Func("boundary", "run only a policy that allows nothing beyond this `POLICY`", setNonEmpty(&r.Boundary, "a file"))
 	flags.BoolVar(&r.Options.AllowHome, "allow-home", false, "let a grant cover the whole home directory")
 	flags.BoolVar(&r.Options.Strict, "strict", false, "refuse the run unless the kernel enforces every quota")
 	flags.StringVar(&r.Options.CgroupParent, "cgroup-parent", "", "make the sandbox's cgroup beneath `DIR`")
 	flags.StringVar((*string)(&r.Options.Runtime), "runtime", "", "start the command through the OCI runtime `NAME`: runc, crun or runsc")
 	flags.StringVar(&r.Options.RootFS, "rootfs", "", "use the image unpacked in `DIR` in place of the system base")
-}
-
-// setNonEmpty refuses an empty value, so that an unset shell variable cannot switch a check off.
-func setNonEmpty(field *string, what string) func(string) error {
-	return func(value string) error {
-		if *field = value; value == "" {
-			return errors.New("name " + what)
-		}
-		return nil
-	}
 }
 
 func addHost(hosts *map[string][]netip.Addr) func(string) error {

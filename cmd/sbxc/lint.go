@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/internal/authoring/autofix"
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/lint"
@@ -19,7 +20,7 @@ func lintCommand() *cobra.Command {
 		Long: "Prints the blast radius and the findings of the policies in files, directories and bundles.\n" +
 			"For several policies, a table with the worst reach of each replaces the blast radius.\n" +
 			"Exits 1 if a finding that is not waived is at least as severe as --fail-on.",
-		Example: "  sbxc lint sandbox.sbx\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
+		Example: "  sbxc lint sandbox.sbx\n  sbxc lint sandbox.sbx --fix\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
 			"  sbxc lint policies/ --format html > report.html",
 		Args: needArgs(1),
 	}
@@ -35,6 +36,7 @@ func lintCommand() *cobra.Command {
 	flags.StringVar(&request.Config, "config", "", "read the configuration from this `FILE`, instead of the nearest .sbxc.hcl")
 	flags.BoolVar(&r.All, "all", false, "in text, unfold long lists, and show the blast radius of each of several policies")
 	flags.BoolVar(&r.Quiet, "quiet", false, "in text, print only the findings")
+	fix := flags.Bool("fix", false, "first apply the fixes that only narrow a policy")
 	// Registration fails only if the flag does not exist.
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("fail-on",
@@ -47,6 +49,11 @@ func lintCommand() *cobra.Command {
 		request.Paths, request.Vars, request.VarFiles, request.Warnings = args, vars.Texts, vars.Files, cmd.ErrOrStderr()
 		if flags.Changed("fail-on") {
 			request.FailOn = &failOn
+		}
+		if *fix {
+			if err := autofix.Files(request, cmd.ErrOrStderr()); err != nil {
+				return err
+			}
 		}
 		if r.Outcome, err = gate.Run(request); err != nil {
 			return err

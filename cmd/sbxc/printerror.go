@@ -9,6 +9,7 @@ import (
 
 	"github.com/apparentlymart/go-textseg/v15/textseg"
 
+	"github.com/sbxc/sbxc/internal/authoring/textedit"
 	"github.com/sbxc/sbxc/internal/base/optionerr"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lang"
@@ -60,11 +61,7 @@ func flagHint(err error) string {
 // snippet splits a source line at a column, escaped and cut to fit a terminal.
 func snippet(line string, column int) (before, after string) {
 	const reach = 80
-	text, at := []byte(line), 0
-	for ; column > 1 && at < len(text); column-- {
-		n, _, _ := textseg.ScanGraphemeClusters(text[at:], true)
-		at += max(n, 1)
-	}
+	at := textedit.ColumnOffset([]byte(line), column)
 	before, after = line[:at], line[at:]
 	if len(before) > reach {
 		before = "…" + strings.ToValidUTF8(before[len(before)-reach:], "")

@@ -56,7 +56,7 @@ func serveCommand() *cobra.Command {
 	addCommonFlags(shared, &c.Launch)
 	addSandboxFlags(shared, &c.Launch)
 	shared.Flags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Name != "workspace" && flag.Name != "tenant" {
+		if flag.Name != "workspace" && flag.Name != "tenant" && flag.Name != "digest" {
 			flags.AddFlag(flag)
 		}
 	})

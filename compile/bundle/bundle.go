@@ -30,8 +30,8 @@ type Bundle struct {
 	NetworkText []byte
 	EBPF        EBPF
 
-	// sums and signature are the files of those names, as [Read] found them.
-	sums, signature []byte
+	// sums, signature and statement are the files that are not artifacts, as [Read] found them.
+	sums, signature, statement []byte
 }
 
 // Manifest is manifest.json.

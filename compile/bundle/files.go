@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/sbxc/sbxc/internal/base/bundlefile"
 )
 
 const (
 	manifestFile  = "manifest.json"
-	sumsFile      = "SHA256SUMS"
-	signatureFile = sumsFile + ".sig"
+	sumsFile      = bundlefile.Sums
+	signatureFile = bundlefile.Signature
 )
 
 // artifact is one file of the directory, with the functions that convert it to and from a field of a bundle.
@@ -34,11 +36,6 @@ func (b *Bundle) artifacts() []artifact {
 		b.filterFile(ARM64),
 		rawFile("seccomp.json", &b.SeccompProfile),
 	}
-}
-
-func isBundleFile(name string) bool {
-	return name == sumsFile || name == signatureFile ||
-		slices.ContainsFunc(new(Bundle).artifacts(), func(a artifact) bool { return a.name == name })
 }
 
 // rawFile is hashed and kept, but not parsed.

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/sbxc/sbxc/internal/base/bundlefile"
 )
 
 // maxFileSize is enough for the manifest of the largest policy.
@@ -60,7 +62,7 @@ func readDir(dir string) (files map[string][]byte, extra []string, err error) {
 	files = make(map[string][]byte, len(entries))
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case isBundleFile(name):
+		case bundlefile.Is(name):
 			if files[name], err = readRegular(filepath.Join(dir, name)); err != nil {
 				return nil, nil, err
 			}
@@ -93,7 +95,8 @@ func readRegular(path string) ([]byte, error) {
 }
 
 func load(files map[string][]byte, extra []string) (*Bundle, error) {
-	b := &Bundle{Seccomp: map[Arch][]byte{}, sums: files[sumsFile], signature: files[signatureFile]}
+	b := &Bundle{Seccomp: map[Arch][]byte{}, sums: files[sumsFile], signature: files[signatureFile], statement: files[bundlefile.Statement]}
+	delete(files, bundlefile.Statement)
 	delete(files, sumsFile)
 	delete(files, signatureFile)
 	err := b.checkSums(files, extra)

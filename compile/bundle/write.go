@@ -10,11 +10,12 @@ import (
 	"slices"
 
 	"github.com/sbxc/sbxc/internal/base/atomicdir"
+	"github.com/sbxc/sbxc/internal/base/bundlefile"
 )
 
 // Write atomically replaces dir with the bundle: a reader finds either the old files or
 // the new ones. dir may be missing, empty or an older bundle. Any other directory is an
-// error, and is left unchanged. A signature in dir is kept if the content is the same.
+// error, and is left unchanged. A signature and a statement in dir are kept if the content is the same.
 func (b *Bundle) Write(dir string) error {
 	if dir == "" {
 		return errors.New("the bundle's directory needs a name")
@@ -44,10 +45,12 @@ func (b *Bundle) write(dir string) error {
 	if err != nil {
 		return err
 	}
-	if old[signatureFile] != nil && bytes.Equal(old[sumsFile], sums) {
-		contents[signatureFile] = old[signatureFile]
-	} else if b.signature != nil && bytes.Equal(b.sums, sums) {
-		contents[signatureFile] = b.signature
+	for name, own := range map[string][]byte{signatureFile: b.signature, bundlefile.Statement: b.statement} {
+		if old[name] != nil && bytes.Equal(old[sumsFile], sums) {
+			contents[name] = old[name]
+		} else if own != nil && bytes.Equal(b.sums, sums) {
+			contents[name] = own
+		}
 	}
 
 	var files []atomicdir.File
@@ -66,7 +69,7 @@ func olderBundle(dir string) (map[string][]byte, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if !isBundleFile(entry.Name()) || !Is(dir) {
+		if !bundlefile.Is(entry.Name()) || !Is(dir) {
 			return nil, fmt.Errorf("the directory holds %q, which is not part of a bundle; name a new or empty directory", entry.Name())
 		}
 	}

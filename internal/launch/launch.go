@@ -32,8 +32,9 @@ type Request struct {
 	// Ref names the policy or the bundle, and Vars sets a policy's variables.
 	Ref  string
 	Vars *policyref.Variables
-	// Signers, Boundary and Approver switch their checks on if they are not empty.
-	Signers, Boundary, Approver string
+	policyref.Trust
+	// Boundary and Approver switch their checks on if they are not empty.
+	Boundary, Approver string
 	// CAFiles hold more root certificates for upstream servers.
 	CAFiles []string
 	Audit   audit.Config
@@ -73,7 +74,7 @@ func (r Request) refuse(name string, reason error) error {
 }
 
 func prepare(r Request) (*Launcher, error) {
-	source, err := policyref.Load(r.Ref, r.Vars)
+	source, err := policyref.LoadOrPull(context.Background(), r.Ref, r.Vars)
 	if err != nil {
 		return nil, err
 	}
@@ -94,12 +95,11 @@ func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 	if err := l.trustRoots(r.CAFiles); err != nil {
 		return nil, err
 	}
-	if r.Signers != "" {
-		signer, err := source.Verify(r.Signers)
-		if err != nil {
-			return nil, err
-		}
-		l.audit.Signer = signer.Principals + " " + signer.Fingerprint
+	verified, err := source.Verify(r.Trust, false)
+	if err != nil {
+		return nil, err
+	} else if r.Signers != "" {
+		l.audit.Signer = verified.Signer.Principals + " " + verified.Signer.Fingerprint
 		l.protect(r.Signers)
 	}
 	l.options.PolicyFile = source.StateFile()

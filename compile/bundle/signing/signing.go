@@ -29,10 +29,15 @@ func Sign(b *bundle.Bundle, key ssh.Signer) ([]byte, error) {
 	if sums == nil {
 		return nil, errors.New("only a bundle that was read from a directory can be signed")
 	}
+	return SignData(sums, key)
+}
+
+// SignData is like [Sign] for other data, such as a statement about a bundle. The data must not have the form of SHA256SUMS.
+func SignData(data []byte, key ssh.Signer) ([]byte, error) {
 	if signer, ok := key.(ssh.AlgorithmSigner); ok && key.PublicKey().Type() == ssh.CertAlgoRSAv01 {
 		key = certifiedRSA{signer}
 	}
-	signature, err := sshsig.Sign(bytes.NewReader(sums), key, sshsig.HashSHA512, Namespace)
+	signature, err := sshsig.Sign(bytes.NewReader(data), key, sshsig.HashSHA512, Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("signing: %w", err)
 	}
@@ -65,11 +70,24 @@ func Verify(b *bundle.Bundle, signers *Signers) (Identity, error) {
 	return identity, nil
 }
 
+// VerifyData checks a signature from [SignData].
+func VerifyData(data, signature []byte, signers *Signers) (Identity, error) {
+	identity, err := verifyData(data, signature, signers, time.Now())
+	if err != nil {
+		return Identity{}, fmt.Errorf("%w: %w", ErrUntrusted, err)
+	}
+	return identity, nil
+}
+
 func verify(b *bundle.Bundle, signers *Signers, now time.Time) (Identity, error) {
 	sums, armored := b.Signed()
 	if armored == nil {
 		return Identity{}, errors.New("it has no signature; make one with sbxc compile and sbxc sign")
 	}
+	return verifyData(sums, armored, signers, now)
+}
+
+func verifyData(data, armored []byte, signers *Signers, now time.Time) (Identity, error) {
 	signature, err := sshsig.Unarmor(armored)
 	switch {
 	case err != nil:
@@ -80,7 +98,7 @@ func verify(b *bundle.Bundle, signers *Signers, now time.Time) (Identity, error)
 		return Identity{}, errors.New("its signature uses SHA-1; sign it again")
 	}
 	key := signature.PublicKey
-	if sshsig.Verify(bytes.NewReader(sums), signature, key, signature.HashAlgorithm, Namespace) != nil {
+	if sshsig.Verify(bytes.NewReader(data), signature, key, signature.HashAlgorithm, Namespace) != nil {
 		return Identity{}, errors.New("its signature is not for this content; the bundle changed after it was signed")
 	}
 	principals, err := signers.principalsFor(key, now)

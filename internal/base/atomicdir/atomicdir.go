@@ -36,6 +36,11 @@ func Resolve(dir string) (string, error) {
 // in keep into the new directory. The caller must have checked that there are no others.
 // One that appears meanwhile is not deleted: it stays in a hidden directory beside dir.
 func Replace(dir string, files []File, remove, keep []string) error {
+	return ReplaceIf(dir, files, remove, keep, func(string) error { return nil })
+}
+
+// ReplaceIf is like [Replace], but leaves dir as it is if accept refuses the directory that would replace it.
+func ReplaceIf(dir string, files []File, remove, keep []string, accept func(staging string) error) error {
 	staging := filepath.Join(filepath.Dir(dir), ".sbxc-"+rand.Text())
 	if err := os.MkdirAll(staging, 0o777); err != nil {
 		return err
@@ -53,6 +58,9 @@ func Replace(dir string, files []File, remove, keep []string) error {
 		if err := Create(staging, file); err != nil {
 			return err
 		}
+	}
+	if err := accept(staging); err != nil {
+		return err
 	}
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return os.Rename(staging, dir)

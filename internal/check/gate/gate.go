@@ -28,6 +28,13 @@ type Request struct {
 	FailOn *lint.Severity
 	// Warnings receives the warnings about bundles and variables.
 	Warnings io.Writer
+
+	// Source replaces the disk for policy files, if it is set.
+	Source lang.Source
+	// Dir replaces the working directory as the start of the search for a configuration.
+	Dir string
+	// Partial means that the paths are only some of those that the variables are meant for.
+	Partial bool
 }
 
 // run is the state of one [Run].
@@ -117,6 +124,7 @@ func (r *run) prepare() (err error) {
 			return err
 		}
 	}
+	r.out.BoundaryPolicy, r.out.ConfigText = r.boundary, r.config.Text
 	if err := r.findPolicies(); err != nil || r.revision == nil {
 		return err
 	}
@@ -150,6 +158,9 @@ func (r *run) check(env *environment, all *ledger) {
 	causes := make([]map[string]cause, len(members))
 	parallel.For(len(members), func(i int) { causes[i] = r.history.causes(members[i], &results[i]) })
 	for i, m := range members {
+		if !all.covers(m) {
+			r.out.Variants = append(r.out.Variants, Variant{m.ref(), env.name, m.Policy})
+		}
 		all.add(m, &results[i], causes[i])
 	}
 }

@@ -194,7 +194,7 @@ func (h *history) display(file string) string {
 			}
 		}
 	}
-	return displayPath(name)
+	return DisplayPath(name)
 }
 
 func (h *history) outline(text []byte) *sbxfile.Outline {

@@ -41,7 +41,8 @@ func (m *member) path() string {
 	return m.File
 }
 
-func displayPath(name string) string { return path.Clean(filepath.ToSlash(name)) }
+// DisplayPath returns a path as an outcome names it.
+func DisplayPath(name string) string { return path.Clean(filepath.ToSlash(name)) }
 
 // findPolicies searches the directories, and loads the bundles.
 func (r *run) findPolicies() error {
@@ -118,17 +119,17 @@ func (r *run) addBundle(dir string) {
 func (r *run) load(env *environment) (members []*member) {
 	files, failures := sbxfile.LoadAll(r.refs, env.now)
 	for _, failure := range failures {
-		switch _, seen := r.templates[displayPath(failure.Path)]; {
+		switch _, seen := r.templates[DisplayPath(failure.Path)]; {
 		case failure.Template:
 			if !seen {
-				r.templates[displayPath(failure.Path)] = true
+				r.templates[DisplayPath(failure.Path)] = true
 			}
 		case !env.defaults && (!env.superseded || !lacksValue(failure.Path, env)):
 			r.fail(failure.Path, failure.Err)
 		}
 	}
 	for _, file := range files {
-		name := displayPath(file.Path)
+		name := DisplayPath(file.Path)
 		r.templates[name] = false
 		for _, p := range file.Policies {
 			members = append(members, &member{Subject: lint.Subject{Policy: p, File: name, Boundary: r.boundary}, env: env, file: file})
@@ -158,11 +159,11 @@ func (r *run) templateFiles() []string {
 
 // fail records why a file did not load, unless that is already recorded.
 func (r *run) fail(file string, err error) {
-	problems := []LoadError{{File: displayPath(file), Line: 1, Column: 1, Message: err.Error()}}
+	problems := []LoadError{{File: DisplayPath(file), Line: 1, Column: 1, Message: err.Error()}}
 	if diagnostics, ok := errors.AsType[lang.Diagnostics](err); ok {
 		problems = nil
 		for _, d := range diagnostics {
-			problems = append(problems, LoadError{File: displayPath(d.Path), Line: max(d.Line, 1), Column: max(d.Column, 1), Message: d.Message})
+			problems = append(problems, LoadError{File: DisplayPath(d.Path), Line: max(d.Line, 1), Column: max(d.Column, 1), Message: d.Message})
 		}
 	}
 	for _, problem := range problems {

@@ -3,7 +3,10 @@
 package gate
 
 import (
+	"slices"
+
 	"github.com/sbxc/sbxc/lint"
+	"github.com/sbxc/sbxc/policy"
 )
 
 // Outcome is one run of the CI gate. Its text quotes policies as written, so escape it for display.
@@ -23,16 +26,40 @@ type Outcome struct {
 	Rules []lint.Rule
 	// Sources holds the text of each file that a finding or an error names.
 	Sources map[string][]byte
+	// Variants has each policy under each set of values, also those that have no result of their own.
+	Variants []Variant
 	// Threshold is the lowest severity that fails.
 	Threshold lint.Severity
 	// Base, Boundary and Config name what the policies were checked against, if anything.
 	Base, Boundary, Config string
+	// BoundaryPolicy and ConfigText are what Boundary and Config name.
+	BoundaryPolicy *policy.Policy
+	ConfigText     []byte
+}
+
+// Failed reports whether a file did not load, or a finding fails the check.
+func (o *Outcome) Failed() bool {
+	return len(o.Errors) > 0 || slices.ContainsFunc(o.Shared, o.Fails) ||
+		slices.ContainsFunc(o.Results, func(result Result) bool { return slices.ContainsFunc(result.Findings, o.Fails) })
+}
+
+// Fails reports whether a finding fails the check. If the threshold is none, no finding does.
+func (o *Outcome) Fails(f Finding) bool {
+	return o.Threshold != lint.None && !f.Waived && f.Severity >= o.Threshold
 }
 
 // PolicyRef names a policy. File is relative to the working directory.
 type PolicyRef struct {
 	File string `json:"file"`
 	Name string `json:"name"`
+}
+
+// Variant is a policy with one set of values.
+type Variant struct {
+	PolicyRef
+	// Environment is the first that gives those values.
+	Environment string
+	Policy      *policy.Policy
 }
 
 // Result is lint's report on one policy.

@@ -38,7 +38,7 @@ func (r *run) reportRelaxations() error {
 }
 
 func (r *run) compareConfigs(older, newer *config.Config) {
-	file := displayPath(cmp.Or(newer.Path, older.Path))
+	file := DisplayPath(cmp.Or(newer.Path, older.Path))
 	if newer.Path != "" {
 		r.out.Sources[file] = newer.Text
 	}
@@ -108,7 +108,7 @@ func (r *run) compareBoundaries(file string, before, after *config.Config) {
 	var gains []Gain
 	var texts []string
 	for _, text := range boundaryGains(older, newer) {
-		gains, texts = append(gains, Gain{PolicyRef: PolicyRef{displayPath(path), newer.Name}, Text: text}), append(texts, text)
+		gains, texts = append(gains, Gain{PolicyRef: PolicyRef{DisplayPath(path), newer.Name}, Text: text}), append(texts, text)
 	}
 	if len(gains) > 0 {
 		for _, area := range []policy.Area{policy.AreaFiles, policy.AreaNetwork, policy.AreaEnvironment} {

@@ -59,7 +59,7 @@ func (r *run) loadConfig(read config.Reader) (*config.Config, error) {
 	if r.Config != "" {
 		return config.Load(read, r.Config)
 	}
-	return config.Find(read, ".")
+	return config.Find(read, cmp.Or(r.Dir, "."))
 }
 
 func (r *run) inRepository(path string) bool {
@@ -84,7 +84,7 @@ func (r *run) listEnvironments() error {
 	add := func(name string, values lang.Values) *environment {
 		env := &environment{
 			name:   name,
-			now:    lang.Options{Vars: r.Vars, Values: values.With(now), IgnoreUndeclared: true},
+			now:    lang.Options{Vars: r.Vars, Values: values.With(now), IgnoreUndeclared: true, Source: r.Source},
 			before: lang.Options{Vars: r.Vars, Values: values.With(before)},
 		}
 		r.environments = append(r.environments, env)
@@ -143,7 +143,7 @@ func (r *run) earlierValues(path string, current lang.Values) (lang.Values, erro
 // checkVariableNames refuses a --var that no file declares, and warns of such a name in a variable file.
 // An environment serves the whole repository, so its names are not checked against a part of it.
 func (r *run) checkVariableNames() error {
-	if len(r.out.Errors) > 0 || len(r.refs) == 0 {
+	if r.Partial || len(r.out.Errors) > 0 || len(r.refs) == 0 {
 		return nil
 	}
 	declared := slices.Sorted(maps.Keys(r.declared))

@@ -44,7 +44,7 @@ func (r *run) configuredWaivers() (placed []placedWaiver) {
 		return nil
 	}
 	for _, w := range added(r.config.Waivers, r.proposed.Waivers) {
-		placed = append(placed, placedWaiver{w, policy.Position{File: displayPath(r.proposed.Path), Line: w.Origin.Line}})
+		placed = append(placed, placedWaiver{w, policy.Position{File: DisplayPath(r.proposed.Path), Line: w.Origin.Line}})
 	}
 	return placed
 }

@@ -29,7 +29,7 @@ func (r *Report) writeGitHub(w io.Writer) {
 	for _, f := range r.findings {
 		level, title, text := "warning", fmt.Sprintf("%s (%s)", f.Rule, f.Severity), fullMessage(f, f.subject.fold(f.Message), shortGains(f))
 		switch {
-		case r.fails(*f.Finding):
+		case r.Fails(*f.Finding):
 			level = "error"
 		case f.Waived:
 			level, title, text = "notice", fmt.Sprintf("%s (%s, waived)", f.Rule, f.Severity), text+"\nWaived: "+plain.Line(f.Reason)

@@ -95,24 +95,13 @@ func (r *Report) Render(w io.Writer, format Format) error {
 	return out.Flush()
 }
 
-// Failed reports whether a file did not load, or a finding that is not waived is at or above the threshold.
-func (r *Report) Failed() bool {
-	return len(r.Errors) > 0 || slices.ContainsFunc(r.Shared, r.fails) ||
-		slices.ContainsFunc(r.Results, func(result gate.Result) bool { return slices.ContainsFunc(result.Findings, r.fails) })
-}
-
-// fails reports whether a finding fails the check. If the threshold is none, no finding does.
-func (r *Report) fails(f gate.Finding) bool {
-	return r.Threshold != lint.None && !f.Waived && f.Severity >= r.Threshold
-}
-
 // verdict returns "passed" or "failed", and a summary such as "2 critical, 1 low in 3 policies;
 // high and above fail".
 func (r *Report) verdict() (word, summary string) {
 	var counts [lint.Critical + 1]int
 	waived, word := 0, "passed"
 	for _, f := range r.findings {
-		if r.fails(*f.Finding) {
+		if r.Fails(*f.Finding) {
 			word = "failed"
 		}
 		if f.Waived {

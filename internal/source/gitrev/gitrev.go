@@ -17,7 +17,7 @@ import (
 
 // Revision is one commit of a repository. It is safe for concurrent use.
 type Revision struct {
-	ref string
+	ref, commit string
 	// root is the top of the working tree, without links.
 	root string
 	top  entry
@@ -42,19 +42,23 @@ func Open(dir, ref string) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := gitLine(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}^{tree}")
+	commit, err := gitLine(root, "rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
 	switch {
 	case err != nil && shallow == "true":
 		return nil, fmt.Errorf("this shallow clone has no commit %q; fetch it, or clone with full history (fetch-depth: 0 in GitHub Actions, GIT_DEPTH: 0 in GitLab)", ref)
 	case err != nil:
 		return nil, fmt.Errorf("the repository at %s has no commit %q; check the name, or run git fetch", root, ref)
 	}
+	tree, err := gitLine(root, "rev-parse", "--verify", commit+"^{tree}")
+	if err != nil {
+		return nil, err
+	}
 	store, err := openObjects(root)
 	if err != nil {
 		return nil, err
 	}
 	return &Revision{
-		ref: ref, root: root, top: entry{dirMode, tree, store}, stores: []*objects{store},
+		ref: ref, commit: commit, root: root, top: entry{dirMode, tree, store}, stores: []*objects{store},
 		submodules: map[string]entry{}, directories: map[string]map[string]entry{},
 	}, nil
 }

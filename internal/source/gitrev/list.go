@@ -15,6 +15,9 @@ import (
 // Root returns the top of the working tree, without links.
 func (r *Revision) Root() string { return r.root }
 
+// Commit returns the revision's hash.
+func (r *Revision) Commit() string { return r.commit }
+
 // Relative returns a path from the top of the working tree, with forward slashes, and false if the path lies outside.
 func (r *Revision) Relative(name string) (string, bool) {
 	rest, inside, err := r.locate(name)

@@ -9,13 +9,16 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/varset"
+	"github.com/sbxc/sbxc/internal/source/ocibundle"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // Source is a policy and where it came from.
 type Source struct {
-	Ref    string
+	Ref string
+	// Pulled is the reference to a registry, if Ref is that bundle's copy in the cache.
+	Pulled string
 	Policy *policy.Policy
 	// At most one of File and Bundle is set. Neither is for a policy that was made in memory.
 	File   *lang.File
@@ -28,6 +31,8 @@ type Source struct {
 func Load(ref string, vars *Variables) (*Source, error) {
 	if IsDir(ref) {
 		return LoadBundle(ref, vars)
+	} else if ocibundle.IsReference(ref) {
+		return nil, fmt.Errorf("this command does not read from a registry; download the bundle with sbxc pull %s -o DIR", ref)
 	}
 	options, err := vars.Options()
 	if err != nil {
@@ -69,9 +74,13 @@ func LoadBundle(dir string, vars *Variables) (*Source, error) {
 		return nil, err
 	}
 	if vars.Given() {
-		return nil, fmt.Errorf("%s is a bundle, whose variables are already set; pass --var and --var-file to sbxc compile", dir)
+		return nil, errBundleVariables(dir)
 	}
 	return &Source{Ref: dir, Policy: b.Manifest.Policy, Bundle: b}, nil
+}
+
+func errBundleVariables(name string) error {
+	return fmt.Errorf("%s is a bundle, whose variables are already set; pass --var and --var-file to sbxc compile", name)
 }
 
 // Given lists the policy's variables that --var or --var-file set.

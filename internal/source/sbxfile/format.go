@@ -19,7 +19,7 @@ func Format(paths []string, write bool) (changed []string, err error) {
 		before, after, err := lang.FormatFile(path)
 		if err == nil && !bytes.Equal(before, after) {
 			if write {
-				err = replace(path, after)
+				err = Replace(path, after)
 			}
 			if err == nil {
 				changed = append(changed, path)
@@ -30,9 +30,9 @@ func Format(paths []string, write bool) (changed []string, err error) {
 	return changed, errors.Join(errs...)
 }
 
-// replace writes new text by rename, so that a crash leaves either the old or the new contents.
+// Replace writes new text by rename, so that a crash leaves either the old or the new contents.
 // It keeps the file's mode and owner, and a link to it.
-func replace(path string, text []byte) (err error) {
+func Replace(path string, text []byte) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot rewrite %s: %w", path, err)

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/internal/source/statement"
+)
+
+// setNonEmpty refuses an empty value, so that an unset shell variable cannot switch a check off.
+func setNonEmpty(field *string, what string) func(string) error {
+	return func(value string) error {
+		if *field = value; value == "" {
+			return errors.New("name " + what)
+		}
+		return nil
+	}
+}
+
+func addDigestFlag(cmd *cobra.Command, t *policyref.Trust) {
+	cmd.Flags().Func("digest", "accept only the bundle with this `DIGEST`, which sbxc compile prints", func(text string) (err error) {
+		t.Digest, err = policyref.ParseDigest(text)
+		return err
+	})
+}
+
+func addRequireFlag(cmd *cobra.Command, t *policyref.Trust) {
+	const usage = "with --signers, accept only a bundle whose statement has this `CLAIM`: lint, source[=COMMIT] or boundary[=NAME] (repeatable)"
+	cmd.Flags().Func("require", usage, func(text string) error {
+		requirement, err := statement.ParseRequirement(text)
+		t.Require = append(t.Require, requirement)
+		return err
+	})
+}
