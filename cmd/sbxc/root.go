@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sbxc/sbxc/internal/source/ocibundle"
 )
 
 // version is set by the linker in a packaged build.
@@ -13,12 +16,13 @@ var version = "devel"
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "sbxc",
-		Short:         "Check, compile and enforce sandbox policies",
-		Example:       "  sbxc init\n  sbxc lint sandbox.sbx\n  sbxc run sandbox.sbx -- make test",
-		Version:       version,
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "sbxc",
+		Short:             "Check, compile and enforce sandbox policies",
+		Example:           "  sbxc init\n  sbxc lint sandbox.sbx\n  sbxc run sandbox.sbx -- make test",
+		Version:           version,
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: refuseReferences,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -27,6 +31,18 @@ func newRoot() *cobra.Command {
 		root.AddCommand(command())
 	}
 	return root
+}
+
+// refuseReferences gives a better error than that of a missing file, in the commands that do not ask a registry.
+func refuseReferences(cmd *cobra.Command, args []string) error {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args = args[:dash]
+	}
+	i := slices.IndexFunc(args, ocibundle.IsReference)
+	if i < 0 || slices.Contains([]string{"push", "pull", "verify", "run", "start", "session", "mcp"}, cmd.Name()) {
+		return nil
+	}
+	return fmt.Errorf("%s does not read from a registry; download the bundle with sbxc pull %s -o DIR", cmd.Name(), args[i])
 }
 
 // execute runs one command line and returns the exit status.

@@ -55,7 +55,7 @@ func TestEachFix(t *testing.T) {
    capabilities = [
      # Needed once.
 -    "cache_access", # The old cache.
-+    # The old cache.
++    # removed: "cache_access" # The old cache.
      "network_read", /* a */
 -    "queue_publish",
    ]
@@ -66,7 +66,11 @@ func TestEachFix(t *testing.T) {
 -    hosts = ["a.corp.example.com"]
 -  }
 +
++  # removed: egress "one"
 +  # The build server.`,
+		"an entry that creates its directory stays": `
+   capabilities = ["file_write"]
+   paths { write = ["/srv/a", "/srv/a/out/"] }`,
 		"a capability is narrowed": `
 -  capabilities = ["network_write"]
 +  capabilities = ["network_read"]

@@ -2,7 +2,6 @@ package autofix
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -34,7 +33,6 @@ func Files(request gate.Request, log io.Writer) error {
 			paths, names[result.File] = append(paths, result.File), append(names[result.File], result.Name)
 		}
 	}
-	var errs []error
 	children := childFinder{}
 	for _, path := range slices.Compact(paths) {
 		request.Paths = children.of(path)
@@ -53,14 +51,14 @@ func Files(request gate.Request, log io.Writer) error {
 			continue
 		}
 		if err := save(path, editor.Text()); err != nil {
-			errs = append(errs, err)
+			fmt.Fprintln(log, "sbxc: warning:", plain.Line(err.Error()))
 			continue
 		}
 		for _, fix := range fixes {
 			fmt.Fprintln(log, plain.Line(fmt.Sprintf("fixed %s in %s:%s: %s", fix.Finding.Rule, path, fix.Finding.Policy, fix.Title)))
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // save keeps a file's CRLF line endings and its UTF-8 byte order mark, so that only the edited lines differ.

@@ -55,7 +55,9 @@ func (p proposer) propose() []Fix {
 		"metadata-endpoint", "egress-filter-bypass", "kernel-attack-surface", "process-inspection":
 		removal.Automatic = namesOnly(part, witness)
 	case "dead-rule", "shadowed-rule":
-		removal.Automatic, removal.redundant = !p.dependsOnValues(part), true
+		// Even where it grants nothing new, such an entry has its directory created.
+		creates := part.Attribute != nil && part.Attribute.Name == "write" && p.finding.Rule == "shadowed-rule" && !isPlainPath(part.Entry)
+		removal.Automatic, removal.redundant = !creates && !p.dependsOnValues(part), true
 	case "unused-capability":
 		removal.Automatic = !p.dependsOnValues(part)
 		if word, _ := textedit.Literal(part.Entry); word == string(policy.NetworkWrite) {
@@ -133,6 +135,11 @@ func (p proposer) remove(part textedit.Part) Fix {
 		what = block.Type + " " + hclquote.Quote(block.Labels[0])
 	}
 	return Fix{Finding: p.finding, Title: "Remove " + cmp.Or(what, block.Type), edits: p.file.Remove(part)}
+}
+
+func isPlainPath(entry hclsyntax.Expression) bool {
+	text, isLiteral := textedit.Literal(entry)
+	return isLiteral && !strings.HasSuffix(text, "/")
 }
 
 // namesOnly reports whether an entry grants the witness and little else, unlike a directory or a wildcard that includes it.

@@ -17,6 +17,9 @@ type claudeSettings struct {
 	forbidden map[string]bool
 }
 
+// editsUnasked is in forbidden if every edit needs approval.
+const editsUnasked = "Edit without approval"
+
 func readClaudeCode(s source, d *draft) error {
 	var document any
 	if err := decodeJSON(s.text, &document); err != nil {
@@ -57,6 +60,9 @@ func readClaudeCode(s source, d *draft) error {
 		d.paths[policy.PathRead], d.paths[policy.PathWrite] = slices.DeleteFunc(d.paths[policy.PathRead], outside), slices.DeleteFunc(d.paths[policy.PathWrite], outside)
 		c.shown = slices.DeleteFunc(c.shown, func(e entry) bool { return outside(policy.Path(e.text)) })
 		d.omit("every path outside the workspace, because of permissions.blockReadsOutsideWorkingDirectories")
+	}
+	if c.forbidden[editsUnasked] {
+		d.paths[policy.PathApprove] = slices.Clone(d.paths[policy.PathWrite])
 	}
 	if len(d.paths[policy.PathWrite]) > 0 {
 		// Its sandbox protects its own settings, and what would make the workspace a bare repository.
@@ -105,7 +111,7 @@ func (c claudeSettings) restrict(list, rule string) error {
 	case tool == "*":
 		c.forbidden["Read"], c.forbidden["WebFetch"], c.programs = true, true, []string{}
 	case specifier == "" && isEdit && list == "ask":
-		return c.guard(policy.PathApprove, setting, "./")
+		c.forbidden[editsUnasked] = true
 	case specifier == "" && (isEdit || tool == "Read" || tool == "WebFetch"):
 		c.forbidden[tool] = true
 	case specifier == "" && tool == "Bash" && list == "deny":

@@ -1,9 +1,11 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,8 +30,17 @@ const resolveFirst = "import the output of docker compose config instead"
 
 func readCompose(s source, d *draft) error {
 	var document any
-	if err := yaml.Unmarshal(s.text, &document); err != nil {
+	decoder := yaml.NewDecoder(bytes.NewReader(s.text))
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("its YAML cannot be read: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	for {
+		var later any
+		if err := decoder.Decode(&later); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil || later != nil {
+			return errors.New("it has several YAML documents, which Compose merges; " + resolveFirst)
+		}
 	}
 	top := newTree(document)
 	names := top.get("services").keys()

@@ -3,10 +3,12 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/lint"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -89,9 +91,10 @@ func (d *draft) allowHost(rule egressRule, host string) {
 // setVariable keeps a credential out of the policy, which is usually committed.
 func (d *draft) setVariable(setting, name, value string) {
 	address, err := url.Parse(value)
-	isSecret := err == nil && address.User != nil || strings.Contains(strings.ToLower(value), "password=")
+	isSecret := err == nil && address.User != nil || strings.Contains(strings.ToLower(value), "password=") ||
+		err == nil && strings.Contains(address.Host+address.Path, "hooks")
 	for word := range strings.SplitSeq(strings.ToUpper(name), "_") {
-		isSecret = isSecret || slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASS", "PASSWORD", "PASSWD", "PWD", "PASSPHRASE", "CREDENTIALS", "AUTH", "HEADERS", "DSN"},
+		isSecret = isSecret || slices.ContainsFunc([]string{"KEY", "TOKEN", "SECRET", "PASS", "PASSWORD", "PASSWD", "PWD", "PASSPHRASE", "CREDENTIALS", "AUTH", "HEADERS", "DSN", "WEBHOOK"},
 			func(suffix string) bool { return strings.HasSuffix(word, suffix) })
 	}
 	switch delete(d.set, name); {
@@ -101,5 +104,20 @@ func (d *draft) setVariable(setting, name, value string) {
 		d.omit("%s %s: it may be a credential; supply it through a secret block", setting, name)
 	default:
 		d.set[name] = value
+	}
+}
+
+// dropCredentials removes the variables whose values lint takes for credentials.
+func (d *draft) dropCredentials() {
+	var p policy.Policy
+	for _, name := range slices.Sorted(maps.Keys(d.set)) {
+		p.Env.Set = append(p.Env.Set, policy.EnvValue{Name: name, Value: d.set[name]})
+	}
+	result := lint.Check([]lint.Subject{{Policy: &p}}, lint.Options{})[0]
+	for _, variable := range p.Env.Set {
+		if result.Conceal(variable.Value) != variable.Value {
+			delete(d.set, variable.Name)
+			d.omit("the variable %s: it may be a credential; supply it through a secret block", variable.Name)
+		}
 	}
 }

@@ -89,6 +89,7 @@ func convert(r Request) (*Result, error) {
 	if err := read(s, d); err != nil {
 		return nil, err
 	}
+	d.dropCredentials()
 	d.name = strings.NewReplacer("/", "-", ":", "-").Replace(cmp.Or(r.Name, d.name))
 	text = d.render(filepath.Base(r.Path))
 	const path = "/nonexistent/imported.sbx"

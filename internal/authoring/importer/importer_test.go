@@ -137,6 +137,15 @@ SystemCallFilter=~@resources chown
 		`write /srv/old/a, write /srv/wrong-section/a, read /home/app/a, write /srv/data/fixed/a, read /srv/data/x/keys, connect example.com:443,
 		syscall setpriority, syscall chown, syscall mseal`,
 		`"1GiB", = 1.5, "90m", = 200, MemoryDenyWriteExecute, User=app, A = "b c", multicast`},
+	{"words that systemd ignores", "a.service", "[Service]\nUser=app\nWorkingDirectory=~\nReadWritePaths=/srv/a:1 # not etc ~/x /srv/../opt %h/y\nStateDirectory=../../etc\n",
+		`write /srv/a:1/x`, `write /srv/a/x, write /etc/x, write ~/x, write ~/y, read ~/a, write /opt/x`, `systemd ignores it too`},
+	{"restrictions beneath a bind", "a.service", "[Service]\nBindPaths=/srv/app:/data /srv/other:/data/sub\nInaccessiblePaths=/data/keys\nReadOnlyPaths=/data/conf\n",
+		`write /srv/app/a, write /srv/other/a, read /srv/app/conf/a`, `read /srv/app/keys/k, write /srv/app/conf/a, read /srv/app/sub/a`, ``},
+	{"a rule that denies the home directory", "s.json", `{"permissions": {"deny": ["Read(~/**)"], "allow": ["Read(~/docs/**)"]}, "sandbox": {"filesystem": {"allowRead": ["."]}}}`,
+		``, `read ~/docs/a`, ``},
+	{"approval of every edit", "s.json", `{"env": {"GH_PAT": "ghp_hunter289abcdefghijABCDEFGHIJ012345xyz"},
+		"permissions": {"defaultMode": "acceptEdits", "ask": ["Edit"], "additionalDirectories": ["~/other"], "allow": ["WebFetch(domain:*)"]}}`,
+		`read ~/other/a`, `write ./a, write ~/other/a, GET https://example.com/`, `GH_PAT`},
 	{"a unit that hides the system", "a.service", "[Service]\nExecStart=/usr/bin/app\nTemporaryFileSystem=/etc /srv:ro\nReadWritePaths=/srv/a\nBindPaths=/srv/b\n" +
 		"NoExecPaths=/\nExecPaths=/usr/bin/app /usr/lib\nSystemCallFilter=~@aio\nRestrictAddressFamilies=none\nIPAddressAllow=localhost\n",
 		`write /srv/b/a, exec /usr/bin/app, syscall openat`, `read /etc/os-release, write /srv/a/a, exec sh, syscall io_setup, syscall socket, connect localhost:80`, ``},
@@ -185,6 +194,7 @@ func TestWhatCannotBeKnownIsRefused(t *testing.T) {
 		{"a.json", strings.Repeat("[", 1<<20), "limited to"},
 		{"a.json", "{\"filesystem\": {\"denyRead\": [\"caf\xe9\"]}}", "not UTF-8"},
 		{"c.yaml", "services: {a: {}, b: {}}", "--service a"},
+		{"c.yaml", "services: {a: {}}\n---\nservices: {a: {mem_limit: 1m}}", "several YAML documents"},
 		{"c.yaml", "services: {a: {extends: b}}", "docker compose config"},
 		{"c.yaml", "services: {a: {mem_limit: '${M}'}}", "docker compose config"},
 		{"c.yaml", "services: {a: {mem_limit: much}}", "not a valid limit"},
@@ -202,14 +212,14 @@ func TestFilesBesideTheSourceCount(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	for name, text := range map[string]string{
-		"a.service": "[Service]\nReadWritePaths=/srv\n", "a.service.d/1.conf": "[Service]\nReadOnlyPaths=/srv/fixed\n",
+		"a-b.service": "[Service]\nReadWritePaths=/srv\n", "a-.service.d/1.conf": "[Service]\nReadOnlyPaths=/srv/fixed\n",
 		"c.yaml": "services: {a: {security_opt: ['seccomp=p.json']}}", "p.json": `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"name": "flock", "action": "SCMP_ACT_ERRNO"}]}`,
 		".claude/settings.json": `{"sandbox": {"enabled": true, "filesystem": {"allowWrite": ["../out"]}}}`,
 	} {
 		lab.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(home, name)), 0o755))
 		lab.Check(t, os.WriteFile(filepath.Join(home, name), []byte(text), 0o644))
 	}
-	for name, want := range map[string]string{"a.service": `protect = ["/srv/fixed"]`, "c.yaml": `deny = ["flock"]`, ".claude/settings.json": `"~/out"`} {
+	for name, want := range map[string]string{"a-b.service": `protect = ["/srv/fixed"]`, "c.yaml": `deny = ["flock"]`, ".claude/settings.json": `"~/out"`} {
 		result, err := Import(Request{Path: filepath.Join(home, name)})
 		if lab.Check(t, err); !strings.Contains(string(result.Text), want) {
 			t.Errorf("%s lacks %s:\n%s", name, want, result.Text)

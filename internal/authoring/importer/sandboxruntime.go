@@ -136,7 +136,8 @@ func (s *sandboxSettings) finishReading() error {
 	for _, e := range s.hidden {
 		dir := policy.Path(e.text)
 		// A policy hides the home directory anyway, so it is enough that all grants are among those that the source shows again.
-		if isAboveHome := slices.Contains([]policy.Path{"~/", "/", "/home", "/Users"}, dir); isAboveHome && slices.Contains(shown, "./") {
+		if isAboveHome := slices.Contains([]policy.Path{"~/", "/", "/home", "/Users"}, dir); isAboveHome && e.setting == s.root.get("filesystem", "denyRead").path && slices.Contains(shown, "./") {
+			s.paths[policy.PathRead] = slices.DeleteFunc(s.paths[policy.PathRead], func(p policy.Path) bool { return within(p, dir) && !withinAny(p, shown...) })
 			s.hideSystem(dir, shown)
 			continue
 		}
@@ -172,6 +173,9 @@ func (s *sandboxSettings) finishNetwork() error {
 		switch {
 		case err != nil:
 			s.omit("%s %q: %v", e.setting, e.text, err)
+			continue
+		case pattern == policy.AnyHost:
+			s.omit("%s %q: name the hosts that the work needs", e.setting, e.text)
 			continue
 		case policy.Host(pattern) == policy.Localhost:
 			s.omit("%s %q: on Linux that is the sandbox's own loopback, which needs no rule", e.setting, e.text)

@@ -34,6 +34,9 @@ func readSystemd(s source, d *draft) error {
 	}
 	abs, _ := filepath.Abs(s.Path)
 	u := unit{d, file, strings.Contains(abs, "/systemd/user/")}
+	if strings.Contains(abs, "/systemd/") {
+		d.cannotEnforce("any drop-ins in systemd's other directories; import the output of systemctl cat to include them")
+	}
 	u.readEnvironment()
 	u.readNetwork()
 	if err := cmp.Or(u.readPaths(), u.readCalls(), u.readLimits()); err != nil {

@@ -11,14 +11,19 @@ import (
 )
 
 // expand removes the prefixes of a path, and replaces its specifiers. One that is not known becomes a wildcard, which widens a
-// denial, and has a grant left out.
+// denial, and has a grant left out. It returns "" for a word that systemd ignores, since it is not an absolute path without "..".
 func (u unit) expand(word string) string {
-	known := map[string]string{"%%": "%", "%h": "~", "%t": "/run", "%S": "/var/lib", "%C": "/var/cache", "%L": "/var/log", "%E": "/etc", "%T": "/tmp", "%V": "/var/tmp"}
+	known := map[string]string{"%%": "%", "%h": "/root", "%t": "/run", "%S": "/var/lib", "%C": "/var/cache", "%L": "/var/log", "%E": "/etc", "%T": "/tmp", "%V": "/var/tmp"}
 	if u.isUsers {
-		known["%t"], known["%S"], known["%C"], known["%L"], known["%E"] = "/run/user/*", "~/.local/state", "~/.cache", "~/.local/state/log", "~/.config"
+		known["%h"], known["%t"], known["%S"], known["%C"], known["%L"], known["%E"] = "~", "/run/user/*", "~/.local/state", "~/.cache", "~/.local/state/log", "~/.config"
 	}
-	word = regexp.MustCompile(`%.`).ReplaceAllStringFunc(strings.TrimLeft(word, "-+"), func(specifier string) string { return cmp.Or(known[specifier], "**") })
-	if word != "~" && !strings.HasPrefix(word, "~/") {
+	written := strings.TrimLeft(word, "-+")
+	if strings.IndexAny(written, "/%") != 0 || slices.Contains(strings.Split(written, "/"), "..") {
+		u.omit("%q: systemd ignores it too, since it is not a plain absolute path", word)
+		return ""
+	}
+	word = regexp.MustCompile(`%.`).ReplaceAllStringFunc(written, func(specifier string) string { return cmp.Or(known[specifier], "**") })
+	if word[0] != '~' {
 		word = "/" + word
 	}
 	return anchored(word, "./")
@@ -26,7 +31,47 @@ func (u unit) expand(word string) string {
 
 func (u unit) pathsOf(setting string) (paths []string) {
 	for _, word := range u.words(setting) {
-		paths = append(paths, u.expand(strings.Split(word, ":")[0]))
+		if setting == "TemporaryFileSystem" {
+			word, _, _ = strings.Cut(word, ":")
+		}
+		if path := u.expand(word); path != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// bind is an entry of BindPaths or BindReadOnlyPaths.
+type bind struct {
+	setting, source, target string
+	kind                    policy.PathKind
+}
+
+func (u unit) binds() (all []bind) {
+	for i, setting := range []string{"BindPaths", "BindReadOnlyPaths"} {
+		for _, word := range u.words(setting) {
+			fields := strings.Split(word, ":")
+			b := bind{setting, u.expand(fields[0]), u.expand(fields[min(1, len(fields)-1)]), []policy.PathKind{policy.PathWrite, policy.PathRead}[i]}
+			if b.source != "" && b.target != "" {
+				all = append(all, b)
+			}
+		}
+	}
+	return all
+}
+
+// onHost adds to some paths of the service's own view the names that they have on the host, through its binds.
+func (u unit) onHost(paths []string) []string {
+	for _, b := range u.binds() {
+		for _, path := range paths {
+			if fixed := fixedPart(path); b.source == b.target {
+				continue
+			} else if within(fixed, policy.Path(b.target)) {
+				paths = append(paths, b.source+strings.TrimPrefix(path, b.target))
+			} else if policy.Path(path).IsGlob() && within(policy.Path(b.target), fixed) {
+				paths = append(paths, b.source)
+			}
+		}
 	}
 	return paths
 }
@@ -38,7 +83,7 @@ func (u unit) startedPrograms() (programs []string) {
 			programs = append(programs, u.expand(words[0]))
 		}
 	}
-	return programs
+	return slices.DeleteFunc(programs, func(program string) bool { return program == "" })
 }
 
 func (u unit) readPaths() error {
@@ -68,8 +113,9 @@ func (u unit) readPaths() error {
 	for _, dir := range replaced {
 		u.hideSystem(policy.Path(dir), u.hostGrants())
 	}
-	u.restrictBeneath(policy.PathProtect, slices.Concat(u.pathsOf("ReadOnlyPaths"), u.pathsOf("BindReadOnlyPaths")))
-	for _, dir := range u.pathsOf("InaccessiblePaths") {
+	u.restrictBeneath(policy.PathDeny, u.onHost(replaced)[len(replaced):])
+	u.restrictBeneath(policy.PathProtect, u.onHost(u.pathsOf("ReadOnlyPaths")))
+	for _, dir := range u.onHost(u.pathsOf("InaccessiblePaths")) {
 		if err := u.guard(policy.PathDeny, "InaccessiblePaths", dir); err != nil {
 			return err
 		}
@@ -85,7 +131,8 @@ func (u unit) grantOwn() {
 	for _, dir := range u.pathsOf("ReadOnlyPaths") {
 		u.grant("ReadOnlyPaths", dir, policy.PathRead)
 	}
-	if dir := u.last("WorkingDirectory"); dir != "" && dir != "/" {
+	// A ~ is the home directory of the service's user, and no reason to read all of it.
+	if dir := strings.TrimPrefix(u.last("WorkingDirectory"), "-"); dir != "" && dir != "/" && dir != "~" && u.expand(dir) != "" {
 		u.grant("WorkingDirectory", u.expand(dir), policy.PathRead)
 	}
 	for _, program := range u.startedPrograms() {
@@ -104,25 +151,32 @@ func (u unit) grantManaged() {
 			if managed[0] == "Configuration" || len(fields) > 2 && fields[2] == "ro" {
 				kind = policy.PathRead
 			}
-			u.grant(setting, u.expand(path.Join(managed[1], fields[0]))+"/", kind)
+			if dir := u.expand(managed[1] + "/" + fields[0]); dir != "" && !strings.HasPrefix(fields[0], "/") && path.Clean(fields[0]) != "." {
+				u.grant(setting, dir+"/", kind)
+			}
 		}
 	}
 }
 
 func (u unit) readBinds() {
-	for _, bind := range []struct {
-		setting string
-		kind    policy.PathKind
-	}{{"BindPaths", policy.PathWrite}, {"BindReadOnlyPaths", policy.PathRead}} {
-		for _, word := range u.words(bind.setting) {
-			fields := strings.Split(word, ":")
-			source := u.expand(fields[0])
-			if len(fields) > 1 && u.expand(fields[1]) != source {
-				u.omit("the path %s: in the sandbox, %s keeps its own", fields[1], source)
-				u.drop([]string{u.expand(fields[1])})
-				u.restrictBeneath(policy.PathDeny, []string{u.expand(fields[1])})
-			}
-			u.grant(bind.setting, source, bind.kind)
+	all := u.binds()
+	for _, b := range all {
+		if b.source != b.target {
+			u.omit("the path %s: in the sandbox, %s keeps its own", b.target, b.source)
+			u.drop([]string{b.target})
+		}
+	}
+	for _, b := range all {
+		u.grant(b.setting, b.source, b.kind)
+	}
+	// A bind hides what lies at its target, also inside another bind.
+	for _, b := range all {
+		covered := slices.DeleteFunc(u.onHost([]string{b.target}), func(path string) bool { return path == b.source })
+		if b.source != b.target {
+			u.restrictBeneath(policy.PathDeny, covered)
+		}
+		if b.kind == policy.PathRead {
+			u.restrictBeneath(policy.PathProtect, append(covered, b.source))
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,17 +24,39 @@ func readUnit(s source) (*unitFile, error) {
 	if !u.parse(string(s.text)) {
 		return nil, errors.New("a unit needs a [Service] section")
 	}
-	entries, _ := os.ReadDir(s.Path + ".d")
-	for _, entry := range entries {
-		if name := filepath.Join(s.Path+".d", entry.Name()); strings.HasSuffix(name, ".conf") {
-			text, err := readText(name)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			u.parse(string(text))
+	for _, name := range dropIns(s.Path) {
+		text, err := readText(name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
+		u.parse(string(text))
 	}
 	return u, nil
+}
+
+// dropIns lists the drop-ins of a unit's own directory, in the order in which they apply. Those of a-b@c.service are in
+// a-b@c.service.d, a-b@.service.d, a-.service.d and service.d, and of two with one name the first counts.
+func dropIns(unit string) (paths []string) {
+	dir, name := filepath.Split(unit)
+	owners := []string{name}
+	for i := len(name) - 1; i > 0; i-- {
+		if name[i] == '@' || name[i] == '-' {
+			owners = append(owners, name[:i+1]+".service")
+		}
+	}
+	found := map[string]string{}
+	for _, owner := range append(owners, "service") {
+		entries, _ := os.ReadDir(filepath.Join(dir, owner+".d"))
+		for _, entry := range entries {
+			if strings.HasSuffix(entry.Name(), ".conf") {
+				found[entry.Name()] = cmp.Or(found[entry.Name()], filepath.Join(dir, owner+".d", entry.Name()))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		paths = append(paths, found[name])
+	}
+	return paths
 }
 
 // parse follows systemd.syntax(7), and reports whether the text has the section.

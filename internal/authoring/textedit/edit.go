@@ -88,16 +88,37 @@ func (f *File) Remove(part Part) []Edit {
 	}
 	end += len(f.Text[end:]) - len(bytes.TrimLeft(f.Text[end:], " \t"))
 	edit := Edit{Start: r.Start.Byte, End: end}
-	indent := indentation(f.Text, r.Start.Byte)
+	indent, start := indentation(f.Text, edit.Start), lineStart(f.Text, edit.Start)
+	heading, inHeading := 0, true
 	for _, token := range lex(f.Text[edit.Start:edit.End]) {
 		if token.Type == hclsyntax.TokenComment {
-			edit.Text += strings.TrimSuffix(string(token.Bytes), "\n") + "\n" + indent
+			edit.Text += "\n" + indent + strings.TrimSuffix(string(token.Bytes), "\n")
+		}
+		if inHeading = inHeading && !slices.Contains(endsHeading, token.Type); inHeading {
+			heading = token.Range.End.Byte
 		}
 	}
-	if isBlank(f.Text[end:lineEnd(f.Text, end)]) {
-		edit.Text = strings.TrimSuffix(edit.Text, "\n"+indent)
+	// A note takes the part's place beside its comments, which would otherwise seem to be about its neighbour.
+	before, after := bytes.TrimSpace(f.Text[start:edit.Start]), f.Text[end:lineEnd(f.Text, end)]
+	above := bytes.TrimSpace(f.Text[lineStart(f.Text, max(start-1, 0)):start])
+	isAlone := len(before) == 0 && (len(after) == 0 || isLineComment(after))
+	switch note := "# removed: " + string(f.Text[edit.Start:][:heading]); {
+	case isAlone && edit.Text == "" && len(after) > 0:
+		edit.Text = note + " "
+	case isAlone && len(after) == 0 && (edit.Text != "" || isLineComment(above)):
+		edit.Text = note + edit.Text
+	case edit.Text != "":
+		edit.Text = note + edit.Text + "\n" + indent
+	case bytes.HasSuffix(before, []byte("*/")):
+		edit.Text = "/* removed */ "
 	}
 	return []Edit{edit}
+}
+
+var endsHeading = []hclsyntax.TokenType{hclsyntax.TokenComment, hclsyntax.TokenNewline, hclsyntax.TokenOBrace, hclsyntax.TokenComma, hclsyntax.TokenOHeredoc, hclsyntax.TokenEOF}
+
+func isLineComment(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("#")) || bytes.HasPrefix(text, []byte("//"))
 }
 
 func lex(text []byte) hclsyntax.Tokens {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/varset"
-	"github.com/sbxc/sbxc/internal/source/ocibundle"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -31,8 +30,6 @@ type Source struct {
 func Load(ref string, vars *Variables) (*Source, error) {
 	if IsDir(ref) {
 		return LoadBundle(ref, vars)
-	} else if ocibundle.IsReference(ref) {
-		return nil, fmt.Errorf("this command does not read from a registry; download the bundle with sbxc pull %s -o DIR", ref)
 	}
 	options, err := vars.Options()
 	if err != nil {
