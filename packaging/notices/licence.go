@@ -22,7 +22,9 @@ var accepted = map[string]string{
 var refused = []string{"general public license version", "commons clause", "business source license", "all advertising materials"}
 
 func isLicence(file string) bool {
-	return hasPrefix(strings.ToUpper(filepath.Base(file)), "LICENSE", "LICENCE", "COPYING") && filepath.Ext(file) != ".go"
+	return hasPrefix(strings.ToUpper(filepath.Base(file)), "LICENSE", "LICENCE", "COPYING") && filepath.Ext(file) != ".go" &&
+		// No documentation is linked into the binary.
+		filepath.Ext(file) != ".docs"
 }
 
 func hasPrefix(text string, prefixes ...string) bool {
