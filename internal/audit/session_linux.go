@@ -45,7 +45,7 @@ func (c Config) OpenSession(b *bundle.Bundle, digest string, options *runner.Opt
 		r.log.file.Close()
 		return nil, err
 	}
-	options.Deny, options.Notify = append(slices.Clip(options.Deny), r.log.file.Name()), s.Recording.Notifier(options.Notify)
+	options.Deny, options.Notify = append(slices.Clip(options.Deny), r.log.file.Name()), s.Notifier(options.Notify)
 	return s, nil
 }
 

@@ -54,7 +54,7 @@ func readCompose(s source, d *draft) error {
 	}
 	d.name = cmp.Or(s.Service, names[0])
 	c := &service{draft: d, node: top.get("services", d.name), dir: filepath.Dir(s.Path)}
-	c.node.path = ""
+	c.path = ""
 	if c.get("extends").isSet() {
 		return errors.New("the service extends another, whose restrictions it may have; " + resolveFirst)
 	}

@@ -102,9 +102,10 @@ func (r *run) listEnvironments() error {
 	for _, env := range r.config.Lacks(r.proposed) {
 		name := env.Name
 		for _, earlier := range r.environments {
-			if earlier.name == "" {
+			switch earlier.name {
+			case "":
 				earlier.name, earlier.superseded = config.Defaults, true
-			} else if earlier.name == env.Name {
+			case env.Name:
 				name, earlier.superseded = env.Name+" as changed", true
 			}
 		}

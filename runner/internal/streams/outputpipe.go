@@ -29,7 +29,7 @@ func (o *outputPipe) finish() {
 	defer o.mu.Unlock()
 	o.finished = true
 	// This also ends a write to a terminal that nobody reads.
-	_ = o.File.SetDeadline(time.Unix(0, 1))
+	_ = o.SetDeadline(time.Unix(0, 1))
 }
 
 func (o *outputPipe) isFinished() bool {

@@ -133,7 +133,7 @@ func (p *Pipes) Start(limits Limits) {
 func (p *Pipes) Close() (complete bool) {
 	for _, out := range p.outputs {
 		if out.finish(); !p.started {
-			out.File.Close()
+			out.Close()
 		}
 	}
 	return p.Streams.Close()
