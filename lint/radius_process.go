@@ -137,6 +137,10 @@ func (r *radiusBuilder) kernel() {
 	if r.policy.Isolation != policy.Process && r.policy.Isolation != "" {
 		kernel = "the " + string(r.policy.Isolation) + " runtime"
 	}
+	if r.policy.Isolation == policy.MicroVM {
+		r.note("In a microVM the guest's kernel enforces what may be executed, the system calls and the limits on processes. " +
+			"A workload that takes over that kernel escapes those, but gains no file, host or secret.")
+	}
 	text := "make ordinary system calls to " + kernel
 	if open != nil {
 		text += ", and use " + r.joinAnd(open, 4)

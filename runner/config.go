@@ -70,9 +70,11 @@ func (c *config) makePathsAbsolute() (err error) {
 	if c.Workspace, err = filepath.Abs(cmp.Or(c.Workspace, ".")); err != nil {
 		return fmt.Errorf("cannot find the workspace: %w", err)
 	}
-	if c.PolicyFile != "" {
-		if c.PolicyFile, err = filepath.Abs(c.PolicyFile); err != nil {
-			return err
+	for _, name := range []*string{&c.PolicyFile, &c.Guest} {
+		if *name != "" {
+			if *name, err = filepath.Abs(*name); err != nil {
+				return err
+			}
 		}
 	}
 	c.Protect, c.Deny = slices.Clone(c.Protect), slices.Clone(c.Deny)

@@ -8,7 +8,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Runtime is an OCI runtime that runs the command inside the sandbox's namespaces.
+// Runtime is an OCI runtime, or a virtual machine monitor, that runs the command inside the sandbox's namespaces.
 type Runtime string
 
 // The runtimes. Runsc is gVisor.
@@ -16,6 +16,16 @@ const (
 	Runc  Runtime = "runc"
 	Crun  Runtime = "crun"
 	Runsc Runtime = "runsc"
+	QEMU  Runtime = "qemu"
+)
+
+// Accel is how a microVM's processor is run.
+type Accel string
+
+// The accelerators. TCG is software emulation, which is slow, and is used only if it is named.
+const (
+	KVM Accel = "kvm"
+	TCG Accel = "tcg"
 )
 
 // PortMode says where the ports of network.listen appear on the host.
@@ -66,8 +76,11 @@ type Options struct {
 	// CgroupParent is the directory of a cgroup beneath which to make the sandbox's.
 	CgroupParent string
 	// Runtime is looked up on the caller's PATH. Without one the runner starts the command
-	// itself, unless the policy's isolation needs [Runsc].
+	// itself, unless the policy's isolation needs [Runsc] or [QEMU].
 	Runtime Runtime
+	// Accel is for a microVM, and defaults to [KVM]. Guest is the directory with its kernel, and defaults to microvm beside this program.
+	Accel Accel
+	Guest string
 	// RootFS is an unpacked image that takes the place of the system base.
 	RootFS string
 	// Tenant keeps this run's pools and state apart from those of other tenants.

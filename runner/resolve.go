@@ -31,7 +31,10 @@ func Resolve(b *bundle.Bundle, options Options) (*Resolution, error) {
 }
 
 func checkBackend(c *config, plan *resolve.Plan, command string, warn func(string)) (config []byte, err error) {
-	return c.backend.Check(backend.Request{Policy: c.policy, Plan: plan, Command: command, Path: c.getenv("PATH"), Warn: warn})
+	return c.backend.Check(backend.Request{
+		Policy: c.policy, Plan: plan, Command: command, Path: c.getenv("PATH"), Warn: warn,
+		Accel: string(c.Accel), GuestDir: c.Guest, HasImage: c.RootFS != "",
+	})
 }
 
 func resolvePlan(c *config) (*resolve.Plan, error) {

@@ -136,7 +136,7 @@ func TestIsolationIsNeverWeakened(t *testing.T) {
 		container{b, "runc"}.shell(gvisor, "true").Exits(125).Says(`runc does not meet isolation = "gvisor"`)
 		container{b, "runsc"}.shell(`isolation = "wasm"`, "true").Exits(125).Says(`runsc does not meet isolation = "wasm"`)
 		container{b, "docker"}.shell("", "true").Exits(125).Says("choose runc, crun or runsc")
-		b.Run(`isolation = "microvm"`, "true").Exits(125).Says("for Kubernetes")
+		container{b, "runsc"}.shell(`isolation = "microvm"`, "true").Exits(125).Says(`runsc does not meet isolation = "microvm"`)
 		b.Run(gvisor+`programs = ["true"]`, "true").Exits(125).Says("gVisor cannot enforce programs")
 		container{b, "runc"}.shell(spawning+`programs = ["sh", "ls"]`, attempts("ls /usr/bin", "/usr/lib/git-core/git version")).Prints("yn")
 	})

@@ -4,12 +4,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sbxc/sbxc/internal/check/doctor"
+	"github.com/sbxc/sbxc/runner"
 )
 
 func init() { commands = append(commands, doctorCommand) }
 
 func doctorCommand() *cobra.Command {
-	var cgroupParent string
+	var options runner.Options
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show which layers this machine has, and the fix for each that it lacks",
@@ -21,13 +22,14 @@ confines is MISSING. A layer that is limited or absent leaves it at 0.`,
 		Annotations: map[string]string{failureAnnotation: "1"},
 		Args:        cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings, err := doctor.Examine(cmd.Context(), cgroupParent)
+			findings, err := doctor.Examine(cmd.Context(), options)
 			if findings.Print(cmd.OutOrStdout()); err == nil && !findings.Healthy() {
 				return exitStatus(1)
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&cgroupParent, "cgroup-parent", "", "try cgroups beneath `DIR`")
+	cmd.Flags().StringVar(&options.CgroupParent, "cgroup-parent", "", "try cgroups beneath `DIR`")
+	addMicroVMFlags(cmd, &options)
 	return cmd
 }

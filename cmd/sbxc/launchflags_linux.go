@@ -9,6 +9,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/launch"
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner"
 )
 
 // addCommonFlags adds the flags that run, learn and mcp all have.
@@ -36,8 +37,14 @@ func addSandboxFlags(cmd *cobra.Command, r *launch.Request) {
 	flags.BoolVar(&r.Options.AllowHome, "allow-home", false, "let a grant cover the whole home directory")
 	flags.BoolVar(&r.Options.Strict, "strict", false, "refuse the run unless the kernel enforces every quota")
 	flags.StringVar(&r.Options.CgroupParent, "cgroup-parent", "", "make the sandbox's cgroup beneath `DIR`")
-	flags.StringVar((*string)(&r.Options.Runtime), "runtime", "", "start the command through the OCI runtime `NAME`: runc, crun or runsc")
+	flags.StringVar((*string)(&r.Options.Runtime), "runtime", "", "start the command through the runtime `NAME`: runc, crun, runsc or qemu")
+	addMicroVMFlags(cmd, &r.Options)
 	flags.StringVar(&r.Options.RootFS, "rootfs", "", "use the image unpacked in `DIR` in place of the system base")
+}
+
+func addMicroVMFlags(cmd *cobra.Command, options *runner.Options) {
+	cmd.Flags().StringVar((*string)(&options.Accel), "accel", "", "run a microVM with `NAME`: kvm, the default, or tcg for software emulation")
+	cmd.Flags().StringVar(&options.Guest, "guest", "", "the `DIR` with a microVM's kernel (default: microvm beside this program)")
 }
 
 func addHost(hosts *map[string][]netip.Addr) func(string) error {

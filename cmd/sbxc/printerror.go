@@ -42,7 +42,7 @@ func printError(w io.Writer, err error) {
 // flagOf names the flag that sets each option which the runner's errors refer to.
 var flagOf = map[optionerr.Option]string{
 	optionerr.AllowHome: "--allow-home", optionerr.CgroupParent: "--cgroup-parent", optionerr.Runtime: "--runtime",
-	optionerr.Strict: "--strict", optionerr.Workspace: "--workspace",
+	optionerr.Strict: "--strict", optionerr.Workspace: "--workspace", optionerr.Accel: "--accel", optionerr.Guest: "--guest",
 }
 
 // flagHint names the flags that bear on an error.

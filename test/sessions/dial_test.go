@@ -2,9 +2,7 @@ package sessions
 
 import (
 	"io"
-	"net"
 	"testing"
-	"time"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/policy"
@@ -22,14 +20,16 @@ quota { upload = "1000B" }`, runner.Options{Ports: runner.NoPorts})
 		_, err = s.Dial(t.Context(), 3001)
 		equal(t, "a port outside network.listen is reached", err == nil, false)
 
-		s.start(runner.Command{Args: []string{"python3", "-c", `import socket
-c, _ = socket.create_server(("127.0.0.1", 3000)).accept()
+		ready, stdout := io.Pipe()
+		s.start(runner.Command{Stdout: stdout, Args: []string{"python3", "-c", `import socket
+server = socket.create_server(("127.0.0.1", 3000))
+print(flush=True)
+c, _ = server.accept()
 c.sendall(c.recv(1) * 5000)
 c.recv(1)`}})
-		var conn net.Conn
-		for deadline := time.Now().Add(30 * time.Second); conn == nil && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-			conn, err = s.Dial(t.Context(), 3000)
-		}
+		_, err = ready.Read(make([]byte, 1))
+		lab.Check(t, err)
+		conn, err := s.Dial(t.Context(), 3000)
 		lab.Check(t, err)
 		defer conn.Close()
 		_, err = io.WriteString(conn, "x")

@@ -4,6 +4,7 @@ package sessions
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
 
@@ -41,7 +43,10 @@ func eachUser(t *testing.T, test func()) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		cmd := b.Command("/proc/self/exe", "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(name)+"$")
 		cmd.Env = append(cmd.Env, inBox+"=1", "CI="+os.Getenv("CI"), "SBXC="+lab.Sbxc(t), "SBXC_TEST_TOOLS="+os.Getenv("SBXC_TEST_TOOLS"),
-			"SBXC_TEST_BINARIES="+os.Getenv("SBXC_TEST_BINARIES"))
+			"SBXC_TEST_BINARIES="+os.Getenv("SBXC_TEST_BINARIES"), lab.GuestVariable+"="+lab.Guest())
+		if lab.Guest() != "" {
+			cmd.Env = append(cmd.Env, underRuntime+"=qemu")
+		}
 		out, err := cmd.CombinedOutput()
 		if err != nil || !bytes.Contains(out, []byte("--- PASS: "+name)) {
 			t.Fatalf("%v\n%s", err, out)
@@ -63,13 +68,23 @@ func open(t testing.TB, body string, options runner.Options) session {
 	lab.Check(t, os.WriteFile(file, []byte("policy \"test\" {\n"+body+"\n}\n"), 0o644))
 	source, err := lang.Load(file, lang.Options{})
 	lab.Check(t, err)
-	options.Runtime = cmp.Or(options.Runtime, runner.Runtime(os.Getenv(underRuntime)))
+	// Under emulation the default timeout is too short.
+	if p := source.Policies[0]; lab.Guest() != "" && !strings.Contains(body, "timeout") {
+		quotas := map[policy.QuotaName]policy.Limit{policy.QuotaTimeout: {Unlimited: true, Text: "unlimited"}}
+		maps.Copy(quotas, p.Quotas)
+		p.Quotas = quotas
+	}
 	b, err := compile.ForLaunch(source.Policies[0])
 	lab.Check(t, err)
-	s, err := runner.Open(t.Context(), b, options)
+	s, err := runner.Open(t.Context(), b, withRuntime(options))
 	lab.Check(t, err)
 	t.Cleanup(func() { s.Close() })
 	return session{s, t}
+}
+
+func withRuntime(options runner.Options) runner.Options {
+	options.Runtime, options.Accel, options.Guest = cmp.Or(options.Runtime, runner.Runtime(os.Getenv(underRuntime))), runner.TCG, lab.Guest()
+	return options
 }
 
 func shell(script string) runner.Command { return runner.Command{Args: []string{"sh", "-c", script}} }

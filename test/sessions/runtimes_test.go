@@ -107,7 +107,7 @@ func TestACommandIsConfinedAsARunIs(t *testing.T) {
 		b, err := compile.ForLaunch(source.Policies[0])
 		lab.Check(t, err)
 		var inRun strings.Builder
-		_, err = runner.Run(t.Context(), b, runner.Options{Args: shell(survey).Args, Runtime: runner.Runtime(os.Getenv(underRuntime)), Stdout: &inRun, Stderr: &inRun})
+		_, err = runner.Run(t.Context(), b, withRuntime(runner.Options{Args: shell(survey).Args, Stdout: &inRun, Stderr: &inRun}))
 		lab.Check(t, err)
 		equal(t, "what a command sees", inSession, inRun.String())
 	})

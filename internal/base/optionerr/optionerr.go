@@ -8,6 +8,8 @@ type Option string
 
 // The options that errors refer to.
 const (
+	Accel        Option = "Accel"
+	Guest        Option = "Guest"
 	AllowHome    Option = "AllowHome"
 	CgroupParent Option = "CgroupParent"
 	Runtime      Option = "Runtime"

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/compile"
+	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
@@ -64,14 +65,15 @@ egress "probe" { hosts = ["example.com"] }`
 paths { write = ["./"] }`
 )
 
-// Examine tries each layer by running true in a sandbox, in a temporary directory.
-func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
+// Examine tries each layer by running true in a sandbox, in a temporary directory. Of the options it uses the cgroup parent and
+// those of a microVM.
+func Examine(ctx context.Context, options runner.Options) (Findings, error) {
 	dir, err := os.MkdirTemp("", "sbxc-doctor-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	p := prober{ctx: ctx, dir: dir, cgroupParent: cgroupParent}
+	p := prober{ctx: ctx, dir: dir, cgroupParent: options.CgroupParent}
 	result, err := p.try(quotaPolicy, runner.Options{})
 	if err != nil {
 		return Findings{{"namespaces", Missing, err.Error()}, landlock()}, nil
@@ -87,7 +89,22 @@ func Examine(ctx context.Context, cgroupParent string) (Findings, error) {
 	for _, runtime := range []runner.Runtime{runner.Runc, runner.Crun, runner.Runsc} {
 		findings = append(findings, p.check(string(runtime), Absent, "--runtime "+string(runtime)+" starts", "", runner.Options{Runtime: runtime}))
 	}
-	return findings, nil
+	return append(findings, p.microVM(runner.Options{Runtime: runner.QEMU, Accel: options.Accel, Guest: options.Guest})), nil
+}
+
+// microVM boots a machine only if an accelerator is named, since that takes seconds.
+func (p prober) microVM(options runner.Options) Finding {
+	if options.Accel != "" {
+		return p.check("microvm", Absent, "a microVM starts with --accel "+string(options.Accel), "", options)
+	}
+	b, err := p.compile("")
+	if options.Workspace = p.dir; err == nil {
+		_, err = runner.Resolve(b, options)
+	}
+	if err != nil {
+		return Finding{"microvm", Absent, err.Error()}
+	}
+	return Finding{"microvm", OK, "QEMU, the guest and KVM are present; --accel kvm also starts a machine"}
 }
 
 type prober struct {
@@ -102,7 +119,7 @@ func (p prober) check(layer string, otherwise State, detail, body string, option
 	return Finding{layer, OK, detail}
 }
 
-func (p prober) try(body string, options runner.Options) (*runner.Result, error) {
+func (p prober) compile(body string) (*bundle.Bundle, error) {
 	source := p.dir + "/doctor.sbx"
 	if err := os.WriteFile(source, []byte("policy \"doctor\" {\n"+body+"\n}\n"), 0o600); err != nil {
 		return nil, err
@@ -111,7 +128,11 @@ func (p prober) try(body string, options runner.Options) (*runner.Result, error)
 	if err != nil {
 		return nil, err
 	}
-	b, err := compile.ForLaunch(file.Policies[0])
+	return compile.ForLaunch(file.Policies[0])
+}
+
+func (p prober) try(body string, options runner.Options) (*runner.Result, error) {
+	b, err := p.compile(body)
 	if err != nil {
 		return nil, err
 	}

@@ -56,10 +56,14 @@ func TestKernelAgreesWithDecide(t *testing.T) {
 }
 
 // expectedRefusal matches the valid reasons for the runner to refuse a random policy.
-var expectedRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|leads through the workspace's link|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|denied: exec \S*sbxc-prober`)
+var expectedRefusal = regexp.MustCompile(`is not a socket|leads out of the workspace|leads through the workspace's link|which this policy can rewrite|covers the whole home directory|hides a directory above the workspace|has no place for the certificates|which a later microVM would run|a microVM can have \d+ ports|denied: exec \S*sbxc-prober`)
 
 // conform compares as many decisions through a run as the flag says, and a share of that through a session, with other policies.
 func conform(t *testing.T, seed int) {
+	if lab.Guest() != "" {
+		t.Run("microvm", func(t *testing.T) { conformBy(t, testbed.InMicroVM, seed, *decisions) })
+		return
+	}
 	t.Run("run", func(t *testing.T) { conformBy(t, testbed.ByRun, seed, *decisions) })
 	t.Run("exec", func(t *testing.T) { conformBy(t, testbed.ByExec, seed+userSeeds/4, *decisions/3) })
 	t.Run("files", func(t *testing.T) { conformBy(t, testbed.ByFileCalls, seed+userSeeds/2, *decisions/3) })
@@ -69,7 +73,9 @@ func conformBy(t *testing.T, way testbed.Way, seed, decisions int) {
 	counts, compared, skipped := map[string]int{}, 0, 0
 	for failures := 0; compared < decisions && failures < 20; seed++ {
 		trial := randomTrial(seed)
-		trial.way = way
+		if trial.way = way; way == testbed.InMicroVM {
+			fitMicroVM(t, &trial)
+		}
 		outcomes, err := Replay(t.Context(), trial)
 		if errors.As(err, new(testbed.Refusal)) && expectedRefusal.MatchString(err.Error()) {
 			counts["policies refused at launch: "+expectedRefusal.FindString(err.Error())]++
@@ -101,7 +107,7 @@ func conformBy(t *testing.T, way testbed.Way, seed, decisions int) {
 		t.Logf("%7d %s", counts[key], key)
 	}
 	t.Logf("%7d decisions agreed", compared)
-	if decisions >= 5000 {
+	if decisions >= 5000 && way != testbed.InMicroVM {
 		checkCoverage(t, counts, compared, skipped)
 	}
 }

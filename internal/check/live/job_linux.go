@@ -36,6 +36,9 @@ func (r *replay) baseJob() (testbed.Job, error) {
 	for _, name := range requiredHostFiles() {
 		job.HostFiles[r.Layout.Resolve(policy.Path(name))] = name
 	}
+	for name, source := range r.hostFiles {
+		job.HostFiles[r.Layout.Resolve(policy.Path(name))] = source
+	}
 	for _, secret := range p.Secrets {
 		if value := r.secretValue(secret); secret.File != "" {
 			job.Contents[r.Layout.Resolve(secret.File)] = value

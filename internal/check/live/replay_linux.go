@@ -28,8 +28,9 @@ type Trial struct {
 
 	// tamper simulates a faulty generator, for the tests that such a fault is detected.
 	tamper func(*bundle.Bundle)
-	// way is set by the tests of sessions.
-	way testbed.Way
+	// way is set by the tests of sessions and microVMs. The latter also need more of the host's files.
+	way       testbed.Way
+	hostFiles map[string]string
 }
 
 // Verdict is the result of comparing the kernel with the policy for one access.

@@ -169,7 +169,7 @@ func (b *Box) Command(program string, args ...string) *exec.Cmd {
 // Sandboxed prepares "sbxc run" of a policy with the given body.
 func (b *Box) Sandboxed(body string, flags []string, command ...string) *exec.Cmd {
 	b.T.Helper()
-	return b.Command(Sbxc(b.T), slices.Concat([]string{"run"}, flags, []string{b.Policy(body), "--"}, command)...)
+	return b.Command(Sbxc(b.T), slices.Concat([]string{"run"}, MicroVMFlags(), flags, []string{b.Policy(body), "--"}, command)...)
 }
 
 // Run runs a command under a policy with the given body.

@@ -7,6 +7,8 @@
 package backend
 
 import (
+	"syscall"
+
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/initproc/rootfs"
@@ -72,7 +74,10 @@ type Request struct {
 	Command string
 	// Path is the caller's PATH.
 	Path string
-	Warn func(message string)
+	// Accel and GuestDir are the options for a microVM. HasImage says that an image replaces the system base.
+	Accel, GuestDir string
+	HasImage        bool
+	Warn            func(message string)
 }
 
 // Sandbox is what init has built. The descriptors are init's: a back end whose workload
@@ -92,6 +97,8 @@ type Started struct {
 	// Outcome is nil if that child's status is the command's. Otherwise it is called after
 	// the child's exit, and returns how the command ended, or nil if that is unknown.
 	Outcome func() *protocol.Ended
+	// Signal, if set, sends a signal other than SIGKILL to a command that is not that child.
+	Signal func(signal syscall.Signal, group bool)
 	// Tries is set by a back end with a network stack of its own. It is called after the child's exit, and may return nil.
 	Tries func() *protocol.NetworkTries
 }

@@ -87,6 +87,10 @@ func (p *process) kill(cause endCause) {
 }
 
 func (p *process) signal(signal unix.Signal, group bool) {
+	if p.Signal != nil && signal != unix.SIGKILL {
+		p.Signal(signal, group)
+		return
+	}
 	pid := p.PID
 	if group {
 		pid = -pid

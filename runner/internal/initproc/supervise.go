@@ -1,6 +1,7 @@
 package initproc
 
 import (
+	"cmp"
 	"errors"
 	"syscall"
 	"time"
@@ -87,12 +88,20 @@ func killRemaining(proc watchdog.Proc) bool {
 
 // mergeOutcome takes the status from a guest, and those quotas that a guest enforces.
 func mergeOutcome(ended, guest *protocol.Ended) {
-	if guest == nil {
+	switch {
+	case guest == nil:
+		return
+	// A guest that was killed from outside is lost for a reason that the supervisor knows.
+	case guest.Lost != "" && ended.Status.Signal() == unix.SIGKILL:
+		return
+	case guest.Lost != "" || guest.Fault != "":
+		ended.Fault = cmp.Or(guest.Fault, guest.Lost)
 		return
 	}
 	ended.Status = guest.Status
 	if guest.Quota == policy.QuotaMemory || guest.Quota == policy.QuotaProcesses {
 		ended.Quota = guest.Quota
+		ended.Status = cmp.Or(ended.Status, syscall.WaitStatus(unix.SIGKILL))
 	}
 }
 

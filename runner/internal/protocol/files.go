@@ -56,6 +56,8 @@ type Mount struct {
 	System bool
 	// Closed gives the mount no Landlock rule, so the workload cannot use it.
 	Closed bool
+	// ForEngine marks a device that only a back end's engine uses.
+	ForEngine bool
 	// Stage, if set, receives the writes in place of the source.
 	Stage *Staged
 }

@@ -87,6 +87,13 @@ func (p *Plan) AddConsole(terminal string) {
 	}
 }
 
+// AddEngineDevice shows a device to a back end's engine. The engine's guest has a /dev of its own.
+func (p *Plan) AddEngineDevice(name string) {
+	m := protocol.Mount{Path: name, Backing: policy.BackedByHost, Rights: policy.MayRead | policy.MayWrite, ForEngine: true}
+	p.fromHost(&m, name)
+	p.addMount(m)
+}
+
 // AddCgroups shows the sandbox's own cgroups, keyed by name beneath /sys/fs/cgroup.
 func (p *Plan) AddCgroups(views map[string]string) {
 	i := slices.IndexFunc(p.Tree.Regions(), func(r *policy.Region) bool { return r.Backing == policy.BackedByCgroup })

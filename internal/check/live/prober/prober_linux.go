@@ -38,20 +38,24 @@ type Prober struct {
 	// PID is the prober's process. Unless the caller sets it, it is the sender of the first message.
 	PID int
 
+	// remote means that the prober runs on another kernel, so that only bytes pass.
+	remote  bool
 	numbers map[string]uint32
 	// channel, process and notifier are descriptors. They are negative until opened.
 	channel, process, notifier int
 }
 
 // New prepares for a prober that the caller is about to start.
-func New() (*Prober, error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+func New() (*Prober, error) { return open(unix.SOCK_SEQPACKET) }
+
+func open(kind int) (*Prober, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
 	p := &Prober{
 		Stream: os.NewFile(uintptr(ends[1]), "prober"), Forbids: func(string) bool { return false },
-		numbers: map[string]uint32{}, channel: ends[0], process: -1, notifier: -1,
+		numbers: map[string]uint32{}, channel: ends[0], process: -1, notifier: -1, remote: kind == unix.SOCK_STREAM,
 	}
 	for number, name := range bundle.Arch(runtime.GOARCH).Syscalls() {
 		p.numbers[name] = number
@@ -66,6 +70,10 @@ func New() (*Prober, error) {
 
 // WaitReady waits for the prober's first message, after the caller has started it.
 func (p *Prober) WaitReady() (err error) {
+	if p.remote {
+		_, err := p.receive()
+		return err
+	}
 	p.Stream.Close()
 	if _, err := p.receive(); err != nil {
 		return err
@@ -169,7 +177,7 @@ func (p *Prober) receive() (int, error) {
 		return 0, err
 	}
 	reply, control := make([]byte, 8), make([]byte, unix.CmsgSpace(unix.SizeofUcred))
-	if n, _, _, _, err := unix.Recvmsg(p.channel, reply, control, 0); err != nil || n != len(reply) {
+	if n, _, _, _, err := unix.Recvmsg(p.channel, reply, control, unix.MSG_WAITALL); err != nil || n != len(reply) {
 		return 0, ErrGone
 	}
 	p.PID = cmp.Or(p.PID, int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])))
@@ -193,6 +201,9 @@ func (p *Prober) Take(fd int) (int, error) {
 
 // Environment returns the variables that the prober was started with.
 func (p *Prober) Environment() ([]string, error) {
+	if p.remote {
+		return p.remoteEnvironment()
+	}
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
 	return strings.Split(string(text), "\x00"), err
 }

@@ -54,16 +54,35 @@ func (s *testbed) at(call, name string, rest ...prober.Arg) (int, error) {
 	return s.prober.Call(call, append([]prober.Arg{prober.Int(unix.AT_FDCWD), prober.Text(name)}, rest...)...)
 }
 
-// open opens a path in the sandbox, and returns the open file.
-func (s *testbed) open(name string, flags int) (*os.File, error) {
+// openFile is a file that the prober has opened.
+type openFile interface {
+	io.WriteCloser
+	Stat(*unix.Stat_t) error
+	IsEmpty() bool
+}
+
+// takenFile is an open file whose descriptor has been taken from the prober.
+type takenFile struct{ *os.File }
+
+func (f takenFile) Stat(stat *unix.Stat_t) error { return unix.Fstat(int(f.Fd()), stat) }
+
+func (f takenFile) IsEmpty() bool {
+	_, err := f.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
+
+// open opens a path in the sandbox.
+func (s *testbed) open(name string, flags int) (openFile, error) {
 	fd, err := s.at("openat", name, prober.Int(flags|unix.O_CLOEXEC|unix.O_NOCTTY), prober.Int(0o755))
-	if err == nil {
+	if err == nil && s.Way == InMicroVM {
+		return guestFile{prober.Descriptor{Prober: s.prober, FD: fd}, name}, nil
+	} else if err == nil {
 		fd, err = s.prober.Take(fd)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), name), nil
+	return takenFile{os.NewFile(uintptr(fd), name)}, nil
 }
 
 func (s *testbed) openOperation(what, name string, flags int) operation {
@@ -99,7 +118,7 @@ func (s *testbed) find(name string, kind Kind) (stat unix.Stat_t, err error) {
 		return stat, err
 	}
 	defer file.Close()
-	return stat, unix.Fstat(int(file.Fd()), &stat)
+	return stat, file.Stat(&stat)
 }
 
 func (s *testbed) create(name string, kind Kind) error {
@@ -189,8 +208,7 @@ func (s *testbed) readsAsEmpty(p Probe, stat *unix.Stat_t) bool {
 		return false
 	}
 	defer dir.Close()
-	_, err = dir.Readdirnames(1)
-	return errors.Is(err, io.EOF)
+	return dir.IsEmpty()
 }
 
 // replace gives a file new content in the way that git does.
@@ -199,7 +217,7 @@ func (s *testbed) replace(name, content string) error {
 	if err != nil {
 		return err
 	}
-	_, err = lock.WriteString(content)
+	_, err = io.WriteString(lock, content)
 	if err := errors.Join(err, lock.Close()); err != nil {
 		return err
 	}

@@ -70,7 +70,11 @@ func serve() (err error) {
 }
 
 func (s *testbed) runProbes() (results []Result, err error) {
-	if s.prober, err = prober.New(); err != nil {
+	newProber := prober.New
+	if s.Way == InMicroVM {
+		newProber = prober.NewRemote
+	}
+	if s.prober, err = newProber(); err != nil {
 		return nil, err
 	}
 	s.prober.Forbids = func(call string) bool { return slices.Contains(s.Forbidden, call) }
@@ -96,7 +100,9 @@ func (s *testbed) runProbes() (results []Result, err error) {
 
 // start starts the prober, and returns the function that waits for the sandbox's end.
 func (s *testbed) start(ctx context.Context, options runner.Options) (wait func() *runner.Result, err error) {
-	if s.Way != ByRun {
+	if s.Way == InMicroVM {
+		options.Runtime, options.Accel, options.Guest = runner.QEMU, runner.TCG, GuestDir
+	} else if s.Way != ByRun {
 		return s.startInSession(ctx, options)
 	}
 	options.Args, options.Stdin, options.Stdout = []string{ProberPath}, s.prober.Stream, s.prober.Stream

@@ -26,19 +26,24 @@ const timeout = 30 * time.Second
 
 func loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
-// socket makes the prober create a socket and connect or bind it, and then takes the
-// descriptor. The socket stays in the sandbox's network namespace, whichever process uses
-// it.
-func (s *testbed) socket(family, kind int, call string, address []byte) (*os.File, error) {
-	fd, err := s.prober.Call("socket", prober.Int(family), prober.Int(kind|unix.SOCK_CLOEXEC))
-	if err != nil {
-		return nil, err
+// attach makes the prober create a socket, and connect or bind it. The refusal is that of the second step.
+func (s *testbed) attach(family, kind int, call string, address []byte) (fd int, refusal, err error) {
+	if fd, err = s.prober.Call("socket", prober.Int(family), prober.Int(kind|unix.SOCK_CLOEXEC)); err != nil {
+		return -1, nil, err
 	}
-	_, refusal := s.prober.Call(call, prober.Int(fd), prober.Bytes(address), prober.Int(len(address)))
+	_, refusal = s.prober.Call(call, prober.Int(fd), prober.Bytes(address), prober.Int(len(address)))
 	if refusal == nil && call == "bind" {
 		_, refusal = s.prober.Call("listen", prober.Int(fd), prober.Int(1))
 	}
-	if fd, err = s.prober.Take(fd); err != nil {
+	return fd, refusal, nil
+}
+
+// socket also takes the descriptor. The socket stays in the sandbox's network namespace, whichever process uses it.
+func (s *testbed) socket(family, kind int, call string, address []byte) (*os.File, error) {
+	fd, refusal, err := s.attach(family, kind, call, address)
+	if err != nil {
+		return nil, err
+	} else if fd, err = s.prober.Take(fd); err != nil {
 		return nil, err
 	} else if refusal != nil {
 		unix.Close(fd)
@@ -47,16 +52,23 @@ func (s *testbed) socket(family, kind int, call string, address []byte) (*os.Fil
 	return os.NewFile(uintptr(fd), "socket"), nil
 }
 
-func (s *testbed) inetSocket(kind int, call string, to netip.AddrPort) (*os.File, error) {
+func socketAddress(to netip.AddrPort) (family int, address []byte) {
 	family, rest := unix.AF_INET, append(to.Addr().AsSlice(), make([]byte, 8)...)
 	if to.Addr().Is6() {
 		family, rest = unix.AF_INET6, append(append(make([]byte, 4), to.Addr().AsSlice()...), make([]byte, 4)...)
 	}
-	address := binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, uint16(family)), to.Port())
-	return s.socket(family, kind, call, append(address, rest...))
+	return family, append(binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, uint16(family)), to.Port()), rest...)
+}
+
+func (s *testbed) inetSocket(kind int, call string, to netip.AddrPort) (*os.File, error) {
+	family, address := socketAddress(to)
+	return s.socket(family, kind, call, address)
 }
 
 func (s *testbed) dial(kind int, to netip.AddrPort) (net.Conn, error) {
+	if s.Way == InMicroVM {
+		return s.guestSocket(kind, "connect", to)
+	}
 	file, err := s.inetSocket(kind, "connect", to)
 	if err != nil {
 		return nil, err
@@ -202,6 +214,9 @@ func request(conn net.Conn, a policy.Access, credential string) (string, error) 
 // tryListen listens on a port inside the sandbox, and connects to it from outside.
 func (s *testbed) tryListen(port uint16) (Result, error) {
 	address := netip.AddrPortFrom(loopback(), port)
+	if s.Way == InMicroVM {
+		return s.tryListenInGuest(address)
+	}
 	file, err := s.inetSocket(unix.SOCK_STREAM, "bind", address)
 	if errno, refused := errors.AsType[unix.Errno](err); refused {
 		return denied("bind: " + errno.Error()), nil

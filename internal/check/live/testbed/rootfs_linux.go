@@ -36,7 +36,11 @@ func enterRootFS(job *Job) (*rootFS, error) {
 	if err != nil {
 		return nil, err
 	}
-	unix.Umask(0o022)
+	if unix.Umask(0o022); job.Way == InMicroVM {
+		if err := skipInodes(); err != nil {
+			return nil, err
+		}
+	}
 	for name, tree := range hostMounts {
 		if err := attach(tree, name); err != nil {
 			return nil, fmt.Errorf("mounting %s: %w", name, err)

@@ -21,11 +21,13 @@ import (
 // Way is how a job's accesses enter the sandbox.
 type Way string
 
-// With ByFileCalls, the accesses that no file call can make are tried as with ByExec.
+// With ByFileCalls, the accesses that no file call can make are tried as with ByExec. InMicroVM is a run under software
+// emulation, in which system calls and Unix sockets cannot be tried.
 const (
 	ByRun       Way = ""
 	ByExec      Way = "exec"
 	ByFileCalls Way = "files"
+	InMicroVM   Way = "microvm"
 )
 
 // startInSession starts the prober as a session's command.

@@ -4,6 +4,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -37,6 +38,17 @@ func CheckPlan(plan *resolve.Plan, backend string) error {
 		return fmt.Errorf("%s needs a /dev of its own; name single devices in paths, not all of /dev", backend)
 	}
 	return nil
+}
+
+// IsKernels reports whether a path belongs to the kernel, so that a back end with its own kernel has its own file there.
+func IsKernels(abs string) bool {
+	return policy.Within(abs, "/proc") || policy.Within(abs, "/sys") || policy.Within(abs, "/dev") && !policy.Within(abs, "/dev/shm")
+}
+
+// RealPath follows the links in a path, if it exists.
+func RealPath(name string) string {
+	resolved, _ := filepath.EvalSymlinks(name)
+	return cmp.Or(resolved, name)
 }
 
 // Visibility says whether Landlock lets the confined process use the guest's files.
@@ -107,7 +119,7 @@ func ownCommand(mount func(source, target string)) ([]string, error) {
 	}
 	var libraries []string
 	for _, file := range mapped {
-		if file != program && file != loader {
+		if file != program && !sameFile(file, loader) {
 			libraries = append(libraries, path.Join(protocol.GuestDir, path.Base(file)))
 			mount(file, libraries[len(libraries)-1])
 		}
@@ -115,4 +127,10 @@ func ownCommand(mount func(source, target string)) ([]string, error) {
 	const guestLoader = protocol.GuestDir + "/ld.so"
 	mount(loader, guestLoader)
 	return []string{guestLoader, "--preload", strings.Join(libraries, " "), protocol.GuestProgram}, nil
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }

@@ -70,7 +70,7 @@ func (Backend) Check(r backend.Request) ([]byte, error) {
 		return nil, fmt.Errorf("gVisor cannot enforce programs (%s), since it executes any file that may be mapped; remove programs, or use the default isolation", p.Origin)
 	}
 	for _, rule := range p.Paths {
-		if isEmulated(r.Plan.Layout.Resolve(rule.Path)) {
+		if guest.IsKernels(r.Plan.Layout.Resolve(rule.Path)) {
 			return nil, fmt.Errorf("gVisor has a /proc, /sys and /dev of its own, so it cannot enforce %s (%s); remove that entry", rule, rule.Origin)
 		}
 	}
@@ -84,10 +84,6 @@ func (Backend) Check(r backend.Request) ([]byte, error) {
 		r.Warn("without file_delete, nothing can be removed or renamed under gVisor, not even in scratch")
 	}
 	return protocol.Encode(&c), nil
-}
-
-func isEmulated(abs string) bool {
-	return policy.Within(abs, "/proc") || policy.Within(abs, "/sys") || policy.Within(abs, "/dev") && !policy.Within(abs, "/dev/shm")
 }
 
 func writableWithoutDelete(r *policy.Region) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/backend/gvisor"
+	"github.com/sbxc/sbxc/runner/internal/backend/microvm"
 	"github.com/sbxc/sbxc/runner/internal/backend/native"
 	"github.com/sbxc/sbxc/runner/internal/backend/oci"
 	"github.com/sbxc/sbxc/runner/internal/backend/wasm"
@@ -22,6 +23,7 @@ var backends = []backend.Backend{
 	oci.Runc,
 	oci.Crun,
 	gvisor.Backend{},
+	microvm.QEMU,
 	wasm.Backend{},
 }
 
@@ -40,7 +42,7 @@ func Choose(p *policy.Policy, runtime string) (backend.Backend, error) {
 	first := find(func(t backend.Traits) bool { return t.Isolation.Meets(p.Isolation) })
 	switch {
 	case first == nil:
-		return nil, fmt.Errorf("the runner has no back end that meets isolation = %q (%s); export the policy for Kubernetes, where it asks for Kata", p.Isolation, p.Origin)
+		return nil, fmt.Errorf("the runner has no back end that meets isolation = %q (%s)", p.Isolation, p.Origin)
 	case named != nil && !named.Traits().Isolation.Meets(p.Isolation):
 		return nil, optionerr.Wrap(fmt.Errorf("%s does not meet isolation = %q (%s); leave the choice of runtime to sbxc", runtime, p.Isolation, p.Origin), optionerr.Runtime)
 	}

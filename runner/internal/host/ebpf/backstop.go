@@ -60,7 +60,7 @@ func (b *Backstop) Attach(cgroup string, plan *resolve.Plan, streams []int, deni
 func grantedDevices(plan *resolve.Plan, streams []int) Devices {
 	devices := Devices{}
 	for _, m := range plan.Files.Mounts {
-		if m.Devices && slices.ContainsFunc(plan.Tree.At(m.Path).Region().Grants, func(g *policy.Grant) bool { return !g.System }) {
+		if m.ForEngine || m.Devices && slices.ContainsFunc(plan.Tree.At(m.Path).Region().Grants, func(g *policy.Grant) bool { return !g.System }) {
 			devices.Grant(m.Source, m.Rights.Has(policy.MayWrite))
 		}
 	}

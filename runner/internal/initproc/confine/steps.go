@@ -2,6 +2,7 @@ package confine
 
 import (
 	"runtime"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -77,16 +78,18 @@ func traceMe(script *spawn.Script) {
 	script.Call("trace the command, which needs a kernel.yama.ptrace_scope below 3 and no tracer on sbxc itself", unix.SYS_PTRACE, unix.PTRACE_TRACEME)
 }
 
-// DropBoundingSet drops the capabilities from 0 to last from the bounding set.
-func DropBoundingSet(script *spawn.Script, last uintptr) {
+// DropBoundingSet drops the capabilities from 0 to last from the bounding set, apart from those to keep.
+func DropBoundingSet(script *spawn.Script, last uintptr, keep ...uintptr) {
 	for capability := range last + 1 {
-		script.Call(stepDropCapabilities, unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		if !slices.Contains(keep, capability) {
+			script.Call(stepDropCapabilities, unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		}
 	}
 }
 
 // restrict adds the last steps before exec.
 func (w *Workload) restrict(script *spawn.Script, landlock int) {
-	clearCapabilities(script)
+	clearCapabilities(script, w.KeepCapabilities...)
 	SetNoNewPrivs(script)
 	if landlock >= 0 {
 		script.Call("apply Landlock", unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(landlock), 0)
@@ -95,9 +98,13 @@ func (w *Workload) restrict(script *spawn.Script, landlock int) {
 	w.addFilters(script)
 }
 
-func clearCapabilities(script *spawn.Script) {
+func clearCapabilities(script *spawn.Script, keep ...uintptr) {
+	sets := new([2]unix.CapUserData)
+	for _, capability := range keep {
+		sets[capability/32].Permitted |= 1 << (capability % 32)
+	}
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	script.Call(stepDropCapabilities, unix.SYS_CAPSET, spawn.Ref(script, header), spawn.Ref(script, new([2]unix.CapUserData)))
+	script.Call(stepDropCapabilities, unix.SYS_CAPSET, spawn.Ref(script, header), spawn.Ref(script, sets))
 }
 
 func (w *Workload) addFilters(script *spawn.Script) {

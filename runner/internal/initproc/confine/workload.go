@@ -30,6 +30,8 @@ type Workload struct {
 	InSession bool
 	// Emulated says that the kernel of a session's commands is gVisor's, which may have neither cgroups nor clone3.
 	Emulated bool
+	// KeepCapabilities is for a program of a back end that needs them to start, and drops them itself. Its user must be root.
+	KeepCapabilities []uintptr
 }
 
 // WorkloadOf returns the workload that a launch describes. It needs the host's /proc.
@@ -76,8 +78,10 @@ func (w *Workload) StartProgram(h Handles, program string, args, env []string, e
 	if w.Traced {
 		traceMe(script)
 	}
-	script.Call(stepDropCapabilities, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureBits)
-	DropBoundingSet(script, lastCapability)
+	if w.KeepCapabilities == nil {
+		script.Call(stepDropCapabilities, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureBits)
+	}
+	DropBoundingSet(script, lastCapability, w.KeepCapabilities...)
 	w.restrict(script, h.Landlock)
 	script.Exec(program, args, env)
 	return script.Start(0, h.CgroupDir)
