@@ -35,6 +35,9 @@ func (Backend) RunGuest([]string) int {
 	if err == nil {
 		channel, err = openChannel()
 	}
+	if err == nil {
+		err = setClock(channel)
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1

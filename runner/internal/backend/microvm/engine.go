@@ -56,6 +56,7 @@ func (b Backend) boot(s *backend.Sandbox, report backend.Reporter) (*engine, err
 		return nil, fmt.Errorf("cannot start the microVM's engine: %s", err.Error())
 	}
 	defer time.AfterFunc(bootTimeout, e.kill).Stop()
+	_ = tellTime(channel) // Connect fails too.
 	if e.Host, err = relay.Connect(channel, channel, report); err != nil {
 		e.kill()
 		return nil, fmt.Errorf("the microVM did not start: %s%s", err.Error(), e.lastWords())

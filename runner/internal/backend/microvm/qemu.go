@@ -12,7 +12,7 @@ func (qemu) name() string { return "qemu" }
 func (qemu) program() string { return "qemu-system-x86_64" }
 
 func (qemu) command(m machine) (args, env []string) {
-	kernel := "console=ttyS0 loglevel=1 panic=-1 reboot=t pci=off cryptomgr.notests"
+	kernel := "console=ttyS0 loglevel=1 panic=-1 reboot=t pci=off edd=off cryptomgr.notests"
 	accel := "-accel kvm -cpu host"
 	if !m.KVM {
 		// The guest sees the host's counter, and on a busy host cannot calibrate it. No mitigation has an effect on an emulated processor.
