@@ -44,3 +44,16 @@ func TestKillingTheSupervisorEndsTheMachine(t *testing.T) {
 		}
 	})
 }
+
+func TestHardLinksSocketsAndFIFOsInABrokeredGrant(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		b.Host("echo original >~/store; ln ~/store a; ln ~/store b")
+		b.Shell(editing+"paths {\nwrite = [\"./\"]\nprotect = [\"./hook\"]\n}", `
+			cat a; echo edited >>b; sed -i s/original/replaced/ b
+			echo one >draft; ln draft linked; rm draft; mv linked final; echo two >>final; chmod 700 final
+			mkfifo pipe; echo piped >pipe & cat pipe
+			python3 -c 'import socket as s; l = s.socket(s.AF_UNIX); l.bind("s"); l.listen(); s.socket(s.AF_UNIX).connect("s")'`).
+			Prints("original\npiped\n").Says("Too many links")
+		b.Host(`test "$(cat ~/store a b final | xargs) $(stat -c %a final)" = "original original replaced one two 700"`)
+	})
+}

@@ -64,6 +64,8 @@ type Traits struct {
 	// FileServerRoot is set if a file server makes the command's changes to files. It is the
 	// directory at which that server sees the sandbox's tree.
 	FileServerRoot string
+	// ServesInodes says that this server does not tell the names of a file apart.
+	ServesInodes bool
 }
 
 // Request is what a back end checks.

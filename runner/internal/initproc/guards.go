@@ -45,9 +45,10 @@ func (s *session) applyGuards(channel *protocol.Channel) (err error) {
 	if surveys != nil {
 		observers = append(observers, gitguard.New(s.launch.Guards.Git, s.guard.Rules.Tree, s.root.Twin, surveys))
 	}
+	traits := registry.Named(s.launch.Backend.Name).Traits()
 	s.broker, err = broker.Start(broker.Config{
 		Rules: s.guard.Rules, Brokered: s.guard.Brokered, Twin: s.root.Twin, Proc: s.root.Proc, Lock: s.brokerLock,
-		FileSize: s.launch.FileSize, ServerRoot: registry.Named(s.launch.Backend.Name).Traits().FileServerRoot, CatchUp: s.guard.CatchUp,
+		FileSize: s.launch.FileSize, ServerRoot: traits.FileServerRoot, ServesInodes: traits.ServesInodes, CatchUp: s.guard.CatchUp,
 		Staged: slices.ContainsFunc(s.launch.Files.Mounts, func(m protocol.Mount) bool { return m.Stage != nil }),
 		// If the supervisor is gone, the reader of orders notices.
 		Refused: func(tid int, r *protocol.Refused) {

@@ -68,7 +68,4 @@ func bytesWritten(ioCounters int) (written int64) {
 	return written
 }
 
-func scratchIsFull(s *session) bool {
-	var stat unix.Statfs_t
-	return s.launch.Files.Scratch > 0 && unix.Fstatfs(s.root.Scratch, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
-}
+func scratchIsFull(s *session) bool { return s.launch.Files.Scratch > 0 && s.root.ScratchIsFull() }

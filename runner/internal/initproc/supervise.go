@@ -98,7 +98,9 @@ func mergeOutcome(ended, guest *protocol.Ended) {
 		ended.Fault = cmp.Or(guest.Fault, guest.Lost)
 		return
 	}
-	ended.Status = guest.Status
+	if ended.Status = guest.Status; guest.Reached == policy.QuotaScratch {
+		ended.Reached = guest.Reached
+	}
 	if guest.Quota == policy.QuotaMemory || guest.Quota == policy.QuotaProcesses {
 		ended.Quota = guest.Quota
 		ended.Status = cmp.Or(ended.Status, syscall.WaitStatus(unix.SIGKILL))

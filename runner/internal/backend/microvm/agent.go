@@ -102,7 +102,13 @@ func prepareGuest(spec *guest.Spec[config], g *relay.Guest) (*commands.Table, er
 	}
 	// The cgroup limits the processes, and the guest pipes no core dump.
 	spec.Workload.Processes, spec.Workload.PinCoreLimit, spec.Workload.InSession = 0, false, true
-	table, err := commands.OnThisThread(&spec.Workload, confine.Handles{Landlock: rules.FD, CgroupDir: cgroup}, watchdog.Proc(root.Proc), g.Report)
+	report := func(r *protocol.Report, descriptors ...protocol.Descriptor) {
+		if r.Ended != nil && r.Ended.Status != 0 && r.Ended.Quota == "" && c.Files.Scratch > 0 && root.ScratchIsFull() {
+			r.Ended.Reached = policy.QuotaScratch
+		}
+		g.Report(r, descriptors...)
+	}
+	table, err := commands.OnThisThread(&spec.Workload, confine.Handles{Landlock: rules.FD, CgroupDir: cgroup}, watchdog.Proc(root.Proc), report)
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ type source struct{ Host, Sandbox string }
 
 // Traits implements [backend.Backend].
 func (b Backend) Traits() backend.Traits {
-	return backend.Traits{Name: b.monitor.name(), Isolation: policy.MicroVM, Runtime: true, MapToRoot: true, FileServerRoot: "/"}
+	return backend.Traits{Name: b.monitor.name(), Isolation: policy.MicroVM, Runtime: true, MapToRoot: true, FileServerRoot: "/", ServesInodes: true}
 }
 
 // guestMemory also leaves room for the kernel's table of pages.

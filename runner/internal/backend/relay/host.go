@@ -238,6 +238,9 @@ func checkedEnd(e *protocol.Ended) *protocol.Ended {
 	if e.Quota == policy.QuotaMemory || e.Quota == policy.QuotaProcesses || e.Quota == policy.QuotaFileSize {
 		checked.Quota = e.Quota
 	}
+	if e.Reached == policy.QuotaScratch {
+		checked.Reached = e.Reached
+	}
 	return checked
 }
 

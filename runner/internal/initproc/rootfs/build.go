@@ -293,3 +293,9 @@ func (b *builder) finish() error {
 	}
 	return nil
 }
+
+// ScratchIsFull reports whether scratch has no room for another block or file.
+func (r *Root) ScratchIsFull() bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(r.Scratch, &stat) == nil && (stat.Bavail == 0 || stat.Ffree == 0)
+}

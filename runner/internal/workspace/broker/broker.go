@@ -45,6 +45,8 @@ type Config struct {
 	// ServerRoot is set if the calls come from a file server, and not from the workload. It is the
 	// directory at which that server sees the sandbox's tree.
 	ServerRoot string
+	// ServesInodes says that the server has one descriptor for all the names of a file, so that a call does not show which was meant.
+	ServesInodes bool
 	// CatchUp waits until the watcher has at most so many bytes of events left.
 	CatchUp func(backlog int)
 	// Refused gets the thread that asked for the change, or zero if that is unknown.
@@ -72,6 +74,8 @@ type Broker struct {
 	textBuffer [2 * unix.PathMax]byte
 	// ownLinks holds the files whose hard links this run made.
 	ownLinks map[fileat.Inode]bool
+	// linkedAs has the latest name that each of those got, for a server whose descriptor has outlived the first.
+	linkedAs map[fileat.Inode]string
 	// passedForReading holds the files that an open has created or truncated without becoming a writer. The observers
 	// take such a change to be over, so they must be told of later ones through that descriptor.
 	passedForReading map[fileat.Inode]bool
@@ -87,7 +91,7 @@ func Start(config Config, failed func(error)) (*Broker, error) {
 	runtime.LockOSThread()
 	b := &Broker{
 		Config: config, starter: unix.Gettid(), twinMounts: map[uint64]bool{}, undelivered: map[uint32]*call{},
-		ownLinks: map[fileat.Inode]bool{}, passedForReading: map[fileat.Inode]bool{},
+		ownLinks: map[fileat.Inode]bool{}, linkedAs: map[fileat.Inode]string{}, passedForReading: map[fileat.Inode]bool{},
 	}
 	for region := range b.Brokered {
 		var stat unix.Statx_t

@@ -87,7 +87,9 @@ func sandboxPath(c *call, link, text string) (string, bool) {
 	var stat unix.Stat_t
 	if strings.HasSuffix(text, " (deleted)") && (unix.Stat(link, &stat) != nil || stat.Nlink == 0 ||
 		errors.Is(unix.Fstatat(c.broker.Twin, "."+text, &stat, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT)) {
-		return "", false
+		other, known := c.broker.linkedAs[fileat.InodeOf(&stat)]
+		var now unix.Stat_t
+		return other, known && unix.Fstatat(c.broker.Twin, "."+other, &now, unix.AT_SYMLINK_NOFOLLOW) == nil && now.Ino == stat.Ino
 	}
 	return text, strings.HasPrefix(text, "/")
 }

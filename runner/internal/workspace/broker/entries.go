@@ -105,7 +105,9 @@ func (b *Broker) makeLink(dir int, base string, to *name, flags int) error {
 	}
 	var stat unix.Stat_t
 	if unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
-		b.ownLinks[fileat.InodeOf(&stat)] = true
+		if b.ownLinks[fileat.InodeOf(&stat)] = true; b.ServesInodes {
+			b.linkedAs[fileat.InodeOf(&stat)] = to.Path
+		}
 	}
 	return nil
 }
@@ -189,5 +191,6 @@ func (b *Broker) forgetLinks(n *name) {
 	}
 	if n.Stat.Nlink == 1 {
 		delete(b.passedForReading, fileat.InodeOf(&n.Stat))
+		delete(b.linkedAs, fileat.InodeOf(&n.Stat))
 	}
 }

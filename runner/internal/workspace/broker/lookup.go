@@ -91,8 +91,9 @@ func lookupPath(c *call, dir int, text string, follow bool) *name {
 	}
 	if start = root; ok && text[0] != '/' {
 		link := descriptorLink(c, dir, func(link string) (err error) { start, err = fileat.Readlink(cwd, link); return err })
-		if start, ok = sandboxPath(c, link, start); !ok && c.broker.ServerRoot != "" {
-			// gVisor's file server reopens a file through a descriptor for its own /proc/self/fd.
+		start, ok = sandboxPath(c, link, start)
+		if inProc, _ := path.Match("/proc/*/fd", start); !ok && c.broker.ServerRoot != "" || inProc && c.broker.ServesInodes {
+			// A file server reopens a file through a descriptor for its own /proc/self/fd.
 			if fd, err := strconv.Atoi(text); err == nil {
 				return lookupDescriptor(c, fd)
 			}

@@ -124,6 +124,9 @@ func openForChange(c *call, n *name, permitted func(file int) error) (file int, 
 	}
 	if err := permitted(file); err != nil {
 		return -1, err
+	} else if c.broker.ServesInodes {
+		// The copy might take the place of the wrong name.
+		return -1, unix.EMLINK
 	}
 	if err := OverridingModes(func() error { return replaceWithCopy(n, file, &stat) }); err != nil {
 		return -1, err

@@ -52,6 +52,9 @@ func renameEntries(c *call, from, to *name, flags uint) error {
 	if err == nil && to.Exists && !exchange && fileat.InodeOf(&to.Stat) != fileat.InodeOf(&from.Stat) {
 		c.broker.forgetLinks(to)
 	}
+	if id := fileat.InodeOf(&from.Stat); err == nil && c.broker.linkedAs[id] == from.Path {
+		c.broker.linkedAs[id] = to.Path
+	}
 	return err
 }
 
