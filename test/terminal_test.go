@@ -27,7 +27,7 @@ func startShell(b *lab.Box, body string, flags ...string) *shellSession {
 	cmd.Env = append(cmd.Env, "PS1=host>")
 	s := &shellSession{liveCommand: startLiveOnTerminal(b, cmd)}
 	s.expect("host>")
-	s.typeKeys(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(flags, " "), b.Policy(body)), "host>")
+	s.typeKeys(fmt.Sprintf("alias box='%s run %s %s --'\n", lab.Sbxc(b.T), strings.Join(append(lab.MicroVMFlags(), flags...), " "), b.Policy(body)), "host>")
 	return s
 }
 

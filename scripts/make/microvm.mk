@@ -15,7 +15,7 @@ MICROVM_DECISIONS ?= 1000
 test-microvm: test-packages microvm
 	@scripts/install-packages scripts/packages/heavy/qemu.txt
 	$(IN_MICROVM) -tags microvm ./test/microvm
-	$(IN_MICROVM) -p 1 ./test ./test/sessions -run "^($$(paste -sd '|' test/microvm/shared.txt))$$"
+	$(IN_MICROVM) -p 1 ./test ./test/sessions -run "$$(paste -sd '|' test/microvm/shared.txt)"
 	$(IN_MICROVM) ./internal/check/live -v -run '^TestKernelAgreesWithDecide$$' -decisions $(MICROVM_DECISIONS) -seed $(FIRST_SEED)
 
 engine-filter: build-packages

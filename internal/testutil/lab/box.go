@@ -187,6 +187,9 @@ func (b *Box) Shell(body, script string) Outcome {
 // Sbxc runs the command with any arguments.
 func (b *Box) Sbxc(args ...string) Outcome {
 	b.T.Helper()
+	if len(args) > 0 && args[0] == "run" {
+		args = slices.Concat(args[:1], MicroVMFlags(), args[1:])
+	}
 	return b.Finish(b.Command(Sbxc(b.T), args...))
 }
 
