@@ -1,7 +1,7 @@
 version: "2"
 run:
   # The heavy suites and the man page are checked too.
-  build-tags: [agents, cluster, dist, manpage, qemu, toolchains]
+  build-tags: [agents, cluster, dist, manpage, microvm, qemu, toolchains]
 linters:
   default: standard
   enable:

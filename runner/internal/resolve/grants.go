@@ -32,7 +32,7 @@ func (p *planner) resolveGrants() error {
 	var all []resolvedGrant
 	for _, grant := range expandSystemGlobs(grants) {
 		g := p.resolveGrant(grant)
-		p.recordLinks(g.at)
+		addLinks(p.Layout, g.at)
 		all = append(all, g)
 	}
 	// Links are judged by all that the policy could write, whether or not it exists yet.

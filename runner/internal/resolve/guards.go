@@ -24,7 +24,7 @@ func (p *planner) resolveGuards() {
 	for _, guard := range p.guards {
 		// An except entry follows no link.
 		if guard.Kind != policy.PathExcept {
-			p.recordLinks(p.resolveGuard(guard))
+			addLinks(p.Layout, p.resolveGuard(guard))
 		}
 	}
 }

@@ -133,12 +133,9 @@ func addLinks(layout policy.Layout, r hostpath.Resolved) {
 	}
 }
 
-// recordLinks makes the tree follow the links on a path.
-func (p *Plan) recordLinks(r hostpath.Resolved) { addLinks(p.Layout, r) }
-
 // requireLinks also has the links created in the sandbox.
 func (p *planner) requireLinks(r hostpath.Resolved) {
-	p.recordLinks(r)
+	addLinks(p.Layout, r)
 	for _, link := range r.Links {
 		p.links[link.Path] = link.Target
 	}

@@ -112,14 +112,14 @@ func splice(near *net.TCPConn, addresses []string) {
 		if err != nil {
 			continue
 		}
-		far, done := conn.(*net.TCPConn), make(chan error)
+		far, done := conn.(*net.TCPConn), make(chan bool)
 		pass := func(to, from *net.TCPConn) {
 			_, err := io.Copy(to, from)
-			done <- cmp.Or(err, to.CloseWrite())
+			done <- cmp.Or(err, to.CloseWrite()) == nil
 		}
 		go pass(far, near)
 		go pass(near, far)
-		if <-done != nil {
+		if clean := <-done; !clean {
 			_, _ = near.SetLinger(0), far.SetLinger(0)
 			near.Close()
 			far.Close()
