@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -47,6 +49,16 @@ func serveCommand() *cobra.Command {
 	flags.BoolVar(&c.Rules.AllowHostWrites, "allow-host-writes", false, "accept templates that write outside their workspace")
 	flags.BoolVar(&c.Rules.AllowHostSockets, "allow-host-sockets", false, "accept templates that grant Unix sockets of the host")
 	flags.BoolVar(&c.Rules.AllowLocalhost, "allow-localhost", false, "accept templates that grant the host's loopback")
+	flags.Func("replica", "be the replica with the ordinal `N`, counted from 0", func(text string) error {
+		ordinal, err := strconv.Atoi(text)
+		if err != nil {
+			return errors.New("give a whole number")
+		}
+		c.Replicas.Ordinal = &ordinal
+		return nil
+	})
+	flags.StringSliceVar(&c.Replicas.Addresses, "replica-urls", nil, "the `URLS` of all replicas in order, with commas between them or a range such as {0..7}")
+	flags.Func("replica-key", "the `FILE` with the secret key that all replicas share", setNonEmpty(&c.Replicas.KeyFile, "a file"))
 	for _, name := range []string{"policies", "tokens"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}

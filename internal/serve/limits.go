@@ -19,6 +19,8 @@ const (
 	idleTimeout   = 2 * time.Minute
 	// stallTimeout is how long one read of a body or one write of a response may wait for the client.
 	stallTimeout = time.Minute
+	// listTimeout is how long a listing waits for the other replicas.
+	listTimeout = 5 * time.Second
 	// endedTimeout is how long a request may outlast its sandbox.
 	endedTimeout = 3 * time.Second
 )

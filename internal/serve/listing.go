@@ -80,7 +80,11 @@ func (s *server) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	page := []sandboxInfo{}
+	others, err := s.listPeers(c)
+	if err != nil {
+		return err
+	}
+	page, more := append([]sandboxInfo{}, others.sandboxes...), others.more
 	for _, sandbox := range s.fleet.List(c.tenant) {
 		if info := infoOf(sandbox); q.matches(info) {
 			page = append(page, info)
@@ -88,8 +92,10 @@ func (s *server) list(c *call) error {
 	}
 	slices.SortFunc(page, func(a, b sandboxInfo) int { return q.compare(position(a), position(b)) })
 	if q.limit > 0 && uint64(len(page)) > q.limit {
-		page = page[:q.limit]
-		c.Header().Set("X-Next-Token", position(page[q.limit-1]))
+		page, more = page[:q.limit], true
+	}
+	if more && len(page) > 0 {
+		c.Header().Set(nextTokenHeader, position(page[len(page)-1]))
 	}
 	c.reply(http.StatusOK, page)
 	return nil

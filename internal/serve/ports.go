@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+
+	"github.com/sbxc/sbxc/internal/serve/replicas"
 )
 
 // forwardTo passes a request on to a port of the sandbox's network.listen.
@@ -21,7 +23,7 @@ func forwardTo(port uint16) handler {
 				// Development servers refuse a Host that they do not know.
 				r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", fmt.Sprint("localhost:", port), ""
 				r.SetXForwarded()
-				for _, header := range []string{apiKeyHeader, accessTokenHeader, trafficTokenHeader, sandboxHeader, portHeader} {
+				for _, header := range []string{apiKeyHeader, accessTokenHeader, trafficTokenHeader, sandboxHeader, portHeader, replicas.ForwardedHeader} {
 					r.Out.Header.Del(header)
 				}
 			},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/serve/connect"
 	"github.com/sbxc/sbxc/internal/serve/fleet"
+	"github.com/sbxc/sbxc/internal/serve/replicas"
 	"github.com/sbxc/sbxc/internal/serve/templates"
 	"github.com/sbxc/sbxc/internal/serve/tokens"
 )
@@ -26,6 +27,7 @@ const (
 	trafficTokenHeader = "E2b-Traffic-Access-Token"
 	sandboxHeader      = "E2b-Sandbox-Id"
 	portHeader         = "E2b-Sandbox-Port"
+	nextTokenHeader    = "X-Next-Token"
 )
 
 // sandboxAPIPort is the port number under which clients address the sandbox API.
@@ -37,6 +39,8 @@ type server struct {
 	fleet       *fleet.Fleet
 	meter       *meter
 	connections *connections
+	// replicas is nil if the server runs alone.
+	replicas *replicas.Set
 	// key makes the sandboxes' tokens.
 	key                     []byte
 	platformAPI, sandboxAPI *http.ServeMux
@@ -47,7 +51,7 @@ type call struct {
 	*response
 	*http.Request
 	tenant string
-	// sandbox is nil in the platform API, but for a route that names one.
+	// sandbox is nil in the platform API, but for a route that names one. It is also nil if another replica holds it.
 	sandbox *fleet.Sandbox
 }
 
@@ -144,9 +148,11 @@ func (s *server) route(c *call) error {
 	}
 	if err != nil {
 		return err
+	} else if owner := s.owner(id); owner != nil {
+		next = forwardToReplica(owner)
 	}
 	// A tenant that is at its bound can still kill a sandbox, which closes that sandbox's requests.
-	if exempt := c.sandbox == nil && c.Method == http.MethodDelete; !s.meter.enter(c.tenant, exempt) {
+	if exempt := id == "" && c.Method == http.MethodDelete; !s.meter.enter(c.tenant, exempt) {
 		return fmt.Errorf("%w: a tenant may have %d requests and streams open at once; close one first", fleet.ErrFull, s.meter.limit)
 	}
 	defer s.meter.leave(c.tenant)
@@ -174,20 +180,31 @@ func addressee(r *http.Request) (id string, port uint16, err error) {
 	return id, uint16(parsed), nil
 }
 
-// sandboxToken returns the token that a sandbox takes in a header. It depends on the id alone, so a refusal does not
-// tell whether the sandbox exists.
-func (s *server) sandboxToken(id, header string) string {
+// sandboxToken returns the token that a sandbox takes in a header. It can be checked without the sandbox, so a refusal does
+// not tell whether the sandbox exists. A replica's token ends in the tenant's name, so that any other replica can count
+// the request against that tenant's bound before it forwards it.
+func (s *server) sandboxToken(id, tenant, header string) string {
+	suffix := ""
+	if s.replicas != nil {
+		suffix = "." + tenant
+	}
 	mac := hmac.New(sha256.New, s.key)
-	mac.Write([]byte(header + " " + id))
-	return hex.EncodeToString(mac.Sum(nil))
+	fmt.Fprintf(mac, "%s %q%s", header, id, suffix)
+	return hex.EncodeToString(mac.Sum(nil)) + suffix
 }
 
 func (s *server) authorizeSandbox(c *call, id string, headers ...string) error {
 	for _, header := range headers {
-		if !hmac.Equal([]byte(c.Request.Header.Get(header)), []byte(s.sandboxToken(id, header))) {
+		token := c.Request.Header.Get(header)
+		_, tenant, _ := strings.Cut(token, ".")
+		if !hmac.Equal([]byte(token), []byte(s.sandboxToken(id, tenant, header))) {
 			continue
+		} else if s.owner(id) != nil {
+			c.tenant = tenant
+			return nil
 		} else if c.sandbox = s.fleet.Find(id); c.sandbox == nil {
-			return errEnded("the sandbox was killed or has expired")
+			// E2B's client looks for the words "was not found".
+			return errEnded("the sandbox was not found; it was killed or has expired, or its server has restarted")
 		}
 		c.tenant = c.sandbox.Tenant
 		return nil
@@ -195,9 +212,13 @@ func (s *server) authorizeSandbox(c *call, id string, headers ...string) error {
 	return errNoToken(c, "this sandbox's token in "+headers[0])
 }
 
+func tenantToken(r *http.Request) string {
+	bearer, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	return cmp.Or(r.Header.Get(apiKeyHeader), bearer)
+}
+
 func (s *server) authorizeTenant(c *call) (next http.Handler, err error) {
-	bearer, _ := strings.CutPrefix(c.Request.Header.Get("Authorization"), "Bearer ")
-	tenant, known := s.tokens.Tenant(cmp.Or(c.Request.Header.Get(apiKeyHeader), bearer))
+	tenant, known := s.tokens.Tenant(tenantToken(c.Request))
 	switch c.tenant = tenant; {
 	case !known:
 		return nil, errNoToken(c, "a token of the server's tokens file in "+apiKeyHeader)
@@ -219,7 +240,9 @@ func errNoToken(c *call, wanted string) error {
 // owned finds the sandbox that a route names. Another tenant's looks like one that does not exist.
 func (s *server) owned(next handler) handler {
 	return func(c *call) error {
-		if c.sandbox = s.fleet.Find(c.PathValue("id")); c.sandbox == nil || c.sandbox.Tenant != c.tenant {
+		if owner := s.owner(c.PathValue("id")); owner != nil {
+			return forwardToReplica(owner)(c)
+		} else if c.sandbox = s.fleet.Find(c.PathValue("id")); c.sandbox == nil || c.sandbox.Tenant != c.tenant {
 			return connect.Errorf(connect.NotFound, "there is no such sandbox; it may have been killed, or have expired")
 		}
 		return next(c)

@@ -105,7 +105,8 @@ func infoOf(s *fleet.Sandbox) sandboxInfo {
 // replyWithAccess sends what a client needs in order to use the call's sandbox.
 func (s *server) replyWithAccess(c *call, status int) {
 	info := infoOf(c.sandbox)
-	info.EnvdAccessToken, info.TrafficAccessToken = s.sandboxToken(info.SandboxID, accessTokenHeader), s.sandboxToken(info.SandboxID, trafficTokenHeader)
+	info.EnvdAccessToken = s.sandboxToken(info.SandboxID, c.tenant, accessTokenHeader)
+	info.TrafficAccessToken = s.sandboxToken(info.SandboxID, c.tenant, trafficTokenHeader)
 	// An address has no subdomains, but every name beneath localhost means loopback.
 	info.Domain = c.Host
 	if host, port, err := net.SplitHostPort(c.Host); err == nil && net.ParseIP(host).IsLoopback() {

@@ -17,10 +17,12 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/launch"
 	"github.com/sbxc/sbxc/internal/serve/fleet"
+	"github.com/sbxc/sbxc/internal/serve/replicas"
 	"github.com/sbxc/sbxc/internal/serve/templates"
 	"github.com/sbxc/sbxc/internal/serve/tokens"
 )
@@ -34,8 +36,9 @@ type Config struct {
 	// TenantSandboxes and TenantRequests bound what each tenant has open at once.
 	TenantSandboxes, TenantRequests int
 	// Drain is how long open requests may take after the first signal.
-	Drain time.Duration
-	Rules templates.Rules
+	Drain    time.Duration
+	Rules    templates.Rules
+	Replicas replicas.Config
 	// Launch applies to every template.
 	Launch launch.Request
 	Log    *slog.Logger
@@ -47,6 +50,10 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 		return errors.New("--tenant-sandboxes and --tenant-requests must be at least 1")
 	}
 	table, err := tokens.Load(c.Tokens)
+	if err != nil {
+		return err
+	}
+	peers, err := c.Replicas.Open(c.BehindProxy, c.Log)
 	if err != nil {
 		return err
 	}
@@ -68,6 +75,9 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 		tokens: table, templates: all, key: []byte(rand.Text()), meter: newMeter(c.TenantRequests), connections: newConnections(),
 		fleet: &fleet.Fleet{Workspaces: workspaces, Rules: c.Rules, PerTenant: c.TenantSandboxes, Log: c.Log},
 	}
+	if peers != nil {
+		s.replicas, s.key, workspaces.IDSuffix = peers, peers.Key, strconv.Itoa(peers.Ordinal)
+	}
 	s.addRoutes()
 	s.selfCheck(ctx)
 
@@ -85,6 +95,8 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 	select {
 	case err = <-failed:
 	case <-signals:
+		// A client that has to connect again reaches a replica that is not draining.
+		web.SetKeepAlivesEnabled(peers == nil)
 		s.drain(c.Drain, signals)
 	}
 	s.fleet.Close()
@@ -124,9 +136,7 @@ func (c Config) loadTemplates(workspaces *fleet.Workspaces) (all []templates.Tem
 	if _, request.Options.Workspace, err = workspaces.Create(); err != nil {
 		return nil, fmt.Errorf("cannot make a workspace: %w", err)
 	}
-	if request.Options.Deny = []string{c.Tokens}; c.TLSKey != "" {
-		request.Options.Deny = append(request.Options.Deny, c.TLSKey)
-	}
+	request.Options.Deny = slices.DeleteFunc([]string{c.Tokens, c.TLSKey, c.Replicas.KeyFile}, func(name string) bool { return name == "" })
 	all, err = templates.Load(c.Policies, request, c.Rules, c.Log)
 	return all, errors.Join(err, workspaces.Remove(request.Options.Workspace))
 }

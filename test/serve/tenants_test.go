@@ -143,6 +143,30 @@ func TestAFloodCostsOnlyItsTenant(t *testing.T) {
 	})
 }
 
+// echoServer answers on port 3000 with its directory and the request, or after an upgrade with a line in capitals.
+const echoServer = `exec python3 -c '
+import http.server as h, os
+class Echo(h.BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Upgrade"]:
+            self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"); self.wfile.write(self.rfile.readline().upper()); return
+        self.send_response(200); self.end_headers(); self.wfile.write((os.getcwd() + self.path + str(self.headers)).encode())
+h.HTTPServer(("127.0.0.1", 3000), Echo).serve_forever()'`
+
+// upgrades shows that an upgraded connection to [echoServer] carries data both ways.
+func (b *sandbox) upgrades() {
+	// A client's timeout would hide the writing half of an upgraded connection.
+	b.client.Timeout = 0
+	upgraded, err := b.try("GET /", nil, b.with("E2b-Sandbox-Port", "3000", "Connection", "Upgrade", "Upgrade", "websocket")...)
+	lab.Check(b.T, err)
+	defer upgraded.Body.Close()
+	equal(b.T, "the status of an upgrade", upgraded.StatusCode, http.StatusSwitchingProtocols)
+	_, err = io.WriteString(upgraded.Body.(io.Writer), "both ways\n")
+	lab.Check(b.T, err)
+	echo, _ := bufio.NewReader(upgraded.Body).ReadString('\n')
+	equal(b.T, "the echo", echo, "BOTH WAYS\n")
+}
+
 func TestPublishedPortsNeedTheSandboxsToken(t *testing.T) {
 	lab.Program(t, "python3")
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
@@ -153,14 +177,7 @@ func TestPublishedPortsNeedTheSandboxsToken(t *testing.T) {
 		}
 		contains(t, s.expect(http.StatusBadGateway, "GET /", nil, port(own, "3000", own.TrafficAccessToken)...), "nothing in the sandbox answers")
 		for _, box := range []*sandbox{own, other} {
-			box.spawn(`exec python3 -c '
-import http.server as h, os
-class Echo(h.BaseHTTPRequestHandler):
-    def do_GET(self):
-        if self.headers["Upgrade"]:
-            self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"); self.wfile.write(self.rfile.readline().upper()); return
-        self.send_response(200); self.end_headers(); self.wfile.write((os.getcwd() + self.path + str(self.headers)).encode())
-h.HTTPServer(("127.0.0.1", 3000), Echo).serve_forever()'`)
+			box.spawn(echoServer)
 		}
 		for _, box := range []*sandbox{own, other} {
 			var text string
@@ -172,16 +189,7 @@ h.HTTPServer(("127.0.0.1", 3000), Echo).serve_forever()'`)
 			contains(t, text, box.workspace()+"/healthz?a=b")
 			equal(t, "the workload sees the token", strings.Contains(text, box.TrafficAccessToken), false)
 		}
-		// A client's timeout would hide the writing half of an upgraded connection.
-		s.client.Timeout = 0
-		upgraded, err := s.try("GET /", nil, own.with("E2b-Sandbox-Port", "3000", "Connection", "Upgrade", "Upgrade", "websocket")...)
-		lab.Check(t, err)
-		defer upgraded.Body.Close()
-		equal(t, "the status of an upgrade", upgraded.StatusCode, http.StatusSwitchingProtocols)
-		_, err = io.WriteString(upgraded.Body.(io.Writer), "both ways\n")
-		lab.Check(t, err)
-		echo, _ := bufio.NewReader(upgraded.Body).ReadString('\n')
-		equal(t, "the echo", echo, "BOTH WAYS\n")
+		own.upgrades()
 
 		// Each connection gives its place in quota.connections back.
 		for range 70 {

@@ -21,6 +21,9 @@ const lockPatience = 2 * time.Second
 
 // Workspaces is the directory that has a workspace for each sandbox, under its id. One server owns it at a time.
 type Workspaces struct {
+	// IDSuffix ends every new id. On a replica it is the ordinal, which [ReplicaOf] reads.
+	IDSuffix string
+
 	dir   string
 	lock  *os.File
 	state statestore.Store
@@ -78,7 +81,7 @@ func (w *Workspaces) Close() { w.lock.Close() }
 
 // Create makes an empty workspace for a new id.
 func (w *Workspaces) Create() (id, workspace string, err error) {
-	id = newID()
+	id = newID() + w.IDSuffix
 	workspace = filepath.Join(w.dir, id)
 	return id, workspace, os.Mkdir(workspace, 0o700)
 }

@@ -1,0 +1,65 @@
+//go:build linux
+
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+
+	"github.com/sbxc/sbxc/internal/serve/fleet"
+	"github.com/sbxc/sbxc/internal/serve/replicas"
+)
+
+// owner returns the other replica that an id names, or nil if this server answers for the id.
+func (s *server) owner(id string) *replicas.Peer {
+	if ordinal, ok := fleet.ReplicaOf(id); ok && s.replicas != nil {
+		return s.replicas.Peer(ordinal)
+	}
+	return nil
+}
+
+func (c *call) isForwarded() bool { return c.Request.Header.Get(replicas.ForwardedHeader) != "" }
+
+// forwardToReplica passes a request on with its token, which the owner checks again.
+func forwardToReplica(owner *replicas.Peer) handler {
+	return func(c *call) (failure error) {
+		if c.isForwarded() {
+			return errEnded(fmt.Sprintf("a request for replica %d has reached another one; the replicas' --replica and --replica-urls disagree", owner.Ordinal))
+		}
+		proxy := httputil.ReverseProxy{
+			Rewrite: func(r *httputil.ProxyRequest) {
+				if r.Out.Body != nil {
+					r.Out.Body = &forwardedBody{ReadCloser: r.Out.Body}
+				}
+			},
+			Transport: owner, FlushInterval: -1,
+			// The cause names the cluster's addresses, so only the log has it.
+			ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
+				failure = errEnded(fmt.Sprintf("replica %d, which holds the sandbox, does not answer; if it has stopped, the sandbox has ended with it", owner.Ordinal))
+			},
+			ErrorLog: log.New(io.Discard, "", 0),
+		}
+		proxy.ServeHTTP(c.response, c.Request)
+		return failure
+	}
+}
+
+// forwardedBody remembers its end. net/http closes a request's body when the response begins, and the transport, which
+// reads once more after the last byte, would drop the owner's response if that read failed.
+type forwardedBody struct {
+	io.ReadCloser
+	ended bool
+}
+
+func (b *forwardedBody) Read(data []byte) (int, error) {
+	if b.ended {
+		return 0, io.EOF
+	}
+	n, err := b.ReadCloser.Read(data)
+	b.ended = errors.Is(err, io.EOF)
+	return n, err
+}
