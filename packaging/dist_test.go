@@ -111,6 +111,26 @@ func TestProfileIsInstalledWhereAppArmorCanReadIt(t *testing.T) {
 	expectText(t, "the administrator's profile", output(t, root, "cat", profile), "their own")
 }
 
+const imageArchive = "sbxc-image-" + runtime.GOARCH + ".tar"
+
+// make test-cluster runs the image.
+func TestImage(t *testing.T) {
+	dir := t.TempDir()
+	output(t, "../dist", "tar", "--extract", "--file", imageArchive, "--directory", dir)
+	output(t, dir, "umoci", "unpack", "--rootless", "--image", ".:latest", "bundle")
+	root := dir + "/bundle/rootfs"
+	output(t, "../dist", "cmp", "sbxc-linux-"+runtime.GOARCH, root+"/usr/bin/sbxc")
+	// E2B's client runs every command with bash.
+	output(t, root, "ls", "usr/bin/bash", "usr/bin/python3", "etc/ssl/certs/ca-certificates.crt")
+	expectText(t, "the configuration", output(t, dir, "cat", "bundle/config.json"), `"sbxc"`, `"HOME=/home/user"`, `"uid": 1000`)
+	expectText(t, "the copyright file", output(t, root, "cat", "usr/share/doc/sbxc/copyright"), "libseccomp=", "The Go Authors")
+	for _, name := range []string{"hostname", "resolv.conf", "apt/apt.conf.d/99mmdebstrap"} {
+		if _, err := os.Lstat(filepath.Join(root, "etc", name)); err == nil {
+			t.Errorf("the image has the builder's /etc/%s", name)
+		}
+	}
+}
+
 func TestBuildFromAGitURL(t *testing.T) {
 	checkout, err := filepath.Abs("..")
 	lab.Check(t, err)
@@ -123,7 +143,7 @@ func TestBuildFromAGitURL(t *testing.T) {
 func TestBinariesAndChecksums(t *testing.T) {
 	linux := "sbxc-linux-" + runtime.GOARCH
 	expectText(t, "SHA256SUMS", output(t, "../dist", "env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"),
-		linux+": OK", "sbxc-darwin-amd64: OK", "sbxc-darwin-arm64: OK", ".deb: OK", "NOTICES: OK", "source.tar.gz: OK")
+		linux+": OK", "sbxc-darwin-amd64: OK", "sbxc-darwin-arm64: OK", ".deb: OK", "NOTICES: OK", "source.tar.gz: OK", imageArchive+": OK")
 	binary, err := elf.Open("../dist/" + linux)
 	lab.Check(t, err)
 	defer binary.Close()

@@ -1,15 +1,21 @@
 VERSION ?= $(shell scripts/version)
 STATIC = dist/sbxc-linux-$(shell go env GOARCH)
+IMAGE = dist/sbxc-image-$(shell go env GOARCH).tar
 RELEASE_FLAGS = -trimpath -buildvcs=false
 RELEASE_LDFLAGS = -s -w -X main.version=$(VERSION)
 
-.PHONY: static dist test-dist check-licences
+.PHONY: static image dist test-dist check-licences
 
 lint: check-licences
 
 # netgo and osusergo exclude the parts of glibc that load shared libraries.
 static: build-packages
 	CGO_ENABLED=1 go build $(RELEASE_FLAGS) -tags netgo,osusergo -ldflags '$(RELEASE_LDFLAGS) -linkmode external -extldflags -static' -o $(STATIC) ./cmd/sbxc
+
+image: static
+	@scripts/install-packages scripts/packages/heavy/dist.txt
+	go run ./packaging/notices >dist/NOTICES
+	packaging/image/build $(VERSION) $(STATIC) dist/NOTICES $(IMAGE)
 
 # The package's files take the time of the last commit, so that the build is reproducible.
 dist: export SOURCE_DATE_EPOCH = $(shell git log -1 --format=%ct)
@@ -22,6 +28,7 @@ dist: static
 	go run ./packaging/notices >dist/NOTICES
 	go run -tags manpage -ldflags '$(RELEASE_LDFLAGS)' ./cmd/sbxc manpage $$(git log -1 --format=%cs) >dist/sbxc.1
 	packaging/deb/build $(VERSION) $(STATIC) dist/sbxc.1 dist/NOTICES dist
+	packaging/image/build $(VERSION) $(STATIC) dist/NOTICES $(IMAGE)
 	git archive --prefix sbxc-$(VERSION)/ -o dist/sbxc-$(VERSION)-source.tar.gz HEAD
 	$(MAKE) sdk-packages
 	cp LICENSE dist/
