@@ -139,6 +139,9 @@ func (c *call) sendEnd(command *fleet.Command) error {
 		return connect.Errorf(connect.Internal, "the command has ended with status %d, but its audit record was lost", result.Exit)
 	} else if result.Cause == runner.TimedOut {
 		return connect.Errorf(connect.DeadlineExceeded, "%s", result.Message)
+	} else if ordinal, ok := fleet.ReplicaOf(c.sandbox.ID); ok && result.Cause == runner.Cancelled && c.sandbox.ShutDown() {
+		// An exit status would pass for a failure of the command, though the client can try again in a new sandbox.
+		return errSandboxGone(fmt.Sprintf("it has ended because replica %d has shut down", ordinal))
 	}
 	end := endEvent{ExitCode: result.Exit, Exited: result.Cause == runner.Exited, Status: cmp.Or(result.Message, fmt.Sprint("exit status ", result.Exit))}
 	if result.Exit != 0 {

@@ -38,13 +38,18 @@ func (s *server) listPeers(c *call) (all listing, err error) {
 	}
 	asking.Wait()
 	for i, failure := range failures {
-		if failure == nil {
+		switch {
+		case failure == nil:
 			all.sandboxes, all.more = append(all.sandboxes, pages[i].sandboxes...), all.more || pages[i].more
-		} else if connect.ErrorOf(failure).Code == connect.ResourceExhausted {
+		case replicas.IsAbsent(failure):
+			// The list of replicas may have room for more than are running.
+			continue
+		case connect.ErrorOf(failure).Code == connect.ResourceExhausted:
 			return all, failure
-		} else if !replicas.IsAbsent(failure) {
+		default:
 			c.Header().Add(missingHeader, strconv.Itoa(peers[i].Ordinal))
 		}
+		peers[i].Record(failure)
 	}
 	return all, nil
 }

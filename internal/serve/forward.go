@@ -37,8 +37,13 @@ func forwardToReplica(owner *replicas.Peer) handler {
 				}
 			},
 			Transport: owner, FlushInterval: -1,
+			ModifyResponse: func(*http.Response) error {
+				owner.Record(nil)
+				return nil
+			},
 			// The cause names the cluster's addresses, so only the log has it.
-			ErrorHandler: func(http.ResponseWriter, *http.Request, error) {
+			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
+				owner.Record(err)
 				failure = errEnded(fmt.Sprintf("replica %d, which holds the sandbox, does not answer; if it has stopped, the sandbox has ended with it", owner.Ordinal))
 			},
 			ErrorLog: log.New(io.Discard, "", 0),

@@ -25,6 +25,11 @@ func errEnded(message string) *connect.Error {
 	return connect.Errorf(connect.Unavailable, "%s", message).WithStatus(http.StatusBadGateway)
 }
 
+// errSandboxGone has the words by which E2B's client tells a sandbox that has ended from one that it cannot reach.
+func errSandboxGone(reason string) *connect.Error {
+	return errEnded("the sandbox was not found: " + reason)
+}
+
 // classify gives an error the code for which a client raises the matching exception.
 func classify(err error) *connect.Error {
 	is := func(targets ...error) bool {

@@ -203,8 +203,7 @@ func (s *server) authorizeSandbox(c *call, id string, headers ...string) error {
 			c.tenant = tenant
 			return nil
 		} else if c.sandbox = s.fleet.Find(id); c.sandbox == nil {
-			// E2B's client looks for the words "was not found".
-			return errEnded("the sandbox was not found; it was killed or has expired, or its server has restarted")
+			return errSandboxGone("it was killed or has expired, or its server has restarted")
 		}
 		c.tenant = c.sandbox.Tenant
 		return nil

@@ -181,8 +181,8 @@ func TestAKilledReplicaCostsOnlyItsOwnSandboxes(t *testing.T) {
 		} {
 			contains(t, text, "replica 1, which holds the sandbox, does not answer")
 		}
-		equal(t, "the log's lines about it", strings.Count(b.Read(zero.log), `does not answer" replica=1`), 1)
 		zero.lists(acme, "", kept)
+		equal(t, "the log's lines about replicas", strings.Count(b.Read(zero.log), "does not answer"), 1)
 		zero.expect(http.StatusOK, "POST /process.Process/CloseStdin", object{"process": object{"pid": 1}}, kept.with()...)
 		equal(t, "the bystander's outcome", finish(t, bystander), outcome{output: "survived\n"})
 
@@ -211,6 +211,19 @@ func TestADrainingReplicaFinishesWhatItForwards(t *testing.T) {
 		equal(t, "the outcome", finish(t, stream), outcome{output: "finished\n"})
 		eventually(t, "the replica has exited", front.hasExited)
 		box.works()
+	})
+}
+
+func TestAReplicaThatShutsDownSaysSo(t *testing.T) {
+	t.Parallel()
+	netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
+		front, owner := startReplica(b, 0), startReplica(b, 1, "--drain", "0s")
+		killed, lost := owner.create(acme).through(front), owner.create(acme).through(front)
+		first, second := killed.spawn("exec sleep 600"), lost.spawn("exec sleep 600")
+		front.expect(http.StatusNoContent, "DELETE /sandboxes/"+killed.SandboxID, nil, key(acme)...)
+		equal(t, "the outcome in a sandbox that its tenant has killed", finish(t, first), outcome{exit: 137})
+		lab.Check(t, owner.cmd.Process.Signal(syscall.SIGTERM))
+		contains(t, finish(t, second).failure.Message, "was not found", "replica 1 has shut down")
 	})
 }
 

@@ -173,6 +173,7 @@ func (f *Fleet) Close() {
 	f.mu.Lock()
 	f.draining, f.closed = true, true
 	for _, s := range f.live {
+		s.shutDown.Store(true)
 		go s.Kill()
 	}
 	f.mu.Unlock()

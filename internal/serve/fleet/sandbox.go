@@ -5,6 +5,7 @@ package fleet
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sbxc/sbxc/internal/launch"
@@ -21,6 +22,8 @@ type Sandbox struct {
 	beginEnd context.CancelFunc
 	// gone is closed once the session has ended and its workspace is removed.
 	gone chan struct{}
+	// shutDown is set when [Fleet.Close] kills the sandbox.
+	shutDown atomic.Bool
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -61,6 +64,9 @@ func (s *Sandbox) stopTimer() {
 
 // AtEnd has a function called when the sandbox begins to end. The end waits for open file calls, so it must make those finish.
 func (s *Sandbox) AtEnd(f func()) (forget func() bool) { return context.AfterFunc(s.ending, f) }
+
+// ShutDown reports whether the sandbox was killed because its server is stopping.
+func (s *Sandbox) ShutDown() bool { return s.shutDown.Load() }
 
 // Kill ends the sandbox, and returns once nothing of it is left.
 func (s *Sandbox) Kill() {

@@ -38,8 +38,7 @@ type Peer struct {
 	address   *url.URL
 	transport *http.Transport
 	log       *slog.Logger
-	// failing keeps the log to one line for each outage.
-	failing atomic.Bool
+	failing   atomic.Bool
 }
 
 // RoundTrip keeps the request's Host, which may name a sandbox and its port.
@@ -47,18 +46,16 @@ func (p *Peer) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.URL = &url.URL{Scheme: p.address.Scheme, Host: p.address.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
 	r.Header.Set(ForwardedHeader, "1")
-	response, err := p.transport.RoundTrip(r)
+	return p.transport.RoundTrip(r)
+}
+
+// Record notes how a request to the replica went, and logs the first failure of each outage.
+func (p *Peer) Record(err error) {
 	if err == nil {
 		p.failing.Store(false)
-	} else if !errors.Is(r.Context().Err(), context.Canceled) && !p.failing.Swap(true) {
-		// The list may name replicas that have never been started.
-		level := slog.LevelWarn
-		if IsAbsent(err) {
-			level = slog.LevelInfo
-		}
-		p.log.Log(r.Context(), level, "a replica does not answer", "replica", p.Ordinal, "error", err)
+	} else if !errors.Is(err, context.Canceled) && !p.failing.Swap(true) {
+		p.log.Warn("a replica does not answer", "replica", p.Ordinal, "error", err)
 	}
-	return response, err
 }
 
 // IsAbsent reports whether an error of [Peer.RoundTrip] shows that no server runs at the replica's address.
