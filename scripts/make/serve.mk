@@ -1,4 +1,4 @@
-.PHONY: test-e2b test-serve-kills bench-serve fuzz-serve
+.PHONY: e2b-tools test-e2b test-serve-kills bench-serve fuzz-serve
 
 E2B_PACKAGES := e2b@2.62.1 @openai/agents@0.18.0 @openai/agents-extensions@0.18.0 zod@4 ws@8
 E2B_TOOLS ?= .tools/e2b-$(firstword $(shell echo $(E2B_PACKAGES) | cksum))
@@ -6,6 +6,8 @@ E2B_TOOLS ?= .tools/e2b-$(firstword $(shell echo $(E2B_PACKAGES) | cksum))
 # Tests E2B's client and an agent framework against sbxc serve, in a network namespace that has nothing else.
 test-e2b: test-packages $(E2B_TOOLS)/installed
 	SBXC_TEST_E2B=$(abspath $(E2B_TOOLS)) go test -tags e2b ./test/serve -count 1 -run '^TestE2B'
+
+e2b-tools: $(E2B_TOOLS)/installed
 
 # The client needs a newer Node than Debian has. No package's script runs.
 $(E2B_TOOLS)/installed:
