@@ -10,9 +10,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 
+	"github.com/sbxc/sbxc/internal/serve/connect"
 	"github.com/sbxc/sbxc/internal/serve/fleet"
 	"github.com/sbxc/sbxc/internal/serve/replicas"
 )
+
+// errBrokenBody keeps a client's fault from passing for a replica's.
+var errBrokenBody = connect.Errorf(connect.InvalidArgument, "the request's body is malformed or incomplete")
 
 // owner returns the other replica that an id names, or nil if this server answers for the id.
 func (s *server) owner(id string) *replicas.Peer {
@@ -41,8 +45,12 @@ func forwardToReplica(owner *replicas.Peer) handler {
 				owner.Record(nil)
 				return nil
 			},
-			// The cause names the cluster's addresses, so only the log has it.
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
+				if errors.Is(err, errBrokenBody) {
+					failure = errBrokenBody
+					return
+				}
+				// The cause names the cluster's addresses, so only the log has it.
 				owner.Record(err)
 				failure = errEnded(fmt.Sprintf("replica %d, which holds the sandbox, does not answer; if it has stopped, the sandbox has ended with it", owner.Ordinal))
 			},
@@ -65,6 +73,8 @@ func (b *forwardedBody) Read(data []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := b.ReadCloser.Read(data)
-	b.ended = errors.Is(err, io.EOF)
+	if b.ended = errors.Is(err, io.EOF); err != nil && !b.ended {
+		return n, errBrokenBody
+	}
 	return n, err
 }

@@ -227,6 +227,24 @@ func TestAReplicaThatShutsDownSaysSo(t *testing.T) {
 	})
 }
 
+func TestABrokenUploadIsNotBlamedOnTheReplica(t *testing.T) {
+	t.Parallel()
+	netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
+		front := startReplica(b, 0)
+		box := startReplica(b, 1).create(acme).through(front)
+		conn, err := net.Dial("tcp", strings.TrimPrefix(front.url, "http://"))
+		lab.Check(t, err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST /files?path=a HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\nE2b-Sandbox-Id: %s\r\nX-Access-Token: %s\r\n\r\nnot a chunk\r\n",
+			box.SandboxID, box.EnvdAccessToken)
+		status, err := bufio.NewReader(conn).ReadString('\n')
+		lab.Check(t, err)
+		equal(t, "the status", status, "HTTP/1.1 400 Bad Request\r\n")
+		equal(t, "the log blames the replica", strings.Contains(b.Read(front.log), "does not answer"), false)
+		box.works()
+	})
+}
+
 func TestARequestIsForwardedOnlyOnce(t *testing.T) {
 	t.Parallel()
 	netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
