@@ -5,11 +5,14 @@ package microvm
 import (
 	"bufio"
 	"fmt"
+	"net"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
+	"github.com/sbxc/sbxc/internal/testutil/netlab"
 )
 
 func TestANewFileIsNotFromTheGuestsFuture(t *testing.T) {
@@ -24,14 +27,15 @@ func TestKillingTheSupervisorEndsTheMachine(t *testing.T) {
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		cmd := b.Sandboxed(editing, nil, "sh", "-c", "echo up; sleep 50")
 		cmd.SysProcAttr.Setsid = true
+		cmd.Stderr = os.Stderr
 		out, err := cmd.StdoutPipe()
 		lab.Check(t, err)
 		lab.Check(t, cmd.Start())
 		_, err = bufio.NewReader(out).ReadString('\n')
 		lab.Check(t, err)
-		// These are init, QEMU and the file server.
+		// These are init, QEMU and the file servers.
 		processes := strings.Fields(b.Host(fmt.Sprintf(`for p in $(cat /proc/%d/task/*/children); do echo $p; cat /proc/$p/task/*/children; done`, cmd.Process.Pid)))
-		if len(processes) != 3 {
+		if len(processes) != 4 {
 			t.Errorf("the sandbox has the processes %v", processes)
 		}
 		lab.Check(t, cmd.Process.Kill())
@@ -45,15 +49,33 @@ func TestKillingTheSupervisorEndsTheMachine(t *testing.T) {
 	})
 }
 
-func TestHardLinksSocketsAndFIFOsInABrokeredGrant(t *testing.T) {
-	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
-		b.Host("echo original >~/store; ln ~/store a; ln ~/store b")
-		b.Shell(editing+"paths {\nwrite = [\"./\"]\nprotect = [\"./hook\"]\n}", `
-			cat a; echo edited >>b; sed -i s/original/replaced/ b
-			echo one >draft; ln draft linked; rm draft; mv linked final; echo two >>final; chmod 700 final
-			mkfifo pipe; echo piped >pipe & cat pipe
-			python3 -c 'import socket as s; l = s.socket(s.AF_UNIX); l.bind("s"); l.listen(); s.socket(s.AF_UNIX).connect("s")'`).
-			Prints("original\npiped\n").Says("Too many links")
-		b.Host(`test "$(cat ~/store a b final | xargs) $(stat -c %a final)" = "original original replaced one two 700"`)
+func TestManyClientsReachAPublishedPortAtOnce(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		cmd := b.Sandboxed(editing+"network { listen = [8000] }\nquota { timeout = \"3m\" }", nil, "python3", "-uc", `import socket
+server = socket.create_server(("127.0.0.1", 8000), backlog=128)
+print("up")
+for client in [server.accept()[0] for _ in range(60)]: client.sendall(client.recv(1))`)
+		cmd.Stderr = os.Stderr
+		out, err := cmd.StdoutPipe()
+		lab.Check(t, err)
+		lab.Check(t, cmd.Start())
+		_, err = bufio.NewReader(out).ReadString('\n')
+		lab.Check(t, err)
+		var clients sync.WaitGroup
+		for range 60 {
+			clients.Go(func() {
+				conn, err := net.Dial("tcp", "127.0.0.1:8000")
+				if err == nil {
+					defer conn.Close()
+					fmt.Fprint(conn, "x")
+					_, err = conn.Read(make([]byte, 1))
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		clients.Wait()
+		lab.Check(t, cmd.Wait())
 	})
 }

@@ -89,6 +89,8 @@ type Sandbox struct {
 	Root     *rootfs.Root
 	Workload *confine.Workload
 	Handles  confine.Handles
+	// AdaptFilter gives the filter of a file server the exceptions that the workload's has for the write broker.
+	AdaptFilter func(filter []byte) []byte
 }
 
 // Started is a command that is running.

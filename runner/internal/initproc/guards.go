@@ -93,3 +93,10 @@ func (s *session) finishGuards() error {
 	s.guard.Finish()
 	return <-s.watched
 }
+
+func (s *session) adaptFilter(filter []byte) []byte {
+	if guards := s.launch.Guards; guards != nil && guards.Setgid {
+		return broker.AdmitSetgid(filter)
+	}
+	return filter
+}

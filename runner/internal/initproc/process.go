@@ -55,7 +55,7 @@ func (p *process) report(r protocol.Report) {
 // start has the session's back end start the command.
 func (p *process) start(s *session) (err error) {
 	p.handles.Landlock = s.rules.FD
-	sandbox := &backend.Sandbox{Launch: s.launch, Root: s.root, Workload: p.workload, Handles: p.handles}
+	sandbox := &backend.Sandbox{Launch: s.launch, Root: s.root, Workload: p.workload, Handles: p.handles, AdaptFilter: s.adaptFilter}
 	if p.Started, err = registry.Named(s.launch.Backend.Name).Start(sandbox); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func serveSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 		s, err := buildSession(channel, launch, descriptors, nil)
 		if err == nil {
 			handles := confine.Handles{Landlock: s.rules.FD, CgroupDir: descriptors.One(protocol.CgroupDir), CgroupTasks: descriptors.All(protocol.CgroupTasks)}
-			sandbox := &backend.Sandbox{Launch: launch, Root: s.root, Workload: workload, Handles: handles}
+			sandbox := &backend.Sandbox{Launch: launch, Root: s.root, Workload: workload, Handles: handles, AdaptFilter: s.adaptFilter}
 			s.commands, err = registry.Named(launch.Backend.Name).Open(sandbox, s.completing(report))
 		}
 		if err != nil {

@@ -76,7 +76,7 @@ func openChannel() (*os.File, error) {
 func prepareGuest(spec *guest.Spec[config], g *relay.Guest) (*commands.Table, error) {
 	c := &spec.Config
 	cgroup, kernel, err := makeCgroup(c.Budgets)
-	if err := cmp.Or(err, tuneKernel(c.Machine.Network), netns.LoopbackUp()); err != nil {
+	if err := cmp.Or(err, tuneKernel(c.Machine.Network), limitCachedNames(c.ServerFiles), netns.LoopbackUp()); err != nil {
 		return nil, err
 	}
 	rules, err := landlock.New()
@@ -89,7 +89,7 @@ func prepareGuest(spec *guest.Spec[config], g *relay.Guest) (*commands.Table, er
 	})
 	// Each of the host's mounts is one here too, so that inode numbers stay distinct. It appears when its directory is first opened.
 	for _, m := range c.Files.Mounts {
-		if policy.Within(m.Source, share) && !m.File {
+		if m.Source != "" && !m.File {
 			_ = unix.Access(m.Source+"/.", unix.F_OK) // Build reports what is missing.
 		}
 	}
@@ -124,6 +124,8 @@ func tuneKernel(n *network) error {
 	// The kernel's own default is far below what a quota may allow.
 	errs = append(errs, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1 << 20, Max: 1 << 20}),
 		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}))
+	// In a small machine the kernel would refuse a large reservation, which the quota does not count.
+	errs = append(errs, os.WriteFile("/proc/sys/vm/overcommit_memory", []byte("1"), 0))
 	if n != nil && len(n.Published) > 0 && n.Published[0] < 1024 {
 		errs = append(errs, os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0))
 	}

@@ -10,7 +10,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/backend/guest"
 	"github.com/sbxc/sbxc/runner/internal/backend/relay"
+	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
@@ -71,48 +71,65 @@ func (e *engine) start(s *backend.Sandbox, m monitor, machine machine) (*os.File
 	var log [2]int
 	null, nullErr := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	channel, channelErr := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	listener, client, socketErr := connectedListener()
-	if err := errors.Join(nullErr, channelErr, socketErr, unix.Pipe2(log[:], unix.O_CLOEXEC)); err != nil {
+	if err := errors.Join(nullErr, channelErr, machine.Network.admit(), unix.Pipe2(log[:], unix.O_CLOEXEC)); err != nil {
 		return nil, err
 	}
-	for _, fd := range []int{null, channel[1], listener, client, log[1]} {
+	for _, fd := range []int{null, channel[1], log[1]} {
 		defer unix.Close(fd)
 	}
 	go e.keepLog(os.NewFile(uintptr(log[0]), "log"))
 	handles := s.Handles
 	handles.Stdio = [3]int{null, log[1], log[1]}
 
-	// The server holds a descriptor for each file that the guest has cached.
-	server := *s.Workload
-	server.Process, server.OpenFiles, server.Seccomp = protocol.Process{Dir: "/"}, math.MaxUint64, slices.Concat(withoutGroups(), engineFilter)
+	// A server holds a descriptor for each file that the guest has cached.
+	monitor := *s.Workload
+	monitor.Process, monitor.OpenFiles, monitor.Seccomp = protocol.Process{Dir: "/"}, math.MaxUint64, engineFilter
+	server := monitor
 	// It insists on these two to set itself up, and then drops them. Its root is the sandbox's already.
-	server.KeepCapabilities = []uintptr{unix.CAP_SETPCAP, unix.CAP_SYS_CHROOT}
-	serverPID, err := server.StartProgram(handles, serverFile, []string{
-		serverFile, "--fd=" + strconv.Itoa(serverFD), "--rlimit-nofile=0", "-o",
-		"source=/,sandbox=chroot,cache=auto,announce_submounts,log_level=err,modcaps=-chown:-dac_override:-fowner:-fsetid:-setgid:-setuid:-mknod:-setfcap",
-	}, nil, listener)
-	if err != nil {
-		return nil, err
+	server.Seccomp, server.KeepCapabilities = slices.Concat(withoutGroups(), s.AdaptFilter(engineFilter)), []uintptr{unix.CAP_SETPCAP, unix.CAP_SYS_CHROOT}
+	inherited, servers := []int{channel[1]}, []unix.PollFd{}
+	for _, share := range shares {
+		client, pidfd, err := startServer(&server, handles, share)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(client)
+		inherited, servers = append(inherited, client), append(servers, unix.PollFd{Fd: int32(pidfd), Events: unix.POLLIN})
 	}
 	// The guest's memory is a file, which quota.file_size must not limit.
-	monitor := server
-	monitor.KeepCapabilities, monitor.FileSize, monitor.Seccomp = nil, 0, engineFilter
+	monitor.FileSize = 0
 	args, env := m.command(machine)
-	if e.pid, err = monitor.StartProgram(handles, args[0], args, env, client, channel[1]); err != nil {
+	var err error
+	if e.pid, err = monitor.StartProgram(handles, args[0], args, env, inherited...); err != nil {
+		return nil, err
+	} else if e.pidfd, err = unix.PidfdOpen(e.pid, 0); err != nil {
 		return nil, err
 	}
-	serverFD, serverErr := unix.PidfdOpen(serverPID, 0)
-	if e.pidfd, err = unix.PidfdOpen(e.pid, 0); err != nil || serverErr != nil {
-		return nil, errors.Join(err, serverErr)
-	}
-	// Without its server, the guest would wait for ever.
+	// Without its servers, the guest would wait for ever.
 	go func() {
 		for n := 0; n < 1; {
-			n, _ = unix.Poll([]unix.PollFd{{Fd: int32(serverFD), Events: unix.POLLIN}}, -1)
+			n, _ = unix.Poll(servers, -1)
 		}
 		time.AfterFunc(time.Second, e.kill)
 	}()
 	return os.NewFile(uintptr(channel[0]), "channel"), nil
+}
+
+// startServer returns the monitor's connection to a new file server, and the server's pidfd.
+func startServer(server *confine.Workload, handles confine.Handles, s share) (client, pidfd int, err error) {
+	listener, client, err := connectedListener()
+	if err != nil {
+		return -1, -1, err
+	}
+	defer unix.Close(listener)
+	pid, err := server.StartProgram(handles, serverFile, []string{
+		serverFile, "--fd=3", "--rlimit-nofile=0", "-o", "source=/,sandbox=chroot,cache=auto,announce_submounts,log_level=err," + s.options,
+		"-o", "modcaps=-chown:-dac_override:-fowner:-fsetid:-setgid:-setuid:-mknod:-setfcap",
+	}, nil, listener)
+	if err == nil {
+		pidfd, err = unix.PidfdOpen(pid, 0)
+	}
+	return client, pidfd, err
 }
 
 // connectedListener returns a socket that listens, and the one connection that waits on it. The server accepts only one.

@@ -48,8 +48,9 @@ type monitor interface {
 	command(machine) (args, env []string)
 }
 
-// machine is what a monitor has to provide. It finds a connection to the virtiofs server at serverFD, and at channelFD the socket
-// that is the guest's channelDevice. It writes the guest's console to its standard output, and exits when the guest reboots.
+// machine is what a monitor has to provide. It finds at firstShareFD and after it a connection to the virtiofs server of each
+// of the shares, and at channelFD the socket that is the guest's channelDevice. It writes the guest's console to its standard output,
+// and exits when the guest reboots.
 type machine struct {
 	Memory int64
 	CPUs   int
@@ -59,8 +60,8 @@ type machine struct {
 }
 
 const (
-	serverFD, channelFD = 3, 4
-	channelDevice       = "/dev/vport*p1"
+	channelFD, firstShareFD = 3, 4
+	channelDevice           = "/dev/vport*p1"
 )
 
 // Backend implements [backend.Backend] for one monitor.
@@ -75,6 +76,8 @@ type config struct {
 	Sources []source
 	// LocalScratch lists the scratch directories that the guest keeps in its own memory.
 	LocalScratch []string
+	// ServerFiles is how many descriptors a file server can have.
+	ServerFiles uint64
 	// Files is the guest's tree, and Budgets are the limits of its cgroup.
 	Files   protocol.Files
 	Budgets protocol.CgroupBudgets
@@ -119,9 +122,11 @@ func (b Backend) Check(r backend.Request) (_ []byte, err error) {
 		return nil, err
 	}
 	var host unix.Sysinfo_t
-	if err := unix.Sysinfo(&host); err != nil {
+	var files unix.Rlimit
+	if err := cmp.Or(unix.Sysinfo(&host), unix.Getrlimit(unix.RLIMIT_NOFILE, &files)); err != nil {
 		return nil, err
 	}
+	c.ServerFiles = files.Max
 	c.Machine.Memory = guestMemory(min(cmp.Or(c.Budgets.Memory, math.MaxInt64), int64(host.Totalram)*int64(host.Unit)))
 	c.Machine.CPUs = int(min((cmp.Or(quota.Limit(p, policy.QuotaCPU), math.MaxInt32)+999)/1000, int64(runtime.NumCPU())))
 	for _, region := range r.Plan.Tree.Regions() {

@@ -2,12 +2,14 @@ package microvm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/sbxc/sbxc/policy"
@@ -18,6 +20,9 @@ import (
 const (
 	subnet4, gateway4, resolver4, guest4 = "198.19.255.0/24", "198.19.255.2", "198.19.255.3", "198.19.255.15"
 	subnet6, gateway6, guest6            = "2001:2:0:ffff::/64", "2001:2:0:ffff::2", "2001:2:0:ffff::15"
+
+	// monitorAddress is where the monitor takes the connections to a published port.
+	monitorAddress = "127.0.0.2"
 
 	maxForwarded = 1024
 )
@@ -67,68 +72,100 @@ func (n *network) commands() []string {
 	return commands
 }
 
+func address(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+
+// admit passes the connections to the published ports on to the monitor, whose queue holds only one. So each waits until the guest
+// has acknowledged the one before. It runs outside the guest.
+func (n *network) admit() (err error) {
+	for i := 0; n != nil && i < len(n.Published) && err == nil; i++ {
+		var turn sync.Mutex
+		err = serve(address("127.0.0.1", int(n.Published[i])), func(net.Conn) (net.Conn, error) {
+			turn.Lock()
+			defer turn.Unlock()
+			conn, err := net.Dial("tcp", address(monitorAddress, int(n.Published[i])))
+			if err != nil {
+				return nil, err
+			}
+			_ = conn.SetDeadline(time.Now().Add(bootTimeout)) // These fail only on a closed connection.
+			if _, err = conn.Read(make([]byte, 1)); err != nil {
+				conn.Close()
+			}
+			_ = conn.SetDeadline(time.Time{})
+			return conn, err
+		})
+	}
+	return err
+}
+
 // forward joins the guest's loopback to the sandbox's. It runs in the guest.
 func (n *network) forward() error {
-	address := func(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-	routes := map[string][]string{}
+	var errs []error
+	to := func(host string, port int) dialer {
+		return func(net.Conn) (net.Conn, error) { return net.Dial("tcp", address(host, port)) }
+	}
 	for _, port := range n.Local {
-		outside := []string{address(gateway4, int(port))}
-		routes[address("127.0.0.1", int(port))], routes[address("::1", int(port))] = outside, outside
+		errs = append(errs, serve(address("127.0.0.1", int(port)), to(gateway4, int(port))), serve(address("::1", int(port)), to(gateway4, int(port))))
 	}
 	for i, port := range n.Published {
-		routes[address(guest4, entryPort(i))] = []string{address("127.0.0.1", int(port)), address("::1", int(port))}
+		errs = append(errs, serve(address(guest4, entryPort(i)), func(near net.Conn) (net.Conn, error) {
+			if _, err := near.Write([]byte{0}); err != nil {
+				return nil, err
+			} else if far, err := to("127.0.0.1", int(port))(near); err == nil {
+				return far, nil
+			}
+			return to("::1", int(port))(near)
+		}))
 	}
 	if n.Egress {
-		routes["127.0.0.53:53"] = []string{address(resolver4, 53)}
 		socket, err := net.ListenPacket("udp", "127.0.0.53:53")
-		if err != nil {
-			return err
+		if errs = append(errs, err, serve("127.0.0.53:53", to(resolver4, 53))); err == nil {
+			go forwardQueries(socket)
 		}
-		go forwardQueries(socket)
 	}
-	for from, to := range routes {
-		listener, err := net.Listen("tcp", from)
-		if err != nil {
-			return err
-		}
-		go func() {
-			for {
-				if conn, err := listener.Accept(); err == nil {
-					go splice(conn.(*net.TCPConn), to)
-				} else {
-					time.Sleep(10 * time.Millisecond)
-				}
+	return errors.Join(errs...)
+}
+
+// dialer makes the other half of a connection that was accepted.
+type dialer func(near net.Conn) (net.Conn, error)
+
+func serve(address string, dial dialer) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for {
+			if conn, err := listener.Accept(); err == nil {
+				go splice(conn.(*net.TCPConn), dial)
+			} else {
+				time.Sleep(10 * time.Millisecond)
 			}
-		}()
-	}
+		}
+	}()
 	return nil
 }
 
-// splice connects to the first address that answers, and copies in both directions. A failure resets the connection.
-func splice(near *net.TCPConn, addresses []string) {
+// splice copies in both directions. A failure resets the connection.
+func splice(near *net.TCPConn, dial dialer) {
 	defer near.Close()
-	for _, address := range addresses {
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			continue
-		}
-		far, done := conn.(*net.TCPConn), make(chan bool)
-		pass := func(to, from *net.TCPConn) {
-			_, err := io.Copy(to, from)
-			done <- cmp.Or(err, to.CloseWrite()) == nil
-		}
-		go pass(far, near)
-		go pass(near, far)
-		if clean := <-done; !clean {
-			_, _ = near.SetLinger(0), far.SetLinger(0)
-			near.Close()
-			far.Close()
-		}
-		<-done
-		far.Close()
+	conn, err := dial(near)
+	if err != nil {
+		_ = near.SetLinger(0) // It is closed in any case.
 		return
 	}
-	_ = near.SetLinger(0) // It is closed in any case.
+	defer conn.Close()
+	far, done := conn.(*net.TCPConn), make(chan bool, 2)
+	pass := func(to, from *net.TCPConn) {
+		_, err := io.Copy(to, from)
+		done <- cmp.Or(err, to.CloseWrite()) == nil
+	}
+	go pass(far, near)
+	go pass(near, far)
+	if clean := <-done; clean {
+		<-done
+	} else {
+		_, _ = near.SetLinger(0), far.SetLinger(0)
+	}
 }
 
 func forwardQueries(socket net.PacketConn) {

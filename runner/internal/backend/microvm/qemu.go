@@ -23,14 +23,16 @@ func (qemu) command(m machine) (args, env []string) {
 		-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
 		-machine microvm,pit=off,pic=off,rtc=on,memory-backend=ram %s -smp %d -m %[4]dB -object memory-backend-memfd,id=ram,size=%[4]d,share=on
 		-kernel %s -initrd %s -global virtio-mmio.force-legacy=false
-		-chardev socket,id=files,fd=%d -device vhost-user-fs-device,chardev=files,tag=sandbox
 		-chardev socket,id=channel,fd=%d -device virtio-serial-device,max_ports=2 -device virtserialport,chardev=channel,nr=1`,
-		monitorFile, accel, m.CPUs, m.Memory, kernelFile, initrdFile, serverFD, channelFD)
+		monitorFile, accel, m.CPUs, m.Memory, kernelFile, initrdFile, channelFD)
+	for i, s := range shares {
+		line += fmt.Sprintf(" -chardev socket,id=%[1]s,fd=%[2]d -device vhost-user-fs-device,chardev=%[1]s,tag=%[1]s", s.tag, firstShareFD+i)
+	}
 	if n := m.Network; n != nil {
 		kernel += " network=1"
 		line += fmt.Sprintf(" -device virtio-net-device,netdev=net -netdev user,id=net,net=%s,ipv6-net=%s,restrict=%t", subnet4, subnet6, !n.Egress)
 		for i, port := range n.Published {
-			line += fmt.Sprintf(",hostfwd=tcp:127.0.0.1:%d-%s:%d", port, guest4, entryPort(i))
+			line += fmt.Sprintf(",hostfwd=tcp:%s:%d-%s:%d", monitorAddress, port, guest4, entryPort(i))
 		}
 	}
 	// QEMU looks for its modules relative to its own path, which is another in the sandbox.
