@@ -29,14 +29,14 @@ func (s *server) owner(id string) *replicas.Peer {
 func (c *call) isForwarded() bool { return c.Request.Header.Get(replicas.ForwardedHeader) != "" }
 
 // forwardToReplica passes a request on with its token, which the owner checks again.
-func forwardToReplica(owner *replicas.Peer) handler {
+func (s *server) forwardToReplica(owner *replicas.Peer) handler {
 	return func(c *call) (failure error) {
 		if c.isForwarded() {
 			return errEnded(fmt.Sprintf("a request for replica %d has reached another one; the replicas' --replica and --replica-urls disagree", owner.Ordinal))
 		}
 		proxy := httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
-				if r.Out.Body != nil {
+				if s.keepOrigin(c, r); r.Out.Body != nil {
 					r.Out.Body = &forwardedBody{ReadCloser: r.Out.Body}
 				}
 			},
@@ -58,6 +58,20 @@ func forwardToReplica(owner *replicas.Peer) handler {
 		}
 		proxy.ServeHTTP(c.response, c.Request)
 		return failure
+	}
+}
+
+// keepOrigin restores what a reverse proxy drops: the parts of a query that net/url cannot parse, and what an earlier proxy has said
+// of the client.
+func (s *server) keepOrigin(c *call, r *httputil.ProxyRequest) {
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	proxied := s.behindProxy || s.replicas != nil && c.isForwarded()
+	if proxied {
+		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	}
+	r.SetXForwarded()
+	if protocol := r.In.Header.Get("X-Forwarded-Proto"); proxied && protocol != "" {
+		r.Out.Header.Set("X-Forwarded-Proto", protocol)
 	}
 }
 

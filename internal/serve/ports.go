@@ -15,14 +15,14 @@ import (
 )
 
 // forwardTo passes a request on to a port of the sandbox's network.listen.
-func forwardTo(port uint16) handler {
+func (s *server) forwardTo(port uint16) handler {
 	return func(c *call) error {
 		session := c.sandbox.Session
 		proxy := httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
 				// Development servers refuse a Host that they do not know.
 				r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", fmt.Sprint("localhost:", port), ""
-				r.SetXForwarded()
+				s.keepOrigin(c, r)
 				for _, header := range []string{apiKeyHeader, accessTokenHeader, trafficTokenHeader, sandboxHeader, portHeader, replicas.ForwardedHeader} {
 					r.Out.Header.Del(header)
 				}

@@ -40,7 +40,8 @@ type server struct {
 	meter       *meter
 	connections *connections
 	// replicas is nil if the server runs alone.
-	replicas *replicas.Set
+	replicas    *replicas.Set
+	behindProxy bool
 	// key makes the sandboxes' tokens.
 	key                     []byte
 	platformAPI, sandboxAPI *http.ServeMux
@@ -140,7 +141,7 @@ func (s *server) route(c *call) error {
 	case id != "" && port == sandboxAPIPort:
 		next, err = s.sandboxAPI, cmp.Or(s.authorizeSandbox(c, id, accessTokenHeader), checkUser(c.Request))
 	case id != "":
-		next, err = forwardTo(port), s.authorizeSandbox(c, id, trafficTokenHeader, accessTokenHeader)
+		next, err = s.forwardTo(port), s.authorizeSandbox(c, id, trafficTokenHeader, accessTokenHeader)
 	case c.URL.Path == "/healthz":
 		return s.health(c)
 	default:
@@ -149,7 +150,7 @@ func (s *server) route(c *call) error {
 	if err != nil {
 		return err
 	} else if owner := s.owner(id); owner != nil {
-		next = forwardToReplica(owner)
+		next = s.forwardToReplica(owner)
 	}
 	// A tenant that is at its bound can still kill a sandbox, which closes that sandbox's requests.
 	if exempt := id == "" && c.Method == http.MethodDelete; !s.meter.enter(c.tenant, exempt) {
@@ -208,6 +209,9 @@ func (s *server) authorizeSandbox(c *call, id string, headers ...string) error {
 		c.tenant = c.sandbox.Tenant
 		return nil
 	}
+	if s.replicas != nil {
+		return errNoToken(c, "this sandbox's token in "+headers[0]+", and replicas that all have the same --replica-key")
+	}
 	return errNoToken(c, "this sandbox's token in "+headers[0])
 }
 
@@ -240,7 +244,7 @@ func errNoToken(c *call, wanted string) error {
 func (s *server) owned(next handler) handler {
 	return func(c *call) error {
 		if owner := s.owner(c.PathValue("id")); owner != nil {
-			return forwardToReplica(owner)(c)
+			return s.forwardToReplica(owner)(c)
 		} else if c.sandbox = s.fleet.Find(c.PathValue("id")); c.sandbox == nil || c.sandbox.Tenant != c.tenant {
 			return connect.Errorf(connect.NotFound, "there is no such sandbox; it may have been killed, or have expired")
 		}

@@ -72,7 +72,7 @@ func Run(ctx context.Context, c Config, signals <-chan os.Signal) error {
 		return err
 	}
 	s := &server{
-		tokens: table, templates: all, key: []byte(rand.Text()), meter: newMeter(c.TenantRequests), connections: newConnections(),
+		tokens: table, templates: all, key: []byte(rand.Text()), meter: newMeter(c.TenantRequests), connections: newConnections(), behindProxy: c.BehindProxy,
 		fleet: &fleet.Fleet{Workspaces: workspaces, Rules: c.Rules, PerTenant: c.TenantSandboxes, Log: c.Log},
 	}
 	if peers != nil {

@@ -84,11 +84,11 @@ func TestAnIDLeadsToItsReplica(t *testing.T) {
 		box.spawn(echoServer)
 		port, page := []string{"Host", "3000-" + box.SandboxID + ".localhost", "E2b-Traffic-Access-Token", box.TrafficAccessToken}, ""
 		eventually(t, "the port answers", func() bool {
-			status, text := front.fetch("GET /a%2Fb?c=d", nil, port...)
+			status, text := front.fetch("GET /a%2Fb?z=1;y=100%&c=d", nil, port...)
 			page = text
 			return status == http.StatusOK
 		})
-		contains(t, page, box.SandboxID+"/a%2Fb?c=d", "X-Forwarded-Host: 3000-"+box.SandboxID)
+		contains(t, page, box.SandboxID+"/a%2Fb?z=1;y=100%&c=d", "X-Forwarded-Host: 3000-"+box.SandboxID)
 		equal(t, "the workload sees our headers", strings.Contains(page, box.TrafficAccessToken) || strings.Contains(page, "Sbxc-"), false)
 		box.upgrades()
 
@@ -270,4 +270,28 @@ func TestBadReplicaFlagsAreRefused(t *testing.T) {
 	} {
 		b.Sbxc(serveArgs(b, "--replica", "0", "--replica-urls", replicaURLs, "--replica-key", replicaKey(b), bad.flag, bad.value)...).Exits(2).Says(bad.reason)
 	}
+}
+
+func TestAFrozenReplicaIsGivenUp(t *testing.T) {
+	t.Parallel()
+	netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
+		zero, one := startReplica(b, 0), startReplica(b, 1)
+		box := one.create(acme).through(zero)
+		box.works()
+		lab.Check(t, one.cmd.Process.Signal(syscall.SIGSTOP))
+		status, text := zero.fetch("GET /health", nil, box.with()...)
+		lab.Check(t, one.cmd.Process.Signal(syscall.SIGCONT))
+		equal(t, "the status", status, http.StatusBadGateway)
+		contains(t, text, "replica 1, which holds the sandbox, does not answer")
+		box.works()
+	})
+}
+
+func TestReplicasWithDifferentKeysSaySo(t *testing.T) {
+	t.Parallel()
+	netlab.OwnHost(t, false, func(t *testing.T, b *lab.Box) {
+		other := b.Write(filepath.Join(b.Base, "secrets", "other-key"), strings.Repeat("another key ", 4))
+		zero, one := startReplica(b, 0), startReplica(b, 1, "--replica-key", other)
+		contains(t, zero.expect(http.StatusUnauthorized, "GET /health", nil, one.create(acme).with()...), "--replica-key")
+	})
 }

@@ -22,7 +22,7 @@ func parseAddresses(patterns []string, allowPlainHTTP bool) (all []*url.URL, err
 		for _, text := range texts {
 			address, err := url.Parse(strings.TrimSuffix(text, "/"))
 			switch {
-			case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" ||
+			case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || !isPort(address.Port()) ||
 				*address != url.URL{Scheme: address.Scheme, Host: address.Host}:
 				return nil, fmt.Errorf("%q is not a URL of the form http://HOST:PORT or https://HOST:PORT", text)
 			case address.Scheme == "http" && !allowPlainHTTP && !isLoopback(address.Hostname()):
@@ -52,9 +52,14 @@ func expand(pattern string) (texts []string, err error) {
 		return nil, fmt.Errorf("the range in %q is not of the form {0..7}", pattern)
 	}
 	for number := first; number <= last; number++ {
-		texts = append(texts, before+strconv.FormatUint(number, 10)+after)
+		texts = append(texts, fmt.Sprintf("%s%0*d%s", before, len(from), number, after))
 	}
 	return texts, nil
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return text == "" || err == nil
 }
 
 func isLoopback(host string) bool {

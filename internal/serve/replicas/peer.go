@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,6 +20,10 @@ const ForwardedHeader = "Sbxc-Forwarded"
 
 // connectTimeout is shorter than the five seconds that E2B's client waits when it asks whether a sandbox is alive.
 const connectTimeout = 3 * time.Second
+
+const probeInterval, probeTimeout = 2 * time.Second, 8 * time.Second
+
+var errSilent = errors.New("it answers neither the request nor a probe")
 
 // newTransport speaks HTTP/1.1, which can carry a WebSocket, and gives each stream a connection of its own.
 func newTransport() *http.Transport {
@@ -39,14 +45,52 @@ type Peer struct {
 	transport *http.Transport
 	log       *slog.Logger
 	failing   atomic.Bool
+
+	// mu is held during a probe, whose result then serves every request that waits.
+	mu     sync.Mutex
+	probed time.Time
+	silent bool
 }
 
 // RoundTrip keeps the request's Host, which may name a sandbox and its port.
 func (p *Peer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
+	// An answer may take long, so only a replica that also fails a probe is given up.
+	waiting, answered := context.WithCancel(r.Context())
+	defer answered()
+	ctx, giveUp := context.WithCancelCause(r.Context())
+	go func() {
+		for {
+			select {
+			case <-waiting.Done():
+				return
+			case <-time.After(probeInterval):
+				if p.isSilent() && waiting.Err() == nil {
+					giveUp(errSilent)
+				}
+			}
+		}
+	}()
+	r = r.Clone(ctx)
 	r.URL = &url.URL{Scheme: p.address.Scheme, Host: p.address.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
 	r.Header.Set(ForwardedHeader, "1")
 	return p.transport.RoundTrip(r)
+}
+
+// isSilent reports whether the replica is frozen, or has vanished from the connections that were open.
+func (p *Peer) isSilent() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.probed) > probeInterval {
+		response, err := (&http.Client{Transport: p.transport, Timeout: probeTimeout}).Get(p.address.JoinPath("healthz").String())
+		if err == nil {
+			response.Body.Close()
+		}
+		// A replica that drains refuses new connections, and still answers on the old ones.
+		if p.silent, p.probed = os.IsTimeout(err) || errors.Is(err, syscall.EHOSTUNREACH), time.Now(); p.silent {
+			p.transport.CloseIdleConnections()
+		}
+	}
+	return p.silent
 }
 
 // Record notes how a request to the replica went, and logs the first failure of each outage.

@@ -46,7 +46,7 @@ func (c Config) Open(allowPlainHTTP bool, log *slog.Logger) (*Set, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--replica-urls: %w", err)
 	} else if *c.Ordinal < 0 || *c.Ordinal >= len(addresses) {
-		return nil, fmt.Errorf("--replica is %d, but --replica-urls lists only the replicas 0 to %d; add a URL for it", *c.Ordinal, len(addresses)-1)
+		return nil, fmt.Errorf("--replica is %d, but --replica-urls lists only the replicas 0 to %d; choose one of those, or add a URL for it", *c.Ordinal, len(addresses)-1)
 	}
 	set := &Set{Ordinal: *c.Ordinal}
 	if set.Key, err = readKey(c.KeyFile); err != nil {
