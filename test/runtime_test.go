@@ -135,7 +135,7 @@ func TestIsolationIsNeverWeakened(t *testing.T) {
 		b.Run(gvisor+`syscalls { allow = ["syslog"] }`, "dmesg").Exits(0).Shows("gVisor")
 		container{b, "runc"}.shell(gvisor, "true").Exits(125).Says(`runc does not meet isolation = "gvisor"`)
 		container{b, "runsc"}.shell(`isolation = "wasm"`, "true").Exits(125).Says(`runsc does not meet isolation = "wasm"`)
-		container{b, "docker"}.shell("", "true").Exits(125).Says("choose runc, crun or runsc")
+		container{b, "docker"}.shell("", "true").Exits(125).Says("choose runc, crun, runsc or qemu")
 		container{b, "runsc"}.shell(`isolation = "microvm"`, "true").Exits(125).Says(`runsc does not meet isolation = "microvm"`)
 		b.Run(gvisor+`programs = ["true"]`, "true").Exits(125).Says("gVisor cannot enforce programs")
 		container{b, "runc"}.shell(spawning+`programs = ["sh", "ls"]`, attempts("ls /usr/bin", "/usr/lib/git-core/git version")).Prints("yn")

@@ -34,7 +34,7 @@ func (s session) survives(p *runner.Process) {
 	equal(s.t, "the next command's output", s.output("echo alive"), "alive\n")
 	select {
 	case <-p.Done():
-		s.t.Fatalf("the server has ended: %s", p.Wait().Message)
+		s.t.Fatalf("the server has ended: %+v", p.Wait())
 	default:
 	}
 }
@@ -51,7 +51,7 @@ func TestTheCommandThatHoldsMostIsKilled(t *testing.T) {
 			{"exec " + holding(800), policy.QuotaMemory},
 			{"sleep 303 & " + holding(800), policy.QuotaMemory},
 			{"sleep 303 & " + holding(800) + "; sleep 40", policy.QuotaMemory},
-			{"for i in $(seq 20); do " + holding(25) + " & sleep 0.05; done; wait", policy.QuotaMemory},
+			{"for i in $(seq 20); do " + holding(25) + " & sleep 0.15; done; wait", policy.QuotaMemory},
 			{"for i in $(seq 200); do sleep 303 & done; wait", policy.QuotaProcesses},
 		} {
 			result, out := s.run(shell(probe.script))

@@ -28,6 +28,10 @@ func fitMicroVM(t *testing.T, trial *Trial) {
 		trial.hostFiles[name] = name
 	}
 	p := trial.Policy
+	// The random link may lie in the system base's scratch, where Decide does not model one.
+	if p.NoSystem {
+		trial.Layout.Links = policy.AssumedLayout().Links
+	}
 	p.NoSystem, p.Network.Sockets, p.Syscalls = false, nil, policy.Syscalls{}
 	trial.Accesses = slices.DeleteFunc(trial.Accesses, func(a policy.Access) bool { return a.Verb == policy.Syscall || a.Verb == policy.ConnectUnix })
 }
