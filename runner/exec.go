@@ -146,7 +146,8 @@ func (p *Process) watch(ctx context.Context, timeout time.Duration) (stop func()
 
 // stop ends a command that is running, with all that it started. It also stops waiting for a reader of its output.
 func (p *Process) stop(reason stopReason) {
-	p.pipes.Abandon()
+	// The reason comes first, since a command whose output is abandoned may end at once by SIGPIPE.
+	defer p.pipes.Abandon()
 	select {
 	case <-p.handle.done:
 		return

@@ -279,6 +279,10 @@ func TestAFrozenReplicaIsGivenUp(t *testing.T) {
 		box := one.create(acme).through(zero)
 		box.works()
 		lab.Check(t, one.cmd.Process.Signal(syscall.SIGSTOP))
+		// Each thread stops by itself.
+		eventually(t, "the replica has stopped", func() bool {
+			return b.Host(fmt.Sprintf("grep -h ^State /proc/%d/task/*/status | grep -vc stopped || true", one.cmd.Process.Pid)) == "0\n"
+		})
 		status, text := zero.fetch("GET /health", nil, box.with()...)
 		lab.Check(t, one.cmd.Process.Signal(syscall.SIGCONT))
 		equal(t, "the status", status, http.StatusBadGateway)

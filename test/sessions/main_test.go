@@ -118,7 +118,9 @@ func (s session) output(script string) string {
 // sleepers counts the session's processes that run sleep with this argument.
 func (s session) sleepers(seconds string) int {
 	s.t.Helper()
-	return strings.Count(s.output(`for f in /proc/[0-9]*/cmdline; do tr '\0' ' ' 2>/dev/null <$f; echo; done`), "\nsleep "+seconds+" ")
+	const list = `for p in /proc/[0-9]*; do if read name <$p/comm && [ "$name" = sleep ]; then read args <$p/cmdline; echo "$args."; fi; done 2>/dev/null; true`
+	// The shell drops the NULs.
+	return strings.Count(s.output(list), "sleep"+seconds+".")
 }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
