@@ -146,7 +146,7 @@ func (job Job) summarise(o outcome, approved bool) {
 		printHint(subdirectoryHint(o.resolution))
 		printHint(ownerHint(o.resolution))
 	}
-	if failed && !job.Trace && o.Result.Enforcement.Runtime == "" && term.IsTerminal(int(os.Stderr.Fd())) {
+	if failed && !job.Trace && o.Enforcement.Runtime == "" && term.IsTerminal(int(os.Stderr.Fd())) {
 		fmt.Fprintln(foreground.Stderr, "sbxc: the command failed; --trace shows any file or system call that the sandbox refused")
 	}
 }
