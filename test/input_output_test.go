@@ -135,7 +135,7 @@ func TestRedactionWorksOnATerminal(t *testing.T) {
 		}
 
 		// Standard input is the caller's terminal, which the workload was not given.
-		script := fmt.Sprintf(`%s run %s -- sh -c 'echo $T >&0; echo $T >/dev/stdin; read n; echo got $n $T' | cat`, lab.Sbxc(t), b.Policy(redacting+fmt.Sprintf("env { set = { T = %q } }", token)))
+		script := fmt.Sprintf(`%s run %s -- sh -c 'read n; echo $T >&0; echo $T >/dev/stdin; echo got $n $T' | cat`, lab.Sbxc(t), b.Policy(redacting+fmt.Sprintf("env { set = { T = %q } }", token)))
 		run = startLiveOnTerminal(b, b.Command("/bin/sh", "-c", script))
 		run.send("it\n")
 		if run.ends(0, "got it [REDACTED]"); strings.Contains(run.text(), token) {
