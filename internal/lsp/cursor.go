@@ -210,6 +210,14 @@ func (d *document) cursorAsLexed(offset int) *cursor {
 	return c
 }
 
+// pastQuote moves a cursor that is on a string's opening quote into the string.
+func (c *cursor) pastQuote() *cursor {
+	if c.word == "" && c.offset < len(c.text) && c.text[c.offset] == '"' {
+		return c.cursor(c.offset + 1)
+	}
+	return c
+}
+
 // block returns the innermost block, which for the top level has only a schema.
 func (c *cursor) block() *openBlock {
 	if len(c.blocks) == 0 {

@@ -24,9 +24,7 @@ func isDir(path string) bool {
 }
 
 func (s *server) definition(c *cursor) *protocol.Location {
-	if c.word == "" && c.offset < len(c.text) && c.text[c.offset] == '"' {
-		c = c.cursor(c.offset + 1)
-	}
+	c = c.pastQuote()
 	switch root, name, _ := strings.Cut(c.word, "."); {
 	case c.attribute == "":
 		return nil

@@ -50,9 +50,7 @@ func verbatim(lines []string) string {
 }
 
 func (s *server) hover(c *cursor) *protocol.Hover {
-	if c.word == "" && c.offset < len(c.text) && c.text[c.offset] == '"' {
-		c = c.cursor(c.offset + 1)
-	}
+	c = c.pastQuote()
 	if c.word == "" || c.inComment {
 		return nil
 	}

@@ -156,9 +156,13 @@ func namesOnly(part textedit.Part, witness policy.Access) bool {
 	return err == nil && path == witness.Path
 }
 
+func (p proposer) hasVariables() bool {
+	return slices.ContainsFunc(p.file.Body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == "variable" })
+}
+
 // dependsOnValues reports whether other values of the file's variables could give a redundant part an effect.
 func (p proposer) dependsOnValues(part textedit.Part) bool {
-	if !slices.ContainsFunc(p.file.Body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == "variable" }) {
+	if !p.hasVariables() {
 		return false
 	}
 	related := map[string][]string{
@@ -195,7 +199,7 @@ func (p proposer) dependsOnValues(part textedit.Part) bool {
 
 // isUseless reports whether a stale waiver has nothing to renew or correct. Some findings appear only with other policies or values.
 func (p proposer) isUseless(waiver *hclsyntax.Block) bool {
-	if waiver.Type != "waive" || slices.ContainsFunc(p.file.Body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == "variable" }) {
+	if waiver.Type != "waive" || p.hasVariables() {
 		return false
 	}
 	rule := waiver.Labels[0]

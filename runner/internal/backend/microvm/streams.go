@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/runner/internal/initproc/confine"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -26,11 +27,6 @@ type streams struct {
 	output                  sync.WaitGroup
 }
 
-func sameFile(a, b int) bool {
-	var first, second unix.Stat_t
-	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
-}
-
 func duplicate(fd int) (*os.File, error) {
 	own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	return os.NewFile(uintptr(own), "stream"), os.NewSyscallError("dup", err)
@@ -38,7 +34,7 @@ func duplicate(fd int) (*os.File, error) {
 
 // openStreams also says in the command whether it gets a terminal.
 func openStreams(stdio [3]int, command *protocol.Process, order func(protocol.Order)) (s *streams, err error) {
-	s = &streams{order: order, hasTerminal: command.Terminal, isTerminal: command.Terminal && sameFile(stdio[0], stdio[1]) && sameFile(stdio[0], stdio[2])}
+	s = &streams{order: order, hasTerminal: command.Terminal, isTerminal: command.Terminal && fileat.SameFile(stdio[0], stdio[1]) && fileat.SameFile(stdio[0], stdio[2])}
 	for i, fd := range stdio {
 		if s.outside[i], err = duplicate(fd); err != nil {
 			return nil, err
@@ -57,7 +53,7 @@ func openStreams(stdio [3]int, command *protocol.Process, order func(protocol.Or
 	for i, name := range []protocol.DescriptorName{protocol.Stdin, protocol.Stdout, protocol.Stderr} {
 		// The first is ours. One pipe for two streams keeps their order.
 		var ends [2]int
-		if i == 2 && sameFile(stdio[1], stdio[2]) {
+		if i == 2 && fileat.SameFile(stdio[1], stdio[2]) {
 			ends[1], err = unix.FcntlInt(uintptr(s.guestEnds[1].FD), unix.F_DUPFD_CLOEXEC, 0)
 		} else if ends, err = hostPipe(i == 0); err == nil {
 			s.inside[i] = os.NewFile(uintptr(ends[0]), "pipe")

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/fileat"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/backend"
@@ -88,7 +89,7 @@ func (h *Host) Order(order *protocol.Order, d protocol.Descriptors) {
 // addPipes returns the stream that standard error is. One pipe for two streams keeps their order.
 func (c *ordered) addPipes(l *link, id protocol.ProcessID, d protocol.Descriptors) (stderrIs int) {
 	fds := [3]int{d.One(protocol.Stdin), d.One(protocol.Stdout), d.One(protocol.Stderr)}
-	for stderrIs < stderr && !samePipe(fds[stderrIs], fds[stderr]) {
+	for stderrIs < stderr && !fileat.SameFile(fds[stderrIs], fds[stderr]) {
 		stderrIs++
 	}
 	for number, fd := range fds {
@@ -99,11 +100,6 @@ func (c *ordered) addPipes(l *link, id protocol.ProcessID, d protocol.Descriptor
 		}
 	}
 	return stderrIs
-}
-
-func samePipe(a, b int) bool {
-	var first, second unix.Stat_t
-	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
 }
 
 // addSocket stands in for a terminal, which only the guest's kernel can provide.
