@@ -6,63 +6,31 @@ import (
 	"slices"
 )
 
-// A rule is tried on a window around each of its keywords. The window extends this many
-// bytes in each direction, and then to a word boundary.
-const windowBefore, windowAfter = 64, 256
-
 // span is a part of a text.
 type span struct{ start, end int }
 
 // find returns the secrets in a text that may end after from, sorted and without overlaps.
 // If the text ends inside a private key, open is the start of that key. Otherwise it is len(text).
 func (e *engine) find(text []byte, from int) (secrets []span, open int) {
-	near := map[*rule][]span{}
-	e.eachKeyword(text, func(r *rule, at int) {
-		windows := near[r]
-		if last := len(windows) - 1; last >= 0 && at-windowBefore <= windows[last].end {
-			if at+windowAfter > windows[last].end {
-				windows[last].end = wordEnd(text, at+windowAfter)
-			}
-			return
-		}
-		near[r] = append(windows, span{wordStart(text, at-windowBefore), wordEnd(text, at+windowAfter)})
-	})
-	for r, windows := range near {
+	for r, windows := range e.windows(text) {
 		for _, w := range windows {
 			if w.end <= from {
 				continue
 			}
 			part := text[w.start:w.end]
-			for _, match := range r.pattern.regexp().FindAllSubmatchIndex(part, -1) {
+			r.pattern.eachMatch(part, func(match []int) {
 				if secret, ok := e.secretIn(r, part, match); ok {
 					secrets = append(secrets, span{w.start + secret.start, w.start + secret.end})
 				}
-			}
+			})
 		}
 	}
 	keys, open := e.findKeys(text)
 	return merge(append(secrets, keys...)), open
 }
 
-// inWord reports whether a byte can be part of a token.
-func inWord(c byte) bool { return isBase64(c) || bytes.IndexByte([]byte(`_-.~:@%|$\`), c) >= 0 }
-
 func isBase64(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '+' || c == '/' || c == '='
-}
-
-func wordStart(text []byte, at int) int {
-	for at > 0 && inWord(text[at-1]) {
-		at--
-	}
-	return max(at, 0)
-}
-
-func wordEnd(text []byte, at int) int {
-	for at < len(text) && inWord(text[at]) {
-		at++
-	}
-	return min(at, len(text))
 }
 
 func merge(spans []span) (merged []span) {
@@ -83,24 +51,26 @@ func (e *engine) findKeys(text []byte) (keys []span, open int) {
 	if !bytes.Contains(text, []byte("-----")) {
 		return nil, len(text)
 	}
-	for at := 0; ; {
-		header := e.keyHeader.regexp().FindIndex(text[at:])
-		if header == nil {
-			// The text may end inside a header.
-			if last := bytes.LastIndex(text, []byte("-----BEGIN ")); last >= at && !bytes.ContainsAny(text[last:], "\n\\") {
-				return keys, last
-			}
-			return keys, len(text)
+	var headers []span
+	e.keyHeader.eachMatch(text, func(match []int) { headers = append(headers, span{match[0], match[1]}) })
+	at := 0
+	for _, header := range headers {
+		if header.start < at {
+			continue
 		}
-		start, body := at+header[0], at+header[1]
-		size, unfinished := keySize(text[body:])
-		if at = body + size; size > 0 {
-			keys = append(keys, span{start, at})
+		size, unfinished := keySize(text[header.end:])
+		if at = header.end + size; size > 0 {
+			keys = append(keys, span{header.start, at})
 		}
 		if unfinished {
-			return keys, start
+			return keys, header.start
 		}
 	}
+	// The text may end inside a header.
+	if last := bytes.LastIndex(text, []byte("-----BEGIN ")); last >= at && !bytes.ContainsAny(text[last:], "\n\\") {
+		return keys, last
+	}
+	return keys, len(text)
 }
 
 // keySize measures what follows a key's header, up to its footer or its last line of

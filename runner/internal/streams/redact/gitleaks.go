@@ -70,9 +70,15 @@ func exceptionsFrom(lists ...gitleaksAllowlist) (kept []*exception) {
 		if strings.EqualFold(list.Condition, "and") || list.RegexTarget == "line" || len(list.Regexes)+len(list.Stopwords) == 0 {
 			continue
 		}
-		e := &exception{wholeMatch: list.RegexTarget == "match", words: list.Stopwords}
-		for _, text := range list.Regexes {
-			e.patterns = append(e.patterns, &lazyRegexp{text: text})
+		e := &exception{wholeMatch: list.RegexTarget == "match"}
+		if len(list.Stopwords) > 0 {
+			e.words = new(wordIndex[struct{}])
+		}
+		for _, word := range list.Stopwords {
+			e.words.add(word, struct{}{})
+		}
+		if len(list.Regexes) > 0 {
+			e.patterns = &pattern{text: "(?:" + strings.Join(list.Regexes, ")|(?:") + ")"}
 		}
 		kept = append(kept, e)
 	}

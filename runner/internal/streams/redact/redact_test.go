@@ -6,6 +6,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -124,19 +125,11 @@ func sampleMatch(r *rand.Rand, re *syntax.Regexp) (out string) {
 func TestEveryRuleMasksAcrossWrites(t *testing.T) {
 	r, e := seeded(), load()
 	for _, rule := range e.rules {
-		for _, x := range slices.Concat(rule.exceptions, e.exceptions) {
-			for _, pattern := range x.patterns {
-				pattern.regexp()
-			}
-		}
-		re, err := syntax.Parse(rule.pattern.text, syntax.Perl)
-		if err != nil {
-			t.Fatal(err)
-		}
+		re, reference := parse(rule.pattern.text), regexp.MustCompile(rule.pattern.text)
 		found := 0
 		for try := 0; try < 200 && found < 3; try++ {
 			text := []byte(rule.keywords[0] + " " + sampleMatch(r, re) + "\n")
-			match := rule.pattern.regexp().FindSubmatchIndex(text)
+			match := reference.FindSubmatchIndex(text)
 			if match == nil {
 				continue
 			}
@@ -171,7 +164,7 @@ func TestTheImportedRulesFitTheEngine(t *testing.T) {
 		t.Fatal(err)
 	}
 	const header = "-----BEGIN PRIVATE KEY-----"
-	if set.keyHeader.regexp().FindString(header+"\n") != header {
+	if regexp.MustCompile(set.keyHeader.text).FindString(header+"\n") != header {
 		t.Errorf("%q does not match exactly the header of a key", set.keyHeader.text)
 	}
 	for _, r := range set.rules {
@@ -237,20 +230,4 @@ func FuzzStream(f *testing.F) {
 			t.Errorf("%q became %q", text, got)
 		}
 	})
-}
-
-func BenchmarkStream(b *testing.B) {
-	for name, line := range map[string]string{
-		"plain":    "ok  \texample.com/project/internal/parser\t0.012s\n",
-		"keywords": "GET /api/tasks key=12 they asked for access to the files.\n",
-	} {
-		b.Run(name, func(b *testing.B) {
-			piece := []byte(strings.Repeat(line, 32<<10/len(line)))
-			b.SetBytes(int64(len(piece)))
-			var s Stream
-			for b.Loop() {
-				s.Add(piece)
-			}
-		})
-	}
 }

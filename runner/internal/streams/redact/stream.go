@@ -31,7 +31,10 @@ type Stream struct {
 	emitted int
 	// masked is true if the emitted text ends in a mask.
 	masked bool
-	out    []byte
+	// held is how much text the last release left pending, and inKey says that it ends inside a private key.
+	held  int
+	inKey bool
+	out   []byte
 }
 
 // Holds reports whether any text is pending.
@@ -40,7 +43,10 @@ func (s *Stream) Holds() bool { return s.emitted < len(s.buffer) }
 // Add appends text, and returns the complete lines.
 func (s *Stream) Add(text []byte) []byte {
 	s.buffer = append(s.buffer, text...)
-	if bytes.IndexByte(text, '\n') < 0 && len(s.buffer)-s.emitted <= 2*lineTailSize {
+	pending, endsLine := len(s.buffer)-s.emitted, bytes.IndexByte(text, '\n') >= 0
+	// A release searches all that is pending, so a long word or key is not searched again for each small piece.
+	stillHeld := s.held > 2*lineTailSize && pending <= maxBuffered && (!endsLine || s.inKey)
+	if stillHeld || !endsLine && pending <= 2*lineTailSize {
 		return nil
 	}
 	return s.release(func(v view) int {
@@ -64,8 +70,7 @@ func (s *Stream) Prompt(typed int) []byte {
 		end := len(v.text)
 		word := wordStart(v.text, end)
 		line := bytes.LastIndexAny(v.text, "\r\n") + 1
-		suspect := false
-		load().eachKeyword(v.text[max(line, word-windowBefore/2):], func(*rule, int) { suspect = true })
+		suspect := load().keywords.anyIn(v.text[max(line, word-windowBefore/2):])
 		if suspect && v.text[end-1] != ':' && end-max(word, v.at(s.emitted)) > typed {
 			return word
 		}
@@ -105,6 +110,7 @@ func (s *Stream) release(upTo func(view) int) []byte {
 		}
 	}
 	s.emit(cut)
+	s.held, s.inKey = len(s.buffer)-s.emitted, open < len(v.text)
 	if drop := s.emitted - historySize; drop > 0 {
 		// Half a word could look like a token that the whole does not.
 		if start := wordStart(s.buffer, drop); drop-start < historySize {
