@@ -46,7 +46,9 @@ type builder struct {
 	*Root
 	files *protocol.Files
 	rules *landlock.Ruleset
-	dirs  map[string]directory
+	// dirs holds some of the tree's directories open, and backings has the backing of every mount.
+	dirs     map[string]directory
+	backings map[string]policy.Backing
 	// readOnlyLater are the generated directories and protected scratch. They stay writable
 	// until everything is mounted.
 	readOnlyLater []int
@@ -55,15 +57,12 @@ type builder struct {
 // Build makes the tree, adds its rights to rules, and makes it the process's root.
 func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	defer unix.Umask(unix.Umask(0))
-	b := &builder{Root: &Root{WritableProc: -1, Scratch: -1, Host: -1, generated: map[string]string{}}, files: files, rules: rules, dirs: map[string]directory{}}
+	b := &builder{Root: &Root{WritableProc: -1, Scratch: -1, Host: -1, generated: map[string]string{}}, files: files, rules: rules, dirs: map[string]directory{}, backings: map[string]policy.Backing{}}
 	// A mount that the host makes later would arrive without our flags.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, failure(protocol.StageNamespaces, os.NewSyscallError("mount", err))
 	}
-	trees, err := b.cloneHost()
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	// The kernel makes a new /proc only while the host's is fully visible.
 	if b.Proc, err = create("proc", restrictedAttr); err != nil {
 		return nil, failure(protocol.StageProc, err)
@@ -83,10 +82,8 @@ func Build(files *protocol.Files, rules *landlock.Ruleset) (*Root, error) {
 	if err := b.makeMasks(); err != nil {
 		return nil, err
 	}
-	for i := range files.Mounts {
-		if err := b.mount(i, trees[i]); err != nil {
-			return nil, fmt.Errorf("mounting %s: %w", files.Mounts[i].Path, err)
-		}
+	if err := b.mountAll(); err != nil {
+		return nil, err
 	}
 	return b.Root, b.finish()
 }
@@ -97,37 +94,46 @@ func failure(stage protocol.Stage, err error) error {
 	return f
 }
 
-// cloneHost copies every mount that comes from the host.
-func (b *builder) cloneHost() ([]int, error) {
-	trees := make([]int, len(b.files.Mounts))
-	for i := range b.files.Mounts {
-		m := &b.files.Mounts[i]
-		if m.Source == "" {
-			continue
-		}
-		var err error
-		if trees[i], err = cloneSource(m); err != nil {
-			return nil, fmt.Errorf("cannot mount %s: %w", m.Source, err)
-		}
-	}
-	return trees, nil
-}
+// hostDir is the directory of the base that has the host's files while the tree is being built.
+const hostDir = "host"
 
-// leaveHost makes the base the root, and drops the host's mounts.
+// leaveHost makes the base the root, and moves the host's mounts to hostDir.
 func (b *builder) leaveHost() (err error) {
 	if b.base, err = create("tmpfs", restrictedAttr&^unix.MOUNT_ATTR_RDONLY, "mode", "0700"); err != nil {
 		return err
 	}
-	if err := attach(b.base, unix.AT_FDCWD, "/"); err != nil {
+	if err := errors.Join(unix.Mkdirat(b.base, hostDir, 0o700), attach(b.base, unix.AT_FDCWD, "/")); err != nil {
 		return err
 	}
 	if err := unix.Fchdir(b.base); err != nil {
 		return os.NewSyscallError("fchdir", err)
 	}
-	if err := unix.PivotRoot(".", "."); err != nil {
-		return os.NewSyscallError("pivot_root", err)
+	return os.NewSyscallError("pivot_root", unix.PivotRoot(".", hostDir))
+}
+
+// mountAll makes the mounts from within hostDir, one at a time so that their number needs no descriptors, and then
+// drops the host's files.
+func (b *builder) mountAll() error {
+	if err := errors.Join(unix.Fchdir(b.base), unix.Chdir(hostDir)); err != nil {
+		return os.NewSyscallError("chdir", err)
 	}
-	return os.NewSyscallError("umount", unix.Unmount(".", unix.MNT_DETACH))
+	for i := range b.files.Mounts {
+		m, tree := &b.files.Mounts[i], -1
+		if m.Source != "" {
+			var err error
+			if tree, err = cloneSource(m); err != nil {
+				return fmt.Errorf("cannot mount %s: %w", m.Source, err)
+			}
+		}
+		if err := b.mount(i, tree); err != nil {
+			return fmt.Errorf("mounting %s: %w", m.Path, err)
+		}
+		b.closeSpareDirs()
+	}
+	if err := unix.Fchdir(b.base); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	return os.NewSyscallError("umount", unix.Unmount(hostDir, unix.MNT_DETACH))
 }
 
 func (b *builder) mount(index, tree int) (err error) {
@@ -169,7 +175,7 @@ func (b *builder) register(m *protocol.Mount, tree int, attached error) error {
 	if attached != nil {
 		return attached
 	}
-	b.dirs[m.Path] = directory{tree, m.Backing}
+	b.dirs[m.Path], b.backings[m.Path] = directory{tree, m.Backing}, m.Backing
 	if private(m) && !m.Rights.Has(policy.MayWrite) {
 		b.readOnlyLater = append(b.readOnlyLater, tree)
 	}
@@ -255,7 +261,7 @@ func (r *Root) attachHidden(tree int, name string) error {
 }
 
 func (b *builder) finish() error {
-	if b.dirs["/proc"].backing == policy.BackedByProc {
+	if b.backings["/proc"] == policy.BackedByProc {
 		if err := b.maskKernelSecrets(b.files.Root); err != nil {
 			return err
 		}
@@ -269,6 +275,7 @@ func (b *builder) finish() error {
 		if err := b.link(link); err != nil {
 			return fmt.Errorf("linking %s: %w", link.Path, err)
 		}
+		b.closeSpareDirs()
 	}
 	for _, tree := range b.readOnlyLater {
 		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {

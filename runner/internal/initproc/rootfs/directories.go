@@ -1,9 +1,11 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -43,8 +45,24 @@ func (b *builder) parentOf(abs string) (parent directory, name string, err error
 	if err != nil {
 		return directory{}, "", err
 	}
-	b.dirs[dir] = directory{fd, above.backing}
+	b.dirs[dir] = directory{fd, cmp.Or(b.backings[dir], above.backing)}
 	return b.dirs[dir], name, nil
+}
+
+// maxOpenDirs keeps the builder well within the usual limit of 1,024 descriptors.
+const maxOpenDirs = 256
+
+// closeSpareDirs closes the directories that parentOf can open again, once there are many.
+func (b *builder) closeSpareDirs() {
+	if len(b.dirs) < maxOpenDirs+len(b.readOnlyLater) {
+		return
+	}
+	for abs, dir := range b.dirs {
+		if abs != "/" && dir.fd != b.Proc && !slices.Contains(b.readOnlyLater, dir.fd) {
+			unix.Close(dir.fd)
+			delete(b.dirs, abs)
+		}
+	}
 }
 
 // isPrivate reports whether the directory is the sandbox's own, and so may be added to.

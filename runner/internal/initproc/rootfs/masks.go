@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,14 @@ type masks struct {
 	// remove a name that is mounted on anywhere in the namespace, so a mount in this
 	// copy pins a name without making renames into it cross a mount.
 	hidden int
+	// To copy a part of a mount, the kernel visits everything that is mounted on it. So once count has reached
+	// manyMounts, copies come from early, which is the tree as it was then.
+	count, early int
+	// mu is held while a mount is added.
+	mu sync.Mutex
 }
+
+const manyMounts = 256
 
 // PrepareGuards must be called before Pin.
 func (r *Root) PrepareGuards() error {
@@ -129,12 +137,16 @@ func (r *Root) cover(abs, file, dir string) error {
 
 // Protect makes a path read-only, and with that impossible to rename or link to.
 func (r *Root) Protect(abs string) error {
-	return r.mountOver(unix.AT_FDCWD, abs, func(target int, _ *unix.Statx_t) (int, error) {
+	return r.mountOver(unix.AT_FDCWD, abs, func(target int, stat *unix.Statx_t) (int, error) {
 		var fs unix.Statfs_t
 		if err := unix.Fstatfs(target, &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
 			return -1, os.NewSyscallError("fstatfs", err)
 		}
-		return clone(target, "", unix.MOUNT_ATTR_RDONLY)
+		// The copy of a directory must have the masks that are in it by now.
+		if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			return clone(target, "", unix.MOUNT_ATTR_RDONLY)
+		}
+		return r.cloneEarly(target, abs, unix.MOUNT_ATTR_RDONLY)
 	})
 }
 
@@ -144,12 +156,38 @@ func (r *Root) Pin(abs string) error {
 		if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return -1, nil
 		}
-		return clone(target, "", 0)
+		return r.cloneEarly(target, abs, 0)
 	})
+}
+
+// cloneEarly copies an open path, perhaps without the masks and pins that have been mounted beneath it.
+func (r *Root) cloneEarly(target int, abs string, attr uint64) (int, error) {
+	if r.masks.count < manyMounts {
+		return clone(target, "", attr)
+	}
+	source, err := hostpath.Open(r.masks.early, "."+abs, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(source)
+	return clone(source, "", attr)
+}
+
+// countMount keeps the early copy of the tree when the time has come.
+func (r *Root) countMount() (err error) {
+	if r.masks.count++; r.masks.count != manyMounts {
+		return nil
+	}
+	if r.masks.early, err = clone(unix.AT_FDCWD, "/", 0); err != nil {
+		return err
+	}
+	return errors.Join(propagate(r.masks.early, "", unix.MS_PRIVATE), r.attachHidden(r.masks.early, "early"))
 }
 
 // mountOver mounts on a path the tree that choose returns for it, unless that is negative.
 func (r *Root) mountOver(dir int, name string, choose func(target int, stat *unix.Statx_t) (int, error)) error {
+	r.masks.mu.Lock()
+	defer r.masks.mu.Unlock()
 	target, err := hostpath.Open(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
@@ -170,5 +208,8 @@ func (r *Root) mountOver(dir int, name string, choose func(target int, stat *uni
 			return err
 		}
 	}
-	return attach(tree, target, "")
+	if err := attach(tree, target, ""); err != nil {
+		return err
+	}
+	return r.countMount()
 }

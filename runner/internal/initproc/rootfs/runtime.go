@@ -22,6 +22,12 @@ func (b *builder) keepHost() (err error) {
 		return err
 	}
 	defer unix.Close(proc)
+	// The sandbox's mounts come from a copy that stays writable.
+	sources, err := clone(unix.AT_FDCWD, "/", 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(sources)
 	if err := unix.MountSetattr(unix.AT_FDCWD, "/", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return os.NewSyscallError("mount_setattr", err)
 	}
@@ -37,7 +43,7 @@ func (b *builder) keepHost() (err error) {
 	if b.Host, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return os.NewSyscallError("open", err)
 	}
-	return errors.Join(attach(proc, unix.AT_FDCWD, "/proc"), attach(b.base, unix.AT_FDCWD, RuntimeDir))
+	return errors.Join(attach(proc, unix.AT_FDCWD, "/proc"), attach(b.base, unix.AT_FDCWD, RuntimeDir), b.attachHidden(sources, hostDir))
 }
 
 // Share makes each later mask propagate to the mount namespaces that a runtime creates.

@@ -11,7 +11,7 @@ import (
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
 
-// cloneSource returns an unattached mount of a source. The host's files are still visible.
+// cloneSource returns an unattached mount of a source. The current directory is the host's root.
 func cloneSource(m *protocol.Mount) (int, error) {
 	if m.Stage != nil {
 		tree, err := overlay(m)
@@ -20,7 +20,7 @@ func cloneSource(m *protocol.Mount) (int, error) {
 		}
 		return tree, err
 	}
-	source, err := hostpath.Open(unix.AT_FDCWD, m.Source, unix.O_PATH)
+	source, err := hostpath.Open(unix.AT_FDCWD, "."+m.Source, unix.O_PATH)
 	if err != nil {
 		return -1, err
 	}
@@ -36,13 +36,13 @@ func overlay(m *protocol.Mount) (int, error) {
 	}
 	defer unix.Close(context)
 	for _, layer := range [...][2]string{{"lowerdir", m.Source}, {"upperdir", m.Stage.Upper}, {"workdir", m.Stage.Work}} {
-		dir, err := hostpath.Open(unix.AT_FDCWD, layer[1], unix.O_PATH|unix.O_DIRECTORY)
+		dir, err := hostpath.Open(unix.AT_FDCWD, "."+layer[1], unix.O_PATH|unix.O_DIRECTORY)
 		if err != nil {
 			return -1, err
 		}
 		defer unix.Close(dir)
 		// A descriptor's path holds no comma or colon, which the option would split at.
-		if err := unix.FsconfigSetString(context, layer[0], hostpath.OfDescriptor(dir)); err != nil {
+		if err := unix.FsconfigSetString(context, layer[0], "."+hostpath.OfDescriptor(dir)); err != nil {
 			return -1, os.NewSyscallError("fsconfig", err)
 		}
 	}
