@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/audit"
 )
 
@@ -118,7 +119,7 @@ func readLog(cmd *cobra.Command, args []string, read func(io.Reader) error) erro
 	err = read(log)
 	if _, damaged := errors.AsType[*audit.Damage](err); damaged {
 		printError(cmd.ErrOrStderr(), fmt.Errorf("%s: %w", name, err))
-		return exitFinding
+		return cli.ErrFinding
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/check/compare"
 	"github.com/sbxc/sbxc/internal/output/diffview"
 )
@@ -16,7 +17,7 @@ func diffCommand() *cobra.Command {
 		Long: "Compare two policies by what they allow, however they are written. Each is file.sbx,\n" +
 			"file.sbx:NAME or a bundle directory. The status is 1 if anything is gained, or may be.",
 		Example: "  sbxc diff old.sbx sandbox.sbx\n  sbxc diff --format markdown deployed-bundle/ sandbox.sbx",
-		Args:    cobra.MatchAll(needArgs(2), cobra.ExactArgs(2)),
+		Args:    cobra.MatchAll(cli.NeedArgs(2), cobra.ExactArgs(2)),
 	}
 	vars := varFlag(cmd)
 	formatName := cmd.Flags().String("format", string(diffview.Text), "output `FORMAT`: "+strings.Join(diffview.Formats(), ", "))
@@ -34,7 +35,7 @@ func diffCommand() *cobra.Command {
 			return err
 		}
 		if comparison.Widens() {
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return nil
 	}

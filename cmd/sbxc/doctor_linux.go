@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/check/doctor"
 	"github.com/sbxc/sbxc/runner"
 )
@@ -19,17 +20,17 @@ func doctorCommand() *cobra.Command {
 It starts a few sandboxes as the current user. The exit status is 1 if a layer that
 confines is MISSING. A layer that is limited or absent leaves it at 0.`,
 		Example:     "  sbxc doctor",
-		Annotations: map[string]string{failureAnnotation: "1"},
+		Annotations: map[string]string{cli.FailureAnnotation: "1"},
 		Args:        cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			findings, err := doctor.Examine(cmd.Context(), options)
 			if findings.Print(cmd.OutOrStdout()); err == nil && !findings.Healthy() {
-				return exitStatus(1)
+				return cli.ErrFinding
 			}
 			return err
 		},
 	}
 	cmd.Flags().StringVar(&options.CgroupParent, "cgroup-parent", "", "try cgroups beneath `DIR`")
-	addMicroVMFlags(cmd, &options)
+	cli.AddMicroVMFlags(cmd, &options)
 	return cmd
 }

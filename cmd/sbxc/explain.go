@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/authoring/suggest"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 	"github.com/sbxc/sbxc/policy"
@@ -18,7 +19,7 @@ func explainCommand() *cobra.Command {
 			"prints the smallest edit that would allow it. Exits 0 for allow, and 1 for deny or ask.",
 		Example: "  sbxc explain sandbox.sbx 'read ~/.ssh/id_ed25519'\n" +
 			"  sbxc explain tools.sbx:summarise POST https://api.example.com/v1/messages",
-		Args: needArgs(2),
+		Args: cli.NeedArgs(2),
 	}
 	vars := varFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -35,7 +36,7 @@ func explainCommand() *cobra.Command {
 			return err
 		}
 		if suggest.Explain(cmd.OutOrStdout(), decider, access) != policy.Allow {
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return nil
 	}

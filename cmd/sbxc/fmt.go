@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/source/sbxfile"
 )
@@ -15,7 +16,7 @@ func fmtCommand() *cobra.Command {
 		Short:   "Rewrite policies in the canonical layout",
 		Long:    "Rewrites files and directories of policies, keeping comments, and prints the name of each that changes.",
 		Example: "  sbxc fmt sandbox.sbx\n  sbxc fmt --check .",
-		Args:    needArgs(1),
+		Args:    cli.NeedArgs(1),
 	}
 	check := cmd.Flags().Bool("check", false, "change nothing, and exit 1 if a file would change")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -28,7 +29,7 @@ func fmtCommand() *cobra.Command {
 			fmt.Fprintln(cmd.OutOrStdout(), plain.Line(path))
 		}
 		if err == nil && *check && len(changed) > 0 {
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return err
 	}

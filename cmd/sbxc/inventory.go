@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
 	"github.com/sbxc/sbxc/policy"
@@ -19,7 +20,7 @@ func inventoryCommand() *cobra.Command {
 		Long: "Prints every grant of the policies in files, directories and bundles, each with its file and rule.\n" +
 			"With --access it prints the policies that allow that access, with or without approval.",
 		Example: "  sbxc inventory policies/ --access 'connect api.example.com:443'\n  sbxc inventory . --format csv > grants.csv",
-		Args:    needArgs(1),
+		Args:    cli.NeedArgs(1),
 	}
 	vars, flags, formats := varFlag(cmd), cmd.Flags(), report.InventoryFormats()
 	access := flags.String("access", "", "list only the policies that allow this `ACCESS`, such as 'read ~/.ssh/id_ed25519'")
@@ -56,7 +57,7 @@ func inventoryCommand() *cobra.Command {
 		if err := list.Render(cmd.OutOrStdout(), report.Format(name)); err != nil || len(list.Errors) == 0 {
 			return err
 		}
-		return exitError
+		return cli.ErrFailed
 	}
 	return cmd
 }

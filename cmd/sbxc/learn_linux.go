@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/authoring/learn"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/launch"
+	"github.com/sbxc/sbxc/internal/launch/frontend"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
@@ -19,6 +21,7 @@ func init() { commands = append(commands, learnCommand) }
 
 func learnCommand() *cobra.Command {
 	var request launch.Request
+	var compiler frontend.Compiler
 	var learning learn.Request
 	cmd := &cobra.Command{
 		Use:   "learn [POLICY] -- COMMAND [ARG...]",
@@ -30,7 +33,7 @@ only credentials hidden, so never learn from code that you do not trust. The pro
 goes to standard output, and the command's own output to standard error. The exit
 status is as for run.`,
 		Example:     "  sbxc learn -- npm test > sandbox.sbx\n  sbxc learn sandbox.sbx -- npm run build",
-		Annotations: map[string]string{failureAnnotation: strconv.Itoa(runner.ExitRefused)},
+		Annotations: map[string]string{cli.FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash < 0 || dash > 1 || len(args) == dash {
 				return errors.New("name at most one policy, then -- and the command: sbxc learn -- make test")
@@ -42,14 +45,16 @@ status is as for run.`,
 			if request.Options.Args = args[dash:]; dash == 1 {
 				request.Ref = args[0]
 			}
-			proposal, status, err := launch.Learn(cmd.Context(), request, learning)
+			proposal, status, err := compiler.Learn(cmd.Context(), request, learning)
 			if printErr := printProposal(proposal); printErr != nil {
 				return errors.Join(err, printErr)
 			}
-			return exitWith(status, err)
+			return cli.ExitWith(status, err)
 		},
 	}
-	addCommonFlags(cmd, &request)
+	compiler.Vars = varFlag(cmd)
+	request.Compiler, request.Audit.Release = compiler, version
+	cli.AddCommonFlags(cmd, &request)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&learning.Pass, "env", nil, "pass the variable `NAME` to the command, here and in the proposal (repeatable)")
 	flags.Func("http-port", "treat `PORT` as HTTP, like 80, 443, 8000, 8080 and 8443 (repeatable)", func(text string) error {

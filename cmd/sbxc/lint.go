@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/authoring/autofix"
 	"github.com/sbxc/sbxc/internal/check/gate"
 	"github.com/sbxc/sbxc/internal/output/report"
@@ -22,7 +23,7 @@ func lintCommand() *cobra.Command {
 			"Exits 1 if a finding that is not waived is at least as severe as --fail-on.",
 		Example: "  sbxc lint sandbox.sbx\n  sbxc lint sandbox.sbx --fix\n  sbxc lint . --base origin/main --boundary company.sbx --format github\n" +
 			"  sbxc lint policies/ --format html > report.html",
-		Args: needArgs(1),
+		Args: cli.NeedArgs(1),
 	}
 	r := &report.Report{Version: version}
 	var request gate.Request
@@ -67,9 +68,9 @@ func lintCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case len(r.Errors) > 0:
-			return exitError
+			return cli.ErrFailed
 		case r.Failed():
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/lsp"
 )
 
@@ -31,7 +32,7 @@ func lspCommand() *cobra.Command {
 			io.WriteCloser
 		}{os.Stdin, os.Stdout})
 		if errors.Is(err, lsp.ErrNoShutdown) {
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return err
 	}

@@ -5,5 +5,5 @@ import "os"
 
 func main() {
 	becomeInit()
-	os.Exit(execute(os.Args[1:]))
+	os.Exit(program().Execute(newRoot()))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/launch"
 	"github.com/sbxc/sbxc/internal/mcp"
 )
@@ -23,7 +24,7 @@ func mcpCommand() *cobra.Command {
 			"The policy is read once, when the server starts. Every call of run is in the audit log.\n" +
 			"With --session all commands share one sandbox, and there are tools to read, write and list its files.",
 		Example: "  sbxc mcp sandbox.sbx --workspace ~/project\n  sbxc mcp sandbox.sbx --session",
-		Args:    cobra.MatchAll(needArgs(1), cobra.MaximumNArgs(1)),
+		Args:    cobra.MatchAll(cli.NeedArgs(1), cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Ref = args[0]
 			server, err := mcp.NewServer(request, version)
@@ -41,8 +42,7 @@ func mcpCommand() *cobra.Command {
 			return server.Serve(ctx, os.Stdin, os.Stdout)
 		},
 	}
-	addCommonFlags(cmd, &request)
-	addSandboxFlags(cmd, &request)
+	addLaunchFlags(cmd, &request)
 	cmd.Flags().BoolVar(&session, "session", false, "keep one sandbox for the life of the server, and add tools for its files")
 	return cmd
 }

@@ -5,9 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
 	"github.com/sbxc/sbxc/internal/source/ocibundle"
-	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
 func pushCommand() *cobra.Command {
@@ -33,7 +34,7 @@ func pushCommand() *cobra.Command {
 
 func pullCommand() *cobra.Command {
 	var remote ocibundle.Remote
-	var trust policyref.Trust
+	var trust bundleref.Trust
 	var dir string
 	cmd := &cobra.Command{
 		Use:   "pull oci://HOST/REPOSITORY:TAG -o DIR",
@@ -53,7 +54,7 @@ func pullCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&dir, "output", "o", "", "write the bundle to `DIR`")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
-	addDigestFlag(cmd, &trust)
+	cli.AddDigestFlag(cmd, &trust)
 	addPlainHTTPFlag(cmd, &remote)
 	return cmd
 }

@@ -1,32 +1,28 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/source/ocibundle"
 )
 
 // version is set by the linker in a packaged build.
 var version = "devel"
 
+func program() cli.Program { return cli.Program{Version: version, PrintDiagnostics: printDiagnostics} }
+
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "sbxc",
 		Short:             "Check, compile and enforce sandbox policies",
 		Example:           "  sbxc init\n  sbxc lint sandbox.sbx\n  sbxc run sandbox.sbx -- make test",
-		Version:           version,
-		SilenceUsage:      true,
-		SilenceErrors:     true,
 		PersistentPreRunE: refuseReferences,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.AddCommand(runningCommands()...)
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
@@ -43,20 +39,4 @@ func refuseReferences(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	return fmt.Errorf("%s does not read from a registry; download the bundle with sbxc pull %s -o DIR", cmd.Name(), args[i])
-}
-
-// execute runs one command line and returns the exit status.
-func execute(args []string) int {
-	root := newRoot()
-	root.SetArgs(args)
-	cmd, err := root.ExecuteC()
-	if err == nil {
-		return 0
-	}
-	var status exitStatus
-	if errors.As(err, &status) {
-		return int(status)
-	}
-	printError(os.Stderr, err)
-	return failureStatus(cmd)
 }

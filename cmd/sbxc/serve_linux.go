@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/serve"
 )
 
@@ -37,8 +38,8 @@ func serveCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&c.Listen, "listen", "127.0.0.1:8080", "listen on `HOST:PORT`")
-	flags.Func("policies", "the `DIR` of the templates", setNonEmpty(&c.Policies, "a directory"))
-	flags.Func("tokens", "the `FILE` with a line TENANT sha256:HEX for each token", setNonEmpty(&c.Tokens, "a file"))
+	flags.Func("policies", "the `DIR` of the templates", cli.SetNonEmpty(&c.Policies, "a directory"))
+	flags.Func("tokens", "the `FILE` with a line TENANT sha256:HEX for each token", cli.SetNonEmpty(&c.Tokens, "a file"))
 	flags.StringVar(&c.Workspaces, "workspaces", "", "make the workspaces in `DIR` (default: sbxc-workspaces in the XDG state directory)")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "serve HTTPS with the certificates in `FILE`")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "the `FILE` with the certificate's private key")
@@ -58,15 +59,14 @@ func serveCommand() *cobra.Command {
 		return nil
 	})
 	flags.StringSliceVar(&c.Replicas.Addresses, "replica-urls", nil, "the `URLS` of all replicas in order, with commas between them or a range such as {0..7}")
-	flags.Func("replica-key", "the `FILE` with the secret key that all replicas share", setNonEmpty(&c.Replicas.KeyFile, "a file"))
+	flags.Func("replica-key", "the `FILE` with the secret key that all replicas share", cli.SetNonEmpty(&c.Replicas.KeyFile, "a file"))
 	for _, name := range []string{"policies", "tokens"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
 
 	// The server chooses the workspace and the tenant of each sandbox.
 	shared := &cobra.Command{}
-	addCommonFlags(shared, &c.Launch)
-	addSandboxFlags(shared, &c.Launch)
+	addLaunchFlags(shared, &c.Launch)
 	shared.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "workspace" && flag.Name != "tenant" && flag.Name != "digest" {
 			flags.AddFlag(flag)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
 	"github.com/sbxc/sbxc/internal/base/bundlefile"
@@ -118,7 +119,7 @@ func (f *signFlags) check(cmd *cobra.Command, dir string, b *bundle.Bundle) (cla
 			err = (&report.Report{Outcome: outcome, Version: version, Quiet: true, Terminal: report.TerminalOf(stderr)}).Render(stderr, report.Text)
 		}
 		printError(stderr, fmt.Errorf("%s is not signed: %s", dir, reason))
-		return claims, cmp.Or[error](err, exitFinding)
+		return claims, cmp.Or(err, cli.ErrFinding)
 	}
 	if claims.Version = version; f.attest {
 		if claims.Source, err = attest.FindSource(b); err != nil {

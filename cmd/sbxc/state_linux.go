@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/launch"
+	"github.com/sbxc/sbxc/internal/storage"
 )
 
 func init() { commands = append(commands, stateCommand) }
@@ -28,14 +28,14 @@ func stateListCommand() *cobra.Command {
 		Short:   "List the state directories, and whose they are",
 		Example: "  sbxc state list --json",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return launch.ListState(cmd.OutOrStdout(), asJSON) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return storage.ListState(cmd.OutOrStdout(), asJSON) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the path of each directory")
 	return cmd
 }
 
 func stateAssignCommand() *cobra.Command {
-	var r launch.Request
+	var r storage.Runs
 	cmd := &cobra.Command{
 		Use:   "assign ID POLICY",
 		Short: "Give a state directory to a policy, a workspace and a tenant",
@@ -45,11 +45,11 @@ func stateAssignCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.Ref = args[1]
-			return launch.AssignState(cmd.OutOrStdout(), args[0], r)
+			return storage.AssignState(cmd.OutOrStdout(), args[0], r)
 		},
 	}
 	r.Vars = varFlag(cmd)
-	cmd.Flags().StringVar(&r.Options.Workspace, "workspace", "", "the `DIR` that ./ means in those runs (default: the current directory)")
-	cmd.Flags().StringVar(&r.Options.Tenant, "tenant", "", "the `NAME` of their tenant")
+	cmd.Flags().StringVar(&r.Workspace, "workspace", "", "the `DIR` that ./ means in those runs (default: the current directory)")
+	cmd.Flags().StringVar(&r.Tenant, "tenant", "", "the `NAME` of their tenant")
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/internal/base/units"
@@ -36,9 +37,9 @@ func addStateFilter(cmd *cobra.Command, f *storage.Filter) {
 		}
 		return nil
 	})
-	flags.Func("policy", "items of the policy with this `NAME`, or the state of the policies in this file", setNonEmpty(&f.Policy, "a policy"))
-	flags.Func("workspace", "items of the workspace `DIR`", setNonEmpty(&f.Workspace, "a directory"))
-	flags.Func("tenant", "items of the tenant with this `NAME`", setNonEmpty(&f.Tenant, "a tenant"))
+	flags.Func("policy", "items of the policy with this `NAME`, or the state of the policies in this file", cli.SetNonEmpty(&f.Policy, "a policy"))
+	flags.Func("workspace", "items of the workspace `DIR`", cli.SetNonEmpty(&f.Workspace, "a directory"))
+	flags.Func("tenant", "items of the tenant with this `NAME`", cli.SetNonEmpty(&f.Tenant, "a tenant"))
 	flags.Func("older-than", "items that have not been used for this `DURATION`, such as 30d", func(text string) (err error) {
 		f.OlderThan, err = units.ParseDuration(text)
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/internal/check/claim"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 )
@@ -16,7 +17,7 @@ func testCommand() *cobra.Command {
 With --live, each claim and a sample of the blast radius are also tried in a real sandbox,
 with mock files and servers. Exits 1 if the sandbox disagrees with the policy.`,
 		Example: "  sbxc test sandbox.sbx\n  sbxc test --live policies/ --var region=eu",
-		Args:    needArgs(1),
+		Args:    cli.NeedArgs(1),
 	}
 	vars := varFlag(cmd)
 	live := cmd.Flags().Bool("live", false, "also replay the claims and the blast radius in a real sandbox")
@@ -32,7 +33,7 @@ with mock files and servers. Exits 1 if the sandbox disagrees with the policy.`,
 			}
 		}
 		if !passed || !agreed {
-			return exitFinding
+			return cli.ErrFinding
 		}
 		return nil
 	}

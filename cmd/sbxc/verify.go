@@ -6,15 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/cmd/internal/cli"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
 	"github.com/sbxc/sbxc/internal/base/plain"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
 	"github.com/sbxc/sbxc/internal/source/ocibundle"
 	"github.com/sbxc/sbxc/internal/source/policyref"
 )
 
 func verifyCommand() *cobra.Command {
-	var trust policyref.Trust
+	var trust bundleref.Trust
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE --signers FILE",
 		Short: "Check a bundle's signature or its digest",
@@ -32,7 +34,7 @@ func verifyCommand() *cobra.Command {
 			} else {
 				source, err = policyref.LoadBundle(args[0], nil)
 			}
-			var verified policyref.Verified
+			var verified bundleref.Verified
 			if err == nil {
 				verified, err = source.Verify(trust, true)
 			}
@@ -52,8 +54,8 @@ func verifyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&trust.Signers, "signers", "", "the keys to trust, in a `FILE` of ssh-keygen's allowed_signers format")
-	addDigestFlag(cmd, &trust)
-	addRequireFlag(cmd, &trust)
+	cli.AddDigestFlag(cmd, &trust)
+	cli.AddRequireFlag(cmd, &trust)
 	cmd.MarkFlagsOneRequired("signers", "digest")
 	return cmd
 }
@@ -62,7 +64,7 @@ func verifyCommand() *cobra.Command {
 func distrust(cmd *cobra.Command, err error) error {
 	if errors.Is(err, bundle.ErrAltered) || errors.Is(err, signing.ErrUntrusted) {
 		printError(cmd.ErrOrStderr(), err)
-		return exitFinding
+		return cli.ErrFinding
 	}
 	return err
 }

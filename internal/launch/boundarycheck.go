@@ -6,16 +6,16 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/sbxc/sbxc/internal/check/boundary"
-	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
 
 // boundaryCheck compares one policy with its boundary, again whenever their links have changed.
 type boundaryCheck struct {
-	source *policyref.Source
-	limit  *policy.Policy
+	compiler Compiler
+	source   *bundleref.Source
+	limit    *policy.Policy
 
 	mu sync.Mutex
 	// passed is the last comparison that passed.
@@ -38,7 +38,7 @@ func (c *boundaryCheck) check(resolution *runner.Resolution) error {
 	if now.limit, now.layout = resolution.ResolveBoundary(c.limit); reflect.DeepEqual(now, c.passed) {
 		return nil
 	}
-	if err := boundary.Check(c.source.Policy, c.source.Bundle, now.limit, now.layout); err != nil {
+	if err := c.compiler.CheckBoundary(c.source, now.limit, now.layout); err != nil {
 		return err
 	}
 	c.passed = now

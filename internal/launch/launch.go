@@ -18,21 +18,20 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sbxc/sbxc/compile"
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/audit"
 	"github.com/sbxc/sbxc/internal/launch/review"
-	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner"
 )
 
 // Request holds the flags that run, learn and mcp have in common.
 type Request struct {
-	// Ref names the policy or the bundle, and Vars sets a policy's variables.
-	Ref  string
-	Vars *policyref.Variables
-	policyref.Trust
+	// Ref names the policy or the bundle.
+	Ref      string
+	Compiler Compiler
+	bundleref.Trust
 	// Boundary and Approver switch their checks on if they are not empty.
 	Boundary, Approver string
 	// CAFiles hold more root certificates for upstream servers.
@@ -74,7 +73,7 @@ func (r Request) refuse(name string, reason error) error {
 }
 
 func prepare(r Request) (*Launcher, error) {
-	source, err := policyref.LoadOrPull(context.Background(), r.Ref, r.Vars)
+	source, err := r.Compiler.Load(r.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -83,15 +82,15 @@ func prepare(r Request) (*Launcher, error) {
 
 // newLauncher takes the steps after loading. Each file that a step relies on is protected,
 // so that no run can change the rules of the next.
-func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
+func newLauncher(r Request, source *bundleref.Source) (l *Launcher, err error) {
 	l = &Launcher{bundle: source.Bundle, options: r.Options, audit: r.auditConfig(), approver: r.Approver}
 	l.digest = sync.OnceValue(func() string { return l.bundle.Digest() })
 	l.options.ReapLater = orphansAreReaped()
 	if log := r.Audit.File; log != "" && log != os.DevNull {
 		l.options.Deny = append(slices.Clip(l.options.Deny), log)
 	}
-	l.protect(source.Files()...)
-	l.protect(review.CommandFiles(r.Approver)...)
+	l.Protect(source.Files...)
+	l.Protect(review.CommandFiles(r.Approver)...)
 	if err := l.trustRoots(r.CAFiles); err != nil {
 		return nil, err
 	}
@@ -100,23 +99,23 @@ func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 		return nil, err
 	} else if r.Signers != "" {
 		l.audit.Signer = verified.Signer.Principals + " " + verified.Signer.Fingerprint
-		l.protect(r.Signers)
+		l.Protect(r.Signers)
 	}
 	l.options.PolicyFile = source.StateFile()
 	if l.bundle == nil {
-		if l.bundle, err = compile.ForLaunch(source.Policy); err != nil {
+		if l.bundle, err = r.Compiler.Compile(source.Policy); err != nil {
 			return nil, err
 		}
 	}
 	if r.Boundary == "" {
 		return l, nil
 	}
-	limit, err := policyref.Load(r.Boundary, nil)
+	limit, err := r.Compiler.LoadBoundary(r.Boundary)
 	if err != nil {
 		return nil, fmt.Errorf("the boundary: %w", err)
 	}
-	l.protect(limit.Files()...)
-	l.boundary = &boundaryCheck{source: source, limit: limit.Policy}
+	l.Protect(limit.Files...)
+	l.boundary = &boundaryCheck{compiler: r.Compiler, source: source, limit: limit.Policy}
 	resolution, err := l.Resolve()
 	if err != nil {
 		return nil, err
@@ -124,7 +123,8 @@ func newLauncher(r Request, source *policyref.Source) (l *Launcher, err error) {
 	return l, l.boundary.check(resolution)
 }
 
-func (l *Launcher) protect(paths ...string) {
+// Protect keeps the commands from changing some files.
+func (l *Launcher) Protect(paths ...string) {
 	l.options.Protect = append(slices.Clip(l.options.Protect), paths...)
 }
 

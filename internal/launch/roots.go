@@ -21,7 +21,7 @@ func (l *Launcher) trustRoots(files []string) error {
 		l.options.Roots = append(append(l.options.Roots, text...), '\n')
 		// A workload that could add a root would choose whom its next run trusts with secrets.
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			l.protect(file)
+			l.Protect(file)
 		}
 	}
 	return nil

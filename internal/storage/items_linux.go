@@ -1,4 +1,4 @@
-// Package storage lists and prunes what sbxc keeps in its state directory. It is sbxc state ls and sbxc state prune.
+// Package storage lists and prunes what sbxc keeps in its state directory. It is sbxc state.
 package storage
 
 import (

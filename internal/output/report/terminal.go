@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/lint"
 )
 
@@ -25,7 +26,7 @@ func TerminalOf(w io.Writer) Terminal {
 		return Terminal{}
 	}
 	width, _, _ := term.GetSize(int(file.Fd()))
-	return Terminal{Colour: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", Width: width}
+	return Terminal{Colour: plain.ShowsColour(w), Width: width}
 }
 
 // style is the parameters of a Select Graphic Rendition sequence.

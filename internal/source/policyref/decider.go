@@ -21,7 +21,7 @@ func (s *Source) Decider() (*policy.Decider, error) {
 		here.Home, _ = realPath(home)
 	}
 	guards := slices.Clip(s.Policy.Guards())
-	for _, file := range s.Files() {
+	for _, file := range s.Files {
 		// A run protects both a link and its target.
 		dir, err := realPath(filepath.Dir(file))
 		if err != nil {

@@ -3,27 +3,25 @@
 package policyref
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
 
-	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/internal/base/varset"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
+	"github.com/sbxc/sbxc/internal/source/ocibundle"
 	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // Source is a policy and where it came from.
 type Source struct {
-	Ref string
-	// Pulled is the reference to a registry, if Ref is that bundle's copy in the cache.
-	Pulled string
-	Policy *policy.Policy
-	// At most one of File and Bundle is set. Neither is for a policy that was made in memory.
-	File   *lang.File
-	Bundle *bundle.Bundle
-	// varFiles are the files of --var-file, and given names the variables that they and --var set.
-	varFiles, given []string
+	*bundleref.Source
+	// File is nil for a bundle.
+	File *lang.File
+	// given names the variables that --var and --var-file set.
+	given []string
 }
 
 // Load loads a policy.
@@ -39,9 +37,26 @@ func Load(ref string, vars *Variables) (*Source, error) {
 	if err == nil && vars != nil {
 		// Loading has refused any undeclared name of --var.
 		vars.CheckNames(options, source.File)
-		source.varFiles, source.given = vars.Files, options.Values.With(varset.Texts(options.Vars)).Names()
+		source.Files = append(source.Files, vars.Files...)
+		source.given = options.Values.With(varset.Texts(options.Vars)).Names()
 	}
 	return source, err
+}
+
+// LoadOrPull is like [Load], and also takes a reference to a registry that is pinned by digest.
+func LoadOrPull(ctx context.Context, ref string, vars *Variables) (*Source, error) {
+	if !ocibundle.IsReference(ref) {
+		return Load(ref, vars)
+	} else if vars.Given() {
+		return nil, errBundleVariables(ref)
+	}
+	b, dir, err := ocibundle.Remote{Reference: ref}.Cached(ctx)
+	if err != nil {
+		return nil, err
+	}
+	source := bundleref.New(dir, b)
+	source.Pulled = ref
+	return &Source{Source: source}, nil
 }
 
 // IsDir reports whether a reference names a directory, and so a bundle.
@@ -61,19 +76,21 @@ func LoadFile(ref string, options lang.Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Source{Ref: ref, Policy: p, File: file}, nil
+	// The name that was given may be a link to the file that was read.
+	files := append([]string{path}, file.Files...)
+	return &Source{Source: &bundleref.Source{Ref: ref, Policy: p, Files: files}, File: file}, nil
 }
 
 // LoadBundle loads a bundle, which takes no variables.
 func LoadBundle(dir string, vars *Variables) (*Source, error) {
-	b, err := bundle.Read(dir)
+	source, err := bundleref.Load(dir)
 	if err != nil {
 		return nil, err
 	}
 	if vars.Given() {
 		return nil, errBundleVariables(dir)
 	}
-	return &Source{Ref: dir, Policy: b.Manifest.Policy, Bundle: b}, nil
+	return &Source{Source: source}, nil
 }
 
 func errBundleVariables(name string) error {
@@ -83,16 +100,4 @@ func errBundleVariables(name string) error {
 // Given lists the policy's variables that --var or --var-file set.
 func (s *Source) Given() []policy.Variable {
 	return slices.DeleteFunc(slices.Clone(s.Policy.Variables), func(v policy.Variable) bool { return !slices.Contains(s.given, v.Name) })
-}
-
-// Files lists the paths whose content decided the policy.
-func (s *Source) Files() []string {
-	if s.Bundle != nil {
-		return []string{s.Ref}
-	} else if s.File == nil {
-		return nil
-	}
-	// The name that was given may be a link to the file that was read.
-	named, _ := lang.SplitRef(s.Ref)
-	return slices.Concat([]string{named}, s.File.Files, s.varFiles)
 }

@@ -1,4 +1,4 @@
-package policyref
+package bundleref
 
 import (
 	"os"
@@ -6,19 +6,17 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/statedir"
 	"github.com/sbxc/sbxc/internal/base/statestore"
-	"github.com/sbxc/sbxc/lang"
 	"github.com/sbxc/sbxc/policy"
 )
 
 // StateFile returns the path that the policy's state is private to. It is "" for a policy that keeps
 // no state, or that has no lasting path.
 func (s *Source) StateFile() string {
-	if !statestore.Uses(s.Policy) {
+	if !statestore.Uses(s.Policy) || len(s.Files) == 0 {
 		return ""
-	} else if s.File != nil {
-		named, _ := lang.SplitRef(s.Ref)
-		return lastingPath(named)
-	} else if dir, err := statedir.Find(os.Getenv); err == nil && s.Bundle != nil {
+	} else if s.Bundle == nil {
+		return lastingPath(s.Files[0])
+	} else if dir, err := statedir.Find(os.Getenv); err == nil {
 		return statestore.Store(dir).SourceOf(lastingPath(s.Ref), s.Policy)
 	}
 	return ""
@@ -44,7 +42,10 @@ func lastingPath(name string) string {
 	if err != nil {
 		return ""
 	}
-	dir, _ := realPath(filepath.Dir(abs))
+	dir := filepath.Dir(abs)
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
 	if dir == "/dev" || policy.Within(dir, "/proc") {
 		return ""
 	}

@@ -1,31 +1,15 @@
-package policyref
+package bundleref
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/sbxc/sbxc/compile/bundle"
 	"github.com/sbxc/sbxc/compile/bundle/signing"
-	"github.com/sbxc/sbxc/internal/source/ocibundle"
 	"github.com/sbxc/sbxc/internal/source/statement"
 )
-
-// LoadOrPull is like [Load], and also takes a reference to a registry that is pinned by digest.
-func LoadOrPull(ctx context.Context, ref string, vars *Variables) (*Source, error) {
-	if !ocibundle.IsReference(ref) {
-		return Load(ref, vars)
-	} else if vars.Given() {
-		return nil, errBundleVariables(ref)
-	}
-	b, dir, err := ocibundle.Remote{Reference: ref}.Cached(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &Source{Ref: dir, Pulled: ref, Policy: b.Manifest.Policy, Bundle: b}, nil
-}
 
 // Trust holds the flags that say which bundle is acceptable. The zero value accepts every policy.
 type Trust struct {

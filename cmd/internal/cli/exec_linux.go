@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -15,8 +15,6 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-func init() { commands = append(commands, execCommand) }
-
 func execCommand() *cobra.Command {
 	command := runner.Command{Env: map[string]string{}}
 	var labels audit.Labels
@@ -26,7 +24,7 @@ func execCommand() *cobra.Command {
 		Long: "Run a command in a session that sbxc start began. The exit status is as for sbxc run.\n" +
 			"What the command leaves in the background keeps running, unless it timed out or sbxc exec was killed.",
 		Example:     "  sbxc exec dev -- npm test\n  sbxc exec dev --timeout 30s --cwd web --env CI=1 -- npm run build",
-		Annotations: map[string]string{failureAnnotation: strconv.Itoa(runner.ExitRefused)},
+		Annotations: map[string]string{FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("name one session, then -- and the command: sbxc exec dev -- make test")
@@ -35,7 +33,7 @@ func execCommand() *cobra.Command {
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			command.Args = args[1:]
-			return exitWith(launch.RunRemote(cmd.Context(), command, func(ctx context.Context, c runner.Command) (launch.Remote, error) {
+			return ExitWith(launch.RunRemote(cmd.Context(), command, func(ctx context.Context, c runner.Command) (launch.Remote, error) {
 				return control.Exec(ctx, args[0], c, labels)
 			}))
 		},

@@ -1,8 +1,7 @@
-package main
+package cli
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -11,9 +10,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-func init() { commands = append(commands, runCommand) }
-
-func runCommand() *cobra.Command {
+func runCommand(addFlags LaunchFlags) *cobra.Command {
 	var request launch.Request
 	var job launch.Job
 	cmd := &cobra.Command{
@@ -25,15 +22,14 @@ The exit status is the command's own, or 128 plus its signal. sbxc's own are 124
 (timeout), 125 (refused or failed to start), 126 (program not permitted), 127 (not
 found) and 137 (killed for a quota).`,
 		Example:     "  sbxc run sandbox.sbx -- npm test\n  sbxc run --report outcome.json tools.sbx:summarise -- python3 -",
-		Annotations: map[string]string{failureAnnotation: strconv.Itoa(runner.ExitRefused)},
+		Annotations: map[string]string{FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args:        policyThenCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Ref, request.Options.Args = args[0], args[1:]
-			return exitWith(launch.RunJob(cmd.Context(), request, job))
+			return ExitWith(launch.RunJob(cmd.Context(), request, job))
 		},
 	}
-	addCommonFlags(cmd, &request)
-	addSandboxFlags(cmd, &request)
+	addFlags(cmd, &request)
 	flags := cmd.Flags()
 	flags.StringVar(&job.Report, "report", "", "write the outcome to `FILE` as JSON")
 	flags.BoolVar(&job.Trace, "trace", false, "also report refused files and system calls, each with the edit that would allow it")
@@ -47,12 +43,4 @@ func policyThenCommand(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("name one policy, then -- and the command: sbxc %s sandbox.sbx -- make test", cmd.Name())
 	}
 	return nil
-}
-
-// exitWith prints an error, if there is one, and ends the command with a workload's status.
-func exitWith(status int, err error) error {
-	if err != nil {
-		printError(os.Stderr, err)
-	}
-	return exitStatus(status)
 }

@@ -1,16 +1,16 @@
-package main
+package cli
 
 import (
 	"errors"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sbxc/sbxc/internal/source/policyref"
+	"github.com/sbxc/sbxc/internal/source/bundleref"
 	"github.com/sbxc/sbxc/internal/source/statement"
 )
 
-// setNonEmpty refuses an empty value, so that an unset shell variable cannot switch a check off.
-func setNonEmpty(field *string, what string) func(string) error {
+// SetNonEmpty refuses an empty value, so that an unset shell variable cannot switch a check off.
+func SetNonEmpty(field *string, what string) func(string) error {
 	return func(value string) error {
 		if *field = value; value == "" {
 			return errors.New("name " + what)
@@ -19,14 +19,16 @@ func setNonEmpty(field *string, what string) func(string) error {
 	}
 }
 
-func addDigestFlag(cmd *cobra.Command, t *policyref.Trust) {
+// AddDigestFlag adds --digest.
+func AddDigestFlag(cmd *cobra.Command, t *bundleref.Trust) {
 	cmd.Flags().Func("digest", "accept only the bundle with this `DIGEST`, which sbxc compile prints", func(text string) (err error) {
-		t.Digest, err = policyref.ParseDigest(text)
+		t.Digest, err = bundleref.ParseDigest(text)
 		return err
 	})
 }
 
-func addRequireFlag(cmd *cobra.Command, t *policyref.Trust) {
+// AddRequireFlag adds --require.
+func AddRequireFlag(cmd *cobra.Command, t *bundleref.Trust) {
 	const usage = "with --signers, accept only a bundle whose statement has this `CLAIM`: lint, source[=COMMIT] or boundary[=NAME] (repeatable)"
 	cmd.Flags().Func("require", usage, func(text string) error {
 		requirement, err := statement.ParseRequirement(text)

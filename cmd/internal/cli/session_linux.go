@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"os"
@@ -13,9 +13,7 @@ import (
 	"github.com/sbxc/sbxc/runner"
 )
 
-func init() { commands = append(commands, sessionCommand) }
-
-func sessionCommand() *cobra.Command {
+func sessionCommand(addFlags LaunchFlags) *cobra.Command {
 	var request launch.Request
 	cmd := &cobra.Command{
 		Use:   "session POLICY",
@@ -25,18 +23,17 @@ free port of the host. The session ends when standard input does, or the parent 
 
 The exit status is 0, or 124 (timeout), 125 (refused or failed to start) or 137 (a quota).`,
 		Example:     "  sbxc session sandbox.sbx --workspace ~/project",
-		Annotations: map[string]string{failureAnnotation: strconv.Itoa(runner.ExitRefused)},
-		Args:        cobra.MatchAll(needArgs(1), cobra.MaximumNArgs(1)),
+		Annotations: map[string]string{FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
+		Args:        cobra.MatchAll(NeedArgs(1), cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Ref = args[0]
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 			defer stop()
 			// A client that is gone must cause a failed write, so that the session's end is recorded.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return exitWith(rpc.ServeParent(ctx, request, os.Stdin, os.Stdout))
+			return ExitWith(rpc.ServeParent(ctx, request, os.Stdin, os.Stdout))
 		},
 	}
-	addCommonFlags(cmd, &request)
-	addSandboxFlags(cmd, &request)
+	addFlags(cmd, &request)
 	return cmd
 }

@@ -1,6 +1,4 @@
-//go:build linux
-
-package launch
+package storage
 
 import (
 	"cmp"
@@ -51,8 +49,15 @@ func ListState(w io.Writer, asJSON bool) error {
 	return table.Flush()
 }
 
-// AssignState is sbxc state assign. It gives the state whose id starts with a prefix to the runs that a request describes.
-func AssignState(w io.Writer, prefix string, r Request) error {
+// Runs names the runs that share their state.
+type Runs struct {
+	Ref               string
+	Vars              *policyref.Variables
+	Workspace, Tenant string
+}
+
+// AssignState is sbxc state assign. It gives the state whose id starts with a prefix to the runs of a policy.
+func AssignState(w io.Writer, prefix string, r Runs) error {
 	store, entries, err := listState()
 	if err != nil {
 		return err
@@ -67,14 +72,14 @@ func AssignState(w io.Writer, prefix string, r Request) error {
 	} else if !statestore.Uses(source.Policy) {
 		return fmt.Errorf("%s keeps no state; name a policy that has paths.state", r.Ref)
 	}
-	workspace, err := filepath.Abs(r.Options.Workspace)
+	workspace, err := filepath.Abs(r.Workspace)
 	if err == nil {
 		workspace, err = filepath.EvalSymlinks(workspace)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot find the workspace: %w", err)
 	}
-	owner := statestore.NewOwner(source.Policy, source.StateFile(), workspace, r.Options.Tenant)
+	owner := statestore.NewOwner(source.Policy, source.StateFile(), workspace, r.Tenant)
 	displaced, err := store.Assign(entries[0].ID, owner)
 	if displaced != "" {
 		fmt.Fprintf(w, "the state that these runs had until now is kept as %s\n", displaced)

@@ -1,15 +1,13 @@
-package main
+package cli
 
 import (
 	"errors"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/internal/launch/history"
-	"github.com/sbxc/sbxc/internal/output/report"
 )
-
-func init() { commands = append(commands, changesCommand, undoCommand) }
 
 const workspaceUsage = "the `DIR` whose last run is meant (default: the current directory)"
 
@@ -37,7 +35,7 @@ func changesCommand() *cobra.Command {
 			} else if list {
 				return h.List(format.JSON)
 			}
-			format.Colour = report.TerminalOf(cmd.OutOrStdout()).Colour
+			format.Colour = plain.ShowsColour(cmd.OutOrStdout())
 			return h.Changes(append(args, "")[0], format)
 		},
 	}
@@ -66,7 +64,7 @@ func undoCommand() *cobra.Command {
 			}
 			complete, err := h.Undo(args, force)
 			if err == nil && !complete {
-				return exitFinding
+				return ErrFinding
 			}
 			return err
 		},

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -8,14 +8,12 @@ import (
 	"github.com/sbxc/sbxc/internal/session/control"
 )
 
-func init() { commands = append(commands, stopCommand) }
-
 func stopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "stop NAME...",
 		Short:   "End a session and all of its commands",
 		Example: "  sbxc stop dev",
-		Args:    needArgs(1),
+		Args:    NeedArgs(1),
 		RunE: func(_ *cobra.Command, names []string) (err error) {
 			for _, name := range names {
 				err = errors.Join(err, control.Stop(name))

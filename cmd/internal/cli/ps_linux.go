@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -17,8 +17,6 @@ import (
 	"github.com/sbxc/sbxc/internal/base/units"
 	"github.com/sbxc/sbxc/internal/session/control"
 )
-
-func init() { commands = append(commands, psCommand) }
 
 func psCommand() *cobra.Command {
 	var asJSON bool
