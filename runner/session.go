@@ -204,10 +204,12 @@ func (s *session) start(ctx context.Context, p *process) error {
 	if p != nil {
 		descriptors, stdio = append(descriptors, p.streams.Descriptors()...), p.streams.FDs()
 	}
-	s.enforce(stdio)
 	if err := s.init.Launch(launch, descriptors); err != nil {
 		return err
 	}
+	// The kernel verifies the eBPF programs while init builds the sandbox.
+	s.enforce(stdio)
+	s.init.Order(protocol.Order{Proceed: true})
 	if p != nil {
 		p.streams.Start(streams.Limits{
 			OutputQuota:  func() { s.stopper.stop(quotaReached(s.config.policy, policy.QuotaOutput)) },

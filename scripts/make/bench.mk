@@ -5,10 +5,10 @@ SITE := .tools/bench-site
 
 .PHONY: bench bench-packages
 
-# make bench ROWS=launch,egress SBXC=bin/sbxc BENCHFLAGS='-effort 0.2'
-bench: $(if $(SBXC),,static) $(SRT)/node_modules $(SITE)/package-lock.json
+# make bench ROWS=launch,agent SBXC=bin/sbxc BENCHFLAGS='-effort 0.2'
+bench: $(if $(SBXC),,static) slim $(SRT)/node_modules $(SITE)/package-lock.json
 	CGO_ENABLED=0 go build -o bin/bench/ ./tools/bench/...
-	bin/bench/bench -sbxc $(or $(SBXC),$(STATIC)) -srt $(SRT) -site $(SITE) $(if $(ROWS),-rows $(ROWS)) $(BENCHFLAGS)
+	bin/bench/bench -sbxc $(or $(SBXC),$(STATIC)) -sbxc-run $(SLIM) -srt $(SRT) -site $(SITE) $(if $(ROWS),-rows $(ROWS)) $(BENCHFLAGS)
 
 bench-packages:
 	@scripts/install-packages scripts/packages/heavy/bench.txt

@@ -26,8 +26,8 @@ import (
 const ordinaryID = 4242
 
 type options struct {
-	sbxc, srt, site, parent string
-	effort                  float64
+	sbxc, slim, srt, site, parent string
+	effort                        float64
 }
 
 // benchEnv is a temporary directory with a home, a workspace and copies of the programs.
@@ -35,8 +35,8 @@ type benchEnv struct {
 	ctx                   context.Context
 	effort                float64
 	base, home, workspace string
-	// sbxc, self, embedder and srt are in base, where every user can read them.
-	sbxc, self, embedder, srt string
+	// These are in base, where every user can read them. slim is sbxc-run.
+	sbxc, slim, self, embedder, srt string
 	// site is the Node project that the npm row copies.
 	site string
 	// row is the one being measured.
@@ -66,11 +66,11 @@ func newBenchEnv(ctx context.Context, o options) (s *benchEnv, err error) {
 		return nil, err
 	}
 	s.home, s.workspace, s.srt = s.path("home"), s.path("home/project"), s.path("srt")
-	s.sbxc, s.self, s.embedder = s.path("sbxc"), s.path("bench"), s.path("embedder")
+	s.sbxc, s.slim, s.self, s.embedder = s.path("sbxc"), s.path("sbxc-run"), s.path("bench"), s.path("embedder")
 	s.tree = sync.OnceValues(s.createTree)
 	err = errors.Join(
 		os.Chmod(s.base, 0o755), os.MkdirAll(s.workspace, 0o755),
-		copyProgram(o.sbxc, s.sbxc), copyProgram(self, s.self),
+		copyProgram(o.sbxc, s.sbxc), copyProgram(o.slim, s.slim), copyProgram(self, s.self),
 		copyProgram(filepath.Join(filepath.Dir(self), "embedder"), s.embedder),
 		os.CopyFS(s.srt, os.DirFS(o.srt)))
 	if err != nil {
@@ -96,7 +96,7 @@ func (s *benchEnv) remove() error { return os.RemoveAll(s.base) }
 // command prepares a program to run in the workspace.
 func (s *benchEnv) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env = s.workspace, []string{"HOME=" + s.home, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
+	cmd.Dir, cmd.Env = s.workspace, []string{"HOME=" + s.home, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "MODEL_KEY=not-a-real-key-0123456789"}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd
 }
@@ -158,7 +158,7 @@ func (s *benchEnv) asOrdinaryUser(rows []row) error {
 	if err := errors.Join(os.Mkdir(dir, 0o755), os.Chown(dir, ordinaryID, ordinaryID)); err != nil {
 		return err
 	}
-	cmd := s.command(s.self, "-sbxc", s.sbxc, "-srt", s.srt, "-in", dir, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
+	cmd := s.command(s.self, "-sbxc", s.sbxc, "-sbxc-run", s.slim, "-srt", s.srt, "-in", dir, "-effort", fmt.Sprint(s.effort), "-rows", names(rows))
 	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ordinaryID, Gid: ordinaryID}}

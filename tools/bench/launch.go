@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"time"
 )
 
@@ -22,45 +24,94 @@ egress "api" { hosts = ["api.example.com"] }`
 	withPresets = `extends = ["std/secrets", "std/repo", "std/git", "std/node"]
 ` + withEgress
 
-	launchRounds = 100
+	deniesEnvFiles = `capabilities = ["full_file"]
+paths {
+  write = ["./"]
+  deny  = ["**/.env"]
+}`
+
+	// forAgent also inspects requests, holds a secret and has quotas.
+	forAgent = `extends = ["std/secrets", "std/repo", "std/git", "std/node"]
+capabilities = ["full_file", "full_network", "spawn_process", "environment_access"]
+paths { write = ["./"] }
+egress "packages" {
+  hosts   = ["packages.example.com"]
+  methods = ["GET", "HEAD"]
+}
+egress "model" {
+  hosts   = ["model.example.com"]
+  methods = ["POST"]
+  paths   = ["/v1/messages"]
+}
+secret "MODEL_KEY" {
+  env    = "MODEL_KEY"
+  egress = ["model"]
+}
+quota {
+  memory  = "4GiB"
+  cpu     = 2
+  scratch = "2GiB"
+  timeout = "2h"
+  upload  = "200MiB"
+}`
+
+	launchRounds = 200
 )
 
 func (s *benchEnv) launch(policy string) trial {
 	return s.timedIn(s.workspace, s.sbxc, "run", policy, "--", "true")
 }
 
-// compareWithBubblewrap compares launches of a policy with equivalent bubblewrap launches.
-func (s *benchEnv) compareWithBubblewrap(c compiled, ours trial, measure string, g goal) error {
-	bwrap, err := s.bubblewrap(c)
+// compareWithBubblewrap compares one command line of sbxc, and of sbxc-run, with the barest bubblewrap.
+func (s *benchEnv) compareWithBubblewrap(measure string, g goal, args ...string) error {
+	timedWith := func(program string) trial { return s.timedIn(s.workspace, append([]string{program}, args...)...) }
+	got, err := s.interleave(launchRounds, s.bubblewrap(), timedWith(s.sbxc), timedWith(s.slim))
 	if err != nil {
 		return err
 	}
-	// Bubblewrap's cost grows with each mount, so its minimal configuration is shown too.
-	bare := s.timedIn(s.workspace, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr",
-		"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--proc", "/proc", "--dev", "/dev", "true")
-	got, err := s.interleave(launchRounds, ours, bwrap, bare)
-	if err != nil {
-		return err
-	}
-	s.ratio(measure+" / bubblewrap", "ms", got[0], got[1], g)
-	s.ratio("  / bubblewrap with /usr alone, no filter", "ms", got[0], got[2], goal{})
+	s.ratio(measure+" / bubblewrap", "ms", got[1], got[0], g)
+	s.ratio("  with sbxc-run", "ms", got[2], got[0], g)
 	return nil
 }
+
+func startOnly(s *benchEnv) error { return s.compareWithBubblewrap("--version", goal{}, "--version") }
 
 func launchFilesOnly(s *benchEnv) error {
 	c, err := s.compile("files", filesOnly)
 	if err != nil {
 		return err
 	}
-	return s.compareWithBubblewrap(c, s.launch(c.bundle), "run BUNDLE, files only", atMost(1.5))
+	return s.compareWithBubblewrap("run BUNDLE, files only", atMost(2), "run", c.bundle, "--", "true")
 }
 
-func launchWithEgress(s *benchEnv) error {
-	c, err := s.compile("egress", withEgress)
+func launchForAgent(s *benchEnv) error {
+	c, err := s.compile("agent", forAgent)
 	if err != nil {
 		return err
 	}
-	return s.compareWithBubblewrap(c, s.launch(c.bundle), "run BUNDLE, with egress", atMost(2))
+	// Git's rules cost more in a repository.
+	if _, err := output(s.command("git", "init", "--quiet")); err != nil {
+		return err
+	}
+	err = s.compareWithBubblewrap("run BUNDLE, a coding agent's", atMost(3), "run", c.bundle, "--", "true")
+	return errors.Join(err, os.RemoveAll(filepath.Join(s.workspace, ".git")))
+}
+
+func execInSession(s *benchEnv) error {
+	c, err := s.compile("session", filesOnly+"\nquota { timeout = \"10m\" }")
+	if err != nil {
+		return err
+	}
+	name, err := output(s.command(s.sbxc, "start", c.bundle))
+	if err != nil {
+		return err
+	}
+	err = s.compareWithBubblewrap("exec in a session", atMost(1.5), "exec", name, "--", "true")
+	// The session is stopped after an interrupt too.
+	stop := exec.Command(s.sbxc, "stop", name)
+	stop.Env = s.command(s.sbxc).Env
+	_, stopErr := output(stop)
+	return errors.Join(err, stopErr)
 }
 
 func launchAgainstPeers(s *benchEnv) error {
@@ -115,7 +166,11 @@ func launchThroughAPI(s *benchEnv) error {
 	if err != nil {
 		return err
 	}
-	embedder := s.command(s.embedder, c.bundle)
+	return errors.Join(s.embed("runner.Run, files only / bubblewrap", c.bundle), s.embed("  after warm.Start", "-warm", c.bundle))
+}
+
+func (s *benchEnv) embed(measure string, args ...string) error {
+	embedder := s.command(append([]string{s.embedder}, args...)...)
 	embedder.Stderr = os.Stderr
 	stdin, inErr := embedder.StdinPipe()
 	out, outErr := embedder.StdoutPipe()
@@ -123,11 +178,38 @@ func launchThroughAPI(s *benchEnv) error {
 		return err
 	}
 	results := bufio.NewReader(out)
-	err = s.compareWithBubblewrap(c, func() (float64, error) {
+	got, err := s.interleave(launchRounds, s.bubblewrap(), func() (float64, error) {
 		var taken time.Duration
 		fmt.Fprintln(stdin)
 		_, err := fmt.Fscanln(results, &taken)
 		return milliseconds(taken), err
-	}, "runner.Run, files only", atMost(1))
+	})
+	if err == nil {
+		s.ratio(measure, "ms", got[1], got[0], atMost(1.2))
+	}
 	return errors.Join(err, stdin.Close(), embedder.Wait())
+}
+
+// launchWithMasks compares two trees, one with four times the denied files of the other.
+func launchWithMasks(s *benchEnv) error {
+	c, err := s.compile("glob", deniesEnvFiles)
+	if err != nil {
+		return err
+	}
+	var trials []trial
+	for _, files := range []int{16000, 4000} {
+		tree := filepath.Join(s.home, fmt.Sprint("masks", files))
+		for i := range files {
+			dir := filepath.Join(tree, fmt.Sprint(i/100), fmt.Sprint(i%100))
+			if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, ".env"), nil, 0o644)); err != nil {
+				return err
+			}
+		}
+		trials = append(trials, s.timedIn(tree, s.sbxc, "run", c.bundle, "--", "true"))
+	}
+	got, err := s.interleave(10, trials...)
+	if err == nil {
+		s.ratio("16,000 masked files / 4,000", "ms", got[0], got[1], atMost(4.4))
+	}
+	return err
 }

@@ -26,11 +26,14 @@ type row struct {
 }
 
 var rows = []row{
+	{"start", startOnly, false},
 	{"launch", launchFilesOnly, true},
-	{"egress", launchWithEgress, true},
+	{"agent", launchForAgent, true},
+	{"exec", execInSession, true},
 	{"peers", launchAgainstPeers, true},
 	{"policy", launchFromSource, true},
 	{"api", launchThroughAPI, true},
+	{"masks", launchWithMasks, false},
 	{"build", build, false},
 	{"git", gitStatus, false},
 	{"npm", npmInstall, false},
@@ -65,14 +68,15 @@ func main() {
 func bench() error {
 	var o options
 	flag.StringVar(&o.sbxc, "sbxc", "", "the sbxc `binary` to measure")
+	flag.StringVar(&o.slim, "sbxc-run", "", "the sbxc-run `binary` to measure")
 	flag.StringVar(&o.srt, "srt", "", "the `directory` whose node_modules contains sandbox-runtime")
 	flag.StringVar(&o.site, "site", "", "the `directory` of a Node project with its lock file, and npm's cache in .npm")
 	flag.StringVar(&o.parent, "in", "", "the `directory` to work in (default: /var/cache for root, else the user's cache)")
 	flag.Float64Var(&o.effort, "effort", 1, "multiplies the number of rounds")
 	picked := flag.String("rows", names(rows), "the `rows` to measure")
 	flag.Parse()
-	if o.sbxc == "" || o.srt == "" {
-		return errors.New("-sbxc and -srt are required; make bench passes both")
+	if o.sbxc == "" || o.slim == "" || o.srt == "" {
+		return errors.New("-sbxc, -sbxc-run and -srt are required; make bench passes them")
 	}
 	var chosen []row
 	for name := range strings.SplitSeq(*picked, ",") {

@@ -12,31 +12,33 @@ import (
 	"time"
 )
 
-// footprint is memory in MB. rss counts a shared page once for each process, and pss
-// counts it once in total.
-type footprint struct{ pss, rss float64 }
+// footprint is memory in MB. pss counts a shared page once in total, and private leaves out
+// the pages of files, which all sandboxes share.
+type footprint struct{ pss, private float64 }
 
 func idleMemory(s *benchEnv) error {
 	c, err := s.compile("presets", withPresets)
 	if err != nil {
 		return err
 	}
-	var pss, rss series
-	for range 5 {
-		f, err := s.idle(c)
-		if err != nil {
-			return err
+	for _, program := range []string{s.sbxc, s.slim} {
+		var pss, private series
+		for range 5 {
+			f, err := s.idle(program, c)
+			if err != nil {
+				return err
+			}
+			pss, private = append(pss, f.pss), append(private, f.private)
 		}
-		pss, rss = append(pss, f.pss), append(rss, f.rss)
+		s.print(filepath.Base(program)+" idle with egress (PSS)", amount(pss, "MB"), "", pss, " MB", atMost(25))
+		s.print("  private (Pss_Anon)", amount(private, "MB"), "", private, " MB", goal{})
 	}
-	s.print("idle with egress, shared pages once (PSS)", amount(pss, "MB"), "", pss, " MB", atMost(25))
-	s.print("  shared pages in each process (RSS)", amount(rss, "MB"), "", rss, " MB", goal{})
 	return nil
 }
 
 // idle measures the memory of a sandbox whose workload is waiting for input.
-func (s *benchEnv) idle(c compiled) (f footprint, err error) {
-	cmd := s.command(s.sbxc, "run", c.bundle, "--", "cat")
+func (s *benchEnv) idle(program string, c compiled) (f footprint, err error) {
+	cmd := s.command(program, "run", c.bundle, "--", "cat")
 	cmd.Stderr = os.Stderr
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
@@ -45,7 +47,7 @@ func (s *benchEnv) idle(c compiled) (f footprint, err error) {
 	}
 	fmt.Fprintln(in)
 	if _, err = bufio.NewReader(out).ReadString('\n'); err == nil {
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(time.Second)
 		err = f.add(fmt.Sprint(cmd.Process.Pid))
 	}
 	return f, errors.Join(err, in.Close(), cmd.Wait())
@@ -65,8 +67,8 @@ func (f *footprint) add(pid string) error {
 		var kiB float64
 		if _, err := fmt.Sscanf(line, "Pss: %f", &kiB); err == nil {
 			f.pss += kiB * 1024 / 1e6
-		} else if _, err := fmt.Sscanf(line, "Rss: %f", &kiB); err == nil {
-			f.rss += kiB * 1024 / 1e6
+		} else if _, err := fmt.Sscanf(line, "Pss_Anon: %f", &kiB); err == nil {
+			f.private += kiB * 1024 / 1e6
 		}
 	}
 	lists, err := filepath.Glob(dir + "/task/*/children")

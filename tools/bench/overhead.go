@@ -84,11 +84,7 @@ func globOverTree(s *benchEnv) error {
 	if err != nil {
 		return err
 	}
-	c, err := s.compile("glob", `capabilities = ["full_file"]
-paths {
-  write = ["./"]
-  deny  = ["**/.env"]
-}`)
+	c, err := s.compile("glob", deniesEnvFiles)
 	if err != nil {
 		return err
 	}

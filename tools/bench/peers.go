@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -27,8 +26,8 @@ type mount struct {
 	link string
 }
 
-// mounts returns a bundle's mounts, parents first. It omits the devices, because the other
-// tools create the same ones by default.
+// mounts returns a bundle's mounts, parents first. It omits the devices, because runc
+// creates the same ones by default.
 func (s *benchEnv) mounts(c compiled) ([]mount, error) {
 	b, err := runner.Load(c.bundle)
 	if err != nil {
@@ -61,44 +60,11 @@ func (s *benchEnv) mounts(c compiled) ([]mount, error) {
 	return mounts, nil
 }
 
-// bubblewrap launches true with every namespace, and the bundle's mounts and filter.
-func (s *benchEnv) bubblewrap(c compiled) (trial, error) {
-	mounts, err := s.mounts(c)
-	if err != nil {
-		return nil, err
-	}
-	passed := []string{filepath.Join(c.bundle, "seccomp-"+runtime.GOARCH+".bpf")}
-	args := []string{"bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
-		"--cap-drop", "ALL", "--seccomp", "3", "--dev", "/dev"}
-	for _, m := range mounts {
-		switch {
-		case m.link != "":
-			args = append(args, "--symlink", m.link, m.path)
-		case m.Backing == policy.BackedByScratch:
-			args = append(args, "--tmpfs", m.path)
-		case m.Backing == policy.BackedByProc:
-			args = append(args, "--proc", m.path)
-		case m.Backing == policy.BackedByRunner:
-			args = append(args, "--file", fmt.Sprint(3+len(passed)), m.path)
-			passed = append(passed, "/etc/group")
-		case m.Rights.Has(policy.MayWrite):
-			args = append(args, "--bind", m.path, m.path)
-		default:
-			args = append(args, "--ro-bind", m.path, m.path)
-		}
-	}
-	args = append(args, "--remount-ro", "/", "--chdir", s.workspace, "true")
-	return timed(func() (*exec.Cmd, error) {
-		cmd := s.command(args...)
-		for _, name := range passed {
-			file, err := os.Open(name)
-			if err != nil {
-				return nil, err
-			}
-			cmd.ExtraFiles = append(cmd.ExtraFiles, file)
-		}
-		return cmd, nil
-	}), nil
+// bubblewrap is the yardstick: the barest bubblewrap that a user would run, with no filter and no quota.
+func (s *benchEnv) bubblewrap() trial {
+	return s.timedIn(s.workspace, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc",
+		"--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "usr/bin", "/bin",
+		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", s.workspace, s.workspace, "true")
 }
 
 // runc returns a trial of the same job in rootless runc, which sets up no cgroup and no network.

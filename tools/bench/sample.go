@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -37,39 +38,24 @@ func (s *benchEnv) interleave(rounds int, trials ...trial) ([]series, error) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// timed measures a command's wall time in milliseconds. Its streams are /dev/null, so if
+// timedIn measures a command's wall time in milliseconds. Its streams are /dev/null, so if
 // it fails it is run again to get its error message.
-func timed(prepare func() (*exec.Cmd, error)) trial {
-	return func() (float64, error) {
-		cmd, err := prepare()
-		if err != nil {
-			return 0, err
-		}
-		start := time.Now()
-		failure := cmd.Run()
-		taken := time.Since(start)
-		for _, file := range cmd.ExtraFiles {
-			file.Close()
-		}
-		if failure == nil {
-			return milliseconds(taken), nil
-		}
-		if cmd, err = prepare(); err == nil {
-			if _, err = output(cmd); err == nil {
-				err = fmt.Errorf("%s failed once: %w", cmd.Path, failure)
-			}
-		}
-		return 0, err
-	}
-}
-
-// timedIn times a command line in a directory.
 func (s *benchEnv) timedIn(dir string, args ...string) trial {
-	return timed(func() (*exec.Cmd, error) {
+	prepare := func() *exec.Cmd {
 		cmd := s.command(args...)
 		cmd.Dir = dir
-		return cmd, nil
-	})
+		return cmd
+	}
+	return func() (float64, error) {
+		cmd := prepare()
+		start := time.Now()
+		failure := cmd.Run()
+		if failure == nil {
+			return milliseconds(time.Since(start)), nil
+		}
+		_, err := output(prepare())
+		return 0, cmp.Or(err, fmt.Errorf("%s failed once: %w", cmd.Path, failure))
+	}
 }
 
 // reported returns the measurement that a workload prints, which excludes its launch.

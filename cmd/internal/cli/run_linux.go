@@ -25,6 +25,7 @@ found) and 137 (killed for a quota).`,
 		Annotations: map[string]string{FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args:        policyThenCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			postponeCollection()
 			request.Ref, request.Options.Args = args[0], args[1:]
 			return ExitWith(launch.RunJob(cmd.Context(), request, job))
 		},

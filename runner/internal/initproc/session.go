@@ -1,6 +1,7 @@
 package initproc
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -82,7 +83,18 @@ func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 	if err := s.applyGuards(channel); err != nil {
 		return nil, err
 	}
-	return s, <-network
+	if err := <-network; err != nil {
+		return nil, err
+	}
+	return s, awaitProceed(channel)
+}
+
+func awaitProceed(channel *protocol.Channel) error {
+	order, _, err := protocol.Receive[protocol.Order](channel)
+	if err == nil && !order.Proceed {
+		return errors.New("the supervisor's first order was not to proceed")
+	}
+	return err
 }
 
 // setUpIdentity maps the ids and sets the host name. It also makes init undumpable, so that

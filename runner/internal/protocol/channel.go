@@ -58,7 +58,11 @@ func Send[M Message](c *Channel, message *M, descriptors ...Descriptor) error {
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
-	data := Frame(&sent)
+	room := 0
+	if launch, ok := any(message).(*Launch); ok {
+		room = launch.roughSize()
+	}
+	data := frame(&sent, room)
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	for len(data) > 0 {

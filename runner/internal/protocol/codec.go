@@ -26,9 +26,13 @@ func Decode[T any](data []byte) (*T, error) {
 }
 
 // Frame is [Encode] with the length in front, so that several values can share a stream.
-func Frame[T any](value *T) []byte {
-	body := Encode(value)
-	return append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
+func Frame[T any](value *T) []byte { return frame(value, 0) }
+
+// frame allocates room for a number of bytes at once.
+func frame[T any](value *T, room int) []byte {
+	out := appendValue(make([]byte, 4, 4+room), reflect.ValueOf(value).Elem())
+	binary.LittleEndian.PutUint32(out, uint32(len(out)-4))
+	return out
 }
 
 // Unframe decodes the complete frames at the start of data.

@@ -26,6 +26,15 @@ type Launch struct {
 // HasProcess reports whether the launch is that of a run.
 func (l *Launch) HasProcess() bool { return l.Process.ID != 0 }
 
+// roughSize estimates the encoded size. Growing the buffer would copy the trust store several times.
+func (l *Launch) roughSize() int {
+	size := 32 << 10
+	for _, m := range l.Files.Mounts {
+		size += len(m.Content)
+	}
+	return size
+}
+
 // Session describes what all the processes of a sandbox share.
 type Session struct {
 	// UID and GID are the caller's. Inside they are the same, or 0 with MapToRoot.
@@ -97,6 +106,8 @@ type UndoName struct{ ID, Program string }
 
 // Order is a later message to init.
 type Order struct {
+	// Proceed is the first order. Init starts no process before it, because the eBPF programs are not attached yet.
+	Proceed bool
 	// Signal goes to Process, or with Group to its process group.
 	Process ProcessID
 	Signal  syscall.Signal

@@ -12,27 +12,20 @@ import (
 // Backstop is the eBPF programs of one session. They repeat what other layers enforce, so a
 // run goes on without them. A nil Backstop has no programs.
 type Backstop struct {
-	// loaded is closed once the other fields are set.
-	loaded   chan struct{}
+	plan bundle.EBPF
+	// programs is nil until Attach has loaded them.
 	programs *Programs
-	err      error
 }
 
-// NewBackstop begins to load a bundle's programs. It returns nil if there are none, or if
-// the caller may not load any.
+// NewBackstop returns nil if a bundle has no programs, or if the caller may not load any.
 func NewBackstop(plan bundle.EBPF) *Backstop {
 	if len(plan.Programs) == 0 || !Privileged() {
 		return nil
 	}
-	b := &Backstop{loaded: make(chan struct{})}
-	go func() {
-		defer close(b.loaded)
-		b.programs, b.err = Load(plan)
-	}()
-	return b
+	return &Backstop{plan: plan}
 }
 
-// Attach attaches the programs to a cgroup v2 directory, and reports whether it did. The
+// Attach loads the programs, attaches them to a cgroup v2 directory, and reports whether it did. The
 // workload keeps the devices that the plan grants and those that its streams are open on.
 // denied is called for each connection that the programs refuse.
 func (b *Backstop) Attach(cgroup string, plan *resolve.Plan, streams []int, denied func(policy.Access, string)) (bool, error) {
@@ -40,10 +33,11 @@ func (b *Backstop) Attach(cgroup string, plan *resolve.Plan, streams []int, deni
 		return false, nil
 	}
 	// sbxc doctor explains why a machine cannot load them. Every run need not.
-	if <-b.loaded; b.err != nil {
+	var err error
+	if b.programs, err = Load(b.plan); err != nil {
 		return false, nil
 	}
-	err := b.programs.Watch(func(to netip.AddrPort) {
+	err = b.programs.Watch(func(to netip.AddrPort) {
 		access := policy.Access{Verb: policy.Connect, Host: policy.HostOf(to.Addr()), Port: to.Port()}
 		decision := plan.Decider.Decide(access)
 		if decision.Effect != policy.Deny {
@@ -72,9 +66,7 @@ func grantedDevices(plan *resolve.Plan, streams []int) Devices {
 
 // Close releases the programs. The workload must be gone.
 func (b *Backstop) Close() {
-	if b != nil {
-		if <-b.loaded; b.programs != nil {
-			b.programs.Close()
-		}
+	if b != nil && b.programs != nil {
+		b.programs.Close()
 	}
 }

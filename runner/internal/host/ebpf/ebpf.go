@@ -47,8 +47,7 @@ type Programs struct {
 	reader   *refusalReader
 }
 
-// Load loads the programs into the kernel, which verifies them. It needs neither the cgroup
-// nor the granted devices, so it can run while the sandbox starts.
+// Load loads the programs into the kernel, which verifies them.
 func Load(plan bundle.EBPF) (*Programs, error) {
 	if !Privileged() {
 		return nil, ErrUnprivileged
