@@ -46,10 +46,11 @@ type walker struct {
 	// trees, and report the sockets there.
 	findSockets bool
 
-	mu      sync.Mutex
-	found   []entry
-	err     error
-	workers chan struct{}
+	mu    sync.Mutex
+	found []entry
+	err   error
+	// idle holds a reader for each further goroutine that may be started.
+	idle    chan *hostpath.DirReader
 	running sync.WaitGroup
 }
 
@@ -57,11 +58,13 @@ type walker struct {
 // its contents.
 func (w *walker) walk(starts ...entry) ([]entry, error) {
 	w.found, w.err = nil, nil
-	w.workers = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)-1)
-	reader := new(hostpath.DirReader)
-	for _, start := range starts {
-		w.visit(start, reader)
+	w.idle = make(chan *hostpath.DirReader, min(runtime.GOMAXPROCS(0), 8))
+	for range cap(w.idle) - 1 {
+		w.idle <- new(hostpath.DirReader)
 	}
+	reader := new(hostpath.DirReader)
+	w.visitAll(starts, reader)
+	w.idle <- reader
 	w.running.Wait()
 	slices.SortFunc(w.found, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
 	return w.found, w.err
@@ -91,21 +94,25 @@ func (w *walker) visit(e entry, reader *hostpath.DirReader) {
 	if err != nil {
 		w.fail(e, err)
 	}
-	for i, child := range children {
-		// Another goroutine pays off only for a directory, and only if this one has more to
-		// do.
-		if child.kind != unix.DT_DIR || i == len(children)-1 || !w.visitInParallel(child) {
-			w.visit(child, reader)
+	w.visitAll(children, reader)
+}
+
+// visitAll gives half of the remaining entries to another goroutine whenever a core is idle.
+func (w *walker) visitAll(entries []entry, reader *hostpath.DirReader) {
+	for ; len(entries) > 0; entries = entries[1:] {
+		if half := len(entries) / 2; half > 0 && entries[0].kind == unix.DT_DIR && w.visitInParallel(entries[half:]) {
+			entries = entries[:half]
 		}
+		w.visit(entries[0], reader)
 	}
 }
 
-func (w *walker) visitInParallel(e entry) bool {
+func (w *walker) visitInParallel(entries []entry) bool {
 	select {
-	case w.workers <- struct{}{}:
+	case reader := <-w.idle:
 		w.running.Go(func() {
-			w.visit(e, new(hostpath.DirReader))
-			<-w.workers
+			w.visitAll(entries, reader)
+			w.idle <- reader
 		})
 		return true
 	default:
@@ -138,7 +145,11 @@ func (w *walker) children(e entry, reader *hostpath.DirReader) (children []entry
 	if len(e.Path) >= unix.PathMax-unix.NAME_MAX-2 {
 		return nil, fs.ErrPermission
 	}
+	unaffected := e.Unaffected()
 	err = reader.List(e.Path, func(name string, kind uint8) {
+		if kind == unix.DT_REG && unaffected(name) {
+			return
+		}
 		if child := e.child(name, kind); kind == unix.DT_DIR || kind == unix.DT_UNKNOWN || w.needsMount(child) {
 			children = append(children, child)
 		}

@@ -63,6 +63,21 @@ func (p Position) child(abs, name string) Position {
 	return c
 }
 
+// Unaffected returns a test for a name in the directory. If it passes, the name is not pinned, and has the
+// directory's own guard. It may also fail for such a name, and is much cheaper than [Position.Child].
+func (p Position) Unaffected() func(name string) bool {
+	p.rules.mu.RLock()
+	defer p.rules.mu.RUnlock()
+	if len(p.via) > 0 || len(p.rules.towardsAlias[p.Path]) > 0 || len(p.rules.hidden) > 0 {
+		return func(string) bool { return false }
+	}
+	guard := p.at.Guard()
+	return func(name string) bool {
+		child := p.at.Child(name)
+		return child.Guard() == guard && !child.Pinned()
+	}
+}
+
 // Region returns the region that contains the path.
 func (p Position) Region() *policy.Region { return p.at.Region() }
 
