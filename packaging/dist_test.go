@@ -141,14 +141,16 @@ func TestBuildFromAGitURL(t *testing.T) {
 }
 
 func TestBinariesAndChecksums(t *testing.T) {
-	linux := "sbxc-linux-" + runtime.GOARCH
+	linux, slim := "sbxc-linux-"+runtime.GOARCH, "sbxc-run-linux-"+runtime.GOARCH
 	expectText(t, "SHA256SUMS", output(t, "../dist", "env", "LC_ALL=C", "sha256sum", "--check", "SHA256SUMS"),
-		linux+": OK", "sbxc-darwin-amd64: OK", "sbxc-darwin-arm64: OK", ".deb: OK", "NOTICES: OK", "source.tar.gz: OK", imageArchive+": OK")
-	binary, err := elf.Open("../dist/" + linux)
-	lab.Check(t, err)
-	defer binary.Close()
-	if binary.Section(".interp") != nil || binary.Section(".dynamic") != nil {
-		t.Errorf("%s is not static", linux)
+		linux+": OK", slim+": OK", "sbxc-darwin-amd64: OK", "sbxc-darwin-arm64: OK", ".deb: OK", "NOTICES: OK", "source.tar.gz: OK", imageArchive+": OK")
+	for _, name := range []string{linux, slim} {
+		binary, err := elf.Open("../dist/" + name)
+		lab.Check(t, err)
+		defer binary.Close()
+		if binary.Section(".interp") != nil || binary.Section(".dynamic") != nil {
+			t.Errorf("%s is not static", name)
+		}
 	}
 	for arch, cpu := range map[string]macho.Cpu{"amd64": macho.CpuAmd64, "arm64": macho.CpuArm64} {
 		binary, err := macho.Open("../dist/sbxc-darwin-" + arch)

@@ -140,15 +140,15 @@ func TestNoTwoInternalPackagesShareAName(t *testing.T) {
 	}
 }
 
-func TestRunnerLinksNoCompiler(t *testing.T) {
-	linked := strings.Fields(goTool(t, []string{"CGO_ENABLED=1"}, "list", "-deps", "./runner/..."))
+func TestRunnerAndSbxcRunLinkNoCompiler(t *testing.T) {
+	linked := strings.Fields(goTool(t, []string{"CGO_ENABLED=1"}, "list", "-deps", "./runner/...", "./cmd/sbxc-run"))
 	if !slices.Contains(linked, module+"compile/bundle") {
 		t.Fatalf("the list lacks the bundle package: %v", linked)
 	}
 	for _, pkg := range linked {
-		for _, heavy := range []string{"github.com/hashicorp/hcl", "github.com/zclconf/go-cty", "github.com/seccomp"} {
+		for _, heavy := range []string{"github.com/hashicorp/hcl", "github.com/zclconf/go-cty", "github.com/seccomp", "oras.land", "github.com/modelcontextprotocol"} {
 			if within(pkg, heavy) {
-				t.Errorf("runner links %s", pkg)
+				t.Errorf("runner or sbxc-run links %s", pkg)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ const maxMethods = 30
 
 var loadTyped = sync.OnceValues(func() ([]*packages.Package, error) {
 	const mode = packages.NeedName | packages.NeedTypes | packages.NeedTypesInfo | packages.NeedSyntax
-	return packages.Load(&packages.Config{Mode: mode, Dir: "../.."}, "./runner/...", "./cmd/sbxc")
+	return packages.Load(&packages.Config{Mode: mode, Dir: "../.."}, "./runner/...", "./cmd/...")
 })
 
 // typed returns the type-checked packages at and beneath a directory.
@@ -76,14 +76,15 @@ func TestTheRunnersFilesDependOnEachOtherInOneDirection(t *testing.T) {
 // The command parses flags and prints. What may run, and what passes a check, is decided elsewhere.
 func TestTheCommandMakesNoSecurityDecision(t *testing.T) {
 	forbidden := []string{"runner.Run", "runner.Start", "runner.Resolve", "runner.Protect", "runner.Deny", "policy.Exceeds", "policy.Decide", "signing.Verify", "compile.FindDrift"}
-	pkg := typed(t, "cmd/sbxc")[0]
-	for ident, object := range pkg.TypesInfo.Uses {
-		// Options.Resolve is a plain setting.
-		if field, ok := object.(*types.Var); object.Pkg() == nil || ok && field.Name() == "Resolve" {
-			continue
-		}
-		if name := object.Pkg().Name() + "." + object.Name(); slices.Contains(forbidden, name) {
-			t.Errorf("%s uses %s", pkg.Fset.Position(ident.Pos()), name)
+	for _, pkg := range slices.Concat(typed(t, "cmd/sbxc"), typed(t, "cmd/sbxc-run"), typed(t, "cmd/internal/cli")) {
+		for ident, object := range pkg.TypesInfo.Uses {
+			// Options.Resolve is a plain setting.
+			if field, ok := object.(*types.Var); object.Pkg() == nil || ok && field.Name() == "Resolve" {
+				continue
+			}
+			if name := object.Pkg().Name() + "." + object.Name(); slices.Contains(forbidden, name) {
+				t.Errorf("%s uses %s", pkg.Fset.Position(ident.Pos()), name)
+			}
 		}
 	}
 }

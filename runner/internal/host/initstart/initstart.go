@@ -115,7 +115,7 @@ func initScript(control int) *spawn.Script {
 	return script
 }
 
-// descriptorTableSize is enough for a launch with several hundred mounts.
+// descriptorTableSize is the usual soft limit, which a launch stays within.
 const descriptorTableSize = 1024
 
 // growDescriptorTable uses a high descriptor while the child has a single thread. The table
