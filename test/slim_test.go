@@ -55,6 +55,9 @@ func TestSbxcRunChecksSignaturesAndRefusesWhatNeedsACompiler(t *testing.T) {
 
 		source := b.Policy(anyFiles)
 		slim("run", source, "--", "echo", "ran").Exits(125).Hides("ran\n").Says("sbxc compile")
+		slim("run", "../missing", "--", "echo", "ran").Exits(125).Says("no such file")
+		slim("run", "--help").Shows("sbxc-run run agent.bundle").Hides(".sbx")
+		slim("compile", source).Exits(2).Says("sbxc has")
 		slim("run", "../bundle", "--boundary", source, "--", "echo", "ran").Exits(125).Hides("ran\n").Says("--boundary")
 	})
 }

@@ -30,8 +30,10 @@ var errNoCompiler = errors.New("sbxc-run has no compiler; use sbxc")
 
 // Load implements [Compiler].
 func (BundlesOnly) Load(ref string) (*bundleref.Source, error) {
-	if info, err := os.Stat(ref); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a directory, and sbxc-run takes only bundles; make one with sbxc compile or sbxc pull", ref)
+	if info, err := os.Stat(ref); err != nil {
+		return nil, fmt.Errorf("cannot find the bundle: %w; name a directory that sbxc compile or sbxc pull has made", err)
+	} else if !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory, and sbxc-run takes only bundles; make one with sbxc compile", ref)
 	}
 	return bundleref.Load(ref)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ func execCommand() *cobra.Command {
 		Annotations: map[string]string{FailureAnnotation: strconv.Itoa(runner.ExitRefused)},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
-				return errors.New("name one session, then -- and the command: sbxc exec dev -- make test")
+				return fmt.Errorf("name one session, then -- and the command: %s dev -- make test", cmd.CommandPath())
 			}
 			return nil
 		},

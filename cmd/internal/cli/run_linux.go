@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +42,8 @@ found) and 137 (killed for a quota).`,
 
 func policyThenCommand(cmd *cobra.Command, args []string) error {
 	if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
-		return fmt.Errorf("name one policy, then -- and the command: sbxc %s sandbox.sbx -- make test", cmd.Name())
+		firstExample, _, _ := strings.Cut(cmd.Example, "\n")
+		return fmt.Errorf("name one policy, then -- and the command: %s", strings.TrimSpace(firstExample))
 	}
 	return nil
 }

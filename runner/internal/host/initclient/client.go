@@ -69,7 +69,7 @@ func endedEarly(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the sandbox's init ended early (%w); a program that embeds the runner must call runner.Init before anything else in main", err)
+	return fmt.Errorf("the sandbox's init ended early (%w): something killed it, such as a lack of memory, or a Go program that embeds the runner did not call runner.Init first in main", err)
 }
 
 // Kill kills init, and with it every process of the sandbox.

@@ -16,18 +16,22 @@ func inputs() map[string]func() string {
 		return keywords[r.IntN(len(keywords))]
 	}
 	return map[string]func() string{
-		"plain":                  repeat("ok  \texample.com/project/internal/parser\t0.012s\n"),
-		"some keywords":          repeat("GET /api/tasks key=12 they asked for access to the files.\n"),
-		"one assignment":         repeat("token=key"),
-		"assignments":            repeat("token=key "),
-		"all keywords":           func() string { return keyword() + " " },
-		"all keywords, one word": func() string { return strings.Map(onlyInWord, keyword()) },
-		"all keywords assigned":  func() string { return keyword() + "=" + randomString(r, alphanumeric+"=-_", r.IntN(12)) },
-		"short secrets":          func() string { return "key=" + randomString(r, alphanumeric, 14) + " " },
-		"every kind of secret":   func() string { return sampleMatch(r, parse(rules[r.IntN(len(rules))].pattern.text)) + "\n" },
-		"coloured keywords":      func() string { return "\x1b[1m" + keyword() },
-		"key headers":            repeat("-----BEGIN PRIVATE KEY----------END-----"),
-		"key without an end":     repeat("-----BEGIN PRIVATE KEY-----\ntokenkeytokenkeytokenkeytokenkey\n"),
+		"plain":                     repeat("ok  \texample.com/project/internal/parser\t0.012s\n"),
+		"some keywords":             repeat("GET /api/tasks key=12 they asked for access to the files.\n"),
+		"one assignment":            repeat("token=key"),
+		"assignments":               repeat("token=key "),
+		"all keywords":              func() string { return keyword() + " " },
+		"all keywords, one word":    func() string { return strings.Map(onlyInWord, keyword()) },
+		"all keywords assigned":     func() string { return keyword() + "=" + randomString(r, alphanumeric+"=-_", r.IntN(12)) },
+		"all keywords, unseparated": keyword,
+		"all keywords, any separator": func() string {
+			return keyword() + randomString(r, "= \n_:", 1) + randomString(r, alphanumeric, r.IntN(12))
+		},
+		"short secrets":        func() string { return "key=" + randomString(r, alphanumeric, 14) + " " },
+		"every kind of secret": func() string { return sampleMatch(r, parse(rules[r.IntN(len(rules))].pattern.text)) + "\n" },
+		"coloured keywords":    func() string { return "\x1b[1m" + keyword() },
+		"key headers":          repeat("-----BEGIN PRIVATE KEY----------END-----"),
+		"key without an end":   repeat("-----BEGIN PRIVATE KEY-----\ntokenkeytokenkeytokenkeytokenkey\n"),
 	}
 }
 
