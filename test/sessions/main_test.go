@@ -4,8 +4,10 @@ package sessions
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -39,9 +41,12 @@ func eachUser(t *testing.T, test func()) {
 		test()
 		return
 	}
-	name := t.Name()
+	name, program := t.Name(), "/proc/self/exe"
+	if lab.Guest() != "" {
+		program = reachableCopy(t)
+	}
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
-		cmd := b.Command("/proc/self/exe", "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(name)+"$")
+		cmd := b.Command(program, "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(name)+"$")
 		cmd.Env = append(cmd.Env, inBox+"=1", "CI="+os.Getenv("CI"), "SBXC="+lab.Sbxc(t), "SBXC_TEST_TOOLS="+os.Getenv("SBXC_TEST_TOOLS"),
 			"SBXC_TEST_BINARIES="+os.Getenv("SBXC_TEST_BINARIES"), lab.GuestVariable+"="+lab.Guest())
 		if lab.Guest() != "" {
@@ -53,6 +58,14 @@ func eachUser(t *testing.T, test func()) {
 		}
 		t.Logf("%s", out)
 	})
+}
+
+// reachableCopy copies this program. It is a runtime's guest, and an ordinary user cannot reach it where go test has built it.
+func reachableCopy(t *testing.T) string {
+	program := filepath.Join(lab.NewBox(t, false).Dir("/var/tmp"), "sessions.test")
+	// A file that this process has open for writing could leak into another test's child, and then not be executed.
+	lab.Check(t, exec.Command("install", "-m", "755", fmt.Sprintf("/proc/%d/exe", os.Getpid()), program).Run())
+	return program
 }
 
 // session adds to a session what most tests need.

@@ -50,11 +50,7 @@ var withTheHostsKernel = []string{
 }
 
 func TestSessionsUnderEachRuntime(t *testing.T) {
-	// A runtime's guest is this program, which an ordinary user cannot reach where go test has built it.
-	content, err := os.ReadFile("/proc/self/exe")
-	lab.Check(t, err)
-	program := filepath.Join(lab.NewBox(t, false).Dir("/var/tmp"), "sessions.test")
-	lab.Check(t, os.WriteFile(program, content, 0o755))
+	program := reachableCopy(t)
 	for _, runtime := range []string{"runc", "crun", "runsc"} {
 		t.Run(runtime, func(t *testing.T) {
 			lab.Program(t, runtime)

@@ -81,6 +81,10 @@ func conformBy(t *testing.T, way testbed.Way, seed, decisions int) {
 			counts["policies refused at launch: "+expectedRefusal.FindString(err.Error())]++
 			continue
 		}
+		if err != nil && strings.Contains(err.Error(), "cannot start in") && trial.Policy.Decider(trial.Layout).Tree().At(trial.Layout.Workspace).Guard().Denies() {
+			counts["sessions that start no command, because the workspace is denied"]++
+			continue
+		}
 		counts["policies"]++
 		var faults []string
 		if err != nil {

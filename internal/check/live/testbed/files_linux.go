@@ -171,7 +171,8 @@ func (s *testbed) tryFile(p Probe) (Result, error) {
 	case policy.Exec:
 		operations = []operation{{"execve", func() error { return s.execute(name) }}}
 	}
-	if s.Way == ByFileCalls {
+	// Write would create the target of a dangling link, as the wrong type of file.
+	if dangling := err != nil && s.Layout.Resolve(p.Access.Path) != name; s.Way == ByFileCalls && !dangling {
 		if calls := s.fileCalls(p, isDir); calls != nil {
 			operations = calls
 		}
