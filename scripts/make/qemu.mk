@@ -10,10 +10,10 @@ QEMU_COMPARED_EACH ?= 2000
 .PHONY: test-qemu test-qemu-sequences test-qemu-sessions qemu-share
 
 # These boot Debian 12's kernel, with systemd and cgroup v2 alone, under software emulation. They need root.
-# The machine has no Java or Node, which one test of the quotas starts.
+# The machine has no Java or Node, which one test of the quotas starts, and no Go to build a session's owner.
 test-qemu: qemu-share
 	CGO_ENABLED=0 go test -c -tags qemu -o $(MACHINE)/share/tests ./test
-	scripts/qemu/boot $(MACHINE) -test.skip UnderTheDefaultQuotas -test.run '$(QEMU_TESTS)'
+	scripts/qemu/boot $(MACHINE) -test.skip 'UnderTheDefaultQuotas|KillingASession' -test.run '$(QEMU_TESTS)'
 
 test-qemu-sequences: qemu-share
 	CGO_ENABLED=0 go build -o $(MACHINE)/share/ ./test/sequences/driver

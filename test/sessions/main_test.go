@@ -4,10 +4,8 @@ package sessions
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -43,7 +41,7 @@ func eachUser(t *testing.T, test func()) {
 	}
 	name, program := t.Name(), "/proc/self/exe"
 	if lab.Guest() != "" {
-		program = reachableCopy(t)
+		program = lab.ReachableCopy(t)
 	}
 	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		cmd := b.Command(program, "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(name)+"$")
@@ -58,14 +56,6 @@ func eachUser(t *testing.T, test func()) {
 		}
 		t.Logf("%s", out)
 	})
-}
-
-// reachableCopy copies this program. It is a runtime's guest, and an ordinary user cannot reach it where go test has built it.
-func reachableCopy(t *testing.T) string {
-	program := filepath.Join(lab.NewBox(t, false).Dir("/var/tmp"), "sessions.test")
-	// A file that this process has open for writing could leak into another test's child, and then not be executed.
-	lab.Check(t, exec.Command("install", "-m", "755", fmt.Sprintf("/proc/%d/exe", os.Getpid()), program).Run())
-	return program
 }
 
 // session adds to a session what most tests need.

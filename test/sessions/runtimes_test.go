@@ -50,7 +50,7 @@ var withTheHostsKernel = []string{
 }
 
 func TestSessionsUnderEachRuntime(t *testing.T) {
-	program := reachableCopy(t)
+	program := lab.ReachableCopy(t)
 	for _, runtime := range []string{"runc", "crun", "runsc"} {
 		t.Run(runtime, func(t *testing.T) {
 			lab.Program(t, runtime)

@@ -47,7 +47,7 @@ func TestKernelAgreesWithDecide(t *testing.T) {
 			conform(t, *firstSeed+userSeeds)
 			return
 		}
-		cmd := exec.Command("/proc/self/exe", "-test.v", "-test.run", "^TestKernelAgreesWithDecide$/^user$", fmt.Sprint("-decisions=", *decisions), fmt.Sprint("-seed=", *firstSeed))
+		cmd := exec.Command(lab.ReachableCopy(t), "-test.v", "-test.run", "^TestKernelAgreesWithDecide$/^user$", fmt.Sprint("-decisions=", *decisions), fmt.Sprint("-seed=", *firstSeed))
 		cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4242, Gid: 4242}, Pdeathsig: syscall.SIGKILL}
 		output, err := cmd.CombinedOutput()
 		t.Logf("%s", output)

@@ -67,6 +67,17 @@ func Sbxc(t testing.TB) string {
 	return Build(t, "cmd/sbxc")
 }
 
+// ReachableCopy copies the running test program. It is a runtime's guest, and an ordinary user cannot reach it where go test has built it.
+func ReachableCopy(t *testing.T) string {
+	t.Helper()
+	dir := openDir(t, "/var/tmp")
+	t.Cleanup(func() { Check(t, os.RemoveAll(dir)) })
+	program := filepath.Join(dir, filepath.Base(os.Args[0]))
+	// A file that this process had open for writing could leak into another test's child, and then not be executed.
+	Check(t, exec.Command("install", "-m", "755", fmt.Sprintf("/proc/%d/exe", os.Getpid()), program).Run())
+	return program
+}
+
 // openDir makes a temporary directory that every user can enter.
 func openDir(t testing.TB, parent string) string {
 	t.Helper()

@@ -63,6 +63,15 @@ func (w *Workload) Start(h Handles) (pid int, err error) {
 // StartProgram starts another program in the command's place, confined in the same way.
 // The extra descriptors become its 3, 4 and so on.
 func (w *Workload) StartProgram(h Handles, program string, args, env []string, extra ...int) (int, error) {
+	// The ruleset is applied after the inherited descriptors have taken the lowest numbers.
+	if inherited := len(h.Stdio) + len(extra); 0 <= h.Landlock && h.Landlock < inherited {
+		moved, err := unix.FcntlInt(uintptr(h.Landlock), unix.F_DUPFD_CLOEXEC, inherited)
+		if err != nil {
+			return 0, os.NewSyscallError("copying the Landlock ruleset", err)
+		}
+		defer unix.Close(moved)
+		h.Landlock = moved
+	}
 	script := new(spawn.Script)
 	JoinCgroups(script, h.CgroupTasks)
 	script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
