@@ -4,29 +4,58 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"sync"
 )
 
 // span is a part of a text.
 type span struct{ start, end int }
 
+// sharedFrom is the number of bytes in a text's windows from which a second goroutine is worth starting.
+const sharedFrom = 32 << 10
+
 // find returns the secrets in a text that may end after from, sorted and without overlaps.
 // If the text ends inside a private key, open is the start of that key. Otherwise it is len(text).
 func (e *engine) find(text []byte, from int) (secrets []span, open int) {
-	for r, windows := range e.windows(text) {
-		for _, w := range windows {
-			if w.end <= from {
-				continue
-			}
-			part := text[w.start:w.end]
-			r.pattern.eachMatch(part, func(match []int) {
-				if secret, ok := e.secretIn(r, part, match); ok {
-					secrets = append(secrets, span{w.start + secret.start, w.start + secret.end})
-				}
-			})
+	windows, size := e.windows(text), 0
+	rules := make(chan *rule, len(windows))
+	for r, own := range windows {
+		rules <- r
+		for _, w := range own {
+			size += w.end - w.start
 		}
 	}
+	close(rules)
+	search := func() (found []span) {
+		for r := range rules {
+			for _, w := range windows[r] {
+				if w.end > from {
+					found = e.appendSecrets(found, r, text, w)
+				}
+			}
+		}
+		return found
+	}
+	// There is only one helper, because no quota counts this time.
+	var helper sync.WaitGroup
+	var helped []span
+	if size >= sharedFrom {
+		helper.Go(func() { helped = search() })
+	}
 	keys, open := e.findKeys(text)
-	return merge(append(secrets, keys...)), open
+	secrets = search()
+	helper.Wait()
+	return merge(slices.Concat(secrets, helped, keys)), open
+}
+
+// appendSecrets appends what a rule finds in one window of a text.
+func (e *engine) appendSecrets(secrets []span, r *rule, text []byte, w span) []span {
+	part := text[w.start:w.end]
+	r.pattern.eachMatch(part, func(match []int) {
+		if secret, ok := e.secretIn(r, part, match); ok {
+			secrets = append(secrets, span{w.start + secret.start, w.start + secret.end})
+		}
+	})
+	return secrets
 }
 
 func isBase64(c byte) bool {

@@ -156,6 +156,26 @@ func TestEveryRuleMasksAcrossWrites(t *testing.T) {
 	}
 }
 
+func TestALargeTextIsMaskedLikeItsParts(t *testing.T) {
+	r := seeded()
+	// No window reaches across this.
+	gap := strings.Repeat("\n", 2*windowAfter)
+	var text, want strings.Builder
+	for range 3 {
+		for _, rule := range load().rules {
+			part := rule.keywords[0] + " " + sampleMatch(r, parse(rule.pattern.text)) + gap
+			text.WriteString(part)
+			want.WriteString(Text(part))
+		}
+	}
+	if masks := strings.Count(want.String(), Mask); masks < 400 {
+		t.Fatalf("the parts have only %d masks", masks)
+	}
+	if got := Text(text.String()); got != want.String() {
+		t.Errorf("the whole has %d masks, and its parts have %d", strings.Count(got, Mask), strings.Count(want.String(), Mask))
+	}
+}
+
 // These are the properties of gitleaks' rules that the engine depends on. A new version of the
 // module could change them.
 func TestTheImportedRulesFitTheEngine(t *testing.T) {
