@@ -16,9 +16,9 @@ const budgeted = editing + `quota {
 }
 `
 
-// holding is a program that holds some MiB until it is killed. It takes them in small steps.
+// holding is a program that takes some MiB in small steps. It holds them for long enough to outlast a test under emulation.
 func holding(mebibytes int) string {
-	return fmt.Sprintf(`python3 -c 'import time; held = [b"x" * (1 << 20) for _ in range(%d)]; open("/tmp/held", "a"); time.sleep(40)'`, mebibytes)
+	return fmt.Sprintf(`python3 -c 'import time; held = [b"x" * (1 << 20) for _ in range(%d)]; open("/tmp/held", "a"); time.sleep(300)'`, mebibytes)
 }
 
 // server starts a command that holds more than any one process of a build.
