@@ -16,8 +16,9 @@ bench-packages:
 $(SRT)/node_modules: | bench-packages
 	npm install --prefix $(SRT) --ignore-scripts --no-audit --no-fund --no-package-lock @anthropic-ai/sandbox-runtime@$(SRT_VERSION)
 
+# npm ci works offline only if the lock file has each package's address.
 $(SITE)/package-lock.json: tools/bench/site/package.json | bench-packages
 	install -D -m 644 $< $(SITE)/package.json
-	cd $(SITE) && npm install --cache .npm --ignore-scripts --no-audit --no-fund
+	cd $(SITE) && npm install --cache .npm --omit-lockfile-registry-resolved=false --ignore-scripts --no-audit --no-fund
 	rm -rf $(SITE)/node_modules
 	touch $@
