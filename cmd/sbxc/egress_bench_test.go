@@ -42,6 +42,8 @@ var oneHostVariants = []struct {
 // BenchmarkLintOneHost checks that the cost is linear in the number of egress rules on one host.
 // p1.sbx lacks a tenth of the rules of p0.sbx.
 func BenchmarkLintOneHost(b *testing.B) {
+	// The small input hardly needs the garbage collector, which adds a quarter to each rule of the large one.
+	most := limits{2 * time.Second, 300e6, 15}
 	commands := map[string][]string{
 		"lint":     {"lint", "p0.sbx", "--fail-on", "none"},
 		"boundary": {"lint", "p0.sbx", "--boundary", "p1.sbx"},
@@ -59,7 +61,7 @@ func BenchmarkLintOneHost(b *testing.B) {
 			}
 			for _, name := range []string{"lint", "boundary", "diff", "compile"} {
 				b.Run(shape.name+"/"+variant.name+"/"+name, func(b *testing.B) {
-					scale(b, commands[name], 4000, 2*time.Second, 300e6, func(n int) []string { return []string{file(n), file(n * 9 / 10)} })
+					scale(b, commands[name], 4000, most, func(n int) []string { return []string{file(n), file(n * 9 / 10)} })
 				})
 			}
 		}

@@ -40,7 +40,7 @@ func BenchmarkLint(b *testing.B) {
 	args := []string{"lint", ".", "--fail-on", "none"}
 	b.Run("policies", func(b *testing.B) {
 		// The limit is CPU time: two seconds on each of the two cores that the command uses.
-		scale(b, args, 1000, 4*time.Second, 700e6, func(n int) (files []string) {
+		scale(b, args, 1000, limits{4 * time.Second, 700e6, 12}, func(n int) (files []string) {
 			for i := range n {
 				files = append(files, strings.NewReplacer("coding-agent", fmt.Sprint("agent", i), "packages.example", fmt.Sprintf("p%d.example", i)).Replace(string(agent)))
 			}
@@ -49,7 +49,7 @@ func BenchmarkLint(b *testing.B) {
 	})
 	for _, shape := range shapes {
 		b.Run("entries/"+shape.name, func(b *testing.B) {
-			scale(b, args, 10_000, time.Second, 200e6, func(n int) []string { return []string{policyOf(shape.body(n))} })
+			scale(b, args, 10_000, limits{time.Second, 200e6, 12}, func(n int) []string { return []string{policyOf(shape.body(n))} })
 		})
 	}
 }
@@ -124,7 +124,7 @@ func BenchmarkGate(b *testing.B) {
 func BenchmarkDiff(b *testing.B) {
 	for _, shape := range shapes {
 		b.Run(shape.name, func(b *testing.B) {
-			scale(b, []string{"diff", "p0.sbx", "p1.sbx"}, 10_000, time.Second, 200e6, func(n int) []string {
+			scale(b, []string{"diff", "p0.sbx", "p1.sbx"}, 10_000, limits{time.Second, 200e6, 12}, func(n int) []string {
 				return []string{policyOf(shape.body(n)), policyOf(shape.body(n * 9 / 10))}
 			})
 		})
@@ -141,9 +141,16 @@ func repeat(n int, format string) string {
 
 func list(n int, format string) string { return "[\n" + repeat(n, `"`+format+"\",\n") + "]" }
 
+// limits bound the cost of a large input. growth is its CPU time over that of an input a tenth as large.
+type limits struct {
+	cpu    time.Duration
+	memory int64
+	growth float64
+}
+
 // scale runs the command on an input of the given size and on one a tenth as large, and fails if it
 // exceeds the limits. It measures CPU time, which other load on the machine affects least.
-func scale(b *testing.B, args []string, size int, limit time.Duration, memoryLimit int64, files func(n int) []string) {
+func scale(b *testing.B, args []string, size int, most limits, files func(n int) []string) {
 	small, large := writeAll(b, files(size/10)), writeAll(b, files(size))
 	var smallCPU, largeCPU time.Duration
 	var peak int64
@@ -159,8 +166,8 @@ func scale(b *testing.B, args []string, size int, limit time.Duration, memoryLim
 	b.ReportMetric(float64(cpu.Milliseconds()), "cpu-ms")
 	b.ReportMetric(float64(peak)/1e6, "peak-MB")
 	b.ReportMetric(growth, "x-per-10x")
-	if cpu > limit || peak > memoryLimit || growth > 12 {
-		b.Errorf("%v, %d MB and %.1f times the CPU time of the small input; the limits are %v, %d MB and 12", cpu, peak/1e6, growth, limit, memoryLimit/1e6)
+	if cpu > most.cpu || peak > most.memory || growth > most.growth {
+		b.Errorf("%v, %d MB and %.1f times the CPU time of the small input; the limits are %v, %d MB and %v", cpu, peak/1e6, growth, most.cpu, most.memory/1e6, most.growth)
 	}
 }
 
