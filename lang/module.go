@@ -36,7 +36,7 @@ func (l *loader) locateAddress(from *document, address modlock.Address) (string,
 		if root, err = owner.root, owner.CheckParent(address.Source); err != nil {
 			return "", err
 		}
-	case isPipe(from.path):
+	case hcleval.NamesPipe(from.path):
 		return "", fmt.Errorf("a policy from a pipe has no %s; save it to a file, and run sbxc get on that", modlock.LockName)
 	default:
 		root, _ = modlock.Root(filepath.Dir(from.path))

@@ -3,13 +3,12 @@ package lang
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/internal/base/modlock"
 	"github.com/sbxc/sbxc/policy"
 )
@@ -30,26 +29,7 @@ type disk struct{}
 
 func (disk) EvalSymlinks(path string) (string, error) { return filepath.EvalSymlinks(path) }
 
-func (disk) ReadFile(path string) ([]byte, error) {
-	// Opening a FIFO would block until it has a writer.
-	if info, err := os.Stat(path); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return readBounded(path)
-}
-
-func readBounded(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
-}
-
-func isPipe(abs string) bool { return abs == "/dev/stdin" || filepath.Dir(abs) == "/dev/fd" }
+func (disk) ReadFile(path string) ([]byte, error) { return hcleval.ReadRegular(path) }
 
 // readFirst reads the file that the caller named, and returns its real path.
 func (l *loader) readFirst(path string) (resolved string, text []byte, err error) {
@@ -62,9 +42,9 @@ func (l *loader) readFirst(path string) (resolved string, text []byte, err error
 	if err != nil {
 		return "", nil, err
 	}
-	if l.source == (disk{}) && isPipe(abs) {
+	if l.source == (disk{}) && hcleval.NamesPipe(abs) {
 		l.dir = filepath.Dir(abs)
-		text, err = readBounded(abs)
+		text, err = hcleval.ReadAny(abs)
 		return abs, text, errors.Join(err, checkSize(text))
 	}
 	if l.dir, err = l.source.EvalSymlinks(filepath.Dir(abs)); err != nil {

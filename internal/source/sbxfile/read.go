@@ -2,12 +2,11 @@ package sbxfile
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/sbxc/sbxc/lang"
+	"github.com/sbxc/sbxc/internal/base/hcleval"
 )
 
 // Disk is the [lang.Source] of the file system.
@@ -17,24 +16,7 @@ type Disk struct{}
 func (Disk) EvalSymlinks(path string) (string, error) { return filepath.EvalSymlinks(path) }
 
 // ReadFile implements [lang.Source].
-func (Disk) ReadFile(path string) ([]byte, error) {
-	// Opening a FIFO would block until it has a writer.
-	if info, err := os.Stat(path); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return readBounded(path)
-}
-
-func readBounded(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, lang.MaxFileSize+1))
-}
+func (Disk) ReadFile(path string) ([]byte, error) { return hcleval.ReadRegular(path) }
 
 // ReadSettings reads a variable file or a configuration from the disk, or from a pipe such as a shell's <(...).
 // Its errors do not repeat the path.
@@ -44,8 +26,8 @@ func ReadSettings(path string) (text []byte, err error) {
 			err = pathErr.Err
 		}
 	}()
-	if path == "/dev/stdin" || filepath.Dir(path) == "/dev/fd" {
-		return readBounded(path)
+	if hcleval.NamesPipe(path) {
+		return hcleval.ReadAny(path)
 	}
 	if _, err := os.Lstat(path); err != nil {
 		return nil, err
