@@ -98,6 +98,13 @@ func addRandomLink(r *rand.Rand, trial *Trial, paths []policy.Path) {
 	if !slices.Contains([]string{"a", "b", "ab", "x"}, path.Base(link)) || policy.Within(target, link) || policy.Within(layout.Workspace, link) {
 		return
 	}
+	// The runner refuses, with a warning, to list a program to which only a link in the workspace leads.
+	listedThrough := func(p policy.Program) bool {
+		return strings.Contains(p.Name, "/") && policy.Within(layout.Expand(policy.Path(p.Name)), link)
+	}
+	if policy.Within(link, layout.Workspace) && !policy.Within(target, layout.Workspace) && slices.ContainsFunc(trial.Policy.Programs, listedThrough) {
+		return
+	}
 	layout.Links[link] = target
 	if at := trial.Policy.Decider(layout).Tree().At(link); at.Region().Private() || at.Guard() != nil || at.LeadsToGuard() {
 		delete(layout.Links, link)
