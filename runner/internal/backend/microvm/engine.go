@@ -55,10 +55,13 @@ func (b Backend) boot(s *backend.Sandbox, report backend.Reporter) (*engine, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the microVM's engine: %s", err.Error())
 	}
-	defer time.AfterFunc(bootTimeout, e.kill).Stop()
+	timeout := time.AfterFunc(bootTimeout, e.kill)
+	defer timeout.Stop()
 	_ = tellTime(channel) // Connect fails too.
 	if e.Host, err = relay.Connect(channel, channel, report); err != nil {
-		e.kill()
+		if e.kill(); !timeout.Stop() {
+			err = fmt.Errorf("it was still booting after %.0f seconds, so try again when the machine is less busy", bootTimeout.Seconds())
+		}
 		return nil, fmt.Errorf("the microVM did not start: %s%s", err.Error(), e.lastWords())
 	}
 	return e, nil
@@ -175,7 +178,8 @@ func (e *engine) lastWords() string {
 	defer e.mu.Unlock()
 	var lines []string
 	for line := range bytes.Lines(e.log) {
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		// A file server complains of its socket whenever the monitor ends, which says nothing of the cause.
+		if line = bytes.TrimSpace(line); len(line) > 0 && !bytes.HasPrefix(line, []byte("virtio_loop: Unexpected poll")) {
 			lines = append(lines, plain.Line(string(line[:min(len(line), 200)])))
 		}
 		if bytes.Contains(line, []byte("Kernel panic")) {
