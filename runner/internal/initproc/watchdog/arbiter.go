@@ -152,9 +152,13 @@ func (a *Arbiter) judge(watchdog verdict, resident int64) verdict {
 		a.condemned = a.blameRefusal(0)
 	}
 	if start := time.Now(); a.condemned.quota == "" && a.Kernel.enforces() && !start.Before(a.nextSurvey) {
-		a.last = a.survey(a.Kernel.Memory > 0 && resident > a.Kernel.Memory/2)
-		a.steer(scratchUsed(a.Scratch))
-		a.nextSurvey = time.Now().Add(min(scanPause/4*time.Since(start), maxScanPause))
+		now := a.survey(a.Kernel.Memory > 0 && resident > a.Kernel.Memory/2)
+		// The kernel counts a kill before it sends the signal. A survey during which it did so may lack the victim.
+		if a.condemned = a.blameRefusal(0); a.condemned.quota == "" {
+			a.last = now
+			a.steer(scratchUsed(a.Scratch))
+			a.nextSurvey = time.Now().Add(min(scanPause/4*time.Since(start), maxScanPause))
+		}
 	}
 	return a.condemned
 }
