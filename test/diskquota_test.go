@@ -19,6 +19,12 @@ const (
 		"def put(name, mode='wb'):\n  with open(name, mode) as f: f.write(quarter)\n"
 )
 
+// reopening is a script that writes to a file through /proc/self/fd, after the file has had no writer for a while.
+func reopening(keptFlags, meanwhile string) string {
+	return "w = os.open('a', os.O_CREAT | os.O_WRONLY); kept = os.open(f'/proc/self/fd/{w}', " + keptFlags + "); os.close(w)\n" +
+		meanwhile + "\npause(); os.write(os.open(f'/proc/self/fd/{kept}', os.O_WRONLY), quarter * 8)"
+}
+
 // Each script adds 2 MiB at most. The last sample is taken while its child still holds what it has open.
 func TestQuotaDiskCountsWhatARunAdds(t *testing.T) {
 	for name, script := range map[string]string{
@@ -33,6 +39,9 @@ func TestQuotaDiskCountsWhatARunAdds(t *testing.T) {
 		"a deleted file":     "f = open('a', 'wb', 0); os.remove('a'); pause(); f.write(quarter * 8)",
 		"O_TMPFILE":          "f = os.open('.', os.O_TMPFILE | os.O_WRONLY); pause(); os.write(f, quarter * 8)",
 		"deleted and read":   "held = []\nfor i in range(8): put('a'); held.append(os.open('a', os.O_PATH)); os.remove('a')",
+		"reopened":           reopening("os.O_RDONLY", ""),
+		"reopened by O_PATH": reopening("os.O_PATH", ""),
+		"reopened, deleted":  reopening("os.O_PATH", "os.remove('a')"),
 		"a mapping": "import ctypes\nf = os.open('a', os.O_CREAT | os.O_RDWR); os.ftruncate(f, 2 << 20)\n" +
 			"libc = ctypes.CDLL(None); libc.mmap.restype = ctypes.c_void_p; at = libc.mmap(None, 2 << 20, 3, 1, f, 0)\n" +
 			"os.close(f); pause(); ctypes.memset(at, 1, 2 << 20)",
@@ -59,6 +68,9 @@ for i in range(20): put('new'); os.rename('new', 'a'); os.link('a', 'b'); os.rem
 for i in range(6): put('c'); pause(); os.truncate('c', 0); put('c', 'ab'); os.remove('c')
 for i in range(6):
   with open(os.open('.', os.O_TMPFILE | os.O_WRONLY), 'wb') as f: f.write(quarter)
+for i in range(6):
+  w = os.open('e', os.O_CREAT | os.O_WRONLY); os.write(w, quarter); kept = os.open(f'/proc/self/fd/{w}', os.O_PATH); os.close(w); os.remove('e')
+  pause(); put(f'/proc/self/fd/{kept}'); os.close(kept); pause()
 for i in range(100): os.makedirs('d/e'); os.symlink('x', 'd/l'); put('d/e/f'); shutil.rmtree('d')
 for i in range(8): put(f'/tmp/{i}')
 with open('large', 'r+b') as f: f.write(quarter); os.posix_fallocate(f.fileno(), 0, 2 << 20)
@@ -88,7 +100,8 @@ func TestQuotaDiskHoldsUnderEveryRuntimeAndWhenStagedOrTraced(t *testing.T) {
 	const (
 		// It keeps more than half of the quota, so nothing may be counted twice.
 		churn = "for i in 1 2 3 4 5 6 7 8; do head -c 256K /dev/zero > a; rm a; done; head -c 768K /dev/zero > kept"
-		fill  = ": > a; sleep 0.05; head -c 2M /dev/zero >> a; sleep 20"
+		// flock creates the file without opening it for writing.
+		fill = "flock a true; sleep 0.05; head -c 2M /dev/zero >> a; sleep 20"
 	)
 	for _, flag := range []string{"--runtime=runc", "--runtime=crun", "--runtime=runsc", "--dry-run", "--trace"} {
 		t.Run(flag, func(t *testing.T) {

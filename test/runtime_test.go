@@ -93,7 +93,7 @@ func TestARunUnderARuntimeCanBeUndone(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, c container) {
 		c.Host("mkdir d; echo old > d/a; echo old > b; echo old > c")
 		before := tree(c.Box)
-		c.shell(guardedBy("")+"\nundo {}", "set -e; echo new > d/a; mv d e; rm b; chmod +x c; ln -s c l").Exits(0)
+		c.shell(guardedBy("")+"\nundo {}", "set -e; echo new > d/a; mv d e; rm b; chmod +x c; ln -s c l; flock n true; sleep 0.05; echo new >> n").Exits(0)
 		c.Sbxc("changes").Exits(0).Shows("./b")
 		if c.Sbxc("undo").Exits(0); tree(c.Box) != before {
 			t.Errorf("undo left\n%s\nof\n%s", tree(c.Box), before)

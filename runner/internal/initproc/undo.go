@@ -132,8 +132,8 @@ func (o *undoObserver) Before(c *broker.Change) error {
 		r.Move(undoFile(c.From), undoFile(c.Entry))
 	case broker.Exchange:
 		r.Exchange(undoFile(c.From), undoFile(c.Entry))
-	case broker.CreateUnnamed, broker.Allocate:
-		// The first has no name yet, and the second was saved when it was opened.
+	case broker.CreateUnnamed, broker.Allocate, broker.Reopen:
+		// The first has no name yet, and the others were saved when they were opened.
 	}
 	return nil
 }
@@ -144,8 +144,8 @@ func (o *undoObserver) After(c *broker.Change, err error) {
 	r.Done(err == nil)
 	opens := err == nil && c.Opened >= 0
 	switch {
-	case c.Kind == broker.Allocate, c.Kind == broker.Remove:
-	case c.Region().Backing != policy.BackedByHost, c.Kind == broker.CreateUnnamed:
+	case c.Kind == broker.Allocate, c.Kind == broker.Remove, c.Kind == broker.Reopen && !opens:
+	case c.Region().Backing != policy.BackedByHost, c.Kind == broker.CreateUnnamed, c.Kind == broker.Reopen && c.Stat.Nlink == 0:
 		r.Opening("")
 	case opens:
 		r.Opening(c.Path)

@@ -28,7 +28,7 @@ func (m *Meter) Before(c *broker.Change) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch opens := c.Kind == broker.Write || c.Kind == broker.CreateUnnamed || c.NewType == unix.S_IFREG; {
+	switch opens := c.Kind == broker.Write || c.Kind == broker.Reopen || c.Kind == broker.CreateUnnamed || c.NewType == unix.S_IFREG; {
 	case c.Kind == broker.Allocate && m.limit > 0:
 		// The range may include what the file has already.
 		if growth := c.Length - m.fileSystemOf(&c.Stat, c.Opened).sizeOf(&c.Stat); !m.hasRoomFor(growth) {
@@ -47,8 +47,14 @@ func (m *Meter) Before(c *broker.Change) error {
 		m.changing = fileat.InodeOf(&c.Stat)
 	}
 	// The sampler may have counted some writes, and let go of the file, since the broker looked at it.
-	if m.limit > 0 && (c.Kind == broker.Write || c.Kind == broker.Alter) && m.open[m.changing] == nil {
-		m.sizeBefore = m.currentSize(c.Entry)
+	if m.limit > 0 && m.open[m.changing] == nil {
+		switch stat := c.Stat; {
+		case c.Kind == broker.Write, c.Kind == broker.Alter:
+			m.sizeBefore = m.currentSize(c.Entry)
+		case c.Kind == broker.Reopen:
+			_ = unix.Fstat(c.Opened, &stat)
+			m.sizeBefore = m.fileSystemOf(&stat, c.Opened).sizeOf(&stat)
+		}
 	}
 	return nil
 }
@@ -99,7 +105,7 @@ func (m *Meter) After(c *broker.Change, err error) {
 func (m *Meter) count(c *broker.Change) {
 	switch {
 	case c.Kind == broker.Allocate, m.limit == 0 && c.Opened < 0:
-	case c.Kind == broker.Write, c.Kind == broker.Alter:
+	case c.Kind == broker.Write, c.Kind == broker.Reopen, c.Kind == broker.Alter:
 		m.countChanged(c)
 	// A new file counts as more than its entry takes, so its directory is not looked at.
 	case c.Opened >= 0:

@@ -27,8 +27,8 @@ type requests []request
 func requestsOf(c *broker.Change) (list requests, err error) {
 	isLink := c.Exists && c.Type() == unix.S_IFLNK
 	switch c.Kind {
-	// A file without a name is judged when it gets one, and fallocate needs a file that is open already.
-	case broker.CreateUnnamed, broker.Allocate:
+	// A file without a name is judged when it gets one, and the others need a file that is open already.
+	case broker.CreateUnnamed, broker.Allocate, broker.Reopen:
 	case broker.Remove:
 		list.add(policy.Delete, c.Position, isLink)
 	case broker.Move:

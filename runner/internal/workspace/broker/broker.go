@@ -215,7 +215,7 @@ func (b *Broker) handleLocked(c *call) (err error) {
 	defer b.leaseDrafts(unix.F_WRLCK)
 	h := handlers[c.number]
 	handle := func() {
-		c.unresolved, c.missing = false, false
+		c.unresolved, c.missing, c.twinLink = false, false, ""
 		// If the kernel were left to say so, the broker could create the directory for another thread
 		// first, and the call would fail with EROFS. The handlers answer EEXIST for the same reason.
 		if c.reply = h.handle(c); c.reply == passOn && c.missing {

@@ -25,6 +25,8 @@ type call struct {
 	reply reply
 	// unresolved says that a path led nowhere, and missing that the first such path lacks a directory in a brokered grant.
 	unresolved, missing bool
+	// twinLink is the magic link in which a path has ended, if that leads to a file in the twin.
+	twinLink string
 	// refused is set if the rules forbid the change.
 	refused *protocol.Refused
 	// waitsFor is set if the call is parked.

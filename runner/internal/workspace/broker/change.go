@@ -32,7 +32,13 @@ const (
 	// Allocate reserves Length bytes in the file that is open as Opened. The entry has no Dir, and the
 	// kernel makes the change after the observers have been told.
 	Allocate
+	// Reopen opens a file for writing through a descriptor that leads to it already, and so needs no decision. The entry has
+	// no Dir, and the file may have no name. In [Observer.Before] it is open as Opened.
+	Reopen
 )
+
+// ByName reports whether a change of this kind is made to a directory entry.
+func (k ChangeKind) ByName() bool { return k != CreateUnnamed && k != Allocate && k != Reopen }
 
 // Entry is a directory entry as it was before a change.
 type Entry struct {
@@ -105,7 +111,7 @@ func (c *call) apply(change Change, perform func() reply) reply {
 // applyChange makes a change between the calls to the observers.
 func (c *call) applyChange(change *Change, perform func() reply) (r reply) {
 	change.Caller, change.Exclusive = int(c.tid), c.exclusive
-	if change.Kind != Allocate {
+	if change.Kind != Allocate && change.Kind != Reopen {
 		change.Opened = -1
 	}
 	told := 0

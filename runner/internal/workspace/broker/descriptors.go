@@ -16,13 +16,17 @@ import (
 // This file finds the paths of a caller's descriptors, through the magic links in /proc.
 
 // lookupDescriptor finds the entry of a file that the caller has open on the read-only mount. One that is
-// open for writing in the twin needs no broker.
+// open in the twin needs no decision.
 func lookupDescriptor(c *call, fd int) *name {
 	var stat unix.Statx_t
 	link := descriptorLink(c, fd, func(link string) error { return unix.Statx(cwd, link, 0, unix.STATX_INO|unix.STATX_MNT_ID, &stat) })
 	id := fileat.Inode{Device: unix.Mkdev(stat.Dev_major, stat.Dev_minor), Number: stat.Ino}
-	if link == "" || c.broker.twinMounts[stat.Mnt_id] && !c.broker.passedForReading[id] {
+	if link == "" {
 		return nil
+	} else if c.broker.twinMounts[stat.Mnt_id] {
+		if c.twinLink = link; !c.broker.passedForReading[id] {
+			return nil
+		}
 	}
 	abs, ok := readProcLink(c, link)
 	for _, d := range c.broker.drafts {
@@ -46,6 +50,20 @@ func lookupDescriptor(c *call, fd int) *name {
 		return nil
 	}
 	return n
+}
+
+// twinEntry describes the file of one of the broker's descriptors. It returns nil unless that is open in the twin.
+func (b *Broker) twinEntry(fd int) *Entry {
+	var mount unix.Statx_t
+	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &mount) != nil || !b.twinMounts[mount.Mnt_id] {
+		return nil
+	}
+	abs, err := fileat.Readlink(cwd, ownPath(fd))
+	entry := &Entry{Position: b.Rules.At(abs), Dir: -1, Exists: true}
+	if err != nil || unix.Fstat(fd, &entry.Stat) != nil {
+		return nil
+	}
+	return entry
 }
 
 // descriptorLink calls use on the magic link of one of the caller's descriptors. It returns the link if that worked.

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sbxc/sbxc/internal/base/fileat"
 )
 
 // This file has the calls that change an existing file without opening it.
@@ -66,13 +64,11 @@ func allocate(c *call) reply {
 		return passOn
 	}
 	fd, err := c.copyDescriptor(c.int(0))
-	var mount unix.Statx_t
-	if err != nil || unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &mount) != nil || !c.broker.twinMounts[mount.Mnt_id] {
+	if err != nil {
 		return passOn
 	}
-	abs, err := fileat.Readlink(cwd, ownPath(fd))
-	entry := &Entry{Position: c.broker.Rules.At(abs), Dir: -1, Exists: true}
-	if err != nil || unix.Fstat(fd, &entry.Stat) != nil {
+	entry := c.broker.twinEntry(fd)
+	if entry == nil {
 		return passOn
 	}
 	return c.apply(Change{Kind: Allocate, Entry: entry, Opened: fd, Length: int64(c.args[3])}, func() reply { return passOn })

@@ -18,6 +18,8 @@ func open(c *call, ref reference, flags int, mode uint32) reply {
 	}
 	n := lookupFile(c, ref)
 	switch {
+	case n == nil && c.twinLink != "" && len(c.broker.Observers) > 0:
+		return reopen(c, flags)
 	case n == nil || !c.broker.brokers(n.Region()):
 		return passOn
 	case n.Dir < 0:
@@ -51,6 +53,32 @@ func openExisting(c *call, n *name, flags int) reply {
 	if err != nil {
 		return result(err)
 	}
+	return openAgain(file, flags)
+}
+
+// reopen opens a file of the twin through /proc/self/fd. The kernel would allow that too, but the file may have had
+// no writer for a while, and then the observers have stopped following it.
+func reopen(c *call, flags int) reply {
+	file, err := c.keep(unix.Open(c.twinLink, unix.O_PATH|unix.O_CLOEXEC, 0))
+	if err != nil {
+		return passOn
+	}
+	entry := c.broker.twinEntry(file)
+	if entry == nil || entry.Type() != unix.S_IFREG {
+		return passOn
+	}
+	return c.apply(Change{Kind: Reopen, Entry: entry, Opened: file}, func() reply {
+		r := openAgain(file, flags)
+		// gVisor's file server creates a file for reading and then reopens it, whatever mode it has asked for.
+		if r.errno == unix.EACCES && c.broker.ServerRoot != "" && !c.broker.ServesInodes {
+			_ = OverridingModes(func() error { r = openAgain(file, flags); return nil })
+		}
+		return r
+	})
+}
+
+// openAgain opens the file that one of the broker's descriptors refers to.
+func openAgain(file, flags int) reply {
 	// With O_NONBLOCK a lease on the file fails the call, and does not hold the broker up.
 	fd, err := unix.Open(ownPath(file), flags&^(unix.O_NOFOLLOW|unix.O_CREAT|unix.O_EXCL)|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err == nil && flags&unix.O_NONBLOCK == 0 {

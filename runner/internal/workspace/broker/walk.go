@@ -37,6 +37,9 @@ func walk(c *call, root, at, text string, follow bool) (string, bool) {
 		case isOwn && (follow || !last):
 			// Only a file that is on the read-only mount needs the broker.
 			n := lookupDescriptor(c, fd)
+			if !last || mustBeDir || n != nil {
+				c.twinLink = ""
+			}
 			if n == nil {
 				return "", false
 			}

@@ -34,7 +34,7 @@ func New(git *protocol.Git, tree *policy.Tree, twin int, surveys *Surveys) *Guar
 // Before implements [broker.Observer].
 func (g *Guard) Before(change *broker.Change) error {
 	g.current, g.verdict = describe(change), gitrules.Verdict{}
-	if change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate || change.Region().Backing != policy.BackedByHost {
+	if !change.Kind.ByName() || change.Region().Backing != policy.BackedByHost {
 		return nil
 	}
 	if err := g.surveys.cover(change); err != nil {
@@ -126,7 +126,7 @@ func (g *Guard) review(abs string, old, content []byte) error {
 
 // After implements [broker.Observer].
 func (g *Guard) After(change *broker.Change, err error) {
-	if err != nil || change.Kind == broker.CreateUnnamed || change.Kind == broker.Allocate {
+	if err != nil || !change.Kind.ByName() {
 		return
 	}
 	g.judge.Done(&g.current)
@@ -143,7 +143,7 @@ func (g *Guard) After(change *broker.Change, err error) {
 		g.files.forgetLock(change.Path)
 	case broker.Move:
 		g.files.forgetLock(change.From.Path)
-	case broker.Write, broker.Alter, broker.Exchange, broker.CreateUnnamed, broker.Allocate:
+	case broker.Write, broker.Alter, broker.Exchange, broker.CreateUnnamed, broker.Allocate, broker.Reopen:
 	}
 }
 
@@ -172,7 +172,7 @@ func describe(change *broker.Change) gitrules.Change {
 		c.Kind = gitrules.Move
 	case broker.Exchange:
 		c.Kind = gitrules.Exchange
-	case broker.CreateUnnamed, broker.Allocate:
+	case broker.CreateUnnamed, broker.Allocate, broker.Reopen:
 		c.Kind = gitrules.Touch
 	}
 	return c
