@@ -13,6 +13,7 @@ import (
 const budgeted = editing + `quota {
   memory    = "256MiB"
   processes = 64
+  timeout   = "5m"
 }
 `
 
