@@ -46,6 +46,8 @@ func TestUndoKeepsWhatTheHostEditsDuringARun(t *testing.T) {
 		{"chmod", "", appends, "chmod 600 $f"},
 		{"renamed", "mv $f $f~; mv $f~ $f", appends, "mv $f $f~; mv $f~ $f"},
 		{"linked", "ln $f $f~; echo more >> $f~; rm $f~", appends, ""},
+		{"reopened", "exec 3>> $f; case $f in *old) exec 4< /dev/fd/3;; *) exec 5< /dev/fd/3;; esac; exec 3>&-", appends,
+			"case $f in *old) echo again >> /dev/fd/4;; *) echo again >> /dev/fd/5;; esac"},
 		{"open", "case $f in *old) exec 7>> $f;; *) exec 8>> $f;; esac", replaces, "echo again >> $f"},
 	}
 	for name, policy := range map[string]string{"no quota": editing, "quota": editing + "\nquota { disk = \"1GiB\" }"} {
@@ -78,6 +80,16 @@ func TestUndoKeepsWhatTheHostEditsDuringARun(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestUndoFollowsAFileThatIsReopenedByADescriptor(t *testing.T) {
+	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
+		before := b.Host("echo old > old; " + describe)
+		b.Shell(editing, `set -e; exec 3>> old 4< /dev/fd/3 3> a 5< /dev/fd/3 3> gone 6< /dev/fd/3 3>&-; ln a b; rm a gone; sleep 0.05
+			for fd in 4 5 6; do echo run >> /dev/fd/$fd; done; cat old b /dev/fd/6`).Prints("old\nrun\nrun\nrun\n")
+		b.Sbxc("undo").Exits(0)
+		wantOutput(b, describe, before)
+	})
 }
 
 func TestUndoKeepsACommitThatTheHostMakesDuringARun(t *testing.T) {

@@ -114,12 +114,23 @@ func undoFile(e *broker.Entry) *undo.File {
 	return f
 }
 
+// undoKind returns the kind that a change is recorded as.
+func undoKind(c *broker.Change) broker.ChangeKind {
+	switch {
+	case c.Kind != broker.Reopen:
+		return c.Kind
+	case c.Dir < 0:
+		return broker.CreateUnnamed
+	}
+	return broker.Write
+}
+
 func (o *undoObserver) Before(c *broker.Change) error {
 	r := o.enter(c.Caller)
 	if c.Region().Backing != policy.BackedByHost {
 		return nil
 	}
-	switch c.Kind {
+	switch undoKind(c) {
 	case broker.Create:
 		r.Create(c.Path, c.NewType == unix.S_IFDIR, undoFile(c.From))
 	case broker.Write:
@@ -132,8 +143,8 @@ func (o *undoObserver) Before(c *broker.Change) error {
 		r.Move(undoFile(c.From), undoFile(c.Entry))
 	case broker.Exchange:
 		r.Exchange(undoFile(c.From), undoFile(c.Entry))
-	case broker.CreateUnnamed, broker.Allocate, broker.Reopen:
-		// The first has no name yet, and the others were saved when they were opened.
+	case broker.CreateUnnamed, broker.Reopen, broker.Allocate:
+		// The first two have no name, and the last was saved when it was opened.
 	}
 	return nil
 }
@@ -142,15 +153,15 @@ func (o *undoObserver) After(c *broker.Change, err error) {
 	r := o.current
 	defer r.changing.Unlock()
 	r.Done(err == nil)
-	opens := err == nil && c.Opened >= 0
+	kind, opens := undoKind(c), err == nil && c.Opened >= 0
 	switch {
-	case c.Kind == broker.Allocate, c.Kind == broker.Remove, c.Kind == broker.Reopen && !opens:
-	case c.Region().Backing != policy.BackedByHost, c.Kind == broker.CreateUnnamed, c.Kind == broker.Reopen && c.Stat.Nlink == 0:
+	case kind == broker.Allocate, kind == broker.Remove:
+	case c.Region().Backing != policy.BackedByHost, kind == broker.CreateUnnamed:
 		r.Opening("")
 	case opens:
 		r.Opening(c.Path)
 	// A call that failed may still have given the name a copy of its own.
-	case c.Kind == broker.Write, c.Kind == broker.Alter, err == nil && c.NewType != unix.S_IFDIR:
+	case kind == broker.Write, kind == broker.Alter, err == nil && c.NewType != unix.S_IFDIR:
 		r.Left(undoFile(c.Entry), undoFile(c.From))
 	}
 }

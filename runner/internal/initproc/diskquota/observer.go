@@ -48,10 +48,10 @@ func (m *Meter) Before(c *broker.Change) error {
 	}
 	// The sampler may have counted some writes, and let go of the file, since the broker looked at it.
 	if m.limit > 0 && m.open[m.changing] == nil {
-		switch stat := c.Stat; {
-		case c.Kind == broker.Write, c.Kind == broker.Alter:
+		switch stat := c.Stat; c.Kind {
+		case broker.Write, broker.Alter:
 			m.sizeBefore = m.currentSize(c.Entry)
-		case c.Kind == broker.Reopen:
+		case broker.Reopen:
 			_ = unix.Fstat(c.Opened, &stat)
 			m.sizeBefore = m.fileSystemOf(&stat, c.Opened).sizeOf(&stat)
 		}

@@ -74,7 +74,7 @@ type Broker struct {
 	textBuffer [2 * unix.PathMax]byte
 	// ownLinks holds the files whose hard links this run made.
 	ownLinks map[fileat.Inode]bool
-	// linkedAs has the latest name that each of those got, for a server whose descriptor has outlived the first.
+	// linkedAs has the latest name that each of those got, for a descriptor that has outlived the first.
 	linkedAs map[fileat.Inode]string
 	// passedForReading holds the files that an open has created or truncated without becoming a writer. The observers
 	// take such a change to be over, so they must be told of later ones through that descriptor.

@@ -33,7 +33,7 @@ const (
 	// kernel makes the change after the observers have been told.
 	Allocate
 	// Reopen opens a file for writing through a descriptor that leads to it already, and so needs no decision. The entry has
-	// no Dir, and the file may have no name. In [Observer.Before] it is open as Opened.
+	// no Dir if the file has no name. In [Observer.Before] the file is open as Opened.
 	Reopen
 )
 

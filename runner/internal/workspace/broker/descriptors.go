@@ -107,7 +107,7 @@ func sandboxPath(c *call, link, text string) (string, bool) {
 		errors.Is(unix.Fstatat(c.broker.Twin, "."+text, &stat, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT)) {
 		other, known := c.broker.linkedAs[fileat.InodeOf(&stat)]
 		var now unix.Stat_t
-		return other, known && unix.Fstatat(c.broker.Twin, "."+other, &now, unix.AT_SYMLINK_NOFOLLOW) == nil && now.Ino == stat.Ino
+		return other, known && c.broker.ServesInodes && unix.Fstatat(c.broker.Twin, "."+other, &now, unix.AT_SYMLINK_NOFOLLOW) == nil && now.Ino == stat.Ino
 	}
 	return text, strings.HasPrefix(text, "/")
 }

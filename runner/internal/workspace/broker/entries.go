@@ -105,9 +105,8 @@ func (b *Broker) makeLink(dir int, base string, to *name, flags int) error {
 	}
 	var stat unix.Stat_t
 	if unix.Fstatat(to.Dir, to.Base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Nlink == 2 {
-		if b.ownLinks[fileat.InodeOf(&stat)] = true; b.ServesInodes {
-			b.linkedAs[fileat.InodeOf(&stat)] = to.Path
-		}
+		id := fileat.InodeOf(&stat)
+		b.ownLinks[id], b.linkedAs[id] = true, to.Path
 	}
 	return nil
 }

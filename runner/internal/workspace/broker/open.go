@@ -67,6 +67,15 @@ func reopen(c *call, flags int) reply {
 	if entry == nil || entry.Type() != unix.S_IFREG {
 		return passOn
 	}
+	// The descriptor may have outlived the name by which it was opened.
+	id := fileat.InodeOf(&entry.Stat)
+	for _, abs := range []string{entry.Path, c.broker.linkedAs[id]} {
+		var n *name
+		if abs != "" && OverridingModes(func() (err error) { n, err = openName(c, abs); return err }) == nil && n.Exists && fileat.InodeOf(&n.Stat) == id {
+			entry = &n.Entry
+			break
+		}
+	}
 	return c.apply(Change{Kind: Reopen, Entry: entry, Opened: file}, func() reply {
 		r := openAgain(file, flags)
 		// gVisor's file server creates a file for reading and then reopens it, whatever mode it has asked for.
