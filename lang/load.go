@@ -82,7 +82,7 @@ func Load(path string, opts Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := l.decode(filepath.Base(path), resolved, text, opts.Values.With(varset.Texts(opts.Vars)))
+	doc := l.decode(filepath.Base(path), resolved, text, varset.Set(opts.Values).With(varset.Texts(opts.Vars)))
 	l.documents[resolved] = doc
 	if err := doc.checkVars(opts); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

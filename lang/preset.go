@@ -12,6 +12,7 @@ import (
 
 	"github.com/sbxc/sbxc/internal/base/hcleval"
 	"github.com/sbxc/sbxc/internal/base/knownpaths"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -55,7 +56,7 @@ func parsePreset(name string) (*block, error) {
 		return nil, err
 	}
 	l := newLoader(name, nil)
-	doc := l.decode(name, "", text, Values{})
+	doc := l.decode(name, "", text, varset.Set{})
 	if err := l.err(); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/sbxc/sbxc/internal/base/langschema"
+	"github.com/sbxc/sbxc/internal/base/varset"
 	"github.com/sbxc/sbxc/policy"
 )
 
@@ -30,7 +31,7 @@ func TestTheDecoderReadsAllOfTheSchema(t *testing.T) {
 	// The examples together are no coherent policy, so the text is decoded and not merged.
 	source := strings.NewReplacer(`default = "eu"`, `default = ["eu"]`, `schema = "./args.json"`, "").Replace(write(&langschema.File))
 	l := newLoader("all.sbx", nil)
-	doc := l.decode("all.sbx", "/all.sbx", []byte(source), Values{})
+	doc := l.decode("all.sbx", "/all.sbx", []byte(source), varset.Set{})
 	if err := l.err(); err != nil || len(doc.blocks) != 1 {
 		t.Fatalf("%v\n%s", err, source)
 	}

@@ -10,9 +10,11 @@ import (
 	"github.com/sbxc/sbxc/policy"
 )
 
-// Values are values for variables that keep their types. The zero value is empty, and
-// a.With(b) combines two, with b winning.
-type Values = varset.Set
+// Values are values for variables that keep their types. The zero value is empty.
+type Values varset.Set
+
+// With returns the values of both. Where both have a name, the later one wins.
+func (v Values) With(later Values) Values { return Values(varset.Set(v).With(varset.Set(later))) }
 
 // ParseValues parses a variable file: NAME = VALUE lines, or a JSON object if the path ends in
 // .json. The path is not read. If the text is invalid, the error is a [Diagnostics].
@@ -27,7 +29,7 @@ func ParseValues(path string, text []byte) (Values, error) {
 	if err := l.err(); err != nil {
 		return Values{}, err
 	}
-	return varset.Fields(path, fields), nil
+	return Values(varset.Fields(path, fields)), nil
 }
 
 func (l *loader) readAssignments(path string, text []byte) []hcleval.Field {

@@ -42,14 +42,17 @@ func TestGoAPI(t *testing.T) {
 		t.Errorf("on macOS: %s", change)
 	}
 
-	if recordedRelease() != "" && !t.Failed() {
-		listing := &txtar.Archive{Comment: []byte("The exported declarations of each importable package. make record-release writes this file.\n")}
-		for _, path := range importablePackages(t) {
-			pkg := load(t, nil, packages.NeedTypes|packages.NeedImports, path)[0]
-			source, err := declarations(pkg.Types)
-			lab.Check(t, err)
-			listing.Files = append(listing.Files, txtar.File{Name: strings.TrimPrefix(path, module), Data: source})
+	// The listing is made every time, so that an API which cannot be recorded is noticed before a release.
+	listing := &txtar.Archive{Comment: []byte("The exported declarations of each importable package. make record-release writes this file.\n")}
+	for _, pkg := range load(t, nil, packages.NeedTypes|packages.NeedImports, importablePackages(t)...) {
+		source, err := declarations(pkg.Types)
+		if err != nil {
+			t.Error(err)
 		}
+		listing.Files = append(listing.Files, txtar.File{Name: strings.TrimPrefix(pkg.PkgPath, module), Data: source})
+	}
+	slices.SortFunc(listing.Files, func(a, b txtar.File) int { return cmp.Compare(a.Name, b.Name) })
+	if recordedRelease() != "" && !t.Failed() {
 		lab.Check(t, os.WriteFile(apiListing, txtar.Format(listing), 0o644))
 	}
 }

@@ -85,19 +85,22 @@ func TestReleasedStateIsKept(t *testing.T) {
 	})
 }
 
-func TestReleasedStateIsKeptFromATenantUntilItIsAssigned(t *testing.T) {
+// The first release did not record whose state a directory was. Later ones do.
+func TestATenantGetsItsReleasedStateAndNoOtherDoes(t *testing.T) {
 	eachRelease(t, func(_ *testing.T, b *lab.Box) {
 		asTenant := func(tenant, script string) lab.Outcome {
 			return b.Sbxc("run", "agent.sbx", "--tenant", tenant, "--", "sh", "-c", script)
 		}
-		first := asTenant("acme", "echo newer >~/notes/own; cat ~/notes/memo").Fails().Hides("from the release").Says("sbxc state assign ")
-		_, advice, _ := strings.Cut(first.Stderr, "sbxc state assign ")
-		id := strings.Fields(advice)[0]
-		b.Sbxc("state", "list").Shows(id + "  (not assigned)")
-		b.Sbxc("state", "assign", id, "agent.sbx", "--tenant", "acme").Exits(0).Shows("is kept as")
+		if b.Host("find "+dataDir+"/state -name owner.json") == "" {
+			first := asTenant("acme", "echo newer >~/notes/own; cat ~/notes/memo").Fails().Hides("from the release").Says("sbxc state assign ")
+			_, advice, _ := strings.Cut(first.Stderr, "sbxc state assign ")
+			id := strings.Fields(advice)[0]
+			b.Sbxc("state", "list").Shows(id + "  (not assigned)")
+			b.Sbxc("state", "assign", id, "agent.sbx", "--tenant", "acme").Exits(0).Shows("is kept as")
+			b.Host("grep -rq newer " + dataDir + "/state")
+		}
 		asTenant("acme", "cat ~/notes/memo").Prints("from the release\n")
 		asTenant("other", "cat ~/notes/memo").Fails().Hides("from the release").Hides("state assign")
-		b.Host("grep -rq newer " + dataDir + "/state")
 	})
 }
 

@@ -53,7 +53,7 @@ type Config struct {
 // Environment is a set of values for the policies' variables.
 type Environment struct {
 	Name string
-	Vars varset.Set
+	Vars lang.Values
 	// literal is the values as HCL, with sorted keys.
 	literal string
 }
@@ -202,7 +202,7 @@ func (c *Config) decodeEnvironment(name string, b *hcleval.Body) {
 	for _, field := range fields {
 		values[field.Key] = field.Value
 	}
-	environment := Environment{name, varset.Fields(c.Path, fields), hcleval.Literal(cty.ObjectVal(values))}
+	environment := Environment{name, lang.Values(varset.Fields(c.Path, fields)), hcleval.Literal(cty.ObjectVal(values))}
 	if c.Environments = append(c.Environments, environment); len(c.Environments) > maxEnvironments {
 		b.Exhaust(b.Origin.Position, fmt.Sprintf("a configuration is limited to %d environments", maxEnvironments))
 	}

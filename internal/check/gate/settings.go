@@ -153,10 +153,10 @@ func (r *run) checkVariableNames() error {
 			return fmt.Errorf("--var names %q, which none of the files declares%s", name, hcleval.Hint(name, declared))
 		}
 	}
-	warnings := varset.Undeclared(r.fileValues, declared)
+	warnings := varset.Undeclared(varset.Set(r.fileValues), declared)
 	if r.searchesBeside(r.config.Path) {
 		for _, env := range r.config.Environments {
-			warnings = append(warnings, varset.Undeclared(env.Vars, declared)...)
+			warnings = append(warnings, varset.Undeclared(varset.Set(env.Vars), declared)...)
 		}
 	}
 	for _, warning := range warnings {

@@ -38,7 +38,7 @@ func Load(ref string, vars *Variables) (*Source, error) {
 		// Loading has refused any undeclared name of --var.
 		vars.CheckNames(options, source.File)
 		source.Files = append(source.Files, vars.Files...)
-		source.given = options.Values.With(varset.Texts(options.Vars)).Names()
+		source.given = varset.Set(options.Values).With(varset.Texts(options.Vars)).Names()
 	}
 	return source, err
 }

@@ -44,7 +44,7 @@ func (v *Variables) CheckNames(options lang.Options, files ...*lang.File) (undec
 	}
 	declared := Declared(files...)
 	if v.Warn != nil {
-		for _, warning := range varset.Undeclared(options.Values, declared) {
+		for _, warning := range varset.Undeclared(varset.Set(options.Values), declared) {
 			v.Warn(warning)
 		}
 	}

@@ -85,6 +85,6 @@ func ReadOutline(path string) *Outline {
 
 // LacksValue reports whether the options leave a variable without a value.
 func (o *Outline) LacksValue(opts lang.Options) bool {
-	given := opts.Values.With(varset.Texts(opts.Vars)).Names()
+	given := varset.Set(opts.Values).With(varset.Texts(opts.Vars)).Names()
 	return slices.ContainsFunc(o.Required, func(name string) bool { return !slices.Contains(given, name) })
 }
