@@ -35,7 +35,7 @@ func recordStoredFiles(t *testing.T, dir string) {
 			curl -s -H "Authorization: Bearer $API_TOKEN" http://localhost:8080/v1/models
 			curl -s -d x http://localhost:8080/deploy
 			curl -s http://localhost:8080/forbidden`).Exits(0)
-		b.Sbxc("run", "agent", "--", "sh", "-c", "echo from the release | tee ~/notes/memo >.cache/index").Exits(0)
+		b.Sbxc("run", "agent", "--", "sh", "-c", "echo from the release >~/notes/memo; echo from the release >.cache/index").Exits(0)
 		b.Sbxc("run", "agent", "--", "python3").Exits(126)
 		b.Write("audit-head.txt", b.Sbxc("audit", "verify").Exits(0).Stdout)
 		waiveEveryFinding(b)

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 // Of the fixed paths, n/m/p and d/s do not exist at first, and l is a link to t/x by way of t/w.

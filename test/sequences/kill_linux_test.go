@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 // holdOpens makes each open of a file in a directory wait, after the file has been created, until the

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 // These steps end the run.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 // The outcomes other than errnos.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 // legacy has the numbers of the calls that take no directory descriptor.

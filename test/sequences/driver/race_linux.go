@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sbxc/sbxc/test/sequences/call"
+	"github.com/sbxc/sbxc/test/sequences/internal/call"
 )
 
 const raceRepeats = 12
