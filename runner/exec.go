@@ -42,7 +42,8 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 	spec := &protocol.Process{Args: c.Args, Dir: inWorkspace(d.plan.Layout, c.Dir), Env: env.with(c.Env, p.events.warn), Terminal: c.Terminal != nil}
 	if spec.Terminal {
 		spec.Size = protocol.Size(*c.Terminal)
-		if d.quotas.PerCommand != nil && d.quotas.Watchdog.Millicores > 0 {
+		// A guest with a kernel of its own is paused as a whole, which its terminals do not notice.
+		if d.quotas.Watchdog.Millicores > 0 && d.quotas.PerCommand != nil && d.config.backend.Traits().Isolation == policy.Process {
 			p.events.warn("quota.cpu is not enforced for a command with a terminal, because the sandbox has no CPU cgroup")
 		}
 	}

@@ -129,6 +129,26 @@ func TestRuntimesKeepTheProxy(t *testing.T) {
 	})
 }
 
+// gVisor hangs up on a process group in a session of its own, if one member ends while another is stopped.
+func TestThrottlingUnderGVisorSendsNoSignal(t *testing.T) {
+	const script = `import os, signal
+def caught(number, _): print(signal.Signals(number).name, flush=True)
+signal.signal(signal.SIGHUP, caught); signal.signal(signal.SIGCONT, caught)
+for _ in range(20):
+    if os.fork() == 0: os._exit(0)
+    os.wait()
+    sum(range(2_000_000))
+print("done")`
+	lab.Program(t, "runsc")
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		outcome, report := reported(b, spawning+`quota { cpu = 0.2 }`, []string{"--runtime", "runsc"}, "setsid", "--wait", "python3", "-c", script)
+		outcome.Exits(0).Prints("done\n")
+		if used := report.Usage.User + report.Usage.System; used > report.Usage.Wall*2/3 {
+			t.Errorf("used %v of CPU time in %v", used, report.Usage.Wall)
+		}
+	})
+}
+
 func TestIsolationIsNeverWeakened(t *testing.T) {
 	lab.EachUser(t, func(_ *testing.T, b *lab.Box) {
 		const gvisor = `isolation = "gvisor"` + "\n"

@@ -42,6 +42,13 @@ type Backend interface {
 	RunGuest(args []string) int
 }
 
+// Pauser is implemented by a back end whose processes must not be paused with SIGSTOP.
+type Pauser interface {
+	// Pause pauses or resumes the whole workload, for the watchdog. It is called in init, after Start or Open.
+	// The Sandbox has only its Launch and its Root.
+	Pause(s *Sandbox, paused bool) error
+}
+
 // Traits are the facts about a back end that the rest of the runner needs.
 type Traits struct {
 	// Name identifies the back end in messages.

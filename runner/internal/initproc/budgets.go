@@ -1,7 +1,11 @@
 package initproc
 
 import (
+	"fmt"
+
 	"github.com/sbxc/sbxc/policy"
+	"github.com/sbxc/sbxc/runner/internal/backend"
+	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/initproc/commands"
 	"github.com/sbxc/sbxc/runner/internal/initproc/watchdog"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
@@ -16,7 +20,7 @@ func prepareBudgets(s *session, descriptors protocol.Descriptors) (watch func() 
 	case unwatched && (cgroups == nil || *cgroups == protocol.CgroupBudgets{}):
 		return nil
 	case !isTable:
-		return func() policy.QuotaName { return watchdog.Watch(proc, s.root.Scratch, limits) }
+		return func() policy.QuotaName { return watchdog.Watch(proc, s.root.Scratch, limits, s.pause) }
 	}
 	counter := func(name protocol.DescriptorName, key string) watchdog.Counter {
 		if fd := descriptors.One(name); fd >= 0 {
@@ -30,4 +34,16 @@ func prepareBudgets(s *session, descriptors protocol.Descriptors) (watch func() 
 	}}
 	table.Blame, table.Release = arbiter.Blame, arbiter.Release
 	return arbiter.Watch
+}
+
+// pause is how the watchdog pauses the whole workload.
+func (s *session) pause(paused bool) {
+	pauser, ok := registry.Named(s.launch.Backend.Name).(backend.Pauser)
+	if !ok {
+		watchdog.PauseWith(watchdog.Proc(s.root.Proc).SignalAll)(paused)
+	} else if err := pauser.Pause(&backend.Sandbox{Launch: s.launch, Root: s.root}, paused); err != nil {
+		s.failed <- fmt.Errorf("cannot enforce quota.cpu: %w", err)
+		// The sandbox ends for this error, and another would only block the guards' reports.
+		select {}
+	}
 }

@@ -57,7 +57,7 @@ type session struct {
 // the command's streams because they are files of the host's, and it may replace some. stdio is nil
 // if the commands come later.
 func buildSession(channel *protocol.Channel, launch *protocol.Launch, descriptors protocol.Descriptors, stdio *[3]int) (_ *session, err error) {
-	s := &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 2), watched: make(chan error, 1)}
+	s := &session{launch: launch, brokerLock: descriptors.One(protocol.BrokerLock), failed: make(chan error, 3), watched: make(chan error, 1)}
 	s.gitSurvey = descriptors.One(protocol.SurveySocket)
 	s.undoStore, s.undoRoot = descriptors.One(protocol.UndoStore), descriptors.One(protocol.UndoRoot)
 	if err := s.setUpIdentity(); err != nil {

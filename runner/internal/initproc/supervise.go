@@ -26,7 +26,7 @@ func supervise(s *session, p *process) *protocol.Ended {
 		time.AfterFunc(s.launch.Timeout, func() { p.kill(endCause{quota: policy.QuotaTimeout}) })
 	}
 	if limits != (protocol.Watchdog{}) {
-		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits)}) }()
+		go func() { p.kill(endCause{quota: watchdog.Watch(proc, s.root.Scratch, limits, s.pause)}) }()
 	}
 	go func() { p.kill(endCause{fault: (<-s.failed).Error()}) }()
 	finishDisk := watchDisk(s.disk, p.kill)

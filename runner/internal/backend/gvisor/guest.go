@@ -65,7 +65,7 @@ func runInit(spec *guest.Spec[config]) int {
 	ended := make(chan protocol.Ended, 2)
 	go func() { ended <- protocol.Ended{Status: waitFor(pid)} }()
 	if limits := spec.Config.Watchdog; limits != (protocol.Watchdog{}) {
-		go func() { ended <- protocol.Ended{Quota: watchdog.Watch(watchdog.Proc(proc), -1, limits)} }()
+		go func() { ended <- protocol.Ended{Quota: watchdog.Watch(watchdog.Proc(proc), -1, limits, nil)} }()
 	}
 	for {
 		select {

@@ -96,8 +96,6 @@ func (Backend) Prepare(launch *protocol.Launch) error {
 	if err != nil {
 		return err
 	}
-	// gVisor does not survive being paused from outside, so the guest throttles the CPU.
-	c.Watchdog.Millicores, launch.Watchdog.Millicores = launch.Watchdog.Millicores, 0
 	oci.PrepareFiles(&launch.Files)
 	launch.Files.Dirs = append(launch.Files.Dirs, guestReportsDir)
 	return guest.Install(launch, *c, guest.Hidden)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/sbxc/sbxc/internal/base/plain"
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/backend"
 	"github.com/sbxc/sbxc/runner/internal/backend/guest"
@@ -82,7 +84,7 @@ func Bind(source, destination string, options ...string) specs.Mount {
 	return specs.Mount{Type: "bind", Source: source, Destination: destination, Options: append([]string{"rbind"}, options...)}
 }
 
-// Invocation is one call of a runtime's run command.
+// Invocation says how a runtime is called.
 type Invocation struct {
 	Program string
 	// GlobalFlags come before the word run, and RunFlags after it.
@@ -112,29 +114,62 @@ func (in Invocation) Run(s *backend.Sandbox) (int, error) {
 		confine.JoinCgroups(script, s.Handles.CgroupTasks)
 		cgroupDir = s.Handles.CgroupDir
 	}
-	script.Call("leave the sandbox's tree", unix.SYS_FCHDIR, uintptr(s.Root.Host))
-	script.Call("leave the sandbox's tree", unix.SYS_CHROOT, script.Text("."))
-	defer script.Inherit(slices.Concat(s.Handles.Stdio[:], in.Extra)...)()
-	script.Unblock()
-	script.Exec(in.Program, in.commandLine(), []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"})
-	runtime, err := script.Start(0, cgroupDir)
+	command := append([]string{"run", "--detach", "--bundle", rootfs.RuntimeDir, "--pid-file", runtimeFile(pidFile)}, in.RunFlags...)
+	runtime, err := in.start(s, script, cgroupDir, command, slices.Concat(s.Handles.Stdio[:], in.Extra))
 	if err != nil {
-		return 0, fmt.Errorf("cannot start %s: %w", in.Program, err)
+		return 0, err
 	}
-	status := spawn.Reap(runtime)
-	pid, err := strconv.Atoi(string(s.Root.ReadRuntimeFile(pidFile)))
-	if status != 0 || err != nil || pid <= 1 {
+	status, pid := spawn.Reap(runtime), FirstProcess(s)
+	if status != 0 || pid <= 1 {
 		return 0, fmt.Errorf("%s did not start the container: %s", s.Launch.Backend.Name, lastLogMessage(s.Root.ReadRuntimeFile(logFile)))
 	}
 	return pid, nil
 }
 
-func (in Invocation) commandLine() []string {
-	file := func(name string) string { return path.Join(rootfs.RuntimeDir, name) }
-	return slices.Concat(
-		[]string{in.Program, "--root", file("state"), "--log", file(logFile), "--log-format", "json"}, in.GlobalFlags,
-		[]string{"run", "--detach", "--bundle", rootfs.RuntimeDir, "--pid-file", file(pidFile)}, in.RunFlags, []string{"sandbox"})
+// FirstProcess returns the container's first process, or zero if the runtime has not started it.
+func FirstProcess(s *backend.Sandbox) int {
+	pid, _ := strconv.Atoi(string(s.Root.ReadRuntimeFile(pidFile)))
+	return pid
 }
+
+// Control runs a command that prints nothing unless it fails, such as pause, on the running container.
+// Its exit status is of no use, because init may be reaping any child.
+func (in Invocation) Control(s *backend.Sandbox, command string) error {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	output := int(writer.Fd())
+	runtime, err := in.start(s, new(spawn.Script), -1, []string{command}, []int{output, output, output})
+	if writer.Close(); err != nil {
+		return err
+	}
+	defer spawn.Reap(runtime)
+	complaint, err := io.ReadAll(reader)
+	if len(complaint) > 0 {
+		return fmt.Errorf("%s %s: %s", s.Launch.Backend.Name, command, plain.Line(string(bytes.TrimSpace(complaint))))
+	}
+	return err
+}
+
+// start ends a script with one of the runtime's commands, and starts it among the host's files.
+func (in Invocation) start(s *backend.Sandbox, script *spawn.Script, cgroupDir int, command []string, descriptors []int) (pid int, err error) {
+	script.Call("leave the sandbox's tree", unix.SYS_FCHDIR, uintptr(s.Root.Host))
+	script.Call("leave the sandbox's tree", unix.SYS_CHROOT, script.Text("."))
+	defer script.Inherit(descriptors...)()
+	script.Unblock()
+	args := slices.Concat(
+		[]string{in.Program, "--root", runtimeFile("state"), "--log", runtimeFile(logFile), "--log-format", "json"}, in.GlobalFlags,
+		command, []string{"sandbox"})
+	script.Exec(in.Program, args, []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"})
+	if pid, err = script.Start(0, cgroupDir); err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w", in.Program, err)
+	}
+	return pid, nil
+}
+
+func runtimeFile(name string) string { return path.Join(rootfs.RuntimeDir, name) }
 
 func lastLogMessage(log []byte) string {
 	var entry struct{ Msg string }

@@ -105,7 +105,7 @@ func (a *Arbiter) survey(exact bool) survey {
 
 // Watch blocks until killing a command has freed too little, and returns the quota that is still reached.
 func (a *Arbiter) Watch() policy.QuotaName {
-	cpu := throttle{signal: a.signalBatch, millicores: a.Limits.Millicores, at: time.Now()}
+	cpu := newThrottle(a.Proc, a.Limits, PauseWith(a.signalBatch))
 	memory := memoryMeter{proc: a.Proc, scratch: a.Scratch, limit: a.Limits.Memory}
 	var resident int64
 	for interval := busyInterval; ; {

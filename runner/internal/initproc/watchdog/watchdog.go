@@ -5,8 +5,6 @@ package watchdog
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sbxc/sbxc/policy"
 	"github.com/sbxc/sbxc/runner/internal/protocol"
 )
@@ -17,14 +15,13 @@ const (
 	idleInterval = 40 * time.Millisecond
 	// growingInterval applies under gVisor, while memory grows towards its limit.
 	growingInterval = time.Millisecond
-	// burst is the CPU time by which a workload may exceed its quota before it is paused.
-	burst = 100 * time.Millisecond
 )
 
 // Watch blocks until the workload exceeds a quota, and returns that quota. scratch is a
-// descriptor of the scratch file system, whose contents count as memory, or is negative.
-func Watch(proc Proc, scratch int, limits protocol.Watchdog) policy.QuotaName {
-	cpu := throttle{signal: proc.SignalAll, millicores: limits.Millicores, at: time.Now()}
+// descriptor of the scratch file system, whose contents count as memory, or is negative. pause is needed
+// only for a limit on the CPU.
+func Watch(proc Proc, scratch int, limits protocol.Watchdog, pause Pause) policy.QuotaName {
+	cpu := newThrottle(proc, limits, pause)
 	memory := memoryMeter{proc: proc, scratch: scratch, limit: limits.Memory}
 	for interval := busyInterval; ; {
 		time.Sleep(interval)
@@ -57,24 +54,4 @@ func (p Proc) total(pids []int) sample {
 		total = sample{total.threads + s.threads, total.resident + s.resident, total.own + s.own, total.reaped + s.reaped}
 	}
 	return total
-}
-
-// throttle pauses a workload that has used more CPU time than its quota allows.
-type throttle struct {
-	signal     func(unix.Signal)
-	millicores int64
-	at         time.Time
-	used, debt time.Duration
-}
-
-func (t *throttle) account(used time.Duration) {
-	now := time.Now()
-	allowed := now.Sub(t.at) * time.Duration(t.millicores) / 1000
-	t.debt = max(0, t.debt+max(0, used-t.used)-allowed)
-	t.at, t.used = now, used
-	if t.millicores > 0 && t.debt > burst {
-		t.signal(unix.SIGSTOP)
-		time.Sleep(min(t.debt*1000/time.Duration(t.millicores), time.Second))
-		t.signal(unix.SIGCONT)
-	}
 }

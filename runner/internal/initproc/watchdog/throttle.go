@@ -1,0 +1,52 @@
+package watchdog
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sbxc/sbxc/runner/internal/protocol"
+)
+
+// burst is the CPU time by which a workload may exceed its quota before it is paused.
+const burst = 100 * time.Millisecond
+
+// Pause pauses or resumes a workload.
+type Pause func(paused bool)
+
+// PauseWith returns a [Pause] that sends SIGSTOP and SIGCONT.
+func PauseWith(send func(unix.Signal)) Pause {
+	return func(paused bool) {
+		if paused {
+			send(unix.SIGSTOP)
+		} else {
+			send(unix.SIGCONT)
+		}
+	}
+}
+
+// throttle pauses a workload that has used more CPU time than its quota allows.
+type throttle struct {
+	pause      Pause
+	millicores int64
+	at         time.Time
+	used, debt time.Duration
+}
+
+// newThrottle does not charge the workload for the start of its back end.
+func newThrottle(proc Proc, limits protocol.Watchdog, pause Pause) *throttle {
+	before := proc.total(proc.Workload())
+	return &throttle{pause: pause, millicores: limits.Millicores, at: time.Now(), used: before.own + before.reaped}
+}
+
+func (t *throttle) account(used time.Duration) {
+	now := time.Now()
+	allowed := now.Sub(t.at) * time.Duration(t.millicores) / 1000
+	t.debt = max(0, t.debt+max(0, used-t.used)-allowed)
+	t.at, t.used = now, used
+	if t.millicores > 0 && t.debt > burst {
+		t.pause(true)
+		time.Sleep(min(t.debt*1000/time.Duration(t.millicores), time.Second))
+		t.pause(false)
+	}
+}
