@@ -33,10 +33,10 @@ type throttle struct {
 	used, debt time.Duration
 }
 
-// newThrottle does not charge the workload for the start of its back end.
+// newThrottle counts from init's start, because the first account includes the start of the back end.
 func newThrottle(proc Proc, limits protocol.Watchdog, pause Pause) *throttle {
-	before := proc.total(proc.Workload())
-	return &throttle{pause: pause, millicores: limits.Millicores, at: time.Now(), used: before.own + before.reaped}
+	age := sinceBoot() - proc.lineage(1).started
+	return &throttle{pause: pause, millicores: limits.Millicores, at: time.Now().Add(-age)}
 }
 
 func (t *throttle) account(used time.Duration) {
