@@ -41,7 +41,8 @@ func newThrottle(proc Proc, limits protocol.Watchdog, pause Pause) *throttle {
 
 func (t *throttle) account(used time.Duration) {
 	now := time.Now()
-	allowed := now.Sub(t.at) * time.Duration(t.millicores) / 1000
+	// Nanoseconds times millicores would overflow after a day of waiting on many cores.
+	allowed := now.Sub(t.at) / 1000 * time.Duration(t.millicores)
 	t.debt = max(0, t.debt+max(0, used-t.used)-allowed)
 	t.at, t.used = now, used
 	if t.millicores > 0 && t.debt > burst {
