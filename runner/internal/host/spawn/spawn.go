@@ -162,24 +162,32 @@ func (s *Script) Become() *Error {
 // Inherit makes the descriptors the child's 0, 1, 2 and so on, and closes all others
 // at exec. The returned function must be called once the script has run.
 func (s *Script) Inherit(fds ...int) (release func()) {
-	var copies []int
+	var releases []func()
 	for i, fd := range fds {
-		// One that an earlier call would overwrite moves out of the way.
-		if fd < len(fds) {
-			if moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, len(fds)); err == nil {
-				fd, copies = moved, append(copies, moved)
-			} else {
-				fd = -1
-			}
-		}
+		// After a failure the descriptor is -1, which fails the call.
+		fd, release, _ := OutOfTheWay(fd, len(fds))
+		releases = append(releases, release)
 		s.Call("pass on a descriptor", unix.SYS_DUP3, uintptr(fd), uintptr(i), 0)
 	}
 	s.Call("close other descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)
 	return func() {
-		for _, fd := range copies {
-			unix.Close(fd)
+		for _, release := range releases {
+			release()
 		}
 	}
+}
+
+// OutOfTheWay returns a descriptor, or a copy of it if [Script.Inherit] would overwrite it with one of count others.
+// The returned function must be called once the script has run.
+func OutOfTheWay(fd, count int) (_ int, release func(), err error) {
+	if fd < 0 || fd >= count {
+		return fd, func() {}, nil
+	}
+	moved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, count)
+	if err != nil {
+		return -1, func() {}, err
+	}
+	return moved, func() { unix.Close(moved) }, nil
 }
 
 func (s *Script) clone(args *cloneArgs) int {

@@ -64,14 +64,11 @@ func (w *Workload) Start(h Handles) (pid int, err error) {
 // The extra descriptors become its 3, 4 and so on.
 func (w *Workload) StartProgram(h Handles, program string, args, env []string, extra ...int) (int, error) {
 	// The ruleset is applied after the inherited descriptors have taken the lowest numbers.
-	if inherited := len(h.Stdio) + len(extra); 0 <= h.Landlock && h.Landlock < inherited {
-		moved, err := unix.FcntlInt(uintptr(h.Landlock), unix.F_DUPFD_CLOEXEC, inherited)
-		if err != nil {
-			return 0, os.NewSyscallError("copying the Landlock ruleset", err)
-		}
-		defer unix.Close(moved)
-		h.Landlock = moved
+	landlock, release, err := spawn.OutOfTheWay(h.Landlock, len(h.Stdio)+len(extra))
+	if err != nil {
+		return 0, os.NewSyscallError("copying the Landlock ruleset", err)
 	}
+	defer release()
 	script := new(spawn.Script)
 	JoinCgroups(script, h.CgroupTasks)
 	script.Call("enter a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
@@ -91,7 +88,7 @@ func (w *Workload) StartProgram(h Handles, program string, args, env []string, e
 		script.Call(stepDropCapabilities, unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, secureBits)
 	}
 	DropBoundingSet(script, lastCapability, w.KeepCapabilities...)
-	w.restrict(script, h.Landlock)
+	w.restrict(script, landlock)
 	script.Exec(program, args, env)
 	return script.Start(0, h.CgroupDir)
 }
