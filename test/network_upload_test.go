@@ -54,6 +54,19 @@ func TestUploadIsDeliveredAfterTheCommandExits(t *testing.T) {
 	})
 }
 
+// A command that exits instead of stopping shows what happens to a Ctrl-Z that comes a moment before its exit.
+func TestCtrlZSuspendsTheUploadOfACommandThatIsExiting(t *testing.T) {
+	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		port := netlab.ServeTCP(t, func(*net.TCPConn) { <-t.Context().Done() })
+		body := anyNetwork + fmt.Sprintf("egress \"raw\" {\nhosts = [\"localhost\"]\nports = [%d]\nprotocol = \"tcp\"\n}\n", port)
+		s := startShell(b, body+`quota { timeout = "5m" }`)
+		const exitAtCtrlZ = `import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [s.SIGTSTP]); print("sent".upper(), flush=True); s.sigwait([s.SIGTSTP])`
+		s.typeKeys("box "+fmt.Sprintf(strings.ReplaceAll(fillAndExit, "print(total)", exitAtCtrlZ), port)+" | cat\n", "SENT")
+		s.typeKeys(ctrlZ, "Stopped", "host>")
+		s.typeKeys("kill %1; fg\n", "the rest could not be delivered", "host>")
+	})
+}
+
 func TestTheTerminalsKeysWorkWhileAnUploadDrains(t *testing.T) {
 	netlab.EachUser(t, func(t *testing.T, b *lab.Box) {
 		port := netlab.ServeTCP(t, func(*net.TCPConn) { <-t.Context().Done() })

@@ -17,6 +17,10 @@ const launchGrace = 300 * time.Millisecond
 // lastOutputGrace is how long the caller's terminal stays in raw mode for the output of a command that has ended.
 const lastOutputGrace = 100 * time.Millisecond
 
+// stopMemory is how long before the end of a command a Ctrl-Z may have come, and still suspend the rest of the run.
+// The command may have been exiting already. An older one is taken as ignored by the command.
+const stopMemory = 3 * time.Second
+
 func terminates(s os.Signal) bool {
 	return s == syscall.SIGINT || s == syscall.SIGQUIT || s == syscall.SIGTERM || s == syscall.SIGHUP
 }
@@ -55,19 +59,22 @@ func (j *job) wait(pending []os.Signal) *runner.Result {
 		j.finish()
 		finished <- result
 	}()
-	stopRequested := false
+	// stopRequested is the time of the last Ctrl-Z that the command has not stopped for, or zero.
+	var stopRequested time.Time
 	handle := func(s os.Signal) {
 		ended := j.commandEnded()
 		if s == syscall.SIGTSTP && ended {
+			stopRequested = time.Time{}
 			stopSelf()
 			return
+		} else if s == syscall.SIGTSTP {
+			stopRequested = time.Now()
 		}
 		// A command may handle the other signals and go on.
 		if s == syscall.SIGTERM || terminates(s) && ended {
 			j.signals.requestExit(s)
 			j.sandbox.AbandonOutput()
 		}
-		stopRequested = stopRequested || s == syscall.SIGTSTP
 		j.forward(s.(syscall.Signal))
 	}
 	for _, s := range pending {
@@ -82,14 +89,16 @@ func (j *job) wait(pending []os.Signal) *runner.Result {
 			ended, lingering = nil, time.After(lastOutputGrace)
 		case <-lingering:
 			// No command is left to take Ctrl-C as a byte, so the caller's terminal must send signals again.
-			j.relay.pause()
+			if j.relay.pause(); time.Since(stopRequested) < stopMemory {
+				stopSelf()
+			}
 		case s := <-j.signals.received:
 			handle(s)
 		case <-j.suspended:
-			if stopRequested || j.relay != nil {
+			if !stopRequested.IsZero() || j.relay != nil {
 				j.suspend()
 			}
-			stopRequested = false
+			stopRequested = time.Time{}
 		}
 	}
 }
