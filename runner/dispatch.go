@@ -51,6 +51,8 @@ type handle struct {
 	ended      *protocol.Ended
 	sessionEnd stopReason
 	running    bool
+	// resizes has a channel for each resize that init has not answered yet. The answer closes it.
+	resizes []chan struct{}
 	// undo names the command's own undo log, if it has one. sealed is done when that is complete, or if it is still being written.
 	undo   protocol.UndoName
 	sealed sync.WaitGroup
@@ -110,6 +112,32 @@ func endedError(reason stopReason) error {
 
 func (d *dispatcher) kill(h *handle) { d.init.Order(protocol.Order{Process: h.id, Kill: true}) }
 
+// resize does not wait for init. The terminal's input does that, in awaitResizes.
+func (d *dispatcher) resize(h *handle, size protocol.Size) {
+	d.mu.Lock()
+	open := h.master >= 0 && h.ended == nil
+	if open {
+		h.resizes = append(h.resizes, make(chan struct{}))
+	}
+	d.mu.Unlock()
+	if open {
+		d.init.Order(protocol.Order{Process: h.id, Resize: &size})
+	}
+}
+
+// awaitResizes returns once the resizes that were ordered before the call have been answered, or the command has ended.
+func (d *dispatcher) awaitResizes(h *handle) {
+	d.mu.Lock()
+	resizes := h.resizes
+	d.mu.Unlock()
+	if len(resizes) > 0 {
+		select {
+		case <-resizes[len(resizes)-1]:
+		case <-h.done:
+		}
+	}
+}
+
 // readReports returns when the session has ended.
 func (d *dispatcher) readReports() *protocol.Ended {
 	for {
@@ -159,6 +187,9 @@ func (d *dispatcher) deliver(report *protocol.Report, master int) {
 		}
 		h.ended = report.Ended
 		close(h.done)
+	case report.Resized && len(h.resizes) > 0:
+		close(h.resizes[0])
+		h.resizes = h.resizes[1:]
 	case h.ended != nil && report.Gone:
 		d.forget(h, &d.sealing)
 	}

@@ -68,7 +68,7 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 		d.kill(p.handle)
 	}
 	if err = <-p.handle.started; err == nil && spec.Terminal {
-		if err = p.pipes.Attach(p.handle.master); err != nil {
+		if err = p.pipes.Attach(p.handle.master, func() { d.awaitResizes(p.handle) }); err != nil {
 			d.kill(p.handle)
 		}
 	}
@@ -218,7 +218,5 @@ func (p *Process) SignalGroup(signal syscall.Signal) {
 	p.commands.init.Order(protocol.Order{Process: p.handle.id, Signal: signal, Group: true})
 }
 
-// Resize changes the size of the command's terminal, if it has one.
-func (p *Process) Resize(size TerminalSize) {
-	p.commands.init.Order(protocol.Order{Process: p.handle.id, Resize: new(protocol.Size(size))})
-}
+// Resize changes the size of the command's terminal, if it has one. Input that comes after the call finds the new size.
+func (p *Process) Resize(size TerminalSize) { p.commands.resize(p.handle, protocol.Size(size)) }

@@ -106,7 +106,6 @@ func TestACommandHasItsOwnTerminal(t *testing.T) {
 		p := s.start(c)
 		lab.Await(t, "the first size", func() bool { _, err := os.Stat("ready"); return err == nil })
 		p.Resize(runner.TerminalSize{Rows: 30, Columns: 100})
-		s.output("true")
 		_, err := io.WriteString(typing, "hello\n")
 		lab.Check(t, err)
 		equal(t, "the status", p.Wait().Exit, 0)

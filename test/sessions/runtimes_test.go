@@ -1,8 +1,10 @@
 package sessions
 
 import (
+	"bufio"
 	"bytes"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -38,6 +40,7 @@ var everywhere = []string{
 	"TestABudgetCostsOneCommand",
 	"TestASessionEndsIfKillingFreesTooLittle",
 	"TestATerminalTakesKeysAndSizes",
+	"TestKeysDoNotOvertakeAResize",
 	"TestStreamsArriveWholeAndInOrder",
 	"TestALoneCommandGetsItsDenials",
 }
@@ -121,6 +124,31 @@ func TestALaterDeniedFileIsMasked(t *testing.T) {
 	})
 }
 
+func TestKeysDoNotOvertakeAResize(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing, runner.Options{})
+		keys, typing := io.Pipe()
+		sizes, screen := io.Pipe()
+		c := runner.Command{Args: []string{"python3", "-c", "import os\nwhile input(): print(os.get_terminal_size().lines)"}}
+		c.Terminal, c.Stdin, c.Stdout = &runner.TerminalSize{Rows: 24, Columns: 80}, keys, screen
+		p, lines := s.start(c), bufio.NewScanner(sizes)
+		defer p.Kill()
+		defer sizes.Close()
+		for rows := uint16(1); rows <= 200 && !t.Failed(); rows++ {
+			// The earlier sizes keep init busy.
+			for columns := range uint16(20) {
+				p.Resize(runner.TerminalSize{Rows: 1000, Columns: columns})
+			}
+			p.Resize(runner.TerminalSize{Rows: rows, Columns: 80})
+			_, err := io.WriteString(typing, "size\n")
+			lab.Check(t, err)
+			for lines.Scan() && lines.Text() == "size" {
+			}
+			equal(t, "the rows", lines.Text(), fmt.Sprint(rows))
+		}
+	})
+}
+
 func TestATerminalTakesKeysAndSizes(t *testing.T) {
 	eachUser(t, func() {
 		s := open(t, editing, runner.Options{})
@@ -132,7 +160,6 @@ func TestATerminalTakesKeysAndSizes(t *testing.T) {
 		reach := func(file string) { lab.Await(t, file, func() bool { _, err := os.Stat(file); return err == nil }) }
 		reach("first")
 		p.Resize(runner.TerminalSize{Rows: 30, Columns: 100})
-		s.output("true")
 		_, err := io.WriteString(typing, "hello\n")
 		lab.Check(t, err)
 		reach("second")

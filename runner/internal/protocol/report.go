@@ -29,8 +29,10 @@ type Report struct {
 	Started   *Started
 	Failed    *Failure
 	Suspended bool
-	Traced    *Traced
-	Ended     *Ended
+	// Resized answers an [Order] with Resize, unless the command has exited. Later input finds the terminal at that size.
+	Resized bool
+	Traced  *Traced
+	Ended   *Ended
 	// Gone says that no process of a session's command is left. It comes with Ended, or later.
 	Gone bool
 }

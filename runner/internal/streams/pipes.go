@@ -55,7 +55,9 @@ func (p *Pipes) openPipes() error {
 		return err
 	}
 	p.files[0], p.childEnds = child, append(p.childEnds, child)
-	if err := p.feed(own, true); err != nil {
+	if p.inputPipe = own; r.Stdin == nil {
+		own.Close()
+	} else if err := p.feed(own, func() { p.inputPipe.Close() }); err != nil {
 		return err
 	}
 	// Two streams with one destination share a pipe, which keeps their order.
@@ -74,22 +76,13 @@ func (p *Pipes) openPipes() error {
 	return nil
 }
 
-// feed has standard input copied to a file, which is closed at its end if it is a pipe.
-func (p *Pipes) feed(to *os.File, isPipe bool) error {
-	if p.request.Stdin == nil {
-		if isPipe {
-			to.Close()
-		}
-		return nil
-	}
+// feed has standard input copied to a writer. atEnd is called if the command may see the end of its input.
+func (p *Pipes) feed(to io.Writer, atEnd func()) error {
 	from, err := p.interruptible(p.request.Stdin)
-	if isPipe {
-		p.inputPipe = to
-	}
 	if err == nil {
 		p.copiers = append(p.copiers, func() {
-			if p.copyInput(to, from) && isPipe {
-				to.Close()
+			if p.copyInput(to, from) {
+				atEnd()
 			}
 		})
 	}
@@ -116,10 +109,24 @@ func (p *Pipes) Descriptors() protocol.Descriptors {
 }
 
 // Attach connects the streams to the master of the command's terminal, and takes it over. It comes before Start.
-func (p *Pipes) Attach(master int) error {
+// Each write to the terminal waits until beforeKeys has returned.
+func (p *Pipes) Attach(master int, beforeKeys func()) error {
 	file := os.NewFile(uintptr(master), "terminal")
 	p.collect(file, output{to: p.request.Stdout, redact: p.redacts(policy.Stdout) || p.redacts(policy.Stderr), typed: new(atomic.Int64)})
-	return p.feed(file, false)
+	if p.request.Stdin == nil {
+		return nil
+	}
+	return p.feed(keyboard{file, beforeKeys}, func() {})
+}
+
+type keyboard struct {
+	master *os.File
+	before func()
+}
+
+func (k keyboard) Write(keys []byte) (int, error) {
+	k.before()
+	return k.master.Write(keys)
 }
 
 // Start begins to copy.

@@ -129,7 +129,12 @@ func (h *Host) Serve() {
 		h.orders = nil
 		h.mu.Unlock()
 		for _, m := range orders {
-			h.link.send(m)
+			// Input takes the same link, so from here on it cannot overtake the order.
+			if h.link.send(m); m.Order.Resize != nil {
+				h.mu.Lock()
+				h.send(&protocol.Report{Process: m.Process, Resized: true})
+				h.mu.Unlock()
+			}
 		}
 	}
 }

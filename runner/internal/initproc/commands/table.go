@@ -97,6 +97,7 @@ func (t *Table) Order(order *protocol.Order, d protocol.Descriptors) {
 	case c == nil || c.leader == 0 || c.exit != nil:
 	case order.Resize != nil:
 		confine.Resize(c.master, *order.Resize)
+		t.report(c, protocol.Report{Resized: true})
 	case order.Group:
 		_ = unix.Kill(-c.leader, order.Signal) // The command may have just exited.
 	default:
