@@ -238,6 +238,7 @@ func (s *session) describe(p *process) (*protocol.Launch, error) {
 	launch := &protocol.Launch{Process: spec, Session: protocol.Session{
 		UID: os.Geteuid(), GID: os.Getegid(), MapToRoot: c.backend.Traits().MapToRoot, Backend: s.backend,
 		Files: plan.Files, Guards: plan.Guards, Undo: s.undoLog.Header(), Network: s.network.Plan(), Seccomp: c.seccomp, Watchdog: s.quotas.Watchdog, PerCommand: s.quotas.PerCommand, Approver: c.Approve != nil,
+		Linger:    s.quotas.Cgroups.InScope,
 		Timeout:   time.Duration(quota.Limit(c.policy, policy.QuotaTimeout)),
 		OpenFiles: uint64(quota.Limit(c.policy, policy.QuotaOpenFiles)),
 		FileSize:  uint64(quota.Limit(c.policy, policy.QuotaFileSize)),
@@ -339,6 +340,10 @@ func (s *session) waitWith(ctx context.Context, read func() *protocol.Ended) *pr
 		cancel()
 	}
 	stopWatching()
+	if s.quotas.Cgroups.InScope {
+		defer s.init.Kill()
+	}
+	ended.PeakMemory = cmp.Or(s.quotas.Cgroups.PeakMemory(), ended.PeakMemory)
 	if s.quotas.PerCommand != nil {
 		return ended
 	}
@@ -419,9 +424,8 @@ func (s *session) drainUploads(ctx context.Context, ended *protocol.Ended) {
 	}
 }
 
-// usage must be called before teardown removes the cgroups.
 func (s *session) usage(ended *protocol.Ended) Usage {
-	return Usage{Wall: time.Since(s.startTime), User: ended.User, System: ended.System, PeakMemory: cmp.Or(s.quotas.Cgroups.PeakMemory(), ended.PeakMemory)}
+	return Usage{Wall: time.Since(s.startTime), User: ended.User, System: ended.System, PeakMemory: ended.PeakMemory}
 }
 
 // teardown ends whatever of the sandbox exists. Only the staged writes remain.

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sbxc/sbxc/internal/testutil/lab"
 	"github.com/sbxc/sbxc/policy"
@@ -28,6 +30,21 @@ func TestMachineEnforcesQuotasInASystemdScope(t *testing.T) {
 		if report.Enforcement.LandlockABI != 2 || report.Enforcement.EBPF != (b.UID == 0) {
 			t.Errorf("%+v", report.Enforcement)
 		}
+	})
+}
+
+// systemd removes a scope, with its counters, when the last process in it has exited.
+func TestMachineKeepsAScopeUntilASlowSupervisorHasReadIt(t *testing.T) {
+	lab.EachUser(t, func(t *testing.T, b *lab.Box) {
+		cmd := b.Sandboxed(`quota { memory = "64MiB" }`, []string{"--strict"}, "python3", "-c", "import time; print('ready', flush=True); time.sleep(2); b'x' * (256 << 20)")
+		cmd.SysProcAttr.Setsid = true
+		run := startLive(b, cmd)
+		run.await("ready")
+		lab.Check(t, cmd.Process.Signal(syscall.SIGSTOP))
+		// This is enough for the kernel to kill the command, and for systemd to notice an empty scope.
+		time.Sleep(8 * time.Second)
+		lab.Check(t, cmd.Process.Signal(syscall.SIGCONT))
+		run.ends(137, "memory reached quota.memory")
 	})
 }
 

@@ -4,8 +4,11 @@
 package initproc
 
 import (
+	"errors"
 	"os"
 	"runtime"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sbxc/sbxc/runner/internal/backend/registry"
 	"github.com/sbxc/sbxc/runner/internal/host/initstart"
@@ -37,7 +40,18 @@ func Main() int {
 	// standard error must not have to wait for that either.
 	os.Stderr.Close()
 	p.report(protocol.Report{Ended: ended})
+	linger(launch, ended)
 	return 0
+}
+
+// linger waits for the supervisor to kill init or to hang up, if the launch asks for that. It does not wait if
+// processes are left, since only init's exit ends those.
+func linger(launch *protocol.Launch, ended *protocol.Ended) {
+	for launch.Linger && ended.Reaped {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: initstart.ControlFD, Events: unix.POLLRDHUP}}, -1); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
 }
 
 // Guest runs a back end's guest, and returns its exit status. The first argument names the

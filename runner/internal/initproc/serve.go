@@ -44,6 +44,7 @@ func serveSession(channel *protocol.Channel, launch *protocol.Launch, descriptor
 			ended := superviseSession(s, channel, watchBudgets)
 			os.Stderr.Close()
 			report(&protocol.Report{Ended: ended})
+			linger(launch, ended)
 			status <- 0
 		}()
 		s.commands.Serve()

@@ -52,6 +52,8 @@ type Session struct {
 	Seccomp []byte
 	// Approver says that the supervisor can answer a [Question].
 	Approver bool
+	// Linger has init wait after its last report, until the supervisor has read the cgroups' counters and kills it.
+	Linger bool
 
 	// A limit of zero means no limit.
 	Timeout   time.Duration

@@ -24,6 +24,8 @@ type Group struct {
 	V1 []*Dir
 	// Why holds the reason for each controller that is needed and not in use.
 	Unavailable map[Controller]string
+	// InScope says that systemd removes the cgroups, and their counters, as soon as init has exited.
+	InScope bool
 	// oomEvent is set only if the memory controller is on cgroup v1.
 	oomEvent *oomEvent
 	events   []int
@@ -145,7 +147,7 @@ func (g *Group) chooseUnified(request Request, own string, wanted []Controller) 
 	}
 	if available := listedControllers(own, "cgroup.controllers", wanted); len(available) > 0 {
 		scope, err := delegatedScope(request.Init, wanted)
-		if err == nil {
+		if g.InScope = err == nil; g.InScope {
 			return g.addUnified(scope, listedControllers(scope, "cgroup.subtree_control", wanted), request.Settings)
 		}
 		for _, controller := range available {
