@@ -81,7 +81,7 @@ func exec(ctx context.Context, d *dispatcher, env *sessionEnv, c Command) (*Proc
 		OutputQuota:  func() { d.stopper.stop(quotaReached(d.config.policy, policy.QuotaOutput)) },
 		InputTooLong: func(message string) { p.stop(stopReason{cause: OverQuota, message: message}) },
 	})
-	go p.supervise(startTime, stopWatching)
+	go p.supervise(ctx, startTime, stopWatching)
 	return p, nil
 }
 
@@ -135,7 +135,7 @@ func explainStart(d *dispatcher, spec *protocol.Process, err error) error {
 
 // watch has the command stopped at its timeout, or at the end of the context.
 func (p *Process) watch(ctx context.Context, timeout time.Duration) (stop func()) {
-	forget := context.AfterFunc(ctx, func() { p.stop(stopReason{cause: Cancelled, message: context.Cause(ctx).Error()}) })
+	forget := context.AfterFunc(ctx, func() { p.stop(cancelledBy(ctx)) })
 	if timeout == 0 {
 		return func() { forget() }
 	}
@@ -166,11 +166,15 @@ func (p *Process) reason() stopReason {
 	return p.stopped
 }
 
-func (p *Process) supervise(startTime time.Time, stopWatching func()) {
+func (p *Process) supervise(ctx context.Context, startTime time.Time, stopWatching func()) {
 	defer close(p.done)
 	d, h, result := p.commands, p.handle, &p.result
 	<-h.done
 	ended, stopped := h.ended, p.reason()
+	// A writer that fails at the end of the same context can break the command's pipe before watch has acted.
+	if ctx.Err() != nil && ended.Status != 0 && ended.Quota == "" {
+		stopped = cmp.Or(stopped, cancelledBy(ctx))
+	}
 	if stopped.cause != "" {
 		// The command may have exited by itself just before the order, and left processes behind.
 		d.kill(h)

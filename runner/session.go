@@ -331,7 +331,7 @@ func (s *session) wait(ctx context.Context, p *process) *protocol.Ended {
 
 // waitWith watches the context and the cgroups while a function reads init's reports.
 func (s *session) waitWith(ctx context.Context, read func() *protocol.Ended) *protocol.Ended {
-	cancel := func() { s.stopper.stop(stopReason{cause: Cancelled, message: context.Cause(ctx).Error()}) }
+	cancel := func() { s.stopper.stop(cancelledBy(ctx)) }
 	forgetContext := context.AfterFunc(ctx, cancel)
 	stopWatching := s.quotas.Watch(func(name policy.QuotaName) { s.stopper.stop(quotaReached(s.config.policy, name)) })
 	ended := read()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -18,6 +19,10 @@ type stopReason struct {
 	cause   Cause
 	quota   policy.QuotaName
 	message string
+}
+
+func cancelledBy(ctx context.Context) stopReason {
+	return stopReason{cause: Cancelled, message: context.Cause(ctx).Error()}
 }
 
 func quotaReached(p *policy.Policy, name policy.QuotaName) stopReason {

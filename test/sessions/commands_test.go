@@ -75,6 +75,29 @@ func TestAStoppedCommandEndsWithAllThatItStarted(t *testing.T) {
 	})
 }
 
+// lateContext never calls those who wait for its end, as if their goroutines had yet to run.
+type lateContext struct{ context.Context }
+
+func (lateContext) Value(any) any                { return nil }
+func (lateContext) AfterFunc(func()) func() bool { return func() bool { return true } }
+
+func TestACancelledCommandIsNotBlamedForItsBrokenPipe(t *testing.T) {
+	eachUser(t, func() {
+		s := open(t, editing, runner.Options{})
+		ctx, cancel := context.WithCancel(t.Context())
+		reader, writer := io.Pipe()
+		c := shell("sleep 303 >/dev/null & exec yes")
+		c.Stdout = writer
+		p, err := s.Exec(lateContext{ctx}, c)
+		lab.Check(t, err)
+		lab.Await(t, "the background process", func() bool { return s.sleepers("303") == 1 })
+		cancel()
+		reader.Close()
+		equal(t, "the cause", p.Wait().Cause, runner.Cancelled)
+		lab.Await(t, "the end of the background process", func() bool { return s.sleepers("303") == 0 })
+	})
+}
+
 func TestCommandsRunAtOnceAndSignalEachOther(t *testing.T) {
 	eachUser(t, func() {
 		s := open(t, editing, runner.Options{})
