@@ -63,6 +63,7 @@ func (s *session) completing(report backend.Reporter) backend.Reporter {
 			report(r, descriptors...)
 			return
 		}
+		s.undo.flushWarnings()
 		failed := r.Ended.Status != 0
 		if failed && r.Ended.Quota == "" && scratchIsFull(s) {
 			r.Ended.Reached = policy.QuotaScratch

@@ -2,6 +2,7 @@ package initproc
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,8 @@ type undoObserver struct {
 	config  undo.RecorderConfig
 	ownerOf func(tid int) protocol.ProcessID
 	warn    func(protocol.ProcessID, string)
-	warning sync.WaitGroup
+	// warned is closed once the latest warning, and so each earlier one, has been sent.
+	warned atomic.Pointer[chan struct{}]
 
 	mu sync.Mutex
 	// recordings has the run's or the session's under zero.
@@ -45,7 +47,15 @@ func (s *session) recordUndo(channel *protocol.Channel, observers []broker.Obser
 	}}
 	// The report can block on a suspended supervisor, and the broker holds a lock that other sandboxes need.
 	o.warn = func(id protocol.ProcessID, message string) {
-		o.warning.Go(func() { _ = protocol.Send(channel, &protocol.Report{Process: id, Warning: message}) })
+		sent := make(chan struct{})
+		previous := o.warned.Swap(&sent)
+		go func() {
+			defer close(sent)
+			if previous != nil {
+				<-*previous
+			}
+			_ = protocol.Send(channel, &protocol.Report{Process: id, Warning: message})
+		}()
 	}
 	o.add(0, o.config.Header)
 	s.undo = o
@@ -189,5 +199,15 @@ func (o *undoObserver) finish() {
 	}
 	clear(o.recordings)
 	o.mu.Unlock()
-	o.warning.Wait()
+	o.flushWarnings()
+}
+
+// flushWarnings waits until the warnings so far have been sent, so that a command's result has its own.
+func (o *undoObserver) flushWarnings() {
+	if o == nil {
+		return
+	}
+	if sent := o.warned.Load(); sent != nil {
+		<-*sent
+	}
 }
